@@ -1,0 +1,1 @@
+"""Implementations of the primitives, one folder per device. They see arrays and layouts only."""

@@ -1,0 +1,134 @@
+"""From a Python function and argument types to the address of machine code.
+
+Every function gets the same C entry point, so that one launcher can run them all:
+
+    int64 entry(int64 a, int64 b, int64 c, int64 *words)
+
+`a`, `b` and `c` are the function's first three arguments. Each further argument has two `words`:
+an address and a length for a buffer, the value for an integer, nothing for a constant. The entry
+returns what the function returns (0 for None), or -1 if the function raised.
+"""
+
+import functools
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba.core import codegen, compiler, config, registry, types
+from numba.core.compiler_lock import global_compiler_lock
+
+from sparsa.backends.cpu.runtime import cache, machine
+from sparsa.backends.cpu.runtime.buffers import I64, Buffer
+
+# Whatever can change the code of a kernel, apart from its own name and argument types.
+_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+_WORLD = (
+    hashlib.sha256(b"".join(_SOURCES)).hexdigest(),
+    (sys.version, numba.__version__, llvmlite.__version__, bool(config.BOUNDSCHECK)),
+    (machine.TRIPLE, machine.NAME, machine.FEATURES),
+)
+
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit a compiler that another thread is in the middle of using.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def address(function: Callable[..., Any], arguments: Sequence[types.Type] = ()) -> int:
+    """The entry point of `function`, whose arguments after the first three have these types."""
+    identity = (_WORLD, function.__module__, function.__qualname__, [t.name for t in arguments])
+    symbol = f"{function.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
+    with global_compiler_lock:
+        engine = _engine()
+        if not engine.get_function_address(symbol):
+            # Without its sources, as in a frozen program, stale code cannot be told from fresh.
+            code = cache.read(symbol) if _SOURCES else None
+            if code is None:
+                code = _compile(function, arguments, symbol)
+                cache.write(symbol, code)
+            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+        return int(engine.get_function_address(symbol))
+
+
+@functools.cache
+def _engine() -> llvm.ExecutionEngine:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine.target_machine())
+    # Worker threads run this code until the process ends, so it must never be unloaded.
+    engine.close = lambda: None
+    return engine
+
+
+class _Library(codegen.JITCodeLibrary):
+    """Collects and links Numba's output, and leaves optimising and loading to this module."""
+
+    def _optimize_functions(self, module: llvm.ModuleRef) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _compile(function: Callable[..., Any], arguments: Sequence[types.Type], symbol: str) -> bytes:
+    target = registry.cpu_target
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.error_model = "numpy"
+    flags.nrt = False
+    library = _Library(target.target_context.codegen(), symbol)
+    signature = (types.int64,) * 3 + tuple(arguments)
+    result = compiler.compile_extra(
+        target.typing_context, target.target_context, function, signature, None, flags, {}, library
+    )
+    library.add_ir_module(_entry(result, symbol))
+    library.finalize()
+    module = library._final_module
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != symbol:
+            value.linkage = "internal"
+
+    generator = machine.target_machine()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    # Most loops here run over one short row, where remainder loops only add mispredictions.
+    tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
+    tuning.slp_vectorization = False
+    passes = llvm.create_pass_builder(generator, tuning)
+    passes.getModulePassManager().run(module, passes)
+    return bytes(generator.emit_object(module))
+
+
+def _entry(result: compiler.CompileResult, symbol: str) -> ir.Module:
+    context, signature = result.target_context, result.signature
+    module = result.library.create_ir_module(symbol)
+    callee_type = context.call_conv.get_function_type(signature.return_type, signature.args)
+    callee = ir.Function(module, callee_type, result.fndesc.llvm_func_name)
+    entry = ir.Function(module, ir.FunctionType(I64, [I64, I64, I64, I64.as_pointer()]), symbol)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    *values, words = entry.args
+    for position, kind in enumerate(signature.args[3:]):
+        first, second = (builder.load(builder.gep(words, [I64(2 * position + k)])) for k in (0, 1))
+        if isinstance(kind, Buffer):
+            values.append(kind.make(builder, builder.inttoptr(first, kind.pointer), second))
+        elif isinstance(kind, types.BooleanLiteral | types.IntegerLiteral):
+            values.append(context.get_constant(kind.literal_type, kind.literal_value))
+        else:
+            values.append(first if kind == types.int64 else context.get_dummy_value())
+    status, value = context.call_conv.call_function(
+        builder, callee, signature.return_type, signature.args, values, attrs=("alwaysinline",)
+    )
+    returned = I64(0) if signature.return_type == types.none else value
+    builder.ret(builder.select(status.is_error, I64(-1), returned))
+    return module

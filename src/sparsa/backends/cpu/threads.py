@@ -1,0 +1,48 @@
+"""How many threads the kernels use."""
+
+import operator
+import os
+
+MAX_THREADS = 256
+
+_chosen: int | None = None
+_default: int | None = None
+
+
+def get_num_threads() -> int:
+    """The number of threads that one operation may use, the calling one included.
+
+    Unless `set_num_threads` has chosen it, this is `SPARSA_NUM_THREADS` if that is set, else the
+    number of CPUs that the process may run on, or `OMP_NUM_THREADS` if that is smaller. These are
+    read on first use, and again in a forked child.
+    """
+    global _default
+    if _chosen is not None:
+        return _chosen
+    if _default is None:
+        _default = min(_from_environment(), MAX_THREADS)
+    return _default
+
+
+def set_num_threads(count: int | None) -> None:
+    """Use `count` threads per operation from now on, or with None the default, read anew."""
+    global _chosen, _default
+    if count is not None and operator.index(count) < 1:
+        raise ValueError(f"set_num_threads: count is {count}, but it must be at least 1")
+    _chosen = None if count is None else min(operator.index(count), MAX_THREADS)
+    _default = None
+
+
+def _from_environment() -> int:
+    if own := os.environ.get("SPARSA_NUM_THREADS", "").strip():
+        if not own.isdecimal() or int(own) < 1:
+            raise ValueError(f"SPARSA_NUM_THREADS is {own!r}, but it must be a positive integer")
+        return int(own)
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # OpenMP takes one count per level of nesting, and ignores a malformed setting.
+    openmp = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cpus, int(openmp)) if openmp.isdecimal() and int(openmp) else cpus
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: set_num_threads(_chosen))
