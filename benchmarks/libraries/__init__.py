@@ -1,0 +1,58 @@
+"""A file per library, each defining `LIBRARY`. Only a worker imports one of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from math import inf
+from typing import Any
+
+import scipy.sparse as sp
+
+from benchmarks.operands import Array, Operand
+
+SUBJECT = "sparsa"
+# The library that a first call should not lose to.
+BASELINE = "scipy"
+# The usual winners come first, so that the others can be cut short.
+PEERS = ("mkl", "torch", "tensorflow", "graphblas", BASELINE)
+
+# Formulations with a slow kernel but a cheap call are raced only up to this many entries.
+SMALL_NNZ = 50_000
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to write an operation in a library."""
+
+    name: str
+    # What is timed.
+    call: Callable[..., Any]
+    # One per operand, giving it in the library's own type. A sparse operand is built anew.
+    converters: tuple[Callable[[Any], Any], ...]
+    max_nnz: float = inf
+
+    def convert(self, operands: Sequence[Operand]) -> list[Any]:
+        """An operand that appears twice, as in `a @ a`, becomes one object."""
+        converted: dict[int, Any] = {}
+        for operand, converter in zip(operands, self.converters, strict=True):
+            if id(operand) not in converted:
+                converted[id(operand)] = converter(operand)
+        return [converted[id(operand)] for operand in operands]
+
+
+@dataclass(frozen=True)
+class Library:
+    version: str
+    # By operation. Each is checked and timed, and the fastest counts.
+    forms: Mapping[str, Sequence[Form]]
+    # Turns a result into a NumPy array or a CSR matrix, off the clock and without sorting it.
+    export: Callable[[Any], Array | sp.csr_array]
+    # By operation, what is also timed on fresh operands.
+    first_calls: Mapping[str, Form] = field(default_factory=dict)
+    # Drops recycled memory. Peak memory is measured for a library that has this.
+    release_memory: Callable[[], object] | None = None
+
+
+def load(name: str) -> Library:
+    library: Library = import_module(f"{__name__}.{name}").LIBRARY
+    return library

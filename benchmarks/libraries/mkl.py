@@ -1,0 +1,50 @@
+"""Intel MKL through sparse_dot_mkl, which works on SciPy's types."""
+
+import os
+from contextlib import suppress
+from importlib import import_module, metadata
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from benchmarks.libraries import Form, Library
+from benchmarks.operands import Batch, stacked
+
+
+def _import_binding() -> Any:
+    # pip puts MKL's runtime where the dynamic loader does not look.
+    with suppress(metadata.PackageNotFoundError):
+        for file in metadata.files("mkl") or ():
+            if "mkl_rt" in file.name:
+                os.environ.setdefault("MKL_RT", str(file.locate()))
+    return import_module("sparse_dot_mkl")
+
+
+_binding = _import_binding()
+_dot = _binding.dot_product_mkl
+_csr, _dense = sp.csr_array.copy, np.asarray
+
+_product = [Form("csr", _dot, (_csr, _dense))]
+# The binding sets MKL's transpose flag for a dense left operand; `a.T` on the left is no faster.
+_flagged = Form("flag", lambda a, x: _dot(x.T, a).T, (_csr, _dense))
+# MKL's transposed SpMM is so slow that transposing anew in every call usually beats it.
+_materialised = Form("tocsr", lambda a, x: _dot(a.T.tocsr(), x), (_csr, _dense))
+
+FORMS = {
+    "spmv": _product,
+    "spmv_t": [_flagged],
+    "spmm": _product,
+    "spmm_t": [_materialised, _flagged],
+    "spmm_batch": [Form("block diagonal", _dot, (Batch.block_diagonal, stacked))],
+    "dense_sparse": [Form("csr", _dot, (_dense, _csr))],
+    "spgemm": [Form("csr", lambda a, b: _dot(a, b, reorder_output=True), (_csr, _csr))],
+}
+
+LIBRARY = Library(
+    "{}.{} (sparse_dot_mkl {})".format(
+        *_binding.mkl_get_version()[0:3:2], metadata.version("sparse_dot_mkl")
+    ),
+    FORMS,
+    export=lambda result: result,
+)

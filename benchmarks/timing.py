@@ -1,0 +1,70 @@
+"""Median times of calls, with repeat counts that adapt to the call.
+
+A time covers the call and the release of its result, as a loop would pay for both.
+"""
+
+from collections.abc import Callable, Sequence
+from math import ceil, inf
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+BUDGET_SECONDS = 0.07
+MIN_SAMPLES = 5
+# A call this long varies little, so fewer samples do.
+LONG_CALL_SECONDS = 0.03
+MIN_LONG_SAMPLES = 3
+# Short calls are timed in groups this long, which hides the cost of reading the clock.
+GROUP_SECONDS = 1e-4
+# A call that is still this many times slower than its rival after this long cannot win.
+LOSING_FACTOR = 2
+LOSING_SECONDS = 0.015
+
+
+def time_calls(call: Callable[..., Any], operands: Sequence[Any], count: int = 1) -> float:
+    """The mean time of `count` calls in a row."""
+    repeats = range(count)
+    start = perf_counter()
+    for _ in repeats:
+        call(*operands)
+    return (perf_counter() - start) / count
+
+
+def median_time(
+    sample: Callable[[], float], rival: float = inf, budget: float = BUDGET_SECONDS
+) -> float:
+    """The median of `sample()`, cut short when it plainly loses to the time `rival`."""
+    samples: list[float] = []
+    fastest = inf
+    start = perf_counter()
+    while True:
+        samples.append(sample())
+        fastest = min(fastest, samples[-1])
+        elapsed = perf_counter() - start
+        needed = MIN_LONG_SAMPLES if fastest > LONG_CALL_SECONDS else MIN_SAMPLES
+        finished = elapsed > budget and len(samples) >= needed
+        losing = elapsed > LOSING_SECONDS and len(samples) > 1 and fastest > LOSING_FACTOR * rival
+        if finished or losing:
+            return median(samples)
+
+
+def time_in_loop(call: Callable[..., Any], operands: Sequence[Any], rival: float = inf) -> float:
+    """The median time of a call that is repeated on the same operands."""
+    latest = inf
+
+    def sample() -> float:
+        nonlocal latest
+        latest = time_calls(call, operands, max(1, ceil(GROUP_SECONDS / latest)))
+        return latest
+
+    return median_time(sample, rival)
+
+
+def time_on_fresh(
+    call: Callable[..., Any],
+    build: Callable[[], Sequence[Any]],
+    rival: float = inf,
+    budget: float = BUDGET_SECONDS,
+) -> float:
+    """The median time of a call whose operands are built anew, off the clock, each time."""
+    return median_time(lambda: time_calls(call, build()), rival, budget)

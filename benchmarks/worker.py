@@ -1,0 +1,42 @@
+"""The process in which one library runs: `python -m benchmarks.worker LIBRARY FOLDER`.
+
+It writes a JSON line about the library, then answers each JSON line of its input with another.
+"""
+
+import faulthandler
+import json
+import os
+import sys
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+
+from benchmarks import libraries
+from benchmarks.cases import Case
+from benchmarks.measure import Meter
+from benchmarks.store import Store
+
+# A case that takes this long has hung: the worker ends, and the run goes on without it.
+TIMEOUT_SECONDS = 120
+
+
+def main(name: str, folder: str) -> None:
+    # Whatever a library prints must stay out of the replies.
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    library = libraries.load(name)
+    print(json.dumps({"version": library.version, "operations": list(library.forms)}), file=replies)
+    store, meter = Store(Path(folder)), Meter(library)
+    pattern = lru_cache(maxsize=1)(store.pattern)
+    for line in sys.stdin:
+        faulthandler.dump_traceback_later(TIMEOUT_SECONDS, exit=True)
+        request = json.loads(line)
+        case = Case(**request["case"])
+        operands = case.operands(pattern(case.input))
+        measurement = meter.measure(case, operands, store.reference(case), request["rival"])
+        print(json.dumps(asdict(measurement)), file=replies)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
