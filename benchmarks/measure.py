@@ -18,6 +18,8 @@ from benchmarks.results import Measurement
 HOPELESS_FACTOR = 10
 HOPELESS_SECONDS = 0.02
 FIRST_CALL_BUDGET_SECONDS = 0.02
+# Past this, a first call costs what any other does, in a library that keeps nothing between calls.
+COLD_START_SECONDS = 0.002
 
 
 class Meter:
@@ -72,8 +74,11 @@ class Meter:
     def _first_call(
         self, form: Form, case: Case, operands: Sequence[Operand], measurement: Measurement
     ) -> float:
-        if OPERATIONS[case.operation].fresh and form.name in measurement.times:
-            return measurement.times[form.name]
+        usual = measurement.times.get(form.name)
+        if usual and OPERATIONS[case.operation].fresh:
+            return usual
+        if usual and usual > COLD_START_SECONDS and self.library.release_memory is None:
+            return usual
         build = partial(form.convert, operands)
         return timing.time_on_fresh(form.call, build, inf, FIRST_CALL_BUDGET_SECONDS)
 

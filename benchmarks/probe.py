@@ -29,7 +29,7 @@ def first(form: Form, operation: Operation) -> float:
     """The first construction and call of a process, on enough entries to use every thread."""
     pattern: Sparse
     if operation.ndim == 2:
-        pattern = generators.power_law(20_000, 150_000)
+        pattern = generators.uniform(20_000, 150_000)
     else:
         pattern = generators.ragged(32, 512, 150_000)
     operands = operation.operands(with_random_values(pattern, np.float32), WIDTH)

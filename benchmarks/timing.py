@@ -9,7 +9,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-BUDGET_SECONDS = 0.07
+BUDGET_SECONDS = 0.06
 MIN_SAMPLES = 5
 # A call this long varies little, so fewer samples do.
 LONG_CALL_SECONDS = 0.03
@@ -41,10 +41,10 @@ def median_time(
         samples.append(sample())
         fastest = min(fastest, samples[-1])
         elapsed = perf_counter() - start
-        needed = MIN_LONG_SAMPLES if fastest > LONG_CALL_SECONDS else MIN_SAMPLES
-        finished = elapsed > budget and len(samples) >= needed
-        losing = elapsed > LOSING_SECONDS and len(samples) > 1 and fastest > LOSING_FACTOR * rival
-        if finished or losing:
+        long = fastest > LONG_CALL_SECONDS
+        finished = elapsed > budget and len(samples) >= (MIN_LONG_SAMPLES if long else MIN_SAMPLES)
+        tried = long or (elapsed > LOSING_SECONDS and len(samples) > 1)
+        if finished or (tried and fastest > LOSING_FACTOR * rival):
             return median(samples)
 
 

@@ -16,8 +16,10 @@ BASELINE = "scipy"
 # The usual winners come first, so that the others can be cut short.
 PEERS = ("mkl", "torch", "tensorflow", "graphblas", BASELINE)
 
-# Formulations with a slow kernel but a cheap call are raced only up to this many entries.
+# A formulation with a slow kernel can win only on small inputs, and on large ones it would take
+# up much of the run. Such ones stop at one of these sizes, past which they were never the fastest.
 SMALL_NNZ = 50_000
+MEDIUM_NNZ = 500_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class Library:
     export: Callable[[Any], Array | sp.csr_array]
     # By operation, what is also timed on fresh operands.
     first_calls: Mapping[str, Form] = field(default_factory=dict)
-    # Drops recycled memory. Peak memory is measured for a library that has this.
+    # Drops recycled memory. A library without this keeps nothing from one call to the next, and
+    # its peak memory is not measured.
     release_memory: Callable[[], object] | None = None
 
 

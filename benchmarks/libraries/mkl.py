@@ -2,13 +2,14 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module, metadata
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.libraries import Form, Library
+from benchmarks.libraries import MEDIUM_NNZ, Form, Library
 from benchmarks.operands import Batch, stacked
 
 
@@ -35,7 +36,7 @@ FORMS = {
     "spmv": _product,
     "spmv_t": [_flagged],
     "spmm": _product,
-    "spmm_t": [_materialised, _flagged],
+    "spmm_t": [_materialised, replace(_flagged, max_nnz=MEDIUM_NNZ)],
     "spmm_batch": [Form("block diagonal", _dot, (Batch.block_diagonal, stacked))],
     "dense_sparse": [Form("csr", _dot, (_dense, _csr))],
     "spgemm": [Form("csr", lambda a, b: _dot(a, b, reorder_output=True), (_csr, _csr))],

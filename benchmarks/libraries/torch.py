@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from benchmarks.libraries import SMALL_NNZ, Form, Library
+from benchmarks.libraries import MEDIUM_NNZ, SMALL_NNZ, Form, Library
 from benchmarks.operands import Array, Batch, stacked
 
 
@@ -65,22 +65,27 @@ def _stacked(x: Array) -> torch.Tensor:
     return _dense(stacked(x))
 
 
-_transposed = [
-    Form("csc view", lambda a, x: a.t() @ x, (_csr, _dense)),
-    Form("coo", lambda a, x: a.t() @ x, (_coo, _dense), SMALL_NNZ),
-]
+def _transposed(max_nnz: int) -> list[Form]:
+    return [
+        Form("csc view", lambda a, x: a.t() @ x, (_csr, _dense), max_nnz),
+        Form("coo", lambda a, x: a.t() @ x, (_coo, _dense), SMALL_NNZ),
+    ]
+
 
 FORMS = {
     "spmv": [Form("csr", torch.mv, (_csr, _dense))],
-    "spmv_t": _transposed,
+    "spmv_t": _transposed(SMALL_NNZ),
     "spmm": [Form("csr", torch.mm, (_csr, _dense)), Form("reduce", _sum_reduced, (_csr, _dense))],
-    "spmm_t": _transposed,
+    "spmm_t": _transposed(MEDIUM_NNZ),
     "spmm_batch": [
         Form("block diagonal", torch.mm, (_block_diagonal, _stacked)),
         Form("block diagonal, reduce", _sum_reduced, (_block_diagonal, _stacked)),
         Form("coo batch", torch.bmm, (_batch, _dense)),
     ],
-    "dense_sparse": [Form("csr", torch.mm, (_dense, _csr)), Form("coo", torch.mm, (_dense, _coo))],
+    "dense_sparse": [
+        Form("csr", torch.mm, (_dense, _csr), MEDIUM_NNZ),
+        Form("coo", torch.mm, (_dense, _coo), SMALL_NNZ),
+    ],
     "sddmm": [
         Form(
             "csr",
@@ -90,7 +95,7 @@ FORMS = {
     ],
     "spgemm": [
         Form("csr", _sorted_product, (_csr, _csr)),
-        Form("coo", torch.sparse.mm, (_coo, _coo)),
+        Form("coo", torch.sparse.mm, (_coo, _coo), SMALL_NNZ),
     ],
     "softmax": [Form("coo", lambda a: torch.sparse.softmax(a, 1), (_coo,))],
 }
