@@ -174,7 +174,9 @@ def share(team: int, job: int, thread: int) -> None:
                     middle = (last + high) >> 1
                     reached = middle
                     if weights:
-                        reached += peek(weights + 8 * middle) if wide else peek32(weights + 4 * middle)
+                        reached += (
+                            peek(weights + 8 * middle) if wide else peek32(weights + 4 * middle)
+                        )
                     if reached < goal:
                         last = middle + 1
                     else:

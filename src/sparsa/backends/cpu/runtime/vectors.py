@@ -137,7 +137,9 @@ def _multiply_add(builder: ir.IRBuilder, vector: Vector, a: Any, b: Any, c: Any)
         return fused(a, b, c)
     places = range(a.type.count)
     real = shuffle(builder, a, a, (k & ~1 for k in places))
-    imaginary = shuffle(builder, builder.fneg(a), a, ((k | 1) + k % 2 * len(places) for k in places))
+    imaginary = shuffle(
+        builder, builder.fneg(a), a, ((k | 1) + k % 2 * len(places) for k in places)
+    )
     return fused(imaginary, shuffle(builder, b, b, (k ^ 1 for k in places)), fused(real, b, c))
 
 
@@ -200,6 +202,7 @@ def _define_operator(function: Any, instruction: str) -> None:
 # Vectors of real floats also have operators.
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 
 
 @intrinsic
@@ -235,6 +238,23 @@ def _reduction(rule: Callable[..., ir.Value], vector: Vector) -> Emitted:
 def total(_: Any, vector: Vector) -> Emitted:
     """The sum of all lanes."""
     return _reduction(_add, vector)
+
+
+@intrinsic
+def fold(_: Any, a: Vector, b: Vector) -> Emitted:
+    """The products of `a` and `b`, with all parts summed into one: a dot product, less `total`."""
+    result = Vector(a.element, a.lanes)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        # Two chains of additions, so that one need not wait for the other.
+        sums = [constant(a.part, -0.0 if a.floating else 0)] * min(a.parts, 2)
+        pairs = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args), strict=True)
+        for k, pair in enumerate(pairs):
+            sums[k % 2] = _multiply_add(builder, a, pair[0], pair[1], sums[k % 2])
+        combined = functools.reduce(functools.partial(_add, builder, a), sums)
+        return cgutils.pack_array(builder, [combined])
+
+    return result(a, b), emit
 
 
 @intrinsic
@@ -303,9 +323,7 @@ def load_some(_: Any, buffer: Buffer, offset: Any, count: Any, rest: Vector) -> 
     return rest(buffer, types.int64, types.int64, rest), _load(buffer, rest, True)
 
 
-@intrinsic
-def store(_: Any, buffer: Buffer, offset: Any, count: Any, vector: Vector) -> Emitted:
-    """Write up to `count` lanes from `buffer[offset]` on. See `load_some` about `count`."""
+def _store(buffer: Buffer, vector: Vector) -> Callable[..., None]:
     assert buffer.element == vector.element
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
@@ -316,7 +334,26 @@ def store(_: Any, buffer: Buffer, offset: Any, count: Any, vector: Vector) -> Em
         name = f"llvm.masked.store.{suffix(last.type)}.p0"
         call(builder, name, ir.VoidType(), last, addresses[-1], I32(1), mask)
 
-    return types.none(buffer, types.int64, types.int64, vector), emit
+    return emit
+
+
+@intrinsic
+def store(_: Any, buffer: Buffer, offset: Any, count: Any, vector: Vector) -> Emitted:
+    """Write up to `count` lanes from `buffer[offset]` on. See `load_some` about `count`."""
+    return types.none(buffer, types.int64, types.int64, vector), _store(buffer, vector)
+
+
+@intrinsic
+def prefetch_vector(_: Any, buffer: Buffer, offset: Any, shape: Shape) -> Emitted:
+    """Start bringing the vector at `buffer[offset]` into cache. Any offset is safe."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        base = builder.bitcast(buffer.address(context, builder, *args[:2], None), I8.as_pointer())
+        for byte in range(0, shape.vector.size * buffer.itemsize, PART_BYTES):
+            line = builder.gep(base, [I64(byte)])
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
+    return types.none(buffer, types.int64, shape), emit
 
 
 @intrinsic
@@ -343,3 +380,54 @@ def gather(_: Any, buffer: Buffer, indices: Any, offset: Any, shape: Shape) -> E
         return cgutils.pack_array(builder, [buffer.widen(builder, raw)])
 
     return result, emit
+
+
+@intrinsic
+def transpose_tile(
+    _: Any,
+    source: Buffer,
+    origin: Any,
+    source_stride: Any,
+    out: Buffer,
+    target: Any,
+    out_stride: Any,
+    rows: Any,
+    columns: Any,
+    shape: Shape,
+) -> Emitted:
+    """Copy up to `rows` by `columns` elements, at most a vector each way, transposing them."""
+    vector, word = shape.vector, types.int64
+    lanes = vector.lanes
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        def line(side: Any, k: int, lines: ir.Value, count: ir.Value) -> tuple[Any, Any, Any]:
+            buffer, offset, stride = side
+            inside = builder.icmp_signed("<", I64(k), lines)
+            offset = builder.add(
+                offset, builder.select(inside, builder.mul(stride, I64(k)), I64(0))
+            )
+            return buffer, offset, builder.select(inside, count, I64(0))
+
+        nothing = ir.Constant(context.get_value_type(vector), None)
+        read = _load(source, vector, True)
+        tile = [
+            read(context, builder, None, (*line(args[:3], k, args[6], args[7]), nothing))
+            for k in range(lanes)
+        ]
+        tile = [builder.extract_value(row, 0) for row in tile]
+        # Interleaving the upper half of the rows with the lower, log2(lanes) times, transposes.
+        zipped = [k // 2 + k % 2 * lanes for k in range(2 * lanes)]
+        for _ in range(lanes.bit_length() - 1):
+            tile = [
+                shuffle(
+                    builder, tile[k // 2], tile[(k + lanes) // 2], zipped[k % 2 * lanes :][:lanes]
+                )
+                for k in range(lanes)
+            ]
+        for k, row in enumerate(tile):
+            place = line(args[3:6], k, args[7], args[6])
+            _store(out, vector)(
+                context, builder, None, (*place, cgutils.pack_array(builder, [row]))
+            )
+
+    return types.none(source, word, word, out, word, word, word, word, shape), emit

@@ -1,0 +1,86 @@
+"""Shapes, axes and flat positions. Sizes are Python integers, so they never overflow."""
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes
+from sparsa.arrays import Array
+
+Shape = tuple[int, ...]
+Axes = tuple[int, ...]
+
+MAX_RANK = 32
+
+
+def as_shape(shape: Any, operation: str) -> Shape:
+    """`shape`, a length or a sequence of them, as a checked tuple."""
+    try:
+        lengths = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    except TypeError:
+        raise TypeError(f"{operation}: shape {shape!r} must hold integers") from None
+    if any(not 0 <= length <= dtypes.INT64_MAX for length in lengths):
+        raise ValueError(f"{operation}: shape {lengths} needs lengths from 0 to 2**63 - 1")
+    if len(lengths) > MAX_RANK:
+        raise ValueError(f"{operation}: shape has {len(lengths)} axes, but the most is {MAX_RANK}")
+    return lengths
+
+
+def as_axis(axis: Any, ndim: int, operation: str) -> int:
+    """`axis` counted from the front, or NumPy's `AxisError`."""
+    return np.lib.array_utils.normalize_axis_index(operator.index(axis), ndim, operation)
+
+
+def as_axes(axis: Any, ndim: int, operation: str) -> Axes:
+    """One axis, several distinct ones or None for all, counted from the front."""
+    if axis is None:
+        return tuple(range(ndim))
+    return np.lib.array_utils.normalize_axis_tuple(axis, ndim, operation)
+
+
+def broadcast_shapes(shapes: Sequence[Shape], operation: str) -> Shape:
+    """NumPy's rule, for sizes beyond those that NumPy accepts."""
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if shape == result:
+            continue
+        ndim = max(len(shape), len(result))
+        pairs = list(zip(with_rank(result, ndim), with_rank(shape, ndim), strict=True))
+        if any(m != n and 1 not in (m, n) for m, n in pairs):
+            listed = " and ".join(map(str, shapes))
+            raise ValueError(f"{operation}: shapes {listed} could not be broadcast together")
+        result = tuple(n if m == 1 else m for m, n in pairs)
+    return result
+
+
+def with_rank(shape: Iterable[int], ndim: int) -> Shape:
+    """`shape` with leading ones added until it has `ndim` axes."""
+    shape = tuple(shape)
+    return (1,) * (ndim - len(shape)) + shape
+
+
+def ravel(coords: Sequence[Array], lengths: Sequence[int]) -> Array:
+    """The row-major flat positions of `coords`: one or more axes, below 2**63 in all."""
+    if len(coords) == 1:
+        return coords[0]
+    dtype = dtypes.index_dtype(math.prod(length or 1 for length in lengths))
+    flat = arrays.astype(coords[0], dtype)
+    for coordinate, length in zip(coords[1:], lengths[1:], strict=True):
+        flat = flat * length
+        flat += coordinate
+    return flat
+
+
+def unravel(flat: Array, lengths: Sequence[int]) -> list[Array]:
+    """The coordinates of row-major flat positions: the reverse of `ravel`."""
+    if max(lengths[1:], default=0) > dtypes.INT32_MAX:
+        flat = arrays.wide(flat)
+    coords = []
+    for length in reversed(lengths[1:]):
+        quotient = flat // (length or 1)
+        coords.append(flat - quotient * length)
+        flat = quotient
+    return [flat, *reversed(coords)] if lengths else []

@@ -1,0 +1,195 @@
+"""Moving values without arithmetic. These kernels see words, so few variants are compiled."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsa.backends.cpu.memory import ALIGNMENT, SMALLEST_BLOCK, empty
+from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.vectors import (
+    Shape,
+    load_some,
+    shape_for,
+    size,
+    splat,
+    store,
+    transpose_tile,
+)
+
+_WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+
+
+def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndarray:
+    out = empty((len(positions), *values.shape[1:]), values.dtype)
+    if fill is not None and not len(values):
+        out[...] = fill
+    elif out.size:
+        (source, width), (target, _) = _words(contiguous(values)), _words(out)
+        absent = None if fill is None else _words(np.full_like(out[:1], fill))[0]
+        shape = shape_for(source.dtype) if width > 1 else None
+        positions = np.ascontiguousarray(positions)
+        work = len(out) * (1 + width // 8)
+        _take(len(out), None, work, source, positions, absent, target, width, shape)
+    return out
+
+
+def scatter(values: np.ndarray, positions: np.ndarray, length: int, fill: Any) -> np.ndarray:
+    out = empty((length, *values.shape[1:]), values.dtype)
+    if fill is not None:
+        out[...] = fill
+    return put(values, positions, out)
+
+
+def put(values: np.ndarray, positions: np.ndarray, into: np.ndarray) -> np.ndarray:
+    into = contiguous(into)
+    if values.size:
+        (source, width), (target, _) = _words(contiguous(values)), _words(into)
+        shape = shape_for(source.dtype) if width > 1 else None
+        positions = np.ascontiguousarray(positions)
+        work = len(values) * (2 + width // 8)
+        _put(len(values), None, work, source, positions, target, width, shape)
+    return into
+
+
+def contiguous(x: np.ndarray) -> np.ndarray:
+    if x.flags.c_contiguous:
+        return x
+    out = empty(x.shape, x.dtype)
+    if x.nbytes >= SMALLEST_BLOCK // 16 and x.itemsize in _WORDS:
+        # NumPy is slow at the commonest case: a stack of matrices, each of them transposed.
+        axes = list(range(x.ndim))
+        for i, j in ((i, j) for i in axes for j in axes[i + 1 :]):
+            source = x.transpose(axes[:i] + axes[j:] + axes[i:j])
+            if source.flags.c_contiguous:
+                word = _WORDS[x.itemsize]
+                rows, columns = math.prod(x.shape[j:]), math.prod(x.shape[i:j])
+                shape = shape_for(word, 8 if x.itemsize < 4 else None)
+                tiles = math.prod(x.shape[:i]) * math.prod(
+                    -(-n // shape.vector.size) for n in (rows, columns)
+                )
+                arguments = source.view(word), out.view(word), rows, columns, shape
+                _transpose(tiles, None, x.size // 2, *arguments)
+                return out
+    out[...] = x
+    return out
+
+
+def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
+    """`x`, contiguous, with its rows padded to whole cache lines if `reads` row reads repay that."""
+    x = contiguous(x)
+    width = x.shape[-1]
+    row = width * x.itemsize
+    stride = 1 << (row - 1).bit_length() if row < ALIGNMENT else -(-row // ALIGNMENT) * ALIGNMENT
+    if x.nbytes < SMALLEST_BLOCK or reads < REPAYING_READS * (x.size // width):
+        return x
+    if stride == row and x.__array_interface__["data"][0] % min(row, ALIGNMENT) == 0:
+        return x
+    out = empty((*x.shape[:-1], stride // x.itemsize), x.dtype)
+    word = _WORDS[min(x.itemsize, 8)]
+    lengths = row // word.itemsize, stride // word.itemsize
+    _pad(
+        x.size // width,
+        None,
+        x.nbytes // 32,
+        x.view(word),
+        out.view(word),
+        *lengths,
+        shape_for(word),
+    )
+    return out
+
+
+REPAYING_READS = 12  # per row: a load across two cache lines costs about twice one within a line
+
+
+def _words(x: np.ndarray) -> tuple[np.ndarray, int]:
+    """A contiguous `x` as integers, and how many of them make one of its rows."""
+    row = x.nbytes // len(x)
+    size = min(row & -row, 8)
+    return x.reshape(-1).view(_WORDS[size]), row // size
+
+
+@kernel
+def _take(
+    first: int,
+    last: int,
+    thread: int,
+    source: Buffer,
+    positions: Buffer,
+    absent: Buffer | None,
+    out: Buffer,
+    width: int,
+    shape: Shape | None,
+) -> None:
+    for p in range(first, last):
+        origin, offset = source, positions[p]
+        if absent is not None:
+            origin = absent if offset < 0 else source
+            offset &= ~(offset >> 63)
+        if shape is None:
+            out[p] = origin[offset]
+        else:
+            for k in range(0, width, size(shape)):
+                run = load_some(origin, offset * width + k, width - k, splat(shape, 0))
+                store(out, p * width + k, width - k, run)
+
+
+@kernel
+def _put(
+    first: int,
+    last: int,
+    thread: int,
+    source: Buffer,
+    positions: Buffer,
+    out: Buffer,
+    width: int,
+    shape: Shape | None,
+) -> None:
+    for p in range(first, last):
+        if shape is None:
+            out[positions[p]] = source[p]
+        else:
+            for k in range(0, width, size(shape)):
+                run = load_some(source, p * width + k, width - k, splat(shape, 0))
+                store(out, positions[p] * width + k, width - k, run)
+
+
+@kernel
+def _pad(
+    first: int,
+    last: int,
+    thread: int,
+    x: Buffer,
+    out: Buffer,
+    width: int,
+    stride: int,
+    shape: Shape,
+) -> None:
+    for i in range(first, last):
+        for k in range(0, width, size(shape)):
+            run = load_some(x, i * width + k, width - k, splat(shape, 0))
+            store(out, i * stride + k, stride - k, run)
+
+
+@kernel
+def _transpose(
+    first: int,
+    last: int,
+    thread: int,
+    x: Buffer,
+    out: Buffer,
+    rows: int,
+    columns: int,
+    shape: Shape,
+) -> None:
+    """out[b] = x[b].T by square tiles, crossing the shorter side first."""
+    side = size(shape)
+    down, across = (rows + side - 1) // side, (columns + side - 1) // side
+    for tile in range(first, last):
+        base, within = tile // (down * across) * rows * columns, tile % (down * across)
+        i = (within % down if down < across else within // across) * side
+        j = (within // down if down < across else within % across) * side
+        origin, target = base + i * columns + j, base + j * rows + i
+        transpose_tile(x, origin, columns, out, target, rows, rows - i, columns - j, shape)

@@ -1,0 +1,118 @@
+"""Softmax over groups of entries."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core.extending import intrinsic
+
+from sparsa.backends.cpu.kernels.copying import contiguous, scatter, take
+from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, call, constant, like, tail
+from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.vectors import (
+    Shape,
+    Vector,
+    add,
+    lanewise,
+    largest,
+    load_some,
+    maximum,
+    shape_for,
+    size,
+    splat,
+    store,
+    suffix,
+    total,
+)
+from sparsa.dtypes import accumulator
+from sparsa.layout import Groups
+
+BLOCK = 1024  # entries summed in their own precision before the sum moves on in float64
+
+
+def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
+    if groups.order is not None:
+        values = take(values, groups.order)
+    lines = values.reshape(len(values), math.prod(values.shape[1:])).T
+    lines = contiguous(lines.astype(accumulator(values.dtype), copy=False))
+    out = empty(lines.shape, lines.dtype)
+    work = len(lines) * (groups.nnz + 8 * groups.count)
+    shape = shape_for(out.dtype)
+    _softmax(groups.count, groups.indptr, work, groups.indptr, lines, out, len(lines), shape)
+    out = contiguous(out.T).astype(values.dtype, copy=False).reshape(values.shape)
+    return out if groups.order is None else scatter(out, groups.order, len(out), None)
+
+
+def _exp(builder: ir.IRBuilder, vector: Vector, x: ir.Value) -> ir.Value:
+    """exp(x) = 2**n * exp(r), where n is x / ln 2 rounded and r is small enough for a series."""
+    info = np.finfo(str(vector.element))
+    integers = like(x.type, ir.IntType(info.bits))
+    number, integer = functools.partial(constant, x.type), functools.partial(constant, integers)
+    fma = functools.partial(call, builder, f"llvm.fmuladd.{suffix(x.type)}", x.type)
+    vanishes = builder.fcmp_ordered("<", x, number((info.minexp - info.nmant - 1) * math.log(2)))
+    x = builder.select(vanishes, number(0), x)
+    # Adding this leaves no bits for a fraction, so it rounds, and the low bits then spell n.
+    rounder = number(1.5 * 2**info.nmant)
+    spelled = fma(x, number(1 / math.log(2)), rounder)
+    n = builder.fsub(spelled, rounder)
+    # ln 2 in two parts, the first so short that its product with n is exact.
+    r = fma(n, number(2.1219444005469058277e-4), fma(n, number(-0.693359375), x))
+    degree = 7 if info.bits == 32 else 13
+    series = number(1 / math.factorial(degree))
+    for k in reversed(range(degree)):
+        series = fma(series, r, number(1 / math.factorial(k)))
+    # 2**n may be subnormal, so scale by 2**(n + 64) and then by 2**-64.
+    exponent = builder.add(builder.bitcast(spelled, integers), integer(info.maxexp - 1 + 64))
+    power = builder.bitcast(builder.shl(exponent, integer(info.nmant)), x.type)
+    return builder.select(
+        vanishes, number(0), builder.fmul(builder.fmul(series, power), number(2.0**-64))
+    )
+
+
+@intrinsic
+def exp(_: Any, x: Vector) -> Emitted:
+    """e to the power of each lane, none of which may be positive."""
+    return lanewise(_exp, x)
+
+
+@kernel
+def _softmax(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    lines: Buffer,
+    outs: Buffer,
+    heads: int,
+    shape: Shape,
+) -> None:
+    step, absent, nothing = size(shape), splat(shape, -np.inf), splat(shape, 0)
+    for head in range(heads):
+        offset = head * indptr[len(indptr) - 1]
+        values, out = tail(lines, offset), tail(outs, offset)
+        for i in range(first, last):
+            start, stop = indptr[i], indptr[i + 1]
+            tops = maximum(absent, load_some(values, start, stop - start, absent))
+            for p in range(start + step, stop, step):
+                tops = maximum(tops, load_some(values, p, stop - p, absent))
+            top = largest(tops)
+            shift = splat(shape, top if top > -np.inf else 0)
+            if stop - start <= step:
+                weights = exp(load_some(values, start, stop - start, absent) - shift)
+                mass = total(weights)
+                store(out, start, stop - start, weights / (1 if mass == 0 else mass))
+                continue
+            whole = 0.0
+            for block in range(start, stop, BLOCK):
+                masses = nothing
+                for p in range(block, block + BLOCK if block + BLOCK < stop else stop, step):
+                    weights = exp(load_some(values, p, stop - p, absent) - shift)
+                    store(out, p, stop - p, weights)
+                    masses = add(masses, weights)
+                whole += total(masses)
+            scale = 1.0 if whole == 0 else 1 / whole
+            for p in range(start, stop, step):
+                store(out, p, stop - p, load_some(out, p, stop - p, nothing) * scale)

@@ -1,0 +1,82 @@
+"""Host memory: refusing what cannot fit, and recycling large blocks.
+
+The system hands a large block out as untouched pages, and faulting those in can take longer than
+the kernel that fills them. So a block whose array has been dropped is used again.
+"""
+
+import contextlib
+import math
+import weakref
+from pathlib import Path
+
+import numpy as np
+
+ALIGNMENT = 64  # a cache line, so that no vector store touches two
+SMALLEST_BLOCK = 1 << 16  # the C allocator recycles smaller ones itself
+KEPT_BYTES = 1 << 29  # the most that may lie idle
+KEPT_BLOCKS = 24
+UNCHECKED_BYTES = 1 << 28  # asking the system takes longer than filling less than this
+
+# Oldest first: each block, its first aligned byte and the array that was last lent from it. A
+# thread owns a block once it has removed it from here, which is atomic, so there is no lock.
+_blocks: dict[int, tuple[np.ndarray, int, weakref.ref[np.ndarray]]] = {}
+
+
+def require(size: int, what: str) -> None:
+    """Raise `MemoryError` unless `size` more bytes, for `what`, would fit in memory."""
+    if size > UNCHECKED_BYTES and size > _available():
+        release_memory()
+        if size > (available := _available()):
+            raise MemoryError(
+                f"{what} needs {size / 2**30:,.1f} GiB ({size:,} bytes), "
+                f"but only {available / 2**30:,.1f} GiB of memory is available"
+            )
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """`np.empty`, checked and, where large, aligned and recycled."""
+    count = math.prod(shape)
+    size = count * dtype.itemsize
+    if size < SMALLEST_BLOCK:
+        return np.empty(shape, dtype)
+    for key, (block, start, lent) in reversed(_blocks.copy().items()):
+        if size <= len(block) - start <= size + size // 4 and lent() is None:
+            entry = _blocks.pop(key, None)
+            if entry is not None and entry[2] is lent:
+                break
+    else:
+        _make_room(size)
+        require(size, f"an array of shape {shape} and dtype {dtype}")
+        block = np.empty(size + ALIGNMENT, np.uint8)
+        start = -block.ctypes.data % ALIGNMENT
+    # Through a memoryview, so that every view of the result refers to `array` and not to `block`.
+    array = np.frombuffer(block.data, dtype, count, start)
+    if size <= KEPT_BYTES:
+        _blocks[id(block)] = block, start, weakref.ref(array)
+    return array.reshape(shape)
+
+
+def release_memory() -> None:
+    """Give the idle memory that sparsa keeps for reuse, at most 512 MiB, back to the system."""
+    _blocks.clear()
+
+
+def _make_room(size: int) -> None:
+    blocks = _blocks.copy()
+    size += sum(len(block) for block, _, _ in blocks.values())
+    for key, (block, _, _) in blocks.items():
+        if size <= KEPT_BYTES and len(_blocks) < KEPT_BLOCKS:
+            break
+        _blocks.pop(key, None)
+        size -= len(block)
+
+
+def _available() -> int:
+    import psutil  # only large results pay for the import
+
+    available = psutil.virtual_memory().available + psutil.swap_memory().free
+    # A container's limit is not in those figures. The file says "max" where there is none.
+    with contextlib.suppress(OSError, ValueError):
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        available = min(available, limit - psutil.Process().memory_info().rss)
+    return available

@@ -1,0 +1,39 @@
+"""The dtypes of values and of indices."""
+
+import ml_dtypes
+import numpy as np
+
+bfloat16 = np.dtype(ml_dtypes.bfloat16)
+HALF = frozenset({np.dtype(np.float16), bfloat16})
+SUPPORTED = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfdFD") | HALF
+INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+INT32_MAX, INT64_MAX = 2**31 - 1, 2**63 - 1
+
+
+def supported(dtype: object, operation: str) -> np.dtype:
+    """`dtype` in this machine's byte order, or a TypeError if values cannot have it."""
+    found = np.dtype(dtype)  # type: ignore[call-overload]
+    if not found.isnative:
+        found = found.newbyteorder()
+    if found not in SUPPORTED:
+        raise TypeError(
+            f"{operation}: dtype {found} is not supported; use bool, an integer type, float16, "
+            "bfloat16, float32, float64, complex64 or complex128"
+        )
+    return found
+
+
+def is_floating(dtype: np.dtype) -> bool:
+    """Whether `dtype` is a real floating type. NumPy does not know that of bfloat16."""
+    return dtype.kind == "f" or dtype == bfloat16
+
+
+def accumulator(dtype: np.dtype) -> np.dtype:
+    """The type that sums of `dtype` are kept in until they are complete."""
+    return FLOAT32 if dtype in HALF else dtype
+
+
+def index_dtype(largest: int) -> np.dtype:
+    """The narrowest index type that holds `largest`."""
+    return INT32 if largest <= INT32_MAX else INT64

@@ -1,0 +1,73 @@
+"""What the primitives work on: entries in groups, and entries in the rows of a matrix."""
+
+from functools import cached_property
+from typing import Any
+
+from sparsa import backends
+from sparsa.arrays import Array
+
+
+class Groups:
+    """A partition of the entries of a `values` array.
+
+    Group `i` holds the entries `order[indptr[i]:indptr[i + 1]]`. `order` is a permutation, or None
+    where the entries already lie group by group. A back end may keep in `plans` whatever it derives
+    from these arrays.
+    """
+
+    def __init__(self, indptr: Array, order: Array | None, nnz: int) -> None:
+        self.indptr, self.order = indptr, order
+        self.count, self.nnz = len(indptr) - 1, nnz
+        self.plans: dict[str, Any] = {}
+
+    @cached_property
+    def ids(self) -> Array:
+        """The group of each entry, in the order of `values`."""
+        backend = backends.of(self.indptr)
+        ids = backend.expand(self.indptr, self.nnz)
+        return ids if self.order is None else backend.scatter(ids, self.order, self.nnz, None)
+
+
+class Layout(Groups):
+    """A matrix of `shape` in compressed rows: groups whose entries each have a column.
+
+    The entry at place `p` is `values[order[p]]` and lies in column `indices[p]`. Columns increase
+    strictly within a row.
+    """
+
+    source: "Layout | None" = None  # the layout that this one is the transpose of
+
+    def __init__(
+        self, indptr: Array, indices: Array, columns: int, order: Array | None = None
+    ) -> None:
+        super().__init__(indptr, order, len(indices))
+        self.indices, self.shape = indices, (self.count, columns)
+
+    @cached_property
+    def T(self) -> "Layout":
+        """The transposed matrix, over the same `values`. Its arrays are built when first read."""
+        if self.source is not None:
+            return self.source
+        # A twin with the same arrays and plans: pointing back at `self` would make a cycle, and
+        # leave the memory to the garbage collector.
+        twin = Layout(self.indptr, self.indices, self.shape[1], self.order)
+        twin.plans = self.plans
+        return _Transposed(twin)
+
+
+class _Transposed(Layout):
+    source: Layout
+
+    def __init__(self, source: Layout) -> None:
+        self.source, self.shape = source, source.shape[::-1]
+        self.count, self.nnz = source.shape[1], source.nnz
+        self.plans = {}
+
+    def __getattr__(self, name: str) -> Array:
+        if name not in ("indptr", "indices", "order"):
+            raise AttributeError(name)
+        source, backend = self.source, backends.of(self.source.indptr)
+        rows = backend.expand(source.indptr, source.nnz)
+        arrays = backend.bucket(source.indices, self.count, rows, source.order)
+        self.indptr, self.indices, self.order = arrays
+        return getattr(self, name)

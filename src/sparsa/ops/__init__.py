@@ -1,0 +1,1 @@
+"""What each operation means on an N-D tensor, written once, above the primitives."""

@@ -1,0 +1,120 @@
+"""Bringing patterns together: broadcasting, union, intersection and look-up.
+
+Each function also tells where the new entries come from, as positions for `primitives.take`.
+"""
+
+import math
+from collections.abc import Sequence
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, broadcast_shapes, ravel, with_rank
+from sparsa.layout import Layout
+from sparsa.ops.numbering import Numbering, number
+from sparsa.pattern import Pattern
+
+
+def broadcast_pattern(
+    pattern: Pattern, shape: Shape, leading: int | None = None
+) -> tuple[Pattern, Array | None]:
+    """`pattern` broadcast to `shape`, after `leading` new axes: by default, all that it lacks."""
+    if shape == pattern.shape:
+        return pattern, None
+    leading = len(shape) - pattern.ndim if leading is None else leading
+    own = {
+        axis + leading: pattern.column(axis)
+        for axis, length in enumerate(pattern.shape)
+        if length == shape[axis + leading] != 1
+    }
+    # Lay the entries out on a grid with the new axes. Only interleaved axes then need a sort.
+    new = [axis for axis in range(len(shape)) if axis not in own]
+    slot = min(own, default=len(shape))
+    grid = [shape[axis] for axis in new]
+    grid.insert(slot, pattern.nnz)
+    nnz, like = math.prod(grid), pattern.sample
+    primitives.require(4 * nnz * (len(shape) + 1), f"broadcasting to {nnz:,} entries in {shape}")
+    xp = arrays.namespace(like)
+
+    def spread(line: Array | None, place: int) -> Array:
+        if not nnz:
+            return arrays.arange(0, like)
+        line = arrays.arange(grid[place], like) if line is None else line
+        outer, inner = math.prod(grid[:place]), math.prod(grid[place + 1 :])
+        return xp.reshape(xp.broadcast_to(line[:, None], (outer, len(line), inner)), (nnz,))
+
+    columns = [
+        spread(own[axis], slot) if axis in own else spread(None, new.index(axis) + (axis > slot))
+        for axis in range(len(shape))
+    ]
+    positions = None if nnz == pattern.nnz else spread(None, slot)
+    if all(shape[axis] == 1 for axis in new if slot < axis < max(own, default=0)):
+        return Pattern.of_sorted(columns, shape, nnz), positions
+    result, order = Pattern.of_entries(columns, shape, nnz)
+    return result, order if positions is None else primitives.take(positions, order)
+
+
+def merge(a: Pattern, b: Pattern, union: bool) -> tuple[Pattern, Array | None, Array | None]:
+    """The union or intersection of two patterns of one shape; its entries' places in each, or -1."""
+    if a == b:
+        return a, None, None
+    if a.has_rows and b.has_rows:
+        merged, left, right = primitives.merge(a.matrix, b.matrix, union)
+        if not a.ndim:
+            return Pattern.of_sorted([], (), merged.nnz), left, right
+        return Pattern.of_rows(merged.indptr, merged.indices, a.shape), left, right
+    leading = tuple(range(a.ndim - 1))
+    rows = number((a, leading), (b, leading))
+    layouts = [_by_rows(p, numbers, rows) for p, numbers in zip((a, b), rows.numbers, strict=True)]
+    merged, left, right = primitives.merge(layouts[0], layouts[1], union)
+    return Pattern.of_sorted([*rows.coordinates(merged.ids), merged.indices], a.shape), left, right
+
+
+def join(a: Pattern, b: Pattern, shape: Shape) -> tuple[Pattern, Array | None, Array | None]:
+    """The intersection of two patterns that broadcast to `shape`, without broadcasting either."""
+    a, b = (broadcast_pattern(p, with_rank(p.shape, len(shape)))[0] for p in (a, b))
+    if a.shape == b.shape:
+        return merge(a, b, union=False)
+    if b.shape == shape:
+        pattern, right, left = join(b, a, shape)
+        return pattern, left, right
+    shared = tuple(axis for axis in range(len(shape)) if a.shape[axis] == b.shape[axis])
+    keys = number((a, shared), (b, shared))
+    indptr, partners, _ = primitives.bucket(
+        keys.numbers[1], keys.count, arrays.arange(b.nnz, b.sample)
+    )
+    starts = primitives.take(indptr, keys.numbers[0])
+    counts = primitives.take(indptr[1:], keys.numbers[0]) - starts
+    spans, places = primitives.ranges(starts, counts, b.nnz)
+    left, right = primitives.expand(spans, len(places)), primitives.take(partners, places)
+    columns = [
+        primitives.take(
+            *((a.column(axis), left) if a.shape[axis] == n else (b.column(axis), right))
+        )
+        for axis, n in enumerate(shape)
+    ]
+    pattern, order = Pattern.of_entries(columns, shape, len(places))
+    return pattern, primitives.take(left, order), primitives.take(right, order)
+
+
+def combine(a: Pattern, b: Pattern, union: bool) -> Pattern:
+    """`a | b` or `a & b`."""
+    shape = broadcast_shapes([a.shape, b.shape], "|" if union else "&")
+    if not union:
+        return join(a, b, shape)[0]
+    return merge(broadcast_pattern(a, shape)[0], broadcast_pattern(b, shape)[0], union=True)[0]
+
+
+def locate(pattern: Pattern, columns: Sequence[Array], count: int) -> Array:
+    """Which entry of `pattern` is at each of `count` positions, or -1."""
+    zeros = arrays.full((count,), 0, dtypes.INT32, pattern.sample) if pattern.ndim < 2 else None
+    last = columns[-1] if columns else zeros
+    if pattern.has_rows:
+        rows = ravel(columns[:-1], pattern.shape[:-1]) if pattern.ndim > 1 else zeros
+        return primitives.locate(pattern.matrix, rows, last)
+    members = [pattern.columns[:-1], columns[:-1]]
+    keys = Numbering(pattern.shape[:-1], members, [pattern.nnz, count])
+    return primitives.locate(_by_rows(pattern, keys.numbers[0], keys), keys.numbers[1], last)
+
+
+def _by_rows(pattern: Pattern, numbers: Array, rows: Numbering) -> Layout:
+    return Layout(primitives.compress(numbers, rows.count), pattern.indices, pattern.shape[-1])

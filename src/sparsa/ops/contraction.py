@@ -1,0 +1,168 @@
+"""The product of two operands over labelled axes, lowered to the product primitives.
+
+A label on both operands and not in `out` is summed over. One on both and in `out` is a batch. No
+operand repeats a label, equal labels have equal lengths, and a label that only one operand has is
+either in `out` or has length 1.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.ops.convert import resplit, stored_in_full
+from sparsa.ops.factors import (
+    Factor,
+    Labels,
+    Matrices,
+    among,
+    arrange,
+    as_factor,
+    lengths_of,
+    restore,
+    shape_of,
+)
+from sparsa.ops.fills import BLOCK_ELEMENTS, filled_spgemm, filled_spmm
+from sparsa.ops.transpose import transpose
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+ENTRY = object()  # the label of the first axis of `values`
+
+
+def contract(a: Any, a_labels: Labels, b: Any, b_labels: Labels, out: Labels) -> Any:
+    """The product of `a` and `b`, each sparse or dense, with the axes `out`."""
+    if not isinstance(a, SparseTensor):
+        if not isinstance(b, SparseTensor):
+            return _dense_dense(a, a_labels, b, b_labels, out)
+        a, a_labels, b, b_labels = b, b_labels, a, a_labels
+    if isinstance(b, SparseTensor):
+        return _sparse_sparse(a, a_labels, b, b_labels, out)
+    summed = among(a_labels, b_labels, absent=out)
+    if summed and a.fill_value == 0 and not among(a_labels[: a.sparse_ndim], summed):
+        return _within_entries(a, a_labels, b, b_labels, out)
+    return _sparse_dense(a, a_labels, b, b_labels, out)
+
+
+def contract_at(
+    a: Any, a_labels: Labels, b: Any, b_labels: Labels, mask: Pattern, out: Labels
+) -> Array:
+    """`contract`, at the entries of `mask` alone, which has the axes `out`. Sparse fills are 0."""
+    if isinstance(a, SparseTensor) or isinstance(b, SparseTensor):
+        a, b = (x if isinstance(x, SparseTensor) else stored_in_full(x) for x in (a, b))
+        left, right = as_factor(a, a_labels), as_factor(b, b_labels)
+        layouts = Matrices(left, right, out, Factor(mask, None, out)).layouts
+        x, y = arrays.promote(left.values, right.values)
+        return primitives.masked_spgemm(layouts[0], x, layouts[1], y, layouts[2])
+    a, b = arrays.promote(a, b)
+    if 0 in a.shape or 0 in b.shape:
+        return arrays.full((mask.nnz,), 0, arrays.dtype_of(a), a)
+    rows, columns = among(out, a_labels), among(out, b_labels)
+    inner = among(a_labels, b_labels, absent=out)
+    layout = mask.layout(tuple(map(out.index, rows)), tuple(map(out.index, columns)))
+    x, y = arrange(a, a_labels, rows, inner), arrange(b, b_labels, columns, inner)
+    return primitives.sddmm(layout, x, y)
+
+
+def contract_patterns(
+    a: Pattern, a_labels: Labels, b: Pattern, b_labels: Labels, out: Labels
+) -> Pattern:
+    """The pattern that `contract` gives for tensors on `a` and `b`."""
+    matrices = Matrices(Factor(a, None, a_labels), Factor(b, None, b_labels), out)
+    product, _ = primitives.spgemm(matrices.layouts[0], None, matrices.layouts[1], None)
+    return matrices.pattern(product, out)[0]
+
+
+def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: Labels) -> Array:
+    lengths = lengths_of(x, x_labels, y, y_labels)
+    batch, inner = among(out, x_labels, y_labels), among(x_labels, y_labels, absent=out)
+    rows, columns = among(out, absent=y_labels), among(out, absent=x_labels)
+    x, y = arrays.promote(x, y)
+    dtype, shape = arrays.dtype_of(x), shape_of(out, lengths)
+    primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
+    x, y = arrange(x, x_labels, batch, rows, inner), arrange(y, y_labels, batch, inner, columns)
+    x, y = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (x, y))
+    return restore(arrays.astype(x @ y, dtype), batch + rows + columns, lengths, out)
+
+
+def _sparse_dense(
+    a: SparseTensor, a_labels: Labels, x: Array, x_labels: Labels, out: Labels
+) -> Array:
+    lengths = lengths_of(a, a_labels, x, x_labels)
+    shape = shape_of(out, lengths)
+    # Conjugating the dense operand and the result instead leaves a large matrix uncopied.
+    mirrored = a.storage.conjugated and a.fill_value == 0
+    mirrored = mirrored and math.prod(x.shape) + math.prod(shape) < a.nnz
+    factor = as_factor(a, a_labels, conjugate=not mirrored)
+    values, x = arrays.promote(factor.values, arrays.conj(x) if mirrored else x)
+    dtype = arrays.dtype_of(x)
+    primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
+    if 0 in shape or 0 in x.shape:
+        return arrays.full(shape, 0, dtype, x)
+
+    batch = among(out, a_labels, x_labels)
+    rows = batch + among(out, absent=x_labels)
+    inner = batch + among(factor.labels, x_labels, absent=out)
+    # The axes of `x` alone form its rows if they come last in the result, and are heads if not.
+    free = among(out, absent=a_labels)
+    trailing = out[max(map(out.index, rows), default=-1) + 1 :]
+    width = trailing if math.prod(shape_of(trailing, lengths)) > 1 else free
+    heads = among(free, absent=width)
+    layout, x = factor.layout(rows, inner), arrange(x, x_labels, heads, inner, width)
+    if a.fill_value != 0:
+        product = filled_spmm(layout, values, a.fill_value, x, math.prod(shape_of(batch, lengths)))
+    elif x.shape[0] == x.shape[2] == 1:
+        product = primitives.spmv(layout, values, x[0, :, 0])
+    else:
+        product = primitives.spmm(layout, values, x)
+    product = arrays.conj(product) if mirrored else product
+    return restore(product, heads + rows + width, lengths, out)
+
+
+def _sparse_sparse(
+    a: SparseTensor, a_labels: Labels, b: SparseTensor, b_labels: Labels, out: Labels
+) -> SparseTensor:
+    left, right = as_factor(a, a_labels), as_factor(b, b_labels)
+    if a.fill_value != 0 or b.fill_value != 0:
+        return stored_in_full(filled_spgemm(left, a.fill_value, right, b.fill_value, out))
+    matrices = Matrices(left, right, out)
+    x, y = arrays.promote(left.values, right.values)
+    product, values = primitives.spgemm(matrices.layouts[0], x, matrices.layouts[1], y)
+    pattern, order = matrices.pattern(product, out)
+    result = SparseTensor.of(pattern, primitives.take(values, order))
+    # Trailing axes that are dense wherever they occur are stored in full, so they stay dense.
+    sparse = among(out, a_labels[: a.sparse_ndim] + b_labels[: b.sparse_ndim])
+    return resplit(result, max(map(out.index, sparse), default=-1) + 1)
+
+
+def _within_entries(
+    a: SparseTensor, a_labels: Labels, x: Array, x_labels: Labels, out: Labels
+) -> SparseTensor:
+    """Only dense axes are summed over, so each entry has a product of its own."""
+    pattern, values = a.parts()
+    sparse, entry = among(a_labels[: pattern.ndim], out), (ENTRY, *a_labels[pattern.ndim :])
+    dense = among(out, absent=sparse)
+    if batch := among(sparse, x_labels):
+        # Each entry meets its own batch of `x`. Those are gathered a block at a time.
+        others = among(x_labels, absent=batch)
+        x = arrange(x, x_labels, batch, *((label,) for label in others))
+        own = pattern.flat(tuple(map(a_labels.index, batch)))
+        step = BLOCK_ELEMENTS // (math.prod(x.shape[1:]) + 1) + 1
+        blocks = [slice(p, p + step) for p in range(0, pattern.nnz or 1, step)]
+        parts = [
+            _dense_dense(
+                values[b], entry, primitives.take(x, own[b]), (ENTRY, *others), (ENTRY, *dense)
+            )
+            for b in blocks
+        ]
+        values = arrays.namespace(x).concat(parts)
+    else:
+        values = _dense_dense(values, entry, x, x_labels, (ENTRY, *dense))
+    if len(sparse) < pattern.ndim:
+        axes = tuple(map(a_labels.index, sparse))
+        pattern = Pattern.of_sorted(
+            [*map(pattern.column, axes)], pattern.lengths(axes), pattern.nnz
+        )
+    return transpose(SparseTensor.of(pattern, values), tuple(map((sparse + dense).index, out)))

@@ -1,0 +1,191 @@
+"""Between a tensor and its other forms: dense, pruned, cast, split differently, batched CSR."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_shape, unravel
+from sparsa.ops.align import broadcast_pattern
+from sparsa.ops.create import as_split
+from sparsa.ops.operands import as_fill, as_operand
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+
+class BatchedCSR(NamedTuple):
+    """The CSR arrays of TensorFlow and Paddle."""
+
+    batch_pointers: Array
+    """Where each batch's entries start."""
+    row_pointers: Array
+    """Each batch's own `indptr`, from 0, one after the other: Paddle's `crows`."""
+    col_indices: Array
+    values: Array
+
+
+def asarray(x: Any, dtype: Any = None) -> SparseTensor:
+    """`x`, a dense array or a sparse one of another library, as a `SparseTensor`.
+
+    The result shares the values of a sparse `x` where they are already in order.
+    """
+    x = as_operand(x, "asarray")
+    if dtype is not None:
+        dtype = dtypes.supported(dtype, "asarray")
+        x = astype(x, dtype, copy=False) if isinstance(x, SparseTensor) else arrays.astype(x, dtype)
+    return x if isinstance(x, SparseTensor) else from_dense(x)
+
+
+def from_dense(
+    x: Any, *, threshold: float = 0, sparse_ndim: int | None = None, fill_value: Any = 0
+) -> SparseTensor:
+    """The elements of `x` that are further than `threshold` from `fill_value`, and its NaNs.
+
+    With fewer sparse axes than axes, a position is stored whole if any of its elements is.
+    `x` may also be sparse, and then keeps its sparse axes by default.
+
+    Examples
+    --------
+    >>> from_dense([[0, 0.1], [2, 0]], threshold=0.5).values
+    array([2.])
+    """
+    x = as_operand(x, "from_dense")
+    fill = as_fill(fill_value, arrays.dtype_of(x), "from_dense")
+    shape = as_shape(tuple(x.shape), "from_dense")
+    if isinstance(x, SparseTensor):
+        sparse_ndim = x.sparse_ndim if sparse_ndim is None else sparse_ndim
+        if x.fill_value == fill or (x.fill_value != x.fill_value and fill != fill):
+            x = resplit(x, as_split(sparse_ndim, shape, "from_dense"))
+            return prune(x, threshold, "from_dense")
+        x = to_dense(x)
+    split = as_split(sparse_ndim, shape, "from_dense")
+    entries = arrays.namespace(x).reshape(x, (math.prod(shape[:split]), *shape[split:]))
+    kept = _distinct(entries, fill, threshold, "from_dense")
+    pattern = Pattern.of_sorted(unravel(kept, shape[:split]), shape[:split], len(kept))
+    return SparseTensor.of(pattern, primitives.take(entries, kept), fill)
+
+
+def stored_in_full(x: Array) -> SparseTensor:
+    """Dense `x` as a tensor that stores every element, zeros too."""
+    shape, xp = tuple(x.shape), arrays.namespace(x)
+    values = xp.reshape(primitives.contiguous(x), (-1,))
+    if not shape:
+        return SparseTensor.of(Pattern.of_sorted([], (), 1), values)
+    rows = math.prod(shape[:-1])
+    starts, counts = (np.full(rows, n, dtypes.index_dtype(n)) for n in (0, shape[-1]))
+    indptr, indices = primitives.ranges(starts, counts, shape[-1])
+    return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
+
+
+def prune(a: SparseTensor, threshold: float, operation: str = "prune") -> SparseTensor:
+    """See `SparseTensor.prune`."""
+    pattern, values = a.parts()
+    kept = _distinct(values, a.fill_value, threshold, operation)
+    if len(kept) < pattern.nnz:
+        pattern = pattern.subset(kept)
+    return SparseTensor.of(pattern, primitives.take(values, kept), a.fill_value)
+
+
+def to_dense(x: Any) -> Array:
+    """`x`, sparse or dense, as a dense array."""
+    x = as_operand(x, "to_dense")
+    if not isinstance(x, SparseTensor):
+        return x
+    primitives.require(x.size * x.dtype.itemsize, f"to_dense: shape {x.shape} of {x.dtype}")
+    pattern, values, fill, shape, transposed, conjugated = x.storage
+    if not x.size:
+        return arrays.full(shape, fill, x.dtype, values)
+    axes = list(range(pattern.ndim))
+    if transposed:
+        axes[-2:] = axes[:-3:-1]
+    values = arrays.conj(values) if conjugated else values
+    flat = primitives.scatter(values, pattern.flat(tuple(axes)), math.prod(pattern.shape), fill)
+    return arrays.namespace(flat).reshape(flat, shape)
+
+
+def astype(a: SparseTensor, dtype: Any, *, copy: bool = True) -> SparseTensor:
+    """See `SparseTensor.astype`."""
+    dtype = dtypes.supported(dtype, "astype")
+    if dtype == a.dtype:
+        return a.copy() if copy else a
+    pattern, values = a.parts()
+    fill = a.fill_value if dtype.kind in "bc" else a.fill_value.real
+    return SparseTensor.of(pattern, arrays.astype(values, dtype), np.array(fill).astype(dtype)[()])
+
+
+def to_device(a: SparseTensor, device: Any) -> SparseTensor:
+    """See `SparseTensor.to_device`."""
+    if str(device) != "cpu":
+        raise ValueError(f"to_device: there is no back end for {device!r}; the only one is 'cpu'")
+    return a
+
+
+def resplit(a: SparseTensor, sparse_ndim: int) -> SparseTensor:
+    """The same tensor with its first `sparse_ndim` axes sparse."""
+    if sparse_ndim == a.sparse_ndim:
+        return a
+    pattern, values = a.parts()
+    xp, dense_shape = arrays.namespace(values), a.shape[sparse_ndim:]
+    if sparse_ndim > a.sparse_ndim:
+        pattern, _ = broadcast_pattern(pattern, a.shape[:sparse_ndim], leading=0)
+    else:
+        groups, occupied = pattern.groups(tuple(range(sparse_ndim)))
+        assert occupied is not None
+        block = math.prod(pattern.shape[sparse_ndim:])
+        size = occupied.nnz * math.prod(dense_shape) * a.dtype.itemsize
+        primitives.require(size, f"{occupied.nnz:,} dense blocks of shape {dense_shape}")
+        within = pattern.flat(tuple(range(sparse_ndim, pattern.ndim)))
+        positions = arrays.wide(groups.ids) * block + within
+        values = primitives.scatter(values, positions, occupied.nnz * block, a.fill_value)
+        pattern = occupied
+    return SparseTensor.of(pattern, xp.reshape(values, (pattern.nnz, *dense_shape)), a.fill_value)
+
+
+def nnz_per_batch(pattern: Pattern) -> Array:
+    """See `SparseTensor.nnz_per_batch`."""
+    batches, _ = pattern.groups(tuple(range(pattern.ndim - 2)), complete=True)
+    return (batches.indptr[1:] - batches.indptr[:-1]).reshape(pattern.shape[:-2])
+
+
+def to_batched_csr(a: SparseTensor) -> BatchedCSR:
+    """See `SparseTensor.to_batched_csr`."""
+    if a.sparse_ndim < 2:
+        raise ValueError(f"to_batched_csr: needs two sparse axes, but there are {a.sparse_ndim}")
+    require_zero_fill(a, "to_batched_csr")
+    pattern, values = a.parts()
+    indptr, xp = pattern.indptr, arrays.namespace(pattern.sample)
+    batches, rows = math.prod(pattern.shape[:-2]), pattern.shape[-2]
+    starts = indptr[arrays.wide(arrays.arange(batches + 1, indptr)) * rows]
+    ends = xp.reshape(indptr[1:], (batches, rows))
+    restarting = xp.concat([starts[:-1, None], ends], axis=1) - starts[:-1, None]
+    return BatchedCSR(starts, xp.reshape(restarting, (-1,)), pattern.indices, values)
+
+
+def require_zero_fill(a: SparseTensor, operation: str) -> None:
+    """Refuse to export a tensor to a form that would read its absent positions as 0."""
+    if a.fill_value != 0:
+        raise ValueError(
+            f"{operation}: the fill value is {a.fill_value}, but this form can only have 0; "
+            "use to_dense(), or with_values(a.values) to keep the stored entries alone"
+        )
+
+
+def _distinct(entries: Array, fill: Any, threshold: float, operation: str) -> Array:
+    """The positions of the `entries` with an element further than `threshold` from `fill`."""
+    if not threshold >= 0:
+        raise ValueError(f"{operation}: threshold is {threshold}, but it must not be negative")
+    xp = arrays.namespace(entries)
+    with np.errstate(all="ignore"):
+        differs = entries == entries if fill != fill else entries != fill.item()
+        if threshold and arrays.dtype_of(entries).kind in "biu":
+            # Not by subtraction, which could wrap.
+            reach = math.floor(min(threshold, 2**64))
+            numbers = arrays.astype(entries, np.dtype("u1")) if fill.dtype == bool else entries
+            differs = (numbers > fill.item() + reach) | (numbers < fill.item() - reach)
+        elif threshold:
+            differs &= ~(xp.abs(entries - fill.item()) <= threshold)
+    if differs.ndim > 1:
+        differs = xp.any(differs, axis=tuple(range(1, differs.ndim)))
+    return xp.nonzero(differs)[0]

@@ -1,0 +1,262 @@
+"""Making tensors from indices and values, or from nothing."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, as_shape, unravel
+from sparsa.layout import Groups
+from sparsa.ops.operands import as_fill, as_operand
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+from sparsa.validation import checked_coords, checked_indices, checked_indptr
+
+
+def coo(coords: Any, values: Any, shape: Any = None, *, fill_value: Any = 0) -> SparseTensor:
+    """A tensor from the coordinates of its entries, in any order. Duplicates are summed.
+
+    Parameters
+    ----------
+    coords : (sparse_ndim, nnz) integers
+    values : (nnz, *dense_shape) array, or one number for all entries
+    shape : tuple of int, optional
+        The lengths of all axes, the dense ones included. By default, the least that fits.
+    fill_value : number
+        What absent positions read as.
+
+    Examples
+    --------
+    >>> coo([[0, 0, 0], [2, 0, 2]], [2, 5, -3], (1, 3)).to_dense()
+    array([[ 5,  0, -1]])
+    """
+    values = arrays.as_array(values, "coo")
+    sparse_shape = None if shape is None else _sparse_shape(shape, values, "coo")
+    columns, sparse_shape = checked_coords(coords, sparse_shape, "coo")
+    nnz = len(columns[0]) if columns else np.shape(coords)[-1]
+    values = _one_per_entry(values, nnz, "coo")
+    fill = as_fill(fill_value, arrays.dtype_of(values), "coo")
+    return _unshared(from_entries(columns, values, sparse_shape, fill), values)
+
+
+def csr(indptr: Any, indices: Any, values: Any, shape: Any) -> SparseTensor:
+    """A tensor from compressed rows, whose columns may be unsorted. Duplicates are summed.
+
+    Parameters
+    ----------
+    indptr : integers
+        Where each row starts, over all sparse axes but the last. It either runs on through the
+        batches or, as in TensorFlow and Paddle, restarts at 0 in each; its length tells which.
+    indices : (nnz,) integers
+    values : (nnz, *dense_shape) array, or one number for all entries
+    shape : tuple of int
+        The lengths of all axes, the dense ones included.
+
+    Examples
+    --------
+    >>> csr([0, 1, 2], [1, 0], [3, 4], (2, 2)).to_dense()
+    array([[0, 3],
+           [4, 0]])
+    """
+    values = arrays.as_array(values, "csr")
+    return _unshared(from_rows(indptr, indices, values, shape, "csr"), values)
+
+
+def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: str) -> SparseTensor:
+    """`csr`, which shares `values` where they are already in order."""
+    shape = _sparse_shape(shape, values, operation)
+    if not shape:
+        raise ValueError(f"{operation}: there must be at least one sparse axis")
+    limit = f"the last sparse axis has length {shape[-1]}"
+    indices = checked_indices(indices, shape[-1], f"{operation}: indices", limit)
+    values = _one_per_entry(values, len(indices), operation)
+    indptr = checked_indptr(indptr, shape, len(indices), operation)
+    increasing = np.ones(len(indices) + 1, bool)
+    np.greater(indices[1:], indices[:-1], out=increasing[1:-1])
+    increasing[indptr] = True
+    if increasing.all():
+        return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
+    rows = primitives.expand(indptr, len(indices))
+    return from_entries([*unravel(rows, shape[:-1]), indices], values, shape)
+
+
+def from_entries(
+    columns: Sequence[Array], values: Array, shape: Shape, fill: Any = 0
+) -> SparseTensor:
+    """A tensor from valid coordinates on sparse axes of `shape`, in any order, summing repeats."""
+    pattern, origin = Pattern.of_entries(columns, shape, len(values))
+    if isinstance(origin, Groups):
+        return SparseTensor.of(pattern, primitives.segment_sum(origin, values), fill)
+    return SparseTensor.of(pattern, primitives.take(values, origin), fill)
+
+
+def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -> SparseTensor:
+    """A tensor with exactly these `values`, checked against `pattern`."""
+    if not isinstance(pattern, Pattern):
+        raise TypeError(f"{operation}: expected a Pattern, not {type(pattern).__name__}")
+    if isinstance(values, np.ndarray) and not values.dtype.isnative:
+        raise TypeError(f"{operation}: values must be in native byte order, not {values.dtype.str}")
+    values = arrays.as_array(values, operation)
+    _check_length(values, pattern.nnz, operation)
+    return SparseTensor.of(pattern, values, as_fill(fill_value, arrays.dtype_of(values), operation))
+
+
+def zeros(shape: Any, dtype: Any = float, *, sparse_ndim: int | None = None) -> SparseTensor:
+    """A tensor with nothing stored. The first `sparse_ndim` axes, by default all, are sparse."""
+    shape = as_shape(shape, "zeros")
+    split = as_split(sparse_ndim, shape, "zeros")
+    pattern = Pattern.of_sorted([np.empty(0, dtypes.INT32)] * split, shape[:split], 0)
+    return SparseTensor.of(pattern, np.empty((0, *shape[split:]), dtypes.supported(dtype, "zeros")))
+
+
+def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
+    """A tensor with nothing stored, with the shape, dtype and sparse axes of `a`."""
+    a = as_operand(a, "zeros_like")
+    split = a.sparse_ndim if isinstance(a, SparseTensor) and shape is None else None
+    dtype = arrays.dtype_of(a) if dtype is None else dtype
+    return zeros(tuple(a.shape) if shape is None else shape, dtype, sparse_ndim=split)
+
+
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseTensor:
+    """An `N` by `M` matrix with ones on diagonal `k`."""
+    shape = as_shape((N, N if M is None else M), "eye")
+    return diags([1], [k], shape=shape, dtype=dtypes.supported(dtype, "eye"))
+
+
+def diags(
+    diagonals: Any, offsets: Any = 0, *, shape: Any = None, dtype: Any = None
+) -> SparseTensor:
+    """A matrix from one diagonal and its offset, or from a sequence of each.
+
+    A diagonal is an array of its exact length or, given `shape`, a single number. Positive offsets
+    lie above the main diagonal. By default the matrix is square.
+
+    Examples
+    --------
+    >>> diags([-1, 2], [-1, 0], shape=(2, 3)).to_dense()
+    array([[ 2,  0,  0],
+           [-1,  2,  0]])
+    """
+    if not np.iterable(offsets):
+        diagonals, offsets = [diagonals], [offsets]
+    offsets = [operator.index(offset) for offset in offsets]
+    diagonals = [arrays.as_array(diagonal, "diags") for diagonal in diagonals]
+    if len(diagonals) != len(offsets) or not offsets:
+        raise ValueError(
+            f"diags: {len(diagonals)} diagonals were given, and {len(offsets)} offsets"
+        )
+    if len(set(offsets)) != len(offsets):
+        raise ValueError(f"diags: offsets {offsets} repeat")
+    if shape is None:
+        sizes = [len(d) + abs(k) for d, k in zip(diagonals, offsets, strict=True) if d.ndim]
+        if not sizes:
+            raise ValueError("diags: shape is needed when every diagonal is a single number")
+        shape = (max(sizes),) * 2
+    shape = as_shape(shape, "diags")
+    if len(shape) != 2:
+        raise ValueError(f"diags: shape {shape} must have two axes")
+    xp = arrays.namespace(diagonals[0])
+    rows, columns, parts = [], [], []
+    for diagonal, k in sorted(zip(diagonals, offsets, strict=True), key=lambda pair: pair[1]):
+        i, j = min(max(-k, 0), shape[0]), min(max(k, 0), shape[1])
+        length = min(shape[0] - i, shape[1] - j)
+        if tuple(diagonal.shape) not in ((), (1,), (length,)):
+            raise ValueError(
+                f"diags: the diagonal at offset {k} has shape {tuple(diagonal.shape)}, "
+                f"but in shape {shape} it has length {length}"
+            )
+        primitives.require(32 * length, f"diags: a diagonal of length {length:,}")
+        rows.append(np.arange(i, i + length))
+        columns.append(np.arange(j, j + length))
+        if dtype is not None:
+            diagonal = arrays.astype(diagonal, dtypes.supported(dtype, "diags"))
+        parts.append(xp.broadcast_to(diagonal, (length,)))
+    return from_entries([np.concatenate(rows), np.concatenate(columns)], xp.concat(parts), shape)
+
+
+def random(
+    shape: Any,
+    density: float = 0.01,
+    *,
+    nnz: int | None = None,
+    dtype: Any = float,
+    sparse_ndim: int | None = None,
+    rng: Any = None,
+) -> SparseTensor:
+    """A tensor with `nnz` entries, by default `density` of all, at uniformly random positions.
+
+    Floats, and both parts of complex numbers, are uniform between 0 and 1, integers between 1 and
+    100, and booleans True. `rng` is a seed or a NumPy `Generator`.
+    """
+    shape, dtype = as_shape(shape, "random"), dtypes.supported(dtype, "random")
+    split = as_split(sparse_ndim, shape, "random")
+    size, rng = math.prod(shape[:split]), np.random.default_rng(rng)
+    if not 0 <= density <= 1:
+        raise ValueError(f"random: density is {density}, but it must be from 0 to 1")
+    nnz = min(round(density * size), size) if nnz is None else operator.index(nnz)
+    if not 0 <= nnz <= size:
+        raise ValueError(f"random: nnz is {nnz}, but it must be from 0 to {size}")
+    value_shape = (nnz, *shape[split:])
+    primitives.require(8 * (math.prod(value_shape) + nnz * (split + 2)), f"random: {nnz:,} entries")
+    pattern = _random_pattern(shape[:split], nnz, rng)
+    if dtype.kind in "biu":
+        return SparseTensor.of(pattern, rng.integers(1, 101, value_shape).astype(dtype))
+    values: Array = rng.random(value_shape)
+    if dtype.kind == "c":
+        values = values + 1j * rng.random(value_shape)
+    return SparseTensor.of(pattern, values.astype(dtype, copy=False))
+
+
+def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
+    """How many axes of `shape` are sparse: `sparse_ndim`, checked, or all for None."""
+    if sparse_ndim is None:
+        return len(shape)
+    if not 0 <= operator.index(sparse_ndim) <= len(shape):
+        raise ValueError(f"{operation}: sparse_ndim is {sparse_ndim}, but the shape is {shape}")
+    return operator.index(sparse_ndim)
+
+
+def _random_pattern(shape: Shape, nnz: int, rng: "np.random.Generator") -> Pattern:
+    size = math.prod(shape)
+    if size <= 4 * nnz:
+        flat = np.sort(rng.choice(size, nnz, replace=False, shuffle=False))
+        return Pattern.of_sorted(unravel(flat, shape), shape, nnz)
+    pattern = zeros(shape).pattern
+    while (missing := nnz - pattern.nnz) > 0:
+        drawn = [rng.integers(0, length, missing) for length in shape]
+        pattern |= Pattern.of_entries(drawn, shape, missing)[0]
+    return pattern
+
+
+def _sparse_shape(shape: Any, values: Array, operation: str) -> Shape:
+    shape, dense_shape = as_shape(shape, operation), tuple(values.shape[1:])
+    split = len(shape) - len(dense_shape)
+    if split < 0 or shape[split:] != dense_shape:
+        raise ValueError(
+            f"{operation}: values has shape {tuple(values.shape)}, "
+            f"so shape {shape} must end with {dense_shape}"
+        )
+    return shape[:split]
+
+
+def _one_per_entry(values: Array, nnz: int, operation: str) -> Array:
+    if values.ndim == 0:
+        return arrays.copy(arrays.namespace(values).broadcast_to(values, (nnz,)))
+    _check_length(values, nnz, operation)
+    return values
+
+
+def _check_length(values: Array, nnz: int, operation: str) -> None:
+    if values.ndim == 0 or len(values) != nnz:
+        raise ValueError(
+            f"{operation}: values has shape {tuple(values.shape)}, but there are {nnz} entries"
+        )
+
+
+def _unshared(a: SparseTensor, given: Array) -> SparseTensor:
+    """`a` with values of its own, so that sharing never depends on the order of the input."""
+    return a.copy() if a.values is given else a

@@ -1,0 +1,149 @@
+"""Functions that work element by element. One path serves them all."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, broadcast_shapes
+from sparsa.ops.align import broadcast_pattern, join, merge
+from sparsa.ops.convert import resplit
+from sparsa.ops.operands import as_fill, as_operand
+from sparsa.ops.sampling import sample
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+# The operands whose absent zeros stay zero, whatever they meet.
+CONFINING: dict[np.ufunc, tuple[int, ...]] = {
+    np.multiply: (0, 1),
+    np.bitwise_and: (0, 1),
+    np.logical_and: (0, 1),
+    np.divide: (0,),
+    np.floor_divide: (0,),
+}
+
+
+def add(a: Any, b: Any, *, alpha: Any = 1, beta: Any = 1) -> Any:
+    """`alpha * a + beta * b`. Of two sparse tensors, it is stored on the union of their patterns."""
+    return call(np.add, scaled(a, alpha), scaled(b, beta))
+
+
+def scaled(x: Any, factor: Any) -> Any:
+    """`factor * x`, where the integer 1 changes nothing, not even a dtype."""
+    return x if type(factor) is int and factor == 1 else call(np.multiply, x, factor)
+
+
+def call(ufunc: np.ufunc, *operands: Any) -> Any:
+    """`ufunc` of any mix of sparse tensors, dense arrays and numbers."""
+    function = functools.partial(arrays.apply, ufunc)
+    return elementwise(function, operands, ufunc.__name__, CONFINING.get(ufunc, ()))
+
+
+def operator(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
+    """`call`, for Python's operators."""
+    return call(ufunc, *operands)
+
+
+def elementwise(
+    function: Callable[..., Any], operands: Sequence[Any], name: str, confining: Sequence[int] = ()
+) -> Any:
+    """`function`, which maps arrays and numbers element by element, of `operands`.
+
+    The result is stored only where those of the `confining` operands that have fill 0 are.
+    """
+    operands, shape = _prepare(operands, name)
+    sparse = [k for k, x in enumerate(operands) if isinstance(x, SparseTensor)]
+    if not sparse:
+        return function(*operands)
+    leaders = [k for k in sparse if k in confining and operands[k].fill_value == 0]
+    mixed = any(not arrays.is_number(x) for k, x in enumerate(operands) if k not in sparse)
+    pattern, stored = _align([operands[k] for k in leaders or sparse], shape, union=not leaders)
+    aligned = dict(zip(leaders or sparse, stored, strict=True))
+    arguments = [
+        aligned[k] if k in aligned else _at(x, pattern, len(shape)) for k, x in enumerate(operands)
+    ]
+    values = _whole(function(*arguments), pattern, shape, name)
+    if leaders and mixed:
+        return SparseTensor.of(pattern, values)
+
+    # What `function` gives where nothing is stored may never be used, so it must not warn.
+    with np.errstate(all="ignore"):
+        absent = function(*(x.fill_value if k in sparse else x for k, x in enumerate(operands)))
+    if not mixed:
+        return SparseTensor.of(pattern, values, 0 if leaders and absent != 0 else absent)
+    xp = arrays.namespace(values)
+    if tuple(absent.shape) != shape:
+        primitives.require(math.prod(shape) * absent.dtype.itemsize, f"{name}: shape {shape}")
+        absent = arrays.copy(xp.broadcast_to(absent, shape))
+    entries = xp.reshape(absent, (math.prod(pattern.shape), *shape[pattern.ndim :]))
+    return xp.reshape(
+        primitives.put(values, pattern.flat(tuple(range(pattern.ndim))), entries), shape
+    )
+
+
+def map_stored(
+    a: SparseTensor, fn: Callable[..., Any], operands: Sequence[Any], fill_value: Any
+) -> SparseTensor:
+    """See `SparseTensor.map`."""
+    (_, *others), shape = _prepare([a, *operands], "map")
+    pattern, (stored,) = _align([a], shape, union=True)
+    values = arrays.as_array(fn(stored, *(_at(x, pattern, len(shape)) for x in others)), "map")
+    if values.ndim == 0 or len(values) != pattern.nnz:
+        raise ValueError(
+            f"map: the function returned shape {tuple(values.shape)} for {pattern.nnz} entries"
+        )
+    if values.ndim == stored.ndim and tuple(values.shape) == tuple(stored.shape):
+        values = _whole(values, pattern, shape, "map")
+    dtype = arrays.dtype_of(values)
+    fill = as_fill(a.fill_value if fill_value is None else fill_value, dtype, "map")
+    return SparseTensor.of(pattern, values, fill)
+
+
+def _prepare(operands: Sequence[Any], name: str) -> tuple[list[Any], Shape]:
+    """Numbers stay as they are, because Python's own do not widen a dtype."""
+    prepared = [
+        x if type(x) in (bool, int, float, complex) else as_operand(x, name) for x in operands
+    ]
+    return prepared, broadcast_shapes([tuple(getattr(x, "shape", ())) for x in prepared], name)
+
+
+def _at(x: Any, pattern: Pattern, ndim: int) -> Any:
+    return x if arrays.is_number(x) else sample(x, pattern, ndim)
+
+
+def _align(tensors: list[SparseTensor], shape: Shape, union: bool) -> tuple[Pattern, list[Array]]:
+    """The union or intersection of `tensors`, broadcast to `shape`, and each one's values on it."""
+    split = len(shape) - min(len(a.dense_shape) for a in tensors)
+    parts = [resplit(a, split - (len(shape) - a.ndim)).parts() for a in tensors]
+    if union or len(tensors) == 1:
+        spread = [broadcast_pattern(own, shape[:split]) for own, _ in parts]
+    else:
+        spread = [(own, None) for own, _ in parts]
+    pattern, places = spread[0][0], [spread[0][1]]
+    for other, origin in spread[1:]:
+        if union:
+            pattern, left, right = merge(pattern, other, union=True)
+        else:
+            pattern, left, right = join(pattern, other, shape[:split])
+        places = [*(_follow(place, left) for place in places), _follow(origin, right)]
+    return pattern, [
+        primitives.take(values, place, a.fill_value if union else None)
+        for a, (_, values), place in zip(tensors, parts, places, strict=True)
+    ]
+
+
+def _follow(places: Array | None, step: Array | None) -> Array | None:
+    return step if places is None else primitives.take(places, step, -1)
+
+
+def _whole(values: Array, pattern: Pattern, shape: Shape, name: str) -> Array:
+    """`values`, checked and with the dense axes of `shape` in full."""
+    dtypes.supported(arrays.dtype_of(values), name)
+    target = (pattern.nnz, *shape[pattern.ndim :])
+    if tuple(values.shape) == target:
+        return values
+    return arrays.copy(arrays.namespace(values).broadcast_to(values, target))

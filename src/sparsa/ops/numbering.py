@@ -1,0 +1,51 @@
+"""Numbers for the positions on a group of axes, so that any operand can be seen as a matrix."""
+
+from collections.abc import Sequence
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape
+from sparsa.layout import Groups, Layout
+from sparsa.pattern import Pattern
+
+
+class Numbering:
+    """Numbers, in row-major order, for the positions that some operands occupy on shared axes.
+
+    Each member is one operand's coordinates on those axes, of these `lengths`. Only occupied
+    positions get a number, so `count` never passes the number of entries however long the axes are.
+    """
+
+    def __init__(self, lengths: Shape, members: Sequence[Sequence[Array]], sizes: Sequence[int]):
+        like = next((member[0] for member in members if member), None)
+        xp = arrays.namespace(like) if lengths else None
+        columns = [xp.concat(parts) for parts in zip(*members, strict=True)] if xp else []
+        self.occupied, origin = Pattern.of_entries(columns, lengths, sum(sizes))
+        self.count = self.occupied.nnz
+        if isinstance(origin, Groups):
+            numbers = origin.ids
+        else:
+            numbers = arrays.arange(self.count, like)
+            if origin is not None:
+                numbers = primitives.scatter(numbers, origin, self.count)
+        ends = [sum(sizes[: k + 1]) for k in range(len(sizes))]
+        self.numbers = [numbers[end - size : end] for end, size in zip(ends, sizes, strict=True)]
+        """For each member, the number of each of its entries."""
+
+    def coordinates(self, numbers: Array) -> list[Array]:
+        """The position that each of `numbers` stands for."""
+        return [primitives.take(column, numbers) for column in self.occupied.columns]
+
+
+def number(*members: tuple[Pattern, tuple[int, ...]]) -> Numbering:
+    """The `Numbering` of some patterns, each with the axes on which it meets the others."""
+    lengths = members[0][0].lengths(members[0][1])
+    columns = [[pattern.column(axis) for axis in axes] for pattern, axes in members]
+    return Numbering(lengths, columns, [pattern.nnz for pattern, _ in members])
+
+
+def layout_of(rows: Array, columns: Array, shape: tuple[int, int]) -> Layout:
+    """The matrix with distinct entries at `rows` and `columns`, given in any order."""
+    order, _ = primitives.group([rows, columns], shape)
+    indptr = primitives.compress(primitives.take(rows, order), shape[0])
+    return Layout(indptr, primitives.contiguous(primitives.take(columns, order)), shape[1], order)

@@ -1,0 +1,215 @@
+"""Matrix products."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, broadcast_shapes, with_rank
+from sparsa.layout import Layout
+from sparsa.ops.align import broadcast_pattern
+from sparsa.ops.contraction import contract, contract_at, contract_patterns
+from sparsa.ops.convert import to_dense
+from sparsa.ops.elementwise import add, scaled
+from sparsa.ops.factors import Labels
+from sparsa.ops.operands import as_operand
+from sparsa.ops.sampling import sample
+from sparsa.pattern import Pattern, affordable
+from sparsa.tensor import SparseTensor
+
+
+def matmul(a: Any, b: Any, *, mask: Any = None, out: Any = None) -> Any:
+    """NumPy's matrix product, for any mix of sparse and dense operands.
+
+    An absent zero stays zero, even against inf and NaN. Sparse times dense is dense, unless only
+    dense axes are summed over. Sparse times sparse is sparse, and keeps entries that cancel.
+
+    Parameters
+    ----------
+    a, b : SparseTensor or array
+    mask : SparseTensor or Pattern, optional
+        Compute the product only at these entries, and return it on their pattern, broadcast to the
+        product's shape. Where a boolean mask stores False the result is 0; other values are ignored.
+    out : array or SparseTensor, optional
+        An array to write the result into, or a tensor to rebind to a sparse result.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> x = np.array([[1, 2], [3, 4]])
+    >>> matmul(x, x.T, mask=sparsa.eye(2)).values
+    array([ 5, 25])
+    """
+    result = _matrices(a, b, out) if mask is None else _sampled_matrices(a, b, mask)
+    if result is None:
+        a, b = as_operand(a, "matmul"), as_operand(b, "matmul")
+        a_labels, b_labels, labels, shape = _labels(tuple(a.shape), tuple(b.shape))
+        if mask is None:
+            result = contract(a, a_labels, b, b_labels, labels)
+        else:
+            result = _masked(a, a_labels, b, b_labels, labels, shape, mask)
+    if out is not None:
+        return _deliver(result, out)
+    return result[()] if type(result) is np.ndarray and not result.ndim else result
+
+
+def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 1) -> Any:
+    """`alpha * (a @ b) + beta * c`. As in BLAS, with `beta=0` the values of `c` are not read."""
+    product = matmul(a, b)
+    if c is None:
+        return scaled(product, alpha)
+    c = as_operand(c, "gemm")
+    if arrays.is_number(beta) and beta == 0:
+        blank = functools.partial(arrays.full, value=0, dtype=arrays.dtype_of(c))
+        if isinstance(c, SparseTensor):
+            c = SparseTensor.of(c.pattern, blank((c.nnz, *c.dense_shape), like=c.storage.values))
+        else:
+            c = blank(tuple(c.shape), like=c)
+    return add(product, c, alpha=alpha, beta=beta)
+
+
+def pattern_product(a: Pattern, b: Pattern) -> Pattern:
+    """`a @ b`."""
+    a_labels, b_labels, labels, _ = _labels(a.shape, b.shape)
+    return contract_patterns(a, a_labels, b, b_labels, labels)
+
+
+@functools.lru_cache(maxsize=256)
+def _labels(a: Shape, b: Shape) -> tuple[Labels, Labels, Labels, Shape]:
+    """`matmul` as a contraction: the labels of both operands and of the result, and its shape."""
+    if not a or not b:
+        raise ValueError(f"matmul: shapes {a} and {b} must each have an axis; use * to scale")
+    if a[-1] != b[-2:][0]:
+        raise ValueError(f"matmul: shapes {a} and {b} do not match: {a[-1]} is not {b[-2:][0]}")
+    batch = broadcast_shapes([a[:-2], b[:-2]], f"matmul of {a} and {b}, batch axes")
+    # An axis that is broadcast gets a label of its own, so that it is never expanded.
+    left, right = (
+        tuple(k if own[k] == batch[k] else (side, k) for k in range(-len(own), 0))
+        for side, own in enumerate((a[:-2], b[:-2]))
+    )
+    rows, columns = ("row",)[: len(a) - 1], ("column",)[: len(b) - 1]
+    labels = (*range(-len(batch), 0), *rows, *columns)
+    shape = batch + a[-2:-1] + b[-1:][: len(columns)]
+    return (*left, *rows, "inner"), (*right, "inner", *columns), labels, shape
+
+
+def _masked(
+    a: Any, a_labels: Labels, b: Any, b_labels: Labels, labels: Labels, shape: Shape, mask: Any
+) -> SparseTensor:
+    selects = None
+    if not isinstance(mask, Pattern):
+        mask = as_operand(mask, "matmul")
+        if not isinstance(mask, SparseTensor):
+            raise TypeError(
+                "matmul: mask must be a sparse tensor or a pattern; from_dense makes one"
+            )
+        if mask.fill_value != 0:
+            raise ValueError(f"matmul: the mask's fill value is {mask.fill_value}, but must be 0")
+        selects = mask.values if mask.dtype.kind == "b" else None
+    pairs = zip(with_rank(mask.shape, len(shape)), shape, strict=False)
+    if len(mask.shape) > len(shape) or any(m not in (1, n) for m, n in pairs):
+        raise ValueError(f"matmul: a mask of shape {mask.shape} does not broadcast to {shape}")
+    own = mask if isinstance(mask, Pattern) else mask.pattern
+    split = len(shape) - (len(mask.shape) - own.ndim)
+    pattern, origin = broadcast_pattern(own, shape[:split])
+    if any(isinstance(x, SparseTensor) and x.fill_value != 0 for x in (a, b)):
+        values = arrays.copy(
+            sample(contract(a, a_labels, b, b_labels, labels), pattern, len(shape))
+        )
+    else:
+        elements, _ = broadcast_pattern(pattern, shape, leading=0)
+        values = contract_at(a, a_labels, b, b_labels, elements, labels)
+    xp = arrays.namespace(values)
+    values = xp.reshape(values, (pattern.nnz, *shape[split:]))
+    if selects is not None:
+        zero = arrays.full((), 0, arrays.dtype_of(values), values)
+        values = xp.where(primitives.take(selects, origin), values, zero)
+    return SparseTensor.of(pattern, values)
+
+
+def _deliver(result: Any, out: Any) -> Any:
+    if result is out:
+        return out
+    if not isinstance(out, np.ndarray | SparseTensor):
+        raise TypeError(f"matmul: out must be a NumPy array or a sparse tensor, not {type(out)}")
+    if out.shape != tuple(result.shape):
+        raise ValueError(f"matmul: out has shape {out.shape}, but the product has {result.shape}")
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"matmul: cannot cast the product from {result.dtype} to out's {out.dtype}")
+    if isinstance(out, np.ndarray):
+        out[...] = to_dense(result)
+    elif isinstance(result, SparseTensor):
+        out.rebind(result.astype(out.dtype, copy=False))
+    else:
+        raise TypeError("matmul: this product is dense, so out must be a dense array")
+    return out
+
+
+# Plain matrices and vectors go straight to the primitives: working out the labels of `contract`
+# takes longer than a product of thousands of entries. These return None for anything else.
+
+
+def _matrices(a: Any, b: Any, out: Any) -> Any:
+    if type(b) is np.ndarray:
+        return _times_dense(a, False, b, out) if type(a) is SparseTensor else None
+    if type(b) is not SparseTensor:
+        return None
+    if type(a) is np.ndarray:
+        target = out.T if type(out) is np.ndarray else None
+        product = _times_dense(b, True, a.T, target)
+        return None if product is None else out if product is target else product.T
+    if type(a) is not SparseTensor or a.shape[-1:] != b.shape[:1]:
+        return None
+    if not all(affordable(n, a.nnz + b.nnz) for n in a.shape + b.shape):
+        return None
+    left, right = _plain_layout(a, False), _plain_layout(b, False)
+    if left is None or right is None:
+        return None
+    x, y = arrays.promote(a.storage.values, b.storage.values)
+    product, values = primitives.spgemm(left, x, right, y)
+    return SparseTensor.of(Pattern.of_rows(product.indptr, product.indices, product.shape), values)
+
+
+def _plain_layout(a: SparseTensor, transpose: bool) -> Layout | None:
+    pattern, values, fill, shape, transposed, conjugated = a.storage
+    if len(shape) != 2 or values.ndim != 1 or conjugated or fill or not pattern.has_rows:
+        return None
+    return pattern.matrix.T if transposed != transpose else pattern.matrix
+
+
+def _times_dense(a: SparseTensor, transpose: bool, x: np.ndarray, out: Any) -> Array | None:
+    layout = _plain_layout(a, transpose)
+    values = a.storage.values
+    if layout is None or not 0 < x.ndim < 3 or len(x) != layout.shape[1] or not x.size:
+        return None
+    if x.dtype is not values.dtype:
+        values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
+    if x.ndim == 1:
+        return primitives.spmv(layout, values, x)
+    if (
+        type(out) is np.ndarray
+        and (out.shape, out.dtype) == ((layout.count, x.shape[1]), x.dtype)
+        and out.flags.carray
+        and not (np.may_share_memory(out, x) or np.may_share_memory(out, values))
+    ):
+        primitives.spmm(layout, values, x[None], out[None])
+        return out
+    return primitives.spmm(layout, values, x[None])[0]
+
+
+def _sampled_matrices(x: Any, y: Any, mask: Any) -> SparseTensor | None:
+    if type(mask) is SparseTensor and mask.dtype.kind != "b" and not mask.fill_value:
+        mask = None if mask.dense_shape else mask.pattern
+    if type(mask) is not Pattern or type(x) is not np.ndarray or type(y) is not np.ndarray:
+        return None
+    if (
+        x.ndim != 2
+        or y.ndim != 2
+        or (len(x), y.shape[1]) != mask.shape
+        or not 0 < len(y) == x.shape[1]
+    ):
+        return None
+    x, y = arrays.promote(arrays.as_array(x, "matmul"), arrays.as_array(y, "matmul"))
+    return SparseTensor.of(mask, primitives.sddmm(mask.matrix, x, y.T))

@@ -1,0 +1,81 @@
+"""Softmax and its gradient, with absent entries as minus infinity."""
+
+import math
+from typing import Any
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_axis
+from sparsa.layout import Groups
+from sparsa.ops.operands import as_operand
+from sparsa.ops.sampling import sample
+from sparsa.pattern import Pattern, affordable
+from sparsa.tensor import SparseTensor
+
+
+def softmax(a: SparseTensor, axis: int = -1) -> SparseTensor:
+    """Softmax over the stored entries along `axis`; absent entries count as minus infinity.
+
+    A stored 0 is an ordinary logit. A line that holds only minus infinity gives zeros.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> softmax(sparsa.coo([[0, 0], [0, 2]], [0.0, 0.0], (2, 3))).to_dense()
+    array([[0.5, 0. , 0.5],
+           [0. , 0. , 0. ]])
+    """
+    pattern, values = _sparse(a, "softmax").parts()
+    dtype = arrays.dtype_of(values)
+    if dtype.kind == "c":
+        raise TypeError(f"softmax: dtype {dtype} is complex, but logits must be real")
+    if not dtypes.is_floating(dtype):
+        values = arrays.astype(values, dtypes.FLOAT64)
+    axis = as_axis(axis, a.ndim, "softmax")
+    if axis < pattern.ndim:
+        return SparseTensor.of(pattern, primitives.segment_softmax(_lines(pattern, axis), values))
+    xp, axis = arrays.namespace(values), axis - pattern.ndim + 1
+    outer, length = math.prod(values.shape[:axis]), values.shape[axis]
+    lines = Groups(
+        arrays.wide(arrays.arange(outer + 1, pattern.sample)) * length, None, outer * length
+    )
+    flat = xp.reshape(values, (outer * length, *values.shape[axis + 1 :]))
+    return SparseTensor.of(
+        pattern, xp.reshape(primitives.segment_softmax(lines, flat), values.shape)
+    )
+
+
+def softmax_grad(y: SparseTensor, g: Any, axis: int = -1) -> SparseTensor:
+    """The gradient `y * (g - sum(y * g, axis))` of the logits, on the pattern of `y`.
+
+    `y` is the result of `softmax`. Its gradient `g` is dense, or sparse with any pattern.
+    """
+    pattern, weights = _sparse(y, "softmax_grad").parts()
+    g = as_operand(g, "softmax_grad")
+    if tuple(g.shape) != y.shape:
+        raise ValueError(f"softmax_grad: y has shape {y.shape}, but g has shape {tuple(g.shape)}")
+    axis = as_axis(axis, y.ndim, "softmax_grad")
+    weights, slopes = arrays.promote(weights, sample(g, pattern, y.ndim))
+    xp, dtype = arrays.namespace(weights), arrays.dtype_of(weights)
+    weights, slopes = (arrays.astype(x, dtypes.accumulator(dtype)) for x in (weights, slopes))
+    if axis < pattern.ndim:
+        lines = _lines(pattern, axis)
+        mean: Array = primitives.take(primitives.segment_sum(lines, weights * slopes), lines.ids)
+    else:
+        mean = xp.sum(weights * slopes, axis=axis - pattern.ndim + 1, keepdims=True)
+    return SparseTensor.of(pattern, arrays.astype(weights * (slopes - mean), dtype))
+
+
+def _sparse(a: Any, operation: str) -> SparseTensor:
+    a = as_operand(a, operation)
+    if not isinstance(a, SparseTensor):
+        raise TypeError(f"{operation}: needs a sparse tensor; from_dense makes one")
+    return a
+
+
+def _lines(pattern: Pattern, axis: int) -> Groups:
+    """The entries that differ only along `axis`, grouped."""
+    if axis == pattern.ndim - 1 and pattern.has_rows:
+        return pattern.matrix
+    others = tuple(other for other in range(pattern.ndim) if other != axis)
+    return pattern.groups(others, affordable(math.prod(pattern.lengths(others)), pattern.nnz))[0]

@@ -1,0 +1,375 @@
+"""`Pattern`: which positions of a tensor are stored, and what follows from that alone."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+import sparsa
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Axes, Shape, as_shape, ravel, unravel
+from sparsa.layout import Groups, Layout
+from sparsa.validation import checked_coords
+
+T = TypeVar("T")
+
+KEPT_DERIVATIONS = 8  # each is about the pattern's own size
+
+
+def affordable(count: int, nnz: int) -> bool:
+    """Whether an array of `count` indices is small enough to build for `nnz` entries."""
+    return count <= 8 * nnz + 4096
+
+
+class Pattern:
+    """The stored positions on the sparse axes of a tensor.
+
+    A pattern is immutable, sorted in row-major order and free of duplicates, and any number of
+    tensors may share one. `coords` (COO) and `indptr` with `indices` (CSR) are two forms of that
+    one order; each is built when first needed.
+
+    Parameters
+    ----------
+    coords : (ndim, nnz) integers
+        The positions, in any order and possibly repeated.
+    shape : tuple of int, optional
+        By default, the least that holds them.
+
+    Examples
+    --------
+    >>> p = Pattern([[1, 0, 1], [0, 2, 0]], (2, 3))
+    >>> p.indptr.tolist(), p.indices.tolist()
+    ([0, 1, 2], [2, 0])
+    >>> (p @ p.mT).coords.tolist()
+    [[0, 1], [0, 1]]
+    """
+
+    __slots__ = ("__weakref__", "_columns", "_compressed", "_derived", "_matrix", "_nnz", "_shape")
+    __array_ufunc__ = None
+
+    _shape: Shape
+    _nnz: int
+    _columns: list[Array]  # per axis; None until needed
+    _compressed: bool  # whether the pattern was made from an `indptr`
+    _matrix: Layout | None
+    _derived: dict[Hashable, Any]
+
+    def __init__(self, coords: Any, shape: Any = None) -> None:
+        shape = None if shape is None else as_shape(shape, "Pattern")
+        columns, shape = checked_coords(coords, shape, "Pattern")
+        nnz = len(columns[0]) if columns else np.shape(coords)[-1]
+        made, _ = Pattern.of_entries(columns, shape, nnz)
+        self._set(made._columns, shape, made.nnz, None)
+
+    # Ways in for indices that are known to be valid. They keep the arrays they are given.
+
+    @classmethod
+    def of_sorted(cls, columns: Sequence[Array], shape: Shape, nnz: int | None = None) -> "Pattern":
+        """From one coordinate array per axis, sorted and distinct. With no axes, `nnz` is 0 or 1."""
+        pattern = cls.__new__(cls)
+        pattern._set(columns, shape, len(columns[0]) if nnz is None else nnz, None)
+        return pattern
+
+    @classmethod
+    def of_rows(cls, indptr: Array, indices: Array, shape: Shape) -> "Pattern":
+        """From the CSR form, with increasing `indices` in each row."""
+        pattern = cls.__new__(cls)
+        pattern._set([None] * (len(shape) - 1) + [indices], shape, len(indices), indptr)
+        return pattern
+
+    @classmethod
+    def of_entries(
+        cls, columns: Sequence[Array], shape: Shape, nnz: int
+    ) -> "tuple[Pattern, Groups | Array | None]":
+        """From `nnz` coordinates in any order; also returns where its entries come from.
+
+        That is `Groups` of the given entries if any repeat, else their positions, or None if they
+        were in order.
+        """
+        if not columns:
+            return cls.of_sorted([], (), min(nnz, 1)), (
+                Groups(np.array([0, nnz]), None, nnz) if nnz > 1 else None
+            )
+        order, indptr = primitives.group(columns, shape)
+        firsts = order
+        if indptr is not None:
+            firsts = indptr[:-1] if order is None else primitives.take(order, indptr[:-1])
+        pattern = cls.of_sorted([primitives.take(column, firsts) for column in columns], shape)
+        return pattern, order if indptr is None else Groups(indptr, order, nnz)
+
+    def _set(self, columns: Sequence[Array], shape: Shape, nnz: int, indptr: Array | None) -> None:
+        self._shape, self._nnz, self._derived = shape, nnz, {}
+        self._columns = [
+            None if column is None else _sealed(column, length - 1)
+            for column, length in zip(columns, shape, strict=True)
+        ]
+        self._compressed = indptr is not None
+        self._matrix = None if indptr is None else self._rows(indptr)
+
+    def _rows(self, indptr: Array) -> Layout:
+        indices = self._columns[-1] if self._shape else _sealed(self._zeros(), 0)
+        return Layout(_sealed(indptr, self._nnz), indices, math.prod(self._shape[-1:]))
+
+    def _zeros(self) -> Array:
+        return arrays.full((self._nnz,), 0, dtypes.INT32, self.sample)
+
+    # Inspecting
+
+    @property
+    def shape(self) -> Shape:
+        """The lengths of the sparse axes."""
+        return self._shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of sparse axes."""
+        return len(self._shape)
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored positions."""
+        return self._nnz
+
+    @property
+    def coords(self) -> Array:
+        """The position of each entry, shaped `(ndim, nnz)`. Read-only."""
+        if not self._shape:
+            return arrays.read_only(np.empty((0, self._nnz), dtypes.INT32))
+        stack = arrays.namespace(self.sample).stack
+        return self.derived("coords", lambda: arrays.read_only(stack(self.columns)))[...]
+
+    @property
+    def indptr(self) -> Array:
+        """Where each row starts, over all axes but the last, flattened. Read-only."""
+        return self.matrix.indptr[...]
+
+    @property
+    def indices(self) -> Array:
+        """The coordinate of each entry on the last axis. Read-only."""
+        return (self._columns[-1] if self._shape else self.matrix.indices)[...]
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the index form that the pattern was made in, without what it has derived."""
+        return sum(int(array.nbytes) for array in self._stored())
+
+    @property
+    def mT(self) -> "Pattern":
+        """The pattern with its last two axes swapped."""
+        if self.ndim < 2:
+            raise ValueError(f"mT: shape {self._shape} has fewer than two axes")
+        return self.permuted((*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))[0]
+
+    # What operations are built on
+
+    @property
+    def sample(self) -> Array:
+        """Some array of indices, which tells where the pattern lives."""
+        return self._columns[-1] if self._shape else np.empty(0, dtypes.INT32)
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the CSR form exists or would be small."""
+        return self._matrix is not None or affordable(math.prod(self._shape[:-1]), self._nnz)
+
+    @property
+    def matrix(self) -> Layout:
+        """The CSR form: the layout with the last axis as columns and all others as rows."""
+        if self._matrix is None:
+            self._matrix = self._rows(self._compress(tuple(range(self.ndim - 1))))
+        return self._matrix
+
+    @property
+    def columns(self) -> list[Array]:
+        """The coordinates on each axis, as separate arrays."""
+        return [self.column(axis) for axis in range(self.ndim)]
+
+    def column(self, axis: int) -> Array:
+        """The coordinate of each entry on `axis`."""
+        if self._columns[axis] is None:
+            rows = primitives.expand(self.matrix.indptr, self._nnz)
+            leading = zip(unravel(rows, self._shape[:-1]), self._shape, strict=False)
+            self._columns[:-1] = [_sealed(column, length - 1) for column, length in leading]
+        return self._columns[axis]
+
+    def lengths(self, axes: Axes) -> Shape:
+        """The lengths of `axes`."""
+        return tuple(self._shape[axis] for axis in axes)
+
+    def flat(self, axes: Axes) -> Array:
+        """Each entry's row-major position over `axes`, which hold fewer than 2**63 positions."""
+        axes = self._long(axes)
+        if not axes:
+            return self._zeros()
+        return ravel([self.column(axis) for axis in axes], self.lengths(axes))
+
+    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
+        """`build()`, remembered under `key`. It must depend on this pattern alone."""
+        found = self._derived.pop(key, None)
+        if found is None:
+            found = build()
+            for stale in list(self._derived)[: 1 - KEPT_DERIVATIONS]:
+                self._derived.pop(stale, None)
+        self._derived[key] = found
+        return found
+
+    def layout(self, rows: Axes, columns: Axes) -> Layout:
+        """The entries as a matrix whose rows run over the axes `rows`, and columns over `columns`.
+
+        Together they name every axis longer than 1. An axis in both makes the matrix block
+        diagonal, which is how a ragged batch becomes one product. The `indptr` covers every row.
+        """
+        rows, columns = self._long(rows), self._long(columns)
+        last = self.ndim - 1
+        if (rows, columns) == (self._long(range(last)), self._long(range(self.ndim)[-1:])):
+            return self.matrix
+        width = math.prod(self.lengths(columns))
+        if not self._leads(rows, columns) and self._leads(columns, rows):
+            if affordable(width, self._nnz) or (self.has_rows and last not in columns):
+                return self.layout(columns, rows).T
+
+        def build() -> Layout:
+            indices = self.flat(columns)
+            if self._leads(rows, columns):
+                return Layout(self._compress(rows), indices, width)
+            count, keys = math.prod(self.lengths(rows)), self.flat(rows)
+            if _ascending(axis for axis in columns if axis not in rows):
+                indptr, indices, order = primitives.bucket(keys, count, indices)
+                return Layout(indptr, indices, width, order)
+            order, _ = primitives.group([keys, indices], (count, width))
+            indptr = primitives.compress(primitives.take(keys, order), count)
+            return Layout(indptr, primitives.take(indices, order), width, order)
+
+        return self.derived(("layout", rows, columns), build)
+
+    def groups(self, kept: Axes, complete: bool = False) -> "tuple[Groups, Pattern | None]":
+        """The entries grouped by their position on the axes `kept`, in row-major order of those.
+
+        If `complete`, every such position has a group, empty or not. Otherwise only the occupied
+        ones do, and the second result is their pattern.
+        """
+        if complete:
+            others = tuple(axis for axis in range(self.ndim) if axis not in kept)
+            if math.prod(self.lengths(others)) <= dtypes.INT64_MAX:
+                return self.layout(kept, others), None
+            keys = self.flat(kept)
+            indptr, _, order = primitives.bucket(keys, math.prod(self.lengths(kept)), keys)
+            return Groups(indptr, order, self._nnz), None
+
+        def build() -> tuple[Groups, Pattern]:
+            columns = [self.column(axis) for axis in kept]
+            occupied, origin = Pattern.of_entries(columns, self.lengths(kept), self._nnz)
+            if not isinstance(origin, Groups):
+                origin = Groups(arrays.arange(self._nnz + 1, self.sample), origin, self._nnz)
+            return origin, occupied
+
+        return self.derived(("groups", kept), build)
+
+    def permuted(self, axes: Axes) -> "tuple[Pattern, Array | None]":
+        """The pattern with its axes in this order, and where its entries come from."""
+        shape = self.lengths(axes)
+        if axes == tuple(range(self.ndim)):
+            return self, None
+
+        def build() -> tuple[Pattern, Array | None]:
+            if affordable(math.prod(shape[:-1]), self._nnz):
+                layout = self.layout(axes[:-1], axes[-1:])
+                return Pattern.of_rows(layout.indptr, layout.indices, shape), layout.order
+            return Pattern.of_entries([self.column(axis) for axis in axes], shape, self._nnz)
+
+        return self.derived(("permuted", axes), build)
+
+    def subset(self, positions: Array) -> "Pattern":
+        """The pattern of the entries at these increasing `positions`."""
+        if not self._compressed:
+            columns = [primitives.take(column, positions) for column in self._columns]
+            return Pattern.of_sorted(columns, self._shape, len(positions))
+        indptr = arrays.namespace(positions).searchsorted(positions, self.matrix.indptr)
+        return Pattern.of_rows(indptr, primitives.take(self._columns[-1], positions), self._shape)
+
+    def _long(self, axes: Any) -> Axes:
+        return tuple(axis for axis in axes if self._shape[axis] != 1)
+
+    def _leads(self, rows: Axes, columns: Axes) -> bool:
+        """Whether the entries already lie in the order of this layout."""
+        return _ascending(rows + tuple(axis for axis in columns if axis not in rows))
+
+    def _compress(self, rows: Axes) -> Array:
+        """The `indptr` over `rows`, which are the first axes."""
+        count = math.prod(self.lengths(rows))
+        if self._matrix is not None and count and self._matrix.count >= count:
+            return primitives.contiguous(self._matrix.indptr[:: self._matrix.count // count])
+        primitives.require(4 * count, f"the indptr of shape {self._shape}")
+        return primitives.compress(self.flat(rows), count)
+
+    def _stored(self) -> list[Array]:
+        return [self.matrix.indptr, self._columns[-1]] if self._compressed else self._columns
+
+    # Operators
+
+    def __matmul__(self, other: "Pattern") -> "Pattern":
+        """The pattern of the matrix product."""
+        if not isinstance(other, Pattern):
+            return NotImplemented
+        return sparsa.ops.products.pattern_product(self, other)
+
+    def __or__(self, other: "Pattern") -> "Pattern":
+        """The positions in either, after broadcasting."""
+        if not isinstance(other, Pattern):
+            return NotImplemented
+        return sparsa.ops.align.combine(self, other, union=True)
+
+    def __and__(self, other: "Pattern") -> "Pattern":
+        """The positions in both, after broadcasting."""
+        if not isinstance(other, Pattern):
+            return NotImplemented
+        return sparsa.ops.align.combine(self, other, union=False)
+
+    def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
+        if not isinstance(other, Pattern):
+            return NotImplemented
+        if (self._shape, self._nnz) != (other._shape, other._nnz):
+            return False
+        if not self._shape:
+            return True
+        # A few entries settle most comparisons of unequal patterns.
+        step = self._nnz // 16 + 1
+        if not _equal(self._columns[-1][::step], other._columns[-1][::step]):
+            return False
+        if self._compressed or other._compressed:
+            return _equal(self.indptr, other.indptr) and _equal(self.indices, other.indices)
+        return all(map(_equal, self._columns, other._columns))
+
+    def __hash__(self) -> int:
+        return hash((self._shape, self._nnz))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._compressed:
+            return Pattern.of_rows, (*self._stored(), self._shape)
+        return Pattern.of_sorted, (self._columns, self._shape, self._nnz)
+
+    def __copy__(self) -> "Pattern":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Pattern":
+        return self
+
+    def __repr__(self) -> str:
+        return f"Pattern(shape={self._shape}, nnz={self._nnz})"
+
+
+def _sealed(indices: Array, bound: int) -> Array:
+    return arrays.read_only(arrays.narrow(indices, bound))
+
+
+def _ascending(axes: Any) -> bool:
+    axes = list(axes)
+    return axes == sorted(axes)
+
+
+def _equal(x: Array, y: Array) -> bool:
+    return bool((x == y).all())

@@ -1,0 +1,52 @@
+"""Primitives on indices alone. They have no gradients."""
+
+from collections.abc import Sequence
+
+from sparsa import backends
+from sparsa.arrays import Array
+from sparsa.layout import Layout
+
+
+def group(coords: Sequence[Array], lengths: Sequence[int]) -> tuple[Array | None, Array | None]:
+    """Sort entries stably by `coords`, one array for each of one or more axes of these `lengths`.
+
+    Returns the `order` that sorts them, None if they are sorted, and the `indptr` of the runs of
+    equal coordinates in that order, None if no two are equal.
+    """
+    return backends.of(coords[0]).group(coords, lengths)
+
+
+def bucket(keys: Array, count: int, payload: Array) -> tuple[Array, Array, Array]:
+    """Sort entries stably by `keys`, which are below `count`, carrying the indices `payload`.
+
+    Returns the `indptr` of all `count` keys, the sorted `payload` and the `order` that sorts.
+    """
+    return backends.of(keys).bucket(keys, count, payload, None)
+
+
+def compress(rows: Array, count: int) -> Array:
+    """The `indptr` of the sorted row numbers `rows`, which are below `count`."""
+    return backends.of(rows).compress(rows, count)
+
+
+def expand(indptr: Array, nnz: int) -> Array:
+    """The row number of each of the `nnz` entries: the reverse of `compress`."""
+    return backends.of(indptr).expand(indptr, nnz)
+
+
+def ranges(starts: Array, counts: Array, bound: int) -> tuple[Array, Array]:
+    """The `indptr` and the concatenation of `counts[i]` numbers from `starts[i]` on, below `bound`."""
+    return backends.of(starts).ranges(starts, counts, bound)
+
+
+def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, Array, Array]:
+    """The union or the intersection of two layouts of one shape, neither with an `order`.
+
+    Also returns where each of its entries is in `a` and in `b`, or -1.
+    """
+    return backends.of(a.indptr).merge(a, b, union)
+
+
+def locate(layout: Layout, rows: Array, columns: Array) -> Array:
+    """Where in `values` the entry at each of `rows` and `columns` is, or -1."""
+    return backends.of(rows).locate(layout, rows, columns)

@@ -1,0 +1,300 @@
+"""`SparseTensor`: a pattern, its values and a fill value.
+
+Methods hand over to `sparsa.ops`, which is built on this module and so is reached late, through
+the package.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import sparsa
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape
+from sparsa.pattern import Pattern
+
+
+class Storage(NamedTuple):
+    """What a tensor is made of. A lazy view holds its source's, with a flag set."""
+
+    pattern: Pattern
+    values: Array
+    fill: Any  # a NumPy scalar of the values' dtype, as the view reads it
+    shape: Shape  # as the view reads it
+    transposed: bool = False
+    conjugated: bool = False
+
+
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: "SparseTensor", *others: Any) -> Any:
+        operands = (*others, self) if reflected else (self, *others)
+        return sparsa.ops.elementwise.operator(ufunc, operands)
+
+    return method
+
+
+def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _operator(ufunc), _operator(ufunc, reflected=True)
+
+
+class SparseTensor:
+    """An N-D array that stores some positions of its leading axes, and is `fill_value` elsewhere.
+
+    `sparsa.coo`, `sparsa.csr`, `sparsa.from_dense` and `sparsa.asarray` are the usual ways to make
+    one. Calling the class puts values on an existing pattern, and never copies them.
+
+    Parameters
+    ----------
+    pattern : Pattern
+    values : (nnz, *dense_shape) array
+    fill_value : number
+
+    Examples
+    --------
+    >>> a = sparsa.coo([[0, 1], [2, 0]], [5.0, 7.0], (2, 3))
+    >>> a
+    SparseTensor(shape=(2, 3), dtype=float64, nnz=2, density=0.333)
+    >>> a @ np.ones(3)
+    array([5., 7.])
+    """
+
+    __slots__ = ("__weakref__", "_storage")
+    __array_ufunc__ = None
+
+    _storage: Storage
+
+    def __init__(self, pattern: Pattern, values: Any, *, fill_value: Any = 0) -> None:
+        made = sparsa.ops.create.on_pattern(pattern, values, fill_value, "SparseTensor")
+        self._storage = made._storage
+
+    @classmethod
+    def of(cls, pattern: Pattern, values: Array, fill: Any = 0) -> "SparseTensor":
+        """From parts that are known to fit together."""
+        shape = pattern.shape + tuple(values.shape[1:])
+        return cls.of_storage(Storage(pattern, values, arrays.dtype_of(values).type(fill), shape))
+
+    @classmethod
+    def of_storage(cls, storage: Storage) -> "SparseTensor":
+        """A tensor over `storage`."""
+        tensor = cls.__new__(cls)
+        tensor._storage = storage
+        return tensor
+
+    def rebind(self, other: "SparseTensor") -> None:
+        """Become `other`. No array is written to, so no other tensor changes."""
+        self._storage = other._storage
+
+    # Inspect
+
+    @property
+    def storage(self) -> Storage:
+        """The parts as they are held, for operations that consume lazy views directly."""
+        return self._storage
+
+    @property
+    def shape(self) -> Shape:
+        """The lengths of all axes: the sparse ones, then the dense ones."""
+        return self._storage.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._storage.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements, stored or not."""
+        return math.prod(self._storage.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype of the values."""
+        return arrays.dtype_of(self._storage.values)
+
+    @property
+    def device(self) -> Any:
+        """Where the values are."""
+        return self._storage.values.device
+
+    @property
+    def sparse_ndim(self) -> int:
+        """The number of leading axes that the pattern covers."""
+        return self._storage.pattern.ndim
+
+    @property
+    def dense_shape(self) -> Shape:
+        """The lengths of the trailing axes, which each entry holds in full."""
+        return self._storage.shape[self.sparse_ndim :]
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries, zeros among them included."""
+        return self._storage.pattern.nnz
+
+    @property
+    def nnz_per_batch(self) -> Array:
+        """The entries of each matrix, shaped as the sparse axes before the last two."""
+        return sparsa.ops.convert.nnz_per_batch(self._storage.pattern)
+
+    @property
+    def density(self) -> float:
+        """The share of positions that are stored."""
+        return self.nnz / (math.prod(self._storage.pattern.shape) or 1)
+
+    @property
+    def sparsity(self) -> float:
+        """The share of positions that are absent."""
+        return 1 - self.density
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the values and the pattern."""
+        return int(self._storage.values.nbytes) + self._storage.pattern.nbytes
+
+    @property
+    def fill_value(self) -> Any:
+        """What absent positions read as."""
+        return self._storage.fill
+
+    @property
+    def pattern(self) -> Pattern:
+        """The stored positions."""
+        storage = self._storage
+        return storage.pattern.mT if storage.transposed else storage.pattern
+
+    @property
+    def values(self) -> Array:
+        """The stored values in the pattern's order, shaped `(nnz, *dense_shape)`.
+
+        Writing into them changes the tensor. Those of a lazy view are a read-only copy.
+        """
+        storage = self._storage
+        if not (storage.transposed or storage.conjugated):
+            return storage.values
+        return arrays.read_only_copy(self.parts()[1])
+
+    @values.setter
+    def values(self, values: Any) -> None:
+        self.rebind(self.with_values(values, fill_value=self.fill_value))
+
+    @property
+    def coords(self) -> Array:
+        """The position of each entry, shaped `(sparse_ndim, nnz)`. Read-only."""
+        return self.pattern.coords
+
+    @property
+    def indptr(self) -> Array:
+        """Where each row starts, over all sparse axes but the last, flattened. Read-only."""
+        return self.pattern.indptr
+
+    @property
+    def indices(self) -> Array:
+        """The coordinate of each entry on the last sparse axis. Read-only."""
+        return self.pattern.indices
+
+    def parts(self) -> tuple[Pattern, Array]:
+        """`pattern` and `values`, where a lazy view's values are an ordinary new array."""
+        pattern, values, _, _, transposed, conjugated = self._storage
+        if transposed:
+            n = pattern.ndim
+            pattern, order = pattern.permuted((*range(n - 2), n - 1, n - 2))
+            values = arrays.copy(values) if order is None else primitives.take(values, order)
+        return pattern, arrays.conj(values) if conjugated else values
+
+    # Derive
+
+    def with_values(self, values: Any, *, fill_value: Any = 0) -> "SparseTensor":
+        """A tensor with the same pattern and these `values`, which are never copied."""
+        return sparsa.ops.create.on_pattern(self.pattern, values, fill_value, "with_values")
+
+    def map(self, fn: Callable[..., Any], *operands: Any, fill_value: Any = None) -> "SparseTensor":
+        """`fn(values, *operands at the stored positions)`, on the same pattern.
+
+        The operands, dense or sparse, are broadcast. The fill stays unless `fill_value` is given.
+        """
+        return sparsa.ops.elementwise.map_stored(self, fn, operands, fill_value)
+
+    def prune(self, threshold: float = 0) -> "SparseTensor":
+        """Without the entries that are within `threshold` of the fill value."""
+        return sparsa.ops.convert.prune(self, threshold)
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> "SparseTensor":
+        """With the values and the fill cast to `dtype`."""
+        return sparsa.ops.convert.astype(self, dtype, copy=copy)
+
+    def copy(self) -> "SparseTensor":
+        """An ordinary tensor with values of its own."""
+        pattern, values = self.parts()
+        shared = values is self._storage.values
+        return SparseTensor.of(pattern, arrays.copy(values) if shared else values, self.fill_value)
+
+    def to_dense(self) -> Array:
+        """Every element, as an ordinary array."""
+        return sparsa.ops.convert.to_dense(self)
+
+    def to_device(self, device: Any) -> "SparseTensor":
+        """The tensor on `device`."""
+        return sparsa.ops.convert.to_device(self, device)
+
+    def to_scipy(self) -> Any:
+        """A SciPy `csr_array`, or a `coo_array` for other ranks and huge axes. Shares `values`."""
+        return sparsa.interop.scipy.to_scipy(self)
+
+    def to_batched_csr(self) -> "sparsa.ops.convert.BatchedCSR":
+        """The arrays of TensorFlow's and Paddle's CSR, whose `indptr` restarts in each batch."""
+        return sparsa.ops.convert.to_batched_csr(self)
+
+    # Shape
+
+    @property
+    def mT(self) -> "SparseTensor":
+        """With the last two axes swapped: a lazy view, if both are sparse."""
+        return sparsa.ops.transpose.matrix_transpose(self)
+
+    @property
+    def T(self) -> "SparseTensor":
+        """With all axes reversed: `mT`, for a matrix."""
+        return self.mT if self.ndim == 2 else sparsa.ops.transpose.transpose(self)
+
+    def conj(self) -> "SparseTensor":
+        """The complex conjugate, as a lazy view."""
+        storage = self._storage
+        if self.dtype.kind == "c":
+            storage = storage._replace(fill=storage.fill.conj(), conjugated=not storage.conjugated)
+        return SparseTensor.of_storage(storage)
+
+    # Operators
+
+    def __matmul__(self, other: Any) -> Any:
+        return sparsa.ops.products.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return sparsa.ops.products.matmul(other, self)
+
+    __add__, __radd__ = _operators(np.add)
+    __sub__, __rsub__ = _operators(np.subtract)
+    __mul__, __rmul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__ = _operators(np.divide)
+    __neg__ = _operator(np.negative)
+
+    # Protocols
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        raise TypeError(
+            f"a SparseTensor of shape {self.shape} is not made dense by accident; call to_dense()"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseTensor.of_storage, (self._storage,)
+
+    def __repr__(self) -> str:
+        fields = f"shape={self.shape}, dtype={self.dtype}, nnz={self.nnz}"
+        fields += f", density={self.density:.3g}"
+        if self.dense_shape:
+            fields += f", dense_shape={self.dense_shape}"
+        if self.fill_value != 0:
+            fields += f", fill_value={self.fill_value}"
+        return f"SparseTensor({fields})"

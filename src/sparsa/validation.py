@@ -1,0 +1,91 @@
+"""Checks on indices that come from outside. Kernels check no bounds, so these keep them safe."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsa import dtypes
+from sparsa.axes import Shape, as_shape
+
+
+def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[list[Any], Shape]:
+    """A private copy of each row of `coords`, and `shape` or else the least that holds them."""
+    if not isinstance(coords, list | tuple):
+        coords = np.asarray(coords)
+        if coords.ndim != 2:
+            raise ValueError(
+                f"{operation}: coords has shape {coords.shape}, but it must be (sparse_ndim, nnz)"
+            )
+    if shape is not None and len(coords) != len(shape):
+        raise ValueError(
+            f"{operation}: coords has {len(coords)} rows, but the sparse axes have shape {shape}; "
+            "coords must be shaped (sparse_ndim, nnz)"
+        )
+    rows = []
+    for axis, row in enumerate(coords):
+        length = dtypes.INT64_MAX if shape is None else shape[axis]
+        limit = f"axis {axis} has length {length}"
+        rows.append(checked_indices(row, length, f"{operation}: coords[{axis}]", limit))
+        if len(rows[axis]) != len(rows[0]):
+            raise ValueError(
+                f"{operation}: coords[{axis}] has {len(rows[axis])} entries, "
+                f"but coords[0] has {len(rows[0])}"
+            )
+    if shape is None:
+        shape = as_shape([int(row.max(initial=-1)) + 1 for row in rows], operation)
+    return rows, shape
+
+
+def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
+    """A private copy of `given`, a row of whole numbers below `stop`, as `limit` explains."""
+    indices = np.asarray(given)
+    if indices.ndim != 1:
+        raise ValueError(f"{name} has shape {indices.shape}, but it must have one axis")
+    if indices.dtype.kind == "f":
+        _refuse(indices, indices != np.floor(indices), name, "indices must be whole numbers")
+    elif indices.dtype.kind not in "iu" and not all(type(i) is int for i in indices.flat):
+        raise TypeError(f"{name} has dtype {indices.dtype}, but indices must be integers")
+    if not len(indices):
+        return np.empty(0, dtypes.INT32)
+    if indices.min() < 0:
+        _refuse(indices, indices < 0, name, "indices cannot be negative")
+    # As Python numbers, which compare exactly whatever their types.
+    largest = indices.item(indices.argmax())
+    if largest >= stop:
+        _refuse(indices, indices == largest, name, limit)
+    return indices.astype(dtypes.index_dtype(largest), order="C")
+
+
+def checked_indptr(given: Any, shape: Shape, nnz: int, operation: str) -> np.ndarray:
+    """A private, running `indptr` from one that is running or that restarts in each batch."""
+    name = f"{operation}: indptr"
+    indptr = checked_indices(np.ravel(given), nnz + 1, name, f"there are {nnz} entries")
+    batches, rows = math.prod(shape[:-2]), math.prod(shape[-2:-1])
+    if len(indptr) == batches * rows + 1:
+        batches, rows = 1, batches * rows
+    elif len(indptr) != batches * (rows + 1):
+        restarting = f", or {batches * (rows + 1)} if it restarts in each batch" * (batches > 1)
+        raise ValueError(
+            f"{name} has length {len(indptr)}, but shape {shape} needs "
+            f"{batches * rows + 1}{restarting}"
+        )
+    table = indptr.reshape(batches, rows + 1)
+    wrong = np.zeros(table.shape, bool)
+    wrong[:, 0] = table[:, 0] != 0
+    _refuse(indptr, wrong, name, "it must start at 0")
+    wrong[:, 1:] = table[:, 1:] < table[:, :-1]
+    _refuse(indptr, wrong, name, "it must not decrease")
+    ends = np.cumsum(table[:, -1], dtype=dtypes.INT64)
+    if (total := int(ends[-1]) if batches else 0) != nnz:
+        raise ValueError(f"{name} covers {total} entries, but indices has {nnz}")
+    if batches == 1:
+        return indptr
+    running = table[:, 1:] + (ends - table[:, -1])[:, None]
+    return np.concatenate([[0], running.ravel()]).astype(dtypes.index_dtype(nnz))
+
+
+def _refuse(indices: np.ndarray, wrong: np.ndarray, name: str, rule: str) -> None:
+    if wrong.any():
+        p = int(wrong.argmax())
+        raise ValueError(f"{name}[{p}] is {indices[p]}, but {rule}")
