@@ -1,12 +1,13 @@
 """How many threads the kernels use."""
 
+import ctypes
 import operator
 import os
 
 MAX_THREADS = 256
 
 _chosen: int | None = None
-_default: int | None = None
+in_force = ctypes.c_int64(0)  # the count, where the launcher can read it; 0 until it is known
 
 
 def get_num_threads() -> int:
@@ -16,21 +17,18 @@ def get_num_threads() -> int:
     number of CPUs that the process may run on, or `OMP_NUM_THREADS` if that is smaller. These are
     read on first use, and again in a forked child.
     """
-    global _default
-    if _chosen is not None:
-        return _chosen
-    if _default is None:
-        _default = min(_from_environment(), MAX_THREADS)
-    return _default
+    if not (count := in_force.value):
+        in_force.value = count = _chosen or min(_from_environment(), MAX_THREADS)
+    return count
 
 
 def set_num_threads(count: int | None) -> None:
     """Use `count` threads per operation from now on, or with None the default, read anew."""
-    global _chosen, _default
+    global _chosen
     if count is not None and operator.index(count) < 1:
         raise ValueError(f"set_num_threads: count is {count}, but it must be at least 1")
     _chosen = None if count is None else min(operator.index(count), MAX_THREADS)
-    _default = None
+    in_force.value = 0
 
 
 def _from_environment() -> int:

@@ -133,7 +133,7 @@ def _get_item(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) ->
     buffer = signature.args[0]
     model = context.data_model_manager[buffer.element]
     pointer = buffer.memory_type(model.get_data_type()).as_pointer()
-    address = builder.bitcast(buffer.address(context, builder, *args, I64(1)), pointer)
+    address = builder.bitcast(buffer.address(context, builder, args[0], args[1], I64(1)), pointer)
     value = model.from_data(builder, buffer.widen(builder, builder.load(address, align=1)))
     return context.cast(builder, value, buffer.element, buffer.scalar)
 
@@ -163,7 +163,7 @@ def tail(_: Any, buffer: Buffer, offset: Any) -> Emitted:
     """`buffer[offset:]`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        data = buffer.address(context, builder, *args, None)
+        data = buffer.address(context, builder, args[0], args[1], None)
         return buffer.make(builder, data, builder.sub(length(builder, args[0]), args[1]))
 
     return buffer(buffer, types.int64), emit
@@ -190,7 +190,7 @@ def prefetch(_: Any, buffer: Buffer, offset: Any) -> Emitted:
     """Start bringing `buffer[offset]` into cache. Any offset is safe."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        address = builder.bitcast(buffer.address(context, builder, *args, None), I8.as_pointer())
+        address = builder.bitcast(buffer.address(context, builder, args[0], args[1], None), I8.as_pointer())
         call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
     return types.none(buffer, types.int64), emit

@@ -27,6 +27,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from sparsa.backends.cpu.runtime import cache, machine
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer
 
+RAW = types.uint64
+
 # Whatever can change the code of a kernel, apart from its own name and argument types.
 _SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
 _WORLD = (
@@ -45,7 +47,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def address(function: Callable[..., Any], arguments: Sequence[types.Type] = ()) -> int:
-    """The entry point of `function`, whose arguments after the first three have these types."""
+    """The entry point of `function`, whose arguments after the first three have these types.
+
+    An argument of type `RAW` receives `words` itself, which makes a C function of four integers.
+    """
     identity = (_WORLD, function.__module__, function.__qualname__, [t.name for t in arguments])
     symbol = f"{function.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
     with global_compiler_lock:
@@ -120,7 +125,9 @@ def _entry(result: compiler.CompileResult, symbol: str) -> ir.Module:
     *values, words = entry.args
     for position, kind in enumerate(signature.args[3:]):
         first, second = (builder.load(builder.gep(words, [I64(2 * position + k)])) for k in (0, 1))
-        if isinstance(kind, Buffer):
+        if kind == RAW:
+            values.append(builder.ptrtoint(words, I64))
+        elif isinstance(kind, Buffer):
             values.append(kind.make(builder, builder.inttoptr(first, kind.pointer), second))
         elif isinstance(kind, types.BooleanLiteral | types.IntegerLiteral):
             values.append(context.get_constant(kind.literal_type, kind.literal_value))

@@ -1,6 +1,5 @@
 """The `kernel` decorator: one serial function, compiled per dtype on demand, run on all cores."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,61 +11,39 @@ from sparsa.backends.cpu.runtime import compiler, launcher, team
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.threads import get_num_threads
 
-# Work is counted in simple steps, such as one entry of a matrix-vector product: under 1 ns each.
-THREAD_WORK = 6_000  # pays for handing work to one more thread
-PIECE_WORK = 24_000  # pays for finding the ends of one more piece
-LONGEST_PIECE = 4_000_000  # keeps Ctrl-C prompt
-PIECES_PER_THREAD = 8  # evens out threads that start late or run slowly
-
 inline = numba.njit(inline="always")
 """Marks a function that kernels call."""
 
 
-class Kernel:
-    """A function `f(first, last, thread, *arguments)` that does the items from `first` to `last`.
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a kernel of `function(first, last, thread, *arguments)`, which does a range of items.
 
     An argument is a C-contiguous array (seen as a `Buffer`), a Python int, or a constant that the
-    code is specialised on: None, a bool or a Numba type, such as a `Vector`. `thread` numbers the
-    calling thread within this launch, for its share of any scratch space.
+    code is specialised on: None, a bool or a Numba type, such as a `Shape`. `thread` numbers the
+    calling thread within one launch, for its share of any scratch space.
+
+    The kernel is called as `kernel(items, weights, work, *arguments, threads=None)`. `work` is
+    the steps that all `items` take, each about as long as one entry of a matrix-vector product.
+    `weights`, such as an `indptr`, is the running total of the items' costs, or None if they cost
+    the same. `threads`, from `threads_for`, is for callers that size scratch space.
     """
+    assert function.__code__.co_argcount <= 3 + launcher.MAX_ARGUMENTS
+    entries: dict[bytes, int] = {}
+    constants: list[Any] = []  # keys name these by address, so they must stay alive
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        assert function.__code__.co_argcount <= 3 + launcher.MAX_ARGUMENTS
-        self._function = function
-        self._entries: dict[bytes, int] = {}
-        self._constants: list[Any] = []  # keys name these by address, so they must stay alive
-        functools.update_wrapper(self, function)
+    def specialise(key: bytes, *arguments: Any) -> int:
+        constants.extend(a for a in arguments if isinstance(a, types.Type))
+        return entries.setdefault(key, compiler.address(function, [*map(_type_of, arguments)]))
 
-    def __call__(
-        self, items: int, weights: Any, work: int, *arguments: Any, threads: int | None = None
-    ) -> None:
-        """Do `items` items, which are `work` steps in all.
+    def fail() -> None:
+        raise IndexError(f"kernel {function.__name__} went out of bounds")
 
-        `weights`, such as an `indptr`, is the running total of the items' costs, or None if they
-        cost the same. `threads`, from `threads_for`, is for callers that size scratch space.
-        """
-        if work < 2 * THREAD_WORK:
-            threads, pieces = 0, 1
-        else:
-            threads = team.ready(threads or threads_for(work))
-            each = min(work // (threads * PIECE_WORK) + 1, PIECES_PER_THREAD) if threads > 1 else 1
-            pieces = threads * max(each, work // (threads * LONGEST_PIECE))
-        launch = team.launch_function()
-        while outcome := launch(self._entries, items, weights, pieces, threads, *arguments):
-            if outcome == -1:
-                raise IndexError(f"kernel {self._function.__name__} went out of bounds")
-            self._constants += [a for a in arguments if isinstance(a, types.Type)]
-            self._entries[outcome] = compiler.address(self._function, [*map(_type_of, arguments)])
-
-
-def kernel(function: Callable[..., None]) -> Kernel:
-    """Make `function` a `Kernel`."""
-    return Kernel(function)
+    return team.builtin(entries, specialise, fail)
 
 
 def threads_for(work: int) -> int:
     """How many threads `work` steps are worth."""
-    return max(1, min(get_num_threads(), work // THREAD_WORK))
+    return max(1, min(get_num_threads(), work // launcher.THREAD_WORK))
 
 
 def _type_of(argument: Any) -> types.Type:

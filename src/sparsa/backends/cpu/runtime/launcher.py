@@ -26,21 +26,29 @@ LINE = 128  # bytes: cache lines are fetched in pairs
 # Fields of a worker's line. A mailbox holds one of the states below, or the address of a job.
 MAILBOX, CURSOR, BELL, THREAD, SHARE = 0, 8, 16, 24, 32
 IDLE, ASLEEP, RUNNING = 0, 1, 2
-# Fields of the line before the caller's.
-TAKEN, ARRAY_TYPE, INT_TYPE = -LINE, -LINE + 64, -LINE + 72
+# Fields of the lines before the caller's. LIMIT points to the thread count, or 0 if it is unknown.
+TAKEN = -LINE
+ARRAY_TYPE, INT_TYPE, NONE, LIMIT, READY = range(-LINE + 64, -LINE + 104, 8)
 # Fields of a job.
 ENTRY, ITEMS, PIECES, THREADS, BEGIN, END, FAILED, WEIGHTS, WIDE = range(0, 72, 8)
 WORDS = 72
-MAX_ARGUMENTS = 24
+MAX_ARGUMENTS = 32
 JOB_BYTES = WORDS + 16 * MAX_ARGUMENTS
-KEY_BYTES = 8 * MAX_ARGUMENTS
+KEY_BYTES = 8 * MAX_ARGUMENTS + 8
 # Fields of Python objects, from CPython's object.h and NumPy's ndarraytypes.h.
 HEAD = object.__basicsize__
 OBJECT_TYPE = HEAD - 8
+TUPLE_ITEMS = tuple.__basicsize__
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE = HEAD, HEAD + 8, HEAD + 16
 ARRAY_DTYPE, ARRAY_FLAGS = HEAD + 40, HEAD + 48
 DTYPE_IDENTITY = HEAD + 8  # kind, character code, byte order and type number, in one word
 C_CONTIGUOUS = 1
+
+# Work is counted in simple steps, such as one entry of a matrix-vector product: under 1 ns each.
+THREAD_WORK = 3_000  # pays for handing work to one more thread
+PIECE_WORK = 40_000  # pays for finding the ends of one more piece
+LONGEST_PIECE = 4_000_000  # keeps Ctrl-C prompt
+PIECES_PER_THREAD = 8  # evens out threads that start late or run slowly
 
 SPINS = 128  # looks at a mailbox between two offers to give up the core
 PATIENCE = 128 * SPINS  # looks before sleeping: about half a millisecond
@@ -48,18 +56,19 @@ ROUND = 16  # pieces per thread between two checks for Ctrl-C
 YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
 
-def launch(team: int, argv: int, argc: int) -> int:
-    """`launch(table, items, weights, pieces, threads, *arguments)`, as a METH_FASTCALL function.
+def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
+    """`kernel(items, weights, work, *arguments, threads=None)`, as a built-in Python function.
 
-    Looks the arguments' types up in `table` and runs that entry point over `items` in `pieces`,
-    cut evenly by the running total `weights` (or by count, if it is None). With 0 threads it keeps
-    the GIL. Returns 0, or -1 if the kernel raised, or the key if `table` lacks it.
+    `kernel` is a tuple: the team's address, a dict from the arguments' types to an entry point,
+    and the Python functions `specialise(key, *arguments)`, `start(threads)` and `fail()`.
+    Returns a new reference, or 0 with an exception set.
     """
-    team = invoke("PyLong_AsLongLong", (team,))
+    team = invoke("PyLong_AsLongLong", (peek(kernel + TUPLE_ITEMS),))
+    table = peek(kernel + TUPLE_ITEMS + 8)
     job = stack(JOB_BYTES)
     codes = stack(KEY_BYTES)
-    for k in range(argc - 5):
-        argument = peek(argv + 8 * (k + 5))
+    for k in range(argc - 3):
+        argument = peek(argv + 8 * (k + 3))
         code = peek(argument + OBJECT_TYPE)
         if code == peek(team + ARRAY_TYPE):
             size = 1
@@ -74,24 +83,46 @@ def launch(team: int, argv: int, argc: int) -> int:
         else:
             code = argument
         poke(codes + 8 * k, code)
-    key = invoke("PyBytes_FromStringAndSize", (codes, 8 * (argc - 5)))
+    key = invoke("PyBytes_FromStringAndSize", (codes, 8 * (argc - 3)))
     if key == 0:
         return 0
-    entry = invoke("PyDict_GetItem", (peek(argv), key))
+    entry = invoke("PyDict_GetItem", (table, key))
     if entry == 0:
-        return key
+        poke(codes, key)
+        for k in range(argc - 3):
+            poke(codes + 8 * (k + 1), peek(argv + 8 * (k + 3)))
+        entry = invoke("PyObject_Vectorcall", (peek(kernel + TUPLE_ITEMS + 16), codes, argc - 2, 0))
+        invoke("Py_DecRef", (entry,))  # the table holds it
     invoke("Py_DecRef", (key,))
+    if entry == 0:
+        return 0
 
-    weights = peek(argv + 16)
-    pieces = invoke("PyLong_AsLongLong", (peek(argv + 24),))
-    threads = invoke("PyLong_AsLongLong", (peek(argv + 32),))
     poke(job + ENTRY, invoke("PyLong_AsLongLong", (entry,)))
-    poke(job + ITEMS, invoke("PyLong_AsLongLong", (peek(argv + 8),)))
-    if threads == 0:
-        failed = invoke(peek(job + ENTRY), (0, peek(job + ITEMS), 0, job + WORDS))
-        return invoke("PyLong_FromLongLong", (failed,))
-    poke(job + PIECES, pieces)
+    poke(job + ITEMS, invoke("PyLong_AsLongLong", (peek(argv),)))
     poke(job + FAILED, 0)
+    weights = peek(argv + 8)
+    work = invoke("PyLong_AsLongLong", (peek(argv + 16),))
+    threads, pieces = work // THREAD_WORK, 0
+    if threads < 2:
+        # Too short to be worth letting go of the GIL.
+        poke(job + FAILED, invoke(peek(job + ENTRY), (0, peek(job + ITEMS), 0, job + WORDS)))
+    else:
+        limit = peek(peek(team + LIMIT))
+        if keywords and peek(argv + 8 * argc) != peek(team + NONE):
+            limit = invoke("PyLong_AsLongLong", (peek(argv + 8 * argc),))
+        threads = limit if 0 < limit < threads else threads
+        if limit == 0 or threads > peek(team + READY):
+            wanted = invoke("PyLong_FromLongLong", (threads,))
+            granted = invoke("PyObject_CallOneArg", (peek(kernel + TUPLE_ITEMS + 24), wanted))
+            invoke("Py_DecRef", (wanted,))
+            if granted == 0:
+                return 0
+            threads = invoke("PyLong_AsLongLong", (granted,))
+            invoke("Py_DecRef", (granted,))
+        each = work // (threads * PIECE_WORK) + 1 if threads > 1 else 1
+        each = each if each < PIECES_PER_THREAD else PIECES_PER_THREAD
+        pieces = threads * (each + work // (threads * LONGEST_PIECE))
+    poke(job + PIECES, pieces)
     poke(job + WEIGHTS, 0)
     if peek(weights + OBJECT_TYPE) == peek(team + ARRAY_TYPE):
         poke(job + WEIGHTS, peek(weights + ARRAY_DATA))
@@ -128,7 +159,10 @@ def launch(team: int, argv: int, argc: int) -> int:
         invoke("PyEval_RestoreThread", (state,))
         if invoke("PyErr_CheckSignals", ()) & 1:
             return 0
-    return invoke("PyLong_FromLongLong", (peek(job + FAILED),))
+    if peek(job + FAILED):
+        return invoke("PyObject_CallNoArgs", (peek(kernel + TUPLE_ITEMS + 32),))
+    invoke("Py_IncRef", (peek(team + NONE),))
+    return peek(team + NONE)
 
 
 def serve(line: int, _b: int, _c: int) -> None:

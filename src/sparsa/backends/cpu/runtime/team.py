@@ -1,7 +1,6 @@
-"""The worker threads of this process, and the Python function that launches work on them."""
+"""The worker threads of this process, and the built-in functions that launch work on them."""
 
 import ctypes
-import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
+from sparsa.backends.cpu import threads
 from sparsa.backends.cpu.runtime import compiler, launcher
-from sparsa.backends.cpu.threads import MAX_THREADS
 
-_METH_FASTCALL = 0x80
+_METH_FASTCALL_WITH_KEYWORDS = 0x82
 
 
 def _c(name: str, *args: int, result: Any = ctypes.c_ssize_t) -> Any:
@@ -25,36 +24,40 @@ def _poke(address: int, value: int) -> None:
 
 
 # Never freed, because workers may be looking at it while the interpreter shuts down.
-_block = _c("PyMem_RawCalloc", MAX_THREADS + 2, launcher.LINE)
+_block = _c("PyMem_RawCalloc", threads.MAX_THREADS + 2, launcher.LINE)
 _team = (_block // launcher.LINE + 2) * launcher.LINE
 _poke(_team + launcher.ARRAY_TYPE, id(np.ndarray))
 _poke(_team + launcher.INT_TYPE, id(int))
-_method = (ctypes.c_ssize_t * 4)()  # a PyMethodDef: name, function, flags, docstring
-_name = ctypes.create_string_buffer(b"launch")
-_size = 0  # threads that are ready, the caller included
+_poke(_team + launcher.NONE, id(None))
+_poke(_team + launcher.LIMIT, ctypes.addressof(threads.in_force))
+_ready = ctypes.c_int64.from_address(_team + launcher.READY)  # threads, the caller included
+# A PyMethodDef, likewise never freed: name, function, flags, docstring, and then the name's text.
+_method = _c("PyMem_RawCalloc", 5, 8)
+ctypes.memmove(_method + 32, b"kernel", 6)
+_poke(_method, _method + 32)
+_poke(_method + 8, compiler.address(launcher.launch, [compiler.RAW]))
+_poke(_method + 16, _METH_FASTCALL_WITH_KEYWORDS)
 
 
-@functools.cache
-def launch_function() -> Callable[..., Any]:
-    """`launcher.launch`, as a built-in function: a ctypes call would cost ten times as much."""
-    _method[:3] = ctypes.addressof(_name), compiler.address(launcher.launch), _METH_FASTCALL
-    method = ctypes.addressof(_method)
-    return _c("PyCFunction_NewEx", method, id(_team), 0, result=ctypes.py_object)
+def builtin(
+    entries: dict[bytes, int], specialise: Callable[..., int], fail: Callable[[], None]
+) -> Callable[..., None]:
+    """`launcher.launch` for one kernel. A Python wrapper would cost more than a small product."""
+    state = (_team, entries, specialise, _start, fail)
+    return _c("PyCFunction_NewEx", _method, id(state), 0, result=ctypes.py_object)
 
 
-def ready(threads: int) -> int:
-    """Start workers until there are `threads` threads; returns how many of these there can be."""
-    global _size
-    if threads <= _size:
-        return threads
+def _start(wanted: int) -> int:
+    """Start workers until there are `wanted` threads; returns how many of these there can be."""
+    wanted = min(wanted, threads.get_num_threads())
     with global_compiler_lock:
-        while _size < threads:
-            line = _team + launcher.LINE * _size
+        while (thread := _ready.value) < wanted:
+            line = _team + launcher.LINE * thread
             _poke(line + launcher.SHARE, compiler.address(launcher.share))
-            if _size and not _start_worker(line, _size):
+            if thread and not _start_worker(line, thread):
                 break
-            _size += 1
-    return min(threads, _size)
+            _ready.value += 1
+    return min(wanted, _ready.value)
 
 
 def _start_worker(line: int, thread: int) -> bool:
@@ -68,8 +71,7 @@ def _start_worker(line: int, thread: int) -> bool:
 
 
 def _forget_workers() -> None:
-    global _size
-    _size = 0
+    _ready.value = 0
     _poke(_team + launcher.TAKEN, 0)
 
 

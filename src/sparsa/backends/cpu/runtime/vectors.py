@@ -348,7 +348,7 @@ def prefetch_vector(_: Any, buffer: Buffer, offset: Any, shape: Shape) -> Emitte
     """Start bringing the vector at `buffer[offset]` into cache. Any offset is safe."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        base = builder.bitcast(buffer.address(context, builder, *args[:2], None), I8.as_pointer())
+        base = builder.bitcast(buffer.address(context, builder, args[0], args[1], None), I8.as_pointer())
         for byte in range(0, shape.vector.size * buffer.itemsize, PART_BYTES):
             line = builder.gep(base, [I64(byte)])
             call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
