@@ -83,8 +83,7 @@ def main() -> int:
         cases = runner.prepare(store, inputs, options.ops or list(OPERATIONS))
         # An earlier time of a library that runs again must not cut its new timing short.
         results.forget(cases, libraries)
-        for library in libraries:
-            runner.race(library, cases, store, results)
+        runner.race(libraries, cases, store, results)
     runner.progress("")
 
     print(report.render(cases, results, notes))

@@ -1,7 +1,7 @@
 """Checks and times one library on one case."""
 
 import tracemalloc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
 from time import perf_counter
@@ -27,12 +27,15 @@ class Meter:
         self.library = library
         # The first call of a formulation may load or compile code, so it proves nothing.
         self.warm: set[tuple[Form, str]] = set()
+        # For each formulation of the latest case, what times it once more.
+        self.timers: dict[str, Callable[[], float]] = {}
 
     def measure(
         self, case: Case, operands: Sequence[Operand], expected: Fingerprint, rival: float
     ) -> Measurement:
         """`rival` is the best time of the peers so far, or infinity to time every call in full."""
         measurement = Measurement()
+        self.timers.clear()
         for form in self.library.forms[case.operation]:
             if case.nnz > form.max_nnz:
                 continue
@@ -68,8 +71,11 @@ class Meter:
         if was_warm and once > max(HOPELESS_SECONDS, HOPELESS_FACTOR * rival):
             return once
         if OPERATIONS[case.operation].fresh:
-            return timing.time_on_fresh(form.call, partial(form.convert, operands), rival)
-        return timing.time_in_loop(form.call, converted, rival)
+            timer = partial(timing.time_on_fresh, form.call, partial(form.convert, operands))
+        else:
+            timer = partial(timing.time_in_loop, form.call, converted)
+        self.timers[form.name] = timer
+        return timer(rival)
 
     def _first_call(
         self, form: Form, case: Case, operands: Sequence[Operand], measurement: Measurement

@@ -1,16 +1,23 @@
-"""Prepares the cases, and takes each library through them in a process of its own."""
+"""Prepares the cases, and takes the libraries through them, each in a process of its own.
+
+A shared machine's speed drifts from second to second, so the libraries take turns on each case,
+for several rounds. A process is suspended between its turns, because idle thread pools spin.
+"""
 
 import json
 import subprocess
 import sys
 import tempfile
-from collections import deque
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from math import inf
 from pathlib import Path
-from typing import IO, Any
+from statistics import median
+from typing import Any
+
+import psutil
 
 from benchmarks.cases import Case, sample_cases
 from benchmarks.inputs import Input
@@ -19,6 +26,9 @@ from benchmarks.results import Measurement, Results
 from benchmarks.store import Store
 
 ROOT = Path(__file__).resolve().parent.parent
+ROUNDS = 3
+CONTENDING_FACTOR = 1.7  # a peer this close to the fastest after one round stays in the race
+TIMEOUT_SECONDS = 120  # a turn that takes this long has hung
 
 
 class WorkerDiedError(Exception):
@@ -26,26 +36,40 @@ class WorkerDiedError(Exception):
 
 
 class Worker:
-    def __init__(self, library: str, store: Store, log: IO[bytes]) -> None:
-        self.log = log
-        self.process = subprocess.Popen(
+    def __init__(self, library: str, store: Store) -> None:
+        self.log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+        self.process = psutil.Popen(
             [sys.executable, "-m", "benchmarks.worker", library, store.folder.resolve()],
             cwd=ROOT,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=log,
+            stderr=self.log,
             bufsize=0,
         )
+        self.greeting = self._receive()
 
-    def send(self, request: Any) -> None:
-        assert self.process.stdin
-        # A dead worker is reported by `receive`.
-        with suppress(BrokenPipeError):
+    def ask(self, request: Any) -> Any:
+        # A dead worker is reported by `_receive`.
+        with suppress(BrokenPipeError, psutil.NoSuchProcess):
+            self.process.resume()
             self.process.stdin.write(json.dumps(request).encode() + b"\n")
+        return self._receive()
 
-    def receive(self) -> Any:
-        assert self.process.stdout
-        if line := self.process.stdout.readline():
+    def close(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            self.process.kill()
+        self.process.communicate()
+        self.log.close()
+
+    def _receive(self) -> Any:
+        watchdog = threading.Timer(TIMEOUT_SECONDS, self.process.kill)
+        watchdog.start()
+        try:
+            line = self.process.stdout.readline()
+        finally:
+            watchdog.cancel()
+        if line:
+            self.process.suspend()
             return json.loads(line)
         status = self.process.wait()
         self.log.seek(0)
@@ -74,36 +98,52 @@ def prepare(store: Store, inputs: Sequence[Input], operations: Sequence[str]) ->
     return cases
 
 
-def race(library: str, cases: Sequence[Case], store: Store, results: Results) -> None:
-    """Records `library` on each case that it offers, with a new worker after each crash."""
-    pending = deque(cases)
-    while pending and library not in results.absent:
-        with tempfile.TemporaryFile() as log:
-            worker = Worker(library, store, log)
-            with worker.process:
-                _drive(worker, library, pending, results)
-
-
-def _drive(worker: Worker, library: str, pending: deque[Case], results: Results) -> None:
+def race(libraries: Sequence[str], cases: Sequence[Case], store: Store, results: Results) -> None:
+    """Records each library on each case that it offers, with a new worker after each crash."""
+    workers: dict[str, Worker] = {}
     try:
-        greeting = worker.receive()
-    except WorkerDiedError as error:
-        results.absent[library] = str(error)
-        return
-    results.versions[library] = greeting["version"]
-    shown = None
-    while pending:
-        case = pending.popleft()
-        if case.operation not in greeting["operations"]:
-            continue
-        if case.input != shown:
-            shown = case.input
-            progress(f"{library}: {case.input}, {len(pending) + 1} cases to go")
-        # Peers are cut short only by other peers, so the fastest is always timed in full.
-        fastest = None if library == SUBJECT else results.fastest_peer(case)
-        worker.send({"case": asdict(case), "rival": fastest[0] if fastest else inf})
+        for done, case in enumerate(cases):
+            if not done or case.input != cases[done - 1].input:
+                progress(f"{case.input}, {len(cases) - done} cases to go")
+            for library in libraries:
+                if library not in workers and library not in results.absent:
+                    try:
+                        workers[library] = Worker(library, store)
+                        results.versions[library] = workers[library].greeting["version"]
+                    except WorkerDiedError as error:
+                        results.absent[library] = str(error)
+            _race_case(case, workers, results)
+    finally:
+        for worker in workers.values():
+            worker.close()
+
+
+def _race_case(case: Case, workers: dict[str, Worker], results: Results) -> None:
+    def ask(library: str, request: Any) -> Any:
         try:
-            results.record(case, library, Measurement(**worker.receive()))
+            return workers[library].ask(request)
         except WorkerDiedError as error:
+            workers.pop(library).close()
             results.record(case, library, Measurement(failures=[f"crashed, {error}"]))
-            return
+            return None
+
+    def best_peer() -> float:
+        return (results.fastest_peer(case) or (inf,))[0]
+
+    for library, worker in list(workers.items()):
+        if case.operation in worker.greeting["operations"]:
+            # Peers are cut short only by other peers, so the fastest is always timed in full.
+            rival = inf if library == SUBJECT else best_peer()
+            if reply := ask(library, {"case": asdict(case), "rival": rival}):
+                results.record(case, library, Measurement(**reply))
+    rounds = {
+        (library, form): [time]
+        for library in workers
+        for form, time in results.of(case, library).times.items()
+        if library == SUBJECT or time <= CONTENDING_FACTOR * best_peer()
+    }
+    for _ in range(ROUNDS - 1):
+        for (library, form), times in rounds.items():
+            if library in workers and (time := ask(library, {"again": form})):
+                times.append(time)
+                results.of(case, library).times[form] = median(times)

@@ -9,16 +9,16 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-BUDGET_SECONDS = 0.06
-MIN_SAMPLES = 5
-# A call this long varies little, so fewer samples do.
-LONG_CALL_SECONDS = 0.03
-MIN_LONG_SAMPLES = 3
+BUDGET_SECONDS = 0.02
+MIN_SAMPLES = 4
+# A call this long varies little, so one sample in each round does.
+LONG_CALL_SECONDS = 0.02
+MIN_LONG_SAMPLES = 1
 # Short calls are timed in groups this long, which hides the cost of reading the clock.
 GROUP_SECONDS = 1e-4
 # A call that is still this many times slower than its rival after this long cannot win.
 LOSING_FACTOR = 2
-LOSING_SECONDS = 0.015
+LOSING_SECONDS = 0.008
 
 
 def time_calls(call: Callable[..., Any], operands: Sequence[Any], count: int = 1) -> float:

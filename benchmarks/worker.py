@@ -3,7 +3,6 @@
 It writes a JSON line about the library, then answers each JSON line of its input with another.
 """
 
-import faulthandler
 import json
 import os
 import sys
@@ -16,9 +15,6 @@ from benchmarks.cases import Case
 from benchmarks.measure import Meter
 from benchmarks.store import Store
 
-# A case that takes this long has hung: the worker ends, and the run goes on without it.
-TIMEOUT_SECONDS = 120
-
 
 def main(name: str, folder: str) -> None:
     # Whatever a library prints must stay out of the replies.
@@ -30,8 +26,10 @@ def main(name: str, folder: str) -> None:
     store, meter = Store(Path(folder)), Meter(library)
     pattern = lru_cache(maxsize=1)(store.pattern)
     for line in sys.stdin:
-        faulthandler.dump_traceback_later(TIMEOUT_SECONDS, exit=True)
         request = json.loads(line)
+        if "again" in request:
+            print(json.dumps(meter.timers[request["again"]]()), file=replies)
+            continue
         case = Case(**request["case"])
         operands = case.operands(pattern(case.input))
         measurement = meter.measure(case, operands, store.reference(case), request["rival"])
