@@ -4,11 +4,13 @@ from sparsa import interop as interop
 from sparsa import ops as ops
 from sparsa.backends.cpu.memory import release_memory
 from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
+from sparsa.io.formats import load
 from sparsa.ops.convert import asarray, from_dense, to_dense
 from sparsa.ops.create import coo, csr, diags, eye, random, zeros, zeros_like
 from sparsa.ops.elementwise import add
 from sparsa.ops.operands import is_sparse
 from sparsa.ops.products import gemm, matmul
+from sparsa.ops.reduce import count_nonzero, sparsity
 from sparsa.ops.softmax import softmax, softmax_grad
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
@@ -22,6 +24,7 @@ __all__ = [
     "add",
     "asarray",
     "coo",
+    "count_nonzero",
     "csr",
     "diags",
     "eye",
@@ -29,12 +32,14 @@ __all__ = [
     "gemm",
     "get_num_threads",
     "is_sparse",
+    "load",
     "matmul",
     "random",
     "release_memory",
     "set_num_threads",
     "softmax",
     "softmax_grad",
+    "sparsity",
     "to_dense",
     "transpose",
     "zeros",

@@ -1,0 +1,151 @@
+"""From lines of text to rows of 64-bit words, on all cores.
+
+This is only the fast path. It takes lines of plain decimal numbers that it can convert exactly, and
+hands every other line back, whether rare or wrong. `sparsa.io.table` defines what a line means.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
+from sparsa.backends.cpu.text.rounding import POWERS, UNDECIDED, nearest_float
+
+REAL, INTEGER = -2, -1  # kinds of column; any other kind is the largest value of an index
+TAB, LF, CR, SPACE, HASH, PERCENT, PLUS, MINUS, POINT, ZERO, D, E = b"\t\n\r #%+-.0de"
+LOWER_CASE = 0x20
+FULL = (2**63 - 1) // 10  # digits below this have room for one more
+LARGE_EXPONENT = 10**12  # further from 0 than any line has digits to make up for
+LINE_END = re.compile(rb"\r\n?|\n")
+
+
+class Piece(NamedTuple):
+    """What some consecutive lines hold."""
+
+    words: np.ndarray  # (rows, columns): float64 bits, integers, or indices counted from 0
+    left: np.ndarray  # the rows handed back, whose first word is where they start in the text
+    lines: int  # blank lines and comments included
+
+
+def scan(text: bytes, kinds: Sequence[int]) -> list[Piece]:
+    """The rows of `text`, which ends with a line end, for columns of these `kinds`.
+
+    Rows may be missing only after one that is handed back and has too few numbers.
+    """
+    count, width = threads_for(len(text) // 4), len(kinds)
+    ends = (LINE_END.search(text, len(text) * k // count) for k in range(1, count))
+    bounds = [0, *(end.end() for end in ends if end), len(text)]
+    # A number takes at least two bytes with its separator.
+    room = max(stop - start for start, stop in pairwise(bounds)) // (2 * width) + 1
+    words, left = np.empty((count, room, width), np.int64), np.empty((count, room), np.int64)
+    totals = np.empty((count, 3), np.int64)
+    given = np.frombuffer(text, np.uint8), np.array(bounds), np.array(kinds), POWERS
+    _scan(count, None, len(text), *given, room, words, left, totals, threads=count)
+    return [
+        Piece(words[k, :rows], left[k, :handed], lines)
+        for k, (rows, handed, lines) in enumerate(totals.tolist())
+    ]
+
+
+@kernel
+def _scan(
+    first: int,
+    last: int,
+    thread: int,
+    text: Buffer,
+    bounds: Buffer,
+    kinds: Buffer,
+    powers: Buffer,
+    room: int,
+    words: Buffer,
+    left: Buffer,
+    totals: Buffer,
+) -> None:
+    """Every inner loop stops at a line end, so none needs to look for the end of the text.
+
+    Conditions are joined with `|` and `&`, since Numba's compile time grows with each branch.
+    """
+    width = len(kinds)
+    for piece in range(first, last):
+        p, stop = bounds[piece], bounds[piece + 1]
+        rows = handed = lines = 0
+        while (p < stop) & (rows < room):
+            start, slot = p, (piece * room + rows) * width
+            column = wrong = 0
+            while True:
+                c = text[p]
+                if (c == SPACE) | (c == TAB):
+                    p += 1
+                    continue
+                if (column == width) | (c < PLUS):
+                    break
+
+                # The number is digits * 10**power.
+                negative = int(c == MINUS)
+                p += (c == MINUS) | (c == PLUS)
+                begin, digits, power, cut, point = p, 0, 0, 0, 0
+                while True:
+                    c = text[p]
+                    if (c >= ZERO) & (c <= ZERO + 9):
+                        if digits < FULL:
+                            digits = 10 * digits + (c - ZERO)
+                            power -= point
+                        else:
+                            cut |= c != ZERO
+                            power += 1 - point
+                    elif (c == POINT) & (point == 0):
+                        point = 1
+                    else:
+                        break
+                    p += 1
+                wrong |= p == begin + point
+                if (c | LOWER_CASE == E) | (c | LOWER_CASE == D):
+                    sign = text[p + 1]
+                    p += 1 + ((sign == MINUS) | (sign == PLUS))
+                    begin, exponent, c = p, 0, text[p]
+                    while (c >= ZERO) & (c <= ZERO + 9) & (exponent < LARGE_EXPONENT):
+                        exponent = 10 * exponent + (c - ZERO)
+                        p += 1
+                        c = text[p]
+                    wrong |= p == begin
+                    power += exponent * (1 - 2 * (sign == MINUS))
+                wrong |= c > SPACE
+
+                kind = kinds[column]
+                if kind == REAL:
+                    if digits:
+                        digits = nearest_float(digits, power, cut, powers)
+                    wrong |= digits == UNDECIDED
+                    digits |= negative << 63
+                else:
+                    while power:
+                        if digits == 0:
+                            power = 0
+                        elif (power > 0) & (digits < FULL):
+                            digits, power = digits * 10, power - 1
+                        elif (power < 0) & (digits % 10 == 0):
+                            digits, power = digits // 10, power + 1
+                        else:
+                            cut, power = 1, 0
+                    digits *= 1 - 2 * negative
+                    wrong |= cut | ((kind != INTEGER) & ((digits < 1) | (digits > kind)))
+                    digits -= kind != INTEGER
+                words[slot + column] = digits
+                column += 1
+
+            ended = (c == LF) | (c == CR) | (c == PERCENT) | (c == HASH)
+            if (column > 0) | (not ended):
+                if wrong | (column < width) | (not ended):
+                    words[slot], left[piece * room + handed] = start, rows
+                    handed += 1
+                rows += 1
+            while (text[p] != LF) & (text[p] != CR):
+                p += 1
+            p += 1
+            p += (text[p - 1] == CR) & (text[p - (p == stop)] == LF)
+            lines += 1
+        totals[3 * piece], totals[3 * piece + 1], totals[3 * piece + 2] = rows, handed, lines

@@ -1,0 +1,1 @@
+"""Files: a module per format, and the text reading that formats share."""

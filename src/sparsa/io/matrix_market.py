@@ -1,0 +1,199 @@
+"""Reading Matrix Market files: what the lines after the header mean."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsa.backends.cpu.text import assembly
+from sparsa.backends.cpu.text.scanning import INTEGER, REAL
+from sparsa.dtypes import FLOAT64, INT64, index_dtype
+from sparsa.io.market_header import Header, read_header
+from sparsa.io.table import Column, Growing, Table, line_of
+from sparsa.io.text import LineError, opened
+from sparsa.ops.create import from_entries
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+VALUES = {
+    "real": (FLOAT64, [Column("value", REAL)]),
+    "integer": (INT64, [Column("value of an integer file", INTEGER)]),
+    "complex": (np.dtype(complex), [Column("real part", REAL), Column("imaginary part", REAL)]),
+    "pattern": (FLOAT64, []),
+}
+MIRRORS = {
+    "general": assembly.NOTHING,
+    "symmetric": assembly.SAME,
+    "skew-symmetric": assembly.NEGATED,
+    "hermitian": assembly.CONJUGATED,
+}
+INDICES = {1: ("index",), 2: ("row", "column")}
+
+# With more rows than this, `indptr` would outweigh the entries, on the header's word alone.
+ROWS_PER_ENTRY, FREE_ROWS = 2, 4096
+
+
+class Entries(NamedTuple):
+    """As the file lists them, less the zeros of an array. A pattern has no `values`."""
+
+    coords: list[np.ndarray]
+    values: np.ndarray | None
+
+
+class _EntryError(ValueError):
+    """A fault in the entry with this number, counted from 0 in the order of the file."""
+
+    def __init__(self, entry: int, cause: str) -> None:
+        self.entry, self.cause = int(entry), cause
+
+
+def read(path: Path) -> SparseTensor:
+    """The matrix or vector in `path`."""
+    try:
+        with opened(path) as text:
+            header = read_header(text)
+            table = Table(text, _columns(header))
+            entries = _entries(header, table, path.stat().st_size)
+            if table.rows != header.entries:
+                cause = f"line {header.line} promises {header.entries} entries, "
+                cause += f"but the file has {table.rows}"
+                if table.rows < header.entries:
+                    raise LineError(text.line, cause)
+                raise _EntryError(header.entries, cause)
+        if header.field == "integer":
+            entries = _with_integer_dtype(header, entries, np.asarray(table.unsigned))
+        a = _tensor(header, entries)
+        if header.format == "coordinate":
+            _check_repeats(header, entries, a)
+        return a
+    except _EntryError as error:
+        # Keeping the line of every entry would cost more than reading a faulty file twice.
+        with opened(path) as text:
+            read_header(text)
+            raise LineError(line_of(text, error.entry), error.cause) from None
+
+
+def _columns(header: Header) -> list[Column]:
+    indices = map(Column, INDICES[len(header.shape)], header.shape)
+    return [*(indices if header.format == "coordinate" else ()), *VALUES[header.field][1]]
+
+
+def _entries(header: Header, table: Table, size: int) -> Entries:
+    """Collect the rows of `table`, which comes from a file of `size` bytes."""
+    dtype, parts = VALUES[header.field]
+    room = size // 2, header.entries
+    coords = [Growing(index_dtype(length - 1), *room) for length in header.shape]
+    values = Growing(dtype, *room)
+    for words in table:
+        if table.rows > header.entries or not len(words):
+            continue  # a surplus is only counted, for the message
+        if header.format == "array":
+            kept = np.flatnonzero(words.any(axis=1))  # by their bits, so that -0.0 is kept
+            indices, words = _array_coords(header, kept + (table.rows - len(words))), words[kept]
+        else:
+            indices = list(words.T[: len(coords)])
+        for axis, index in zip(coords, indices, strict=True):
+            axis.extend(index)
+        if parts:
+            values.extend(words[:, -len(parts) :].view(dtype)[:, 0])
+    return Entries([axis.filled for axis in coords], values.filled if parts else None)
+
+
+def _array_coords(header: Header, entries: np.ndarray) -> list[np.ndarray]:
+    """Where these increasing `entries` of an array lie. It runs down each column in turn."""
+    if len(header.shape) == 1 or not len(entries):
+        return [entries] * len(header.shape)
+    if header.symmetry == "general":
+        return list(np.divmod(entries, header.shape[0]))[::-1]
+    # The columns before any entry are on average at least half as long as the first.
+    j = np.arange(min(header.shape[0], 2 * int(entries[-1]) // max(header.shape[0] - 1, 1) + 1))
+    starts = _array_entry(header, j + (header.symmetry == "skew-symmetric"), j)
+    j = np.searchsorted(starts, entries, "right") - 1
+    return [entries - _array_entry(header, 0, j), j]
+
+
+def _array_entry(header: Header, i: Any, j: Any) -> Any:
+    """The number of the entry at `(i, j)`: the reverse of `_array_coords`."""
+    if header.symmetry == "general":
+        return j * header.shape[0] + i
+    skipped = j * (j + 1) // 2 + (j + 1) * (header.symmetry == "skew-symmetric")
+    return j * header.shape[0] + i - skipped
+
+
+def _with_integer_dtype(header: Header, entries: Entries, unsigned: np.ndarray) -> Entries:
+    """`entries` as uint64 if those numbered `unsigned` need it. One dtype must hold them all."""
+    coords, values = entries
+    assert values is not None
+    skew = header.symmetry == "skew-symmetric"
+    if not len(unsigned) and not skew:
+        return entries
+
+    def numbers(which: np.ndarray) -> np.ndarray:
+        if header.format == "coordinate":
+            return np.flatnonzero(which)
+        i, j = coords[0][which], coords[1][which] if len(coords) > 1 else np.int64(0)
+        return _array_entry(header, i.astype(INT64), j.astype(INT64))
+
+    if skew:
+        if len(faulty := np.union1d(unsigned, numbers(values == -(2**63)))):
+            raise _EntryError(faulty[0], "int64 cannot hold both this value and its negative")
+        return entries
+    if len(negative := np.setdiff1d(numbers(values < 0), unsigned)):
+        cause = "the file has negative values and values above 2**63 - 1, and no dtype holds both"
+        raise _EntryError(max(negative[0], unsigned[0]), cause)
+    return Entries(coords, values.view(np.uint64))
+
+
+def _tensor(header: Header, entries: Entries) -> SparseTensor:
+    (coords, values), shape, mirror = entries, header.shape, MIRRORS[header.symmetry]
+    if len(shape) == 2 and shape[0] <= ROWS_PER_ENTRY * len(coords[0]) + FREE_ROWS:
+        i, j = coords
+        indptr, indices, values = assembly.compressed_rows(i, j, values, shape[0], mirror)
+        return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
+    values = np.ones(len(coords[0])) if values is None else values
+    if mirror:
+        i, j = coords
+        off = i != j
+        image = values[off].conj() if mirror == assembly.CONJUGATED else values[off]
+        coords = [np.concatenate([i, j[off]]), np.concatenate([j, i[off]])]
+        values = np.concatenate([values, -image if mirror == assembly.NEGATED else image])
+    return from_entries(coords, values, shape)
+
+
+def _check_repeats(header: Header, entries: Entries, a: SparseTensor) -> None:
+    """Repeated entries have been summed into `a`. Refuse the sums that cannot be meant."""
+    coords, values = entries
+    mirrored = 0 if header.symmetry == "general" else np.count_nonzero(coords[0] != coords[1])
+    if a.nnz == len(coords[0]) + mirrored:
+        return
+    if mirrored:
+        _check_one_triangle(header.symmetry, *coords)
+    if values is not None and values.dtype.kind in "iu":
+        if max(int(values.max()), -int(values.min())) * len(values) < 2**63:
+            return
+        # A sum that has wrapped around is 2**64 or more from the same sum in floats.
+        rough = _tensor(header, Entries(coords, values.astype(FLOAT64))).values
+        if len(wrapped := np.flatnonzero(abs(rough - a.values) > 2.0**63)):
+            at, given = a.coords[:, wrapped[:1]], np.stack(coords)
+            same = (given == at).all(0) | (bool(mirrored) & (given == at[::-1]).all(0))
+            cause = f"the entries repeated at this position have a sum that overflows {a.dtype}"
+            raise _EntryError(np.flatnonzero(same)[-1], cause)
+
+
+def _check_one_triangle(symmetry: str, i: np.ndarray, j: np.ndarray) -> None:
+    """Either triangle may give an entry, but given in both it may or may not be meant twice."""
+    upper = i < j
+    if not (upper.any() and (i > j).any()):
+        return
+    low, high = np.minimum(i, j), np.maximum(i, j)
+    order = np.lexsort((low, high))
+    before, after = order[:-1], order[1:]
+    same = (low[before] == low[after]) & (high[before] == high[after])
+    if len(clashes := after[same & (upper[before] != upper[after])]):
+        p = clashes.min()
+        row, column = int(i[p]) + 1, int(j[p]) + 1
+        raise _EntryError(
+            p,
+            f"both ({column}, {row}) and ({row}, {column}) are given, but in a {symmetry} file "
+            "each implies the other; keep one triangle, or declare the file general",
+        )

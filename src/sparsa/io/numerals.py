@@ -1,0 +1,51 @@
+"""What one line of numbers means. The scanning kernel is a fast path for these rules."""
+
+import re
+from decimal import Decimal
+
+from sparsa.io.text import quoted
+
+_FIELD = re.compile(rb"[^ \t]+")
+_COMMENT = re.compile(rb"(?:^|[ \t])[%#]")
+_DECIMAL = re.compile(rb"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:[ed]([+-]?\d+))?", re.IGNORECASE)
+_SPECIAL = re.compile(rb"[+-]?(?:inf|infinity|nan)", re.IGNORECASE)
+_FAR = 10**8  # an exponent that no line has enough digits to make up for
+
+
+def fields(line: bytes) -> list[bytes]:
+    """The words of `line`, up to one that starts a comment."""
+    return _FIELD.findall(_COMMENT.split(line, maxsplit=1)[0])
+
+
+def miscount(subject: str, count: int, names: str, line: bytes) -> str:
+    """The message for a `line` that should have had `count` numbers."""
+    return (
+        f"{subject} must have {count} number{'s' * (count > 1)} ({names}), separated by spaces, "
+        f"but {quoted(line.strip())} has {len(fields(line))}"
+    )
+
+
+def real(word: bytes, name: str) -> float:
+    """The float nearest to `word`, whose exponent may be marked with Fortran's D."""
+    if _SPECIAL.fullmatch(word):
+        return float(word)
+    return float(b"%se%s" % _parts(word, name))
+
+
+def whole(word: bytes, name: str, least: int, most: int) -> int:
+    """The integer that `word` is exactly, however it is spelled: 100000, 1e+05 or 100000.0."""
+    if not _SPECIAL.fullmatch(word):
+        digits, exponent = _parts(word, name)
+        number = Decimal(f"{digits.decode()}e{int(max(-_FAR, min(float(exponent), _FAR)))}")
+        if not least <= number <= most:
+            raise ValueError(f"the {name} is {quoted(word)}, but it must be from {least} to {most}")
+        if number == int(number):
+            return int(number)
+    raise ValueError(f"the {name} is {quoted(word)}, but it must be an integer")
+
+
+def _parts(word: bytes, name: str) -> tuple[bytes, bytes]:
+    if found := _DECIMAL.fullmatch(word):
+        return found[1], found[2] or b"0"
+    hint = "; write decimals with a point, and separate numbers with spaces" * (b"," in word)
+    raise ValueError(f"the {name} is {quoted(word)}, which is not a number{hint}")

@@ -1,0 +1,104 @@
+"""A table of numbers in text: a row per line, among blank lines and comments.
+
+Nothing here knows a file format. A format reads its own header, then names the columns.
+"""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsa.backends.cpu.memory import require
+from sparsa.backends.cpu.text.scanning import INTEGER, REAL, scan
+from sparsa.dtypes import INT64_MAX
+from sparsa.io import numerals
+from sparsa.io.text import LineError, Text, line_at
+
+GROWTH = 4  # pages cost nothing until they are written, but each move costs a copy
+
+
+class Column(NamedTuple):
+    """`kind` is REAL, INTEGER or, for an index counted from 1, the length of its axis."""
+
+    name: str
+    kind: int
+
+
+class Table:
+    """The rest of `text` as int64 arrays shaped `(rows, columns)`, a few thousand rows at a time.
+
+    Indices are counted from 0, and reals are the bits of a float64. An integer may be any int64 or
+    uint64; `unsigned` lists the rows where it is the bits of one that int64 cannot hold.
+    """
+
+    def __init__(self, text: Text, columns: Sequence[Column]) -> None:
+        self.rows = 0  # how many have been given
+        self.unsigned = array("q")
+        self._text, self._columns = text, columns
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        kinds = [column.kind for column in self._columns]
+        for block in self._text.blocks():
+            before = self._text.line
+            for words, left, lines in scan(block, kinds):
+                for row, start in zip(left.tolist(), words[left, 0].tolist(), strict=True):
+                    try:
+                        self._parse(line_at(block, start), words, row)
+                    except ValueError as error:
+                        line = before + len(block[:start].splitlines()) + 1
+                        raise LineError(line, str(error)) from None
+                self._text.line += lines
+                self.rows += len(words)
+                yield words
+
+    def _parse(self, line: bytes, words: np.ndarray, row: int) -> None:
+        found = numerals.fields(line)
+        if len(found) != len(self._columns):
+            names = ", ".join(column.name for column in self._columns)
+            raise ValueError(numerals.miscount("each entry", len(self._columns), names, line))
+        for k, (word, (name, kind)) in enumerate(zip(found, self._columns, strict=True)):
+            if kind == REAL:
+                words.view(np.float64)[row, k] = numerals.real(word, name)
+            elif kind == INTEGER:
+                number = numerals.whole(word, name, -(2**63), 2**64 - 1)
+                words.view(np.uint64)[row, k] = number % 2**64
+                if number > INT64_MAX:
+                    self.unsigned.append(self.rows + row)
+            else:
+                words[row, k] = numerals.whole(word, name, 1, kind) - 1
+
+
+class Growing:
+    """An array that is filled from the front, with room for `guess` items at first.
+
+    It never grows past `most` without need, so a true count in a header saves memory, and a false
+    one claims none.
+    """
+
+    def __init__(self, dtype: np.dtype, guess: int, most: int) -> None:
+        self._array, self._length = np.empty(0, dtype), 0
+        self._guess, self._most = guess, most
+
+    def extend(self, items: np.ndarray) -> None:
+        stop = self._length + len(items)
+        if stop > len(self._array):
+            room = max(stop, min(max(self._guess, GROWTH * stop), self._most))
+            require(room * self._array.itemsize, f"load: an array of {room:,} numbers")
+            filled, self._array = self.filled, np.empty(room, self._array.dtype)
+            self._array[: self._length] = filled
+        self._array[self._length : stop] = items
+        self._length = stop
+
+    @property
+    def filled(self) -> np.ndarray:
+        return self._array[: self._length]
+
+
+def line_of(text: Text, row: int) -> int:
+    """The line that holds row number `row` of the rest of `text`. Only errors need to know."""
+    before = text.line
+    lines = (line for block in text.blocks() for line in block.splitlines())
+    filled = (n for n, line in enumerate(lines, 1) if line.lstrip(b" \t")[:1] not in b"%#")
+    return before + next(islice(filled, row, None), 0)

@@ -1,0 +1,135 @@
+"""A text file, compressed or not, as blocks of whole lines. LF, CRLF and CR all end a line."""
+
+import codecs
+import contextlib
+import importlib
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from sparsa.backends.cpu.threads import get_num_threads
+
+# Each is imported on first use, because Python can be built without it.
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+
+BYTES_PER_THREAD = 1 << 18  # in each block: the text and its numbers stay in a core's own cache
+LONGEST_LINE = 1 << 24  # so that a file which is not text is refused before it fills the memory
+LONGEST_QUOTE = 60
+
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
+
+
+class LineError(ValueError):
+    """A fault on one line of some text. `opened` adds the name of the file."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(line, cause)
+        self.line, self.cause = line, cause
+
+
+class _UnreadableError(ValueError):
+    """What follows the blocks given so far cannot be had as lines."""
+
+
+class Text:
+    """Lines, which are taken one at a time for a header and then in blocks.
+
+    `read(size)` gives the bytes, from the start of a line to the end of one: a whole file or any
+    such range of it.
+    """
+
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self.line = 0  # how many lines have been taken; whoever takes blocks keeps this up
+        self._blocks = _whole_lines(read)
+        self._block, self._start = b"", 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self
+
+    def __next__(self) -> bytes:
+        while not (found := _LINE.match(self._block, self._start)):
+            self._block, self._start = next(self._blocks), 0
+        self.line, self._start = self.line + 1, found.end()
+        return found[1]
+
+    def blocks(self) -> Iterator[bytes]:
+        """All that is left, in blocks that each end with a line end."""
+        rest, self._block, self._start = self._block[self._start :], b"", 0
+        if rest:
+            yield rest
+        yield from self._blocks
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Text]:
+    """The text in `path`. A `LineError` raised meanwhile becomes the error that `load` reports."""
+    module = COMPRESSIONS.get(path.suffix.lower())
+    with contextlib.ExitStack() as stack:
+        opener = importlib.import_module(module).open if module else open
+        read = stack.enter_context(opener(path, "rb")).read
+        if module:
+            read = _decompressing(read, module)
+            if get_num_threads() > 1:
+                read = _ahead(read, stack.enter_context(ThreadPoolExecutor(1)))
+        text = Text(read)
+        try:
+            yield text
+        except LineError as error:
+            raise ValueError(f"load: {path}, line {error.line}: {error.cause}") from None
+        except _UnreadableError as error:
+            raise ValueError(f"load: {path}, from line {text.line + 1} on: {error}") from None
+
+
+def line_at(block: bytes, start: int) -> bytes:
+    """The line of `block` that begins at `start`."""
+    found = _LINE.match(block, start)
+    assert found is not None
+    return found[1]
+
+
+def quoted(text: bytes) -> str:
+    """Part of a file, made fit for a message."""
+    shown = repr(text[:LONGEST_QUOTE].decode(errors="replace"))
+    return shown + "..." * (len(text) > LONGEST_QUOTE)
+
+
+def _whole_lines(read: Callable[[int], bytes]) -> Iterator[bytes]:
+    size = BYTES_PER_THREAD * get_num_threads()
+    data, begun = read(size).removeprefix(codecs.BOM_UTF8), b""
+    while data:
+        # A CR at the very end may be half of a CRLF.
+        if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1:
+            yield b"".join((begun, memoryview(data)[:cut]))
+            begun = b""
+        begun += data[cut:]
+        if len(begun) > LONGEST_LINE:
+            raise _UnreadableError(f"no line ends within {LONGEST_LINE:,} bytes")
+        data = read(size)
+    if begun:
+        yield begun + b"\n"
+
+
+def _decompressing(read: Callable[[int], bytes], module: str) -> Callable[[int], bytes]:
+    def checked(size: int) -> bytes:
+        try:
+            return read(size)
+        except MemoryError:
+            raise
+        except Exception as error:  # each library has its own kinds, with no common base
+            raise _UnreadableError(f"the {module} data cannot be read: {error}") from None
+
+    return checked
+
+
+def _ahead(read: Callable[[int], bytes], pool: ThreadPoolExecutor) -> Callable[[int], bytes]:
+    """`read`, one block ahead on another thread: decompressing takes longer than parsing."""
+    coming = None
+
+    def read_ahead(size: int) -> bytes:
+        nonlocal coming
+        data = coming.result() if coming else read(size)
+        coming = pool.submit(read, size) if len(data) == size else None
+        return data
+
+    return read_ahead
