@@ -29,10 +29,19 @@ def as_array(x: object, operation: str) -> Array:
         raise TypeError(f"{operation}: values must be a NumPy array, not {type(x).__name__}")
     if isinstance(x, np.ndarray) and np.ma.is_masked(x):
         raise TypeError(f"{operation}: a masked array would lose its mask; pass x.filled(value)")
-    array = np.asarray(x)
+    array = as_numpy(x, operation)
     if array.dtype == object and array.ndim == 0 and not isinstance(x, int | np.ndarray):
         raise TypeError(f"{operation}: cannot take a {type(x).__name__} as an array of numbers")
     return array.astype(dtypes.supported(array.dtype, operation), copy=False)
+
+
+def as_numpy(x: object, name: str) -> np.ndarray:
+    """`np.asarray`, whose complaints, such as of a ragged list, start with `name`."""
+    try:
+        return np.asarray(x)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name}: {error}") from error
 
 
 def is_number(x: object) -> bool:
@@ -98,7 +107,7 @@ def narrow(indices: Array, bound: int) -> Array:
 
 def read_only(x: Array) -> Array:
     """A view of `x` that cannot be written to, nor be made writable again."""
-    return np.frombuffer(memoryview(np.ascontiguousarray(x)).toreadonly(), x.dtype).reshape(x.shape)
+    return np.frombuffer(np.ascontiguousarray(x).data.toreadonly(), x.dtype).reshape(x.shape)
 
 
 def read_only_copy(x: Array) -> Array:

@@ -29,16 +29,30 @@ def as_shape(shape: Any, operation: str) -> Shape:
     return lengths
 
 
+def as_integer(value: Any, name: str, operation: str) -> int:
+    """`value`, the argument called `name`, as a Python integer."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{operation}: {name} is {value!r}, but it must be an integer") from None
+
+
 def as_axis(axis: Any, ndim: int, operation: str) -> int:
     """`axis` counted from the front, or NumPy's `AxisError`."""
-    return np.lib.array_utils.normalize_axis_index(operator.index(axis), ndim, operation)
+    axis = as_integer(axis, "axis", operation)
+    if not -ndim <= axis < ndim:
+        raise np.exceptions.AxisError(axis, ndim, operation)
+    return axis % ndim
 
 
 def as_axes(axis: Any, ndim: int, operation: str) -> Axes:
     """One axis, several distinct ones or None for all, counted from the front."""
     if axis is None:
         return tuple(range(ndim))
-    return np.lib.array_utils.normalize_axis_tuple(axis, ndim, operation)
+    axes = tuple(as_axis(one, ndim, operation) for one in (axis if np.iterable(axis) else [axis]))
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{operation}: axes {axis} name an axis twice")
+    return axes
 
 
 def broadcast_shapes(shapes: Sequence[Shape], operation: str) -> Shape:

@@ -13,7 +13,10 @@ INT32_MAX, INT64_MAX = 2**31 - 1, 2**63 - 1
 
 def supported(dtype: object, operation: str) -> np.dtype:
     """`dtype` in this machine's byte order, or a TypeError if values cannot have it."""
-    found = np.dtype(dtype)  # type: ignore[call-overload]
+    try:
+        found = np.dtype(dtype)  # type: ignore[call-overload]
+    except TypeError:
+        raise TypeError(f"{operation}: {dtype!r} is not a dtype") from None
     if not found.isnative:
         found = found.newbyteorder()
     if found not in SUPPORTED:

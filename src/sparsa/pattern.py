@@ -67,7 +67,7 @@ class Pattern:
 
     @classmethod
     def of_sorted(cls, columns: Sequence[Array], shape: Shape, nnz: int | None = None) -> "Pattern":
-        """From one coordinate array per axis, sorted and distinct. With no axes, `nnz` is 0 or 1."""
+        """From a coordinate array per axis, sorted and distinct. With no axes, `nnz` is 0 or 1."""
         pattern = cls.__new__(cls)
         pattern._set(columns, shape, len(columns[0]) if nnz is None else nnz, None)
         return pattern
@@ -226,9 +226,12 @@ class Pattern:
         if (rows, columns) == (self._long(range(last)), self._long(range(self.ndim)[-1:])):
             return self.matrix
         width = math.prod(self.lengths(columns))
-        if not self._leads(rows, columns) and self._leads(columns, rows):
-            if affordable(width, self._nnz) or (self.has_rows and last not in columns):
-                return self.layout(columns, rows).T
+        if (
+            not self._leads(rows, columns)
+            and self._leads(columns, rows)
+            and (affordable(width, self._nnz) or (self.has_rows and last not in columns))
+        ):
+            return self.layout(columns, rows).T
 
         def build() -> Layout:
             indices = self.flat(columns)
@@ -348,9 +351,7 @@ class Pattern:
         return hash((self._shape, self._nnz))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._compressed:
-            return Pattern.of_rows, (*self._stored(), self._shape)
-        return Pattern.of_sorted, (self._columns, self._shape, self._nnz)
+        return _unpickle, (self._stored(), self._compressed, self._shape, self._nnz)
 
     def __copy__(self) -> "Pattern":
         return self
@@ -360,6 +361,14 @@ class Pattern:
 
     def __repr__(self) -> str:
         return f"Pattern(shape={self._shape}, nnz={self._nnz})"
+
+
+def _unpickle(stored: list[Array], compressed: bool, shape: Shape, nnz: int) -> Pattern:
+    # Copies, because an out-of-band buffer stays writable for whoever received it.
+    stored = [arrays.copy(indices) for indices in stored]
+    if compressed:
+        return Pattern.of_rows(stored[0], stored[1], shape)
+    return Pattern.of_sorted(stored, shape, nnz)
 
 
 def _sealed(indices: Array, bound: int) -> Array:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import dtypes
+from sparsa import arrays, dtypes
 from sparsa.axes import Shape, as_shape
 
 
 def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[list[Any], Shape]:
     """A private copy of each row of `coords`, and `shape` or else the least that holds them."""
     if not isinstance(coords, list | tuple):
-        coords = np.asarray(coords)
+        coords = arrays.as_numpy(coords, f"{operation}: coords")
         if coords.ndim != 2:
             raise ValueError(
                 f"{operation}: coords has shape {coords.shape}, but it must be (sparse_ndim, nnz)"
@@ -39,7 +39,7 @@ def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[li
 
 def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     """A private copy of `given`, a row of whole numbers below `stop`, as `limit` explains."""
-    indices = np.asarray(given)
+    indices = arrays.as_numpy(given, name)
     if indices.ndim != 1:
         raise ValueError(f"{name} has shape {indices.shape}, but it must have one axis")
     if indices.dtype.kind == "f":
@@ -60,7 +60,8 @@ def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
 def checked_indptr(given: Any, shape: Shape, nnz: int, operation: str) -> np.ndarray:
     """A private, running `indptr` from one that is running or that restarts in each batch."""
     name = f"{operation}: indptr"
-    indptr = checked_indices(np.ravel(given), nnz + 1, name, f"there are {nnz} entries")
+    given = arrays.as_numpy(given, name).ravel()
+    indptr = checked_indices(given, nnz + 1, name, f"there are {nnz} entries")
     batches, rows = math.prod(shape[:-2]), math.prod(shape[-2:-1])
     if len(indptr) == batches * rows + 1:
         batches, rows = 1, batches * rows

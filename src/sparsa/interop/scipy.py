@@ -1,36 +1,72 @@
 """SciPy's sparse arrays and matrices."""
 
 import sys
+from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from sparsa import arrays, dtypes
+from sparsa.axes import Shape
 from sparsa.ops.convert import require_zero_fill, resplit
-from sparsa.ops.create import coo, from_rows
+from sparsa.ops.create import from_coords, from_rows
 from sparsa.tensor import SparseTensor
 
 
 def from_scipy(x: Any) -> SparseTensor | None:
-    """`x` as a tensor if it is one of SciPy's, which is checked like any input and left unchanged."""
+    """`x` as a tensor if it is one of SciPy's. It is checked like any input and left unchanged."""
     sparse = sys.modules.get("scipy.sparse")
     if sparse is None or not sparse.issparse(x):
         return None
-    if x.format not in ("csr", "csc", "bsr"):
-        x = x.tocoo()
-        return coo(x.coords, x.data, x.shape)
-    # SciPy lets the arrays run on past the last row, and trusts them when it converts.
-    nnz = int(x.indptr[-1])
-    values = arrays.as_array(x.data[:nnz], "asarray")
-    if x.format == "bsr":
-        height, width = x.blocksize
-        shape = (x.shape[0] // height, x.shape[1] // width, height, width)
-        blocks = resplit(from_rows(x.indptr, x.indices[:nnz], values, shape, "asarray"), 4)
-        i, j, down, across = map(arrays.wide, blocks.pattern.columns)
-        return coo([i * height + down, j * width + across], blocks.values, x.shape)
-    if x.format == "csr":
-        return from_rows(x.indptr, x.indices[:nnz], values, x.shape, "asarray")
-    return from_rows(x.indptr, x.indices[:nnz], values, x.shape[::-1], "asarray").mT.copy()
+    # SciPy's own conversions trust their input, and write out of bounds if it is malformed.
+    return _READERS.get(x.format, _from_coordinates)(x)
+
+
+def _from_coordinates(x: Any) -> SparseTensor:
+    x = x.tocoo()
+    return from_coords(x.coords, arrays.as_array(x.data, "asarray"), x.shape, "asarray")
+
+
+def _from_compressed(x: Any, shape: Shape) -> SparseTensor:
+    # SciPy lets the arrays run on past the last row.
+    used = slice(int(x.indptr.max(initial=0)))
+    values = arrays.as_array(x.data[used], "asarray")
+    return from_rows(x.indptr, x.indices[used], values, shape, "asarray")
+
+
+def _from_blocks(x: Any) -> SparseTensor:
+    height, width = x.blocksize
+    shape = (x.shape[0] // height, x.shape[1] // width, height, width)
+    blocks = resplit(_from_compressed(x, shape), 4)
+    i, j, down, across = map(arrays.wide, blocks.pattern.columns)
+    return from_coords([i * height + down, j * width + across], blocks.values, x.shape, "asarray")
+
+
+def _from_lists(x: Any) -> SparseTensor:
+    indptr = np.cumsum([0, *map(len, x.rows)])
+    values = arrays.as_array(np.fromiter(chain.from_iterable(x.data), x.dtype), "asarray")
+    return from_rows(indptr, list(chain.from_iterable(x.rows)), values, x.shape, "asarray")
+
+
+def _from_diagonals(x: Any) -> SparseTensor:
+    """Row d of `data` holds diagonal `offsets[d]` by column. Its zeros are padding."""
+    data = arrays.as_array(x.data, "asarray")
+    if data.ndim != 2 or x.offsets.shape != data.shape[:1]:
+        raise ValueError(f"asarray: data has shape {data.shape}, but offsets has {x.offsets.shape}")
+    d, j = np.nonzero(data[:, : x.shape[1]])
+    i = j - x.offsets[d]
+    inside = (i >= 0) & (i < x.shape[0])
+    return from_coords([i[inside], j[inside]], data[d, j][inside], x.shape, "asarray")
+
+
+_READERS: dict[str, Callable[[Any], SparseTensor]] = {
+    "csr": lambda x: _from_compressed(x, x.shape),
+    "csc": lambda x: _from_compressed(x, x.shape[::-1]).mT.copy(),
+    "bsr": _from_blocks,
+    "lil": _from_lists,
+    "dia": _from_diagonals,
+}
 
 
 def to_scipy(a: SparseTensor) -> Any:
@@ -43,7 +79,7 @@ def to_scipy(a: SparseTensor) -> Any:
     if not a.ndim:
         raise ValueError("to_scipy: SciPy has no sparse array without axes")
     pattern, values = resplit(a, a.ndim).parts()
-    values = np.require(values, requirements="CW")
+    values = np.require(values, requirements=["C", "W"])
     # SciPy writes into its indices, so it gets copies.
     if a.ndim == 2 and (pattern.has_rows or a.shape[0] <= _ROWS_WORTH_AN_INDPTR):
         parts = values, pattern.indices.copy(), pattern.indptr.copy()

@@ -54,7 +54,7 @@ def broadcast_pattern(
 
 
 def merge(a: Pattern, b: Pattern, union: bool) -> tuple[Pattern, Array | None, Array | None]:
-    """The union or intersection of two patterns of one shape; its entries' places in each, or -1."""
+    """The union or intersection of patterns of one shape; its entries' places in each, or -1."""
     if a == b:
         return a, None, None
     if a.has_rows and b.has_rows:

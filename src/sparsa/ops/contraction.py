@@ -8,8 +8,6 @@ either in `out` or has length 1.
 import math
 from typing import Any
 
-import numpy as np
-
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.ops.convert import resplit, stored_in_full

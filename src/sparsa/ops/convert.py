@@ -174,6 +174,8 @@ def require_zero_fill(a: SparseTensor, operation: str) -> None:
 
 def _distinct(entries: Array, fill: Any, threshold: float, operation: str) -> Array:
     """The positions of the `entries` with an element further than `threshold` from `fill`."""
+    if not arrays.is_number(threshold) or np.iscomplexobj(threshold):
+        raise TypeError(f"{operation}: threshold is {threshold!r}, but it must be a real number")
     if not threshold >= 0:
         raise ValueError(f"{operation}: threshold is {threshold}, but it must not be negative")
     xp = arrays.namespace(entries)

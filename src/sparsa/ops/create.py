@@ -1,7 +1,6 @@
 """Making tensors from indices and values, or from nothing."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, as_shape, unravel
+from sparsa.axes import Shape, as_integer, as_shape, unravel
 from sparsa.layout import Groups
 from sparsa.ops.operands import as_fill, as_operand
 from sparsa.pattern import Pattern
@@ -35,12 +34,8 @@ def coo(coords: Any, values: Any, shape: Any = None, *, fill_value: Any = 0) -> 
     array([[ 5,  0, -1]])
     """
     values = arrays.as_array(values, "coo")
-    sparse_shape = None if shape is None else _sparse_shape(shape, values, "coo")
-    columns, sparse_shape = checked_coords(coords, sparse_shape, "coo")
-    nnz = len(columns[0]) if columns else np.shape(coords)[-1]
-    values = _one_per_entry(values, nnz, "coo")
     fill = as_fill(fill_value, arrays.dtype_of(values), "coo")
-    return _unshared(from_entries(columns, values, sparse_shape, fill), values)
+    return _unshared(from_coords(coords, values, shape, "coo", fill), values)
 
 
 def csr(indptr: Any, indices: Any, values: Any, shape: Any) -> SparseTensor:
@@ -64,6 +59,16 @@ def csr(indptr: Any, indices: Any, values: Any, shape: Any) -> SparseTensor:
     """
     values = arrays.as_array(values, "csr")
     return _unshared(from_rows(indptr, indices, values, shape, "csr"), values)
+
+
+def from_coords(
+    coords: Any, values: Array, shape: Any, operation: str, fill: Any = 0
+) -> SparseTensor:
+    """`coo`, which shares `values` where they are already in order."""
+    shape = None if shape is None else _sparse_shape(shape, values, operation)
+    columns, shape = checked_coords(coords, shape, operation)
+    nnz = len(columns[0]) if columns else np.shape(coords)[-1]
+    return from_entries(columns, _one_per_entry(values, nnz, operation), shape, fill)
 
 
 def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: str) -> SparseTensor:
@@ -124,7 +129,7 @@ def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseTensor:
     """An `N` by `M` matrix with ones on diagonal `k`."""
     shape = as_shape((N, N if M is None else M), "eye")
-    return diags([1], [k], shape=shape, dtype=dtypes.supported(dtype, "eye"))
+    return diags(1, as_integer(k, "k", "eye"), shape=shape, dtype=dtypes.supported(dtype, "eye"))
 
 
 def diags(
@@ -143,7 +148,7 @@ def diags(
     """
     if not np.iterable(offsets):
         diagonals, offsets = [diagonals], [offsets]
-    offsets = [operator.index(offset) for offset in offsets]
+    offsets = [as_integer(offset, "an offset", "diags") for offset in offsets]
     diagonals = [arrays.as_array(diagonal, "diags") for diagonal in diagonals]
     if len(diagonals) != len(offsets) or not offsets:
         raise ValueError(
@@ -197,7 +202,7 @@ def random(
     size, rng = math.prod(shape[:split]), np.random.default_rng(rng)
     if not 0 <= density <= 1:
         raise ValueError(f"random: density is {density}, but it must be from 0 to 1")
-    nnz = min(round(density * size), size) if nnz is None else operator.index(nnz)
+    nnz = min(round(density * size), size) if nnz is None else as_integer(nnz, "nnz", "random")
     if not 0 <= nnz <= size:
         raise ValueError(f"random: nnz is {nnz}, but it must be from 0 to {size}")
     value_shape = (nnz, *shape[split:])
@@ -215,9 +220,10 @@ def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
     """How many axes of `shape` are sparse: `sparse_ndim`, checked, or all for None."""
     if sparse_ndim is None:
         return len(shape)
-    if not 0 <= operator.index(sparse_ndim) <= len(shape):
+    split = as_integer(sparse_ndim, "sparse_ndim", operation)
+    if not 0 <= split <= len(shape):
         raise ValueError(f"{operation}: sparse_ndim is {sparse_ndim}, but the shape is {shape}")
-    return operator.index(sparse_ndim)
+    return split
 
 
 def _random_pattern(shape: Shape, nnz: int, rng: "np.random.Generator") -> Pattern:

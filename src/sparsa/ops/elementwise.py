@@ -28,7 +28,7 @@ CONFINING: dict[np.ufunc, tuple[int, ...]] = {
 
 
 def add(a: Any, b: Any, *, alpha: Any = 1, beta: Any = 1) -> Any:
-    """`alpha * a + beta * b`. Of two sparse tensors, it is stored on the union of their patterns."""
+    """`alpha * a + beta * b`. Of two sparse tensors, it lies on the union of their patterns."""
     return call(np.add, scaled(a, alpha), scaled(b, beta))
 
 

@@ -31,7 +31,7 @@ def matmul(a: Any, b: Any, *, mask: Any = None, out: Any = None) -> Any:
     a, b : SparseTensor or array
     mask : SparseTensor or Pattern, optional
         Compute the product only at these entries, and return it on their pattern, broadcast to the
-        product's shape. Where a boolean mask stores False the result is 0; other values are ignored.
+        product's shape. A False in a boolean mask gives 0; other values are ignored.
     out : array or SparseTensor, optional
         An array to write the result into, or a tensor to rebind to a sparse result.
 
@@ -61,6 +61,7 @@ def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 1) -> Any
     if c is None:
         return scaled(product, alpha)
     c = as_operand(c, "gemm")
+    broadcast_shapes([tuple(product.shape), tuple(c.shape)], "gemm, the product and c")
     if arrays.is_number(beta) and beta == 0:
         blank = functools.partial(arrays.full, value=0, dtype=arrays.dtype_of(c))
         if isinstance(c, SparseTensor):
@@ -139,6 +140,8 @@ def _deliver(result: Any, out: Any) -> Any:
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"matmul: cannot cast the product from {result.dtype} to out's {out.dtype}")
     if isinstance(out, np.ndarray):
+        if not out.flags.writeable:
+            raise ValueError("matmul: out is read-only")
         out[...] = to_dense(result)
     elif isinstance(result, SparseTensor):
         out.rebind(result.astype(out.dtype, copy=False))

@@ -35,7 +35,7 @@ def expand(indptr: Array, nnz: int) -> Array:
 
 
 def ranges(starts: Array, counts: Array, bound: int) -> tuple[Array, Array]:
-    """The `indptr` and the concatenation of `counts[i]` numbers from `starts[i]` on, below `bound`."""
+    """The `indptr` and contents of runs of `counts[i]` numbers from `starts[i]`, below `bound`."""
     return backends.of(starts).ranges(starts, counts, bound)
 
 

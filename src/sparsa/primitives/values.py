@@ -19,7 +19,7 @@ def scatter(values: Array, positions: Array, length: int, fill: object = None) -
 
 
 def put(values: Array, positions: Array, into: Array) -> Array:
-    """`into` with `values` at the distinct `positions`. It may be overwritten to make the result."""
+    """`into` with `values` at the distinct `positions`. It may be overwritten on the way."""
     return backends.of(values).put(values, positions, into)
 
 
