@@ -9,11 +9,9 @@ from hypothesis import strategies as st
 import sparsa
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()] + [
-    BFLOAT16
-]
-# One of each kind. Every further dtype compiles its own kernels, so most properties draw from these.
-COMMON_DTYPES = [np.dtype(code) for code in "f8 f4 i8 ? c16".split()]
+DTYPES = [*map(np.dtype, "?bhilBHILefdFD"), BFLOAT16]
+# One of each kind. Each further dtype compiles its own kernels, so most properties draw from these.
+COMMON_DTYPES = [np.dtype(code) for code in ("f8", "f4", "i8", "?", "c16")]
 
 
 def small_numbers(rng, shape, dtype, special=False):

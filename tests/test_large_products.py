@@ -1,0 +1,198 @@
+"""Products large enough for threads, strips, split rows, reordered rows and wide accumulators.
+
+Values are small whole numbers wherever the comparison is exact, so no order of summation matters.
+"""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from oracle import dense, make, small_numbers, stored
+
+import sparsa
+
+pytestmark = pytest.mark.usefixtures("several_threads")
+
+
+def with_row_lengths(rng, lengths, columns, dtype="f8"):
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    values = small_numbers(rng, len(rows), dtype)
+    return sparsa.coo([rows, rng.integers(0, columns, len(rows))], values, (len(lengths), columns))
+
+
+def times(a, x):
+    """`a @ x` entry by entry, for a matrix that is too large to make dense."""
+    result = np.zeros((a.shape[0], *x.shape[1:]), x.dtype)
+    np.add.at(result, a.coords[0], (a.values * x[a.coords[1]].T).T)
+    return result
+
+
+MATRICES = {
+    "uniform": lambda rng: make(rng, (700, 600), density=0.1),
+    "half dense": lambda rng: make(rng, (300, 400)),
+    "banded": lambda rng: sparsa.diags([1.0, -2, 3, 1, 2], [-40, -1, 0, 1, 40], shape=(900, 900)),
+    "power law": lambda rng: with_row_lengths(rng, np.minimum(rng.zipf(1.6, 900) - 1, 2000), 800),
+    "long rows": lambda rng: with_row_lengths(rng, [3, 30_000, 0, 9000, 5000, 1, 40_000], 12_000),
+    "mostly empty": lambda rng: with_row_lengths(rng, 400 * (rng.random(1000) < 0.05), 900),
+}
+
+
+@pytest.fixture(scope="module", params=MATRICES)
+def matrix(request):
+    return MATRICES[request.param](np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("width", [(), (7,), (64,)], ids=str)
+def test_dense_on_either_side(matrix, width):
+    rng, full = np.random.default_rng(1), dense(matrix)
+    x, y = (small_numbers(rng, (n, *width), "f8") for n in matrix.shape[::-1])
+    a = sparsa.coo(matrix.coords, matrix.values, matrix.shape)
+    # A pattern may choose another method once it has been used.
+    for _ in range(3):
+        assert_array_equal(a @ x, full @ x)
+        assert_array_equal(a.mT @ y, full.T @ y)
+        assert_array_equal(y.T @ a, y.T @ full)
+        assert_array_equal(x.T @ a.mT, x.T @ full.T)
+
+
+@pytest.mark.parametrize("width", [7, 64])
+def test_sampled_product(matrix, width):
+    rng = np.random.default_rng(1)
+    x, y = (small_numbers(rng, (n, width), "f8") for n in matrix.shape)
+    expected = np.where(stored(matrix), x @ y.T, 0)
+    assert_array_equal(dense(sparsa.matmul(x, y.T, mask=matrix)), expected)
+    assert_array_equal(dense(sparsa.matmul(y, x.T, mask=matrix.mT)), expected.T)
+
+
+def test_sparse_on_both_sides(matrix):
+    rng = np.random.default_rng(1)
+    other = make(rng, (matrix.shape[1], 150), density=0.03)
+    for a, b in [(matrix, other), (other.mT, matrix.mT), (matrix, matrix.mT)]:
+        product, expected = a @ b, dense(a) @ dense(b)
+        structure = stored(a).astype("f4") @ stored(b).astype("f4")
+        assert_array_equal(product.coords, np.nonzero(structure))
+        assert_array_equal(dense(product), expected)
+        assert a.pattern @ b.pattern == product.pattern
+        mask = make(rng, product.shape, density=0.1)
+        assert_array_equal(sparsa.matmul(a, b, mask=mask).values, expected[stored(mask)])
+
+
+def test_sum_and_transpose(matrix):
+    other = make(np.random.default_rng(1), matrix.shape, density=0.05)
+    total = sparsa.add(matrix, other, alpha=2, beta=-1)
+    assert_array_equal(total.coords, np.nonzero(stored(matrix) | stored(other)))
+    assert_array_equal(dense(total), 2 * dense(matrix) - dense(other))
+    assert_array_equal((matrix * other).coords, np.nonzero(stored(matrix) & stored(other)))
+    assert_array_equal(matrix.mT.coords, np.nonzero(stored(matrix).T))
+    assert_array_equal(matrix.mT.values, dense(matrix).T[stored(matrix).T])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "widths"),
+    [("f4", range(1, 301)), ("f8", [1, 9, 65, 129, 257, 300]), ("c16", [3, 100, 300])],
+)
+def test_every_width(dtype, widths):
+    rng = np.random.default_rng(0)
+    a = make(rng, (60, 50), dtype, density=0.3)
+    full, (i, j) = dense(a), a.coords
+    for width in widths:
+        x, y = small_numbers(rng, (50, width), dtype), small_numbers(rng, (60, width), dtype)
+        # A guard row on each side shows a store that strays.
+        room = np.full((62, width), np.nan, dtype)
+        sparsa.matmul(a, x, out=room[1:-1])
+        assert_array_equal(room[1:-1], full @ x, f"width {width}")
+        assert np.isnan(room[[0, -1]]).all()
+        assert_array_equal(sparsa.matmul(y, x.T, mask=a).values, (y @ x.T)[i, j], f"width {width}")
+
+
+@pytest.mark.parametrize("width", [1, 7, 64])
+def test_absent_zeros_never_meet_their_nan_neighbours(width):
+    rng = np.random.default_rng(0)
+    a = make(rng, (400, 600), density=0.2)
+    a = a.with_values(a.values * (a.coords % 2).all(axis=0)).prune()
+    x, y = (small_numbers(rng, (n, width), "f8") for n in (600, 400))
+    expected = dense(a) @ x, dense(a).T @ y, (y @ x.T)[stored(a)]
+    x[::2] = y[::2] = np.nan
+    for _ in range(3):
+        assert_array_equal(a @ x, expected[0])
+        assert_array_equal(a.mT @ y, expected[1])
+        assert_array_equal(sparsa.matmul(y, x.T, mask=a).values, expected[2])
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("width", [(), (7,), (64,)], ids=str)
+def test_short_uneven_rows_give_the_same_bits_every_time(width, transposed):
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(0, 7, 20_000)
+    lengths[[5, 17_000]] = 6000
+    a = with_row_lengths(rng, lengths, 20_000)
+    a = a.with_values(rng.normal(size=a.nnz))
+    a, x = a.mT if transposed else a, rng.normal(size=(20_000, *width))
+    first, *later = [a @ x for _ in range(4)]
+    np.testing.assert_allclose(first, times(a, x), atol=1e-10)
+    assert [result.tobytes() == first.tobytes() for result in later] == [True] * 3
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_long_sum_in_float32_keeps_its_digits(transposed):
+    n = 1_000_000
+    x = np.full((n, 7), 0.1, "f4")
+    a = sparsa.from_dense(np.ones((n, 1), "f4")).mT
+    a = a if transposed else a.copy()
+    np.testing.assert_allclose(a @ x[:, 0], [n / 10], rtol=1e-4)
+    np.testing.assert_allclose(a @ x, np.full((1, 7), n / 10), rtol=1e-4)
+
+
+@pytest.mark.parametrize("columns", [150_000, 5_000_000, 2**31 + 5, 2**50])
+def test_very_wide_sparse_product(columns):
+    rng = np.random.default_rng(0)
+    a = with_row_lengths(rng, rng.choice([0, 1, 3, 60], 200), 300)
+    narrow = make(rng, (300, 2000), density=0.04)
+    places = np.sort([0, *rng.choice(columns - 2, 1998, replace=False) + 1, columns - 1])
+    b = sparsa.coo([narrow.coords[0], places[narrow.indices]], narrow.values, (300, columns))
+    i, j = np.nonzero(stored(a).astype("f4") @ stored(narrow).astype("f4"))
+    product = a @ b
+    assert_array_equal(product.coords, [i, places[j]])
+    assert_array_equal(product.values, (dense(a) @ dense(narrow))[i, j])
+    assert_array_equal(sparsa.matmul(a, b, mask=product).values, product.values)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+def test_ragged_and_broadcast_batches(dtype):
+    rng = np.random.default_rng(0)
+    density = np.array([0, 0.5, 0.02, 0, 0.2, 0])[:, None, None]
+    a = make(rng, (6, 150, 150), dtype, density=density)
+    x, b = small_numbers(rng, (2, 6, 150, 7), dtype), make(rng, (150, 150), dtype, density=0.1)
+    for view, full in [(a, dense(a)), (a.mT.conj(), dense(a).mT.conj())]:
+        assert_array_equal(view @ x, full @ x)
+        assert_array_equal(view @ x[0, 0], full @ x[0, 0])
+        assert_array_equal(x.mT @ view, x.mT @ full)
+        assert_array_equal(dense(view @ a), full @ dense(a))
+        assert_array_equal(dense(b @ view), dense(b) @ full)
+        sampled = sparsa.matmul(x, x.mT, mask=view)
+        assert_array_equal(dense(sampled), np.where(stored(view), x @ x.mT, 0))
+    assert_array_equal(b @ x, dense(b) @ x)
+
+
+@pytest.mark.parametrize("width", [(), (7,)], ids=str)
+@pytest.mark.parametrize("shift", [0, 1, 300])
+@pytest.mark.parametrize("sparse_first", [True, False])
+def test_out_may_overlap_the_dense_operand(sparse_first, shift, width):
+    rng = np.random.default_rng(0)
+    a, room = make(rng, (600, 600), density=0.1), small_numbers(rng, (900, *width), "f8")
+    x, out = room[:600], room[shift : shift + 600]
+    expected = dense(a) @ x
+    if sparse_first:
+        sparsa.matmul(a, x, out=out)
+    else:
+        sparsa.matmul(x.T, a.mT, out=out.T)
+    assert_array_equal(out, expected)
+
+
+def test_out_may_overlap_the_sparse_operand():
+    rng = np.random.default_rng(0)
+    a, x = make(rng, (600, 600), density=0.1), small_numbers(rng, (600, 7), "f8")
+    expected = dense(a) @ x
+    assert_array_equal(sparsa.matmul(a, x, out=a.values[-4200:].reshape(600, 7)), expected)
+    expected = dense(a) @ dense(a)
+    assert sparsa.matmul(a, a, out=a) is a
+    assert_array_equal(dense(a), expected)

@@ -1,0 +1,139 @@
+"""Exchange with SciPy."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from oracle import COMMON_DTYPES, assert_same, dense, shapes, small_numbers, tensors
+
+import sparsa
+
+FORMATS = ["coo", "csr", "csc", "bsr", "dia", "dok", "lil"]
+X = np.array([[1.0, 0, 2, 0], [0, 3, 0, 0]])
+
+
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("dtype", COMMON_DTYPES, ids=str)
+def test_every_format_comes_in(form, kind, dtype):
+    x = small_numbers(np.random.default_rng(0), (4, 6), dtype)
+    make = getattr(scipy.sparse, f"{form}_{kind}")
+    assert_same(sparsa.asarray(make(x)), x, sparse=True)
+    assert_same(sparsa.asarray(make((3, 2), dtype=dtype)), np.zeros((3, 2), dtype), sparse=True)
+
+
+def test_diagonals_that_reach_outside_the_matrix():
+    x = scipy.sparse.dia_array((np.arange(1.0, 19).reshape(3, 6), [-2, 1, 7]), shape=(3, 4))
+    assert_same(sparsa.asarray(x), [[0.0, 8, 0, 0], [0, 0, 9, 0], [1, 0, 0, 10]])
+
+
+def test_blocks_that_are_not_square():
+    x = small_numbers(np.random.default_rng(0), (4, 6), "f8")
+    assert_same(sparsa.asarray(scipy.sparse.bsr_array(x, blocksize=(2, 3))), x)
+
+
+@pytest.mark.parametrize(
+    ("form", "shape"), [("coo", (5,)), ("csr", (5,)), ("dok", (5,)), ("coo", (2, 3, 4))]
+)
+def test_other_ranks_come_in(form, shape):
+    x = small_numbers(np.random.default_rng(0), shape, "f8")
+    assert_same(sparsa.asarray(getattr(scipy.sparse, f"{form}_array")(x)), x)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+def test_unsorted_and_repeated_indices_are_read_and_left_alone(form):
+    shape = (1, 4) if form == "csr" else (4, 1)
+    x = getattr(scipy.sparse, f"{form}_array")(([4, 1, 2, 8], [3, 0, 3, 1], [0, 4]), shape)
+    x.has_canonical_format = True  # a flag that is not to be trusted
+    assert_same(sparsa.asarray(x), np.reshape([1, 8, 0, 6], shape))
+    assert (x.indices.tolist(), x.data.tolist()) == ([3, 0, 3, 1], [4, 1, 2, 8])
+
+
+def test_spare_room_after_the_last_row_is_ignored():
+    x = scipy.sparse.csr_array(X)
+    x.indices, x.data = np.append(x.indices, 99), np.append(x.data, 99)
+    assert_same(sparsa.asarray(x), X)
+
+
+def test_later_changes_to_scipys_indices_do_not_reach_the_tensor():
+    x = scipy.sparse.csr_array(X)
+    a = sparsa.asarray(x)
+    x.indices[:] = x.indptr[:] = 99
+    assert_same(a, X)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "bsr"])
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("indices", lambda x: x + 4),
+        ("indices", lambda x: x - 4),
+        ("indices", lambda x: x[:-1]),
+        ("data", lambda x: x[:-1]),
+        ("indptr", lambda x: x[::-1]),
+        ("indptr", lambda x: x * 1000),
+        ("indptr", lambda x: -x),
+        ("indptr", lambda x: x[1:]),
+        ("indptr", lambda x: x[:0]),
+    ],
+)
+def test_malformed_compressed_arrays_are_refused(form, name, damage):
+    x = scipy.sparse.coo_array(X).asformat(form)
+    setattr(x, name, damage(getattr(x, name)))
+    with pytest.raises(ValueError, match=r"^asarray: "):
+        sparsa.asarray(x)
+
+
+def test_malformed_coordinates_are_refused():
+    x = scipy.sparse.coo_array(X)
+    x.coords[1][0] = 7
+    with pytest.raises(ValueError, match=r"^asarray: coords\[1\]\[0\] is 7"):
+        sparsa.asarray(x)
+
+
+@pytest.mark.parametrize(("row", "data"), [([9], [1.0]), ([1], [1.0] * 500), ([0, 1], [1.0])])
+def test_malformed_lists_are_refused(row, data):
+    x = scipy.sparse.lil_array(X)
+    x.rows[1], x.data[1] = row, data
+    with pytest.raises(ValueError, match=r"^asarray: "):
+        sparsa.asarray(x)
+
+
+def test_malformed_diagonals_are_refused():
+    x = scipy.sparse.dia_array(X)
+    x.data = x.data[:1]
+    with pytest.raises(ValueError, match=r"^asarray: "):
+        sparsa.asarray(x)
+
+
+def test_scipys_arrays_are_operands():
+    a, x = sparsa.from_dense(X), scipy.sparse.csr_array(X)
+    assert_same(a @ x.T, X @ X.T, sparse=True)
+    assert_same(sparsa.matmul(x, a.mT), X @ X.T, sparse=True)
+    assert_same(a + x, 2 * X, sparse=True)
+    assert_same(x - a, 0 * X, sparse=True)
+    assert_same(a * x, X * X, sparse=True)
+    assert_same(sparsa.matmul(X, np.eye(4), mask=x), X, sparse=True)
+    assert_same(sparsa.to_dense(x), X, sparse=False)
+
+
+@given(shapes(min_rank=1).flatmap(tensors))
+def test_round_trip(a):
+    x = a.to_scipy()
+    assert x.format == ("csr" if a.ndim == 2 else "coo")
+    assert_same(x.toarray(), dense(a))
+    assert_same(sparsa.asarray(x), dense(a))
+
+
+def test_values_are_shared_and_stored_zeros_kept():
+    a = sparsa.coo([[0, 1], [1, 0]], [0.0, 2.0])
+    x = a.to_scipy()
+    assert np.shares_memory(x.data, a.values)
+    assert x.nnz == sparsa.asarray(x).nnz == 2
+
+
+@pytest.mark.parametrize(("shape", "form"), [((2, 2**40), "csr"), ((2**40, 2**40), "coo")])
+def test_huge_axes_go_out_and_come_back(shape, form):
+    a = sparsa.coo([[1], [2**39]], [3.0], shape)
+    assert a.to_scipy().format == form
+    assert sparsa.asarray(a.to_scipy()).pattern == a.pattern
