@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import sparsa
-from sparsa.io import text
+from sparsa.backends.cpu.text import scanning
+from sparsa.io import numerals, text
 
 REAL = "matrix coordinate real general"
 INTEGER = "matrix coordinate integer general"
@@ -267,3 +268,21 @@ def test_a_header_claims_no_memory(load):
 def test_importing_sparsa_leaves_numba_alone():
     code = "import sys, sparsa; sparsa.load; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_kernel_agrees_with_the_rules_on_random_lines():
+    rng = np.random.default_rng(0)
+    symbols = [*"0011122599", *"+-.eD%", " ", " ", " ", "\t", "0" * 17, "9" * 17, "-3"]
+    lines = ["".join(rng.choice(symbols, rng.integers(8))).encode() for _ in range(20_000)]
+    rules = {
+        scanning.REAL: lambda word: np.float64(numerals.real(word, "")).view(np.int64),
+        scanning.INTEGER: lambda word: numerals.whole(word, "", -(2**63), 2**63 - 1),
+        200: lambda word: numerals.whole(word, "", 1, 200) - 1,
+    }
+    rows = [words for line in lines if (words := numerals.fields(line))]
+    for kind, rule in rules.items():
+        pieces = scanning.scan(b"\n".join(lines) + b"\n", [kind])
+        found = [(p in left, w[p, 0]) for w, left, _ in pieces for p in range(len(w))]
+        taken = [(words, n) for words, (back, n) in zip(rows, found, strict=True) if not back]
+        assert len(taken) > 1000
+        assert [words for words, n in taken if [*map(rule, words)] != [n]] == []

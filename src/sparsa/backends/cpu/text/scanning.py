@@ -84,19 +84,33 @@ def _scan(
                 if (column == width) | (c < PLUS):
                     break
 
-                # The number is digits * 10**power.
-                negative = int(c == MINUS)
-                p += (c == MINUS) | (c == PLUS)
-                begin, digits, power, cut, point = p, 0, 0, 0, 0
-                while True:
+                # An index is nearly always a plain run of digits, and needs no more than this.
+                begin, digits, kind = p, 0, kinds[column]
+                while (c >= ZERO) & (c <= ZERO + 9) & (digits < FULL):
+                    digits = 10 * digits + (c - ZERO)
+                    p += 1
                     c = text[p]
+                if (c <= SPACE) & (digits > 0) & (digits <= kind):
+                    words[slot + column] = digits - 1
+                    column += 1
+                    p += c == SPACE
+                    continue
+
+                # The number is digits * 10**power.
+                signed = (p == begin) & ((c == MINUS) | (c == PLUS))
+                negative = int(signed & (c == MINUS))
+                p, begin = p + signed, begin + signed
+                power = cut = point = 0
+                while True:
+                    c, run = text[p], p
+                    while (c >= ZERO) & (c <= ZERO + 9) & (digits < FULL):
+                        digits = 10 * digits + (c - ZERO)
+                        p += 1
+                        c = text[p]
+                    power -= point * (p - run)
                     if (c >= ZERO) & (c <= ZERO + 9):
-                        if digits < FULL:
-                            digits = 10 * digits + (c - ZERO)
-                            power -= point
-                        else:
-                            cut |= c != ZERO
-                            power += 1 - point
+                        cut |= c != ZERO
+                        power += 1 - point
                     elif (c == POINT) & (point == 0):
                         point = 1
                     else:
@@ -115,7 +129,6 @@ def _scan(
                     power += exponent * (1 - 2 * (sign == MINUS))
                 wrong |= c > SPACE
 
-                kind = kinds[column]
                 if kind == REAL:
                     if digits:
                         digits = nearest_float(digits, power, cut, powers)
