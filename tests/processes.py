@@ -5,7 +5,7 @@ import subprocess
 import sys
 import textwrap
 
-PATIENCE = 300  # seconds: only a process that hangs gets there
+PATIENCE = 60  # seconds: only a process that hangs gets there
 SETTINGS = ("SPARSA_NUM_THREADS", "OMP_NUM_THREADS")
 
 

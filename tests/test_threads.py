@@ -33,7 +33,7 @@ PRELUDE = """
 
     def in_a_child(task):
         if not (child := os.fork()):
-            signal.alarm(120)
+            signal.alarm(30)
             try:
                 os._exit(0 if task() else 1)
             finally:
@@ -201,7 +201,7 @@ def test_the_process_ends_while_a_daemon_thread_computes():
 
         running = threading.Event()
         threading.Thread(target=compute, daemon=True).start()
-        print(running.wait(120))
+        print(running.wait(30))
     """
     assert run(PRELUDE, script, SPARSA_NUM_THREADS=3) == "True"
 
