@@ -1,7 +1,8 @@
 """Prepares the cases, and takes the libraries through them, each in a process of its own.
 
 A shared machine's speed drifts from second to second, so the libraries take turns on each case,
-for several rounds. A process is suspended between its turns, because idle thread pools spin.
+for several rounds, and the round with the lowest median counts. A process is suspended between its
+turns, because idle thread pools spin.
 """
 
 import json
@@ -14,7 +15,6 @@ from contextlib import suppress
 from dataclasses import asdict
 from math import inf
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import psutil
@@ -28,6 +28,7 @@ from benchmarks.store import Store
 ROOT = Path(__file__).resolve().parent.parent
 ROUNDS = 3
 CONTENDING_FACTOR = 1.7  # a peer this close to the fastest after one round stays in the race
+CHEAP_SECONDS = 0.005
 TIMEOUT_SECONDS = 120  # a turn that takes this long has hung
 
 
@@ -136,14 +137,12 @@ def _race_case(case: Case, workers: dict[str, Worker], results: Results) -> None
             rival = inf if library == SUBJECT else best_peer()
             if reply := ask(library, {"case": asdict(case), "rival": rival}):
                 results.record(case, library, Measurement(**reply))
-    rounds = {
-        (library, form): [time]
-        for library in workers
-        for form, time in results.of(case, library).times.items()
-        if library == SUBJECT or time <= CONTENDING_FACTOR * best_peer()
-    }
-    for _ in range(ROUNDS - 1):
-        for (library, form), times in rounds.items():
-            if library in workers and (time := ask(library, {"again": form})):
-                times.append(time)
-                results.of(case, library).times[form] = median(times)
+    for turn in range(1, ROUNDS):
+        for library in list(workers):
+            times = results.of(case, library).times
+            for form, time in times.items():
+                # One unlucky round must not put a peer out, where another is cheap.
+                doubtful = turn == 1 and time < CHEAP_SECONDS and time == min(times.values())
+                contending = library == SUBJECT or time <= CONTENDING_FACTOR * best_peer()
+                if library in workers and (contending or doubtful):
+                    times[form] = min(time, ask(library, {"again": form}) or time)

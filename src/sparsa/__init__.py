@@ -5,13 +5,20 @@ from sparsa import ops as ops
 from sparsa.backends.cpu.memory import release_memory
 from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
 from sparsa.io.formats import load
+from sparsa.ops.assemble import *  # noqa: F403
 from sparsa.ops.convert import asarray, from_dense, to_dense
 from sparsa.ops.create import coo, csr, diags, eye, random, zeros, zeros_like
+from sparsa.ops.diagonals import *  # noqa: F403
+from sparsa.ops.einsum import *  # noqa: F403
 from sparsa.ops.elementwise import add
+from sparsa.ops.index import *  # noqa: F403
 from sparsa.ops.operands import is_sparse
+from sparsa.ops.pointwise import *  # noqa: F403
 from sparsa.ops.products import gemm, matmul
-from sparsa.ops.reduce import count_nonzero, sparsity
+from sparsa.ops.reduce import *  # noqa: F403
+from sparsa.ops.shape import *  # noqa: F403
 from sparsa.ops.softmax import softmax, softmax_grad
+from sparsa.ops.topk import *  # noqa: F403
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -24,7 +31,6 @@ __all__ = [
     "add",
     "asarray",
     "coo",
-    "count_nonzero",
     "csr",
     "diags",
     "eye",
@@ -39,7 +45,6 @@ __all__ = [
     "set_num_threads",
     "softmax",
     "softmax_grad",
-    "sparsity",
     "to_dense",
     "transpose",
     "zeros",

@@ -18,7 +18,7 @@ class Groups:
     def __init__(self, indptr: Array, order: Array | None, nnz: int) -> None:
         self.indptr, self.order = indptr, order
         self.count, self.nnz = len(indptr) - 1, nnz
-        self.plans: dict[str, Any] = {}
+        self.plans: dict[Any, Any] = {}
 
     @cached_property
     def ids(self) -> Array:

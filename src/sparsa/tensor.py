@@ -266,7 +266,103 @@ class SparseTensor:
             storage = storage._replace(fill=storage.fill.conj(), conjugated=not storage.conjugated)
         return SparseTensor.of_storage(storage)
 
+    def reshape(self, *shape: Any, **kwargs: Any) -> "SparseTensor":
+        """See `sparsa.reshape`."""
+        return sparsa.ops.shape.reshape(self, shape[0] if len(shape) == 1 else shape, **kwargs)
+
+    def transpose(self, *axes: Any) -> "SparseTensor":
+        """See `sparsa.transpose`."""
+        return sparsa.ops.transpose.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def ravel(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.ravel`."""
+        return sparsa.ops.shape.ravel(self, *args, **kwargs)
+
+    def squeeze(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.squeeze`."""
+        return sparsa.ops.shape.squeeze(self, *args, **kwargs)
+
+    def swapaxes(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.swapaxes`."""
+        return sparsa.ops.shape.swapaxes(self, *args, **kwargs)
+
+    def repeat(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.repeat`."""
+        return sparsa.ops.assemble.repeat(self, *args, **kwargs)
+
+    def diagonal(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.diagonal`."""
+        return sparsa.ops.diagonals.diagonal(self, *args, **kwargs)
+
+    def trace(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.trace`."""
+        return sparsa.ops.diagonals.trace(self, *args, **kwargs)
+
+    def take(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.take`."""
+        return sparsa.ops.index.take(self, *args, **kwargs)
+
+    def setdiag(self, values: Any, k: int = 0) -> None:
+        """Assign `values` to diagonal `k` of the last two axes."""
+        sparsa.ops.diagonals.setdiag(self, values, k)
+
+    def __getitem__(self, key: Any) -> Any:
+        return sparsa.ops.index.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        sparsa.ops.assign.setitem(self, key, value)
+
+    # Reduce
+
+    def sum(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.sum`."""
+        return sparsa.ops.reduce.sum(self, *args, **kwargs)
+
+    def prod(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.prod`."""
+        return sparsa.ops.reduce.prod(self, *args, **kwargs)
+
+    def max(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.max`."""
+        return sparsa.ops.reduce.max(self, *args, **kwargs)
+
+    def min(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.min`."""
+        return sparsa.ops.reduce.min(self, *args, **kwargs)
+
+    def mean(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.mean`."""
+        return sparsa.ops.reduce.mean(self, *args, **kwargs)
+
+    def var(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.var`."""
+        return sparsa.ops.reduce.var(self, *args, **kwargs)
+
+    def std(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.std`."""
+        return sparsa.ops.reduce.std(self, *args, **kwargs)
+
+    def any(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.any`."""
+        return sparsa.ops.reduce.any(self, *args, **kwargs)
+
+    def all(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.all`."""
+        return sparsa.ops.reduce.all(self, *args, **kwargs)
+
+    def argmax(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.argmax`."""
+        return sparsa.ops.reduce.argmax(self, *args, **kwargs)
+
+    def argmin(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.argmin`."""
+        return sparsa.ops.reduce.argmin(self, *args, **kwargs)
+
     # Operators
+
+    def dot(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.dot`."""
+        return sparsa.ops.einsum.dot(self, *args, **kwargs)
 
     def __matmul__(self, other: Any) -> Any:
         return sparsa.ops.products.matmul(self, other)

@@ -1,14 +1,33 @@
 """Implementations of the primitives, one folder per device. They see arrays and layouts only."""
 
+# Their own fork hooks take locks that importing Numba needs. Registered first, they run after ours.
+import concurrent.futures.thread  # noqa: F401
 import importlib
+import logging  # noqa: F401
+import os
+import threading
 from typing import Any
+
+loading = threading.RLock()
+"""Held while code is imported or compiled, so that a fork never copies that half done."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
+    )
 
 _cpu: Any = None
 
 
+def load(name: str) -> Any:
+    """The module `name` within this package. Back ends are slow to import, so this comes late."""
+    with loading:
+        return importlib.import_module(f"{__name__}.{name}")
+
+
 def of(array: Any) -> Any:
-    """The module that implements the primitives where `array` lives. It is loaded on first use."""
+    """The module that implements the primitives where `array` lives."""
     global _cpu
     if _cpu is None:
-        _cpu = importlib.import_module("sparsa.backends.cpu.kernels")
+        _cpu = load("cpu.kernels")
     return _cpu

@@ -22,3 +22,6 @@ def sparsity(x: Any) -> float:
     """The share of the elements of `x`, sparse or dense, that are 0, whether stored or not."""
     x = as_operand(x, "sparsity")
     return 1 - count_nonzero(x) / (math.prod(x.shape) or 1)
+
+
+__all__ = ["count_nonzero", "sparsity"]

@@ -5,7 +5,12 @@ is checked: operands have matching dtypes and lengths, and indices are in range.
 """
 
 from sparsa.backends.cpu.memory import require
+from sparsa.primitives.arranging import *  # noqa: F403
+from sparsa.primitives.combining import *  # noqa: F403
+from sparsa.primitives.contractions import *  # noqa: F403
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
+from sparsa.primitives.reductions import *  # noqa: F403
+from sparsa.primitives.selection import *  # noqa: F403
 from sparsa.primitives.structure import bucket, compress, expand, group, locate, merge, ranges
 from sparsa.primitives.values import contiguous, put, scatter, segment_softmax, segment_sum, take
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 ALIGNMENT = 64  # a cache line, so that no vector store touches two
+APART = 256  # bytes: a core also fetches the lines next to those that it uses
 SMALLEST_BLOCK = 1 << 16  # the C allocator recycles smaller ones itself
 KEPT_BYTES = 1 << 29  # the most that may lie idle
 KEPT_BLOCKS = 24
@@ -54,6 +55,16 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     if size <= KEPT_BYTES:
         _blocks[id(block)] = block, start, weakref.ref(array)
     return array.reshape(shape)
+
+
+def scratch(threads: int, length: int, dtype: np.dtype, zeroed: bool = False) -> np.ndarray:
+    """At least `length` elements for each thread, far enough apart to share no cache line."""
+    array = empty(
+        (threads, (length + APART * 2 // dtype.itemsize) & -(ALIGNMENT // dtype.itemsize)), dtype
+    )
+    if zeroed:
+        array.fill(0)
+    return array
 
 
 def release_memory() -> None:

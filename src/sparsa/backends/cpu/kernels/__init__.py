@@ -1,10 +1,15 @@
 """The primitives on NumPy arrays. `sparsa.primitives` states the contract of each."""
 
+from sparsa.backends.cpu.kernels.arranging import *  # noqa: F403
+from sparsa.backends.cpu.kernels.combining import *  # noqa: F403
+from sparsa.backends.cpu.kernels.contractions import *  # noqa: F403
 from sparsa.backends.cpu.kernels.copying import contiguous, put, scatter, take
 from sparsa.backends.cpu.kernels.masked import masked_spgemm, sddmm
 from sparsa.backends.cpu.kernels.merging import locate, merge
+from sparsa.backends.cpu.kernels.reductions import *  # noqa: F403
 from sparsa.backends.cpu.kernels.rows import bucket, compress, expand, ranges
 from sparsa.backends.cpu.kernels.segments import segment_sum
+from sparsa.backends.cpu.kernels.selection import *  # noqa: F403
 from sparsa.backends.cpu.kernels.softmax import segment_softmax
 from sparsa.backends.cpu.kernels.sorting import group
 from sparsa.backends.cpu.kernels.spgemm import spgemm

@@ -1,5 +1,6 @@
 """Moving values without arithmetic. These kernels see words, so few variants are compiled."""
 
+import itertools
 import math
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from sparsa.backends.cpu.memory import ALIGNMENT, SMALLEST_BLOCK, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
-from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
+from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import (
     Shape,
     load_some,
@@ -19,6 +21,10 @@ from sparsa.backends.cpu.runtime.vectors import (
 )
 
 _WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+
+# A load across two cache lines costs about twice one within a line. Aligning an operand pays once
+# each row is read this often, and sooner if the copy stays in cache.
+REUSE, CACHED_REUSE, CACHED_COPY_BYTES = 64, 12, 5 << 20
 
 
 def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndarray:
@@ -60,7 +66,7 @@ def contiguous(x: np.ndarray) -> np.ndarray:
     if x.nbytes >= SMALLEST_BLOCK // 16 and x.itemsize in _WORDS:
         # NumPy is slow at the commonest case: a stack of matrices, each of them transposed.
         axes = list(range(x.ndim))
-        for i, j in ((i, j) for i in axes for j in axes[i + 1 :]):
+        for i, j in itertools.combinations(axes, 2):
             source = x.transpose(axes[:i] + axes[j:] + axes[i:j])
             if source.flags.c_contiguous:
                 word = _WORDS[x.itemsize]
@@ -77,13 +83,14 @@ def contiguous(x: np.ndarray) -> np.ndarray:
 
 
 def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
-    """`x`, contiguous, with its rows padded to whole cache lines if `reads` row reads repay that."""
+    """`x`, contiguous, with each row starting a cache line if `reads` row reads repay the copy."""
     x = contiguous(x)
     width = x.shape[-1]
     row = width * x.itemsize
-    stride = 1 << (row - 1).bit_length() if row < ALIGNMENT else -(-row // ALIGNMENT) * ALIGNMENT
-    if x.nbytes < SMALLEST_BLOCK or reads < REPAYING_READS * (x.size // width):
+    reuse = CACHED_REUSE if row >= ALIGNMENT and x.nbytes <= CACHED_COPY_BYTES else REUSE
+    if x.nbytes < SMALLEST_BLOCK or reads * width < reuse * x.size:
         return x
+    stride = 1 << (row - 1).bit_length() if row < ALIGNMENT else -(-row // ALIGNMENT) * ALIGNMENT
     if stride == row and x.__array_interface__["data"][0] % min(row, ALIGNMENT) == 0:
         return x
     out = empty((*x.shape[:-1], stride // x.itemsize), x.dtype)
@@ -99,9 +106,6 @@ def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
         shape_for(word),
     )
     return out
-
-
-REPAYING_READS = 12  # per row: a load across two cache lines costs about twice one within a line
 
 
 def _words(x: np.ndarray) -> tuple[np.ndarray, int]:
@@ -136,6 +140,11 @@ def _take(
                 store(out, p * width + k, width - k, run)
 
 
+@inline
+def _put_word(p: int, q: int, source: Buffer, out: Buffer) -> None:
+    out[q] = source[p]
+
+
 @kernel
 def _put(
     first: int,
@@ -147,10 +156,10 @@ def _put(
     width: int,
     shape: Shape | None,
 ) -> None:
-    for p in range(first, last):
-        if shape is None:
-            out[positions[p]] = source[p]
-        else:
+    if shape is None:
+        for_each(_put_word, positions, first, last, (source, out))
+    else:
+        for p in range(first, last):
             for k in range(0, width, size(shape)):
                 run = load_some(source, p * width + k, width - k, splat(shape, 0))
                 store(out, positions[p] * width + k, width - k, run)

@@ -3,16 +3,21 @@
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
+from sparsa.backends.cpu.kernels.planning import is_distant
 from sparsa.backends.cpu.kernels.rows import search
-from sparsa.backends.cpu.kernels.spgemm import count_products, in_layout_order, scratch_threads
-from sparsa.backends.cpu.kernels.spmm import CACHED_BYTES, LOOKAHEAD, strip_for
-from sparsa.backends.cpu.memory import empty
-from sparsa.backends.cpu.runtime.buffers import Buffer, tail, through, zero
+from sparsa.backends.cpu.kernels.spgemm.product import Product, in_layout_order
+from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD, strip_for
+from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
+from sparsa.backends.cpu.memory import empty, scratch
+from sparsa.backends.cpu.runtime.buffers import Buffer, share, through, zero
 from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import (
     Shape,
+    add,
     fma,
     fold,
+    load,
     load_some,
     prefetch_vector,
     shape_for,
@@ -31,13 +36,11 @@ def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     out = empty((layout.nnz,), dtype)
     x, y = contiguous(x), aligned_rows(y, layout.nnz)
     shape = strip_for(dtype, width)
-    whole = width <= shape.vector.size
+    part = shape_for(dtype, shape.vector.lanes)
     work = (layout.nnz + layout.count) * (3 + width * dtype.itemsize // 64)
     entries = layout.indptr, layout.indices, layout.order
-    operands = x, y, out, width, y.shape[1], y.nbytes > CACHED_BYTES, whole
-    _sddmm(
-        layout.count, layout.indptr, work, *entries, *operands, shape if whole else shape_for(dtype)
-    )
+    operands = x, y, out, width, y.shape[1], is_distant(layout, y), width <= shape.vector.size
+    _sddmm(layout.count, layout.indptr, work, *entries, *operands, shape, part)
     return out
 
 
@@ -45,17 +48,16 @@ def masked_spgemm(
     a: Layout, a_values: np.ndarray, b: Layout, b_values: np.ndarray, mask: Layout
 ) -> np.ndarray:
     out = empty((mask.nnz,), a_values.dtype)
-    weights = count_products(a, b) + mask.indptr
-    work, columns = 2 * int(weights[-1]) + a.count, b.shape[1]
-    threads = scratch_threads(work, columns, a.nnz + b.nnz + mask.nnz)
-    sums = np.zeros((threads, columns), accumulator(out.dtype))
+    product = Product(a, b, accumulator(out.dtype))
+    weights, threads, columns = product.weights + mask.indptr, product.threads, product.columns
+    sums = scratch(threads, columns, product.dtype, zeroed=True)
     _masked_spgemm(
         a.count,
         weights,
-        work,
+        product.work + mask.nnz,
         *(a.indptr, a.indices, in_layout_order(a, a_values)),
         *(b.indptr, b.indices, in_layout_order(b, b_values)),
-        *(mask.indptr, mask.indices, mask.order, out, sums, columns),
+        *(mask.indptr, mask.indices, mask.order, out, sums, threads, columns),
         threads=threads,
     )
     return out
@@ -74,27 +76,29 @@ def _sddmm(
     out: Buffer,
     width: int,
     stride: int,
-    far: bool,
+    distant: bool,
     whole: bool,
     shape: Shape,
+    part: Shape,
 ) -> None:
-    """out[p] = x[i] . y[j]. If a row fits the vector `whole`, x[i] stays in registers."""
+    """out[p] = x[i] . y[j]. If it fits `shape` as a `whole`, x[i] stays in registers."""
     nothing = splat(shape, 0)
-    final = len(indices) - 1
     for i in range(first, last):
         own = load_some(x, i * width, width, nothing)
         for p in range(indptr[i], indptr[i + 1]):
-            if far:
-                ahead = p + LOOKAHEAD if p + LOOKAHEAD < final else final
-                prefetch_vector(y, indices[ahead] * stride, shape)
-            j = indices[p]
-            if whole:
-                out[through(order, p)] = total(fold(own, load_some(y, j * stride, width, nothing)))
-                continue
-            sums = nothing
-            for k in range(0, width, size(shape)):
-                left = load_some(x, i * width + k, width - k, nothing)
-                sums = fma(left, load_some(y, j * stride + k, width - k, nothing), sums)
+            if distant and p + LOOKAHEAD < len(indices):
+                prefetch_vector(y, indices[p + LOOKAHEAD] * stride, shape)
+            row = indices[p] * stride
+            sums = fold(own, load_some(y, row, width, nothing))
+            if not whole:
+                k = size(shape)
+                while k + size(shape) <= width:
+                    sums = add(sums, fold(load(x, i * width + k, shape), load(y, row + k, shape)))
+                    k += size(shape)
+                while k < width:
+                    left = load_some(x, i * width + k, width - k, splat(part, 0))
+                    sums = fma(left, load_some(y, row + k, width - k, splat(part, 0)), sums)
+                    k += size(part)
             out[through(order, p)] = total(sums)
 
 
@@ -113,11 +117,12 @@ def _masked_spgemm(
     indices: Buffer,
     order: Buffer | None,
     out: Buffer,
-    scratch: Buffer,
+    all_sums: Buffer,
+    threads: int,
     columns: int,
 ) -> None:
-    """Only the mask's columns of the accumulator are cleared and read; the rest may hold anything."""
-    sums = tail(scratch, thread * columns)
+    """Only the mask's columns of the sums are cleared and read; the rest may hold anything."""
+    sums = share(all_sums, thread, threads)
     for i in range(first, last):
         start, stop = indptr[i], indptr[i + 1]
         if start == stop:
@@ -128,8 +133,7 @@ def _masked_spgemm(
             k, weight = a_indices[p], a_values[p]
             q, q_stop = b_indptr[k], b_indptr[k + 1]
             if q_stop - q <= SEARCH_COST * (stop - start):
-                for r in range(q, q_stop):
-                    sums[b_indices[r]] = fma(weight, b_values[r], sums[b_indices[r]])
+                for_each(add_scaled, b_indices, q, q_stop, (weight, b_values, sums, 0))
                 continue
             for r in range(start, stop):
                 j = indices[r]

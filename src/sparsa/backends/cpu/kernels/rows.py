@@ -5,10 +5,11 @@ import numpy as np
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
+from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import Shape, add, load, shape_for, size, splat, store
 from sparsa.dtypes import index_dtype
 
-LOOKAHEAD = 16  # entries: about one memory latency of work
+CHUNK = 512  # entries whose destinations are worked out, and prefetched, before any is moved
 
 
 def running_total(counts: np.ndarray) -> np.ndarray:
@@ -17,6 +18,13 @@ def running_total(counts: np.ndarray) -> np.ndarray:
     indptr[0] = 0
     np.cumsum(counts, dtype=indptr.dtype, out=indptr[1:])
     return indptr
+
+
+def tally(keys: np.ndarray, count: int) -> np.ndarray:
+    """How often each number below `count` is among `keys`."""
+    counts = empty((count,), index_dtype(len(keys)))
+    _count_keys(1, None, len(keys), np.array([0, len(keys)]), keys, counts, count)
+    return counts
 
 
 def compress(rows: np.ndarray, count: int) -> np.ndarray:
@@ -54,7 +62,8 @@ def bucket(
     moved, new_order = empty((nnz,), payload.dtype), empty((nnz,), cursors.dtype)
     _count_keys(blocks, None, 2 * nnz, bounds, keys, cursors, count)
     _start_buckets(1, None, 0, cursors, indptr, blocks, count)
-    _place(blocks, None, 4 * nnz, bounds, keys, payload, order, cursors, count, moved, new_order)
+    results = moved, new_order, np.empty((blocks, CHUNK), cursors.dtype)
+    _place(blocks, None, 4 * nnz, bounds, keys, payload, order, cursors, count, *results)
     return indptr, moved, new_order
 
 
@@ -68,6 +77,11 @@ def search(indices: Buffer, start: int, stop: int, j: int) -> int:
     return start
 
 
+@inline
+def _mark_end(p: int, i: int, indptr: Buffer) -> None:
+    indptr[i + 1] = p + 1
+
+
 @kernel
 def _compress(first: int, last: int, thread: int, rows: Buffer, indptr: Buffer) -> None:
     """indptr[i] = how many of the sorted `rows` are below i."""
@@ -76,9 +90,7 @@ def _compress(first: int, last: int, thread: int, rows: Buffer, indptr: Buffer) 
     indptr[first] = p
     for i in range(first + 1, last):
         indptr[i] = 0
-    while p < len(rows) and rows[p] + 1 < last:
-        indptr[rows[p] + 1] = p + 1
-        p += 1
+    for_each(_mark_end, rows, p, search(rows, p, len(rows), last - 1), (indptr,))
     p = 0
     for i in range(first, last):
         p = indptr[i] if indptr[i] > p else p
@@ -111,6 +123,11 @@ def _runs(
                 run = add(run, size(shape))
 
 
+@inline
+def _tally(p: int, key: int, counts: Buffer) -> None:
+    counts[key] += 1
+
+
 @kernel
 def _count_keys(
     first: int, last: int, thread: int, bounds: Buffer, keys: Buffer, counts: Buffer, count: int
@@ -119,8 +136,7 @@ def _count_keys(
         own = tail(counts, block * count)
         for j in range(count):
             own[j] = 0
-        for p in range(bounds[block], bounds[block + 1]):
-            own[keys[p]] += 1
+        for_each(_tally, keys, bounds[block], bounds[block + 1], (own,))
 
 
 @kernel
@@ -133,6 +149,23 @@ def _start_buckets(
         for block in range(blocks):
             counts[block * count + j], p = p, p + counts[block * count + j]
     indptr[count] = p
+
+
+@inline
+def _reserve(
+    p: int, key: int, cursor: Buffer, places: Buffer, moved: Buffer, order: Buffer
+) -> None:
+    places[p] = q = cursor[key]
+    cursor[key] = q + 1
+    prefetch(moved, q)
+    prefetch(order, q)
+
+
+@inline
+def _move(
+    p: int, q: int, base: int, payload: Buffer, order: Buffer, moved: Buffer, new_order: Buffer
+) -> None:
+    moved[q], new_order[q] = payload[base + p], through(order, base + p)
 
 
 @kernel
@@ -148,14 +181,11 @@ def _place(
     count: int,
     moved: Buffer,
     new_order: Buffer,
+    scratch: Buffer,
 ) -> None:
     for block in range(first, last):
-        cursor, stop = tail(cursors, block * count), bounds[block + 1]
-        for p in range(bounds[block], stop):
-            if p + LOOKAHEAD < stop:
-                ahead = cursor[keys[p + LOOKAHEAD]]
-                prefetch(moved, ahead)
-                prefetch(new_order, ahead)
-            q = cursor[keys[p]]
-            cursor[keys[p]] = q + 1
-            moved[q], new_order[q] = payload[p], through(order, p)
+        cursor, places = tail(cursors, block * count), tail(scratch, block * CHUNK)
+        for p in range(bounds[block], bounds[block + 1], CHUNK):
+            n = CHUNK if p + CHUNK < bounds[block + 1] else bounds[block + 1] - p
+            for_each(_reserve, tail(keys, p), 0, n, (cursor, places, moved, new_order))
+            for_each(_move, places, 0, n, (p, payload, order, moved, new_order))

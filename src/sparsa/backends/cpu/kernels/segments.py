@@ -36,7 +36,7 @@ def _sum(
     width: int,
     wide: Buffer | None,
 ) -> None:
-    """Floats are summed in the type of `wide`, in blocks whose rounding errors are carried along."""
+    """Floats are summed in the type of `wide`, in blocks whose rounding errors are carried."""
     for i in range(first, last):
         start, stop = indptr[i], indptr[i + 1]
         for k in range(width):

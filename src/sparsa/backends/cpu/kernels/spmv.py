@@ -1,80 +1,94 @@
-"""A sparse matrix times a vector."""
+"""A sparse matrix times a vector.
 
-import dataclasses
-import functools
+Which kernel runs, and so the order of each sum, depends on the pattern alone.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.kernels.rows import running_total
-from sparsa.backends.cpu.kernels.schedule import Schedule, in_row_order
-from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.kernels.planning import sample, segments_of
+from sparsa.backends.cpu.kernels.spmv_transposed import plan_scattering
+from sparsa.backends.cpu.memory import SMALLEST_BLOCK, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, through, zero
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.runtime.vectors import Shape, fma, gather, shape_for, size, splat, total
+from sparsa.backends.cpu.runtime.vectors import (
+    Shape,
+    add,
+    fma,
+    gather,
+    last_lanes,
+    shape_for,
+    size,
+    splat,
+    total,
+)
 from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
-LANES = 4  # wider vectors are no faster to gather, and leave longer tails
-WINDOW = 2048  # rows that are reordered among themselves, few enough to stay in cache
-REMEMBERED_ROWS = 12_000  # a branch predictor learns the lengths of about this many rows
+REMEMBERED_ROWS = 8_000  # a branch predictor learns the lengths of about this many rows
+LONG_ROW = 64  # entries on average, from which eight lanes beat four
+NARROWED_ENTRIES = 100_000  # from here on, indices no longer stay in the core's own cache
+
+Plan = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
-    dtype = x.dtype
-    out = empty((layout.count,), dtype)
-    schedule = layout.plans.get("spmv") or _schedule(layout)
-    spill = np.empty(schedule.spills, accumulator(dtype)) if schedule.spills else None
-    count = len(schedule.starts)
-    _spmv(
-        count,
-        schedule.weights,
-        layout.nnz + 2 * count,
-        schedule.starts,
-        schedule.stops,
-        schedule.targets,
-        layout.indices,
+    plan = layout.plans.get(x.dtype)
+    if plan is None:
+        plan = plan_scattering(layout, x.dtype) or _plan_gathering(layout, x.dtype)
+        layout.plans[x.dtype] = plan
+    if values.flags.c_contiguous and x.flags.c_contiguous:
+        return plan(values, x)
+    return plan(contiguous(values), contiguous(x))
+
+
+def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
+    rows, segments = (layout.count,), segments_of(layout)
+    indptr, targets, spills, order = (
+        segments.indptr,
+        segments.targets,
+        segments.spills,
         layout.order,
-        contiguous(values),
-        contiguous(x),
-        out,
-        spill,
-        _shape(dtype),
     )
-    if spill is not None:
-        schedule.finish(spill[None, :, None], out[None, :, None])
-    return out
+    count, indices = len(indptr) - 1, layout.indices
+    work = layout.nnz + 4 * count
+    allocate = np.empty if layout.count * dtype.itemsize < SMALLEST_BLOCK else empty
+    shape = shape_for(dtype, 8 if layout.nnz > LONG_ROW * count and dtype.itemsize < 16 else 4)
+    uneven = False
+    if count > REMEMBERED_ROWS:
+        changes = np.diff(sample(indptr), 2)
+        uneven = bool(4 * np.count_nonzero(changes) > changes.size)
+    narrow = layout.nnz > NARROWED_ENTRIES and layout.shape[1] <= 2**16
+    calls = 0
 
+    def plan(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        nonlocal indices, narrow, calls
+        if narrow and (calls := calls + 1) > 1:
+            indices, narrow = indices.astype(np.uint16), False
+        out = allocate(rows, dtype)
+        spill = np.empty(spills, accumulator(dtype)) if spills else None
+        _spmv(
+            count,
+            indptr,
+            work,
+            indptr,
+            targets,
+            indices,
+            order,
+            values,
+            x,
+            out,
+            spill,
+            uneven,
+            shape,
+        )
+        if spill is not None:
+            segments.finish(spill[None, :, None], out[None, :, None])
+        return out
 
-@functools.cache
-def _shape(dtype: np.dtype) -> Shape:
-    return shape_for(dtype, LANES)
-
-
-def _schedule(layout: Layout) -> Schedule:
-    """Short rows of uneven length cost a misprediction each, unless equal ones follow each other.
-
-    Reordering pays only over several products, so the second one does it. It changes no sum.
-    """
-    schedule = in_row_order(layout)
-    layout.plans["products"] = products = layout.plans.get("products", 0) + 1
-    if products == 1:
-        return schedule
-    if layout.count > REMEMBERED_ROWS:
-        lengths = schedule.stops - schedule.starts
-        changes = np.count_nonzero(lengths[1:] != lengths[:-1])
-        if layout.nnz < 16 * changes:
-            key = np.minimum(lengths, 255) + np.arange(len(lengths)) // WINDOW * 256
-            order = np.argsort(key, kind="stable").astype(np.min_scalar_type(-max(len(key), 2**31)))
-            schedule = dataclasses.replace(
-                schedule,
-                weights=running_total(lengths[order]),
-                starts=schedule.starts[order],
-                stops=schedule.stops[order],
-                targets=order if schedule.targets is None else schedule.targets[order],
-            )
-    layout.plans["spmv"] = schedule
-    return schedule
+    return plan
 
 
 @kernel
@@ -82,8 +96,7 @@ def _spmv(
     first: int,
     last: int,
     thread: int,
-    starts: Buffer,
-    stops: Buffer,
+    indptr: Buffer,
     targets: Buffer | None,
     indices: Buffer,
     order: Buffer | None,
@@ -91,24 +104,35 @@ def _spmv(
     x: Buffer,
     out: Buffer,
     spill: Buffer | None,
+    uneven: bool,
     shape: Shape,
 ) -> None:
-    step = size(shape)
+    """Where row lengths are `uneven`, a loop over a row's last few entries would be mispredicted.
+
+    One more vector then ends where the row does, less the lanes that reach back too far.
+    """
+    lanes, nothing = size(shape), splat(shape, 0)
+    p = indptr[first]
     for segment in range(first, last):
-        p, stop = starts[segment], stops[segment]
-        result = zero(out)
-        if p + step <= stop:
-            sums = splat(shape, 0)
-            while p + step <= stop:
+        stop, sums, result = indptr[segment + 1], nothing, zero(out)
+        if uneven and stop >= lanes:
+            while p + lanes < stop:
                 sums = fma(gather(values, order, p, shape), gather(x, indices, p, shape), sums)
-                p += step
-            result = total(sums)
-        while p < stop:
-            result = fma(values[through(order, p)], x[indices[p]], result)
-            p += 1
+                p += lanes
+            q = stop - lanes
+            terms = fma(gather(values, order, q, shape), gather(x, indices, q, shape), nothing)
+            result, p = total(add(sums, last_lanes(terms, stop - p))), stop
+        else:
+            if p + lanes <= stop:
+                while p + lanes <= stop:
+                    sums = fma(gather(values, order, p, shape), gather(x, indices, p, shape), sums)
+                    p += lanes
+                result = total(sums)
+            while p < stop:
+                result = fma(values[through(order, p)], x[indices[p]], result)
+                p += 1
         i = through(targets, segment)
-        if spill is not None:
-            if i < 0:
-                spill[~i] = result
-                continue
-        out[i] = result
+        if spill is None or i >= 0:
+            out[i] = result
+        else:
+            spill[~i] = result

@@ -128,14 +128,18 @@ class _SetItem(AbstractTemplate):
         return None
 
 
+def read(context: Any, builder: ir.IRBuilder, kind: Buffer, buffer: Any, p: Any) -> ir.Value:
+    """`buffer[p]`."""
+    model = context.data_model_manager[kind.element]
+    pointer = kind.memory_type(model.get_data_type()).as_pointer()
+    address = builder.bitcast(kind.address(context, builder, buffer, p, I64(1)), pointer)
+    value = model.from_data(builder, kind.widen(builder, builder.load(address, align=1)))
+    return context.cast(builder, value, kind.element, kind.scalar)
+
+
 @lower_builtin(operator.getitem, Buffer, types.int64)
 def _get_item(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-    buffer = signature.args[0]
-    model = context.data_model_manager[buffer.element]
-    pointer = buffer.memory_type(model.get_data_type()).as_pointer()
-    address = builder.bitcast(buffer.address(context, builder, args[0], args[1], I64(1)), pointer)
-    value = model.from_data(builder, buffer.widen(builder, builder.load(address, align=1)))
-    return context.cast(builder, value, buffer.element, buffer.scalar)
+    return read(context, builder, signature.args[0], args[0], args[1])
 
 
 @lower_builtin(operator.setitem, Buffer, types.int64, types.Any)
@@ -159,14 +163,30 @@ def _length(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> i
 
 
 @intrinsic
-def tail(_: Any, buffer: Buffer, offset: Any) -> Emitted:
-    """`buffer[offset:]`."""
+def tail(_: Any, buffer: Any, offset: Any) -> Emitted:
+    """`buffer[offset:]`, or None for None."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        if buffer == types.none:
+            return args[0]
         data = buffer.address(context, builder, args[0], args[1], None)
         return buffer.make(builder, data, builder.sub(length(builder, args[0]), args[1]))
 
     return buffer(buffer, types.int64), emit
+
+
+@intrinsic
+def share(_: Any, buffer: Any, number: Any, count: Any) -> Emitted:
+    """Part `number` of `count` equal parts of `buffer`, or None for None."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        if buffer == types.none:
+            return args[0]
+        size = builder.udiv(length(builder, args[0]), args[2])
+        data = buffer.address(context, builder, args[0], builder.mul(size, args[1]), None)
+        return buffer.make(builder, data, size)
+
+    return buffer(buffer, types.int64, types.int64), emit
 
 
 @intrinsic
@@ -190,7 +210,9 @@ def prefetch(_: Any, buffer: Buffer, offset: Any) -> Emitted:
     """Start bringing `buffer[offset]` into cache. Any offset is safe."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        address = builder.bitcast(buffer.address(context, builder, args[0], args[1], None), I8.as_pointer())
+        address = builder.bitcast(
+            buffer.address(context, builder, args[0], args[1], None), I8.as_pointer()
+        )
         call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
     return types.none(buffer, types.int64), emit

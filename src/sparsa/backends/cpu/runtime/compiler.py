@@ -11,7 +11,6 @@ returns what the function returns (0 for None), or -1 if the function raised.
 
 import functools
 import hashlib
-import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,6 +23,7 @@ from llvmlite import ir
 from numba.core import codegen, compiler, config, registry, types
 from numba.core.compiler_lock import global_compiler_lock
 
+from sparsa.backends import loading
 from sparsa.backends.cpu.runtime import cache, machine
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer
 
@@ -37,14 +37,6 @@ _WORLD = (
     (machine.TRIPLE, machine.NAME, machine.FEATURES),
 )
 
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit a compiler that another thread is in the middle of using.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
-
 
 def address(function: Callable[..., Any], arguments: Sequence[types.Type] = ()) -> int:
     """The entry point of `function`, whose arguments after the first three have these types.
@@ -53,7 +45,7 @@ def address(function: Callable[..., Any], arguments: Sequence[types.Type] = ()) 
     """
     identity = (_WORLD, function.__module__, function.__qualname__, [t.name for t in arguments])
     symbol = f"{function.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
-    with global_compiler_lock:
+    with loading, global_compiler_lock:
         engine = _engine()
         if not engine.get_function_address(symbol):
             # Without its sources, as in a frozen program, stale code cannot be told from fresh.
@@ -87,17 +79,22 @@ class _Library(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def _compile(function: Callable[..., Any], arguments: Sequence[types.Type], symbol: str) -> bytes:
+def lower(function: Callable[..., Any], signature: Sequence[types.Type]) -> compiler.CompileResult:
+    """`function` as LLVM code that is not yet optimised."""
     target = registry.cpu_target
     flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
     flags.error_model = "numpy"
     flags.nrt = False
-    library = _Library(target.target_context.codegen(), symbol)
-    signature = (types.int64,) * 3 + tuple(arguments)
-    result = compiler.compile_extra(
+    library = _Library(target.target_context.codegen(), function.__name__)
+    return compiler.compile_extra(
         target.typing_context, target.target_context, function, signature, None, flags, {}, library
     )
+
+
+def _compile(function: Callable[..., Any], arguments: Sequence[types.Type], symbol: str) -> bytes:
+    result = lower(function, (types.int64,) * 3 + tuple(arguments))
+    library = result.library
     library.add_ir_module(_entry(result, symbol))
     library.finalize()
     module = library._final_module

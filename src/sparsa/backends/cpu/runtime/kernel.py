@@ -1,18 +1,39 @@
 """The `kernel` decorator: one serial function, compiled per dtype on demand, run on all cores."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core import types
+from numba.core import cgutils, types
+from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.runtime import compiler, launcher, team
-from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted
 from sparsa.backends.cpu.threads import get_num_threads
 
-inline = numba.njit(inline="always")
-"""Marks a function that kernels call."""
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Make `function` one that kernels can call. It is compiled into each of them."""
+    lowered = functools.cache(lambda kinds: compiler.lower(function, kinds))
+
+    @intrinsic
+    def call(_: Any, *given: Any) -> Emitted:
+        # Numba passes the arguments one by one at first, and later as the tuple named here.
+        packed = len(given) == 1 and isinstance(
+            given[0], types.StarArgTuple | types.StarArgUniTuple
+        )
+        kinds = tuple(types.unliteral(kind) for kind in (given[0] if packed else given))
+        result = lowered(kinds)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            context.add_linking_libs([result.library])
+            values = cgutils.unpack_tuple(builder, args[0])
+            return context.call_internal(builder, result.fndesc, result.signature, values)
+
+        return result.signature.return_type(types.StarArgTuple.from_types(kinds)), emit
+
+    return call
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:

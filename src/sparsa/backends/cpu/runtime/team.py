@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
 
+from sparsa.backends import loading
 from sparsa.backends.cpu import threads
 from sparsa.backends.cpu.runtime import compiler, launcher
 
@@ -50,7 +50,7 @@ def builtin(
 def _start(wanted: int) -> int:
     """Start workers until there are `wanted` threads; returns how many of these there can be."""
     wanted = min(wanted, threads.get_num_threads())
-    with global_compiler_lock:
+    with loading:
         while (thread := _ready.value) < wanted:
             line = _team + launcher.LINE * thread
             _poke(line + launcher.SHARE, compiler.address(launcher.share))

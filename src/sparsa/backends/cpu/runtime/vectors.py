@@ -28,6 +28,7 @@ from sparsa.backends.cpu.runtime.buffers import (
     call,
     constant,
     like,
+    read,
 )
 
 PART_BYTES = 64
@@ -264,10 +265,10 @@ def largest(_: Any, vector: Vector) -> Emitted:
 
 
 def first_lanes(builder: ir.IRBuilder, vector: Vector, count: ir.Value) -> ir.Value:
-    """A mask over one part that is true in its first `count` lanes. `count` is not negative."""
-    enough = builder.icmp_unsigned("<", count, I64(vector.lanes))
+    """A mask over one part that is true in its first `count` lanes."""
+    count = call(builder, "llvm.smin.i64", I64, count, I64(vector.lanes))
     lane = I32 if vector.part.count <= 16 else I8
-    limit = builder.trunc(builder.select(enough, count, I64(vector.lanes)), lane)
+    limit = builder.trunc(call(builder, "llvm.smax.i64", I64, count, I64(0)), lane)
     numbers = [k // vector.step for k in range(vector.part.count)]
     return builder.icmp_signed(
         "<", ir.Constant(like(vector.part, lane), numbers), repeat(builder, [limit], len(numbers))
@@ -344,12 +345,53 @@ def store(_: Any, buffer: Buffer, offset: Any, count: Any, vector: Vector) -> Em
 
 
 @intrinsic
+def last_lanes(_: Any, vector: Vector, count: Any) -> Emitted:
+    """`vector`, of one part, with all but its last `count` lanes set to 0."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        dropped = first_lanes(builder, vector, builder.sub(I64(vector.lanes), args[1]))
+        nothing = constant(vector.part, 0)
+        return each_part(builder, lambda part: builder.select(dropped, nothing, part), args[0])
+
+    return vector(vector, types.int64), emit
+
+
+@intrinsic
+def stream(_: Any, buffer: Buffer, offset: Any, vector: Vector) -> Emitted:
+    """Write whole, aligned cache lines past the cache, which saves reading them. End by `flush`."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        addresses, _ = _addresses(context, builder, buffer, vector, args, None)
+        for part, address in zip(cgutils.unpack_tuple(builder, args[2]), addresses, strict=True):
+            written = builder.store(
+                buffer.narrow(builder, part), address, vector.lanes * buffer.itemsize
+            )
+            written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+    return types.none(buffer, types.int64, vector), emit
+
+
+@intrinsic
+def flush(_: Any) -> Emitted:
+    """Make what was streamed visible to other threads."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        if machine.X86:
+            call(builder, "llvm.x86.sse.sfence", ir.VoidType())
+
+    return types.none(), emit
+
+
+@intrinsic
 def prefetch_vector(_: Any, buffer: Buffer, offset: Any, shape: Shape) -> Emitted:
     """Start bringing the vector at `buffer[offset]` into cache. Any offset is safe."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        base = builder.bitcast(buffer.address(context, builder, args[0], args[1], None), I8.as_pointer())
-        for byte in range(0, shape.vector.size * buffer.itemsize, PART_BYTES):
+        base = builder.bitcast(
+            buffer.address(context, builder, args[0], args[1], None), I8.as_pointer()
+        )
+        # The CPU follows on by itself after a few lines.
+        for byte in range(0, min(shape.vector.size * buffer.itemsize, 512), PART_BYTES):
             line = builder.gep(base, [I64(byte)])
             call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
 
@@ -367,11 +409,10 @@ def gather(_: Any, buffer: Buffer, indices: Any, offset: Any, shape: Shape) -> E
         if indices == types.none:
             return _load(buffer, vector, False)(context, builder, signature, (args[0], args[2]))
         # One load per lane: gather instructions are slower than this on many CPUs.
-        index = context.get_function(operator.getitem, types.int64(indices, types.int64))
         kind = buffer.memory_type(vector.part)
         raw = ir.Constant(kind, ir.Undefined)
         for lane in range(vector.lanes):
-            j = index(builder, (args[1], builder.add(args[2], I64(lane))))
+            j = read(context, builder, indices, args[1], builder.add(args[2], I64(lane)))
             address = buffer.address(context, builder, args[0], j, I64(1))
             address = builder.bitcast(address, kind.element.as_pointer())
             for k in range(vector.step):
@@ -409,9 +450,9 @@ def transpose_tile(
             return buffer, offset, builder.select(inside, count, I64(0))
 
         nothing = ir.Constant(context.get_value_type(vector), None)
-        read = _load(source, vector, True)
+        load_line = _load(source, vector, True)
         tile = [
-            read(context, builder, None, (*line(args[:3], k, args[6], args[7]), nothing))
+            load_line(context, builder, None, (*line(args[:3], k, args[6], args[7]), nothing))
             for k in range(lanes)
         ]
         tile = [builder.extract_value(row, 0) for row in tile]

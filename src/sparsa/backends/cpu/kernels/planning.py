@@ -1,4 +1,4 @@
-"""The order in which a product visits the rows of a layout. It depends on the pattern alone."""
+"""What products learn from a pattern alone about how to go through it."""
 
 from dataclasses import dataclass
 
@@ -8,19 +8,18 @@ from sparsa.layout import Layout
 
 # A longer row is cut into segments, so that threads share it and its rounding error stays small.
 LONGEST_SEGMENT = 4096
+CACHED_BYTES = 6 << 20
 
 
 @dataclass(slots=True)
-class Schedule:
-    """Segment `s` is the places from `starts[s]` to `stops[s]`; `weights` is their running total.
+class Segments:
+    """The rows of a layout, with long ones cut up: segment `s` starts at place `indptr[s]`.
 
     Its sum is row `targets[s]` of the result (row `s`, without `targets`), or, where that is
     negative, row `~targets[s]` of a spill array, which `finish` adds up into the `long_rows`.
     """
 
-    weights: np.ndarray
-    starts: np.ndarray
-    stops: np.ndarray
+    indptr: np.ndarray
     targets: np.ndarray | None = None
     spills: int = 0
     long_rows: np.ndarray | None = None
@@ -34,21 +33,42 @@ class Schedule:
             out[:, self.long_rows] = np.add.reduceat(spill, self.first_spills, axis=1, dtype=dtype)
 
 
-def in_row_order(layout: Layout) -> Schedule:
-    """The schedule that visits rows as they come."""
-    schedule = layout.plans.get("rows")
-    if schedule is None:
+def segments_of(layout: Layout) -> Segments:
+    """The segments of `layout`."""
+    segments = layout.plans.get("segments")
+    if segments is None:
         indptr = layout.indptr
-        schedule = Schedule(indptr, indptr[:-1], indptr[1:])
-        if layout.nnz > LONGEST_SEGMENT and layout.shape[1] > LONGEST_SEGMENT:
-            lengths = schedule.stops - schedule.starts
+        segments = Segments(indptr)
+        # Threads need no help with a small matrix, and a row of it is too short to lose accuracy.
+        if layout.nnz > 16 * LONGEST_SEGMENT and layout.shape[1] > LONGEST_SEGMENT:
+            lengths = indptr[1:] - indptr[:-1]
             if lengths.max() > LONGEST_SEGMENT:
-                schedule = _cut(indptr, lengths)
-        layout.plans["rows"] = schedule
-    return schedule
+                segments = _cut(indptr, lengths)
+        layout.plans["segments"] = segments
+    return segments
 
 
-def _cut(indptr: np.ndarray, lengths: np.ndarray) -> Schedule:
+def sample(indices: np.ndarray) -> np.ndarray:
+    """A few stretches of `indices`, as the rows of an array, from which to judge a pattern."""
+    stretch = len(indices) // 8
+    return indices[: 8 * stretch].reshape(8, stretch)[:, stretch // 3 : stretch // 3 + 256]
+
+
+def is_distant(layout: Layout, x: np.ndarray) -> bool:
+    """Whether the rows of `x` that `layout` reads will mostly come from memory, not from cache.
+
+    Prefetching them pays only then: it takes as many load slots as the loads themselves.
+    """
+    if x.shape[-2] * x.strides[-2] <= CACHED_BYTES:
+        return False
+    if "scattered" not in layout.plans:
+        columns = np.sort(sample(layout.indices))
+        repeats = np.count_nonzero(columns[:, 1:] == columns[:, :-1])
+        layout.plans["scattered"] = 2 * int(repeats) < columns.size
+    return layout.plans["scattered"]
+
+
+def _cut(indptr: np.ndarray, lengths: np.ndarray) -> Segments:
     long_rows = np.flatnonzero(lengths > LONGEST_SEGMENT)
     extra = (lengths[long_rows] - 1) // LONGEST_SEGMENT
     first_spills = np.cumsum(extra + 1) - (extra + 1)
@@ -60,4 +80,4 @@ def _cut(indptr: np.ndarray, lengths: np.ndarray) -> Schedule:
     targets[long_rows] = ~first_spills
     targets = np.insert(targets, rows + 1, ~(first_spills[owner] + within))
     spills = len(long_rows) + len(rows)
-    return Schedule(bounds, bounds[:-1], bounds[1:], targets, spills, long_rows, first_spills)
+    return Segments(bounds, targets, spills, long_rows, first_spills)

@@ -1,0 +1,3 @@
+"""Combining entries one by one."""
+
+__all__: list[str] = []

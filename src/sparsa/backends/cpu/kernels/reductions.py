@@ -1,0 +1,3 @@
+"""Reducing groups of entries."""
+
+__all__: list[str] = []

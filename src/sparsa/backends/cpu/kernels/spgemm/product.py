@@ -1,0 +1,62 @@
+"""The size of a sparse product's work, and how it is shared out."""
+
+import numpy as np
+
+from sparsa.backends.cpu.kernels.copying import contiguous, take
+from sparsa.backends.cpu.kernels.spgemm.bits import SLACK
+from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
+from sparsa.backends.cpu.runtime.vectors import shape_for
+from sparsa.dtypes import INT64, index_dtype
+from sparsa.layout import Layout
+
+LOOKAHEAD = 8  # entries of `a` by which rows of `b` are prefetched
+
+
+class Product:
+    """`a @ b`, to be summed in `dtype`.
+
+    `weights` is the running total of scalar products over its rows. `spans` holds, for each entry
+    of `a`, where the row of `b` that it meets starts and stops.
+    """
+
+    def __init__(self, a: Layout, b: Layout, dtype: np.dtype) -> None:
+        self.a, self.b, self.dtype, self.columns = a, b, dtype, b.shape[1]
+        self.weights = weights = empty((a.count + 1,), INT64)
+        self.spans = empty((a.nnz + LOOKAHEAD + 1, 2), b.indptr.dtype)
+        weights[0] = 0
+        arguments = a.indptr, a.indices, b.indptr, weights, self.spans
+        _count_products(a.count, a.indptr, 2 * a.nnz + 4 * a.count, *arguments)
+        np.add.accumulate(weights, out=weights)
+        self.work = 2 * int(weights[-1]) + 8 * a.nnz + 32 * a.count
+        # Each thread has dense sums of its own, which must stay small beside the operands.
+        affordable = max(2, (2 * (a.nnz + b.nnz) + 2**22) // (self.columns + 1))
+        self.threads = min(threads_for(self.work), affordable)
+        self.index = index_dtype(self.columns + SLACK)
+        self.lanes = min(shape_for(dtype).vector.size, shape_for(self.index).vector.size)
+
+
+def in_layout_order(layout: Layout, values: np.ndarray) -> np.ndarray:
+    """`values` row by row, for kernels that read each of them many times."""
+    return contiguous(values) if layout.order is None else take(values, layout.order)
+
+
+@kernel
+def _count_products(
+    first: int,
+    last: int,
+    thread: int,
+    a_indptr: Buffer,
+    a_indices: Buffer,
+    b_indptr: Buffer,
+    out: Buffer,
+    spans: Buffer,
+) -> None:
+    for i in range(first, last):
+        products = 0
+        for p in range(a_indptr[i], a_indptr[i + 1]):
+            start, stop = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]
+            spans[2 * p], spans[2 * p + 1] = start, stop
+            products += stop - start
+        out[i + 1] = products

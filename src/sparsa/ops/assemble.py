@@ -1,0 +1,3 @@
+"""Joining, repeating and padding tensors."""
+
+__all__: list[str] = []

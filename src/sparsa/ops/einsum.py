@@ -1,0 +1,3 @@
+"""`einsum` and its relatives."""
+
+__all__: list[str] = []

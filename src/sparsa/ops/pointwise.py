@@ -1,0 +1,3 @@
+"""Named elementwise functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Changing the shape of one tensor."""
+
+__all__: list[str] = []

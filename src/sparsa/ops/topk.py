@@ -1,0 +1,3 @@
+"""The largest entries of a product."""
+
+__all__: list[str] = []

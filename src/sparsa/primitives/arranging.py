@@ -1,0 +1,3 @@
+"""Rearranging entries."""
+
+__all__: list[str] = []

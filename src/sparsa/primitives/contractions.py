@@ -1,0 +1,3 @@
+"""Products beyond those of two matrices."""
+
+__all__: list[str] = []

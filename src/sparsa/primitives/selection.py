@@ -1,0 +1,3 @@
+"""Picking entries out."""
+
+__all__: list[str] = []
