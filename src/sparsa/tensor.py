@@ -5,7 +5,7 @@ the package.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,16 +28,21 @@ class Storage(NamedTuple):
     conjugated: bool = False
 
 
-def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: "SparseTensor", *others: Any) -> Any:
-        operands = (*others, self) if reflected else (self, *others)
-        return sparsa.ops.elementwise.operator(ufunc, operands)
-
-    return method
+def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda self: sparsa.ops.elementwise.call(ufunc, self)
 
 
-def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _operator(ufunc), _operator(ufunc, reflected=True)
+def _binary(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda self, other: sparsa.ops.ufuncs.operator(ufunc, self, other)
+
+
+def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
+    """The plain, the reflected and the in-place form."""
+    return (
+        _binary(ufunc),
+        lambda self, other: sparsa.ops.ufuncs.operator(ufunc, other, self),
+        lambda self, other: sparsa.ops.ufuncs.in_place(ufunc, self, other),
+    )
 
 
 class SparseTensor:
@@ -62,7 +67,8 @@ class SparseTensor:
     """
 
     __slots__ = ("__weakref__", "_storage")
-    __array_ufunc__ = None
+    __array_priority__ = 20.0  # above the subclasses of NumPy's array and SciPy's sparse arrays
+    __hash__ = None  # type: ignore[assignment]
 
     _storage: Storage
 
@@ -247,6 +253,30 @@ class SparseTensor:
         """The arrays of TensorFlow's and Paddle's CSR, whose `indptr` restarts in each batch."""
         return sparsa.ops.convert.to_batched_csr(self)
 
+    # Elementwise
+
+    @property
+    def real(self) -> "SparseTensor":
+        """The real part."""
+        return sparsa.ops.pointwise.real(self)
+
+    @property
+    def imag(self) -> "SparseTensor":
+        """The imaginary part."""
+        return sparsa.ops.pointwise.imag(self)
+
+    def clip(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.clip`."""
+        return sparsa.ops.pointwise.clip(self, *args, **kwargs)
+
+    def round(self, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.round`."""
+        return sparsa.ops.pointwise.round(self, *args, **kwargs)
+
+    def nonzero(self) -> tuple[Array, ...]:
+        """See `sparsa.nonzero`."""
+        return sparsa.ops.pointwise.nonzero(self)
+
     # Shape
 
     @property
@@ -265,6 +295,8 @@ class SparseTensor:
         if self.dtype.kind == "c":
             storage = storage._replace(fill=storage.fill.conj(), conjugated=not storage.conjugated)
         return SparseTensor.of_storage(storage)
+
+    conjugate = conj
 
     def reshape(self, *shape: Any, **kwargs: Any) -> "SparseTensor":
         """See `sparsa.reshape`."""
@@ -364,19 +396,71 @@ class SparseTensor:
         """See `sparsa.dot`."""
         return sparsa.ops.einsum.dot(self, *args, **kwargs)
 
-    def __matmul__(self, other: Any) -> Any:
-        return sparsa.ops.products.matmul(self, other)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __divmod__, __rdivmod__ = _operators(np.divmod)[:2]
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __eq__, __ne__ = _binary(np.equal), _binary(np.not_equal)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
 
-    def __rmatmul__(self, other: Any) -> Any:
-        return sparsa.ops.products.matmul(other, self)
+    # Python's protocols
 
-    __add__, __radd__ = _operators(np.add)
-    __sub__, __rsub__ = _operators(np.subtract)
-    __mul__, __rmul__ = _operators(np.multiply)
-    __truediv__, __rtruediv__ = _operators(np.divide)
-    __neg__ = _operator(np.negative)
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len: a tensor of shape () has no length")
+        return self.shape[0]
 
-    # Protocols
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(sparsa.ops.reduce.any(self == value))
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(f"the truth of shape {self.shape} is ambiguous; use any() or all()")
+        return bool(self.to_dense())
+
+    def __int__(self) -> int:
+        return int(self._single("int", TypeError))
+
+    def __float__(self) -> float:
+        return float(self._single("float", TypeError))
+
+    def __complex__(self) -> complex:
+        return complex(self._single("complex", TypeError))
+
+    def item(self, *index: Any) -> Any:
+        """The only element, or the one at a flat position or at coordinates, as a Python number."""
+        if not index:
+            return self._single("item", ValueError).item()
+        return sparsa.ops.protocols.item(self, index)
+
+    def _single(self, operation: str, error: type[Exception]) -> Array:
+        if self.size != 1:
+            raise error(f"{operation}: needs one element, but the shape is {self.shape}")
+        return self.to_dense()
+
+    # NumPy's protocols
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return sparsa.ops.ufuncs.array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return sparsa.ops.protocols.array_function(function, types, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         raise TypeError(

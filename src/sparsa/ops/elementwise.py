@@ -17,6 +17,8 @@ from sparsa.ops.sampling import sample
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
+PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+
 # The operands whose absent zeros stay zero, whatever they meet.
 CONFINING: dict[np.ufunc, tuple[int, ...]] = {
     np.multiply: (0, 1),
@@ -39,42 +41,69 @@ def scaled(x: Any, factor: Any) -> Any:
 
 def call(ufunc: np.ufunc, *operands: Any) -> Any:
     """`ufunc` of any mix of sparse tensors, dense arrays and numbers."""
+    if ufunc is np.divmod:  # its two results are confined differently
+        return call(np.floor_divide, *operands), call(np.remainder, *operands)
     function = functools.partial(arrays.apply, ufunc)
     return elementwise(function, operands, ufunc.__name__, CONFINING.get(ufunc, ()))
 
 
-def operator(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
-    """`call`, for Python's operators."""
-    return call(ufunc, *operands)
-
-
 def elementwise(
-    function: Callable[..., Any], operands: Sequence[Any], name: str, confining: Sequence[int] = ()
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    name: str,
+    confining: Sequence[int] = (),
+    fill: Any = None,
 ) -> Any:
-    """`function`, which maps arrays and numbers element by element, of `operands`.
+    """`function`, which maps arrays and numbers to new ones element by element, of `operands`.
 
-    The result is stored only where those of the `confining` operands that have fill 0 are.
+    The result is stored only where those of the `confining` operands that have fill 0 are. A `fill`
+    is the result wherever all sparse operands are absent, whatever the dense ones hold. A function
+    that returns a tuple gives a tuple.
     """
-    operands, shape = _prepare(operands, name)
+    operands, shape = prepare(operands, name)
     sparse = [k for k, x in enumerate(operands) if isinstance(x, SparseTensor)]
     if not sparse:
         return function(*operands)
     leaders = [k for k in sparse if k in confining and operands[k].fill_value == 0]
     mixed = any(not arrays.is_number(x) for k, x in enumerate(operands) if k not in sparse)
+    dense = mixed and not leaders and fill is None
+    if dense:
+        primitives.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
     pattern, stored = _align([operands[k] for k in leaders or sparse], shape, union=not leaders)
+    if shape[pattern.ndim :]:
+        size = pattern.nnz * math.prod(shape[pattern.ndim :]) * _itemsize(operands)
+        primitives.require(size, f"{name}: {pattern.nnz:,} entries of shape {shape}")
     aligned = dict(zip(leaders or sparse, stored, strict=True))
     arguments = [
         aligned[k] if k in aligned else _at(x, pattern, len(shape)) for k, x in enumerate(operands)
     ]
-    values = _whole(function(*arguments), pattern, shape, name)
-    if leaders and mixed:
-        return SparseTensor.of(pattern, values)
+    values = function(*arguments)
+    del stored, aligned, arguments
+    if mixed and not dense:
+        return SparseTensor.of(
+            pattern, _whole(values, pattern, shape, name), 0 if leaders else fill
+        )
 
-    # What `function` gives where nothing is stored may never be used, so it must not warn.
-    with np.errstate(all="ignore"):
-        absent = function(*(x.fill_value if k in sparse else x for k, x in enumerate(operands)))
-    if not mixed:
+    def finish(values: Array, absent: Any) -> Any:
+        values = _whole(values, pattern, shape, name)
+        if dense:
+            return _overlaid(pattern, values, absent, shape, name)
         return SparseTensor.of(pattern, values, 0 if leaders and absent != 0 else absent)
+
+    absent = _quietly(
+        function, [x.fill_value if k in sparse else x for k, x in enumerate(operands)]
+    )
+    return tuple(map(finish, values, absent)) if type(values) is tuple else finish(values, absent)
+
+
+@np.errstate(all="ignore")
+def _quietly(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """What `function` gives where nothing is stored may never be used, so it must not warn."""
+    return function(*operands)
+
+
+def _overlaid(pattern: Pattern, values: Array, absent: Array, shape: Shape, name: str) -> Array:
+    """The dense array that is `values` on `pattern`, and elsewhere `absent`, which it uses up."""
     xp = arrays.namespace(values)
     if tuple(absent.shape) != shape:
         primitives.require(math.prod(shape) * absent.dtype.itemsize, f"{name}: shape {shape}")
@@ -85,11 +114,15 @@ def elementwise(
     )
 
 
+def _itemsize(operands: Sequence[Any]) -> int:
+    return max(arrays.dtype_of(x).itemsize for x in operands if type(x) not in PYTHON_NUMBERS)
+
+
 def map_stored(
     a: SparseTensor, fn: Callable[..., Any], operands: Sequence[Any], fill_value: Any
 ) -> SparseTensor:
     """See `SparseTensor.map`."""
-    (_, *others), shape = _prepare([a, *operands], "map")
+    (_, *others), shape = prepare([a, *operands], "map")
     pattern, (stored,) = _align([a], shape, union=True)
     values = arrays.as_array(fn(stored, *(_at(x, pattern, len(shape)) for x in others)), "map")
     if values.ndim == 0 or len(values) != pattern.nnz:
@@ -103,11 +136,9 @@ def map_stored(
     return SparseTensor.of(pattern, values, fill)
 
 
-def _prepare(operands: Sequence[Any], name: str) -> tuple[list[Any], Shape]:
-    """Numbers stay as they are, because Python's own do not widen a dtype."""
-    prepared = [
-        x if type(x) in (bool, int, float, complex) else as_operand(x, name) for x in operands
-    ]
+def prepare(operands: Sequence[Any], name: str) -> tuple[list[Any], Shape]:
+    """The checked operands and their joint shape. Python's numbers stay: they widen no dtype."""
+    prepared = [x if type(x) in PYTHON_NUMBERS else as_operand(x, name) for x in operands]
     return prepared, broadcast_shapes([tuple(getattr(x, "shape", ())) for x in prepared], name)
 
 

@@ -1,3 +1,220 @@
-"""Named elementwise functions."""
+"""Named elementwise functions. Each takes sparse tensors, dense arrays and numbers alike."""
 
-__all__: list[str] = []
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_integer
+from sparsa.ops.convert import to_dense
+from sparsa.ops.elementwise import call, elementwise, prepare
+from sparsa.ops.operands import as_operand
+from sparsa.ops.ufuncs import deliver, select
+from sparsa.tensor import SparseTensor
+
+__all__ = [
+    "allclose",
+    "argwhere",
+    "array_equal",
+    "clip",
+    "hard_sigmoid",
+    "imag",
+    "isclose",
+    "nan_to_num",
+    "nonzero",
+    "real",
+    "relu",
+    "round",
+    "sigmoid",
+    "where",
+]
+
+
+def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    """`x` where `condition` holds and `y` elsewhere; `nonzero(condition)` without them.
+
+    The result is sparse if no operand is a dense array. With a dense `condition` it is sparse if
+    `x` is sparse and `y` is a number equal to its fill value.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> where([True, False], sparsa.eye(2), 0).values
+    array([1., 0.])
+    """
+    if x is None and y is None:
+        return nonzero(condition)
+    if x is None or y is None:
+        raise ValueError("where: give both x and y, or neither")
+    (condition, x, y), _ = prepare((condition, x, y), "where")
+    keeps_fill = isinstance(x, SparseTensor) and arrays.is_number(y) and _same(x.fill_value, y)
+    return elementwise(select, (condition, x, y), "where", fill=y if keeps_fill else None)
+
+
+def nonzero(a: Any) -> tuple[Array, ...]:
+    """The coordinates of the elements that are not 0, an array per axis, in row-major order.
+
+    Stored zeros are left out. With a fill other than 0, the absent positions are listed too.
+    """
+    a = as_operand(a, "nonzero")
+    if not a.ndim:
+        raise ValueError("nonzero: needs at least one axis, but the shape is ()")
+    if isinstance(a, SparseTensor) and a.fill_value != 0:
+        a = to_dense(a != 0)  # an eighth of the size of the coordinates that it stands for
+    if not isinstance(a, SparseTensor):
+        return tuple(arrays.namespace(a).nonzero(a))
+    pattern, values = a.parts()
+    entries, *within = arrays.namespace(values).nonzero(values)
+    return (*(arrays.wide(primitives.take(c, entries)) for c in pattern.columns), *within)
+
+
+def argwhere(a: Any) -> Array:
+    """The coordinates that `nonzero` gives, shaped `(count, ndim)`."""
+    a = as_operand(a, "argwhere")
+    if not a.ndim:
+        return argwhere(to_dense(a)[None])[:, :0]
+    columns = nonzero(a)
+    return arrays.namespace(columns[0]).stack(columns, axis=1)
+
+
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    """`a`, fill included, limited to the bounds. Each is a number, an array, a tensor or None.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> clip(sparsa.eye(2), 0.25, 0.5).to_dense()
+    array([[0.5 , 0.25],
+           [0.25, 0.5 ]])
+    """
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ValueError("clip: give each bound once, as a_min and a_max or as min and max")
+    bounds = [a_min if min is None else min, a_max if max is None else max]
+
+    def limited(x: Array, *given: Any) -> Array:
+        rest = iter(given)
+        return arrays.namespace(x).clip(x, *(None if b is None else next(rest) for b in bounds))
+
+    operands = [as_operand(a, "clip"), *(bound for bound in bounds if bound is not None)]
+    return deliver(elementwise(limited, operands, "clip"), out, "clip")
+
+
+def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    """`a` rounded to `decimals` places, with halves going to the even neighbour."""
+    decimals = as_integer(decimals, "decimals", "round")
+
+    def rounded(x: Array) -> Array:
+        result = arrays.namespace(x).round(x, decimals=decimals)
+        return arrays.copy(x) if result is x else result
+
+    return deliver(_each(rounded, a, "round"), out, "round")
+
+
+def real(val: Any) -> Any:
+    """The real part."""
+    return _each(lambda x: arrays.namespace(x).real(x), val, "real")
+
+
+def imag(val: Any) -> Any:
+    """The imaginary part."""
+
+    def part(x: Array) -> Array:
+        xp = arrays.namespace(x)
+        return xp.imag(x) if arrays.dtype_of(x).kind == "c" else xp.zeros_like(x)
+
+    return _each(part, val, "imag")
+
+
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    """`x` with NaN and the infinities replaced, the latter by the extreme finite numbers.
+
+    With `copy=False`, a tensor is rebound to the result.
+    """
+
+    def finite(values: Array) -> Array:
+        return arrays.namespace(values).nan_to_num(values, nan=nan, posinf=posinf, neginf=neginf)
+
+    x = as_operand(x, "nan_to_num")
+    return deliver(_each(finite, x, "nan_to_num"), None if copy else x, "nan_to_num")
+
+
+def relu(a: Any) -> Any:
+    """`maximum(a, 0)`."""
+    a = as_operand(a, "relu")
+    return call(np.maximum, a, arrays.dtype_of(a).type(0))
+
+
+def sigmoid(a: Any) -> Any:
+    """`1 / (1 + exp(-a))`, without overflow. A fill of 0 becomes 0.5.
+
+    `a.map(sigmoid)` changes the stored entries alone.
+    """
+
+    def logistic(x: Array) -> Array:
+        dtype = np.exp.resolve_dtypes((arrays.dtype_of(x), None))[-1]
+        x = arrays.astype(x, dtypes.accumulator(dtype))
+        xp = arrays.namespace(x)
+        negative = xp.real(x) < 0
+        small = xp.exp(xp.where(negative, x, -x))
+        return arrays.astype(xp.where(negative, small, 1) / (1 + small), dtype)
+
+    return _each(logistic, a, "sigmoid")
+
+
+def hard_sigmoid(a: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
+    """`clip(alpha * a + beta, 0, 1)`, with the defaults of ONNX."""
+    return _each(lambda x: arrays.namespace(x).clip(alpha * x + beta, 0, 1), a, "hard_sigmoid")
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    """Where `abs(a - b) <= atol + rtol * abs(b)`, as NumPy's `isclose`."""
+    return elementwise(functools.partial(_close, equal_nan), (a, b, rtol, atol), "isclose")
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return _everywhere(isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Whether the shapes and all elements agree, however they are stored."""
+    a1, a2 = as_operand(a1, "array_equal"), as_operand(a2, "array_equal")
+    if tuple(a1.shape) != tuple(a2.shape):
+        return False
+    return _everywhere(elementwise(_same, (a1, a2), "array_equal") if equal_nan else a1 == a2)
+
+
+def _each(function: Callable[[Array], Array], a: Any, name: str) -> Any:
+    return elementwise(function, [as_operand(a, name)], name)
+
+
+def _same(x: Any, y: Any) -> Any:
+    return (x == y) | ((x != x) & (y != y))
+
+
+def _close(equal_nan: bool, *operands: Any) -> Array:
+    array = next((x for x in operands if not arrays.is_number(x)), np.False_)
+    return arrays.namespace(array).isclose(*operands, equal_nan=equal_nan)
+
+
+def _everywhere(truth: Any) -> bool:
+    if isinstance(truth, SparseTensor):
+        values = truth.storage.values
+        if not truth.fill_value and math.prod(values.shape) < truth.size:
+            return False
+        truth = values
+    return bool(arrays.namespace(truth).all(truth))

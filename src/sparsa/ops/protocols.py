@@ -1,0 +1,132 @@
+"""NumPy's functions on a `SparseTensor`. Those that are not in the table raise `TypeError`."""
+
+import functools
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays
+from sparsa.axes import as_axes, as_integer
+from sparsa.ops import assemble, diagonals, einsum, index, pointwise, reduce, shape, transpose
+from sparsa.ops.convert import astype
+from sparsa.ops.create import zeros_like
+from sparsa.ops.elementwise import elementwise
+from sparsa.tensor import SparseTensor
+
+
+def array_function(function: Any, types: Collection[type], args: Any, kwargs: Any) -> Any:
+    """See `SparseTensor.__array_function__`."""
+    found = _table().get(function)
+    if found is None or not all(issubclass(kind, SparseTensor | np.ndarray) for kind in types):
+        return NotImplemented
+    return found(*args, **kwargs)
+
+
+def item(a: SparseTensor, key: tuple[Any, ...]) -> Any:
+    """See `SparseTensor.item`."""
+    key = key[0] if len(key) == 1 and isinstance(key[0], tuple) else key
+    position = [as_integer(i, "index", "item") for i in key]
+    if len(position) == 1:
+        flat = position.pop()
+        if not -a.size <= flat < a.size:
+            raise IndexError(f"item: index {flat} is out of bounds for size {a.size}")
+        for length in reversed(a.shape):
+            flat, i = divmod(flat, length)
+            position.insert(0, i)
+    if len(position) != a.ndim:
+        raise ValueError(f"item: {len(position)} indices for shape {a.shape}")
+    return a[tuple(position)].item()
+
+
+def _size(a: SparseTensor, axis: Any = None) -> int:
+    return math.prod(a.shape[k] for k in as_axes(axis, a.ndim, "size"))
+
+
+def _full_like(
+    a: SparseTensor,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> SparseTensor:
+    if not arrays.is_number(fill_value):
+        raise TypeError(f"full_like: fill_value must be a plain number, not {fill_value!r}")
+    blank = zeros_like(a, dtype, shape=shape)
+    return SparseTensor.of(*blank.parts(), np.full((), fill_value, blank.dtype)[()])
+
+
+def _filled_with(value: int) -> Callable[..., SparseTensor]:
+    return lambda a, *args, **kwargs: _full_like(a, value, *args, **kwargs)
+
+
+def _on_dtypes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, which reads only dtypes, with an empty array standing in for each tensor."""
+
+    def stand_in(x: Any) -> Any:
+        return np.empty(0, x.dtype) if isinstance(x, SparseTensor) else x
+
+    return lambda *args, **kwargs: function(
+        *map(stand_in, args), **{key: stand_in(x) for key, x in kwargs.items()}
+    )
+
+
+def _on_elements(name: str) -> Callable[..., Any]:
+    """The function of one array that the values' namespace has under `name`."""
+
+    def function(x: SparseTensor, **options: Any) -> Any:
+        if "out" in options:
+            raise TypeError(f"{name}: out= is not supported for a SparseTensor")
+        return elementwise(lambda v: getattr(arrays.namespace(v), name)(v, **options), [x], name)
+
+    return function
+
+
+# The functions that each module has under NumPy's own name.
+_NAMESAKES = {
+    pointwise: "allclose argwhere array_equal clip imag isclose nan_to_num "
+    "nonzero real round where",
+    reduce: "sum prod max min mean var std any all argmax argmin count_nonzero nansum nanprod "
+    "nanmax nanmin nanmean nanvar nanstd nanargmax nanargmin",
+    index: "take compress",
+    shape: "reshape ravel squeeze expand_dims moveaxis swapaxes broadcast_to",
+    transpose: "transpose matrix_transpose",
+    assemble: "concatenate stack hstack vstack tile repeat pad flip roll kron",
+    diagonals: "diagonal trace tril triu diag fill_diagonal",
+    einsum: "einsum tensordot dot inner outer vdot",
+}
+
+
+@functools.cache
+def _table() -> dict[Any, Callable[..., Any]]:
+    table: dict[Any, Callable[..., Any]] = {
+        getattr(np, name): getattr(module, name)
+        for module, names in _NAMESAKES.items()
+        for name in names.split()
+        if hasattr(module, name)
+    }
+    for name in ("angle", "fix", "i0", "iscomplex", "isneginf", "isposinf", "isreal", "sinc"):
+        table[getattr(np, name)] = _on_elements(name)
+    for function in (np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj, np.common_type):
+        table[function] = _on_dtypes(function)
+    for name in ("norm", "vector_norm"):
+        if hasattr(reduce, name):
+            table[getattr(np.linalg, name)] = getattr(reduce, name)
+    for alias, original in ((np.amax, np.max), (np.amin, np.min), (np.around, np.round)):
+        if original in table:
+            table[alias] = table[original]
+    return table | {
+        np.shape: lambda a: a.shape,
+        np.ndim: lambda a: a.ndim,
+        np.size: _size,
+        np.copy: lambda a, order="K", subok=False: a.copy(),
+        np.astype: lambda x, dtype, *, copy=True, device=None: astype(x, dtype, copy=copy),
+        np.full_like: _full_like,
+        np.zeros_like: _filled_with(0),
+        np.empty_like: _filled_with(0),
+        np.ones_like: _filled_with(1),
+    }

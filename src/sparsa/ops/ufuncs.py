@@ -1,0 +1,205 @@
+"""Python's operators and NumPy's ufunc protocol: which operands are ours, and the keywords."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import sparsa
+from sparsa import arrays, dtypes
+from sparsa.axes import broadcast_shapes
+from sparsa.ops.convert import astype, resplit, to_dense
+from sparsa.ops.elementwise import PYTHON_NUMBERS, call, elementwise, prepare
+from sparsa.ops.operands import CONVERTERS, as_operand
+from sparsa.ops.products import matmul
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+_COMMON = PYTHON_NUMBERS | {SparseTensor, np.ndarray}
+
+# NumPy's `**` turns these exponents into other ufuncs, which differ in dtypes and at infinity.
+_POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+
+# Products of vectors: their subscripts, and whether the first operand is conjugated.
+_VECTOR_PRODUCTS: dict[np.ufunc, tuple[str, bool]] = {
+    np.vecdot: ("...i,...i->...", True),
+    np.matvec: ("...ij,...j->...i", False),
+    np.vecmat: ("...i,...ij->...j", True),
+}
+
+
+def is_known(x: object) -> bool:
+    """Whether `x` is an operand for us, and not of a type that should be left to answer."""
+    if type(x) in _COMMON or isinstance(x, (SparseTensor, list, tuple, range, *arrays.NUMBERS)):
+        return True
+    if hasattr(x, "__array_ufunc__"):
+        return type(x).__array_ufunc__ is np.ndarray.__array_ufunc__
+    return hasattr(x, "__array__") or any(convert(x) is not None for convert in CONVERTERS)
+
+
+def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
+    """The binary operator that stands for `ufunc`."""
+    if not (type(x) in _COMMON and type(y) in _COMMON) and not (is_known(x) and is_known(y)):
+        return NotImplemented
+    if ufunc is np.matmul:
+        return matmul(x, y)
+    if ufunc is np.power and type(y) in PYTHON_NUMBERS:
+        special = _POWERS.get((type(y), y))
+        if special is np.square or (special and x.dtype.kind in "fc"):
+            return call(special, x)
+    return call(ufunc, x, y)
+
+
+def in_place(ufunc: np.ufunc, a: SparseTensor, b: Any) -> Any:
+    """`a += b` and its kin, which rebind `a` and keep its shape and dtype."""
+    if not is_known(b):
+        return NotImplemented
+    name = ufunc.__name__
+    if ufunc is not np.matmul:
+        (_, b), shape = prepare([a, b], name)
+        _check_shape(shape, a, name)
+        return deliver(operator(ufunc, a, b), a, name)
+    product = matmul(a, b)
+    _check_shape(tuple(product.shape), a, name, exactly=True)
+    return deliver(product, a, name)
+
+
+def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """See `SparseTensor.__array_ufunc__`."""
+    if method == "__call__" and not kwargs and ufunc.signature is None:
+        return call(ufunc, *inputs) if all(map(is_known, inputs)) else NotImplemented
+    outs = kwargs.pop("out", (None,) * ufunc.nout)
+    if not all(x is None or is_known(x) for x in (*inputs, *outs, kwargs.get("where"))):
+        return NotImplemented
+    name = ufunc.__name__
+    if method == "reduce":
+        result = sparsa.ops.reduce.ufunc_reduce(ufunc, inputs[0], **kwargs)
+        return deliver(result, outs[0], f"{name}.reduce", "unsafe")
+    if method == "outer":
+        x, y = (as_operand(x, name) for x in inputs)
+        inputs = _with_trailing_axes(x, y.ndim), y
+    elif method != "__call__":
+        raise TypeError(f"{name}.{method} does not take a SparseTensor; call to_dense() first")
+    return _call(ufunc, inputs, outs, **kwargs)
+
+
+def deliver(result: Any, out: Any, name: str, casting: Any = "same_kind", where: Any = True) -> Any:
+    """`result` in `out`, if that is given: an array is written to, and a tensor is rebound."""
+    if out is None:
+        return result
+    if not isinstance(out, SparseTensor | np.ndarray):
+        raise TypeError(f"{name}: out must be an array or a tensor, not {type(out).__name__}")
+    result = as_operand(result, name)
+    _check_shape(tuple(result.shape), out, name)
+    if not np.can_cast(dtype := arrays.dtype_of(result), out.dtype, casting):
+        raise TypeError(f"{name}: cannot cast the result from {dtype} to {out.dtype} ({casting})")
+    if isinstance(out, np.ndarray):
+        np.copyto(out, to_dense(result), casting, True if where is True else to_dense(where))
+        return out
+    result = _cast(result, out.dtype)
+    if where is not True or tuple(result.shape) != out.shape:
+        same_fill = isinstance(result, SparseTensor) and result.fill_value == out.fill_value
+        fill = out.fill_value if same_fill else None
+        result = elementwise(select, (where, result, out), name, fill=fill)
+    if not isinstance(result, SparseTensor):
+        whole = SparseTensor.of(Pattern.of_sorted([], (), 1), result[None], out.fill_value)
+        result = resplit(whole, out.sparse_ndim)
+    out.rebind(result)
+    return out
+
+
+def select(condition: Any, x: Any, y: Any) -> Any:
+    """`where`, on arrays and numbers."""
+    array = next((z for z in (x, y, condition) if not arrays.is_number(z)), np.False_)
+    return arrays.namespace(array).where(condition, x, y)
+
+
+def _call(
+    ufunc: np.ufunc,
+    inputs: Sequence[Any],
+    outs: Sequence[Any],
+    *,
+    where: Any = True,
+    casting: Any = "same_kind",
+    dtype: Any = None,
+    signature: Any = None,
+    order: Any = None,
+    subok: Any = None,
+    **others: Any,
+) -> Any:
+    """A ufunc with NumPy's keywords, of which `order` and `subok` mean nothing for a tensor."""
+    name = ufunc.__name__
+    if others:
+        raise TypeError(f"{name}: {next(iter(others))}= is not supported for a SparseTensor")
+    inputs = [x if type(x) in PYTHON_NUMBERS else as_operand(x, name) for x in inputs]
+    if dtype is not None:
+        signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
+    if signature is not None or casting != "same_kind":
+        inputs = _in_loop_dtypes(ufunc, inputs, signature, casting)
+    if ufunc is np.matmul:
+        result = matmul(*inputs)
+    elif ufunc in _VECTOR_PRODUCTS:
+        result = _vector_product(ufunc, *inputs)
+    elif ufunc.signature is not None:
+        return NotImplemented
+    elif where is True:
+        result = call(ufunc, *inputs)
+    else:
+        where = as_operand(where, name)
+        if arrays.dtype_of(where).kind != "b":
+            raise TypeError(f"{name}: where has dtype {where.dtype}, but it must be bool")
+        # The elements that `where` leaves out are usually those that would warn.
+        with np.errstate(all="ignore"):
+            result = call(ufunc, *inputs)
+    results = []
+    for one, out in zip(result if ufunc.nout > 1 else [result], outs, strict=True):
+        if where is not True and out is None:  # NumPy leaves the other elements unspecified
+            one = elementwise(lambda w, x: select(w, x, x), (where, one), name, fill=_fill_of(one))
+        elif where is not True:
+            _check_shape(tuple(where.shape), out, name)
+        results.append(deliver(one, out, name, casting, where))
+    return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _vector_product(ufunc: np.ufunc, x: Any, y: Any) -> Any:
+    name, (subscripts, conjugated) = ufunc.__name__, _VECTOR_PRODUCTS[ufunc]
+    x, y = as_operand(x, name), as_operand(y, name)
+    inner = y.shape[-2:-1] if ufunc is np.vecmat else y.shape[-1:]
+    if not inner or x.shape[-1:] != inner:
+        raise ValueError(f"{name}: shapes {x.shape} and {y.shape} do not match")
+    return sparsa.ops.einsum.einsum(subscripts, x.conj() if conjugated else x, y)
+
+
+def _in_loop_dtypes(
+    ufunc: np.ufunc, inputs: Sequence[Any], signature: Any, casting: Any
+) -> list[Any]:
+    """`inputs` in the dtypes of the loop that NumPy would choose."""
+    inputs = [np.bool_(x) if type(x) is bool else x for x in inputs]
+    given = [type(x) if type(x) in PYTHON_NUMBERS else arrays.dtype_of(x) for x in inputs]
+    chosen = {} if signature is None else {"signature": signature}
+    loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=casting, **chosen)
+    checked = [dtypes.supported(dtype, ufunc.__name__) for dtype in loop]
+    return [_cast(x, dtype) for x, dtype in zip(inputs, checked, strict=False)]
+
+
+def _cast(x: Any, dtype: np.dtype) -> Any:
+    if isinstance(x, SparseTensor):
+        return astype(x, dtype, copy=False)
+    return dtype.type(x) if type(x) in PYTHON_NUMBERS else arrays.astype(x, dtype)
+
+
+def _fill_of(x: Any) -> Any:
+    return x.fill_value if isinstance(x, SparseTensor) else None
+
+
+def _with_trailing_axes(x: Any, count: int) -> Any:
+    key = (..., *[None] * count)
+    if not isinstance(x, SparseTensor):
+        return x[key]
+    pattern, values = x.parts()
+    return SparseTensor.of(pattern, values[key], x.fill_value)
+
+
+def _check_shape(shape: tuple[int, ...], out: Any, name: str, exactly: bool = False) -> None:
+    if (shape if exactly else broadcast_shapes([out.shape, shape], name)) != out.shape:
+        raise ValueError(f"{name}: the result has shape {shape}, but must fit shape {out.shape}")
