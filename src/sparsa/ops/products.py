@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from sparsa import arrays, primitives
-from sparsa.arrays import Array
 from sparsa.axes import Shape, broadcast_shapes, with_rank
-from sparsa.layout import Layout
+from sparsa.ops import direct
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.contraction import contract, contract_at, contract_patterns
 from sparsa.ops.convert import to_dense
@@ -16,7 +15,7 @@ from sparsa.ops.elementwise import add, scaled
 from sparsa.ops.factors import Labels
 from sparsa.ops.operands import as_operand
 from sparsa.ops.sampling import sample
-from sparsa.pattern import Pattern, affordable
+from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 
@@ -42,7 +41,14 @@ def matmul(a: Any, b: Any, *, mask: Any = None, out: Any = None) -> Any:
     >>> matmul(x, x.T, mask=sparsa.eye(2)).values
     array([ 5, 25])
     """
-    result = _matrices(a, b, out) if mask is None else _sampled_matrices(a, b, mask)
+    if mask is not None:
+        result = direct.sampled(a, b, mask)
+    elif type(b) is np.ndarray:
+        result = direct.times_dense(a, False, b, out)
+        if out is None and result is not None:
+            return result
+    else:
+        result = direct.times_sparse(a, b, out)
     if result is None:
         a, b = as_operand(a, "matmul"), as_operand(b, "matmul")
         a_labels, b_labels, labels, shape = _labels(tuple(a.shape), tuple(b.shape))
@@ -148,71 +154,3 @@ def _deliver(result: Any, out: Any) -> Any:
     else:
         raise TypeError("matmul: this product is dense, so out must be a dense array")
     return out
-
-
-# Plain matrices and vectors go straight to the primitives: working out the labels of `contract`
-# takes longer than a product of thousands of entries. These return None for anything else.
-
-
-def _matrices(a: Any, b: Any, out: Any) -> Any:
-    if type(b) is np.ndarray:
-        return _times_dense(a, False, b, out) if type(a) is SparseTensor else None
-    if type(b) is not SparseTensor:
-        return None
-    if type(a) is np.ndarray:
-        target = out.T if type(out) is np.ndarray else None
-        product = _times_dense(b, True, a.T, target)
-        return None if product is None else out if product is target else product.T
-    if type(a) is not SparseTensor or a.shape[-1:] != b.shape[:1]:
-        return None
-    if not all(affordable(n, a.nnz + b.nnz) for n in a.shape + b.shape):
-        return None
-    left, right = _plain_layout(a, False), _plain_layout(b, False)
-    if left is None or right is None:
-        return None
-    x, y = arrays.promote(a.storage.values, b.storage.values)
-    product, values = primitives.spgemm(left, x, right, y)
-    return SparseTensor.of(Pattern.of_rows(product.indptr, product.indices, product.shape), values)
-
-
-def _plain_layout(a: SparseTensor, transpose: bool) -> Layout | None:
-    pattern, values, fill, shape, transposed, conjugated = a.storage
-    if len(shape) != 2 or values.ndim != 1 or conjugated or fill or not pattern.has_rows:
-        return None
-    return pattern.matrix.T if transposed != transpose else pattern.matrix
-
-
-def _times_dense(a: SparseTensor, transpose: bool, x: np.ndarray, out: Any) -> Array | None:
-    layout = _plain_layout(a, transpose)
-    values = a.storage.values
-    if layout is None or not 0 < x.ndim < 3 or len(x) != layout.shape[1] or not x.size:
-        return None
-    if x.dtype is not values.dtype:
-        values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
-    if x.ndim == 1:
-        return primitives.spmv(layout, values, x)
-    if (
-        type(out) is np.ndarray
-        and (out.shape, out.dtype) == ((layout.count, x.shape[1]), x.dtype)
-        and out.flags.carray
-        and not (np.may_share_memory(out, x) or np.may_share_memory(out, values))
-    ):
-        primitives.spmm(layout, values, x[None], out[None])
-        return out
-    return primitives.spmm(layout, values, x[None])[0]
-
-
-def _sampled_matrices(x: Any, y: Any, mask: Any) -> SparseTensor | None:
-    if type(mask) is SparseTensor and mask.dtype.kind != "b" and not mask.fill_value:
-        mask = None if mask.dense_shape else mask.pattern
-    if type(mask) is not Pattern or type(x) is not np.ndarray or type(y) is not np.ndarray:
-        return None
-    if (
-        x.ndim != 2
-        or y.ndim != 2
-        or (len(x), y.shape[1]) != mask.shape
-        or not 0 < len(y) == x.shape[1]
-    ):
-        return None
-    x, y = arrays.promote(arrays.as_array(x, "matmul"), arrays.as_array(y, "matmul"))
-    return SparseTensor.of(mask, primitives.sddmm(mask.matrix, x, y.T))

@@ -7,6 +7,7 @@ the kernel that fills them. So a block whose array has been dropped is used agai
 import contextlib
 import math
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -57,11 +58,15 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return array.reshape(shape)
 
 
+def allocator(size: int) -> Callable[[tuple[int, ...], np.dtype], np.ndarray]:
+    """`empty` for arrays of `size` bytes, without its cost where they are small."""
+    return np.empty if size < SMALLEST_BLOCK else empty
+
+
 def scratch(threads: int, length: int, dtype: np.dtype, zeroed: bool = False) -> np.ndarray:
     """At least `length` elements for each thread, far enough apart to share no cache line."""
-    array = empty(
-        (threads, (length + APART * 2 // dtype.itemsize) & -(ALIGNMENT // dtype.itemsize)), dtype
-    )
+    shape = threads, (length + 2 * APART // dtype.itemsize) & -(ALIGNMENT // dtype.itemsize)
+    array = allocator(threads * length * dtype.itemsize)(shape, dtype)
     if zeroed:
         array.fill(0)
     return array

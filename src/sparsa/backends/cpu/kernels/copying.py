@@ -84,14 +84,16 @@ def contiguous(x: np.ndarray) -> np.ndarray:
 
 def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
     """`x`, contiguous, with each row starting a cache line if `reads` row reads repay the copy."""
-    x = contiguous(x)
+    x = x if x.flags.c_contiguous else contiguous(x)
+    if x.nbytes < SMALLEST_BLOCK:
+        return x
     width = x.shape[-1]
     row = width * x.itemsize
     reuse = CACHED_REUSE if row >= ALIGNMENT and x.nbytes <= CACHED_COPY_BYTES else REUSE
-    if x.nbytes < SMALLEST_BLOCK or reads * width < reuse * x.size:
+    if reads * width < reuse * x.size:
         return x
     stride = 1 << (row - 1).bit_length() if row < ALIGNMENT else -(-row // ALIGNMENT) * ALIGNMENT
-    if stride == row and x.__array_interface__["data"][0] % min(row, ALIGNMENT) == 0:
+    if stride == row and x.ctypes.data % min(row, ALIGNMENT) == 0:
         return x
     out = empty((*x.shape[:-1], stride // x.itemsize), x.dtype)
     word = _WORDS[min(x.itemsize, 8)]

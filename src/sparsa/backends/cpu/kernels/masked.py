@@ -39,7 +39,15 @@ def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     part = shape_for(dtype, shape.vector.lanes)
     work = (layout.nnz + layout.count) * (3 + width * dtype.itemsize // 64)
     entries = layout.indptr, layout.indices, layout.order
-    operands = x, y, out, width, y.shape[1], is_distant(layout, y), width <= shape.vector.size
+    operands = (
+        x,
+        y,
+        out,
+        width,
+        y.shape[1],
+        is_distant(layout, y.nbytes),
+        width <= shape.vector.size,
+    )
     _sddmm(layout.count, layout.indptr, work, *entries, *operands, shape, part)
     return out
 

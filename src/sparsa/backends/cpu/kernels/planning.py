@@ -8,7 +8,7 @@ from sparsa.layout import Layout
 
 # A longer row is cut into segments, so that threads share it and its rounding error stays small.
 LONGEST_SEGMENT = 4096
-CACHED_BYTES = 6 << 20
+CACHED_BYTES = 12 << 20
 
 
 @dataclass(slots=True)
@@ -54,12 +54,12 @@ def sample(indices: np.ndarray) -> np.ndarray:
     return indices[: 8 * stretch].reshape(8, stretch)[:, stretch // 3 : stretch // 3 + 256]
 
 
-def is_distant(layout: Layout, x: np.ndarray) -> bool:
-    """Whether the rows of `x` that `layout` reads will mostly come from memory, not from cache.
+def is_distant(layout: Layout, size: int) -> bool:
+    """Whether what `layout` reads of a dense operand of `size` bytes will mostly miss the cache.
 
-    Prefetching them pays only then: it takes as many load slots as the loads themselves.
+    Prefetching pays only then: it takes as many load slots as the loads themselves.
     """
-    if x.shape[-2] * x.strides[-2] <= CACHED_BYTES:
+    if size <= CACHED_BYTES:
         return False
     if "scattered" not in layout.plans:
         columns = np.sort(sample(layout.indices))

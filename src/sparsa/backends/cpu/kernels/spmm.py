@@ -1,17 +1,20 @@
 """A sparse matrix times a stack of dense matrices."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
 from sparsa.backends.cpu.kernels.planning import is_distant, segments_of
-from sparsa.backends.cpu.memory import ALIGNMENT, empty
+from sparsa.backends.cpu.memory import ALIGNMENT, allocator, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
-from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.vectors import (
     MAX_PARTS,
     Shape,
+    Vector,
     add,
     flush,
     fma,
@@ -30,39 +33,44 @@ LOOKAHEAD = 16  # entries: about one memory latency of work
 STREAMED_BYTES = 12 << 20  # a larger result would only push the operand out of the cache
 
 
+Plan = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
+
+
 def spmm(layout: Layout, values: np.ndarray, x: np.ndarray, out: np.ndarray | None) -> np.ndarray:
-    heads, _, width = x.shape
-    dtype = x.dtype
-    if out is None:
-        out = empty((heads, layout.count, width), dtype)
-    segments = segments_of(layout)
-    spill = empty((heads, segments.spills, width), accumulator(dtype)) if segments.spills else None
-    x = aligned_rows(x, heads * layout.nnz)
-    shape = strip_for(dtype, width)
-    count = len(segments.indptr) - 1
-    _spmm(
-        count,
-        segments.indptr,
-        heads * (layout.nnz + 2 * count) * (2 + width * dtype.itemsize // 64),
-        segments.indptr,
-        segments.targets,
-        layout.indices,
-        layout.order,
-        contiguous(values),
-        x,
-        out,
-        spill,
-        heads,
-        width,
-        x.shape[2],
-        is_distant(layout, x),
-        shape.vector.parts <= MAX_PARTS // 4,
-        out.nbytes > STREAMED_BYTES and _whole_lines(out, shape),
-        shape,
-    )
-    if spill is not None:
-        segments.finish(spill, out)
-    return out
+    # Programs repeat one shape, and working out the rest takes as long as a small product.
+    shape, dtype, plan = layout.plans.get("spmm", (None, None, None))
+    if shape != x.shape or dtype is not x.dtype:
+        if out is None:
+            out = empty((len(x), layout.count, x.shape[2]), x.dtype)  # fails first, if it must
+        plan = _plan(layout, len(x), x.shape[2], x.dtype)
+        layout.plans["spmm"] = x.shape, x.dtype, plan
+    return plan(values if values.flags.c_contiguous else contiguous(values), x, out)
+
+
+def _plan(layout: Layout, heads: int, width: int, dtype: np.dtype) -> Plan:
+    segments, shape = segments_of(layout), strip_for(dtype, width)
+    indptr, spills, row = segments.indptr, segments.spills, width * dtype.itemsize
+    count, reads, result = len(indptr) - 1, heads * layout.nnz, (heads, layout.count, width)
+    work = heads * (layout.nnz + 4 * count) * (2 + row // 64)
+    structure = count, indptr, work, indptr, segments.targets, layout.indices, layout.order
+    distant = is_distant(layout, layout.shape[1] * row)
+    interleaved = shape.vector.parts <= MAX_PARTS // 4 and not distant
+    size, strip = heads * layout.count * row, shape.vector.size * dtype.itemsize
+    large = size > STREAMED_BYTES and (row | strip) % ALIGNMENT == 0 and strip <= row
+    allocate = allocator(size)
+
+    def plan(values: np.ndarray, x: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+        out = allocate(result, dtype) if out is None else out
+        spill = empty((heads, spills, width), accumulator(dtype)) if spills else None
+        x = aligned_rows(x, reads)
+        streamed = large and out.ctypes.data % ALIGNMENT == 0
+        options = distant, interleaved, streamed, shape
+        _spmm(*structure, values, x, out, spill, heads, width, x.shape[2], *options)
+        if spill is not None:
+            segments.finish(spill, out)
+        return out
+
+    return plan
 
 
 @functools.lru_cache(maxsize=1024)
@@ -73,9 +81,11 @@ def strip_for(dtype: np.dtype, width: int) -> Shape:
     return shape_for(dtype, -(-width // strips))
 
 
-def _whole_lines(out: np.ndarray, shape: Shape) -> bool:
-    row, strip = out.shape[2] * out.itemsize, shape.vector.size * out.itemsize
-    return (out.ctypes.data | row | strip) % ALIGNMENT == 0 and strip <= row
+@inline
+def _term(p: int, sums: Vector, operands: tuple[Any, ...]) -> Vector:
+    indices, order, values, x, stride, count, nothing = operands
+    row = load_some(x, indices[p] * stride, count, nothing)
+    return fma(values[through(order, p)], row, sums)
 
 
 @kernel
@@ -111,32 +121,14 @@ def _spmm(
             k = strip if strip + count < width else width - count
             x = tail(share(xs, head, heads), k)
             out = tail(share(outs, head, heads), k)
-            p = indptr[first]
+            p, operands = indptr[first], (indices, order, values, x, stride, count, nothing)
             for segment in range(first, last):
                 stop, sums = indptr[segment + 1], nothing
-                if interleaved and not distant and p + 4 <= stop:
+                if interleaved and p + 4 <= stop:
                     s1 = s2 = s3 = nothing
                     while p + 4 <= stop:
-                        sums = fma(
-                            values[through(order, p)],
-                            load_some(x, indices[p] * stride, count, nothing),
-                            sums,
-                        )
-                        s1 = fma(
-                            values[through(order, p + 1)],
-                            load_some(x, indices[p + 1] * stride, count, nothing),
-                            s1,
-                        )
-                        s2 = fma(
-                            values[through(order, p + 2)],
-                            load_some(x, indices[p + 2] * stride, count, nothing),
-                            s2,
-                        )
-                        s3 = fma(
-                            values[through(order, p + 3)],
-                            load_some(x, indices[p + 3] * stride, count, nothing),
-                            s3,
-                        )
+                        sums, s1 = _term(p, sums, operands), _term(p + 1, s1, operands)
+                        s2, s3 = _term(p + 2, s2, operands), _term(p + 3, s3, operands)
                         p += 4
                     sums = add(add(sums, s1), add(s2, s3))
                 while p < stop:
@@ -144,8 +136,7 @@ def _spmm(
                         prefetch_vector(x, indices[p + LOOKAHEAD] * stride, shape)
                         if order is not None:
                             prefetch(values, order[p + LOOKAHEAD])
-                    row = load_some(x, indices[p] * stride, count, nothing)
-                    sums = fma(values[through(order, p)], row, sums)
+                    sums = _term(p, sums, operands)
                     p += 1
                 i = through(targets, segment)
                 if spills is not None and i < 0:

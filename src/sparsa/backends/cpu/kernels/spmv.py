@@ -10,7 +10,7 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.planning import sample, segments_of
 from sparsa.backends.cpu.kernels.spmv_transposed import plan_scattering
-from sparsa.backends.cpu.memory import SMALLEST_BLOCK, empty
+from sparsa.backends.cpu.memory import allocator, require
 from sparsa.backends.cpu.runtime.buffers import Buffer, through, zero
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.vectors import (
@@ -45,6 +45,7 @@ def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
+    require(layout.count * dtype.itemsize, "the product of a matrix and a vector")
     rows, segments = (layout.count,), segments_of(layout)
     indptr, targets, spills, order = (
         segments.indptr,
@@ -54,7 +55,7 @@ def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
     )
     count, indices = len(indptr) - 1, layout.indices
     work = layout.nnz + 4 * count
-    allocate = np.empty if layout.count * dtype.itemsize < SMALLEST_BLOCK else empty
+    allocate = allocator(layout.count * dtype.itemsize)
     shape = shape_for(dtype, 8 if layout.nnz > LONG_ROW * count and dtype.itemsize < 16 else 4)
     uneven = False
     if count > REMEMBERED_ROWS:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.planning import LONGEST_SEGMENT
 from sparsa.backends.cpu.kernels.rows import expand, tally
-from sparsa.backends.cpu.memory import SMALLEST_BLOCK, empty
+from sparsa.backends.cpu.memory import allocator
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
@@ -46,7 +46,7 @@ def plan_scattering(
         return None
     rows = None if nnz > LONG_ROW * source.count else expand(indptr, nnz)
     exact, shape = accumulator(dtype), shape_for(dtype)
-    allocate = np.empty if columns * dtype.itemsize < SMALLEST_BLOCK else empty
+    allocate = allocator(columns * dtype.itemsize)
     stretches = -(-columns // shape.vector.size)
     divided: dict[int, tuple[np.ndarray, int]] = {}
 

@@ -1,0 +1,104 @@
+"""Products of plain matrices, handed straight to the primitives.
+
+Working out the labels of `contraction.contract` takes longer than a product of 100,000 entries.
+Each function returns None for any operands that are not plain, mismatched ones included.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.layout import Layout
+from sparsa.pattern import Pattern, affordable
+from sparsa.tensor import SparseTensor
+
+
+def times_dense(a: Any, transpose: bool, x: np.ndarray, out: Any) -> Array | None:
+    """`a @ x`, or `a.mT @ x`. The result is `out` if that could be written to directly."""
+    if type(a) is not SparseTensor:
+        return None
+    pattern, values, fill, shape, transposed, conjugated = a.storage
+    if values.ndim != 1 or conjugated or fill or not x.size:
+        return None
+    rank = x.ndim
+    if len(shape) == 2 and 0 < rank < 3 and pattern.has_rows:
+        layout = pattern.matrix.T if transposed != transpose else pattern.matrix
+        if len(x) != layout.shape[1]:
+            return None
+    elif rank > 2 and not transpose and out is None and x.shape[:-1] == shape[:-2] + shape[-1:]:
+        return _batches_times_dense(pattern, values, transposed, x, shape)
+    else:
+        return None
+    if x.dtype is not values.dtype:
+        values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
+    if rank == 1:
+        return primitives.spmv(layout, values, x)
+    if (
+        type(out) is np.ndarray
+        and (out.shape, out.dtype) == ((layout.count, x.shape[1]), x.dtype)
+        and out.flags.carray
+        and not (np.may_share_memory(out, x) or np.may_share_memory(out, values))
+    ):
+        primitives.spmm(layout, values, x[None], out[None])
+        return out
+    return primitives.spmm(layout, values, x[None])[0]
+
+
+def _batches_times_dense(
+    pattern: Pattern, values: Array, transposed: bool, x: np.ndarray, shape: tuple[int, ...]
+) -> Array | None:
+    if not pattern.has_rows or not x.flags.c_contiguous:
+        return None
+    n = len(shape)
+    layout = pattern.derived(
+        "block diagonal", lambda: pattern.layout((*range(n - 1),), (*range(n - 2), n - 1))
+    )
+    values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
+    product = primitives.spmm(
+        layout.T if transposed else layout, values, x.reshape(1, -1, x.shape[-1])
+    )
+    return product.reshape(*shape[:-1], x.shape[-1])
+
+
+def times_sparse(a: Any, b: Any, out: Any) -> Any:
+    """`a @ b`, for a sparse `b`."""
+    if type(a) is np.ndarray:
+        target = out.T if type(out) is np.ndarray else None
+        product = times_dense(b, True, a.T, target)
+        return None if product is None else out if product is target else product.T
+    if type(a) is not SparseTensor or type(b) is not SparseTensor or a.shape[-1:] != b.shape[:1]:
+        return None
+    if not affordable(max(a.shape + b.shape, default=0), a.nnz + b.nnz):
+        return None
+    left, right = _layout(a), _layout(b)
+    if left is None or right is None:
+        return None
+    x, y = arrays.promote(a.storage.values, b.storage.values)
+    product, values = primitives.spgemm(left, x, right, y)
+    return SparseTensor.of(Pattern.of_rows(product.indptr, product.indices, product.shape), values)
+
+
+def _layout(a: SparseTensor) -> Layout | None:
+    pattern, values, fill, shape, transposed, conjugated = a.storage
+    if len(shape) != 2 or values.ndim != 1 or conjugated or fill:
+        return None
+    return pattern.matrix.T if transposed else pattern.matrix
+
+
+def sampled(x: Any, y: Any, mask: Any) -> SparseTensor | None:
+    """`x @ y` at the entries of `mask`, for dense `x` and `y`."""
+    if type(mask) is SparseTensor:
+        _, values, fill, *_ = mask.storage
+        mask = None if fill or values.ndim > 1 or mask.dtype.kind == "b" else mask.pattern
+    if type(mask) is not Pattern or type(x) is not np.ndarray or type(y) is not np.ndarray:
+        return None
+    if (
+        not x.ndim == y.ndim == 2
+        or (len(x), y.shape[1]) != mask.shape
+        or not 0 < len(y) == x.shape[1]
+    ):
+        return None
+    x, y = arrays.promote(arrays.as_array(x, "matmul"), arrays.as_array(y, "matmul"))
+    return SparseTensor.of(mask, primitives.sddmm(mask.matrix, x, y.T))
