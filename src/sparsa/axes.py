@@ -37,6 +37,12 @@ def as_integer(value: Any, name: str, operation: str) -> int:
         raise TypeError(f"{operation}: {name} is {value!r}, but it must be an integer") from None
 
 
+def as_integers(values: Any, name: str, operation: str) -> tuple[int, ...]:
+    """`values`, one integer or a sequence of them, as a tuple."""
+    given = values if np.iterable(values) else (values,)
+    return tuple(as_integer(value, name, operation) for value in given)
+
+
 def as_axis(axis: Any, ndim: int, operation: str) -> int:
     """`axis` counted from the front, or NumPy's `AxisError`."""
     axis = as_integer(axis, "axis", operation)
@@ -76,12 +82,27 @@ def with_rank(shape: Iterable[int], ndim: int) -> Shape:
     return (1,) * (ndim - len(shape)) + shape
 
 
+def replaced(shape: Shape, axis: int, length: int) -> Shape:
+    """`shape` with another `length` on `axis`."""
+    return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+def holding(indices: Array, bound: int) -> Array:
+    """`indices` in a type that holds `bound`: Python's own integers, which are slow, from 2**63."""
+    if bound > dtypes.INT64_MAX:
+        return np.array(indices.tolist(), object)
+    return arrays.wide(indices) if bound > dtypes.INT32_MAX else indices
+
+
 def ravel(coords: Sequence[Array], lengths: Sequence[int]) -> Array:
-    """The row-major flat positions of `coords`: one or more axes, below 2**63 in all."""
+    """The row-major flat positions of `coords`: one or more axes. See `holding` for the type."""
     if len(coords) == 1:
         return coords[0]
-    dtype = dtypes.index_dtype(math.prod(length or 1 for length in lengths))
-    flat = arrays.astype(coords[0], dtype)
+    size = math.prod(length or 1 for length in lengths)
+    if size > 2**63 and 0 not in lengths:
+        flat = holding(coords[0], size)
+    else:
+        flat = arrays.astype(coords[0], dtypes.index_dtype(size))
     for coordinate, length in zip(coords[1:], lengths[1:], strict=True):
         flat = flat * length
         flat += coordinate
@@ -90,7 +111,7 @@ def ravel(coords: Sequence[Array], lengths: Sequence[int]) -> Array:
 
 def unravel(flat: Array, lengths: Sequence[int]) -> list[Array]:
     """The coordinates of row-major flat positions: the reverse of `ravel`."""
-    if max(lengths[1:], default=0) > dtypes.INT32_MAX:
+    if max(lengths[1:], default=0) > dtypes.INT32_MAX and arrays.dtype_of(flat) == dtypes.INT32:
         flat = arrays.wide(flat)
     coords = []
     for length in reversed(lengths[1:]):

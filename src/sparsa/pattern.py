@@ -9,7 +9,7 @@ import numpy as np
 import sparsa
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, as_shape, ravel, unravel
+from sparsa.axes import Axes, Shape, as_shape, holding, ravel, replaced, unravel
 from sparsa.layout import Groups, Layout
 from sparsa.validation import checked_coords
 
@@ -199,7 +199,7 @@ class Pattern:
         return tuple(self._shape[axis] for axis in axes)
 
     def flat(self, axes: Axes) -> Array:
-        """Each entry's row-major position over `axes`, which hold fewer than 2**63 positions."""
+        """Each entry's row-major position over `axes`, as `axes.ravel` gives it."""
         axes = self._long(axes)
         if not axes:
             return self._zeros()
@@ -283,6 +283,43 @@ class Pattern:
             return Pattern.of_entries([self.column(axis) for axis in axes], shape, self._nnz)
 
         return self.derived(("permuted", axes), build)
+
+    def reshaped(self, shape: Shape) -> "Pattern":
+        """The same flat positions in another `shape` of the same size."""
+        if shape == self._shape:
+            return self
+        if not self._nnz:
+            return Pattern.of_sorted([self._zeros()] * len(shape), shape, 0)
+        if self._compressed and shape[-1:] == self._shape[-1:]:
+            return Pattern.of_rows(self.matrix.indptr, self._columns[-1], shape)
+        # The axes fall into runs of equal size before and after, and no digit carries across runs.
+        columns: list[Array] = []
+        waiting = list(self._long(range(self.ndim)))
+        while len(columns) < len(shape):
+            start, stop = len(columns), len(columns) + 1
+            old: Axes = ()
+            while excess := math.prod(shape[start:stop]) - math.prod(self.lengths(old)):
+                if excess > 0:
+                    old += (waiting.pop(0),)
+                else:
+                    stop += 1
+            columns += unravel(self.flat(old), shape[start:stop])
+        return Pattern.of_sorted(columns, shape, self._nnz)
+
+    def embedded(self, axis: int, before: int, length: int) -> "Pattern":
+        """The pattern on an `axis` that is grown to `length`, with `before` new places in front."""
+        shape = replaced(self._shape, axis, length)
+        moved = holding(self.column(axis), length)
+        moved = moved + before if before else moved
+        if self._compressed and axis == self.ndim - 1:
+            return Pattern.of_rows(self.matrix.indptr, moved, shape)
+        columns = self.columns
+        columns[axis] = moved
+        return Pattern.of_sorted(columns, shape)
+
+    def starts(self, axes: int) -> Array:
+        """The `indptr` over every position of the first few `axes`."""
+        return self.matrix.indptr if axes == self.ndim - 1 else self._compress(tuple(range(axes)))
 
     def subset(self, positions: Array) -> "Pattern":
         """The pattern of the entries at these increasing `positions`."""
