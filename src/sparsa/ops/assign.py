@@ -1,0 +1,167 @@
+"""Assignment: `a[key] = value`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, with_rank
+from sparsa.layout import Groups
+from sparsa.ops.align import broadcast_pattern, merge
+from sparsa.ops.convert import astype, resplit, to_dense
+from sparsa.ops.index import getitem, lifted
+from sparsa.ops.keys import Selection, as_element, as_items, as_selection
+from sparsa.ops.operands import as_operand
+from sparsa.ops.sampling import sample
+from sparsa.ops.selectors import Picks, Selector, marked, nonzero
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+NAME = "assignment"
+
+
+def setitem(a: SparseTensor, key: Any, value: Any) -> None:
+    """`a[key] = value`. It rebinds `a`, which keeps its dtype, its fill and its sparse axes.
+
+    A number equal to the fill removes the selected entries, and a sparse value with the same fill
+    puts its own in their place. Any other value is stored at every selected position.
+    """
+    items = as_items(key, NAME)
+    selection = as_selection(items, a.shape, NAME)
+    value = _cast(value, a.dtype, element=as_element(items, a.shape, NAME) is not None)
+    if value.ndim > 1 and len(items) == 1 and _is_full_mask(items[0], a.ndim):
+        raise TypeError(
+            f"{NAME}: through a mask of all axes the value can have one axis, "
+            f"but it has shape {tuple(value.shape)}"
+        )
+    value = _fitted(value, selection.shape)
+    if 0 in selection.shape:
+        return
+    if a.ndim:
+        a.rebind(_assigned(a, selection, value))
+    else:
+        a.rebind(getitem(_assigned(*lifted(a, selection), value), (0, ...)))
+
+
+def _is_full_mask(item: Any, ndim: int) -> bool:
+    return hasattr(item, "dtype") and item.dtype.kind == "b" and item.ndim == ndim
+
+
+def _cast(value: Any, dtype: np.dtype, element: bool) -> Any:
+    """`value` as a sparse or dense array of `dtype`."""
+    if element or not hasattr(value, "shape") or isinstance(value, np.generic):
+        value = to_dense(value) if isinstance(value, SparseTensor) and not value.ndim else value
+        if element and len(getattr(value, "shape", ())) and not isinstance(value, np.ndarray):
+            raise ValueError(f"{NAME}: one element cannot take a value of shape {value.shape}")
+        # NumPy's own conversion, which refuses a number that `dtype` cannot hold.
+        try:
+            if not (element or isinstance(value, np.generic)):
+                return np.array(value, dtype)
+            holder = np.empty(1, dtype)
+            holder[0] = value
+            return holder.reshape(())
+        except (TypeError, ValueError, OverflowError) as error:
+            raise type(error)(f"{NAME}: {error}") from None
+    if isinstance(value, np.ndarray) and value.dtype.kind == "O":
+        return value.astype(dtype)
+    value = as_operand(value, NAME)
+    if isinstance(value, SparseTensor):
+        return astype(value, dtype, copy=False)
+    return arrays.astype(value, dtype)
+
+
+def _fitted(value: Any, shape: Shape) -> Any:
+    """`value`, which must broadcast to `shape`, without the leading axes that it has beyond it."""
+    own, extra = tuple(value.shape), value.ndim - len(shape)
+    pairs = zip(with_rank(own, len(shape)), with_rank(shape, len(own)), strict=True)
+    if any(n not in (1, length) for n, length in pairs):
+        raise ValueError(f"{NAME}: could not broadcast a value of shape {own} into shape {shape}")
+    return value[(0,) * extra + (...,)] if extra > 0 else value
+
+
+def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor:
+    selectors, shape = list(selection.selectors), selection.shape
+    # Dense axes that are replaced whole stay dense. The others are sparse for the time being.
+    split, rank = a.ndim, len(shape)
+    while split > a.sparse_ndim and (last := selectors[-1]).whole:
+        if last.dims != tuple(range(rank - len(last.dims), rank)):
+            break
+        split, rank = split - 1, rank - len(selectors.pop().dims)
+    pattern, values = resplit(a, split).parts()
+    xp, fill = arrays.namespace(values), a.fill_value
+
+    if _absent_is(value, fill):
+        kept = _untouched(pattern, selectors)
+        if len(kept) < pattern.nnz:
+            pattern, values = pattern.subset(kept), primitives.take(values, kept)
+        if not isinstance(value, SparseTensor) or not value.nnz:
+            return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
+        value = resplit(getitem(value, (None,) * (len(shape) - value.ndim) + (...,)), rank)
+        region, written = value.parts()
+        region, origin = broadcast_pattern(region, shape[:rank])
+        written = primitives.take(written, origin)
+    else:
+        size = math.prod(shape) * a.dtype.itemsize
+        primitives.require(size, f"{NAME}: storing every element of shape {shape}")
+        region, _ = broadcast_pattern(Pattern.of_sorted([], (), 1), shape[:rank])
+        written = sample(value, region, len(shape))
+    primitives.require(region.nnz * math.prod(shape[rank:]) * a.dtype.itemsize, NAME)
+    written = xp.broadcast_to(written, (region.nnz, *shape[rank:]))
+    written = xp.reshape(written, (region.nnz, *a.shape[split:]))
+
+    new, written = _targets(region, written, selectors, pattern.shape)
+    merged, left, right = merge(pattern, new, union=True)
+    if right is None:
+        values = arrays.copy(written)
+    else:
+        # The same pattern object, where that will do, keeps what has been derived from it.
+        pattern = pattern if merged.nnz == pattern.nnz else merged
+        values = primitives.put(written, nonzero(right >= 0), primitives.take(values, left, fill))
+    return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
+
+
+def _absent_is(value: Any, fill: Any) -> bool:
+    """Whether `value` is `fill` wherever it stores nothing. A number stores nothing."""
+    if isinstance(value, SparseTensor):
+        value = value.fill_value
+    return arrays.is_number(value) and bool(value == fill or (value != value and fill != fill))
+
+
+def _untouched(pattern: Pattern, selectors: Sequence[Selector]) -> Array:
+    """The positions of the entries that `selectors` do not pick."""
+    covered = arrays.full((pattern.nnz,), True, np.dtype(bool), pattern.sample)
+    for selector in selectors:
+        if not selector.whole:
+            covered = covered & selector.covers([pattern.column(axis) for axis in selector.axes])
+    return nonzero(~covered)
+
+
+def _targets(
+    region: Pattern, written: Array, selectors: Sequence[Selector], shape: Shape
+) -> tuple[Pattern, Array]:
+    """Where in a tensor of `shape` the entries of the selected `region` go, and their values."""
+    columns, final = {}, None
+    for selector in selectors:
+        numbers = region.flat(selector.dims)
+        columns.update(zip(selector.axes, selector.coordinates(numbers), strict=True))
+        if isinstance(selector, Picks) and (lasts := _lasts(selector)) is not None:
+            own = primitives.take(lasts, numbers)
+            final = own if final is None else final & own
+    kept = None if final is None else nonzero(final)
+    written = primitives.take(written, kept)
+    coords = [primitives.take(columns[axis], kept) for axis in range(len(shape))]
+    pattern, order = Pattern.of_entries(coords, shape, len(written))
+    return pattern, primitives.take(written, order)
+
+
+def _lasts(picks: Picks) -> Array | None:
+    """Whether each pick is the last of its position, and so wins; None if none is repeated."""
+    _, origin = Pattern.of_entries(picks.coords, picks.lengths, picks.size)
+    if not isinstance(origin, Groups):
+        return None
+    ends = origin.indptr[1:] - 1
+    lasts = ends if origin.order is None else primitives.take(origin.order, ends)
+    return marked(lasts, picks.size)

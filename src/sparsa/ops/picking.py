@@ -1,0 +1,178 @@
+"""Finding the entries of a pattern that some selectors pick, and where they go."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, unravel
+from sparsa.ops.align import locate
+from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed, nonzero
+from sparsa.pattern import Pattern, affordable
+
+
+def find_entry(pattern: Pattern, position: Sequence[int]) -> int | None:
+    """Which entry of `pattern` is at `position`, if any."""
+    start, stop, axes = 0, pattern.nnz, range(pattern.ndim)
+    if pattern.ndim > 1 and pattern.has_rows:
+        row, indptr = 0, pattern.matrix.indptr
+        for i, length in zip(position, pattern.shape[:-1], strict=False):
+            row = row * length + i
+        start, stop, axes = int(indptr[row]), int(indptr[row + 1]), axes[-1:]
+    for axis in axes:
+        start, stop = _between(pattern.column(axis), position[axis], position[axis] + 1, start, stop)
+    return start if start < stop else None
+
+
+def pick(
+    pattern: Pattern, values: Array, selectors: Sequence[Selector], shapes: Sequence[Shape]
+) -> tuple[Pattern, Array]:
+    """The entries that `selectors`, none of them empty, pick; each becomes axes of its shape.
+
+    `values` is anything with a row per entry. Its rows are shared if they lie together.
+    """
+    shape = sum(shapes, ())
+    if shape == pattern.shape and all(selector.whole for selector in selectors):
+        return pattern, values
+    if _goes_by_rows(pattern, selectors):
+        indptr, indices, values = _pick_rows(pattern, values, selectors)
+        if len(shapes[-1]) == 1 and affordable(len(indptr), len(indices) + pattern.nnz):
+            return Pattern.of_rows(indptr, indices, shape), values
+        rows = primitives.expand(indptr, len(indices))
+        columns = [*unravel(rows, sum(shapes[:-1], ())), *unravel(indices, shapes[-1])]
+        return Pattern.of_sorted(columns, shape, len(indices)), values
+
+    first, ordered = selectors[0], True
+    if len(selectors) == 1 and isinstance(first, Picks):
+        places = locate(pattern, first.coords, first.size)
+        numbers = [nonzero(places >= 0)]
+        values = primitives.take(values, primitives.take(places, numbers[0]))
+    else:
+        numbers, values, ordered = _pick_entries(pattern, values, selectors)
+    columns = [
+        column for flat, own in zip(numbers, shapes, strict=True) for column in unravel(flat, own)
+    ]
+    if ordered:
+        return Pattern.of_sorted(columns, shape, len(values)), values
+    pattern, order = Pattern.of_entries(columns, shape, len(values))
+    return pattern, primitives.take(values, order)
+
+
+def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
+    """Whether the selectors pick whole rows of the CSR form, not too many, and columns of those."""
+    last, rows, given = selectors[-1], 1, pattern.nnz
+    if len(selectors) < 2 or last.axes[0] != pattern.ndim - 1 or not pattern.has_rows:
+        return False
+    for selector in selectors:
+        if isinstance(selector, AllBut):
+            return False
+        rows *= 1 if selector is last else selector.size
+        given += selector.size if isinstance(selector, Picks) else 0
+    if isinstance(last, Span) and last.picked.step != 1 and not affordable(last.size, given):
+        return False
+    return affordable(rows, given) or rows <= pattern.matrix.count
+
+
+def _pick_rows(
+    pattern: Pattern, values: Array, selectors: Sequence[Selector]
+) -> tuple[Array, Array, Array]:
+    """The `indptr`, `indices` and values of the result."""
+    last, matrix = selectors[-1], pattern.matrix
+    indptr, indices = matrix.indptr, matrix.indices
+    rows = _rows(pattern, selectors[:-1])
+    if isinstance(rows, range):
+        indptr, rows = indptr[rows.start : rows.stop + 1], None
+        if last.whole:
+            start, stop = int(indptr[0]), int(indptr[-1])
+            return indptr - start, indices[start:stop], values[start:stop]
+    if isinstance(last, Span) and last.picked.step == 1:
+        window = None if last.whole else last.bounds
+        return primitives.take_rows(indptr, indices, values, rows, window)
+    (wanted,) = listed(last, indices)
+    indptr, indices, places = primitives.take_columns(
+        indptr, indices, rows, wanted, matrix.shape[1]
+    )
+    return indptr, indices, primitives.take(values, places)
+
+
+def _rows(pattern: Pattern, selectors: Sequence[Selector]) -> Array | range:
+    """The rows of the CSR form that `selectors`, which cover all axes but the last, pick."""
+    shape, start, count = pattern.shape, 0, 1
+    for selector in selectors:
+        if not (isinstance(selector, Span) and selector.picked.step == 1):
+            break
+        if count > 1 and not selector.whole:
+            break
+        start = start * shape[selector.axes[0]] + selector.picked.start
+        count *= selector.size
+    else:
+        return range(start, start + count)
+    like, rows = pattern.sample, None
+    for selector in selectors:
+        offsets = None
+        for axis, coordinate in zip(selector.axes, listed(selector, like), strict=True):
+            stride = math.prod(shape[axis + 1 : -1])
+            term = coordinate if stride == 1 else coordinate * stride
+            offsets = term if offsets is None else offsets + term
+        if rows is not None:
+            offsets = arrays.namespace(rows).reshape(rows[:, None] + offsets, (-1,))
+        rows = offsets
+    return rows
+
+
+def _pick_entries(
+    pattern: Pattern, values: Array, selectors: Sequence[Selector]
+) -> tuple[list[Array], Array, bool]:
+    """Each selector's number for each picked entry, their values, and whether they are in order."""
+    numbers: dict[int, Array] = {}
+    entries, start, stop = None, 0, pattern.nnz  # `entries` count from `start`
+    # The entries are sorted, so bisection finds those under leading integers and the next slice.
+    for k, selector in enumerate(selectors):
+        if isinstance(selector, Span):
+            column = pattern.column(k)
+            start, stop = _between(column, *selector.bounds, start, stop)
+            if selector.size == 1:
+                continue
+        elif isinstance(selector, Picks) and len(selector.axes) == 1:
+            entries, numbers[k] = _runs(pattern.column(k)[start:stop], selector.coords[0])
+        break
+
+    def column_of(axis: int) -> Array:
+        return primitives.take(pattern.column(axis)[start:stop], entries)
+
+    ordered, bisected = True, k
+    for k, selector in enumerate(selectors):
+        steady = isinstance(selector, Span) and selector.picked.step == 1
+        if k in numbers or selector.whole or (steady and k <= bisected):
+            continue
+        found, own = selector.find([column_of(axis) for axis in selector.axes])
+        entries = found if entries is None else primitives.take(entries, found)
+        numbers = {k: primitives.take(earlier, found) for k, earlier in numbers.items()} | {k: own}
+        ordered &= isinstance(selector, AllBut) or (
+            isinstance(selector, Span) and selector.picked.step > 0
+        )
+    for k, selector in enumerate(selectors):
+        if k not in numbers:
+            assert isinstance(selector, Span)
+            column, low = column_of(selector.axes[0]), selector.picked.start
+            numbers[k] = column - low if low and len(column) else column
+    values = primitives.take(values[start:stop], entries)
+    return [numbers[k] for k in range(len(selectors))], values, ordered
+
+
+def _between(column: Array, low: int, high: int, start: int, stop: int) -> tuple[int, int]:
+    """The part of `column[start:stop]`, which is sorted, that is from `low` and below `high`."""
+    start = bisect_left(column, low, start, stop)
+    return start, bisect_left(column, high, start, stop)
+
+
+def _runs(column: Array, wanted: Array) -> tuple[Array, Array]:
+    """Where the sorted `column` holds each of `wanted` in turn, and which of them each place is."""
+    xp, largest = arrays.namespace(column), int(column[-1]) if len(column) else 0
+    # In the type of `column`, or searching would first convert all of it.
+    keys = arrays.astype(xp.clip(wanted, 0, largest), arrays.dtype_of(column))
+    starts = xp.searchsorted(column, keys)
+    counts = (xp.searchsorted(column, keys, side="right") - starts) * (wanted <= largest)
+    indptr, places = primitives.ranges(starts, counts, len(column))
+    return places, primitives.expand(indptr, len(places))
