@@ -133,7 +133,11 @@ def test_cost_follows_the_selection(peak_bytes):
 
 def test_leading_integers_and_slices_share_values():
     rng = np.random.default_rng(3)
-    for a in make(rng, (4, 5, 6)), make(rng, (4, 5, 6), sparse_ndim=2), make(rng, (4, 6), "f8", 1, 1):
+    for a in (
+        make(rng, (4, 5, 6)),
+        make(rng, (4, 5, 6), sparse_ndim=2),
+        make(rng, (4, 6), "f8", 1, 1),
+    ):
         for key in 1, np.s_[1:3], np.s_[None, 2]:
             assert np.shares_memory(a[key].values, a.values)
     a = huge()

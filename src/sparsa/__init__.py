@@ -5,8 +5,8 @@ from sparsa import ops as ops
 from sparsa.backends.cpu.memory import release_memory
 from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
 from sparsa.io.formats import load
-from sparsa.ops import protocols as _protocols  # noqa: F401
 from sparsa.ops import assign as _assign  # noqa: F401
+from sparsa.ops import protocols as _protocols  # noqa: F401
 from sparsa.ops.assemble import *  # noqa: F403
 from sparsa.ops.convert import asarray, from_dense, to_dense
 from sparsa.ops.create import coo, csr, diags, eye, random, zeros, zeros_like

@@ -87,7 +87,7 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor
     # Dense axes that are replaced whole stay dense. The others are sparse for the time being.
     split, rank = a.ndim, len(shape)
     while split > a.sparse_ndim and (last := selectors[-1]).whole:
-        if last.dims != tuple(range(rank - len(last.dims), rank)):
+        if last.axes != (split - 1,) or last.dims != tuple(range(rank - len(last.dims), rank)):
             break
         split, rank = split - 1, rank - len(selectors.pop().dims)
     pattern, values = resplit(a, split).parts()

@@ -31,7 +31,9 @@ def getitem(a: SparseTensor, key: Any, operation: str = "index") -> Any:
     return _select(a, as_selection(items, shape, operation))
 
 
-def take(a: Any, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise") -> Any:
+def take(
+    a: Any, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise"
+) -> Any:
     """The slices of `a` at `indices` along `axis`.
 
     Parameters
@@ -157,7 +159,9 @@ def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
     elif transposed:
         # The transposed pattern is kept, so from the second time on only picked values are moved.
         pattern, order = pattern.permuted((*range(split - 2), split - 1, split - 2))
-        pattern, places = pick(pattern, _places(pattern) if order is None else order, sparse, shapes)
+        pattern, places = pick(
+            pattern, _places(pattern) if order is None else order, sparse, shapes
+        )
         values = primitives.take(values, places)
     elif values.ndim == 1:
         pattern, values = pick(pattern, values, sparse, shapes)

@@ -201,7 +201,9 @@ def _factors(
     sets: list[tuple[set[int], list[_Advanced]]] = []
     for index in advanced:
         if index.axes:
-            dims = {dim for dim, n in enumerate(index.shape, len(block) - len(index.shape)) if n != 1}
+            dims = {
+                dim for dim, n in enumerate(index.shape, len(block) - len(index.shape)) if n != 1
+            }
             members = [index]
             for other in [other for other in sets if other[0] & dims]:
                 dims, members = dims | other[0], other[1] + members
@@ -232,7 +234,9 @@ def _joined(
             if not empty:  # NumPy checks no index if they broadcast to nothing
                 coordinate = checked(coordinate, axis, shape[axis], operation)
             if coordinate.size != size:
-                primitives.require(8 * size * len(members), f"{operation}: indices of shape {block}")
+                primitives.require(
+                    8 * size * len(members), f"{operation}: indices of shape {block}"
+                )
                 coordinate = np.broadcast_to(coordinate, block)
             found[axis] = coordinate.ravel()
     axes = tuple(sorted(found))

@@ -21,7 +21,9 @@ def find_entry(pattern: Pattern, position: Sequence[int]) -> int | None:
             row = row * length + i
         start, stop, axes = int(indptr[row]), int(indptr[row + 1]), axes[-1:]
     for axis in axes:
-        start, stop = _between(pattern.column(axis), position[axis], position[axis] + 1, start, stop)
+        start, stop = _between(
+            pattern.column(axis), position[axis], position[axis] + 1, start, stop
+        )
     return start if start < stop else None
 
 

@@ -1,7 +1,7 @@
 """Picking entries out.
 
-The matrix of these primitives is an `indptr`, which need not start at 0, and `indices` that increase
-within each row. `rows` lists rows in any order and with repeats, or is None for all of them.
+The matrix of these primitives is an `indptr`, which need not start at 0, and `indices` that
+increase within each row. `rows` lists rows in any order and with repeats, or is None for all.
 """
 
 from sparsa import backends
@@ -15,8 +15,8 @@ def take_rows(
 ) -> tuple[Array, Array, Array]:
     """The `indptr`, `indices` and `values` of `matrix[rows, start:stop]`, for that `window` or all.
 
-    It is `take(values, places)`, where `places` is what this gives for the values 0, 1, 2 and so on,
-    and has the gradient of that.
+    It is `take(values, places)`, where `places` is what this gives for the values 0, 1, 2 and so
+    on, and has the gradient of that.
     """
     return backends.of(values).take_rows(indptr, indices, values, rows, window)
 
