@@ -143,7 +143,8 @@ def _targets(
     region: Pattern, written: Array, selectors: Sequence[Selector], shape: Shape
 ) -> tuple[Pattern, Array]:
     """Where in a tensor of `shape` the entries of the selected `region` go, and their values."""
-    columns, final = {}, None
+    columns: dict[int, Array] = {}
+    final = None
     for selector in selectors:
         numbers = region.flat(selector.dims)
         columns.update(zip(selector.axes, selector.coordinates(numbers), strict=True))
