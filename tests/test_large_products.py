@@ -19,6 +19,11 @@ def with_row_lengths(rng, lengths, columns, dtype="f8"):
     return sparsa.coo([rows, rng.integers(0, columns, len(rows))], values, (len(lengths), columns))
 
 
+def with_values(rng, structure):
+    coords = np.nonzero(structure)
+    return sparsa.coo(coords, small_numbers(rng, len(coords[0]), "f8"), structure.shape)
+
+
 def times(a, x):
     """`a @ x` entry by entry, for a matrix that is too large to make dense."""
     result = np.zeros((a.shape[0], *x.shape[1:]), x.dtype)
@@ -30,6 +35,9 @@ MATRICES = {
     "uniform": lambda rng: make(rng, (700, 600), density=0.1),
     "half dense": lambda rng: make(rng, (300, 400)),
     "banded": lambda rng: sparsa.diags([1.0, -2, 3, 1, 2], [-40, -1, 0, 1, 40], shape=(900, 900)),
+    "mesh": lambda rng: with_values(
+        rng, np.kron(stored(make(rng, (150, 200), density=0.05)), np.ones((3, 6)))
+    ),
     "power law": lambda rng: with_row_lengths(rng, np.minimum(rng.zipf(1.6, 900) - 1, 2000), 800),
     "long rows": lambda rng: with_row_lengths(rng, [3, 30_000, 0, 9000, 5000, 1, 40_000], 12_000),
     "mostly empty": lambda rng: with_row_lengths(rng, 400 * (rng.random(1000) < 0.05), 900),

@@ -19,15 +19,10 @@ if hasattr(os, "register_at_fork"):
 _cpu: Any = None
 
 
-def load(name: str) -> Any:
-    """The module `name` within this package. Back ends are slow to import, so this comes late."""
-    with loading:
-        return importlib.import_module(f"{__name__}.{name}")
-
-
 def of(array: Any) -> Any:
-    """The module that implements the primitives where `array` lives."""
+    """The module that implements the primitives where `array` lives. It is loaded on first use."""
     global _cpu
     if _cpu is None:
-        _cpu = load("cpu.kernels")
+        with loading:
+            _cpu = importlib.import_module("sparsa.backends.cpu.kernels")
     return _cpu

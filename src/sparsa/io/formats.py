@@ -3,8 +3,10 @@
 import importlib
 import os
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
+from sparsa.backends import loading
 from sparsa.io.text import COMPRESSIONS
 from sparsa.tensor import SparseTensor
 
@@ -33,7 +35,12 @@ def load(path: str | os.PathLike[str]) -> SparseTensor:
         If the file is malformed or ambiguous. The message gives the file, the line and the cause.
     """
     path = Path(path)
-    return importlib.import_module(format_of(path, "load").module).read(path)
+    return _module(path, "load").read(path)
+
+
+def _module(path: Path, operation: str) -> ModuleType:
+    with loading:
+        return importlib.import_module(format_of(path, operation).module)
 
 
 def format_of(path: Path, operation: str) -> Format:

@@ -9,6 +9,7 @@ import math
 import weakref
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,15 @@ KEPT_BYTES = 1 << 29  # the most that may lie idle
 KEPT_BLOCKS = 24
 UNCHECKED_BYTES = 1 << 28  # asking the system takes longer than filling less than this
 
-# Oldest first: each block, its first aligned byte and the array that was last lent from it. A
-# thread owns a block once it has removed it from here, which is atomic, so there is no lock.
-_blocks: dict[int, tuple[np.ndarray, int, weakref.ref[np.ndarray]]] = {}
+
+class _Block(NamedTuple):
+    size: int
+    memory: memoryview
+    lent: weakref.ref[np.ndarray]  # the array that was last made from it
+
+
+# Oldest first. A thread owns a block once it has removed it, which is atomic, so there is no lock.
+_blocks: dict[int, _Block] = {}
 
 
 def require(size: int, what: str) -> None:
@@ -41,20 +48,21 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     size = count * dtype.itemsize
     if size < SMALLEST_BLOCK:
         return np.empty(shape, dtype)
-    for key, (block, start, lent) in reversed(_blocks.copy().items()):
-        if size <= len(block) - start <= size + size // 4 and lent() is None:
-            entry = _blocks.pop(key, None)
-            if entry is not None and entry[2] is lent:
-                break
+    most = size + size // 4
+    for block in reversed([*_blocks.values()]):
+        fits = size <= block.size <= most and block.lent() is None
+        if fits and _blocks.pop(id(block.memory), None) is block:
+            memory = block.memory
+            break
     else:
         _make_room(size)
         require(size, f"an array of shape {shape} and dtype {dtype}")
-        block = np.empty(size + ALIGNMENT, np.uint8)
-        start = -block.ctypes.data % ALIGNMENT
-    # Through a memoryview, so that every view of the result refers to `array` and not to `block`.
-    array = np.frombuffer(block.data, dtype, count, start)
+        raw = np.empty(size + ALIGNMENT, np.uint8)
+        memory = raw.data[-raw.ctypes.data % ALIGNMENT :]
+    # Through a memoryview, so that every view of the result refers to `array` itself.
+    array = np.frombuffer(memory, dtype, count)
     if size <= KEPT_BYTES:
-        _blocks[id(block)] = block, start, weakref.ref(array)
+        _blocks[id(memory)] = _Block(len(memory), memory, weakref.ref(array))
     return array.reshape(shape)
 
 
@@ -79,12 +87,12 @@ def release_memory() -> None:
 
 def _make_room(size: int) -> None:
     blocks = _blocks.copy()
-    size += sum(len(block) for block, _, _ in blocks.values())
-    for key, (block, _, _) in blocks.items():
+    size += sum(block.size for block in blocks.values())
+    for key, block in blocks.items():
         if size <= KEPT_BYTES and len(_blocks) < KEPT_BLOCKS:
             break
         _blocks.pop(key, None)
-        size -= len(block)
+        size -= block.size
 
 
 def _available() -> int:

@@ -6,6 +6,7 @@ it reads (integers to 64 bits, half precision to float32) and `buffer[p] = v` na
 With `NUMBA_BOUNDSCHECK=1` every access is checked, vector loads and stores included.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,8 @@ from numba.core.extending import (
     type_callable,
 )
 from numba.core.typing.templates import AbstractTemplate, infer_global
+
+from sparsa.backends.cpu.runtime import machine
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
@@ -66,6 +69,8 @@ class Buffer(types.Type):
 
     def widen(self, builder: ir.IRBuilder, raw: ir.Value) -> ir.Value:
         """A scalar or vector as it was read from memory, made fit for arithmetic."""
+        if self.stored == "float16" and not machine.CONVERTS_HALF:
+            return _decode_half(builder, raw)
         if self.stored == "float16":
             return builder.fpext(builder.bitcast(raw, like(raw.type, F16)), like(raw.type, F32))
         if self.stored == "bfloat16":
@@ -75,6 +80,8 @@ class Buffer(types.Type):
 
     def narrow(self, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
         """The reverse of `widen`, rounding to the nearest even."""
+        if self.stored == "float16" and not machine.CONVERTS_HALF:
+            return _encode_half(builder, value)
         if self.stored == "float16":
             half = builder.fptrunc(value, like(value.type, F16))
             return builder.bitcast(half, like(value.type, I16))
@@ -86,6 +93,43 @@ class Buffer(types.Type):
             chosen = builder.select(builder.fcmp_unordered("uno", value, value), nan, rounded)
             return builder.trunc(chosen, like(value.type, I16))
         return value
+
+
+# Where the CPU has no conversion of its own, LLVM would call a library that may not be loaded.
+
+
+def _decode_half(builder: ir.IRBuilder, raw: ir.Value) -> ir.Value:
+    words, floats = like(raw.type, I32), like(raw.type, F32)
+    word, bits = functools.partial(constant, words), builder.zext(raw, words)
+    moved = builder.shl(builder.and_(bits, word(0x7FFF)), word(13))
+    rebiased = builder.fmul(builder.bitcast(moved, floats), constant(floats, 2.0**112))
+    finite = builder.icmp_unsigned("<", moved, word(0x7C00 << 13))
+    size = builder.select(
+        finite, builder.bitcast(rebiased, words), builder.or_(moved, word(0xFF << 23))
+    )
+    return builder.bitcast(
+        builder.or_(size, builder.shl(builder.lshr(bits, word(15)), word(31))), floats
+    )
+
+
+def _encode_half(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    words = like(value.type, I32)
+    word, bits = functools.partial(constant, words), builder.bitcast(value, words)
+    size = builder.and_(bits, word(0x7FFFFFFF))
+    odd = builder.and_(builder.lshr(size, word(13)), word(1))
+    result = builder.lshr(builder.add(size, builder.add(odd, word(0xFFF - (112 << 23)))), word(13))
+    # Adding 0.5 rounds a subnormal to the precision of half, and leaves it in the low bits.
+    shifted = builder.fadd(builder.bitcast(size, value.type), constant(value.type, 0.5))
+    subnormal = builder.sub(builder.bitcast(shifted, words), word(126 << 23))
+    result = builder.select(builder.icmp_unsigned("<", size, word(113 << 23)), subnormal, result)
+    result = builder.select(
+        builder.icmp_unsigned(">=", size, word(143 << 23)), word(0x7C00), result
+    )
+    result = builder.select(
+        builder.icmp_unsigned(">", size, word(0xFF << 23)), word(0x7E00), result
+    )
+    sign = builder.shl(builder.lshr(bits, word(31)), word(15))
+    return builder.trunc(builder.or_(result, sign), like(value.type, I16))
 
 
 @register_model(Buffer)

@@ -13,6 +13,7 @@ FEATURES: str = (
 )
 X86 = TRIPLE.startswith("x86_64")
 AVX512 = "+avx512bw" in FEATURES.split(",")
+CONVERTS_HALF = TRIPLE.startswith(("aarch64", "arm64")) or "+f16c" in FEATURES.split(",")
 BYTE_COMPRESS = "+avx512vbmi2" in FEATURES.split(",")
 
 

@@ -7,12 +7,11 @@ a row's products into dense sums and flags their columns, then lists the flagged
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.rows import running_total
 from sparsa.backends.cpu.kernels.spgemm.clustered import Clustered, is_clustered
-from sparsa.backends.cpu.kernels.spgemm.product import Product, in_layout_order
+from sparsa.backends.cpu.kernels.spgemm.product import Product, accumulate, in_layout_order
 from sparsa.backends.cpu.kernels.spgemm.scattered import Scattered
 from sparsa.backends.cpu.memory import empty, require
-from sparsa.dtypes import FLOAT32, accumulator
+from sparsa.dtypes import FLOAT32, accumulator, index_dtype
 from sparsa.layout import Layout
 
 
@@ -21,9 +20,9 @@ def spgemm(
 ) -> tuple[Layout, np.ndarray | None]:
     product = Product(a, b, FLOAT32 if a_values is None else accumulator(a_values.dtype))
     method = Clustered(product) if is_clustered(product) else Scattered(product)
-    counts = method.count()
-    indptr = running_total(counts)
-    nnz = int(indptr[-1])
+    indptr = empty((a.count + 1,), index_dtype(product.total))
+    method.count(indptr[1:])
+    nnz, longest = accumulate(indptr)
     itemsize = product.index.itemsize + (0 if a_values is None else a_values.itemsize)
     require(nnz * itemsize, f"matmul: a product with {nnz:,} entries")
     result, values = Layout(indptr, empty((nnz,), product.index), b.shape[1]), None
@@ -31,5 +30,5 @@ def spgemm(
         a_values, b_values = in_layout_order(a, a_values), in_layout_order(b, b_values)
         values = empty((nnz,), a_values.dtype)
     if nnz:
-        method.fill(a_values, b_values, result, values, int(counts[counts.argmax()]))
+        method.fill(a_values, b_values, result, values, longest)
     return result, values

@@ -8,12 +8,12 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.planning import sample
 from sparsa.backends.cpu.kernels.spgemm.bits import blend, load_packed, ones
-from sparsa.backends.cpu.kernels.spgemm.flags import BYTE, drain, upper_levels, workspace
+from sparsa.backends.cpu.kernels.spgemm.flags import BYTE, drain, emit, upper_levels, workspace
 from sparsa.backends.cpu.kernels.spgemm.product import Product
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
-from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.vectors import Shape, fma, load, shape_for, size, splat, store
 from sparsa.dtypes import INT64
 from sparsa.layout import Layout
@@ -40,15 +40,13 @@ class Clustered:
         shift = product.lanes.bit_length() - 1
         _block(b.count, b.indptr, 2 * (b.nnz + b.count), b.indptr, b.indices, blocks, ends, shift)
         self.product = product
-        self.operands = a.indptr, a.indices, b.indptr, ends, blocks, product.threads
+        self.operands = a.indptr, a.indices, product.spans, ends, blocks, product.threads
 
-    def count(self) -> np.ndarray:
-        """The length of each output row."""
+    def count(self, counts: np.ndarray) -> None:
+        """Write the length of each output row."""
         p = self.product
-        counts = empty((p.a.count,), p.index)
         stamps = scratch(p.threads, p.columns // p.lanes + 1, INT64, zeroed=True)
         _count(p.a.count, p.weights, p.work, *self.operands, stamps, counts, threads=p.threads)
-        return counts
 
     def fill(
         self,
@@ -92,6 +90,21 @@ def _block(
         ends[i] = q + 1
 
 
+@inline
+def _repeats(indptr: Buffer, indices: Buffer, i: int) -> bool:
+    """Whether row `i` has the columns of the one before, as the unknowns of one mesh node do.
+
+    The product's rows then have the same columns too.
+    """
+    length = indptr[i] - indptr[i - 1]
+    if indptr[i + 1] - indptr[i] != length:
+        return False
+    p = indptr[i]
+    while p < indptr[i + 1] and indices[p] == indices[p - length]:
+        p += 1
+    return p == indptr[i + 1]
+
+
 @kernel
 def _count(
     first: int,
@@ -99,7 +112,7 @@ def _count(
     thread: int,
     a_indptr: Buffer,
     a_indices: Buffer,
-    b_indptr: Buffer,
+    spans: Buffer,
     b_ends: Buffer,
     blocks: Buffer,
     threads: int,
@@ -109,11 +122,15 @@ def _count(
     """A stamp holds the lanes seen so far below the number of the row, so it needs no clearing."""
     stamps = share(all_stamps, thread, threads)
     for i in range(first, last):
+        if i > first and _repeats(a_indptr, a_indices, i):
+            counts[i] = counts[i - 1]
+            continue
         count, stamp = 0, i << 16
+        upcoming = spans[2 * a_indptr[i]]
         for p in range(a_indptr[i], a_indptr[i + 1]):
-            k = a_indices[p]
-            following = blocks[b_indptr[k]]
-            for q in range(b_indptr[k], b_ends[k]):
+            place, upcoming = upcoming, spans[2 * p + 2]
+            following = blocks[place]
+            for q in range(place, b_ends[a_indices[p]]):
                 block, following = following, blocks[q + 1]
                 old = stamps[block >> 16]
                 old = old if old & ~LANE_BITS == stamp else stamp
@@ -129,7 +146,7 @@ def _fill(
     thread: int,
     a_indptr: Buffer,
     a_indices: Buffer,
-    b_indptr: Buffer,
+    spans: Buffer,
     b_ends: Buffer,
     blocks: Buffer,
     threads: int,
@@ -154,32 +171,27 @@ def _fill(
         start, count = indptr[i], indptr[i + 1] - indptr[i]
         if count == 0:
             continue
+        known = i > first and _repeats(a_indptr, a_indices, i)
+        upcoming = spans[2 * a_indptr[i]]
         for p in range(a_indptr[i], a_indptr[i + 1]):
-            k = a_indices[p]
-            place = b_indptr[k]
+            place, upcoming = upcoming, spans[2 * p + 2]
             following = blocks[place]
             if values is not None:
                 weight = a_values[p]
-            for q in range(place, b_ends[k]):
+            for q in range(place, b_ends[a_indices[p]]):
                 block, following = following, blocks[q + 1]
                 j = (block >> 16) * size(shape)
-                flagged = blend(block, splat(flag_shape, 1), load(flags, j, flag_shape))
-                store(flags, j, size(shape), flagged)
-                middle[j >> 6] = top[j >> 12] = 1
+                if not known:
+                    flagged = blend(block, splat(flag_shape, 1), load(flags, j, flag_shape))
+                    store(flags, j, size(shape), flagged)
+                    middle[j >> 6] = top[j >> 12] = 1
                 if values is not None:
                     old = load(sums, j, shape)
                     new = fma(weight, load_packed(b_values, place, block, shape), old)
                     store(sums, j, size(shape), blend(block, new, old))
                     place += ones(block & LANE_BITS)
-        drain(
-            0,
-            count,
-            tail(indices, start),
-            tail(values, start),
-            sums,
-            flags,
-            lists,
-            notes,
-            counting,
-            line,
-        )
+        row, row_values = tail(indices, start), tail(values, start)
+        if known:
+            emit(tail(indices, start - count), count, row, row_values, sums)
+        else:
+            drain(0, count, row, row_values, sums, flags, lists, notes, counting, line)

@@ -16,14 +16,14 @@ from sparsa.backends.cpu.runtime.vectors import Shape, shape_for, splat, store
 from sparsa.dtypes import INT64
 
 BYTE = np.dtype(np.uint8)
-RANKED = 1024  # the fewest columns that there is room for, since ranks are flagged too
 
 
 def workspace(product: Product, longest: int, with_sums: bool) -> tuple[object, ...]:
     """The arguments from `sums` to `line` of a kernel, for rows of up to `longest` entries."""
     threads = product.threads
-    lines = (max(product.columns, RANKED) >> 6) + 1
-    length = max(longest, RANKED) + lines + SLACK + 2
+    # Ranks within the queue are flagged as columns are.
+    lines = (max(product.columns, product.queued) >> 6) + 1
+    length = max(longest, product.queued) + lines + SLACK + 2
     return (
         scratch(threads, 64 * lines, product.dtype, zeroed=True) if with_sums else None,
         scratch(threads, 64 * (lines + (lines >> 6) + (lines >> 12) + 2), BYTE, zeroed=True),
@@ -76,7 +76,13 @@ def drain(
             store(level, base, 64, splat(line, 0))
             list_bits(found, place, bits, base)
         n, lines, found, other = total, found, other, found
-    for_each(_emit, lines, 0, count, (indices, values, sums))
+    emit(lines, count, indices, values, sums)
+
+
+@inline
+def emit(columns: Buffer, count: int, indices: Buffer, values: Buffer, sums: Buffer) -> None:
+    """Move the first `count` of `columns`, and their sums, to `indices` and `values`."""
+    for_each(_emit, columns, 0, count, (indices, values, sums))
 
 
 @inline

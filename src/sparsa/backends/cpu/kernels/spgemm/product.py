@@ -11,6 +11,7 @@ from sparsa.backends.cpu.runtime.vectors import shape_for
 from sparsa.dtypes import INT64, index_dtype
 from sparsa.layout import Layout
 
+QUEUE = 512  # products that are lined up at a time, few enough to stay in the nearest cache
 LOOKAHEAD = 8  # entries of `a` by which rows of `b` are prefetched
 
 
@@ -25,11 +26,11 @@ class Product:
         self.a, self.b, self.dtype, self.columns = a, b, dtype, b.shape[1]
         self.weights = weights = empty((a.count + 1,), INT64)
         self.spans = empty((a.nnz + LOOKAHEAD + 1, 2), b.indptr.dtype)
-        weights[0] = 0
         arguments = a.indptr, a.indices, b.indptr, weights, self.spans
         _count_products(a.count, a.indptr, 2 * a.nnz + 4 * a.count, *arguments)
-        np.add.accumulate(weights, out=weights)
-        self.work = 2 * int(weights[-1]) + 8 * a.nnz + 32 * a.count
+        self.total, _ = accumulate(weights)
+        self.work = 2 * self.total + 8 * a.nnz + 32 * a.count
+        self.queued = min(self.total, QUEUE)
         # Each thread has dense sums of its own, which must stay small beside the operands.
         affordable = max(2, (2 * (a.nnz + b.nnz) + 2**22) // (self.columns + 1))
         self.threads = min(threads_for(self.work), affordable)
@@ -37,9 +38,25 @@ class Product:
         self.lanes = min(shape_for(dtype).vector.size, shape_for(self.index).vector.size)
 
 
+def accumulate(counts: np.ndarray) -> tuple[int, int]:
+    """Turn `counts[1:]` into a running total from 0. Returns the total and the largest count."""
+    result = np.empty(2, INT64)
+    _accumulate(1, None, 0, counts, result)
+    return result.item(0), result.item(1)
+
+
 def in_layout_order(layout: Layout, values: np.ndarray) -> np.ndarray:
     """`values` row by row, for kernels that read each of them many times."""
     return contiguous(values) if layout.order is None else take(values, layout.order)
+
+
+@kernel
+def _accumulate(first: int, last: int, thread: int, counts: Buffer, result: Buffer) -> None:
+    total = largest = counts[0] = 0
+    for i in range(1, len(counts)):
+        largest = counts[i] if counts[i] > largest else largest
+        counts[i] = total = total + counts[i]
+    result[0], result[1] = total, largest
 
 
 @kernel

@@ -7,9 +7,9 @@ the queue many at a time, and are sorted by counting, for each column, those bel
 import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.bits import SLACK, exceeds
-from sparsa.backends.cpu.kernels.spgemm.flags import RANKED, drain, upper_levels, workspace
-from sparsa.backends.cpu.kernels.spgemm.product import LOOKAHEAD, Product
-from sparsa.backends.cpu.memory import empty, scratch
+from sparsa.backends.cpu.kernels.spgemm.flags import drain, upper_levels, workspace
+from sparsa.backends.cpu.kernels.spgemm.product import LOOKAHEAD, QUEUE, Product
+from sparsa.backends.cpu.memory import scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
@@ -27,7 +27,6 @@ from sparsa.backends.cpu.runtime.vectors import (
 from sparsa.dtypes import index_dtype
 from sparsa.layout import Layout
 
-QUEUE = RANKED  # products, few enough to stay in the nearest cache
 SHORT = 96  # products, up to which comparing all pairs of a row beats flagging its columns
 HEAVY = 6  # products per line of flags, from which reading every line beats the upper levels
 
@@ -38,7 +37,7 @@ class Scattered:
     def __init__(self, product: Product) -> None:
         p = self.product = product
         columns = p.b.indices.astype(p.index, copy=False)
-        queues = scratch(p.threads, 3 * (QUEUE + 2 * SLACK), p.index)
+        queues = scratch(p.threads, 3 * (p.queued + 2 * SLACK), p.index)
         self.operands = (
             p.weights,
             p.a.indptr,
@@ -49,10 +48,9 @@ class Scattered:
             shape_for(p.index, p.lanes),
         )
 
-    def count(self) -> np.ndarray:
-        """The length of each output row."""
+    def count(self, counts: np.ndarray) -> None:
+        """Write the length of each output row."""
         p = self.product
-        counts = empty((p.a.count,), p.index)
         stamps = scratch(p.threads, p.columns, index_dtype(p.a.count), zeroed=True)
         _count(
             p.a.count,
@@ -64,7 +62,6 @@ class Scattered:
             counts,
             threads=p.threads,
         )
-        return counts
 
     def fill(
         self,
@@ -79,7 +76,7 @@ class Scattered:
         _fill(
             *(p.a.count, p.weights, 2 * p.work, *self.operands),
             *(a_values, b_values, result.indptr, result.indices, values),
-            None if values is None else scratch(p.threads, QUEUE + 2 * SLACK, p.dtype),
+            None if values is None else scratch(p.threads, p.queued + 2 * SLACK, p.dtype),
             *workspace(p, longest, values is not None),
             *(shape_for(p.dtype, p.lanes), shape_for(p.index, 2 * p.lanes)),
             threads=p.threads,
