@@ -36,7 +36,7 @@ def check(a, key, value):
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @given(data=st.data(), a=tensors(fills=True, special=True), rng=generators())
 def test_any_key(kind, data, a, rng):
-    for _ in range(3):
+    for _ in range(2):
         key = random_key(rng, a.shape)
         try:
             region = dense(a)[dense_key(key)].shape

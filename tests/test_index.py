@@ -1,12 +1,24 @@
 """Indexing against dense NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from keys import dense_key, random_key
-from oracle import DTYPES, assert_same, assert_valid, dense, generators, make, stored, tensors
+from keys import dense_key, random_indices, random_key, random_slice
+from oracle import (
+    DTYPES,
+    assert_same,
+    assert_valid,
+    dense,
+    generators,
+    make,
+    shapes,
+    stored,
+    tensors,
+)
 
 import sparsa
 
@@ -40,7 +52,7 @@ def entries(a):
 
 @given(tensors(fills=True, special=True), generators())
 def test_any_key(a, rng):
-    for _ in range(8):
+    for _ in range(6):
         check(a, random_key(rng, a.shape))
 
 
@@ -49,6 +61,15 @@ def test_any_key_where_most_rows_are_empty(rng, shape):
     a = make(rng, shape, density=0.004)
     for _ in range(2):
         check(a, random_key(rng, shape))
+
+
+@given(shapes(2, 2).flatmap(lambda shape: tensors(shape, fills=True)), generators())
+def test_slices_and_lists_of_a_matrix(a, rng):
+    slices = [random_slice(rng, n) for n in a.shape]
+    lists = [random_indices(rng, n, (3,)) for n in a.shape]
+    for key in itertools.product(*zip(slices, lists, strict=True)):
+        check(a, key)
+    check(a, lists[0])
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

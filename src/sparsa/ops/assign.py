@@ -53,7 +53,7 @@ def _is_full_mask(item: Any, ndim: int) -> bool:
 def _cast(value: Any, dtype: np.dtype, element: bool) -> Any:
     """`value` as a sparse or dense array of `dtype`."""
     if element or not hasattr(value, "shape") or isinstance(value, np.generic):
-        value = to_dense(value) if isinstance(value, SparseTensor) and not value.ndim else value
+        value = to_dense(value) if isinstance(value, SparseTensor) and value.size == 1 else value
         if element and len(getattr(value, "shape", ())) and not isinstance(value, np.ndarray):
             raise ValueError(f"{NAME}: one element cannot take a value of shape {value.shape}")
         # NumPy's own conversion, which refuses a number that `dtype` cannot hold.

@@ -10,13 +10,13 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_axis, ravel, unravel
 from sparsa.ops.convert import asarray, resplit, to_dense
-from sparsa.ops.keys import Selection, as_element, as_items, as_selection, checked
+from sparsa.ops.keys import Selection, as_element, as_items, as_selection, checked, sliced
 from sparsa.ops.operands import as_operand
-from sparsa.ops.picking import find_entry, pick
+from sparsa.ops.picking import find_entry, look_up, pick, submatrix
 from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.tensor import SparseTensor, Storage
 
 __all__ = ["compress", "take"]
 
@@ -26,6 +26,8 @@ def getitem(a: SparseTensor, key: Any, operation: str = "index") -> Any:
     items, shape = as_items(key, operation), a.shape
     if (position := as_element(items, shape, operation)) is not None:
         return _element(a, position)
+    if len(shape) == 2 and (result := _of_matrix(a, items, operation)) is not None:
+        return result
     if not shape:
         return _select(*lifted(a, as_selection(items, shape, operation)))
     return _select(a, as_selection(items, shape, operation))
@@ -141,6 +143,35 @@ def _element(a: SparseTensor, position: list[int]) -> Any:
         return fill
     value = values[(p, *position[pattern.ndim :])]
     return arrays.conj(value) if conjugated else value
+
+
+def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTensor | None:
+    """`a[items]` for plain slices and lists, where building selectors would be most of the cost."""
+    pattern, values, fill, shape, transposed, conjugated = a.storage
+    if transposed or conjugated or values.ndim > 1 or len(items) > 2 or not pattern.has_rows:
+        return None
+    lines: list[Any] = [range(shape[0]), range(shape[1])]
+    lists = []
+    for axis, item in enumerate(items):
+        if type(item) is slice and item.step is None:
+            lines[axis] = sliced(item, shape[axis], operation)
+        elif type(item) is np.ndarray and item.ndim == 1 and item.dtype.kind != "b":
+            lines[axis] = item
+            lists.append(axis)
+        else:
+            return None
+    lengths = len(lines[0]), len(lines[1])
+    if 0 in lengths or (len(lists) == 2 and lengths[0] != lengths[1]):
+        return None
+    for axis in lists:
+        lines[axis] = checked(lines[axis], axis, shape[axis], operation)
+    if len(lists) == 2:
+        found, values = look_up(pattern, values, lines)
+        pattern = Pattern.of_sorted([found], lengths[:1])
+    elif lists or lengths != shape:
+        indptr, indices, values = submatrix(pattern.matrix, values, lines[0], lines[1])
+        pattern = Pattern.of_rows(indptr, indices, lengths)
+    return SparseTensor.of_storage(Storage(pattern, values, fill, pattern.shape))
 
 
 def _select(a: SparseTensor, selection: Selection) -> SparseTensor:

@@ -14,6 +14,7 @@ from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed, nonzero
 from sparsa.tensor import SparseTensor
 
 _BASIC = (int, slice, type(None), type(Ellipsis))
+_AXES = operator.attrgetter("axes")
 
 
 class Selection(NamedTuple):
@@ -58,7 +59,7 @@ def as_selection(items: list[Any], shape: Shape, operation: str) -> Selection:
     slot, previous, axis = 0, -1, 0
     for place, item in enumerate(_completed(items, shape, operation)):
         if type(item) is slice:
-            picked = _sliced(item, shape[axis], operation)
+            picked = sliced(item, shape[axis], operation)
             selectors.append(Span(axis, shape[axis], picked, (len(result),)))
             result.append(len(picked))
             axis += 1
@@ -101,7 +102,12 @@ def checked(indices: np.ndarray, axis: int, length: int, operation: str) -> np.n
     return indices.astype(dtypes.INT64, copy=False)
 
 
-_AXES = operator.attrgetter("axes")
+def sliced(item: slice, length: int, operation: str) -> range:
+    """The positions that `item` takes from an axis of `length`."""
+    try:
+        return range(length)[item]
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{operation}: {error}, in {item}") from None
 
 
 def _as_item(part: Any, operation: str) -> Any:
@@ -155,13 +161,6 @@ def _position(i: int, axis: int, length: int, operation: str) -> int:
             f"{operation}: index {i} is out of bounds for axis {axis} with size {length}"
         )
     return i + length if i < 0 else i
-
-
-def _sliced(item: slice, length: int, operation: str) -> range:
-    try:
-        return range(length)[item]
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{operation}: {error}, in {item}") from None
 
 
 def _as_advanced(item: Any, axis: int, shape: Shape, operation: str) -> _Advanced:

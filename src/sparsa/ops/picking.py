@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from sparsa import arrays, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, unravel
+from sparsa.layout import Layout
 from sparsa.ops.align import locate
 from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed, nonzero
 from sparsa.pattern import Pattern, affordable
@@ -38,7 +39,14 @@ def pick(
     if shape == pattern.shape and all(selector.whole for selector in selectors):
         return pattern, values
     if _goes_by_rows(pattern, selectors):
-        indptr, indices, values = _pick_rows(pattern, values, selectors)
+        last = selectors[-1]
+        if isinstance(last, Span) and last.picked.step == 1:
+            across = last.picked
+        else:
+            (across,) = listed(last, pattern.sample)
+        indptr, indices, values = submatrix(
+            pattern.matrix, values, _rows(pattern, selectors[:-1]), across
+        )
         if len(shapes[-1]) == 1 and affordable(len(indptr), len(indices) + pattern.nnz):
             return Pattern.of_rows(indptr, indices, shape), values
         rows = primitives.expand(indptr, len(indices))
@@ -47,9 +55,8 @@ def pick(
 
     first, ordered = selectors[0], True
     if len(selectors) == 1 and isinstance(first, Picks):
-        places = locate(pattern, first.coords, first.size)
-        numbers = [nonzero(places >= 0)]
-        values = primitives.take(values, primitives.take(places, numbers[0]))
+        found, values = look_up(pattern, values, first.coords)
+        numbers = [found]
     else:
         numbers, values, ordered = _pick_entries(pattern, values, selectors)
     columns = [
@@ -59,6 +66,34 @@ def pick(
         return Pattern.of_sorted(columns, shape, len(values)), values
     pattern, order = Pattern.of_entries(columns, shape, len(values))
     return pattern, primitives.take(values, order)
+
+
+def submatrix(
+    matrix: Layout, values: Array, rows: Array | range, columns: Array | range
+) -> tuple[Array, Array, Array]:
+    """The `indptr`, `indices` and values of these rows by these columns. A range has step 1."""
+    indptr, indices, width = matrix.indptr, matrix.indices, matrix.shape[1]
+    whole = isinstance(columns, range) and len(columns) == width
+    chosen = None
+    if isinstance(rows, range):
+        indptr = indptr[rows.start : rows.stop + 1]
+        if whole:
+            start, stop = int(indptr[0]), int(indptr[-1])
+            return indptr - start, indices[start:stop], values[start:stop]
+    else:
+        chosen = rows
+    if isinstance(columns, range):
+        window = None if whole else (columns.start, columns.stop)
+        return primitives.take_rows(indptr, indices, values, chosen, window)
+    indptr, indices, places = primitives.take_columns(indptr, indices, chosen, columns, width)
+    return indptr, indices, primitives.take(values, places)
+
+
+def look_up(pattern: Pattern, values: Array, coords: Sequence[Array]) -> tuple[Array, Array]:
+    """Which of the positions `coords` are stored, and their values."""
+    places = locate(pattern, coords, len(coords[0]))
+    found = nonzero(places >= 0)
+    return found, primitives.take(values, places[found])
 
 
 def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
@@ -74,28 +109,6 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
     if isinstance(last, Span) and last.picked.step != 1 and not affordable(last.size, given):
         return False
     return affordable(rows, given) or rows <= pattern.matrix.count
-
-
-def _pick_rows(
-    pattern: Pattern, values: Array, selectors: Sequence[Selector]
-) -> tuple[Array, Array, Array]:
-    """The `indptr`, `indices` and values of the result."""
-    last, matrix = selectors[-1], pattern.matrix
-    indptr, indices = matrix.indptr, matrix.indices
-    rows = _rows(pattern, selectors[:-1])
-    if isinstance(rows, range):
-        indptr, rows = indptr[rows.start : rows.stop + 1], None
-        if last.whole:
-            start, stop = int(indptr[0]), int(indptr[-1])
-            return indptr - start, indices[start:stop], values[start:stop]
-    if isinstance(last, Span) and last.picked.step == 1:
-        window = None if last.whole else last.bounds
-        return primitives.take_rows(indptr, indices, values, rows, window)
-    (wanted,) = listed(last, indices)
-    indptr, indices, places = primitives.take_columns(
-        indptr, indices, rows, wanted, matrix.shape[1]
-    )
-    return indptr, indices, primitives.take(values, places)
 
 
 def _rows(pattern: Pattern, selectors: Sequence[Selector]) -> Array | range:
