@@ -4,14 +4,17 @@ Each function also tells where the new entries come from, as positions for `prim
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcast_shapes, ravel, with_rank
+from sparsa.axes import Shape, broadcast_shapes, ravel, unravel, with_rank
 from sparsa.layout import Layout
 from sparsa.ops.numbering import Numbering, number
 from sparsa.pattern import Pattern
+
+FEW_ROWS = 4096  # visiting so many takes no longer than a few calls into NumPy
+SEARCH_RATIO = 16  # a search for one entry takes as long as merging past so many
 
 
 def broadcast_pattern(
@@ -57,16 +60,40 @@ def merge(a: Pattern, b: Pattern, union: bool) -> tuple[Pattern, Array | None, A
     """The union or intersection of patterns of one shape; its entries' places in each, or -1."""
     if a == b:
         return a, None, None
-    if a.has_rows and b.has_rows:
-        merged, left, right = primitives.merge(a.matrix, b.matrix, union)
-        if not a.ndim:
-            return Pattern.of_sorted([], (), merged.nnz), left, right
-        return Pattern.of_rows(merged.indptr, merged.indices, a.shape), left, right
-    leading = tuple(range(a.ndim - 1))
-    rows = number((a, leading), (b, leading))
-    layouts = [_by_rows(p, numbers, rows) for p, numbers in zip((a, b), rows.numbers, strict=True)]
-    merged, left, right = primitives.merge(layouts[0], layouts[1], union)
-    return Pattern.of_sorted([*rows.coordinates(merged.ids), merged.indices], a.shape), left, right
+    first, second, restore = as_matrices(a, b)
+    merged, left, right = primitives.merge(first, second, union)
+    return restore(merged), left, right
+
+
+def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layout], Pattern]]:
+    """Patterns of one shape as matrices in their own order, and the way back from such a matrix."""
+    shape, nnz, last = a.shape, a.nnz + b.nnz, a.ndim - 1
+    if not shape:
+        return a.matrix, b.matrix, lambda m: Pattern.of_sorted([], (), m.nnz)
+    count = math.prod(shape[:last])
+    # Rows that are mostly empty cost more to visit than several axes cost to flatten.
+    if count <= max(nnz, FEW_ROWS) or (last == 1 and a.has_rows and b.has_rows):
+        return a.matrix, b.matrix, lambda m: Pattern.of_rows(m.indptr, m.indices, shape)
+    split = max(k for k in range(last) if math.prod(shape[:k]) <= max(nnz, FEW_ROWS))
+    if math.prod(length or 1 for length in shape[split:]) <= dtypes.INT64_MAX:
+        axes = tuple(range(split)), tuple(range(split, last + 1))
+
+        def unflattened(m: Layout) -> Pattern:
+            leading = unravel(m.ids, shape[:split]) if split else []
+            return Pattern.of_sorted(leading + unravel(m.indices, shape[split:]), shape)
+
+        return a.layout(*axes), b.layout(*axes), unflattened
+    rows = number((a, tuple(range(last))), (b, tuple(range(last))))
+    first, second = (_by_rows(p, n, rows) for p, n in zip((a, b), rows.numbers, strict=True))
+    return first, second, lambda m: Pattern.of_sorted([*rows.coordinates(m.ids), m.indices], shape)
+
+
+def places_in(a: Pattern, b: Pattern) -> Array:
+    """Which entry of `a` is at each entry of `b`, a pattern of the same shape, or -1."""
+    if a.nnz > SEARCH_RATIO * b.nnz:
+        return locate(a, b.columns, b.nnz)
+    _, left, right = primitives.merge(*as_matrices(a, b)[:2], False)
+    return primitives.scatter(left, right, b.nnz, -1)
 
 
 def join(a: Pattern, b: Pattern, shape: Shape) -> tuple[Pattern, Array | None, Array | None]:

@@ -12,12 +12,11 @@ from sparsa.arrays import Array
 from sparsa.axes import Shape, broadcast_shapes
 from sparsa.ops.align import broadcast_pattern, join, merge
 from sparsa.ops.convert import resplit
+from sparsa.ops.fused import PYTHON_NUMBERS, directly, quietly
 from sparsa.ops.operands import as_fill, as_operand
 from sparsa.ops.sampling import sample
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
-
-PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 
 # The operands whose absent zeros stay zero, whatever they meet.
 CONFINING: dict[np.ufunc, tuple[int, ...]] = {
@@ -43,8 +42,10 @@ def call(ufunc: np.ufunc, *operands: Any) -> Any:
     """`ufunc` of any mix of sparse tensors, dense arrays and numbers."""
     if ufunc is np.divmod:  # its two results are confined differently
         return call(np.floor_divide, *operands), call(np.remainder, *operands)
-    function = functools.partial(arrays.apply, ufunc)
-    return elementwise(function, operands, ufunc.__name__, CONFINING.get(ufunc, ()))
+    confining = CONFINING.get(ufunc, ())
+    if ufunc.nout == 1 and (result := directly(ufunc, operands, confining)) is not None:
+        return result
+    return elementwise(functools.partial(arrays.apply, ufunc), operands, ufunc.__name__, confining)
 
 
 def elementwise(
@@ -90,16 +91,8 @@ def elementwise(
             return _overlaid(pattern, values, absent, shape, name)
         return SparseTensor.of(pattern, values, 0 if leaders and absent != 0 else absent)
 
-    absent = _quietly(
-        function, [x.fill_value if k in sparse else x for k, x in enumerate(operands)]
-    )
+    absent = quietly(function, [x.fill_value if k in sparse else x for k, x in enumerate(operands)])
     return tuple(map(finish, values, absent)) if type(values) is tuple else finish(values, absent)
-
-
-@np.errstate(all="ignore")
-def _quietly(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-    """What `function` gives where nothing is stored may never be used, so it must not warn."""
-    return function(*operands)
 
 
 def _overlaid(pattern: Pattern, values: Array, absent: Array, shape: Shape, name: str) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import ravel, with_rank
-from sparsa.ops.align import broadcast_pattern, locate
+from sparsa.ops.align import broadcast_pattern, locate, places_in
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -32,8 +32,9 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
     own, values = x.parts()
     xp, missing = arrays.namespace(values), ndim - x.ndim
     own_split = own.ndim + missing
-    if own_split == split and own == pattern:
-        return values
+    if own_split == split and own.shape == pattern.shape:
+        places = None if own == pattern else places_in(own, pattern)
+        return primitives.take(values, places, x.fill_value)
     # Ask for every element on the axes that are dense in the result and sparse in `x`.
     asked, _ = broadcast_pattern(pattern, pattern.shape + shape[split:own_split], leading=0)
     zeros = arrays.full((asked.nnz,), 0, dtypes.INT32, asked.sample) if 1 in shape else None

@@ -9,7 +9,8 @@ import sparsa
 from sparsa import arrays, dtypes
 from sparsa.axes import broadcast_shapes
 from sparsa.ops.convert import astype, resplit, to_dense
-from sparsa.ops.elementwise import PYTHON_NUMBERS, call, elementwise, prepare
+from sparsa.ops.elementwise import call, elementwise, prepare
+from sparsa.ops.fused import PYTHON_NUMBERS
 from sparsa.ops.operands import CONVERTERS, as_operand
 from sparsa.ops.products import matmul
 from sparsa.pattern import Pattern

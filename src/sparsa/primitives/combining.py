@@ -1,3 +1,40 @@
-"""Combining entries one by one."""
+"""Ufuncs fused with the moves that line their operands up.
 
-__all__: list[str] = []
+Each is `arrays.apply` of some `take`s, and has the gradient of that composition. Unlike NumPy, a
+back end need not warn of overflow or of division by zero.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sparsa import backends
+from sparsa.arrays import Array
+from sparsa.layout import Layout
+
+__all__ = ["apply", "apply_at", "apply_merged", "apply_rows"]
+
+
+def apply(ufunc: np.ufunc, x: Array, y: Any) -> Array:
+    """`ufunc(x, y)`, of two arrays of one shape or of an array and a plain number."""
+    return backends.of(x).apply(ufunc, x, y)
+
+
+def apply_at(ufunc: np.ufunc, x: Array, y: Array, positions: Array) -> Array:
+    """`ufunc(x, take(y, positions))`, of vectors."""
+    return backends.of(x).apply_at(ufunc, x, y, positions)
+
+
+def apply_rows(ufunc: np.ufunc, x: Array, y: Array, indptr: Array) -> Array:
+    """`ufunc(x, take(y, expand(indptr)))`, of vectors: `y` has one element for each row."""
+    return backends.of(x).apply_rows(ufunc, x, y, indptr)
+
+
+def apply_merged(
+    ufunc: np.ufunc, a: Layout, x: Array, b: Layout, y: Array, fills: tuple[Any, Any], union: bool
+) -> tuple[Layout, Array]:
+    """The layout of `merge(a, b, union)`, and on it `ufunc` of their values `x` and `y`.
+
+    Where an operand has no entry, it reads as its one of the `fills`.
+    """
+    return backends.of(x).apply_merged(ufunc, a, x, b, y, fills, union)

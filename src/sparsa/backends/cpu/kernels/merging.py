@@ -1,16 +1,34 @@
 """Matching the entries of one matrix with those of another."""
 
+from typing import Any
+
 import numpy as np
 
+from sparsa.backends.cpu.kernels.pairing import (
+    Operation,
+    Pairing,
+    arranged,
+    either,
+    operate,
+    origins,
+    pair,
+    pairing_for,
+)
 from sparsa.backends.cpu.kernels.rows import running_total, search
 from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import Buffer, through
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.dtypes import index_dtype
+from sparsa.backends.cpu.runtime.vectors import store
+from sparsa.dtypes import INT32, INT32_MAX, index_dtype
 from sparsa.layout import Layout
+
+SHORT_ROW = 4  # up to this mean length, most rows fit in the narrower and cheaper block
 
 
 def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, np.ndarray, np.ndarray]:
+    if pairing := pairing_of(a, b, union):
+        return merge_blocks(a, b, pairing, None, None, None, None)
     rows, total = a.count, a.nnz + b.nnz
     weights = np.add(a.indptr, b.indptr, dtype=index_dtype(total))
     counts = empty((rows,), weights.dtype)
@@ -23,6 +41,32 @@ def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, np.ndarray, np.nda
     return Layout(indptr, indices, a.shape[1]), left, right
 
 
+def pairing_of(a: Layout, b: Layout, union: bool) -> Pairing | None:
+    """How to merge these layouts by blocks, if that can be done on this CPU."""
+    dtype, total = a.indices.dtype, a.nnz + b.nnz
+    if not machine.AVX512 or dtype != b.indices.dtype or total > INT32_MAX:
+        return None
+    return pairing_for(16 if dtype == INT32 and total > 2 * SHORT_ROW * a.count else 8, union)
+
+
+def merge_blocks(
+    a: Layout, b: Layout, pairing: Pairing, operation: Operation | None, x: Any, y: Any, fills: Any
+) -> tuple[Layout, np.ndarray, Any]:
+    """`merge`; given an `operation`, its result on `x` and `y` replaces the positions."""
+    rows, work = a.count, a.nnz + b.nnz + 4 * a.count
+    weights = a.indptr if a.nnz > b.nnz else b.indptr
+    inputs = a.indptr, a.indices, b.indptr, b.indices, pairing, pairing.union
+    indptr = empty((rows + 1,), INT32)
+    _count_blocks(rows, weights, work // 2, *inputs, indptr)
+    _accumulate(1, None, 0, indptr)
+    shape = (indptr.item(rows),)
+    indices = empty(shape, a.indices.dtype)
+    out = empty(shape, x.dtype if operation else INT32)
+    right = None if operation else empty(shape, INT32)
+    _write_blocks(rows, weights, work, *inputs, indptr, indices, operation, x, y, fills, out, right)
+    return Layout(indptr, indices, a.shape[1]), out, right
+
+
 def locate(layout: Layout, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     out = empty(rows.shape, index_dtype(layout.nnz))
     wanted = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
@@ -30,6 +74,81 @@ def locate(layout: Layout, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         len(out), None, 16 * len(out), layout.indptr, layout.indices, layout.order, *wanted, out
     )
     return out
+
+
+@kernel
+def _count_blocks(
+    first: int,
+    last: int,
+    thread: int,
+    a_indptr: Buffer,
+    a_indices: Buffer,
+    b_indptr: Buffer,
+    b_indices: Buffer,
+    pairing: Pairing,
+    union: bool,
+    counts: Buffer,
+) -> None:
+    for i in range(first, last):
+        p, p_stop, q, q_stop = a_indptr[i], a_indptr[i + 1], b_indptr[i], b_indptr[i + 1]
+        total = 0
+        while True:
+            used_a, used_b, count, _, _ = pair(a_indices, p, p_stop, b_indices, q, q_stop, pairing)
+            p, q, total = p + used_a, q + used_b, total + count
+            if (p_stop - p) * (q_stop - q) == 0:
+                break
+        counts[i + 1] = total + (p_stop - p + q_stop - q if union else 0)
+
+
+@kernel
+def _accumulate(first: int, last: int, thread: int, counts: Buffer) -> None:
+    counts[0] = total = 0
+    for i in range(1, len(counts)):
+        total += counts[i]
+        counts[i] = total
+
+
+@kernel
+def _write_blocks(
+    first: int,
+    last: int,
+    thread: int,
+    a_indptr: Buffer,
+    a_indices: Buffer,
+    b_indptr: Buffer,
+    b_indices: Buffer,
+    pairing: Pairing,
+    union: bool,
+    indptr: Buffer,
+    indices: Buffer,
+    operation: Operation | None,
+    x: Buffer,
+    y: Buffer,
+    fills: Buffer,
+    out: Buffer,
+    right: Buffer | None,
+) -> None:
+    """Write `operation` of `x` and `y` to `out`, or else the positions to `out` and `right`."""
+    for i in range(first, last):
+        p, p_stop, q, q_stop = a_indptr[i], a_indptr[i + 1], b_indptr[i], b_indptr[i + 1]
+        r, r_stop = indptr[i], indptr[i + 1]
+        while r < r_stop:
+            found = pair(a_indices, p, p_stop, b_indices, q, q_stop, pairing)
+            used_a, used_b, count, in_a, in_b = found
+            columns = arranged(a_indices, p, in_a, 0, pairing)
+            if union:
+                columns = either(columns, arranged(b_indices, q, in_b, 0, pairing))
+            if right is not None:
+                store(out, r, count, origins(p, in_a, pairing))
+                store(right, r, count, origins(q, in_b, pairing))
+            if operation is not None:
+                u, v = (
+                    arranged(x, p, in_a, fills[0], pairing),
+                    arranged(y, q, in_b, fills[1], pairing),
+                )
+                store(out, r, count, operate(operation, u, v))
+            store(indices, r, count, columns)
+            p, q, r = p + used_a, q + used_b, r + count
 
 
 @kernel

@@ -1,0 +1,108 @@
+"""The common forms of a ufunc, each on its shortest path. `elementwise` gives the same results."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import with_rank
+from sparsa.ops.align import as_matrices, places_in
+from sparsa.ops.operands import as_operand
+from sparsa.pattern import Pattern, affordable
+from sparsa.tensor import SparseTensor
+
+PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+
+
+def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int]) -> Any:
+    """`ufunc` where at most a fused primitive is needed to line the operands up; otherwise None."""
+    if len(operands) == 1 and type(a := operands[0]) is SparseTensor:
+        pattern, values = a.parts()
+        return _result(ufunc, pattern, arrays.apply(ufunc, values), (a.fill_value,), False)
+    if len(operands) != 2:
+        return None
+    a, b = operands
+    if type(a) is not SparseTensor:
+        if type(b) is not SparseTensor:
+            return None
+        if ufunc is np.multiply:
+            a, b = b, a
+        elif _is_plain(a):
+            pattern, values = b.parts()
+            confined = 1 in confining and b.fill_value == 0
+            values = arrays.apply(ufunc, a, values)
+            return _result(ufunc, pattern, values, (a, b.fill_value), confined)
+        else:
+            return None
+    confined = 0 in confining and a.fill_value == 0
+    if type(b) is SparseTensor:
+        return _of_tensors(ufunc, a, b, confined, 1 in confining and b.fill_value == 0)
+    if _is_plain(b):
+        pattern, values = a.parts()
+        values = primitives.apply(ufunc, values, b)
+        return _result(ufunc, pattern, values, (a.fill_value, b), confined)
+    return _scaled_by(ufunc, a, as_operand(b, ufunc.__name__)) if confined else None
+
+
+def _of_tensors(ufunc: np.ufunc, a: SparseTensor, b: SparseTensor, *confined: bool) -> Any:
+    """Two tensors of one shape and split, whose patterns need at most a merge."""
+    if a.shape != b.shape or a.sparse_ndim != b.sparse_ndim:
+        return None
+    (pattern, x), (other, y), fills = a.parts(), b.parts(), (a.fill_value, b.fill_value)
+    if pattern == other:
+        values = primitives.apply(ufunc, x, y)
+    elif confined[0] != confined[1]:
+        if confined[0]:
+            y = primitives.take(y, places_in(other, pattern), fills[1])
+        else:
+            pattern, x = other, primitives.take(x, places_in(pattern, other), fills[0])
+        values = primitives.apply(ufunc, x, y)
+    else:
+        first, second, restore = as_matrices(pattern, other)
+        merged, values = primitives.apply_merged(ufunc, first, x, second, y, fills, not confined[0])
+        pattern = restore(merged)
+    return _result(ufunc, pattern, values, fills, any(confined))
+
+
+def _scaled_by(ufunc: np.ufunc, a: SparseTensor, x: Any) -> SparseTensor | None:
+    """A tensor that confines `ufunc`, with a dense `x` that broadcasts to its shape."""
+    shape = a.shape
+    if isinstance(x, SparseTensor) or a.dense_shape or not 0 < x.ndim <= len(shape):
+        return None
+    lengths = with_rank(x.shape, len(shape))
+    axes = tuple(axis for axis, n in enumerate(lengths) if n != 1)
+    if not axes or any(lengths[axis] != shape[axis] for axis in axes):
+        return None
+    by_rows = lengths[: axes[-1] + 1] == shape[: axes[-1] + 1] and axes[-1] < len(shape) - 1
+    count = math.prod(lengths)
+    if not (count <= a.nnz or (arrays.is_row_major(x) and len(axes) == 1)):
+        return None
+    pattern, values = a.parts()
+    factors = arrays.namespace(x).reshape(x, (count,))
+    if by_rows and pattern.has_rows and affordable(count, pattern.nnz):
+        whole = axes[-1] == len(shape) - 2
+        rows = pattern.matrix if whole else pattern.groups(axes, complete=True)[0]
+        return SparseTensor.of(pattern, primitives.apply_rows(ufunc, values, factors, rows.indptr))
+    return SparseTensor.of(pattern, primitives.apply_at(ufunc, values, factors, pattern.flat(axes)))
+
+
+def _is_plain(x: Any) -> bool:
+    return type(x) in PYTHON_NUMBERS or (isinstance(x, np.generic) and x.dtype in dtypes.SUPPORTED)
+
+
+def _result(
+    ufunc: np.ufunc, pattern: Pattern, values: Array, fills: Sequence[Any], confined: bool
+) -> SparseTensor:
+    if arrays.dtype_of(values) not in dtypes.SUPPORTED:
+        dtypes.supported(arrays.dtype_of(values), ufunc.__name__)
+    absent = quietly(ufunc, fills)
+    return SparseTensor.of(pattern, values, 0 if confined and absent != 0 else absent)
+
+
+@np.errstate(all="ignore")
+def quietly(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """What `function` gives where nothing is stored may never be used, so it must not warn."""
+    return function(*operands)

@@ -1,0 +1,74 @@
+"""The kernels behind elementwise arithmetic, on inputs that fill their vectors and threads."""
+
+import numpy as np
+import pytest
+from oracle import assert_same, dense, make, stored
+
+import sparsa
+from sparsa.backends.cpu.runtime import machine
+
+pytestmark = [
+    pytest.mark.usefixtures("several_threads"),
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),
+]
+
+
+def ragged(rng, shape, dtype, density):
+    """Rows from empty to full."""
+    chosen = rng.random(shape) < density * rng.choice([0, 0.1, 1, 1, 4], (*shape[:-1], 1))
+    return sparsa.asarray((chosen * rng.integers(1, 9, shape)).astype(dtype))
+
+
+@pytest.mark.parametrize("blocks", [True, False])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize(
+    ("shape", "density"), [((90, 200), 0.3), ((900, 12), 0.2), ((40, 300, 20), 0.002)]
+)
+def test_two_patterns(shape, density, dtype, blocks, monkeypatch):
+    monkeypatch.setattr(machine, "AVX512", machine.AVX512 and blocks)
+    rng = np.random.default_rng(0)
+    a, b = (ragged(rng, shape, dtype, density) for _ in "ab")
+    x, y = dense(a), dense(b)
+    assert_same((a + 1) - (b + 3), x - y - 2)
+    assert_same(a * b, x * y)
+    assert_same(a / b, np.where(x, x / y, 0))
+    np.testing.assert_array_equal(stored(a + b), stored(a) | stored(b))
+    np.testing.assert_array_equal(stored(a * b), stored(a) & stored(b))
+
+
+@pytest.mark.parametrize("step", [2**31 // 300, 2**40])
+def test_columns_at_the_limits_of_their_dtype(step):
+    rng = np.random.default_rng(1)
+    a, b = (make(rng, (20, 300)) for _ in "ab")
+
+    def stretched(t):
+        columns = 300 * step - 1 - (299 - t.coords[1].astype(int)) * step
+        return sparsa.coo([t.coords[0], columns], t.values, (20, 300 * step))
+
+    for ufunc in (np.add, np.multiply, np.maximum):
+        found, expected = ufunc(stretched(a), stretched(b)), stretched(ufunc(a, b))
+        assert_same(ufunc(a, b), ufunc(dense(a), dense(b)))
+        assert found.pattern == expected.pattern
+        assert_same(found.values, expected.values)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+def test_one_pattern(dtype):
+    rng = np.random.default_rng(2)
+    a = ragged(rng, (5, 151, 301), dtype, 0.5)
+    x, b = dense(a), a.with_values(a.values[::-1])
+    assert a.nnz > 2**16
+    for found, expected in [(a * 3, x * 3), (a - b, x - dense(b)), (a > 2, x > 2), (a / 2, x / 2)]:
+        assert found.pattern is a.pattern
+        assert_same(dense(found), expected)
+    for shape in [(5, 151, 1), (5, 1, 1), (151, 1), (301,), (5, 1, 301), x.shape]:
+        factors = rng.integers(0, 5, shape).astype("f4")
+        assert_same(dense(factors * a), factors * x)
+        assert_same(dense(a / factors), np.where(x, x / factors, 0))
+
+
+def test_memory_follows_the_result(peak_bytes):
+    a, b = (sparsa.random((2000, 2000), 0.05, seed=seed) for seed in (0, 1))
+    for call in (lambda: a + b, lambda: a * b, lambda: np.maximum(a, b), lambda: a * np.ones(2000)):
+        result = call()
+        assert peak_bytes(call) <= a.nbytes + b.nbytes + 2 * result.nbytes
