@@ -68,7 +68,7 @@ def test_one_pattern(dtype):
 
 
 def test_memory_follows_the_result(peak_bytes):
-    a, b = (sparsa.random((2000, 2000), 0.05, seed=seed) for seed in (0, 1))
+    a, b = (sparsa.random((2000, 2000), 0.05, rng=seed) for seed in (0, 1))
     for call in (lambda: a + b, lambda: a * b, lambda: np.maximum(a, b), lambda: a * np.ones(2000)):
         result = call()
         assert peak_bytes(call) <= a.nbytes + b.nbytes + 2 * result.nbytes

@@ -14,7 +14,14 @@ from numba.core import cgutils, types
 from numba.core.extending import intrinsic, models, register_model
 
 from sparsa.backends.cpu.runtime.buffers import I1, I32, I64, Buffer, Emitted, call, constant
-from sparsa.backends.cpu.runtime.vectors import Vector, first_lanes, lanewise, repeat, suffix
+from sparsa.backends.cpu.runtime.vectors import (
+    Vector,
+    first_lanes,
+    lanewise,
+    repeat,
+    shuffle,
+    suffix,
+)
 
 _PERMUTES = {
     "v8i32": "llvm.x86.avx2.permd",
@@ -132,7 +139,7 @@ def arranged(_: Any, x: Buffer, p: Any, mask: Any, fill: Any, pairing: Pairing) 
             part = call(builder, name, kind, address, chosen, rest)
         else:
             loaded = _load(context, builder, x, args[0], args[1], chosen, constant(kind, 0))
-            part = _compress(builder, loaded, chosen, rest)
+            part = _compress(builder, loaded, chosen)
         return cgutils.pack_array(builder, [part])
 
     return vector(x, types.int64, types.int64, fill, pairing), emit
@@ -152,7 +159,7 @@ def origins(_: Any, p: Any, mask: Any, pairing: Pairing) -> Emitted:
             part = builder.select(chosen, builder.add(start, steps), none)
         else:
             steps = ir.Constant(kind, list(range(lanes)))
-            part = _compress(builder, builder.add(start, steps), chosen, none)
+            part = _compress(builder, builder.add(start, steps), chosen)
         return cgutils.pack_array(builder, [part])
 
     return vector(types.int64, types.int64, pairing), emit
@@ -173,9 +180,23 @@ def _load(
     return call(builder, name, rest.type, address, I32(1), chosen, rest)
 
 
-def _compress(builder: ir.IRBuilder, part: ir.Value, chosen: ir.Value, rest: ir.Value) -> ir.Value:
-    name = f"llvm.experimental.vector.compress.{suffix(part.type)}"
-    return call(builder, name, part.type, part, chosen, rest)
+def _compress(builder: ir.IRBuilder, part: ir.Value, chosen: ir.Value) -> ir.Value:
+    """The `chosen` lanes of `part`, moved to the front."""
+    kind = part.type
+    if suffix(kind) != "v16f64":
+        name = f"llvm.experimental.vector.compress.{suffix(kind)}"
+        return call(builder, name, kind, part, chosen, constant(kind, 0))
+    # LLVM would compress two registers through the stack, by code that crashes.
+    steps = ir.Constant(ir.VectorType(I32, 16), list(range(16)))
+    sources = builder.zext(_compress(builder, steps, chosen), ir.VectorType(I64, 16))
+    halves = range(8), range(8, 16)
+    low, high = (shuffle(builder, part, part, half) for half in halves)
+    name = "llvm.x86.avx512.vpermi2var.pd.512"
+    moved = [
+        call(builder, name, low.type, low, shuffle(builder, sources, sources, half), high)
+        for half in halves
+    ]
+    return shuffle(builder, moved[0], moved[1], range(16))
 
 
 def _bits(builder: ir.IRBuilder, chosen: ir.Value) -> ir.Value:
