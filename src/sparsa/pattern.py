@@ -60,7 +60,7 @@ class Pattern:
         shape = None if shape is None else as_shape(shape, "Pattern")
         columns, shape = checked_coords(coords, shape, "Pattern")
         nnz = len(columns[0]) if columns else np.shape(coords)[-1]
-        made, _ = Pattern.of_entries(columns, shape, nnz)
+        made, _ = Pattern.of_entries(columns, shape, nnz, borrowed=True)
         self._set(made._columns, shape, made.nnz, None)
 
     # Ways in for indices that are known to be valid. They keep the arrays they are given.
@@ -81,23 +81,23 @@ class Pattern:
 
     @classmethod
     def of_entries(
-        cls, columns: Sequence[Array], shape: Shape, nnz: int
+        cls, columns: Sequence[Array], shape: Shape, nnz: int, borrowed: bool = False
     ) -> "tuple[Pattern, Groups | Array | None]":
         """From `nnz` coordinates in any order; also returns where its entries come from.
 
         That is `Groups` of the given entries if any repeat, else their positions, or None if they
-        were in order.
+        were in order. `borrowed` arrays are not kept.
         """
         if not columns:
             return cls.of_sorted([], (), min(nnz, 1)), (
                 Groups(np.array([0, nnz]), None, nnz) if nnz > 1 else None
             )
-        order, indptr = primitives.group(columns, shape)
-        firsts = order
-        if indptr is not None:
-            firsts = indptr[:-1] if order is None else primitives.take(order, indptr[:-1])
-        pattern = cls.of_sorted([primitives.take(column, firsts) for column in columns], shape)
-        return pattern, order if indptr is None else Groups(indptr, order, nnz)
+        columns, order, indptr = primitives.sort(columns, shape)
+        if borrowed and order is None and indptr is None:
+            columns = [arrays.copy(column) for column in columns]
+        return cls.of_sorted(columns, shape), order if indptr is None else Groups(
+            indptr, order, nnz
+        )
 
     def _set(self, columns: Sequence[Array], shape: Shape, nnz: int, indptr: Array | None) -> None:
         self._shape, self._nnz, self._derived = shape, nnz, {}

@@ -8,9 +8,14 @@ import numpy as np
 from sparsa import arrays, dtypes
 from sparsa.axes import Shape, as_shape
 
+_UNSIGNED = {dtypes.INT32: np.uint32, dtypes.INT64: np.uint64}
+
 
 def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[list[Any], Shape]:
-    """A private copy of each row of `coords`, and `shape` or else the least that holds them."""
+    """Each row of `coords`, and `shape` or else the least that holds them.
+
+    The rows may be the caller's own arrays, which a pattern must not keep.
+    """
     if not isinstance(coords, list | tuple):
         coords = arrays.as_numpy(coords, f"{operation}: coords")
         if coords.ndim != 2:
@@ -26,7 +31,7 @@ def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[li
     for axis, row in enumerate(coords):
         length = dtypes.INT64_MAX if shape is None else shape[axis]
         limit = f"axis {axis} has length {length}"
-        rows.append(checked_indices(row, length, f"{operation}: coords[{axis}]", limit))
+        rows.append(_in_range(row, length, f"{operation}: coords[{axis}]", limit))
         if len(rows[axis]) != len(rows[0]):
             raise ValueError(
                 f"{operation}: coords[{axis}] has {len(rows[axis])} entries, "
@@ -39,9 +44,27 @@ def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[li
 
 def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     """A private copy of `given`, a row of whole numbers below `stop`, as `limit` explains."""
+    indices = _in_range(given, stop, name, limit)
+    return (
+        indices.astype(dtypes.INT32)
+        if stop <= dtypes.INT32_MAX
+        else arrays.narrow(indices.copy(), stop)
+    )
+
+
+def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
+    """`given` as int32 or int64, with no copy if it is, once it is known to hold valid indices."""
     indices = arrays.as_numpy(given, name)
     if indices.ndim != 1:
         raise ValueError(f"{name} has shape {indices.shape}, but it must have one axis")
+    unsigned = _UNSIGNED.get(indices.dtype)
+    # Read without its sign, a negative index is beyond every other, so one pass finds both faults.
+    if (
+        unsigned
+        and len(indices)
+        and int(indices.view(unsigned).max()) < min(stop, 1 << 8 * indices.itemsize - 1)
+    ):
+        return indices
     if indices.dtype.kind == "f":
         _refuse(indices, indices != np.floor(indices), name, "indices must be whole numbers")
     elif indices.dtype.kind not in "iu" and not all(type(i) is int for i in indices.flat):

@@ -15,6 +15,8 @@ from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_coords, checked_indices, checked_indptr
 
+FEW_VALUES = 1 << 14  # their own library reorders fewer than this as fast, with nothing to compile
+
 
 def coo(coords: Any, values: Any, shape: Any = None, *, fill_value: Any = 0) -> SparseTensor:
     """A tensor from the coordinates of its entries, in any order. Duplicates are summed.
@@ -68,7 +70,7 @@ def from_coords(
     shape = None if shape is None else _sparse_shape(shape, values, operation)
     columns, shape = checked_coords(coords, shape, operation)
     nnz = len(columns[0]) if columns else np.shape(coords)[-1]
-    return from_entries(columns, _one_per_entry(values, nnz, operation), shape, fill)
+    return from_entries(columns, _one_per_entry(values, nnz, operation), shape, fill, borrowed=True)
 
 
 def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: str) -> SparseTensor:
@@ -90,12 +92,14 @@ def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: s
 
 
 def from_entries(
-    columns: Sequence[Array], values: Array, shape: Shape, fill: Any = 0
+    columns: Sequence[Array], values: Array, shape: Shape, fill: Any = 0, borrowed: bool = False
 ) -> SparseTensor:
     """A tensor from valid coordinates on sparse axes of `shape`, in any order, summing repeats."""
-    pattern, origin = Pattern.of_entries(columns, shape, len(values))
+    pattern, origin = Pattern.of_entries(columns, shape, len(values), borrowed)
     if isinstance(origin, Groups):
         return SparseTensor.of(pattern, primitives.segment_sum(origin, values), fill)
+    if origin is not None and math.prod(values.shape) < FEW_VALUES:
+        return SparseTensor.of(pattern, arrays.namespace(values).take(values, origin, axis=0), fill)
     return SparseTensor.of(pattern, primitives.take(values, origin), fill)
 
 

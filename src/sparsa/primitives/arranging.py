@@ -6,7 +6,17 @@ from sparsa import backends
 from sparsa.arrays import Array
 from sparsa.layout import Layout
 
-__all__ = ["interleave", "take_runs", "triangle"]
+__all__ = ["interleave", "sort", "take_runs", "triangle"]
+
+
+def sort(
+    coords: Sequence[Array], lengths: Sequence[int]
+) -> tuple[list[Array], Array | None, Array | None]:
+    """The distinct `coords` in order, followed by the two results of `group`.
+
+    They are the given arrays only if both of those are None.
+    """
+    return backends.of(coords[0]).sort(coords, lengths)
 
 
 def take_runs(values: Array, starts: Array, indptr: Array) -> Array:
