@@ -374,3 +374,11 @@ def test_many_entries(shape):
         expected = getattr(np, name)(x, *args)
         assert result.pattern == sparsa.asarray(expected).pattern
         np.testing.assert_array_equal(dense(result), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i1", "c16"])
+def test_a_matrix_is_transposed_alike_the_first_time_and_later(dtype):
+    a = sparsa.random((90, 70), 0.2, dtype=dtype, rng=0)
+    a = sparsa.csr(a.indptr, a.indices, a.values, a.shape)
+    first, second = (agree("transpose", a) for _ in range(2))
+    assert first.pattern is second.pattern is a.mT.pattern

@@ -22,7 +22,7 @@ def as_shape(shape: Any, operation: str) -> Shape:
         lengths = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
     except TypeError:
         raise TypeError(f"{operation}: shape {shape!r} must hold integers") from None
-    if any(not 0 <= length <= dtypes.INT64_MAX for length in lengths):
+    if lengths and (min(lengths) < 0 or max(lengths) > dtypes.INT64_MAX):
         raise ValueError(f"{operation}: shape {lengths} needs lengths from 0 to 2**63 - 1")
     if len(lengths) > MAX_RANK:
         raise ValueError(f"{operation}: shape has {len(lengths)} axes, but the most is {MAX_RANK}")

@@ -279,10 +279,28 @@ class Pattern:
         def build() -> tuple[Pattern, Array | None]:
             if affordable(math.prod(shape[:-1]), self._nnz):
                 layout = self.layout(axes[:-1], axes[-1:])
-                return Pattern.of_rows(layout.indptr, layout.indices, shape), layout.order
+                made = self._derived.get("transposed")
+                return made or Pattern.of_rows(layout.indptr, layout.indices, shape), layout.order
             return Pattern.of_entries([self.column(axis) for axis in axes], shape, self._nnz)
 
         return self.derived(("permuted", axes), build)
+
+    def carried(self, axes: Axes, values: Array) -> "tuple[Pattern, Array]":
+        """`permuted`, with `values` in the new order. They are shared if no entry moves."""
+        if (
+            axes == (1, 0)
+            and self._derived.keys() <= {"coords"}
+            and self._matrix is not None
+            and "T" not in vars(self._matrix)
+            and min(self._shape) > 1
+            and affordable(self._shape[1], self._nnz)
+        ):
+            # Most matrices are transposed once. Only a second time is the order worth keeping.
+            indptr, indices, values = primitives.transpose(self._matrix, values)
+            made = self._derived["transposed"] = Pattern.of_rows(indptr, indices, self._shape[::-1])
+            return made, values
+        pattern, order = self.permuted(axes)
+        return pattern, primitives.take(values, order)
 
     def reshaped(self, shape: Shape) -> "Pattern":
         """The same flat positions in another `shape` of the same size."""

@@ -97,10 +97,10 @@ def from_entries(
     """A tensor from valid coordinates on sparse axes of `shape`, in any order, summing repeats."""
     pattern, origin = Pattern.of_entries(columns, shape, len(values), borrowed)
     if isinstance(origin, Groups):
-        return SparseTensor.of(pattern, primitives.segment_sum(origin, values), fill)
-    if origin is not None and math.prod(values.shape) < FEW_VALUES:
-        return SparseTensor.of(pattern, arrays.namespace(values).take(values, origin, axis=0), fill)
-    return SparseTensor.of(pattern, primitives.take(values, origin), fill)
+        # Gathering first lets many loads be under way at once, which the sums' branches prevent.
+        runs, values = Groups(origin.indptr, None, origin.nnz), _reordered(values, origin.order)
+        return SparseTensor.of(pattern, primitives.segment_sum(runs, values), fill)
+    return SparseTensor.of(pattern, _reordered(values, origin), fill)
 
 
 def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -> SparseTensor:
@@ -228,6 +228,12 @@ def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
     if not 0 <= split <= len(shape):
         raise ValueError(f"{operation}: sparse_ndim is {sparse_ndim}, but the shape is {shape}")
     return split
+
+
+def _reordered(values: Array, order: Array | None) -> Array:
+    if order is not None and math.prod(values.shape) < FEW_VALUES:
+        return arrays.namespace(values).take(values, order, axis=0)
+    return primitives.take(values, order)
 
 
 def _random_pattern(shape: Shape, nnz: int, rng: "np.random.Generator") -> Pattern:

@@ -9,7 +9,16 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, as_axis, as_shape, broadcast_shapes, replaced, with_rank
+from sparsa.axes import (
+    Shape,
+    as_axis,
+    as_shape,
+    broadcast_shapes,
+    holding,
+    replaced,
+    unravel,
+    with_rank,
+)
 from sparsa.ops import elementwise
 from sparsa.ops.align import merge
 from sparsa.ops.convert import astype, resplit, stored_in_full, to_dense
@@ -111,6 +120,11 @@ def kron(a: Any, b: Any) -> Any:
     shape = as_shape([m * n for m, n in pairs], "kron")
     if not (a.ndim and b.ndim):
         return elementwise.call(np.multiply, a, b)
+    if _is_plain_matrix(a) and _is_plain_matrix(b):
+        nnz = a.nnz * b.nnz
+        if affordable(shape[0] + a.nnz * b.shape[0], nnz):
+            primitives.require(nnz * (16 + 3 * b.dtype.itemsize), f"kron: {nnz:,} entries")
+            return _matrix_kron(a, b, shape)
     a, b = _spaced(a, [(m, 1) for m, _ in pairs]), _spaced(b, [(1, n) for _, n in pairs])
     product = elementwise.call(np.multiply, a, b)
     if not _is_sparse(product):
@@ -176,6 +190,29 @@ def _reshape(x: Array, shape: Shape) -> Array:
     return arrays.namespace(x).reshape(x, shape)
 
 
+def _is_plain_matrix(x: Any) -> bool:
+    return _is_sparse(x) and x.ndim == x.sparse_ndim == 2 and x.fill_value == 0 and x.nnz > 0
+
+
+def _matrix_kron(a: SparseTensor, b: SparseTensor, shape: Shape) -> SparseTensor:
+    """Row `(i, k)` holds row `k` of `b` once for each entry in row `i` of `a`, in order."""
+    (left, x), (right, y) = a.parts(), b.parts()
+
+    def entries(pattern: Pattern, rows: Array) -> tuple[Array, Array]:
+        indptr = pattern.indptr
+        starts, counts = (primitives.take(z, rows) for z in (indptr, indptr[1:] - indptr[:-1]))
+        return primitives.ranges(starts, counts, pattern.nnz)
+
+    i, k = unravel(arrays.arange(shape[0], left.sample), (a.shape[0], b.shape[0]))
+    blocks, p = entries(left, i)
+    runs, q = entries(right, primitives.take(k, primitives.expand(blocks, len(p))))
+    p = primitives.take(p, primitives.expand(runs, len(q)))
+    indices = primitives.take(holding(left.indices, shape[1]) * b.shape[1], p)
+    indices += primitives.take(right.indices, q)
+    values = arrays.apply(np.multiply, primitives.take(x, p), primitives.take(y, q))
+    return SparseTensor.of(Pattern.of_rows(primitives.take(runs, blocks), indices, shape), values)
+
+
 def _spaced(x: Any, pairs: list[tuple[int, int]]) -> Any:
     """`x` with a pair of axes, one of them of length 1, for each of its own."""
     shape = tuple(itertools.chain.from_iterable(pairs))
@@ -198,6 +235,8 @@ def _operands(given: Any, operation: str) -> list[Any]:
 
 def _common_dtype(operands: Sequence[Any], dtype: Any, casting: Any, operation: str) -> np.dtype:
     found = {arrays.dtype_of(x) for x in operands}
+    if dtype is None and len(found) == 1:
+        return found.pop()
     dtype = dtypes.supported(np.result_type(*found) if dtype is None else dtype, operation)
     for own in found:
         if not np.can_cast(own, dtype, casting):
@@ -222,11 +261,13 @@ def _concatenate(operands: list[Any], axis: Any, dtype: Any, casting: Any, opera
         primitives.require(2 * math.prod(shape) * dtype.itemsize, f"{operation}: shape {shape}")
         dense = [arrays.astype(to_dense(x), dtype) for x in operands]
         return arrays.namespace(dense[0]).concat(dense, axis=axis)
-    parts = [astype(x, dtype, copy=False) for x in operands]
+    parts = [x if x.dtype == dtype else astype(x, dtype) for x in operands]
     return joined(parts, axis, _commonest_fill(parts), operation)
 
 
 def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:
+    if all(part.fill_value == parts[0].fill_value for part in parts[1:]):
+        return parts[0].fill_value
     absent: dict[Any, int] = {}
     for part in parts:
         fill = part.fill_value

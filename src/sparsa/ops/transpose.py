@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sparsa import arrays, primitives
+from sparsa import arrays
 from sparsa.axes import as_axes
 from sparsa.ops.convert import asarray, resplit
 from sparsa.tensor import SparseTensor
@@ -21,10 +21,10 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
     while max(axes[:split], default=-1) >= split:
         split += 1
     pattern, values = resplit(a, split).parts()
-    pattern, order = pattern.permuted(axes[:split])
-    values = primitives.take(values, order)
-    dense_axes = (0, *(axis - split + 1 for axis in axes[split:]))
-    values = arrays.namespace(values).permute_dims(values, dense_axes)
+    pattern, values = pattern.carried(axes[:split], values)
+    if values.ndim > 2:
+        dense_axes = (0, *(axis - split + 1 for axis in axes[split:]))
+        values = arrays.namespace(values).permute_dims(values, dense_axes)
     return SparseTensor.of(pattern, values, a.fill_value)
 
 

@@ -6,7 +6,7 @@ from sparsa import backends
 from sparsa.arrays import Array
 from sparsa.layout import Layout
 
-__all__ = ["interleave", "sort", "take_runs", "triangle"]
+__all__ = ["interleave", "sort", "take_runs", "transpose", "triangle"]
 
 
 def sort(
@@ -39,6 +39,14 @@ def interleave(
     is `take_runs` of the places that its groups went to.
     """
     return backends.of(parts[0]).interleave(parts, indptrs, offsets, bound)
+
+
+def transpose(layout: Layout, values: Array) -> tuple[Array, Array, Array]:
+    """The `indptr`, `indices` and `values` of the transpose of `layout`, which has no `order`.
+
+    The values are `take(values, layout.T.order)`, and have the gradient of that.
+    """
+    return backends.of(values).transpose(layout, values)
 
 
 def triangle(layout: Layout, height: int, k: int, lower: bool) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ def group(coords: Sequence[Array], lengths: Sequence[int]) -> tuple[Array | None
     Returns the `order` that sorts them, None if they are sorted, and the `indptr` of the runs of
     equal coordinates in that order, None if no two are equal.
     """
-    return backends.of(coords[0]).sort(coords, lengths)[1:]
+    return backends.of(coords[0]).group(coords, lengths)
 
 
 def bucket(keys: Array, count: int, payload: Array) -> tuple[Array, Array, Array]:

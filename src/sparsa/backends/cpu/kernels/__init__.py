@@ -11,7 +11,7 @@ from sparsa.backends.cpu.kernels.rows import bucket, compress, expand, ranges
 from sparsa.backends.cpu.kernels.segments import segment_sum
 from sparsa.backends.cpu.kernels.selection import *  # noqa: F403
 from sparsa.backends.cpu.kernels.softmax import segment_softmax
-from sparsa.backends.cpu.kernels.sorting import sort
+from sparsa.backends.cpu.kernels.sorting import group
 from sparsa.backends.cpu.kernels.spgemm import spgemm
 from sparsa.backends.cpu.kernels.spmm import spmm
 from sparsa.backends.cpu.kernels.spmv import spmv
@@ -21,6 +21,7 @@ __all__ = [
     "compress",
     "contiguous",
     "expand",
+    "group",
     "locate",
     "masked_spgemm",
     "merge",
@@ -30,7 +31,6 @@ __all__ = [
     "sddmm",
     "segment_softmax",
     "segment_sum",
-    "sort",
     "spgemm",
     "spmm",
     "spmv",

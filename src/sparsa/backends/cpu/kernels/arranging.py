@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.kernels.rows import running_total, search
+from sparsa.backends.cpu.kernels.copying import contiguous, take
+from sparsa.backends.cpu.kernels.rows import bucket, expand, running_total, search
+from sparsa.backends.cpu.kernels.sorting import sort
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
@@ -14,7 +15,7 @@ from sparsa.backends.cpu.runtime.vectors import Shape, add, load_some, shape_for
 from sparsa.dtypes import INT64_MAX, index_dtype
 from sparsa.layout import Layout
 
-__all__ = ["interleave", "take_runs", "triangle"]
+__all__ = ["interleave", "sort", "take_runs", "transpose", "triangle"]
 
 SHARED_BYTES = 1 << 18  # a plain copy of more than this is worth sharing between threads
 STRETCH = 1 << 12  # entries of such a copy that count as one run
@@ -35,7 +36,8 @@ def interleave(
     bound: int,
 ) -> np.ndarray:
     nnz = sum(map(len, parts))
-    dtype = np.result_type(*{x.dtype for x in parts}) if offsets is None else index_dtype(bound)
+    # Only indices can differ in dtype, and the widest of them holds all.
+    dtype = max({x.dtype for x in parts}) if offsets is None else index_dtype(bound)
     out = empty((nnz, *parts[0].shape[1:]), dtype)
     offsets = offsets or [0] * len(parts)
     if indptrs is None:
@@ -56,6 +58,17 @@ def interleave(
     return out
 
 
+def transpose(layout: Layout, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rows = expand(layout.indptr, layout.nnz)
+    if values.ndim > 1 or values.itemsize not in (4, 8):
+        indptr, indices, order = bucket(layout.indices, layout.shape[1], rows, None)
+        return indptr, indices, take(values, order)
+    # Values the size of an index ride along in place of the order.
+    words = contiguous(values).view(_WORDS[values.itemsize])
+    indptr, indices, words = bucket(layout.indices, layout.shape[1], rows, words)
+    return indptr, indices, words.view(values.dtype)
+
+
 def triangle(layout: Layout, height: int, k: int, lower: bool) -> tuple[np.ndarray, np.ndarray]:
     indptr = layout.indptr
     cuts, work = empty((layout.count,), indptr.dtype), 8 * layout.count
@@ -67,8 +80,8 @@ def triangle(layout: Layout, height: int, k: int, lower: bool) -> tuple[np.ndarr
 
 def _copy_whole(source: np.ndarray, out: np.ndarray, offset: int) -> None:
     if out.nbytes > SHARED_BYTES:
-        edges = np.arange(0, len(out) + STRETCH, STRETCH).clip(max=len(out))
-        edges = edges.astype(index_dtype(len(out)))
+        edges = np.arange(0, len(out) + STRETCH, STRETCH, dtype=index_dtype(len(out) + STRETCH))
+        edges[-1] = len(out)
         _copy(source, edges, edges, out, edges, offset)
     elif offset and len(out):
         np.add(source, offset, out=out)

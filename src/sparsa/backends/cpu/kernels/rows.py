@@ -56,10 +56,11 @@ def bucket(
     """A counting sort, in which each block of entries has counters of its own."""
     keys, payload, nnz = np.ascontiguousarray(keys), np.ascontiguousarray(payload), len(keys)
     blocks = min(threads_for(2 * nnz), nnz // (count + 1) + 1)
-    bounds = np.arange(blocks + 1) * nnz // blocks
+    bounds = np.array([block * nnz // blocks for block in range(blocks + 1)])
     cursors = empty((blocks, count), index_dtype(nnz))
     indptr = empty((count + 1,), cursors.dtype)
-    moved, new_order = empty((nnz,), payload.dtype), empty((nnz,), cursors.dtype)
+    moved = empty((nnz,), payload.dtype)
+    new_order = empty((nnz,), cursors.dtype if order is None else order.dtype)
     _count_keys(blocks, None, 2 * nnz, bounds, keys, cursors, count)
     _start_buckets(1, None, 0, cursors, indptr, blocks, count)
     results = moved, new_order, np.empty((blocks, CHUNK), cursors.dtype)

@@ -49,6 +49,12 @@ def sort(coords: Sequence[np.ndarray], lengths: Sequence[int]) -> Sorted:
     return _fields(keys, widths), order, indptr
 
 
+def group(
+    coords: Sequence[np.ndarray], lengths: Sequence[int]
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    return sort(coords, lengths)[1:]
+
+
 def _ascending(keys: np.ndarray) -> bool:
     return not np.count_nonzero(keys[1:] < keys[:-1])
 
@@ -72,7 +78,8 @@ def _fields(keys: np.ndarray, widths: Sequence[int]) -> list[np.ndarray]:
     for width in widths:
         shift, mask = shift - width, (1 << width) - 1
         if nnz < FEW:
-            columns.append((keys >> shift).astype(index_dtype(mask)) & mask)
+            field = (keys >> shift if shift else keys).astype(index_dtype(mask), copy=False)
+            columns.append(field & mask if columns else field)
         else:
             columns.append(empty((nnz,), index_dtype(mask)))
             _unpack(nnz, None, nnz // 2, keys, shift, mask, columns[-1])
