@@ -19,9 +19,24 @@ UFUNCS = sorted(
     {f for f in vars(np).values() if isinstance(f, np.ufunc) and f.signature is None},
     key=lambda f: f.__name__,
 )
-SPECIAL = [getattr(scipy.special, name) for name in "erf expit gammaln xlogy airy betainc".split()]
-BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
-COMPARISONS = "eq ne lt le gt ge".split()
+SPECIAL = [
+    getattr(scipy.special, name) for name in ["erf", "expit", "gammaln", "xlogy", "airy", "betainc"]
+]
+BINARY = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+]
+COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 # The operands whose absent zeros stay zero, by the name of the ufunc or operator.
 CONFINING = dict.fromkeys(["multiply", "mul", "bitwise_and", "and_", "logical_and"], (0, 1))
 CONFINING |= dict.fromkeys(["divide", "truediv", "floor_divide", "floordiv", "divmod"], (0,))
