@@ -74,7 +74,8 @@ def _keys(coords: Sequence[np.ndarray], widths: Sequence[int]) -> np.ndarray:
 
 
 def _fields(keys: np.ndarray, widths: Sequence[int]) -> list[np.ndarray]:
-    columns, shift, nnz = [], sum(widths), len(keys)
+    columns: list[np.ndarray] = []
+    shift, nnz = sum(widths), len(keys)
     for width in widths:
         shift, mask = shift - width, (1 << width) - 1
         if nnz < FEW:
