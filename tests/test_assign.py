@@ -8,7 +8,7 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from keys import dense_key, random_key
-from oracle import arrays, assert_same, broadcastable, dense, generators, make, tensors
+from oracle import DTYPES, arrays, assert_same, broadcastable, dense, generators, make, tensors
 from test_index import HUGE, entries, huge
 
 import sparsa
@@ -53,6 +53,11 @@ def test_any_key(kind, data, a, rng):
                 value = value.astype(a.dtype)
                 value = value.with_values(value.values, fill_value=a.fill_value)
         check(a, key, value)
+
+
+@given(tensors(dtypes=DTYPES, fills=True), generators())
+def test_one_element(a, rng):
+    check(a, tuple(int(rng.integers(-n, n or 1)) for n in a.shape), int(rng.integers(3)))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i8", "f4", "?", "c8"])

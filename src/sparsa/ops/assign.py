@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, primitives
+from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, with_rank
 from sparsa.layout import Groups
@@ -15,6 +15,7 @@ from sparsa.ops.convert import astype, resplit, to_dense
 from sparsa.ops.index import getitem, lifted
 from sparsa.ops.keys import Selection, as_element, as_items, as_selection
 from sparsa.ops.operands import as_operand
+from sparsa.ops.picking import find_entry
 from sparsa.ops.sampling import sample
 from sparsa.ops.selectors import Picks, Selector, marked, nonzero
 from sparsa.pattern import Pattern
@@ -31,7 +32,8 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     """
     items = as_items(key, NAME)
     selection = as_selection(items, a.shape, NAME)
-    value = _cast(value, a.dtype, element=as_element(items, a.shape, NAME) is not None)
+    position = as_element(items, a.shape, NAME)
+    value = _cast(value, a.dtype, element=position is not None)
     if value.ndim > 1 and len(items) == 1 and _is_full_mask(items[0], a.ndim):
         raise TypeError(
             f"{NAME}: through a mask of all axes the value can have one axis, "
@@ -40,7 +42,9 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     value = _fitted(value, selection.shape)
     if 0 in selection.shape:
         return
-    if a.ndim:
+    if position and not a.dense_shape and not _absent_is(value, a.fill_value):
+        a.rebind(_with_entry(a, position, value))
+    elif a.ndim:
         a.rebind(_assigned(a, selection, value))
     else:
         a.rebind(getitem(_assigned(*lifted(a, selection), value), (0, ...)))
@@ -80,6 +84,28 @@ def _fitted(value: Any, shape: Shape) -> Any:
     if any(n not in (1, length) for n, length in pairs):
         raise ValueError(f"{NAME}: could not broadcast a value of shape {own} into shape {shape}")
     return value[(0,) * extra + (...,)] if extra > 0 else value
+
+
+def _with_entry(a: SparseTensor, position: list[int], value: Array) -> SparseTensor:
+    """`a` with one more entry, or with one replaced. Splicing it in is cheaper than a merge."""
+    pattern, values = a.parts()
+    start, stop = find_entry(pattern, position)
+
+    def spliced(x: Array, new: Array) -> Array:
+        return arrays.namespace(x).concat([x[:start], new, x[stop:]])
+
+    def column(axis: int) -> Array:
+        dtype = dtypes.index_dtype(position[axis])
+        new = arrays.full((1,), position[axis], dtype, pattern.sample)
+        return spliced(pattern.column(axis), new)
+
+    if start == stop and a.ndim == 2 and pattern.has_rows:
+        indptr, row = arrays.wide(pattern.indptr), position[0]
+        indptr = arrays.namespace(indptr).concat([indptr[: row + 1], indptr[row + 1 :] + 1])
+        pattern = Pattern.of_rows(indptr, column(1), a.shape)
+    elif start == stop:
+        pattern = Pattern.of_sorted([column(axis) for axis in range(a.ndim)], a.shape)
+    return SparseTensor.of(pattern, spliced(values, value[None]), a.fill_value)
 
 
 def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor:

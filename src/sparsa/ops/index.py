@@ -15,7 +15,7 @@ from sparsa.ops.operands import as_operand
 from sparsa.ops.picking import find_entry, look_up, pick, submatrix
 from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.ops.transpose import transpose
-from sparsa.pattern import Pattern
+from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor, Storage
 
 __all__ = ["compress", "take"]
@@ -138,8 +138,8 @@ def _element(a: SparseTensor, position: list[int]) -> Any:
     pattern, values, fill, _, transposed, conjugated = a.storage
     if transposed:
         position[-2:] = position[:-3:-1]
-    p = find_entry(pattern, position)
-    if p is None:
+    p, stop = find_entry(pattern, position)
+    if p == stop:
         return fill
     value = values[(p, *position[pattern.ndim :])]
     return arrays.conj(value) if conjugated else value
@@ -153,8 +153,12 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
     lines: list[Any] = [range(shape[0]), range(shape[1])]
     lists = []
     for axis, item in enumerate(items):
-        if type(item) is slice and item.step is None:
-            lines[axis] = sliced(item, shape[axis], operation)
+        if type(item) is slice:
+            line = lines[axis] = sliced(item, shape[axis], operation)
+            if line.step != 1:
+                if len(line) < 2 or not affordable(shape[axis], pattern.nnz):
+                    return None
+                lines[axis] = np.arange(line.start, line.stop, line.step)
         elif type(item) is np.ndarray and item.ndim == 1 and item.dtype.kind != "b":
             lines[axis] = item
             lists.append(axis)
@@ -168,7 +172,7 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
     if len(lists) == 2:
         found, values = look_up(pattern, values, lines)
         pattern = Pattern.of_sorted([found], lengths[:1])
-    elif lists or lengths != shape:
+    elif lengths != shape or not all(type(line) is range for line in lines):
         indptr, indices, values = submatrix(pattern.matrix, values, lines[0], lines[1])
         pattern = Pattern.of_rows(indptr, indices, lengths)
     return SparseTensor.of_storage(Storage(pattern, values, fill, pattern.shape))

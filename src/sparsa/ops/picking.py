@@ -13,8 +13,8 @@ from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed, nonzero
 from sparsa.pattern import Pattern, affordable
 
 
-def find_entry(pattern: Pattern, position: Sequence[int]) -> int | None:
-    """Which entry of `pattern` is at `position`, if any."""
+def find_entry(pattern: Pattern, position: Sequence[int]) -> tuple[int, int]:
+    """The range of the entry at `position`, or the empty one where that entry would go."""
     start, stop, axes = 0, pattern.nnz, range(pattern.ndim)
     if pattern.ndim > 1 and pattern.has_rows:
         row, indptr = 0, pattern.matrix.indptr
@@ -25,7 +25,7 @@ def find_entry(pattern: Pattern, position: Sequence[int]) -> int | None:
         start, stop = _between(
             pattern.column(axis), position[axis], position[axis] + 1, start, stop
         )
-    return start if start < stop else None
+    return start, stop
 
 
 def pick(

@@ -25,7 +25,7 @@ __all__ = ["match", "take_columns", "take_rows"]
 AHEAD = 12  # rows between asking for one and reading it, which is about one trip to memory
 SCANNED = 64  # entries, up to which counting those below a column beats bisection
 RANKED = 48  # entries, up to which comparing all pairs of a row beats flagging its columns
-DIRECT = 16  # slots per look-up, up to which clearing a slot for each column beats hashing
+DIRECT = 4  # slots per look-up, up to which clearing a slot for each column beats hashing
 SPARE = 8  # hash slots per key, so that most look-ups of a missing key end at the first
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # multiplying by it spreads any regular keys over the top bits
 
