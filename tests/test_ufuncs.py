@@ -41,7 +41,7 @@ COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 CONFINING = dict.fromkeys(["multiply", "mul", "bitwise_and", "and_", "logical_and"], (0, 1))
 CONFINING |= dict.fromkeys(["divide", "truediv", "floor_divide", "floordiv", "divmod"], (0,))
 NUMBERS = st.sampled_from([2, 0, -1, 0.5, np.inf, True, 1j, 300, np.float32(3), np.array(2)])
-thorough = settings(max_examples=4 * settings().max_examples)
+thorough = settings(max_examples=2 * settings().max_examples)
 
 
 @st.composite

@@ -79,8 +79,12 @@ class SparseTensor:
     @classmethod
     def of(cls, pattern: Pattern, values: Array, fill: Any = 0) -> "SparseTensor":
         """From parts that are known to fit together."""
-        shape = pattern.shape + tuple(values.shape[1:])
-        return cls.of_storage(Storage(pattern, values, arrays.dtype_of(values).type(fill), shape))
+        shape = pattern.shape if values.ndim == 1 else pattern.shape + tuple(values.shape[1:])
+        kind = arrays.dtype_of(values).type
+        fields = pattern, values, fill if type(fill) is kind else kind(fill), shape, False, False
+        tensor = cls.__new__(cls)
+        tensor._storage = tuple.__new__(Storage, fields)  # half the cost of calling the class
+        return tensor
 
     @classmethod
     def of_storage(cls, storage: Storage) -> "SparseTensor":

@@ -1,6 +1,7 @@
 """The common forms of a ufunc, each on its shortest path. `elementwise` gives the same results."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,13 @@ from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+
+# On a zero fill and a finite number these cannot warn, and cost a tenth of a guarded ufunc call.
+_OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+}
 
 
 def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int]) -> Any:
@@ -49,9 +57,10 @@ def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int])
 
 def _of_tensors(ufunc: np.ufunc, a: SparseTensor, b: SparseTensor, *confined: bool) -> Any:
     """Two tensors of one shape and split, whose patterns need at most a merge."""
-    if a.shape != b.shape or a.sparse_ndim != b.sparse_ndim:
+    own, others = a.storage, b.storage
+    if own.shape != others.shape or own.values.ndim != others.values.ndim:
         return None
-    (pattern, x), (other, y), fills = a.parts(), b.parts(), (a.fill_value, b.fill_value)
+    (pattern, x), (other, y), fills = a.parts(), b.parts(), (own.fill, others.fill)
     if pattern == other:
         values = primitives.apply(ufunc, x, y)
     elif confined[0] != confined[1]:
@@ -98,7 +107,11 @@ def _result(
 ) -> SparseTensor:
     if arrays.dtype_of(values) not in dtypes.SUPPORTED:
         dtypes.supported(arrays.dtype_of(values), ufunc.__name__)
-    absent = quietly(ufunc, fills)
+    plain = _OPERATORS.get(ufunc)
+    if plain and arrays.dtype_of(values).kind == "f" and fills[0] == 0 and math.isfinite(fills[1]):
+        absent = plain(*fills)
+    else:
+        absent = quietly(ufunc, fills)
     return SparseTensor.of(pattern, values, 0 if confined and absent != 0 else absent)
 
 

@@ -64,7 +64,9 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     if not a.ndim:
         raise ValueError("nonzero: needs at least one axis, but the shape is ()")
     if isinstance(a, SparseTensor) and a.fill_value != 0:
-        a = to_dense(a != 0)  # an eighth of the size of the coordinates that it stands for
+        absent = a.size - math.prod(a.storage.values.shape)
+        primitives.require(8 * a.ndim * absent, f"nonzero: shape {a.shape} with a nonzero fill")
+        a = to_dense(a != 0)
     if not isinstance(a, SparseTensor):
         return tuple(arrays.namespace(a).nonzero(a))
     pattern, values = a.parts()
