@@ -3,6 +3,7 @@
 from sparsa import backends
 from sparsa.arrays import Array
 from sparsa.layout import Groups
+from sparsa.primitives.reductions import segment_reduce
 
 
 def take(values: Array, positions: Array | None, fill: object = None) -> Array:
@@ -30,7 +31,7 @@ def contiguous(x: Array) -> Array:
 
 def segment_sum(groups: Groups, values: Array) -> Array:
     """The sum of each group, in the dtype of `values`, at least as accurate as a pairwise sum."""
-    return backends.of(values).segment_sum(groups, values)
+    return segment_reduce("sum", groups, values, 0)
 
 
 def segment_softmax(groups: Groups, values: Array) -> Array:

@@ -8,7 +8,6 @@ from sparsa.backends.cpu.kernels.masked import masked_spgemm, sddmm
 from sparsa.backends.cpu.kernels.merging import locate, merge
 from sparsa.backends.cpu.kernels.reductions import *  # noqa: F403
 from sparsa.backends.cpu.kernels.rows import bucket, compress, expand, ranges
-from sparsa.backends.cpu.kernels.segments import segment_sum
 from sparsa.backends.cpu.kernels.selection import *  # noqa: F403
 from sparsa.backends.cpu.kernels.softmax import segment_softmax
 from sparsa.backends.cpu.kernels.sorting import group
@@ -30,7 +29,6 @@ __all__ = [
     "scatter",
     "sddmm",
     "segment_softmax",
-    "segment_sum",
     "spgemm",
     "spmm",
     "spmv",

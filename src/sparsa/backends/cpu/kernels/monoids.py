@@ -1,0 +1,157 @@
+"""The ways in which a reduction combines two values, on scalars and vectors of every dtype."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.core.extending import intrinsic, models, register_model
+
+from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, constant
+from sparsa.backends.cpu.runtime.vectors import (
+    Vector,
+    _add,
+    _multiply_add,
+    _reduction,
+    each_part,
+    lanewise,
+    shuffle,
+)
+
+
+def _multiply(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
+    return _multiply_add(builder, vector, a, b, constant(a.type, -0.0 if vector.floating else 0))
+
+
+def _extreme(beats: str, builder: ir.IRBuilder, vector: Vector, a: Any, b: Any) -> ir.Value:
+    if not vector.floating:
+        signed = getattr(vector.element, "signed", False)
+        compare = builder.icmp_signed if signed else builder.icmp_unsigned
+        return builder.select(compare(beats, b, a), b, a)
+    ordered, unordered = builder.fcmp_ordered, builder.fcmp_unordered
+    if not vector.complex:
+        return builder.select(unordered("uno", a, a), a, builder.select(ordered(beats, a, b), a, b))
+    places = range(a.type.count)
+    a_real, b_real = (shuffle(builder, x, x, (k & ~1 for k in places)) for x in (a, b))
+    a_imag, b_imag = (shuffle(builder, x, x, (k | 1 for k in places)) for x in (a, b))
+    on_tie = builder.and_(ordered("==", b_real, a_real), ordered(beats, b_imag, a_imag))
+    wins = builder.or_(ordered(beats, b_real, a_real), on_tie)
+    wins = builder.or_(wins, unordered("uno", b_real, b_imag))
+    return builder.select(unordered("uno", a_real, a_imag), a, builder.select(wins, b, a))
+
+
+RULES: dict[str, Any] = {
+    "sum": _add,
+    "squares": _add,
+    "prod": _multiply,
+    "max": functools.partial(_extreme, ">"),
+    "min": functools.partial(_extreme, "<"),
+    "and": lambda builder, _, a, b: builder.and_(a, b),
+    "or": lambda builder, _, a, b: builder.or_(a, b),
+    "xor": lambda builder, _, a, b: builder.xor(a, b),
+}
+
+
+class Monoid(types.Dummy):
+    """A constant argument that tells a kernel which of the `RULES` to combine by."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        super().__init__(f"Monoid({kind})")
+
+
+register_model(Monoid)(models.OpaqueModel)
+
+
+def identity(kind: str, dtype: np.dtype) -> Any:
+    """The number that changes nothing when it is combined with another."""
+    if kind in ("max", "min"):
+        if dtype.kind in "iu":
+            return np.iinfo(dtype).min if kind == "max" else np.iinfo(dtype).max
+        if dtype.kind == "b":
+            return kind == "min"
+        end = -np.inf if kind == "max" else np.inf
+        return complex(end, end) if dtype.kind == "c" else end
+    zero = np.zeros((), dtype)
+    if kind == "and":
+        return ~zero
+    return 1 if kind == "prod" else zero if dtype.kind in "biu" else -zero
+
+
+@intrinsic
+def combine(_: Any, monoid: Monoid, a: Any, b: Any) -> Emitted:
+    """`a` and `b` combined. Of scalars, the result has the type of `b`."""
+    signature, emit = lanewise(RULES[monoid.kind], a, b)
+    return signature.return_type(monoid, *signature.args), _after_monoid(emit)
+
+
+@intrinsic
+def term(_: Any, monoid: Monoid, x: Any) -> Emitted:
+    """What the entry `x` contributes: itself or its square."""
+    squared = monoid.kind == "squares"
+    signature, emit = lanewise(lambda builder, _, x: builder.fmul(x, x) if squared else x, x)
+    return signature.return_type(monoid, *signature.args), _after_monoid(emit)
+
+
+@intrinsic
+def across(_: Any, monoid: Monoid, vector: Vector) -> Emitted:
+    """All lanes combined."""
+    signature, emit = _reduction(RULES[monoid.kind], vector)
+    return signature.return_type(monoid, vector), _after_monoid(emit)
+
+
+def _after_monoid(emit: Any) -> Any:
+    return lambda context, builder, signature, args: emit(context, builder, signature, args[1:])
+
+
+def _lost(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
+    if not vector.floating:
+        return constant(a.type, 0)
+    total = builder.fadd(a, b)
+    added = builder.fsub(total, a)
+    return builder.fadd(builder.fsub(a, builder.fsub(total, added)), builder.fsub(b, added))
+
+
+def _corrected(builder: ir.IRBuilder, vector: Vector, total: Any, error: Any) -> ir.Value:
+    if not vector.floating:
+        return total
+    matters = builder.fcmp_ordered("!=", error, constant(error.type, 0))
+    return builder.select(matters, builder.fadd(total, error), total)
+
+
+@intrinsic
+def lost(_: Any, a: Any, b: Any) -> Emitted:
+    """Exactly what rounding takes from `a + b`; NaN if that is not finite."""
+    return lanewise(_lost, a, b)
+
+
+@intrinsic
+def corrected(_: Any, total: Any, error: Any) -> Emitted:
+    """`total + error`, where `error` is a sum of what was `lost`."""
+    return lanewise(_corrected, total, error)
+
+
+@intrinsic
+def converted(_: Any, x: Any, buffer: Buffer) -> Emitted:
+    """The vector or scalar `x`, cast to the elements of `buffer`."""
+    if not isinstance(x, Vector):
+        return buffer.scalar(x, buffer), lambda context, builder, _, args: context.cast(
+            builder, args[0], x, buffer.scalar
+        )
+    result = Vector(buffer.element, x.lanes, x.parts)
+    source, target = x.part, result.part
+    signed = getattr(x.element, "signed", False)
+    if x.floating and result.floating:
+        instruction = "fptrunc" if source.element == ir.DoubleType() else "fpext"
+    elif x.floating or result.floating:
+        instruction = "fptosi" if x.floating else "sitofp" if signed else "uitofp"
+    elif target.element.width < source.element.width:
+        instruction = "trunc"
+    else:
+        instruction = "sext" if signed else "zext"
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return each_part(builder, lambda p: getattr(builder, instruction)(p, target), args[0])
+
+    return result(x, buffer), emit

@@ -1,0 +1,274 @@
+"""Any reduction of any tensor, brought to one form: groups of entries, and what is absent."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Axes, Shape, as_axes, unravel
+from sparsa.keyed import Keyed
+from sparsa.layout import Groups
+from sparsa.ops.convert import astype, to_dense
+from sparsa.ops.operands import as_operand
+from sparsa.pattern import Pattern, affordable
+from sparsa.tensor import SparseTensor
+
+PERIOD = 2**62  # multiples and powers of 64-bit integers repeat within a few of these
+NOTHING = Groups(np.zeros(2, dtypes.INT32), None, 0)
+
+
+class Lines:
+    """The lines that a reduction runs along, each `length` long.
+
+    Line `i` stores group `i` of `values` and is `fill` elsewhere, unless only the `stored` entries
+    count. Further axes of `values` ride along, and so does a result's first axis over the lines.
+    `places()` is where in its line each entry lies, if the lines follow a single axis.
+    """
+
+    __slots__ = ("fill", "groups", "length", "places", "stored", "values")
+
+    def __init__(
+        self,
+        groups: Groups,
+        values: Array,
+        fill: Any,
+        length: int,
+        stored: bool,
+        places: Callable[[], Array],
+    ) -> None:
+        self.groups, self.values, self.fill = groups, values, fill
+        self.length, self.stored, self.places = length, stored, places
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype of the values and the fill."""
+        return arrays.dtype_of(self.values)
+
+    @property
+    def xp(self) -> Any:
+        """The namespace of the values."""
+        return arrays.namespace(self.values)
+
+    @property
+    def has_absent(self) -> bool:
+        """Whether any absent element counts."""
+        return not self.stored and self.groups.nnz < self.groups.count * self.length
+
+    def holding(self, values: Array, fill: Any) -> "Lines":
+        """The same lines with other elements."""
+        return Lines(self.groups, values, fill, self.length, self.stored, self.places)
+
+    def map(self, function: Callable[[Any, Array], Array]) -> "Lines":
+        """With `function(namespace, x)` of the values and of the fill."""
+        fill = function(np, np.asarray(self.fill))[()]
+        return self.holding(function(self.xp, self.values), fill)
+
+    def astype(self, dtype: np.dtype) -> "Lines":
+        """With the elements cast to `dtype`."""
+        if dtype == self.dtype:
+            return self
+        fill = self.fill if dtype.kind in "bc" else self.fill.real
+        return self.holding(arrays.astype(self.values, dtype), np.array(fill).astype(dtype)[()])
+
+    def sizes(self) -> Array:
+        """How many entries each line stores, as int64 that broadcasts against a result."""
+        sizes = arrays.wide(primitives.segment_sizes(self.groups))
+        return self.xp.reshape(sizes, (self.groups.count,) + (1,) * (self.values.ndim - 1))
+
+    def absent(self) -> Array:
+        """How many elements each line lacks, as float64."""
+        if self.length <= dtypes.INT64_MAX:
+            return arrays.astype(self.length - self.sizes(), dtypes.FLOAT64)
+        return as_float(self.length) - arrays.astype(self.sizes(), dtypes.FLOAT64)
+
+    def absent_exponent(self) -> Array:
+        """`absent` as int64: reduced, if need be, so that powers of integers stay the same."""
+        return min(self.length, PERIOD + self.length % PERIOD) - self.sizes()
+
+    def spread(self, result: Array) -> Array:
+        """Each line's `result` at each of its entries."""
+        return result if self.groups.count == 1 else primitives.take(result, self.groups.ids)
+
+    def fold(self, kind: str, fill: Any, empty: Any, dtype: np.dtype | None = None) -> Array:
+        """The entries combined, with `fill` once if any is absent; `empty` if nothing counts."""
+        length = min(self.length, dtypes.INT64_MAX)
+        if self.stored or not length:
+            fill, length = empty, 1
+        return primitives.segment_reduce(kind, self.groups, self.values, fill, length, dtype)
+
+
+def as_float(number: int) -> float:
+    """`number`, or infinity if it is too large."""
+    return float(number) if number.bit_length() < 1024 else math.inf
+
+
+Reducer = Callable[[Lines], Array]
+
+
+def reduce(
+    name: str,
+    reducer: Reducer,
+    a: Any,
+    axis: Any,
+    out: Any,
+    keepdims: bool,
+    stored: bool,
+    dense: bool | None,
+) -> Any:
+    """`reducer` along the `axis` of `a`, as a result of the type and shape that are due."""
+    if type(a) is not SparseTensor:
+        a = as_operand(a, name)
+        if not isinstance(a, SparseTensor):
+            a, dense = as_tensor(a), dense is not False
+    pattern, values, fill, shape, transposed, conjugated = a.storage
+    ndim = len(shape)
+    if type(axis) is int and -ndim <= axis < ndim:
+        axes: Axes = (axis % ndim,)
+    else:
+        axes = as_axes(axis, ndim, name)
+    if conjugated:
+        values = arrays.conj(values)
+    if transposed:
+        axes = tuple(k if k < ndim - 2 else 2 * ndim - 3 - k for k in axes)
+    if out is not None:
+        dense = not isinstance(out, SparseTensor)
+    key = ("reduce", axes, values.shape[1:], bool(keepdims), dense)
+    plan = pattern.derived(key, lambda: _Plan(pattern, key[2], axes, keepdims, dense))
+    result = plan.run(name, reducer, pattern, values, fill, stored)
+    if transposed and (keepdims or max(axes, default=-1) < ndim - 2):
+        result = result.mT
+    return result if out is None else deliver(result, out, name)
+
+
+def as_tensor(x: Array) -> SparseTensor:
+    """Dense `x` as the single entry of a tensor without sparse axes."""
+    return SparseTensor.of(Pattern.of_sorted([], (), 1), x[None])
+
+
+def deliver(result: Any, out: Any, name: str) -> Any:
+    """`out`, made to hold `result`."""
+    if isinstance(out, tuple) and len(out) == 1:
+        (out,) = out
+    if not isinstance(out, np.ndarray | SparseTensor):
+        raise TypeError(f"{name}: out must be an array, not a {type(out).__name__}")
+    if out.shape != result.shape:
+        raise ValueError(f"{name}: out has shape {out.shape}, but the result has {result.shape}")
+    if isinstance(out, SparseTensor):
+        out.rebind(astype(result, out.dtype, copy=False))
+    else:
+        out[...] = result
+    return out
+
+
+class _Plan:
+    """What a reduction needs that depends on the pattern and the axes alone.
+
+    Where the result is not much larger than the operand, each of its positions has a group, and no
+    sorting is needed. Otherwise only the occupied positions do.
+    """
+
+    def __init__(
+        self,
+        pattern: Pattern,
+        dense_shape: Shape,
+        axes: Axes,
+        keepdims: bool,
+        dense: bool | None,
+    ) -> None:
+        split, shape = pattern.ndim, pattern.shape + dense_shape
+        kept = tuple(k for k in range(split) if k not in axes)
+        inner = tuple(k - split + 1 for k in sorted(axes) if k >= split)
+        riding = tuple(k for k in range(1, len(dense_shape) + 1) if k not in inner)
+        lengths = [1 if k in axes else n for k, n in enumerate(shape) if keepdims or k not in axes]
+        self.axes, self.kept, self.shape = axes, kept, tuple(lengths)
+        self.split = split if keepdims else len(kept)
+        self.length = math.prod(shape[k] for k in axes)
+        self.count = count = math.prod(pattern.lengths(kept))
+        self.dense = len(kept) <= 1 and len(kept) < split if dense is None else dense
+        self.permutation = (0, *inner, *riding) if inner else None
+        self.riding = tuple(dense_shape[k - 1] for k in riding)
+        self.block = math.prod(dense_shape[k - 1] for k in inner)
+
+        self.occupied: Pattern | None = None  # the result's pattern, unless it is the operand's
+        self.chosen: Array | None = None  # which groups those are, if not all
+        self.complete = False
+        if len(kept) == split:
+            groups = Groups(arrays.arange(pattern.nnz + 1, pattern.sample), None, pattern.nnz)
+        elif affordable(count, pattern.nnz if self.dense else pattern.nnz // 4):
+            groups, self.complete = _all_groups(pattern, kept), True
+            if not self.dense:
+                sizes = primitives.segment_sizes(groups)
+                self.chosen = arrays.namespace(sizes).nonzero(sizes)[0]
+                self._occupy(unravel(self.chosen, pattern.lengths(kept)), len(self.chosen))
+        else:
+            groups, occupied = pattern.groups(kept)
+            assert occupied is not None
+            self._occupy(occupied.columns, occupied.nnz)
+
+        # Dense axes that are reduced turn each entry into a run of entries.
+        self.order = groups.order if inner else None
+        if inner:
+            nnz = groups.nnz * self.block
+            groups = Groups(arrays.narrow(arrays.wide(groups.indptr) * self.block, nnz), None, nnz)
+        self.groups = groups
+
+    def _occupy(self, columns: list[Array], nnz: int) -> None:
+        if self.split > len(self.kept):
+            zeros = arrays.full((nnz,), 0, dtypes.INT32, columns[0] if columns else None)
+            found = dict(zip(self.kept, columns, strict=True))
+            columns = [found.get(axis, zeros) for axis in range(self.split)]
+        self.occupied = Pattern.of_sorted(columns, self.shape[: self.split], nnz)
+
+    def run(
+        self, name: str, reducer: Reducer, pattern: Pattern, values: Array, fill: Any, stored: bool
+    ) -> Any:
+        """The result, for these values on the pattern that the plan was made for."""
+        groups, xp = self.groups, arrays.namespace(values)
+        if self.permutation is not None:
+            values = xp.permute_dims(primitives.take(values, self.order), self.permutation)
+            values = xp.reshape(values, (groups.nnz, *self.riding))
+
+        def places() -> Array:
+            if self.permutation is not None:
+                return arrays.arange(groups.nnz, pattern.sample) % max(self.block, 1)
+            return pattern.flat(self.axes)
+
+        result = reducer(Lines(groups, values, fill, self.length, stored, places))
+        if self.dense and self.complete:
+            if tuple(result.shape) != self.shape:
+                result = xp.reshape(result, self.shape) if self.shape else result[0]
+            return result
+        occupied = pattern if self.occupied is None else self.occupied
+        result = primitives.take(result, self.chosen)
+        result = xp.reshape(result, (occupied.nnz, *self.shape[self.split :]))
+        nothing = Lines(NOTHING, np.empty(0, fill.dtype), fill, self.length, stored, _no_places)
+        tensor = SparseTensor.of(occupied, result, reducer(nothing)[0])
+        if not self.dense:
+            return tensor
+        what = f"{name}: a dense result of shape {self.shape} (pass dense=False)"
+        primitives.require(tensor.size * tensor.dtype.itemsize, what)
+        return to_dense(tensor)[()]
+
+
+def _no_places() -> Array:
+    return np.empty(0, dtypes.INT32)
+
+
+def _all_groups(pattern: Pattern, kept: Axes) -> Groups:
+    """A group for every position on the axes `kept`."""
+    count, nnz = math.prod(pattern.lengths(kept)), pattern.nnz
+    if count == 1:
+        return Groups(
+            arrays.arange(2, pattern.sample) * dtypes.index_dtype(nnz).type(nnz), None, nnz
+        )
+    if kept != tuple(range(len(kept))):
+        return Keyed(pattern.flat(kept), count)
+    if len(kept) == pattern.ndim - 1:
+        return pattern.matrix
+    if pattern.has_rows and pattern.matrix.count:
+        rows = pattern.matrix
+        return Groups(primitives.contiguous(rows.indptr[:: rows.count // count]), None, nnz)
+    return Groups(primitives.compress(pattern.flat(kept), count), None, nnz)

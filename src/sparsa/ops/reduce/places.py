@@ -1,0 +1,124 @@
+"""Where the first maximum or minimum is."""
+
+import bisect
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_axis
+from sparsa.layout import Groups
+from sparsa.ops.operands import as_operand
+from sparsa.ops.reduce.folds import farthest, without_nan
+from sparsa.ops.reduce.lines import Lines, as_tensor, deliver, reduce
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+ALL_NAN = -1
+
+
+def arg_extreme(
+    name: str, a: Any, axis: Any, out: Any, keepdims: bool, stored: bool, dense: bool | None
+) -> Any:
+    """The function `name`: `argmax`, `argmin`, or either with `nan` before it."""
+    a = as_operand(a, name)
+    kind, skip_nan, shape = name[-3:], name.startswith("nan"), tuple(a.shape)
+    if axis is not None:
+        axis = as_axis(axis, len(shape) or 1, name)
+    if 0 in (shape if axis is None else shape[axis : axis + 1]):
+        raise ValueError(f"{name}: shape {shape} has no element to pick along axis {axis}")
+    if isinstance(out, SparseTensor | np.ndarray):
+        dense = isinstance(out, np.ndarray)
+    if axis is None or not shape:
+        tensor = a if isinstance(a, SparseTensor) else as_tensor(a)
+        result: Any = _overall(tensor, kind, skip_nan, stored)
+        if result > dtypes.INT64_MAX:
+            if keepdims or out is not None or dense is False:
+                raise OverflowError(f"{name}: the position {result} does not fit an index array")
+            return result
+        result = np.full((1,) * len(shape) * bool(keepdims), result, np.intp)[()]
+        result = as_tensor(np.asarray(result)) if dense is False else result
+    else:
+        arguments = a, axis, None, keepdims, stored, dense
+        result = reduce(name, lambda lines: _along(lines, kind, skip_nan), *arguments)
+    if skip_nan:
+        result = _checked(result, name)
+    return result if out is None else deliver(result, out, name)
+
+
+def _checked(result: Any, name: str) -> Any:
+    sparse = isinstance(result, SparseTensor)
+    values = result.storage.values if sparse else result
+    hidden = sparse and result.fill_value == ALL_NAN
+    if (values == ALL_NAN).any() or (hidden and math.prod(values.shape) < result.size):
+        raise ValueError(f"{name}: a slice holds nothing but NaN")
+    return result.with_values(result.values) if hidden else result
+
+
+def _matches(x: Any, best: Array) -> Array:
+    return (best == x) | (x != x)
+
+
+def _along(lines: Lines, kind: str, skip_nan: bool) -> Array:
+    xp, length, given = lines.xp, lines.length, lines
+    if skip_nan:
+        lines = without_nan(lines, farthest(kind, lines.dtype))
+    best = lines.fold(kind, lines.fill, lines.fill)
+    places = lines.places()
+    column = arrays.astype(places, dtypes.index_dtype(length))
+    column = xp.reshape(column, (len(places),) + (1,) * (lines.values.ndim - 1))
+    hits = xp.where(_matches(lines.values, lines.spread(best)), column, length)
+    first = arrays.wide(lines.holding(hits, length).fold("min", length, 0))
+    if lines.has_absent:
+        gaps = xp.reshape(_first_gaps(lines.groups, places), (len(first), *column.shape[1:]))
+        first = xp.where(_matches(lines.fill, best) & (gaps < first), gaps, first)
+    if skip_nan:
+        numbers = given.map(lambda _, x: x == x)
+        first = xp.where(numbers.fold("max", numbers.fill, True), first, ALL_NAN)
+    return first
+
+
+def _first_gaps(groups: Groups, places: Array) -> Array:
+    """The first place in each group that has no entry. Places rise within a group."""
+    starts = primitives.take(groups.indptr, primitives.expand(groups.indptr, groups.nnz))
+    packed = primitives.take(places, groups.order) == arrays.arange(groups.nnz, places) - starts
+    runs = Groups(groups.indptr, None, groups.nnz)
+    return primitives.segment_reduce("sum", runs, packed, 0, 1, dtypes.INT64)
+
+
+def _overall(a: SparseTensor, kind: str, skip_nan: bool, stored: bool) -> int:
+    """The flat position, as a Python integer: it may pass 2**63."""
+    pattern, values = a.parts()
+    xp, fill, block = arrays.namespace(values), a.fill_value, math.prod(a.dense_shape)
+    values = xp.reshape(values, (-1,))
+    has_absent = not stored and len(values) < a.size
+    if skip_nan and fill.dtype.kind not in "biu":
+        numbers = values == values
+        if (has_absent or len(values)) and not ((has_absent and fill == fill) or xp.any(numbers)):
+            return ALL_NAN
+        end = fill.dtype.type(farthest(kind, fill.dtype))
+        values = xp.where(numbers, values, arrays.full((), end, fill.dtype, values))
+        fill = fill if fill == fill else end
+    if not len(values):
+        return 0
+    p = int((xp.argmax if kind == "max" else xp.argmin)(values))
+    candidates = [(_flat(pattern, p // block) * block + p % block, values[p].item())]
+    if has_absent:
+        gap = bisect.bisect(range(pattern.nnz), 0, key=lambda p: _flat(pattern, p) - p)
+        candidates.append((gap * block, fill.item()))
+    places, contenders = zip(*sorted(candidates, key=lambda pair: pair[0]), strict=True)
+    return places[(np.argmax if kind == "max" else np.argmin)(np.array(contenders, fill.dtype))]
+
+
+def _flat(pattern: Pattern, p: int) -> int:
+    """The row-major position of entry `p`."""
+    if pattern.ndim and pattern.has_rows:
+        rows = pattern.matrix
+        i = bisect.bisect(rows.indptr, p) - 1
+        return i * pattern.shape[-1] + int(rows.indices[p])
+    position = 0
+    for column, length in zip(pattern.columns, pattern.shape, strict=True):
+        position = position * length + int(column[p])
+    return position
