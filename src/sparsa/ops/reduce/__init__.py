@@ -11,7 +11,7 @@ from sparsa.arrays import Array
 from sparsa.axes import as_axes
 from sparsa.ops.operands import as_operand
 from sparsa.ops.reduce import moments
-from sparsa.ops.reduce.folds import FOLDS, log_sum_exp, readable_as, total, without_nan
+from sparsa.ops.reduce.folds import FOLDS, at_once, log_sum_exp, readable_as, total, without_nan
 from sparsa.ops.reduce.lines import Lines, reduce
 from sparsa.ops.reduce.places import arg_extreme
 from sparsa.tensor import SparseTensor
@@ -517,6 +517,9 @@ def _fold(
     dense: bool | None,
     nan: int | None = None,
 ) -> Any:
+    plain = axis is dtype is out is initial is dense is nan is None and not (keepdims or stored)
+    if plain and type(a) is SparseTensor and (result := at_once(ufunc, a)) is not None:
+        return result
     fold = FOLDS[ufunc]
     dtype = None if dtype is None else dtypes.supported(dtype, name)
     if initial is np._NoValue:

@@ -1,5 +1,6 @@
 """Reductions that repeat one operation. They differ in how absent elements enter."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,8 +9,10 @@ import numpy as np
 from sparsa import arrays, dtypes
 from sparsa.arrays import Array
 from sparsa.ops.reduce.lines import Lines
+from sparsa.tensor import SparseTensor
 
 BOOL, UINT64 = np.dtype(bool), np.dtype(np.uint64)
+FEW_ELEMENTS = 1 << 16  # up to here, setting up lines takes longer than summing them
 
 
 def total(lines: Lines, dtype: np.dtype, kind: str = "sum") -> Array:
@@ -141,6 +144,22 @@ FOLDS = {
         Fold(np.logaddexp, log_sum_exp),
     )
 }
+
+
+def at_once(ufunc: np.ufunc, a: SparseTensor) -> Any:
+    """The max, min or small sum of all of `a`, by its values' own library; else None."""
+    pattern, values, fill, shape, _, conjugated = a.storage
+    count = math.prod(values.shape)
+    if conjugated or not pattern.ndim or not count:
+        return None
+    if ufunc is np.add:
+        # NumPy adds in pairs only along memory, and bfloat16 in its own precision.
+        accurate = arrays.is_row_major(values) and fill.dtype not in dtypes.HALF
+        return values.sum() if accurate and not fill and count <= FEW_ELEMENTS else None
+    if (ufunc is not np.maximum and ufunc is not np.minimum) or fill.dtype in dtypes.HALF:
+        return None
+    result = values.max() if ufunc is np.maximum else values.min()
+    return arrays.apply(ufunc, result, fill) if count < math.prod(shape) else result
 
 
 def readable_as(lines: Lines, dtype: np.dtype) -> Lines:

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.extending import intrinsic, models, register_model
 
-from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, constant
+from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, call, constant
 from sparsa.backends.cpu.runtime.vectors import (
     Vector,
     _add,
@@ -17,6 +17,7 @@ from sparsa.backends.cpu.runtime.vectors import (
     each_part,
     lanewise,
     shuffle,
+    suffix,
 )
 
 
@@ -25,13 +26,16 @@ def _multiply(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -
 
 
 def _extreme(beats: str, builder: ir.IRBuilder, vector: Vector, a: Any, b: Any) -> ir.Value:
+    word = "max" if beats == ">" else "min"
     if not vector.floating:
-        signed = getattr(vector.element, "signed", False)
-        compare = builder.icmp_signed if signed else builder.icmp_unsigned
-        return builder.select(compare(beats, b, a), b, a)
+        sign = "s" if getattr(vector.element, "signed", False) else "u"
+        return call(builder, f"llvm.{sign}{word}.{suffix(a.type)}", a.type, a, b)
     ordered, unordered = builder.fcmp_ordered, builder.fcmp_unordered
     if not vector.complex:
-        return builder.select(unordered("uno", a, a), a, builder.select(ordered(beats, a, b), a, b))
+        if vector.size == 1:  # where a select would become a branch
+            return call(builder, f"llvm.{word}imum.{suffix(a.type)}", a.type, a, b)
+        # Only `b` is tested for NaN, so that the test need not wait for a running result `a`.
+        return builder.select(unordered("uno", b, b), b, builder.select(ordered(beats, b, a), b, a))
     places = range(a.type.count)
     a_real, b_real = (shuffle(builder, x, x, (k & ~1 for k in places)) for x in (a, b))
     a_imag, b_imag = (shuffle(builder, x, x, (k | 1 for k in places)) for x in (a, b))

@@ -95,7 +95,9 @@ def _reduce(
     if width == 1 and monoid.kind != "prod":
         values = values if order is None else take(values, order, None)
         rest = values, out, seeds, monoid, BLOCK, carried, runs[nnz < SHORT_RUN * count]
-        reduce_runs(count, indptr, nnz // 4 + 3 * count, indptr, whole, length, *rest)
+        reduce_runs(
+            count, indptr, nnz * values.itemsize // 32 + 3 * count, indptr, whole, length, *rest
+        )
         return
     per_strip = -(-width // -(-width // strips[-1].vector.size))
     shape = strips[(per_strip - 1) // strips[0].vector.size]

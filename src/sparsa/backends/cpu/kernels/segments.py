@@ -23,15 +23,20 @@ PIECES = 32  # that the entries are then cut into
 def cut_long_groups(groups: Groups) -> tuple[np.ndarray, np.ndarray] | None:
     """If one group has a good share of all entries: the `indptr` of pieces, and of their groups."""
     if "pieces" not in groups.plans:
-        indptr, pieces = groups.indptr, None
-        marks = (np.arange(1, PIECES) * groups.nnz // PIECES).astype(indptr.dtype)
-        places = indptr.searchsorted(marks)
-        if (places[4:] == places[:-4]).any():
-            numbers = np.arange(len(indptr), dtype=indptr.dtype)
-            numbers += places.searchsorted(numbers, "right").astype(indptr.dtype)
-            pieces = np.insert(indptr, places, marks), numbers
-        groups.plans["pieces"] = pieces
+        groups.plans["pieces"] = _cut(groups.indptr, groups.nnz)
     return groups.plans["pieces"]
+
+
+def _cut(indptr: np.ndarray, nnz: int) -> tuple[np.ndarray, np.ndarray] | None:
+    bounds = np.array([nnz * k // PIECES for k in range(PIECES + 1)], indptr.dtype)
+    if len(indptr) == 2:
+        return bounds, np.array((0, PIECES), indptr.dtype)
+    places = indptr.searchsorted(bounds[1:-1])
+    if not (places[4:] == places[:-4]).any():
+        return None
+    numbers = np.arange(len(indptr), dtype=indptr.dtype)
+    numbers += places.searchsorted(numbers, "right").astype(indptr.dtype)
+    return np.insert(indptr, places, bounds[1:-1]), numbers
 
 
 @kernel
