@@ -1,3 +1,165 @@
-"""`einsum` and its relatives."""
+"""`einsum` and its relatives, each of which only labels the axes of its operands."""
 
-__all__: list[str] = []
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes
+from sparsa.axes import as_axes, as_integer
+from sparsa.ops.contraction import deliver
+from sparsa.ops.network import common_dtype, evaluate
+from sparsa.ops.operands import as_operand
+from sparsa.ops.subscripts import parse, split_arguments
+from sparsa.ops.terms import Term
+from sparsa.tensor import SparseTensor
+
+__all__ = ["dot", "einsum", "inner", "outer", "tensordot", "vdot"]
+
+
+def einsum(
+    *operands: Any,
+    out: Any = None,
+    optimize: Any = False,
+    dtype: Any = None,
+    order: Any = "K",
+    casting: Any = "safe",
+) -> Any:
+    """NumPy's Einstein summation, over any mix of sparse and dense operands.
+
+    An absent zero stays zero, even against inf and NaN. `"ij,ik,jk->ij"` is computed only at the
+    entries of a sparse first operand, and `"ijk,jr,kr->ir"` (MTTKRP) in one pass over them.
+
+    The result's type is that of the same product written with `sum`, `*` and `@`. Of several
+    tensors alone it is sparse. With a dense operand it is sparse if some tensor with fill 0 has
+    none of its sparse axes summed over, or if those are summed only between such tensors.
+
+    Parameters
+    ----------
+    *operands
+        The subscripts and then the operands; or each operand followed by a list of its subscripts,
+        and perhaps the output's list.
+    out : array or SparseTensor, optional
+        An array to write the result into, or a tensor to rebind to a sparse result.
+    optimize
+        Has no effect: the order of contraction is always chosen, by the operands' entry counts.
+    dtype : dtype, optional
+        Compute in this dtype, to which `casting` must allow every operand to be cast.
+    order : {"K", "A", "C", "F"}
+        "C" and "F" set the memory order of a dense result.
+    casting : {"safe", "same_kind", "unsafe", "equiv", "no"}
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> t = sparsa.coo([[0, 1], [1, 0], [0, 1]], [2, 3], (2, 2, 2))
+    >>> b = np.array([[1, 2], [3, 4]])
+    >>> einsum("ijk,jr,kr->ir", t, b, b)
+    array([[ 6, 16],
+           [ 9, 24]])
+    """
+    subscripts, given = split_arguments(operands)
+    given = [as_operand(x, "einsum") for x in given]
+    inputs, labels = parse(subscripts, tuple(tuple(x.shape) for x in given))
+    if order not in (None, *"KACFkacf"):
+        raise ValueError(f"einsum: order is {order!r}, but it must be 'K', 'A', 'C' or 'F'")
+    kinds = [arrays.dtype_of(x) for x in given]
+    if dtype is None:
+        dtype = common_dtype(kinds + [out.dtype] * isinstance(out, np.ndarray | SparseTensor))
+    else:
+        dtype = dtypes.supported(dtype, "einsum")
+        for kind in kinds:
+            if not np.can_cast(kind, dtype, casting):
+                raise TypeError(f"einsum: cannot cast {kind} to {dtype} with casting={casting!r}")
+    result = evaluate([*map(Term, given, inputs)], labels, dtype, "einsum")
+    if out is not None:
+        return deliver(result, out, "einsum", casting)
+    if order in ("C", "c", "F", "f") and isinstance(result, np.ndarray):
+        return np.asarray(result, order=order)
+    return result
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    """The sum of products over some axes of `a` and `b`. The result's type is as for `einsum`.
+
+    Parameters
+    ----------
+    a, b : SparseTensor or array
+    axes : int or (axes of a, axes of b)
+        A number stands for that many last axes of `a` and first axes of `b`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> tensordot(sparsa.eye(2), np.array([[1, 2], [3, 4]])).item()
+    5.0
+    """
+    a, b = as_operand(a, "tensordot"), as_operand(b, "tensordot")
+    if not np.iterable(axes):
+        count = as_integer(axes, "axes", "tensordot")
+        axes = range(-count, 0), range(count)
+    if len(axes := tuple(axes)) != 2:
+        raise ValueError(f"tensordot: axes is {axes}, but it must be a number or a pair")
+    if any(side is None for side in axes):
+        raise TypeError(f"tensordot: axes is {axes}, but it must hold integers")
+    return _over(a, axes[0], b, axes[1], "tensordot")
+
+
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    """The sum of products over the last axis of `a` and the last but one of `b`, or its only one.
+
+    If either has no axes, it scales the other. The result's type is as for `einsum`.
+    """
+    a, b = as_operand(a, "dot"), as_operand(b, "dot")
+    left, right = ((-1,), (max(b.ndim - 2, 0),)) if a.ndim and b.ndim else ((), ())
+    result = _over(a, left, b, right, "dot")
+    if isinstance(out, np.ndarray | SparseTensor) and out.dtype != result.dtype:
+        raise ValueError(f"dot: out has dtype {out.dtype}, but the product has {result.dtype}")
+    return result if out is None else deliver(result, out, "dot", "no")
+
+
+def inner(a: Any, b: Any, /) -> Any:
+    """The sum of products over the last axes of `a` and `b`, with no conjugation.
+
+    If either has no axes, it scales the other. The result's type is as for `einsum`.
+    """
+    a, b = as_operand(a, "inner"), as_operand(b, "inner")
+    last = (-1,) if a.ndim and b.ndim else ()
+    return _over(a, last, b, last, "inner")
+
+
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    """The matrix of every element of `a` times every element of `b`. It is sparse if `*` is."""
+    result = _over(_flat(as_operand(a, "outer")), (), _flat(as_operand(b, "outer")), (), "outer")
+    return result if out is None else deliver(result, out, "outer", "same_kind")
+
+
+def vdot(a: Any, b: Any, /) -> Any:
+    """The sum of `conj(a) * b`, with both flattened. Of two tensors it is a tensor with no axes."""
+    a, b = as_operand(a, "vdot"), as_operand(b, "vdot")
+    if math.prod(a.shape) != math.prod(b.shape):
+        raise ValueError(f"vdot: shapes {tuple(a.shape)} and {tuple(b.shape)} differ in size")
+    if tuple(a.shape) != tuple(b.shape):
+        a, b = _flat(a), _flat(b)
+    a = a.conj() if isinstance(a, SparseTensor) else arrays.conj(a)
+    return _over(a, range(a.ndim), b, range(b.ndim), "vdot")
+
+
+def _flat(x: Any) -> Any:
+    return x if x.ndim == 1 else x.reshape((math.prod(x.shape),))
+
+
+def _over(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
+    """`tensordot` over these axes."""
+    a_axes, b_axes = as_axes(a_axes, a.ndim, operation), as_axes(b_axes, b.ndim, operation)
+    if [a.shape[axis] for axis in a_axes] != [b.shape[axis] for axis in b_axes]:
+        raise ValueError(
+            f"{operation}: axes {a_axes} of shape {tuple(a.shape)} do not match "
+            f"axes {b_axes} of shape {tuple(b.shape)}"
+        )
+    partners = dict(zip(b_axes, a_axes, strict=True))
+    left = tuple(range(a.ndim))
+    right = tuple(partners.get(axis, a.ndim + axis) for axis in range(b.ndim))
+    out = tuple(label for label in left + right if label not in a_axes)
+    dtype = common_dtype([arrays.dtype_of(a), arrays.dtype_of(b)])
+    return evaluate([Term(a, left), Term(b, right)], out, dtype, operation)

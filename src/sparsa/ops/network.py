@@ -1,0 +1,163 @@
+"""The product of any number of labelled operands: its type, and the order of its steps."""
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.axes import as_shape
+from sparsa.ops.convert import astype, resplit, to_dense
+from sparsa.ops.factors import Labels, Lengths, among, shape_of
+from sparsa.ops.terms import Term, diagonal, fused, masked, ordered, paired, summed
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+Step = tuple[Callable[..., Term], tuple[int, ...]]  # a function of `terms`, and on which of them
+
+
+def common_dtype(given: Sequence[np.dtype]) -> np.dtype:
+    """The dtype of the product of operands with these dtypes."""
+    if dtypes.bfloat16 not in given:
+        return np.result_type(*given)
+    # `result_type` refuses most of bfloat16's pairs, which `multiply` takes.
+    return functools.reduce(lambda x, y: np.multiply.resolve_dtypes((x, y, None))[-1], given)
+
+
+def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str) -> Any:
+    """The product of `terms` in `dtype`, summed over the labels that are not in `out`.
+
+    Axes with one label have one length, or length 1, which broadcasts.
+    """
+    lengths: Lengths = {}
+    for x, labels in terms:
+        for label, length in zip(labels, x.shape, strict=True):
+            if length != 1 or label not in lengths:
+                lengths[label] = length
+    shape = as_shape(shape_of(out, lengths), operation)
+    split = _sparse_ndim(terms, out)
+    if 0 in lengths.values():
+        return _zeros(shape, split, dtype, terms[0])
+
+    exact = dtypes.accumulator(dtype)
+    terms = [diagonal(Term(_cast(_cast(x, dtype), exact), labels)) for x, labels in terms]
+    # An axis that is broadcast loses its label, and so is summed away and never expanded.
+    terms = [
+        Term(x, tuple(k if n == lengths[k] else (k,) for k, n in zip(own, x.shape, strict=True)))
+        for x, own in terms
+    ]
+    with np.errstate(all="ignore"):
+        terms = [summed(term, _needed(terms, (k,), out)) for k, term in enumerate(terms)]
+        while len(terms) > 1:
+            step, chosen = _next_step(terms, out, lengths)
+            rest = [term for k, term in enumerate(terms) if k not in chosen]
+            keep, dense = _needed(terms, chosen, out), split is None and not rest
+            terms = [*rest, step([terms[k] for k in chosen], keep, lengths, dense)]
+        (last,) = terms
+        if split is not None:
+            return _cast(resplit(ordered(last, out), split), dtype)
+        return _cast(ordered(Term(to_dense(last.x), last.labels), out), dtype)[()]
+
+
+def _sparse_ndim(terms: Sequence[Term], out: Labels) -> int | None:
+    """How many sparse axes the result has, or None if it is dense."""
+    tensors = [term for term in terms if term.sparse]
+    if not tensors:
+        return None
+    mixed = any(term.labels for term in terms if not term.sparse)
+    if mixed or len(tensors) == 1:
+        # Summing over axes that no other operand has is a reduction, and may leave a dense array.
+        uses = Counter(label for term in terms for label in set(term.labels))
+        lasting = out + tuple(label for label, count in uses.items() if count > 1)
+        left = [set(among(term.sparse_labels, lasting)) for term in tensors]
+        alive = [
+            (term, labels.difference(out))
+            for term, labels in zip(tensors, left, strict=True)
+            if (len(labels) > 1 or labels.issuperset(term.sparse_labels))
+            and (term.confines or not mixed)
+        ]
+        # It takes a second tensor to sum over a sparse axis and stay sparse.
+        meetings = Counter(label for term, _ in alive for label in set(term.labels))
+        if all(inner for _, inner in alive) and not (
+            alive and all(meetings[label] > 1 for _, inner in alive for label in inner)
+        ):
+            return None
+    sparse = among(out, tuple(label for term in tensors for label in term.sparse_labels))
+    return max(map(out.index, sparse), default=-1) + 1
+
+
+def _needed(terms: Sequence[Term], chosen: tuple[int, ...], out: Labels) -> Labels:
+    """The labels that must outlast a step on the `chosen` terms, with `out` first."""
+    others = (label for k, term in enumerate(terms) if k not in chosen for label in term.labels)
+    return tuple(dict.fromkeys((*out, *others)))
+
+
+def _next_step(terms: Sequence[Term], out: Labels, lengths: Lengths) -> Step:
+    """The cheapest step among those whose result is no larger than the operands and the output.
+
+    A step that takes several terms at once comes first, since it needs no temporary.
+    """
+    if len(terms) == 2:
+        return paired, (0, 1)
+    several = list(_steps_of_several(terms, out))
+    for step, chosen in several:
+        if len(chosen) == len(terms):
+            return step, chosen
+
+    def estimate(chosen: tuple[int, ...], keep: Labels) -> tuple[int, int]:
+        """The products and the result's size, if entries lie at random."""
+        work, labels = 1, set[Any]()
+        for term in (terms[k] for k in chosen):
+            work = -(-work * term.size // math.prod(lengths[k] for k in labels & {*term.labels}))
+            labels.update(term.labels)
+        return work, min(work, math.prod(lengths[k] for k in labels.intersection(keep)))
+
+    limit = sum(term.size for term in terms) + estimate(tuple(range(len(terms))), out)[1]
+
+    def cost(step: Step) -> tuple[int, bool, int]:
+        work, size = estimate(step[1], _needed(terms, step[1], out))
+        return max(size, limit), step[0] is paired, work + size
+
+    pairs = itertools.combinations(range(len(terms)), 2)
+    return min([*several, *((paired, pair) for pair in pairs)], key=cost)
+
+
+def _steps_of_several(terms: Sequence[Term], out: Labels) -> Iterator[Step]:
+    for k, first in enumerate(terms):
+        if not first.confines:
+            continue
+        alike: dict[frozenset[Any], list[int]] = {}
+        for m, term in enumerate(terms):
+            added = frozenset(term.labels).difference(first.labels)
+            if added and (term.confines or not term.sparse):
+                alike.setdefault(added, []).append(m)
+        for added, members in alike.items():
+            if len(dense := [m for m in members if not terms[m].sparse]) > 1:
+                yield fused, (k, *dense)
+            for pair in itertools.combinations(members, 2):
+                a, b = (terms[m] for m in pair)
+                if (
+                    (a.sparse or b.sparse)
+                    and not among(first.labels, absent=a.labels + b.labels)
+                    and added.isdisjoint(_needed(terms, (k, *pair), out))
+                ):
+                    yield masked, (k, *pair)
+
+
+def _cast(x: Any, dtype: np.dtype) -> Any:
+    if arrays.dtype_of(x) == dtype:
+        return x
+    return astype(x, dtype) if isinstance(x, SparseTensor) else arrays.astype(x, dtype)
+
+
+def _zeros(shape: tuple[int, ...], split: int | None, dtype: np.dtype, like: Term) -> Any:
+    values = like.x.storage.values if like.sparse else like.x
+    if split is None:
+        primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
+        return arrays.full(shape, 0, dtype, values)[()]
+    pattern = Pattern.of_sorted([arrays.arange(0, values)] * split, shape[:split], 0)
+    return SparseTensor.of(pattern, arrays.full((0, *shape[split:]), 0, dtype, values))
