@@ -174,8 +174,11 @@ def test_sublists_and_keywords():
 @pytest.mark.parametrize(
     ("arguments", "keywords"),
     [
-        *(((text, "a"), {}) for text in "i ijk ii i1 i.j ...i... ij,j ij->ii ij->k".split()),
-        *(((text, "a"), {}) for text in "...j->j ij-i ij->i->j".split()),
+        *(
+            ((text, "a"), {})
+            for text in ["i", "ijk", "ii", "i1", "i.j", "...i...", "ij,j", "ij->ii", "ij->k"]
+        ),
+        *(((text, "a"), {}) for text in ["...j->j", "ij-i", "ij->i->j"]),
         (("ij,ij", "a", np.ones((3, 2))), {}),
         (("ii", np.ones((1, 2))), {}),
         (("ij",), {}),
