@@ -95,9 +95,10 @@ def _worse(value: Any, j: int, other: Any, other_j: int) -> bool:
 @inline
 def _sink(best: Buffer, where: Buffer, n: int, at: int, value: Any, j: int) -> None:
     """Put an entry in the vacant node `at` of a heap of `n`, or as far below as it belongs."""
-    while (child := 2 * at + 1) < n:
-        other = child + (child + 1 < n)
-        child += _worse(best[other], where[other], best[child], where[child])
+    while 2 * at + 1 < n:
+        left = 2 * at + 1
+        right = left + (left + 1 < n)
+        child = left + _worse(best[right], where[right], best[left], where[left])
         if _worse(value, j, best[child], where[child]):
             break
         best[at], where[at], at = best[child], where[child], child
