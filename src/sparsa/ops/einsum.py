@@ -65,7 +65,8 @@ def einsum(
         raise ValueError(f"einsum: order is {order!r}, but it must be 'K', 'A', 'C' or 'F'")
     kinds = [arrays.dtype_of(x) for x in given]
     if dtype is None:
-        dtype = common_dtype(kinds + [out.dtype] * isinstance(out, np.ndarray | SparseTensor))
+        target = [out.dtype] if isinstance(out, np.ndarray | SparseTensor) else []
+        dtype = common_dtype(kinds + target)
     else:
         dtype = dtypes.supported(dtype, "einsum")
         for kind in kinds:
