@@ -1,7 +1,8 @@
 """The largest entries of each row of a sparse product, chosen as soon as the row is summed.
 
 A row's products are added into dense sums. The best so far wait in a heap whose root is the worst
-of them, and the root's value is the bar that spares nearly all other sums a second look.
+of them. A heap's branches are hard to predict, so a bar that is compared with whole vectors of sums
+keeps nearly all others away from it.
 """
 
 from typing import Any
@@ -17,7 +18,16 @@ from sparsa.backends.cpu.kernels.spgemm.bits import exceeds, ones
 from sparsa.backends.cpu.kernels.spgemm.product import Product, in_layout_order
 from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
 from sparsa.backends.cpu.memory import empty, require, scratch
-from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, prefetch, share, tail, zero
+from sparsa.backends.cpu.runtime.buffers import (
+    I64,
+    Buffer,
+    Emitted,
+    prefetch,
+    share,
+    tail,
+    through,
+    zero,
+)
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import (
@@ -25,16 +35,19 @@ from sparsa.backends.cpu.runtime.vectors import (
     Vector,
     add,
     fma,
+    lanewise,
     load,
     shape_for,
     size,
     splat,
     store,
 )
-from sparsa.dtypes import HALF, accumulator
+from sparsa.dtypes import HALF, accumulator, is_floating
 from sparsa.layout import Layout
 
 BLOCK = 64  # sums that are compared with the bar at once: one for each bit of a word
+QUEUE = 2048  # sums that are lined up to be compared, few enough to stay in the nearest cache
+ESTIMATED = 128  # the greatest `k` for which a first bar saves more than it costs
 SCANNED = 16  # columns per product, up to which reading all sums beats revisiting the products
 RANKED = 256  # entries, up to which comparing all pairs of columns beats a heap sort
 LOOKAHEAD = 4  # entries of `a` by which rows of `b` are prefetched
@@ -55,13 +68,14 @@ def topk_spgemm(
         *(a.count, weights, 2 * product.work, weights),
         *(a.indptr, a.indices, in_layout_order(a, a_values)),
         *(b.indptr, b.indices, in_layout_order(b, b_values)),
-        *(starts, counts, indices, values, np.array([floor], dtype), threads, columns),
+        *(starts, counts, indices, values, _bounds(floor, dtype), threads, columns),
         scratch(threads, columns + BLOCK, product.dtype, zeroed=True),
         scratch(threads, columns, np.dtype(np.uint8), zeroed=True),
-        scratch(threads, longest + 1, dtype),
+        scratch(threads, QUEUE + BLOCK, dtype),
+        scratch(threads, QUEUE, index),
+        scratch(threads, longest + 2 * ESTIMATED + BLOCK, dtype),
         scratch(threads, longest + BLOCK, index),
-        scratch(threads, RANKED + BLOCK, index),
-        *(dtype in HALF, shape_for(product.dtype, BLOCK), shape_for(index)),
+        *(dtype in HALF, shape_for(dtype, BLOCK), shape_for(dtype), shape_for(index)),
         threads=threads,
     )
     if counts.sum(dtype=np.int64) < most:
@@ -70,17 +84,36 @@ def topk_spgemm(
     return Layout(starts, indices, columns), values
 
 
+def _bounds(floor: Any, dtype: np.dtype) -> np.ndarray:
+    """`floor`; the least positive value that reaches it; and a blank that beats no value."""
+    if is_floating(dtype):
+        return np.array(
+            [floor, max(floor, np.nextafter(*np.arange(2).astype(dtype))), np.nan], dtype
+        )
+    return np.array([floor, max(floor, 1), 0 if dtype.kind == "b" else np.iinfo(dtype).min], dtype)
+
+
+def _compare(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
+    if vector.floating:
+        return builder.fcmp_ordered(">=", a, b)
+    signed = getattr(vector.element, "signed", False)
+    return builder.icmp_signed(">=", a, b) if signed else builder.icmp_unsigned(">=", a, b)
+
+
 @intrinsic
-def _above(_: Any, a: Vector, b: Vector) -> Emitted:
-    """The lanes where the real `a` is greater than `b`, as the bits of a word."""
+def _greater(_: Any, a: Vector, b: Vector) -> Emitted:
+    """The greater of two real numbers in each lane; `b` where either is NaN."""
+    return lanewise(lambda at, kind, x, y: at.select(_compare(at, kind, x, y), x, y), a, b)
+
+
+@intrinsic
+def _reaching(_: Any, a: Vector, b: Vector) -> Emitted:
+    """The lanes where the real `a` is at least `b`, as the bits of a word."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        signed = getattr(a.element, "signed", False)
-        compare = builder.icmp_signed if signed else builder.icmp_unsigned
-        compare = builder.fcmp_ordered if a.floating else compare
-        bits = I64(0)
-        for k, pair in enumerate(zip(*(cgutils.unpack_tuple(builder, v) for v in args))):  # noqa: B905
-            found = builder.bitcast(compare(">", *pair), ir.IntType(a.lanes))
+        bits, (left, right) = I64(0), (cgutils.unpack_tuple(builder, arg) for arg in args)
+        for k in range(a.parts):
+            found = builder.bitcast(_compare(builder, a, left[k], right[k]), ir.IntType(a.lanes))
             bits = builder.or_(bits, builder.shl(builder.zext(found, I64), I64(k * a.lanes)))
         return bits
 
@@ -120,6 +153,62 @@ def _offer(best: Buffer, where: Buffer, n: int, k: int, value: Any, j: int) -> i
 
 
 @inline
+def _first_bar(sums: Buffer, length: int, k: int, floor: Any, tops: Buffer, part: Shape) -> Any:
+    """`floor`, or more if `k` of `sums` reach more: the `k`th of the maxima of about 2k strides."""
+    width, bar = (2 * k + size(part) - 1) & -size(part), floor
+    for lane in range(0, width, size(part)):
+        top = splat(part, floor)
+        for t in range(lane, length, width):
+            top = _greater(load(sums, t, part), top)
+        store(tops, lane, size(part), top)
+    for u in range(width):
+        own, count = tops[u], 0
+        for lane in range(0, width, size(part)):
+            count += ones(_reaching(load(tops, lane, part), splat(part, own)))
+        bar = own if (count >= k) & (own > bar) else bar
+    return bar
+
+
+@inline
+def _select(
+    sums: Buffer,
+    columns: Buffer | None,
+    length: int,
+    floor: Any,
+    best: Buffer,
+    where: Buffer,
+    n: int,
+    k: int,
+    block: Shape,
+    part: Shape,
+) -> int:
+    """`_offer` those of `sums` that stand a chance. Their `columns` are -1 where they are blank."""
+    bar = best[0] if n == k else floor
+    if n < k and k <= ESTIMATED and 2 * k < length:
+        bar = _first_bar(sums, length, k, floor, tail(best, k), part)
+    for base in range(0, length, BLOCK):
+        bits = _reaching(load(sums, base, block), splat(block, bar))
+        while bits:
+            t = base + ones(~bits & (bits - 1))
+            bits &= bits - 1
+            if t < length and through(columns, t) >= 0:
+                n = _offer(best, where, n, k, sums[t], through(columns, t))
+        if n == k:
+            bar = best[0]
+    return n
+
+
+@inline
+def _collect(
+    q: int, j: int, at: int, sums: Buffer, flags: Buffer, queue: Buffer, owners: Buffer, blank: Any
+) -> None:
+    """Line up the sum of column `j`, or a blank if that has been done, and clear it."""
+    value, flag = sums[j], flags[j]
+    queue[at + q], owners[at + q] = value if flag else blank, j | (flag - 1)
+    sums[j], flags[j] = zero(sums), 0
+
+
+@inline
 def _add_and_flag(p: int, j: int, weight: Any, values: Buffer, sums: Buffer, flags: Buffer) -> None:
     sums[j], flags[j] = fma(values[p], weight, sums[j]), 1
 
@@ -140,47 +229,40 @@ def _topk(
     counts: Buffer,
     indices: Buffer,
     values: Buffer,
-    floors: Buffer,
+    bounds: Buffer,
     threads: int,
     columns: int,
     all_sums: Buffer,
     all_flags: Buffer,
+    queues: Buffer,
+    all_owners: Buffer,
     all_best: Buffer,
     all_where: Buffer,
-    all_ranks: Buffer,
     half: bool,
     block: Shape,
+    part: Shape,
     index_shape: Shape,
 ) -> None:
-    """Sums in `half` precision are compared as they will be stored: `best[k]` rounds them."""
+    """Sums in `half` precision must be compared as they will be stored; the queue rounds them."""
     sums, flags = share(all_sums, thread, threads), share(all_flags, thread, threads)
+    queue, owners = share(queues, thread, threads), share(all_owners, thread, threads)
     best, where = share(all_best, thread, threads), share(all_where, thread, threads)
-    ranks, floor, nothing = share(all_ranks, thread, threads), floors[0], zero(sums)
+    floor, positive, blank, nothing = bounds[0], bounds[1], bounds[2], zero(sums)
     for i in range(first, last):
         k, n, start, stop = starts[i + 1] - starts[i], 0, a_indptr[i], a_indptr[i + 1]
         products = weights[i + 1] - weights[i]
         done = k == 0
-        if products * SCANNED > columns and products > 2 * k:
+        if not half and products * SCANNED > columns and products > 2 * k:
             # A positive sum was surely reached, so flags are needed only if too few are positive.
             for p in range(start, stop):
                 row = a_indices[p]
                 rest = (a_values[p], b_values, sums, 0)
                 for_each(add_scaled, b_indices, b_indptr[row], b_indptr[row + 1], rest)
-            bars = splat(block, 0)
+            n = _select(sums, None, columns, positive, best, where, 0, k, block, part)
             for base in range(0, columns, BLOCK):
-                bits = _above(load(sums, base, block), bars)
-                while bits:
-                    j = base + ones(~bits & (bits - 1))
-                    bits &= bits - 1
-                    best[k] = sums[j]
-                    if best[k] >= floor and best[k] > nothing:
-                        n = _offer(best, where, n, k, best[k], j)
-                        if n == k:
-                            bars = splat(block, best[0])
                 store(sums, base, BLOCK, splat(block, 0))
             done = n == k or floor > nothing
         if not done:
-            n, bar = 0, floor
             for p in range(start, stop):
                 if p + LOOKAHEAD < len(a_indices):
                     prefetch(b_indices, b_indptr[a_indices[p + LOOKAHEAD]])
@@ -188,19 +270,18 @@ def _topk(
                 row = a_indices[p]
                 flagged = (a_values[p], b_values, sums, flags)
                 for_each(_add_and_flag, b_indices, b_indptr[row], b_indptr[row + 1], flagged)
+            n = queued = 0
             for p in range(start, stop):
-                row = a_indices[p]
-                for q in range(b_indptr[row], b_indptr[row + 1]):
-                    j = b_indices[q]
-                    value = sums[j]
-                    if half:
-                        best[k] = value
-                        value = best[k]
-                    if (value >= bar) & (flags[j] != 0):
-                        n = _offer(best, where, n, k, value, j)
-                        if n == k:
-                            bar = best[0]
-                    sums[j], flags[j] = nothing, 0
+                q, end = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]
+                while q < end:
+                    some = end - q if end - q < QUEUE - queued else QUEUE - queued
+                    lined = (queued - q, sums, flags, queue, owners, blank)
+                    for_each(_collect, b_indices, q, q + some, lined)
+                    q, queued, products = q + some, queued + some, products - some
+                    if queued == QUEUE or products == 0:
+                        store(queue, queued, BLOCK, splat(block, blank))
+                        n = _select(queue, owners, queued, floor, best, where, n, k, block, part)
+                        queued = 0
         counts[i] = n
         row_indices, row_values = tail(indices, starts[i]), tail(values, starts[i])
         if n <= RANKED:
@@ -208,9 +289,9 @@ def _topk(
                 some, below = load(where, t, index_shape), splat(index_shape, 0)
                 for u in range(n):
                     below = add(below, exceeds(some, where[u]))
-                store(ranks, t, size(index_shape), below)
+                store(owners, t, size(index_shape), below)
             for t in range(n):
-                row_indices[ranks[t]], row_values[ranks[t]] = where[t], best[t]
+                row_indices[owners[t]], row_values[owners[t]] = where[t], best[t]
         else:
             # Among equal values the root is the highest column, which makes this a heap sort.
             for t in range(n):
