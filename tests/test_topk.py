@@ -30,7 +30,7 @@ def test_keeps_the_largest_stored_entries(data):
     batch, (m, n, columns) = data.draw(shapes(max_rank=2)), data.draw(shapes(3, 3))
     left = data.draw(st.sampled_from([(*data.draw(broadcastable(batch)), m, n), (n,)]))
     right = (*data.draw(broadcastable(batch)), n, columns)
-    options = {"dtypes": [data.draw(st.sampled_from(["f8", "i8", "?"]))], "special": True}
+    options = {"dtypes": [data.draw(st.sampled_from(["f4", "u1", "?"]))], "special": True}
     a, b = (data.draw(tensors(s, **options) | arrays(s, **options)) for s in (left, right))
     threshold = data.draw(st.sampled_from([None, None, 0, -2.5, 1, np.inf, -np.inf]))
     check(a, b, data.draw(st.sampled_from([2, 1, 3, 0, 2**70])), threshold)

@@ -16,6 +16,8 @@ from sparsa.tensor import SparseTensor
 
 __all__ = ["dot", "einsum", "inner", "outer", "tensordot", "vdot"]
 
+ORDERS = (*"KACFkacf", None)
+
 
 def einsum(
     *operands: Any,
@@ -61,12 +63,12 @@ def einsum(
     subscripts, given = split_arguments(operands)
     given = [as_operand(x, "einsum") for x in given]
     inputs, labels = parse(subscripts, tuple(tuple(x.shape) for x in given))
-    if order not in (None, *"KACFkacf"):
+    if order not in ORDERS:
         raise ValueError(f"einsum: order is {order!r}, but it must be 'K', 'A', 'C' or 'F'")
     kinds = [arrays.dtype_of(x) for x in given]
     if dtype is None:
         target = [out.dtype] if isinstance(out, np.ndarray | SparseTensor) else []
-        dtype = common_dtype(kinds + target)
+        dtype = common_dtype(*kinds, *target)
     else:
         dtype = dtypes.supported(dtype, "einsum")
         for kind in kinds:
@@ -162,5 +164,5 @@ def _over(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
     left = tuple(range(a.ndim))
     right = tuple(partners.get(axis, a.ndim + axis) for axis in range(b.ndim))
     out = tuple(label for label in left + right if label not in a_axes)
-    dtype = common_dtype([arrays.dtype_of(a), arrays.dtype_of(b)])
+    dtype = common_dtype(arrays.dtype_of(a), arrays.dtype_of(b))
     return evaluate([Term(a, left), Term(b, right)], out, dtype, operation)

@@ -1,5 +1,6 @@
 """Operands of a product, with a label on each axis as in `einsum`, and their form as matrices."""
 
+import functools
 import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -40,6 +41,7 @@ def as_factor(a: SparseTensor, labels: Labels, conjugate: bool = True) -> Factor
     return Factor(pattern, arrays.conj(values) if conjugated and conjugate else values, labels)
 
 
+@functools.lru_cache(maxsize=4096)
 def among(labels: Labels, *present: Labels, absent: Labels = ()) -> Labels:
     """Those of `labels` that are in each of `present` and not in `absent`, in their order."""
     return tuple(k for k in labels if k not in absent and all(k in group for group in present))
@@ -47,6 +49,8 @@ def among(labels: Labels, *present: Labels, absent: Labels = ()) -> Labels:
 
 def arrange(x: Array, labels: Labels, *groups: Labels) -> Array:
     """Dense `x` with one axis for each group of labels. Axes that none names have length 1."""
+    if groups == tuple(zip(labels)):
+        return primitives.contiguous(x)
     xp = arrays.namespace(x)
     named = [labels.index(label) for group in groups for label in group]
     shape = [math.prod(x.shape[labels.index(label)] for label in group) for group in groups]
@@ -58,7 +62,7 @@ def restore(x: Array, labels: Labels, lengths: Lengths, out: Labels) -> Array:
     """The reverse of `arrange`: `x`, whose elements run over `labels`, with the axes `out`."""
     xp = arrays.namespace(x)
     x = xp.reshape(x, shape_of(labels, lengths))
-    return xp.permute_dims(x, tuple(map(labels.index, out)))
+    return x if labels == out else xp.permute_dims(x, tuple(map(labels.index, out)))
 
 
 def lengths_of(a: Any, a_labels: Labels, b: Any, b_labels: Labels) -> Lengths:
@@ -68,7 +72,7 @@ def lengths_of(a: Any, a_labels: Labels, b: Any, b_labels: Labels) -> Lengths:
 
 def shape_of(labels: Labels, lengths: Lengths) -> Shape:
     """The lengths of the axes with these labels."""
-    return tuple(lengths[label] for label in labels)
+    return tuple(map(lengths.__getitem__, labels))
 
 
 class Matrices:

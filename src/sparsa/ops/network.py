@@ -5,12 +5,12 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsa import arrays, dtypes, primitives
-from sparsa.axes import as_shape
+from sparsa.axes import Shape, as_shape
 from sparsa.ops.convert import astype, resplit, to_dense
 from sparsa.ops.factors import Labels, Lengths, among, shape_of
 from sparsa.ops.terms import Term, diagonal, fused, masked, ordered, paired, summed
@@ -20,7 +20,40 @@ from sparsa.tensor import SparseTensor
 Step = tuple[Callable[..., Term], tuple[int, ...]]  # a function of `terms`, and on which of them
 
 
-def common_dtype(given: Sequence[np.dtype]) -> np.dtype:
+class Sketch(NamedTuple):
+    """What decides how a term is treated, short of its entries. See `Term`."""
+
+    labels: Labels
+    shape: Shape
+    sparse_ndim: int | None
+    confines: bool
+
+    @property
+    def sparse(self) -> bool:
+        """Whether it is of a `SparseTensor`."""
+        return self.sparse_ndim is not None
+
+    @property
+    def sparse_labels(self) -> Labels:
+        """The labels of its sparse axes."""
+        return self.labels[: self.sparse_ndim or 0]
+
+
+Sketches = tuple[Sketch, ...]
+
+
+class Outline(NamedTuple):
+    """What follows from sketches alone. Working it out takes longer than a small product."""
+
+    lengths: Lengths
+    shape: Shape
+    sparse_ndim: int | None  # None for a dense result
+    reductions: tuple[tuple[int, Labels, Labels], ...]  # term, labels after `diagonal`, those kept
+    only_step: Step | None  # one that takes all terms, where they need no reductions
+
+
+@functools.lru_cache(maxsize=256)
+def common_dtype(*given: np.dtype) -> np.dtype:
     """The dtype of the product of operands with these dtypes."""
     if dtypes.bfloat16 not in given:
         return np.result_type(*given)
@@ -33,25 +66,19 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
 
     Axes with one label have one length, or length 1, which broadcasts.
     """
-    lengths: Lengths = {}
-    for x, labels in terms:
-        for label, length in zip(labels, x.shape, strict=True):
-            if length != 1 or label not in lengths:
-                lengths[label] = length
-    shape = as_shape(shape_of(out, lengths), operation)
-    split = _sparse_ndim(terms, out)
+    lengths, shape, split, reductions, only_step = _outline(_sketches(terms), out, operation)
     if 0 in lengths.values():
         return _zeros(shape, split, dtype, terms[0])
-
     exact = dtypes.accumulator(dtype)
-    terms = [diagonal(Term(_cast(_cast(x, dtype), exact), labels)) for x, labels in terms]
-    # An axis that is broadcast loses its label, and so is summed away and never expanded.
-    terms = [
-        Term(x, tuple(k if n == lengths[k] else (k,) for k, n in zip(own, x.shape, strict=True)))
-        for x, own in terms
-    ]
     with np.errstate(all="ignore"):
-        terms = [summed(term, _needed(terms, (k,), out)) for k, term in enumerate(terms)]
+        terms = [
+            term if term.x.dtype is dtype is exact else term._replace(x=_cast(term.x, dtype, exact))
+            for term in terms
+        ]
+        for k, labels, keep in reductions:
+            terms[k] = summed(Term(diagonal(terms[k]).x, labels), keep)
+        if only_step is not None:
+            terms = [only_step[0]([terms[k] for k in only_step[1]], out, lengths, split is None)]
         while len(terms) > 1:
             step, chosen = _next_step(terms, out, lengths)
             rest = [term for k, term in enumerate(terms) if k not in chosen]
@@ -60,10 +87,51 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
         (last,) = terms
         if split is not None:
             return _cast(resplit(ordered(last, out), split), dtype)
-        return _cast(ordered(Term(to_dense(last.x), last.labels), out), dtype)[()]
+        last = Term(to_dense(last.x), last.labels) if last.sparse else last
+        return _cast(ordered(last, out), dtype)[()]
 
 
-def _sparse_ndim(terms: Sequence[Term], out: Labels) -> int | None:
+def _sketches(terms: Sequence[Term]) -> Sketches:
+    return tuple(
+        Sketch(labels, x.shape, x.sparse_ndim, not x.fill_value)
+        if isinstance(x, SparseTensor)
+        else Sketch(labels, tuple(x.shape), None, False)
+        for x, labels in terms
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _outline(terms: Sketches, out: Labels, operation: str) -> Outline:
+    lengths: Lengths = {}
+    for term in terms:
+        for label, length in zip(term.labels, term.shape, strict=True):
+            if length != 1 or label not in lengths:
+                lengths[label] = length
+    # An axis that is broadcast loses its label, and so is summed away and never expanded.
+    distinct = [dict(zip(term.labels, term.shape, strict=True)) for term in terms]
+    renamed = [
+        term._replace(labels=tuple(k if n == lengths[k] else (k, m) for k, n in own.items()))
+        for m, (term, own) in enumerate(zip(terms, distinct, strict=True))
+    ]
+    reductions = tuple(
+        (k, term.labels, keep)
+        for k, term in enumerate(renamed)
+        if (keep := among(term.labels, _needed(renamed, (k,), out))) != terms[k].labels
+    )
+    only_step = None if reductions else _only_step(terms, out)
+    shape = as_shape(shape_of(out, lengths), operation)
+    return Outline(lengths, shape, _sparse_ndim(terms, out), reductions, only_step)
+
+
+def _only_step(terms: Sketches, out: Labels) -> Step | None:
+    if len(terms) == 2:
+        return paired, (0, 1)
+    return next(
+        (step for step in _steps_of_several(terms, out) if len(step[1]) == len(terms)), None
+    )
+
+
+def _sparse_ndim(terms: Sketches, out: Labels) -> int | None:
     """How many sparse axes the result has, or None if it is dense."""
     tensors = [term for term in terms if term.sparse]
     if not tensors:
@@ -90,7 +158,7 @@ def _sparse_ndim(terms: Sequence[Term], out: Labels) -> int | None:
     return max(map(out.index, sparse), default=-1) + 1
 
 
-def _needed(terms: Sequence[Term], chosen: tuple[int, ...], out: Labels) -> Labels:
+def _needed(terms: Sequence[Term | Sketch], chosen: tuple[int, ...], out: Labels) -> Labels:
     """The labels that must outlast a step on the `chosen` terms, with `out` first."""
     others = (label for k, term in enumerate(terms) if k not in chosen for label in term.labels)
     return tuple(dict.fromkeys((*out, *others)))
@@ -101,12 +169,9 @@ def _next_step(terms: Sequence[Term], out: Labels, lengths: Lengths) -> Step:
 
     A step that takes several terms at once comes first, since it needs no temporary.
     """
-    if len(terms) == 2:
-        return paired, (0, 1)
-    several = list(_steps_of_several(terms, out))
-    for step, chosen in several:
-        if len(chosen) == len(terms):
-            return step, chosen
+    sketches = _sketches(terms)
+    if (only_step := _only_step(sketches, out)) is not None:
+        return only_step
 
     def estimate(chosen: tuple[int, ...], keep: Labels) -> tuple[int, int]:
         """The products and the result's size, if entries lie at random."""
@@ -123,10 +188,10 @@ def _next_step(terms: Sequence[Term], out: Labels, lengths: Lengths) -> Step:
         return max(size, limit), step[0] is paired, work + size
 
     pairs = itertools.combinations(range(len(terms)), 2)
-    return min([*several, *((paired, pair) for pair in pairs)], key=cost)
+    return min([*_steps_of_several(sketches, out), *((paired, pair) for pair in pairs)], key=cost)
 
 
-def _steps_of_several(terms: Sequence[Term], out: Labels) -> Iterator[Step]:
+def _steps_of_several(terms: Sketches, out: Labels) -> Iterator[Step]:
     for k, first in enumerate(terms):
         if not first.confines:
             continue
@@ -148,13 +213,14 @@ def _steps_of_several(terms: Sequence[Term], out: Labels) -> Iterator[Step]:
                     yield masked, (k, *pair)
 
 
-def _cast(x: Any, dtype: np.dtype) -> Any:
-    if arrays.dtype_of(x) == dtype:
-        return x
-    return astype(x, dtype) if isinstance(x, SparseTensor) else arrays.astype(x, dtype)
+def _cast(x: Any, *steps: np.dtype) -> Any:
+    for dtype in steps:
+        if arrays.dtype_of(x) != dtype:
+            x = astype(x, dtype) if isinstance(x, SparseTensor) else arrays.astype(x, dtype)
+    return x
 
 
-def _zeros(shape: tuple[int, ...], split: int | None, dtype: np.dtype, like: Term) -> Any:
+def _zeros(shape: Shape, split: int | None, dtype: np.dtype, like: Term) -> Any:
     values = like.x.storage.values if like.sparse else like.x
     if split is None:
         primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")

@@ -1,5 +1,6 @@
 """Products beyond those of two matrices."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,8 +42,6 @@ def mttkrp(
         groups.plans["runs"] = segments_of(Layout(groups.indptr, rows[0], groups.nnz))
     segments = groups.plans["runs"]
     spill = empty((segments.spills, width), accumulator(dtype)) if segments.spills else None
-    # A term and the sum both stay in registers, so a strip is half as wide as that of SpMM.
-    strips = -(-width // (shape_for(dtype).vector.lanes * MAX_PARTS // 2))
     count = len(segments.indptr) - 1
     _mttkrp(
         count,
@@ -51,7 +50,7 @@ def mttkrp(
         *(segments.indptr, segments.targets, groups.order, contiguous(values), out, spill),
         *_operands(rows, factors),
         sum(x.nbytes for x in factors) > CACHED_BYTES // 4,
-        shape_for(dtype, -(-width // strips)),
+        _strip_for(dtype, width),
     )
     if spill is not None:
         segments.finish(spill[None], out[None])
@@ -65,6 +64,13 @@ def sampled_product(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -
     shape = shape_for(dtype, min(width, shape_for(dtype).vector.lanes))
     _sampled_product(len(out), None, work, out, *_operands(rows, factors), shape)
     return out
+
+
+@functools.lru_cache(maxsize=1024)
+def _strip_for(dtype: np.dtype, width: int) -> Shape:
+    """A term and the sum both stay in registers, so a strip is half as wide as that of SpMM."""
+    strips = -(-width // (shape_for(dtype).vector.lanes * MAX_PARTS // 2))
+    return shape_for(dtype, -(-width // strips))
 
 
 def _operands(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -> tuple[Any, ...]:
