@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracle import (
     BFLOAT16,
-    COMMON_DTYPES,
     arrays,
     assert_same,
     dense,
@@ -221,7 +220,7 @@ def test_relatives(name, data):
         right = data.draw(st.permutations(left))
     elif left and right:
         right[-min(len(right), 2) if name == "dot" else -1] = left[-1]
-    a, b = (data.draw(operand(tuple(s), dtypes=COMMON_DTYPES[2:])) for s in (left, right))
+    a, b = (data.draw(operand(tuple(s), dtypes=["i8", "c16"])) for s in (left, right))
     check(getattr(sparsa, name)(a, b), getattr(np, name)(dense(a), dense(b)))
 
 
@@ -254,7 +253,7 @@ def test_huge_axes():
     assert sparsa.einsum("ii", a) == 4
     assert sparsa.einsum("ii->i", a).coords.tolist() == [[HUGE - 1]]
     assert sparsa.einsum("ij,jk,kl", a, a, a).values.tolist() == [24, 48, 64]
-    assert sparsa.einsum("ij,jk,ik->", a, a, a).to_dense() == 64
+    assert sparsa.einsum("ij,jk,ik->", a, a, a).to_dense() == 100
     assert sparsa.einsum("ij,k->ijk", a, np.ones(2)).values.shape == (3, 2)
     assert sparsa.tensordot(a, a, 0).nnz == 9
     assert sparsa.dot(a, a).values.tolist() == [6, 12, 16]

@@ -179,7 +179,12 @@ def _next_step(terms: Sequence[Term], out: Labels, lengths: Lengths) -> Step:
         for term in (terms[k] for k in chosen):
             work = -(-work * term.size // math.prod(lengths[k] for k in labels & {*term.labels}))
             labels.update(term.labels)
-        return work, min(work, math.prod(lengths[k] for k in labels.intersection(keep)))
+        labels.intersection_update(keep)
+        bounds = [
+            term.size * math.prod(lengths[k] for k in labels.difference(term.labels))
+            for term in (terms[k] for k in chosen)
+        ]
+        return work, min(work, math.prod(lengths[k] for k in labels), *bounds)
 
     limit = sum(term.size for term in terms) + estimate(tuple(range(len(terms))), out)[1]
 
