@@ -1,6 +1,5 @@
 """NumPy's functions on a `SparseTensor`. Those that are not in the table raise `TypeError`."""
 
-import functools
 import math
 from collections.abc import Callable, Collection
 from typing import Any
@@ -13,12 +12,13 @@ from sparsa.ops import assemble, diagonals, einsum, index, pointwise, reduce, sh
 from sparsa.ops.convert import astype
 from sparsa.ops.create import zeros_like
 from sparsa.ops.elementwise import elementwise
+from sparsa.ops.products import matmul
 from sparsa.tensor import SparseTensor
 
 
 def array_function(function: Any, types: Collection[type], args: Any, kwargs: Any) -> Any:
     """See `SparseTensor.__array_function__`."""
-    found = _table().get(function)
+    found = FUNCTIONS.get(function)
     if found is None or not all(issubclass(kind, SparseTensor | np.ndarray) for kind in types):
         return NotImplemented
     return found(*args, **kwargs)
@@ -101,32 +101,32 @@ _NAMESAKES = {
 }
 
 
-@functools.cache
-def _table() -> dict[Any, Callable[..., Any]]:
-    table: dict[Any, Callable[..., Any]] = {
+_ON_ELEMENTS = "angle fix i0 iscomplex isneginf isposinf isreal sinc"
+_ON_DTYPES = np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{
         getattr(np, name): getattr(module, name)
         for module, names in _NAMESAKES.items()
         for name in names.split()
-        if hasattr(module, name)
-    }
-    for name in ("angle", "fix", "i0", "iscomplex", "isneginf", "isposinf", "isreal", "sinc"):
-        table[getattr(np, name)] = _on_elements(name)
-    for function in (np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj, np.common_type):
-        table[function] = _on_dtypes(function)
-    for name in ("norm", "vector_norm"):
-        if hasattr(reduce, name):
-            table[getattr(np.linalg, name)] = getattr(reduce, name)
-    for alias, original in ((np.amax, np.max), (np.amin, np.min), (np.around, np.round)):
-        if original in table:
-            table[alias] = table[original]
-    return table | {
-        np.shape: lambda a: a.shape,
-        np.ndim: lambda a: a.ndim,
-        np.size: _size,
-        np.copy: lambda a, order="K", subok=False: a.copy(),
-        np.astype: lambda x, dtype, *, copy=True, device=None: astype(x, dtype, copy=copy),
-        np.full_like: _full_like,
-        np.zeros_like: _filled_with(0),
-        np.empty_like: _filled_with(0),
-        np.ones_like: _filled_with(1),
-    }
+    },
+    **{getattr(np, name): _on_elements(name) for name in _ON_ELEMENTS.split()},
+    **{function: _on_dtypes(function) for function in _ON_DTYPES},
+    np.amax: reduce.max,
+    np.amin: reduce.min,
+    np.around: pointwise.round,
+    np.astype: lambda x, dtype, *, copy=True, device=None: astype(x, dtype, copy=copy),
+    np.copy: lambda a, order="K", subok=False: a.copy(),
+    np.empty_like: _filled_with(0),
+    np.full_like: _full_like,
+    np.ndim: lambda a: a.ndim,
+    np.ones_like: _filled_with(1),
+    np.shape: lambda a: a.shape,
+    np.size: _size,
+    np.zeros_like: _filled_with(0),
+    np.linalg.matmul: matmul,
+    np.linalg.matrix_transpose: transpose.matrix_transpose,
+    np.linalg.norm: reduce.norm,
+    np.linalg.tensordot: einsum.tensordot,
+    np.linalg.vector_norm: reduce.vector_norm,
+}
