@@ -87,7 +87,7 @@ def apply_merged(
     return merged, apply(ufunc, x, y)
 
 
-def _as_reals(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...] | None:
+def _as_reals(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray) -> tuple[Any, Any] | None:
     """The operands as a kernel takes them, if there is one for this `ufunc` and these dtypes."""
     if ufunc not in ARITHMETIC:
         return None
