@@ -93,3 +93,45 @@ def test_gemm_does_not_read_c_when_beta_is_zero():
     a, nan = make(np.random.default_rng(0), (3, 3)), np.full((3, 3), np.nan)
     assert_same(sparsa.gemm(a, np.eye(3), nan, beta=0), a.to_dense())
     assert_same(sparsa.gemm(a, sparsa.eye(3), from_dense(nan), beta=0), a.to_dense(), sparse=True)
+
+
+def test_looking_at_a_pattern_changes_no_later_bits():
+    a, x = sparsa.random((200_000, 4), nnz=8000, rng=0), np.random.default_rng(0).random(200_000)
+    before = a.mT @ x
+    assert len(a.indptr) == 200_001
+    np.testing.assert_array_equal(a.mT @ x, before)
+
+
+def test_a_masked_product_with_a_fill_is_not_made_whole():
+    a = sparsa.coo([[0], [0]], [5.0], (10**6, 2), fill_value=1)
+    mask = sparsa.coo([[0, 7], [0, 3]], 1.0, (10**6, 10**6))
+    assert sparsa.matmul(a, np.ones((2, 10**6)), mask=mask).values.tolist() == [6, 2]
+
+
+def test_long_sums_of_sparse_products_keep_their_digits():
+    n = 2**20
+    row, ones = sparsa.csr([0, n], np.arange(n), np.float32(0.1), (1, n)), np.ones((n, 1), "f4")
+    for product in (row @ sparsa.asarray(ones), sparsa.matmul(row, ones, mask=sparsa.eye(1))):
+        assert product.dtype == np.float32
+        np.testing.assert_allclose(product.values, [n / 10], rtol=1e-6)
+
+
+def test_softmax_grad_ignores_the_slope_at_weight_zero():
+    y = sparsa.softmax(sparsa.coo([[0, 1, 2]], [0, 0, -np.inf]))
+    assert sparsa.softmax_grad(y, np.array([1, 2, -np.inf])).values.tolist() == [-0.25, 0.25, 0]
+
+
+def test_gemm_rounds_once_and_keeps_numbers_weak():
+    a, x = sparsa.from_dense(np.float16([[300, 300]])), np.float16([300, 300])
+    result = sparsa.gemm(a, x, alpha=0.01)
+    assert (result.dtype, result.tolist()) == (np.float16, [1800])
+    assert sparsa.gemm(a.astype("f4"), x.astype("f4"), 2.0).dtype == np.float32
+
+
+def test_a_threshold_beyond_the_dtype_keeps_infinity():
+    assert sparsa.from_dense(np.float16([np.inf, 1]), threshold=1e5).values.tolist() == [np.inf]
+
+
+def test_a_float_index_that_may_have_been_rounded_is_refused():
+    with pytest.raises(ValueError, match="not exact"):
+        sparsa.coo([[2**53 + 1, np.uint64(1)]], [1, 2])

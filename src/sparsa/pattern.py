@@ -171,8 +171,8 @@ class Pattern:
 
     @property
     def has_rows(self) -> bool:
-        """Whether the CSR form exists or would be small."""
-        return self._matrix is not None or affordable(math.prod(self._shape[:-1]), self._nnz)
+        """Whether the pattern was made in CSR form, or that would be small. It never changes."""
+        return self._compressed or affordable(math.prod(self._shape[:-1]), self._nnz)
 
     @property
     def matrix(self) -> Layout:

@@ -54,6 +54,8 @@ def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
 
 def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     """`given` as int32 or int64, with no copy if it is, once it is known to hold valid indices."""
+    if isinstance(given, np.ndarray) and type(given) is not np.ndarray and np.ma.is_masked(given):
+        raise TypeError(f"{name} is a masked array, whose mask would be lost")
     indices = arrays.as_numpy(given, name)
     if indices.ndim != 1:
         raise ValueError(f"{name} has shape {indices.shape}, but it must have one axis")
@@ -67,6 +69,8 @@ def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
         return indices
     if indices.dtype.kind == "f":
         _refuse(indices, indices != np.floor(indices), name, "indices must be whole numbers")
+        exact = 2.0 ** (np.finfo(indices.dtype).nmant + 1)
+        _refuse(indices, indices >= exact, name, f"a {indices.dtype} that large is not exact")
     elif indices.dtype.kind not in "iu" and not all(type(i) is int for i in indices.flat):
         raise TypeError(f"{name} has dtype {indices.dtype}, but indices must be integers")
     if not len(indices):

@@ -151,9 +151,15 @@ def _sparse_dense(
 def _sparse_sparse(
     a: SparseTensor, a_labels: Labels, b: SparseTensor, b_labels: Labels, out: Labels
 ) -> SparseTensor:
-    left, right = as_factor(a, a_labels), as_factor(b, b_labels)
     if a.fill_value != 0 or b.fill_value != 0:
+        left, right = as_factor(a, a_labels), as_factor(b, b_labels)
         return stored_in_full(filled_spgemm(left, a.fill_value, right, b.fill_value, out))
+    if max(a, b, key=lambda x: x.nnz).storage.conjugated and 8 * min(a.nnz, b.nnz) < max(
+        a.nnz, b.nnz
+    ):
+        # Conjugating the small operand and the result instead leaves the large one uncopied.
+        return _sparse_sparse(a.conj(), a_labels, b.conj(), b_labels, out).conj().copy()
+    left, right = as_factor(a, a_labels), as_factor(b, b_labels)
     matrices = Matrices(left, right, out)
     x, y = arrays.promote(left.values, right.values)
     product, values = primitives.spgemm(matrices.layouts[0], x, matrices.layouts[1], y)

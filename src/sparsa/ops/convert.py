@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from sparsa import arrays, dtypes, primitives
@@ -183,11 +184,17 @@ def _distinct(entries: Array, fill: Any, threshold: float, operation: str) -> Ar
         differs = entries == entries if fill != fill else entries != fill.item()
         if threshold and arrays.dtype_of(entries).kind in "biu":
             # Not by subtraction, which could wrap.
-            reach = math.floor(min(threshold, 2**64))
+            reach: float = math.floor(min(threshold, 2**64))
             numbers = arrays.astype(entries, np.dtype("u1")) if fill.dtype == bool else entries
             differs = (numbers > fill.item() + reach) | (numbers < fill.item() - reach)
         elif threshold:
-            differs &= ~(xp.abs(entries - fill.item()) <= threshold)
+            # Beyond the dtype's range, a finite threshold would turn infinite.
+            reach = (
+                threshold
+                if math.isinf(threshold)
+                else min(threshold, float(ml_dtypes.finfo(fill.dtype).max))
+            )
+            differs &= ~(xp.abs(entries - fill.item()) <= reach)
     if differs.ndim > 1:
         differs = xp.any(differs, axis=tuple(range(1, differs.ndim)))
     return xp.nonzero(differs)[0]

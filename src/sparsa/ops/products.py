@@ -1,20 +1,22 @@
 """Matrix products."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, primitives
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
 from sparsa.axes import Shape, broadcast_shapes, with_rank
 from sparsa.ops import direct
 from sparsa.ops.align import broadcast_pattern
-from sparsa.ops.contraction import contract, contract_at, contract_patterns
+from sparsa.ops.contraction import contract, contract_at, contract_patterns, deliver
 from sparsa.ops.convert import to_dense
-from sparsa.ops.elementwise import add, scaled
+from sparsa.ops.elementwise import PYTHON_NUMBERS, add, scaled
 from sparsa.ops.factors import Labels
-from sparsa.ops.operands import as_operand
-from sparsa.ops.sampling import sample
+from sparsa.ops.fills import BLOCK_ELEMENTS
+from sparsa.ops.operands import as_operand, is_sparse
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -57,24 +59,45 @@ def matmul(a: Any, b: Any, *, mask: Any = None, out: Any = None) -> Any:
         else:
             result = _masked(a, a_labels, b, b_labels, labels, shape, mask)
     if out is not None:
-        return _deliver(result, out)
+        return deliver(result, out, "matmul", "same_kind")
     return result[()] if type(result) is np.ndarray and not result.ndim else result
 
 
 def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 1) -> Any:
     """`alpha * (a @ b) + beta * c`. As in BLAS, with `beta=0` the values of `c` are not read."""
+    a, b = as_operand(a, "gemm"), as_operand(b, "gemm")
+    c = c if c is None or type(c) in PYTHON_NUMBERS else as_operand(c, "gemm")
+    if {arrays.dtype_of(a), arrays.dtype_of(b)} <= dtypes.HALF:
+        # Half precision is rounded once, at the end: the product alone may overflow it.
+        exact = _gemm(_cast(a, dtypes.FLOAT32), _cast(b, dtypes.FLOAT32), c, alpha, beta)
+        blank = [x if x is None or type(x) in PYTHON_NUMBERS else _blank(x) for x in (a, b, c)]
+        return _cast(exact, arrays.dtype_of(_gemm(blank[0], blank[1], blank[2], alpha, beta)))
+    return _gemm(a, b, c, alpha, beta)
+
+
+def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
     product = matmul(a, b)
     if c is None:
         return scaled(product, alpha)
-    c = as_operand(c, "gemm")
+    if type(c) in PYTHON_NUMBERS:
+        return add(product, beta * (type(c)() if beta == 0 else c), alpha=alpha)
     broadcast_shapes([tuple(product.shape), tuple(c.shape)], "gemm, the product and c")
     if arrays.is_number(beta) and beta == 0:
-        blank = functools.partial(arrays.full, value=0, dtype=arrays.dtype_of(c))
-        if isinstance(c, SparseTensor):
-            c = SparseTensor.of(c.pattern, blank((c.nnz, *c.dense_shape), like=c.storage.values))
-        else:
-            c = blank(tuple(c.shape), like=c)
+        like = c.storage.values if isinstance(c, SparseTensor) else c
+        zero = arrays.full((), 0, arrays.dtype_of(c), like)
+        zeros = arrays.namespace(like).broadcast_to(zero * beta, tuple(like.shape))
+        c, beta = SparseTensor.of(c.pattern, zeros) if like is not c else zeros, 1
     return add(product, c, alpha=alpha, beta=beta)
+
+
+def _cast(x: Any, dtype: np.dtype) -> Any:
+    return x.astype(dtype, copy=False) if isinstance(x, SparseTensor) else arrays.astype(x, dtype)
+
+
+def _blank(x: Any) -> Any:
+    """A 1 by 1 zero that promotes as `x` does."""
+    like = x.storage.values if isinstance(x, SparseTensor) else x
+    return arrays.full((1, 1), 0, arrays.dtype_of(x), like)
 
 
 def pattern_product(a: Pattern, b: Pattern) -> Pattern:
@@ -121,12 +144,10 @@ def _masked(
     own = mask if isinstance(mask, Pattern) else mask.pattern
     split = len(shape) - (len(mask.shape) - own.ndim)
     pattern, origin = broadcast_pattern(own, shape[:split])
+    elements, _ = broadcast_pattern(pattern, shape, leading=0)
     if any(isinstance(x, SparseTensor) and x.fill_value != 0 for x in (a, b)):
-        values = arrays.copy(
-            sample(contract(a, a_labels, b, b_labels, labels), pattern, len(shape))
-        )
+        values = _line_by_line(a, a_labels, b, b_labels, elements, labels)
     else:
-        elements, _ = broadcast_pattern(pattern, shape, leading=0)
         values = contract_at(a, a_labels, b, b_labels, elements, labels)
     xp = arrays.namespace(values)
     values = xp.reshape(values, (pattern.nnz, *shape[split:]))
@@ -136,21 +157,28 @@ def _masked(
     return SparseTensor.of(pattern, values)
 
 
-def _deliver(result: Any, out: Any) -> Any:
-    if result is out:
-        return out
-    if not isinstance(out, np.ndarray | SparseTensor):
-        raise TypeError(f"matmul: out must be a NumPy array or a sparse tensor, not {type(out)}")
-    if out.shape != tuple(result.shape):
-        raise ValueError(f"matmul: out has shape {out.shape}, but the product has {result.shape}")
-    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-        raise TypeError(f"matmul: cannot cast the product from {result.dtype} to out's {out.dtype}")
-    if isinstance(out, np.ndarray):
-        if not out.flags.writeable:
-            raise ValueError("matmul: out is read-only")
-        out[...] = to_dense(result)
-    elif isinstance(result, SparseTensor):
-        out.rebind(result.astype(out.dtype, copy=False))
-    else:
-        raise TypeError("matmul: this product is dense, so out must be a dense array")
-    return out
+def _line_by_line(
+    a: Any, a_labels: Labels, b: Any, b_labels: Labels, mask: Pattern, labels: Labels
+) -> Array:
+    """`contract_at` for any fills: each entry is the product of its own row and column."""
+    if b.ndim > 1:
+        b, b_labels = b.mT, (*b_labels[:-2], b_labels[-1], b_labels[-2])
+    occupied = sum(
+        x.nnz * math.prod(x.dense_shape) if is_sparse(x) else x.shape[-1] for x in (a, b)
+    )
+    step = BLOCK_ELEMENTS // (min(a.shape[-1], occupied) + 1) + 1
+    parts = []
+    for start in range(0, mask.nnz, step):
+        entries = np.zeros(min(step, mask.nnz - start), np.int64)
+        at = {
+            k: entries + column[start : start + step]
+            for k, column in zip(labels, mask.columns, strict=True)
+        }
+        x, y = (
+            z[None][(entries, *(at.get(k, entries) for k in own[:-1]))]
+            for z, own in ((a, a_labels), (b, b_labels))
+        )
+        parts.append(to_dense(contract(x, (0, 1), y, (0, 1), (0,))))
+    if not parts:
+        return matmul(_blank(a), _blank(b))[0, :0]
+    return arrays.namespace(parts[0]).concat(parts)

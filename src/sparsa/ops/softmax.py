@@ -55,9 +55,13 @@ def softmax_grad(y: SparseTensor, g: Any, axis: int = -1) -> SparseTensor:
     if tuple(g.shape) != y.shape:
         raise ValueError(f"softmax_grad: y has shape {y.shape}, but g has shape {tuple(g.shape)}")
     axis = as_axis(axis, y.ndim, "softmax_grad")
+    if not dtypes.is_floating(arrays.dtype_of(weights)):
+        raise TypeError(f"softmax_grad: y has dtype {y.dtype}, but a softmax is real floats")
     weights, slopes = arrays.promote(weights, sample(g, pattern, y.ndim))
     xp, dtype = arrays.namespace(weights), arrays.dtype_of(weights)
     weights, slopes = (arrays.astype(x, dtypes.accumulator(dtype)) for x in (weights, slopes))
+    # An entry of weight 0 counts as absent, whatever slope the loss gives it.
+    slopes = xp.where(weights == 0, weights, slopes)
     if axis < pattern.ndim:
         lines = _lines(pattern, axis)
         mean: Array = primitives.take(primitives.segment_sum(lines, weights * slopes), lines.ids)

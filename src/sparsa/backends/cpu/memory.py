@@ -49,6 +49,7 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     if size < SMALLEST_BLOCK:
         return np.empty(shape, dtype)
     most = size + size // 4
+    memory: memoryview
     for block in reversed([*_blocks.values()]):
         fits = size <= block.size <= most and block.lent() is None
         if fits and _blocks.pop(id(block.memory), None) is block:

@@ -32,8 +32,8 @@ def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndar
     if fill is not None and not len(values):
         out[...] = fill
     elif out.size:
-        (source, width), (target, _) = _words(contiguous(values)), _words(out)
-        absent = None if fill is None else _words(np.full_like(out[:1], fill))[0]
+        (source, width), (target, _) = as_words(contiguous(values)), as_words(out)
+        absent = None if fill is None else as_words(np.full_like(out[:1], fill))[0]
         shape = shape_for(source.dtype) if width > 1 else None
         positions = np.ascontiguousarray(positions)
         work = len(out) * (1 + width // 8)
@@ -51,7 +51,7 @@ def scatter(values: np.ndarray, positions: np.ndarray, length: int, fill: Any) -
 def put(values: np.ndarray, positions: np.ndarray, into: np.ndarray) -> np.ndarray:
     into = contiguous(into)
     if values.size:
-        (source, width), (target, _) = _words(contiguous(values)), _words(into)
+        (source, width), (target, _) = as_words(contiguous(values)), as_words(into)
         shape = shape_for(source.dtype) if width > 1 else None
         positions = np.ascontiguousarray(positions)
         work = len(values) * (2 + width // 8)
@@ -110,7 +110,7 @@ def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
     return out
 
 
-def _words(x: np.ndarray) -> tuple[np.ndarray, int]:
+def as_words(x: np.ndarray) -> tuple[np.ndarray, int]:
     """A contiguous `x` as integers, and how many of them make one of its rows."""
     row = x.nbytes // len(x)
     size = min(row & -row, 8)

@@ -5,7 +5,7 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
 from sparsa.backends.cpu.kernels.planning import is_distant
 from sparsa.backends.cpu.kernels.rows import search
-from sparsa.backends.cpu.kernels.spgemm.product import Product, in_layout_order
+from sparsa.backends.cpu.kernels.spgemm.product import Product, in_layout_order, needs_double
 from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD, strip_for
 from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
 from sparsa.backends.cpu.memory import empty, scratch
@@ -55,6 +55,9 @@ def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 def masked_spgemm(
     a: Layout, a_values: np.ndarray, b: Layout, b_values: np.ndarray, mask: Layout
 ) -> np.ndarray:
+    if double := needs_double(a, a_values):
+        exact = masked_spgemm(a, a_values.astype(double), b, b_values.astype(double), mask)
+        return exact.astype(a_values.dtype)
     out = empty((mask.nnz,), a_values.dtype)
     product = Product(a, b, accumulator(out.dtype))
     weights, threads, columns = product.weights + mask.indptr, product.threads, product.columns

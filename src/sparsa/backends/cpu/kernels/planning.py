@@ -8,6 +8,7 @@ from sparsa.layout import Layout
 
 # A longer row is cut into segments, so that threads share it and its rounding error stays small.
 LONGEST_SEGMENT = 4096
+LONGEST_SUM = 4 * LONGEST_SEGMENT  # terms that one running float32 sum may be left with
 CACHED_BYTES = 12 << 20
 
 
@@ -39,13 +40,19 @@ def segments_of(layout: Layout) -> Segments:
     if segments is None:
         indptr = layout.indptr
         segments = Segments(indptr)
-        # Threads need no help with a small matrix, and a row of it is too short to lose accuracy.
-        if layout.nnz > 16 * LONGEST_SEGMENT and layout.shape[1] > LONGEST_SEGMENT:
+        if min(layout.nnz, layout.shape[1]) > LONGEST_SUM:
             lengths = indptr[1:] - indptr[:-1]
             if lengths.max() > LONGEST_SEGMENT:
                 segments = _cut(indptr, lengths)
         layout.plans["segments"] = segments
     return segments
+
+
+def has_long_sums(layout: Layout) -> bool:
+    """Whether a row is too long to be added up by one running sum in single precision."""
+    if min(layout.nnz, layout.shape[1]) <= LONGEST_SUM:
+        return False
+    return bool((layout.indptr[1:] - layout.indptr[:-1]).max() > LONGEST_SUM)
 
 
 def sample(indices: np.ndarray) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import _words, contiguous
+from sparsa.backends.cpu.kernels.copying import as_words, contiguous
 from sparsa.backends.cpu.kernels.rows import search
-from sparsa.backends.cpu.kernels.spgemm.bits import exceeds, ones
 from sparsa.backends.cpu.memory import empty, scratch
+from sparsa.backends.cpu.runtime.bits import exceeds, ones
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.vectors import (
@@ -44,7 +44,7 @@ def take_rows(
         source = target = None
         width, word = 0, indices.dtype
         if new_values.size:
-            (source, width), (target, _) = _words(contiguous(values)), _words(new_values)
+            (source, width), (target, _) = as_words(contiguous(values)), as_words(new_values)
             word = source.dtype
         _copy_rows(
             *(len(starts), new_indptr, nnz * (1 + width) // 4 + 4 * len(starts)),

@@ -61,13 +61,10 @@ def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
     if count > REMEMBERED_ROWS:
         changes = np.diff(sample(indptr), 2)
         uneven = bool(4 * np.count_nonzero(changes) > changes.size)
-    narrow = layout.nnz > NARROWED_ENTRIES and layout.shape[1] <= 2**16
-    calls = 0
+    if layout.nnz > NARROWED_ENTRIES and layout.shape[1] <= 2**16:
+        indices = indices.astype(np.uint16)
 
     def plan(values: np.ndarray, x: np.ndarray) -> np.ndarray:
-        nonlocal indices, narrow, calls
-        if narrow and (calls := calls + 1) > 1:
-            indices, narrow = indices.astype(np.uint16), False
         out = allocate(rows, dtype)
         spill = np.empty(spills, accumulator(dtype)) if spills else None
         _spmv(

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.planning import LONGEST_SEGMENT
+from sparsa.backends.cpu.kernels.planning import LONGEST_SUM
 from sparsa.backends.cpu.kernels.rows import expand, tally
 from sparsa.backends.cpu.memory import allocator
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail
@@ -41,8 +41,7 @@ def plan_scattering(
         return None
     nnz, columns, indptr, indices = source.nnz, layout.count, source.indptr, source.indices
     # One running sum over a very long column would lose accuracy.
-    longest = 16 * LONGEST_SEGMENT
-    if source.count > longest and tally(indices, columns).max(initial=0) > longest:
+    if source.count > LONGEST_SUM and tally(indices, columns).max(initial=0) > LONGEST_SUM:
         return None
     rows = None if nnz > LONG_ROW * source.count else expand(indptr, nnz)
     exact, shape = accumulator(dtype), shape_for(dtype)

@@ -14,10 +14,10 @@ from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.copying import take
 from sparsa.backends.cpu.kernels.rows import ranges, running_total
-from sparsa.backends.cpu.kernels.spgemm.bits import exceeds, ones
 from sparsa.backends.cpu.kernels.spgemm.product import Product, in_layout_order
 from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
 from sparsa.backends.cpu.memory import empty, require, scratch
+from sparsa.backends.cpu.runtime.bits import exceeds, ones
 from sparsa.backends.cpu.runtime.buffers import (
     I64,
     Buffer,

@@ -8,7 +8,12 @@ a row's products into dense sums and flags their columns, then lists the flagged
 import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.clustered import Clustered, is_clustered
-from sparsa.backends.cpu.kernels.spgemm.product import Product, accumulate, in_layout_order
+from sparsa.backends.cpu.kernels.spgemm.product import (
+    Product,
+    accumulate,
+    in_layout_order,
+    needs_double,
+)
 from sparsa.backends.cpu.kernels.spgemm.scattered import Scattered
 from sparsa.backends.cpu.memory import empty, require
 from sparsa.dtypes import FLOAT32, accumulator, index_dtype
@@ -18,6 +23,9 @@ from sparsa.layout import Layout
 def spgemm(
     a: Layout, a_values: np.ndarray | None, b: Layout, b_values: np.ndarray | None
 ) -> tuple[Layout, np.ndarray | None]:
+    if a_values is not None and b_values is not None and (double := needs_double(a, a_values)):
+        result, values = spgemm(a, a_values.astype(double), b, b_values.astype(double))
+        return result, np.asarray(values).astype(a_values.dtype)
     product = Product(a, b, FLOAT32 if a_values is None else accumulator(a_values.dtype))
     method = Clustered(product) if is_clustered(product) else Scattered(product)
     indptr = empty((a.count + 1,), index_dtype(product.total))

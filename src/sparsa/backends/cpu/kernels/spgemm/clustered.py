@@ -7,11 +7,11 @@ its lanes.
 import numpy as np
 
 from sparsa.backends.cpu.kernels.planning import sample
-from sparsa.backends.cpu.kernels.spgemm.bits import blend, load_packed, ones
 from sparsa.backends.cpu.kernels.spgemm.flags import BYTE, drain, emit, upper_levels, workspace
 from sparsa.backends.cpu.kernels.spgemm.product import Product
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime import machine
+from sparsa.backends.cpu.runtime.bits import blend, load_packed, ones
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.vectors import Shape, fma, load, shape_for, size, splat, store

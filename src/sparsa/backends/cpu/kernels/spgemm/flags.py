@@ -6,9 +6,9 @@ line of 64 below it, so that the columns of a sparse row are found without a sca
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.spgemm.bits import SLACK, list_bits, ones, set_flags
 from sparsa.backends.cpu.kernels.spgemm.product import Product
 from sparsa.backends.cpu.memory import scratch
+from sparsa.backends.cpu.runtime.bits import SLACK, list_bits, ones, set_flags
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, zero
 from sparsa.backends.cpu.runtime.kernel import inline
 from sparsa.backends.cpu.runtime.loops import for_each

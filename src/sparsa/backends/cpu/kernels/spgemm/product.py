@@ -3,12 +3,13 @@
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous, take
-from sparsa.backends.cpu.kernels.spgemm.bits import SLACK
+from sparsa.backends.cpu.kernels.planning import has_long_sums
 from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime.bits import SLACK
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
 from sparsa.backends.cpu.runtime.vectors import shape_for
-from sparsa.dtypes import INT64, index_dtype
+from sparsa.dtypes import INT64, accumulator, index_dtype
 from sparsa.layout import Layout
 
 QUEUE = 512  # products that are lined up at a time, few enough to stay in the nearest cache
@@ -43,6 +44,13 @@ def accumulate(counts: np.ndarray) -> tuple[int, int]:
     result = np.empty(2, INT64)
     _accumulate(1, None, 0, counts, result)
     return result.item(0), result.item(1)
+
+
+def needs_double(a: Layout, values: np.ndarray | None) -> np.dtype | None:
+    """The double precision dtype to multiply in, if the rows of `a` are too long for `values`."""
+    if values is None or accumulator(values.dtype).char not in "fF" or not has_long_sums(a):
+        return None
+    return np.promote_types(accumulator(values.dtype), np.float64)
 
 
 def in_layout_order(layout: Layout, values: np.ndarray) -> np.ndarray:

@@ -6,10 +6,10 @@ the queue many at a time, and are sorted by counting, for each column, those bel
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.spgemm.bits import SLACK, exceeds
 from sparsa.backends.cpu.kernels.spgemm.flags import drain, upper_levels, workspace
 from sparsa.backends.cpu.kernels.spgemm.product import LOOKAHEAD, QUEUE, Product
 from sparsa.backends.cpu.memory import scratch
+from sparsa.backends.cpu.runtime.bits import SLACK, exceeds
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
