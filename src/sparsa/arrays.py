@@ -7,10 +7,9 @@ and through the array's own `namespace`, and names dtypes as NumPy does.
 from types import ModuleType
 from typing import Any, TypeAlias
 
-import array_api_compat
 import numpy as np
 
-from sparsa import dtypes
+from sparsa import dtypes, frameworks
 
 Array: TypeAlias = Any
 NUMBERS = (bool, int, float, complex, np.generic)
@@ -18,15 +17,16 @@ NUMBERS = (bool, int, float, complex, np.generic)
 
 def namespace(x: Array) -> ModuleType:
     """The array API namespace of `x`."""
-    return np if isinstance(x, np.ndarray | np.generic) else array_api_compat.array_namespace(x)
+    return np if type(x) is np.ndarray or not (own := frameworks.of(x)) else own.xp
 
 
 def as_array(x: object, operation: str) -> Array:
     """`x` as a dense array of a supported dtype, with no copy if it is one."""
     if type(x) is np.ndarray and x.dtype in dtypes.SUPPORTED:
         return x
-    if array_api_compat.is_torch_array(x) or array_api_compat.is_jax_array(x):
-        raise TypeError(f"{operation}: values must be a NumPy array, not {type(x).__name__}")
+    if own := frameworks.of(x):
+        own.check(x, operation)
+        return x
     if isinstance(x, np.ndarray) and np.ma.is_masked(x):
         raise TypeError(f"{operation}: a masked array would lose its mask; pass x.filled(value)")
     array = as_numpy(x, operation)
@@ -36,7 +36,12 @@ def as_array(x: object, operation: str) -> Array:
 
 
 def as_numpy(x: object, name: str) -> np.ndarray:
-    """`np.asarray`, whose complaints, such as of a ragged list, start with `name`."""
+    """`np.asarray`, whose complaints, such as of a ragged list, start with `name`.
+
+    A framework's array gives up its gradient, so this is how values come to decide a pattern.
+    """
+    if own := frameworks.of(x):
+        return own.to_numpy(x, name)
     try:
         return np.asarray(x)
     except (TypeError, ValueError) as error:
@@ -50,18 +55,29 @@ def is_number(x: object) -> bool:
 
 
 def dtype_of(x: Array) -> np.dtype:
-    """The dtype of `x`, as NumPy names it."""
-    return x.dtype
+    """The dtype of `x`, an array or a tensor, as NumPy names it."""
+    dtype = x.dtype
+    return dtype if isinstance(dtype, np.dtype) else dtypes.supported(dtype, "dtype")
+
+
+def unify(*operands: Array, operation: str = "sparsa") -> tuple[Array, ...]:
+    """`operands`, with NumPy's arrays moved into the framework of the others, if there is one."""
+    own = frameworks.common(operands, operation)
+    if own is None:
+        return operands
+    return tuple(own.from_numpy(x) if type(x) is np.ndarray else x for x in operands)
 
 
 def astype(x: Array, dtype: np.dtype) -> Array:
     """`x` in `dtype`, with no copy if it is."""
-    return x if x.dtype == dtype else x.astype(dtype)
+    if type(x) is np.ndarray or not (own := frameworks.of(x)):
+        return x if x.dtype == dtype else x.astype(dtype)
+    return own.astype(x, dtype)
 
 
 def copy(x: Array) -> Array:
     """A row-major copy of `x`."""
-    return np.array(x, order="C")
+    return own.copy(x) if (own := frameworks.of(x)) else np.array(x, order="C")
 
 
 def conj(x: Array) -> Array:
@@ -71,24 +87,32 @@ def conj(x: Array) -> Array:
 
 def promote(x: Array, y: Array) -> tuple[Array, Array]:
     """`x` and `y` in the dtype of their product."""
-    if x.dtype == y.dtype:
+    if type(x) is type(y) is np.ndarray and x.dtype == y.dtype:
         return x, y
-    dtype = np.multiply.resolve_dtypes((x.dtype, y.dtype, None))[-1]
+    if own := frameworks.common((x, y), "product"):
+        x, y = unify(x, y)
+        dtype = own.promoted(own.product_dtype(dtype_of(x)), own.product_dtype(dtype_of(y)))
+    else:
+        dtype = np.multiply.resolve_dtypes((x.dtype, y.dtype, None))[-1]
     return astype(x, dtype), astype(y, dtype)
 
 
 def apply(ufunc: np.ufunc, *operands: Array) -> Array:
     """What the NumPy `ufunc` means, on arrays and plain numbers."""
-    return ufunc(*operands)
+    own = frameworks.common(operands, ufunc.__name__)
+    if own is None:
+        return ufunc(*operands)
+    return own.apply(ufunc, *unify(*(x.item() if is_number(x) and hasattr(x, "item") else x for x in operands)))
 
 
 def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Array) -> Array:
     """A new array of `value`, in the library and on the device of `like`."""
-    return np.full(shape, value, dtype)
+    array = np.full(shape, value, dtype)
+    return own.from_numpy(array) if (own := frameworks.of(like)) else array
 
 
 def arange(stop: int, like: Array) -> Array:
-    """The indices below `stop`, in the library and on the device of `like`."""
+    """The indices below `stop`, on the device of `like`. On the CPU, indices are NumPy's."""
     return np.arange(stop, dtype=dtypes.index_dtype(stop - 1))
 
 
@@ -112,10 +136,11 @@ def read_only(x: Array) -> Array:
 
 def read_only_copy(x: Array) -> Array:
     """`x`, a fresh copy that writing to would have no effect, made to refuse writes if it can."""
-    x.flags.writeable = False
+    if type(x) is np.ndarray:
+        x.flags.writeable = False
     return x
 
 
 def is_row_major(x: Array) -> bool:
     """Whether any reshape of `x` is free."""
-    return bool(x.flags.c_contiguous)
+    return own.is_row_major(x) if (own := frameworks.of(x)) else bool(x.flags.c_contiguous)

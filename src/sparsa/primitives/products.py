@@ -3,35 +3,95 @@
 Only stored entries take part, and the result has the operands' dtype.
 """
 
-from sparsa import backends
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
 from sparsa.layout import Layout
+from sparsa.primitives.gradients import differentiable
 
 
 def spmv(layout: Layout, values: Array, x: Array) -> Array:
     """out[i] = sum of values[p] * x[j] over the entries p = (i, j)."""
-    return backends.of(x).spmv(layout, values, x)
+    if type(x) is np.ndarray:
+        return backends.of(x).spmv(layout, values, x)
+    return differentiable(
+        partial(spmv, layout),
+        (values, x),
+        (layout.count,),
+        lambda g, values, x: sddmm(layout, g[:, None], x[:, None]),
+        lambda g, values, x: spmv(layout.T, values, g),
+        kept=(0, 1),
+    )
 
 
 def spmm(layout: Layout, values: Array, x: Array, out: Array | None = None) -> Array:
     """out[h, i] = sum of values[p] * x[h, j] over the entries p = (i, j).
 
-    `x` is (heads, columns, width), with heads and width at least 1. `out`, if given, is row-major
-    and overlaps no operand.
+    `x` is (heads, columns, width), with heads and width at least 1. `out`, for NumPy alone, is
+    row-major and overlaps no operand.
     """
-    return backends.of(x).spmm(layout, values, x, out)
+    if type(x) is np.ndarray:
+        return backends.of(x).spmm(layout, values, x, out)
+    return differentiable(
+        partial(spmm, layout),
+        (values, x),
+        (x.shape[0], layout.count, x.shape[2]),
+        lambda g, values, x: sddmm(layout, _side_by_side(g), _side_by_side(x)),
+        lambda g, values, x: spmm(layout.T, values, g),
+        kept=(0, 1),
+    )
+
+
+def _side_by_side(x: Array) -> Array:
+    xp, (heads, rows, width) = arrays.namespace(x), x.shape
+    return xp.reshape(xp.permute_dims(x, (1, 0, 2)), (rows, heads * width))
 
 
 def sddmm(layout: Layout, x: Array, y: Array) -> Array:
     """out[p] = x[i] . y[j] for each entry p = (i, j). The rows of `x` and `y` are not empty."""
-    return backends.of(x).sddmm(layout, x, y)
+    if type(x) is np.ndarray:
+        return backends.of(x).sddmm(layout, x, y)
+    return differentiable(
+        partial(sddmm, layout),
+        (x, y),
+        (layout.nnz,),
+        lambda g, x, y: spmm(layout, g, y[None])[0],
+        lambda g, x, y: spmm(layout.T, g, x[None])[0],
+        kept=(0, 1),
+    )
 
 
 def spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array) -> tuple[Layout, Array]:
     """The layout and values of `a @ b`; only the layout if the values are None."""
-    return backends.of(a_values).spgemm(a, a_values, b, b_values)
+    own = frameworks.of(a_values)
+    if own is None:
+        return backends.of(a.indptr).spgemm(a, a_values, b, b_values)
+    if own.is_traced(a_values) or own.is_traced(b_values):
+        product, _ = spgemm(a, None, b, None)
+        return product, masked_spgemm(a, a_values, b, b_values, product)
+    product, values = spgemm(a, own.to_numpy(a_values), b, own.to_numpy(b_values))
+    return product, _product_on(product, lambda *_: values, a, a_values, b, b_values)
 
 
 def masked_spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array, mask: Layout) -> Array:
     """The values of `a @ b` at the entries of `mask`."""
-    return backends.of(a_values).masked_spgemm(a, a_values, b, b_values, mask)
+    if type(a_values) is np.ndarray:
+        return backends.of(a_values).masked_spgemm(a, a_values, b, b_values, mask)
+    return _product_on(mask, lambda x, y: masked_spgemm(a, x, b, y, mask), a, a_values, b, b_values)
+
+
+def _product_on(
+    mask: Layout, forward: Callable[..., Array], a: Layout, a_values: Array, b: Layout, b_values: Array
+) -> Array:
+    return differentiable(
+        forward,
+        (a_values, b_values),
+        (mask.nnz,),
+        lambda g, x, y: masked_spgemm(mask, g, b.T, y, a),
+        lambda g, x, y: masked_spgemm(a.T, x, mask, g, b),
+        kept=(0, 1),
+    )

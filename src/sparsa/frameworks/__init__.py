@@ -1,0 +1,63 @@
+"""The libraries whose arrays can be values, besides NumPy. Each is imported when first met.
+
+A module here tells `sparsa.arrays` how its arrays are made, cast and promoted, and lets a `Call`
+of a primitive run on them and be differentiated. It knows no primitive and no tensor.
+"""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import array_api_compat
+import numpy as np
+
+from sparsa.backends import loading
+
+_known: dict[type, Any] = {np.ndarray: None}
+
+
+class Call(NamedTuple):
+    """A primitive with everything fixed but its arrays of values.
+
+    `forward` maps NumPy arrays to a tuple of new ones, whose shapes and dtypes are `results`.
+    `pullback(gradients, needed, *kept)` gives the gradient of each operand that is `needed`, and
+    None for the others. It is written with primitives, so it can be differentiated in turn, and as
+    a plain transpose: a framework that conjugates does so around it. `kept` lists the arrays that
+    it reads, by their places among the operands followed by the results.
+    """
+
+    forward: Callable[..., tuple[np.ndarray, ...]]
+    results: Sequence[tuple[tuple[int, ...], np.dtype]]
+    pullback: Callable[..., Sequence[Any]]
+    kept: Sequence[int]
+
+
+def of(x: object) -> Any:
+    """The module for the library of `x`, or None if that is NumPy or `x` is no array."""
+    try:
+        return _known[type(x)]
+    except KeyError:
+        is_torch = array_api_compat.is_torch_array(x)
+        name = "torch" if is_torch else "jax" if array_api_compat.is_jax_array(x) else None
+    with loading:
+        _known[type(x)] = name and importlib.import_module(f"{__name__}.{name}")
+    return _known[type(x)]
+
+
+def common(operands: Sequence[object], operation: str) -> Any:
+    """The one framework among `operands`, or None."""
+    found = None
+    for x in operands:
+        if (own := of(x)) is not None and own is not found:
+            if found is not None:
+                raise TypeError(
+                    f"{operation}: cannot mix {found.NAME} and {own.NAME} arrays; "
+                    "convert one operand to the other's library"
+                )
+            found = own
+    return found
+
+
+def lacking(framework: str, what: object) -> TypeError:
+    """The error for a dtype or ufunc that a framework does not have."""
+    return TypeError(f"{framework} has no {what}; convert the values to NumPy for this")

@@ -1,0 +1,40 @@
+"""How a primitive runs on PyTorch and JAX arrays, with one gradient rule for both."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, frameworks
+from sparsa.arrays import Array
+
+RESULT = -1  # among what a rule keeps
+
+
+def differentiable(
+    forward: Callable[..., np.ndarray],
+    operands: tuple[Array, ...],
+    shape: Sequence[int],
+    *pullbacks: Callable[..., Array],
+    kept: Sequence[int] = (),
+    dtype: np.dtype | None = None,
+) -> Array:
+    """`forward`, a function of NumPy arrays that gives a new one of `shape`, of framework arrays.
+
+    There is a pullback for each operand. It maps the gradient of the result, followed by the arrays
+    `kept` (places in `operands`, or `RESULT`), to that operand's gradient, without conjugating.
+    The result has `dtype`, by default that of the first operand.
+    """
+
+    def pullback(gradients: Sequence[Array], needed: Sequence[bool], *saved: Array) -> list[Any]:
+        pairs = zip(pullbacks, needed, strict=True)
+        return [rule(gradients[0], *saved) if need else None for rule, need in pairs]
+
+    result = tuple(shape), arrays.dtype_of(operands[0]) if dtype is None else dtype
+    return run(frameworks.Call(lambda *given: (forward(*given),), [result], pullback, kept), operands)[0]
+
+
+def run(call: frameworks.Call, operands: Sequence[Array]) -> tuple[Array, ...]:
+    """The results of `call`, for a primitive with several, or with gradients that share work."""
+    operands = arrays.unify(*operands)
+    return frameworks.of(operands[0]).run(call, operands)
