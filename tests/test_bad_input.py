@@ -141,7 +141,7 @@ def test_bad_value(call, operation, text):
     (lambda: sparsa.asarray({}), "asarray", "dict"),
     (lambda: sparsa.asarray(np.ma.masked_equal([1, 2], 1)), "asarray", "masked"),
     (lambda: A @ np.ones(3, object), "matmul", "object"),
-    (lambda: A @ None, "matmul", "NoneType"),
+    (lambda: sparsa.matmul(A, None), "matmul", "NoneType"),
     (lambda: matmul(X, X.T, mask=np.eye(3)), "matmul", "mask"),
     (lambda: matmul(A, X, out=[]), "matmul", "list"),
     (lambda: matmul(A, X, out=np.empty((2, 2), int)), "matmul", "int64"),

@@ -4,6 +4,7 @@ Everything above the primitives handles values and indices through this module, 
 and through the array's own `namespace`, and names dtypes as NumPy does.
 """
 
+import functools
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -57,7 +58,12 @@ def is_number(x: object) -> bool:
 def dtype_of(x: Array) -> np.dtype:
     """The dtype of `x`, an array or a tensor, as NumPy names it."""
     dtype = x.dtype
-    return dtype if isinstance(dtype, np.dtype) else dtypes.supported(dtype, "dtype")
+    return dtype if isinstance(dtype, np.dtype) else _named(dtype)
+
+
+@functools.cache
+def _named(dtype: object) -> np.dtype:
+    return dtypes.supported(dtype, "dtype")
 
 
 def unify(*operands: Array, operation: str = "sparsa") -> tuple[Array, ...]:
@@ -102,7 +108,9 @@ def apply(ufunc: np.ufunc, *operands: Array) -> Array:
     own = frameworks.common(operands, ufunc.__name__)
     if own is None:
         return ufunc(*operands)
-    return own.apply(ufunc, *unify(*(x.item() if is_number(x) and hasattr(x, "item") else x for x in operands)))
+    return own.apply(
+        ufunc, *unify(*(x.item() if is_number(x) and hasattr(x, "item") else x for x in operands))
+    )
 
 
 def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Array) -> Array:

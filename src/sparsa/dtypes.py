@@ -13,6 +13,8 @@ INT32_MAX, INT64_MAX = 2**31 - 1, 2**63 - 1
 
 def supported(dtype: object, operation: str) -> np.dtype:
     """`dtype` in this machine's byte order, or a TypeError if values cannot have it."""
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
     try:
         found = np.dtype(dtype)  # type: ignore[call-overload]
     except TypeError:

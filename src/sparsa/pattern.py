@@ -289,6 +289,7 @@ class Pattern:
         """`permuted`, with `values` in the new order. They are shared if no entry moves."""
         if (
             axes == (1, 0)
+            and type(values) is np.ndarray
             and self._derived.keys() <= {"coords"}
             and self._matrix is not None
             and "T" not in vars(self._matrix)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sparsa
-from sparsa import arrays, primitives
+from sparsa import arrays
 from sparsa.arrays import Array
 from sparsa.axes import Shape
 from sparsa.pattern import Pattern
@@ -210,8 +210,8 @@ class SparseTensor:
         pattern, values, _, _, transposed, conjugated = self._storage
         if transposed:
             n = pattern.ndim
-            pattern, order = pattern.permuted((*range(n - 2), n - 1, n - 2))
-            values = arrays.copy(values) if order is None else primitives.take(values, order)
+            pattern, moved = pattern.carried((*range(n - 2), n - 1, n - 2), values)
+            values = arrays.copy(values) if moved is values else moved
         return pattern, arrays.conj(values) if conjugated else values
 
     # Derive

@@ -27,10 +27,6 @@ def dtype_of(x: jax.Array) -> np.dtype:
     return x.dtype
 
 
-def numpy_dtype(dtype: object) -> None:
-    """JAX's dtypes are NumPy's."""
-
-
 def native_dtype(dtype: np.dtype) -> np.dtype:
     """`dtype`, or its 32-bit form unless 64 bits are enabled."""
     return jax.dtypes.canonicalize_dtype(dtype)
@@ -91,7 +87,9 @@ def run(call: Call, operands: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
 
 def _forward(call: Call, *operands: jax.Array) -> tuple[jax.Array, ...]:
     if not any(isinstance(x, jax.core.Tracer) for x in operands):
-        return tuple(jax.device_put(x, may_alias=True) for x in call.forward(*map(np.asarray, operands)))
+        return tuple(
+            jax.device_put(x, may_alias=True) for x in call.forward(*map(np.asarray, operands))
+        )
     results = tuple(jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in call.results)
     return jax.pure_callback(
         lambda *given: call.forward(*map(np.asarray, given)),

@@ -46,11 +46,6 @@ def dtype_of(x: torch.Tensor) -> np.dtype:
     return _NUMPY[x.dtype]
 
 
-def numpy_dtype(dtype: object) -> np.dtype | None:
-    """NumPy's name for `dtype`, if it is one of this framework's."""
-    return _NUMPY.get(dtype) if isinstance(dtype, torch.dtype) else None
-
-
 def native_dtype(dtype: np.dtype) -> torch.dtype:
     return _NATIVE[dtype]
 

@@ -31,12 +31,12 @@ def times_dense(a: Any, transpose: bool, x: np.ndarray, out: Any) -> Array | Non
         return _batches_times_dense(pattern, values, transposed, x, shape)
     else:
         return None
-    if x.dtype is not values.dtype:
+    if x.dtype is not values.dtype or type(values) is not np.ndarray:
         values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
     if rank == 1:
         return primitives.spmv(layout, values, x)
     if (
-        type(out) is np.ndarray
+        type(out) is type(x) is np.ndarray
         and (out.shape, out.dtype) == ((layout.count, x.shape[1]), x.dtype)
         and out.flags.carray
         and not (np.may_share_memory(out, x) or np.may_share_memory(out, values))

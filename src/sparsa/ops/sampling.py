@@ -27,7 +27,9 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
             # Cheaper than making all of it row-major, which a broadcast array may not even fit.
             return x[tuple(pattern.column(axis) for axis in axes)]
         entries = xp.reshape(x, (math.prod(pattern.lengths(axes)), *shape[split:]))
-        return primitives.take(entries, pattern.flat(axes))
+        return primitives.take(
+            entries, pattern.flat(axes), groups=lambda: pattern.groups(axes, complete=True)[0]
+        )
 
     own, values = x.parts()
     xp, missing = arrays.namespace(values), ndim - x.ndim

@@ -34,15 +34,9 @@ def softmax(a: SparseTensor, axis: int = -1) -> SparseTensor:
     axis = as_axis(axis, a.ndim, "softmax")
     if axis < pattern.ndim:
         return SparseTensor.of(pattern, primitives.segment_softmax(_lines(pattern, axis), values))
-    xp, axis = arrays.namespace(values), axis - pattern.ndim + 1
-    outer, length = math.prod(values.shape[:axis]), values.shape[axis]
-    lines = Groups(
-        arrays.wide(arrays.arange(outer + 1, pattern.sample)) * length, None, outer * length
-    )
-    flat = xp.reshape(values, (outer * length, *values.shape[axis + 1 :]))
-    return SparseTensor.of(
-        pattern, xp.reshape(primitives.segment_softmax(lines, flat), values.shape)
-    )
+    lines, (flat,) = _dense_lines(pattern, axis, values)
+    result = primitives.segment_softmax(lines, flat)
+    return SparseTensor.of(pattern, arrays.namespace(values).reshape(result, values.shape))
 
 
 def softmax_grad(y: SparseTensor, g: Any, axis: int = -1) -> SparseTensor:
@@ -58,16 +52,21 @@ def softmax_grad(y: SparseTensor, g: Any, axis: int = -1) -> SparseTensor:
     if not dtypes.is_floating(arrays.dtype_of(weights)):
         raise TypeError(f"softmax_grad: y has dtype {y.dtype}, but a softmax is real floats")
     weights, slopes = arrays.promote(weights, sample(g, pattern, y.ndim))
-    xp, dtype = arrays.namespace(weights), arrays.dtype_of(weights)
-    weights, slopes = (arrays.astype(x, dtypes.accumulator(dtype)) for x in (weights, slopes))
-    # An entry of weight 0 counts as absent, whatever slope the loss gives it.
-    slopes = xp.where(weights == 0, weights, slopes)
     if axis < pattern.ndim:
         lines = _lines(pattern, axis)
-        mean: Array = primitives.take(primitives.segment_sum(lines, weights * slopes), lines.ids)
-    else:
-        mean = xp.sum(weights * slopes, axis=axis - pattern.ndim + 1, keepdims=True)
-    return SparseTensor.of(pattern, arrays.astype(weights * (slopes - mean), dtype))
+        return SparseTensor.of(pattern, primitives.segment_softmax_grad(lines, weights, slopes))
+    lines, flat = _dense_lines(pattern, axis, weights, slopes)
+    result = primitives.segment_softmax_grad(lines, *flat)
+    return SparseTensor.of(pattern, arrays.namespace(result).reshape(result, weights.shape))
+
+
+def _dense_lines(pattern: Pattern, axis: int, *values: Array) -> tuple[Groups, list[Array]]:
+    """Arrays of values with the dense `axis` merged into their first, and its lines as groups."""
+    shape, axis = tuple(values[0].shape), axis - pattern.ndim + 1
+    count, length = math.prod(shape[:axis]), shape[axis]
+    indptr = arrays.wide(arrays.arange(count + 1, pattern.sample)) * length
+    flat = [arrays.namespace(x).reshape(x, (count * length, *shape[axis + 1 :])) for x in values]
+    return Groups(indptr, None, count * length), flat
 
 
 def _sparse(a: Any, operation: str) -> SparseTensor:

@@ -12,7 +12,16 @@ from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
 from sparsa.primitives.reductions import *  # noqa: F403
 from sparsa.primitives.selection import *  # noqa: F403
 from sparsa.primitives.structure import bucket, compress, expand, group, locate, merge, ranges
-from sparsa.primitives.values import contiguous, put, scatter, segment_softmax, segment_sum, take
+from sparsa.primitives.values import (
+    contiguous,
+    put,
+    scatter,
+    segment_softmax,
+    segment_softmax_grad,
+    segment_sum,
+    spread,
+    take,
+)
 
 __all__ = [
     "bucket",
@@ -29,9 +38,11 @@ __all__ = [
     "scatter",
     "sddmm",
     "segment_softmax",
+    "segment_softmax_grad",
     "segment_sum",
     "spgemm",
     "spmm",
     "spmv",
+    "spread",
     "take",
 ]

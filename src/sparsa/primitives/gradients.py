@@ -31,7 +31,9 @@ def differentiable(
         return [rule(gradients[0], *saved) if need else None for rule, need in pairs]
 
     result = tuple(shape), arrays.dtype_of(operands[0]) if dtype is None else dtype
-    return run(frameworks.Call(lambda *given: (forward(*given),), [result], pullback, kept), operands)[0]
+    return run(
+        frameworks.Call(lambda *given: (forward(*given),), [result], pullback, kept), operands
+    )[0]
 
 
 def run(call: frameworks.Call, operands: Sequence[Array]) -> tuple[Array, ...]:

@@ -85,7 +85,12 @@ def masked_spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array, mask: 
 
 
 def _product_on(
-    mask: Layout, forward: Callable[..., Array], a: Layout, a_values: Array, b: Layout, b_values: Array
+    mask: Layout,
+    forward: Callable[..., Array],
+    a: Layout,
+    a_values: Array,
+    b: Layout,
+    b_values: Array,
 ) -> Array:
     return differentiable(
         forward,

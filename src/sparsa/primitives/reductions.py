@@ -1,13 +1,16 @@
 """Reducing groups of entries."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sparsa import backends
+from sparsa import arrays, backends, dtypes
 from sparsa.arrays import Array
 from sparsa.keyed import Keyed
 from sparsa.layout import Groups
+from sparsa.primitives import values as moving
+from sparsa.primitives.gradients import RESULT, differentiable
 
 __all__ = ["segment_reduce", "segment_sizes"]
 
@@ -27,7 +30,7 @@ def segment_reduce(
 
     The result has the dtype of `values`. For the first three kinds `dtype` may name a wider one,
     which is complex only if they are. `groups.order` may repeat and skip positions, so that rows
-    can be gathered and reduced in one step.
+    can be gathered and reduced in one step; that use has no gradient.
 
     With `y` the result and `g` its gradient, both read at an entry's group by `take(_, ids)`:
 
@@ -42,7 +45,65 @@ def segment_reduce(
     and, or, xor    the bits of integers and booleans    none
     ==============  ===================================  ==========================================
     """
-    return backends.of(values).segment_reduce(kind, groups, values, fill, length, dtype)
+    if type(values) is np.ndarray:
+        return backends.of(values).segment_reduce(kind, groups, values, fill, length, dtype)
+    own = arrays.dtype_of(values)
+
+    def pullback(g: Array, *kept: Array) -> Array:
+        return arrays.astype(_PULLBACKS[kind](groups, fill, length, g, *kept), own)
+
+    return differentiable(
+        lambda v: segment_reduce(kind, groups, v, fill, length, dtype),
+        (values,),
+        (groups.count, *values.shape[1:]),
+        pullback,
+        kept=() if kind == "sum" else (0, RESULT),
+        dtype=dtype,
+    )
+
+
+def _sum_pullback(groups: Groups, fill: Any, length: int, g: Array) -> Array:
+    return moving.spread(groups, g)
+
+
+def _squares_pullback(
+    groups: Groups, fill: Any, length: int, g: Array, x: Array, y: Array
+) -> Array:
+    return 2 * moving.spread(groups, g) * x
+
+
+def _prod_pullback(groups: Groups, fill: Any, length: int, g: Array, x: Array, y: Array) -> Array:
+    xp, dtype = arrays.namespace(x), arrays.dtype_of(y)
+    x = arrays.astype(x, dtype)
+    zero = x == 0
+    safe = xp.where(zero, xp.ones_like(x), x)
+    nonzero = moving.spread(groups, g * segment_reduce("prod", groups, safe, fill, length))
+    # The product of the other zeros, as 1, their sum or 0, keeps second derivatives right too.
+    held, flags = xp.where(zero, x, xp.zeros_like(x)), arrays.astype(zero, dtype)
+    count, total = (
+        moving.spread(groups, segment_reduce("sum", groups, z, 0)) - z for z in (flags, held)
+    )
+    zeros = xp.where(count == 0, xp.ones_like(x), xp.where(count == 1, total, xp.zeros_like(x)))
+    return nonzero / safe * zeros
+
+
+def _extreme_pullback(
+    groups: Groups, fill: Any, length: int, g: Array, x: Array, y: Array
+) -> Array:
+    xp, exact = arrays.namespace(x), dtypes.accumulator(arrays.dtype_of(y))
+    winners = (x == moving.spread(groups, y)) | (x != x)
+    ties = segment_reduce("sum", groups, arrays.astype(winners, exact), 0)
+    share = moving.spread(groups, g / xp.where(ties == 0, xp.ones_like(ties), ties))
+    return xp.where(winners, share, xp.zeros_like(share))
+
+
+_PULLBACKS: dict[str, Callable[..., Array]] = {
+    "sum": _sum_pullback,
+    "squares": _squares_pullback,
+    "prod": _prod_pullback,
+    "max": _extreme_pullback,
+    "min": _extreme_pullback,
+}
 
 
 def segment_sizes(groups: Groups) -> Array:

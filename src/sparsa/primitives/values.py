@@ -1,14 +1,41 @@
 """Primitives that move or combine values along their first axis. Further axes ride along."""
 
-from sparsa import backends
+from collections.abc import Callable
+
+import numpy as np
+
+from sparsa import arrays, backends, dtypes
 from sparsa.arrays import Array
+from sparsa.keyed import Keyed
 from sparsa.layout import Groups
-from sparsa.primitives.reductions import segment_reduce
+from sparsa.primitives import reductions
+from sparsa.primitives.gradients import RESULT, differentiable
 
 
-def take(values: Array, positions: Array | None, fill: object = None) -> Array:
-    """`values[positions]`, or `values` itself for None. Given a `fill`, position -1 reads as it."""
-    return values if positions is None else backends.of(values).take(values, positions, fill)
+def take(
+    values: Array,
+    positions: Array | None,
+    fill: object = None,
+    groups: Callable[[], Groups] | None = None,
+) -> Array:
+    """`values[positions]`, or `values` itself for None. Given a `fill`, position -1 reads as it.
+
+    `groups` may give the result's entries grouped by their `positions`, where a pattern has that
+    at hand. Only the gradient asks for it.
+    """
+    if positions is None:
+        return values
+    if type(values) is np.ndarray:
+        return backends.of(values).take(values, positions, fill)
+    length = len(values)
+
+    def pullback(g: Array) -> Array:
+        if fill is None:
+            return segment_sum(groups() if groups else Keyed(positions, length), g)
+        return segment_sum(Keyed(arrays.wide(positions) + 1, length + 1), g)[1:]
+
+    shape = len(positions), *values.shape[1:]
+    return differentiable(lambda v: take(v, positions, fill), (values,), shape, pullback)
 
 
 def scatter(values: Array, positions: Array, length: int, fill: object = None) -> Array:
@@ -16,24 +43,66 @@ def scatter(values: Array, positions: Array, length: int, fill: object = None) -
 
     Without a `fill`, the positions must cover it.
     """
-    return backends.of(values).scatter(values, positions, length, fill)
+    if type(values) is np.ndarray:
+        return backends.of(values).scatter(values, positions, length, fill)
+    return differentiable(
+        lambda v: scatter(v, positions, length, fill),
+        (values,),
+        (length, *values.shape[1:]),
+        lambda g: take(g, positions),
+    )
 
 
 def put(values: Array, positions: Array, into: Array) -> Array:
     """`into` with `values` at the distinct `positions`. It may be overwritten on the way."""
-    return backends.of(values).put(values, positions, into)
+    if type(values) is type(into) is np.ndarray:
+        return backends.of(values).put(values, positions, into)
+    shape = tuple(values.shape)
+    return differentiable(
+        lambda v, old: put(v, positions, arrays.copy(old)),
+        (values, into),
+        into.shape,
+        lambda g: take(g, positions),
+        lambda g: put(arrays.full(shape, 0, arrays.dtype_of(g), g), positions, arrays.copy(g)),
+    )
 
 
 def contiguous(x: Array) -> Array:
     """`x` in row-major order, with no copy if it is."""
-    return backends.of(x).contiguous(x)
+    if arrays.is_row_major(x):
+        return x
+    if type(x) is np.ndarray:
+        return backends.of(x).contiguous(x)
+    return differentiable(contiguous, (x,), x.shape, lambda g: g)
 
 
 def segment_sum(groups: Groups, values: Array) -> Array:
     """The sum of each group, in the dtype of `values`, at least as accurate as a pairwise sum."""
-    return segment_reduce("sum", groups, values, 0)
+    return reductions.segment_reduce("sum", groups, values, 0)
+
+
+def spread(groups: Groups, values: Array) -> Array:
+    """For each entry, its group's one of `values`: the transpose of `segment_sum`."""
+    return take(values, groups.ids, groups=lambda: groups)
 
 
 def segment_softmax(groups: Groups, values: Array) -> Array:
     """The softmax of real floats within each group; zeros where a group is all minus infinity."""
-    return backends.of(values).segment_softmax(groups, values)
+    if type(values) is np.ndarray:
+        return backends.of(values).segment_softmax(groups, values)
+    return differentiable(
+        lambda v: segment_softmax(groups, v),
+        (values,),
+        values.shape,
+        lambda g, y: segment_softmax_grad(groups, y, g),
+        kept=(RESULT,),
+    )
+
+
+def segment_softmax_grad(groups: Groups, y: Array, g: Array) -> Array:
+    """The gradient of the logits, given their softmax `y` and its gradient `g`, of one dtype."""
+    dtype = arrays.dtype_of(y)
+    y, g = (arrays.astype(x, dtypes.accumulator(dtype)) for x in (y, g))
+    # An entry of weight 0 counts as absent, whatever slope the loss gives it.
+    g = arrays.namespace(y).where(y == 0, y, g)
+    return arrays.astype(y * (g - spread(groups, segment_sum(groups, y * g))), dtype)

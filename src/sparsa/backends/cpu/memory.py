@@ -49,11 +49,9 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     if size < SMALLEST_BLOCK:
         return np.empty(shape, dtype)
     most = size + size // 4
-    memory: memoryview
     for block in reversed([*_blocks.values()]):
-        fits = size <= block.size <= most and block.lent() is None
-        if fits and _blocks.pop(id(block.memory), None) is block:
-            memory = block.memory
+        fits, memory = size <= block.size <= most and block.lent() is None, block.memory
+        if fits and _blocks.pop(id(memory), None) is block:
             break
     else:
         _make_room(size)

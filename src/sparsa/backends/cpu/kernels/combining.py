@@ -78,7 +78,7 @@ def apply_merged(
     pairing = pairing_of(a, b, union)
     if pairing and x.ndim == 1 and (operands := _as_reals(ufunc, x, y)):
         absent = np.array(fills, operands[0].dtype)
-        return merge_blocks(a, b, pairing, ARITHMETIC[ufunc], *operands, absent)[:2]
+        return merge_blocks(a, b, pairing, ARITHMETIC[ufunc], operands[0], operands[1], absent)[:2]
     merged, left, right = merge(a, b, union)
     x = take(x, left, fills[0] if union else None)
     del left
