@@ -1,19 +1,22 @@
 """Race sparsa against its peers and print a Markdown report.
 
-Real matrices are read from $SPARSA_DATA/matrices. The exit status is 1 if sparsa fails a case.
+Real inputs are read from $SPARSA_DATA/matrices and $SPARSA_DATA/tensors.
+The exit status is 1 if sparsa fails a case.
 """
 
 import argparse
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import machine, report, runner
+from benchmarks.cases import cases_of_keys
 from benchmarks.inputs import GENERATED, Input, real_inputs
 from benchmarks.libraries import PEERS, SUBJECT
-from benchmarks.operations import OPERATIONS
-from benchmarks.results import Results
+from benchmarks.operations import GROUPS, OPERATIONS
+from benchmarks.results import Results, merged
 from benchmarks.store import Store
 
 LIBRARIES = (SUBJECT, *PEERS)
@@ -30,10 +33,17 @@ def _names_among(known: Collection[str]) -> Callable[[str], list[str]]:
     return parse
 
 
+def _saved(text: str) -> Results:
+    try:
+        return Results.load(Path(text))
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise argparse.ArgumentTypeError(f"{text} is not a saved run ({error})") from error
+
+
 def _parse(inputs: Sequence[Input]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     selections: dict[str, Collection[str]] = {
-        "--ops": OPERATIONS,
+        "--ops": [*GROUPS, *OPERATIONS],
         "--inputs": [source.name for source in inputs],
         "--libraries": LIBRARIES,
     }
@@ -49,48 +59,63 @@ def _parse(inputs: Sequence[Input]) -> argparse.Namespace:
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every measurement")
     parser.add_argument(
         "--peers-from",
-        type=Path,
+        type=_saved,
         metavar="FILE",
         help="reuse the peers' times saved by --json, and run only sparsa or --libraries",
     )
+    parser.add_argument(
+        "--report",
+        type=_saved,
+        nargs="+",
+        metavar="FILE",
+        help="measure nothing, and report on these saved runs; the last run of a case counts",
+    )
+    parser.add_argument("--summary", action="store_true", help="leave out the tables of cases")
     options = parser.parse_args()
-    if options.peers_from and not options.peers_from.is_file():
-        parser.error(f"argument --peers-from: no file {options.peers_from}")
+    for run in options.report or ():
+        if not run.cases:
+            run.cases = cases_of_keys(run.measurements, inputs)
+            if lost := run.measurements.keys() - {case.key for case in run.cases}:
+                parser.error(f"argument --report: no case {min(lost)!r}; is $SPARSA_DATA set?")
     return options
 
 
-def main() -> int:
-    real = real_inputs()
-    catalogue = [*real, *GENERATED]
-    options = _parse(catalogue)
+def _run(options: argparse.Namespace, catalogue: Sequence[Input]) -> Results:
     inputs = [
         source
         for source in catalogue
         if (not options.inputs or source.name in options.inputs)
         and not (options.tuning and source.held_out)
     ]
+    chosen = {name for word in options.ops or GROUPS for name in GROUPS.get(word, [word])}
     libraries = options.libraries or ([SUBJECT] if options.peers_from else LIBRARIES)
 
-    notes = [] if real else ["Real matrices were skipped: none found in `$SPARSA_DATA/matrices`."]
     results = Results(machine.describe())
-    if options.peers_from:
-        results = Results.load_peers(options.peers_from)
-        notes.append(f"**Peers' times are reused from an earlier run**, on {results.hardware}.")
-        results.hardware = machine.describe()
+    if earlier := options.peers_from:
+        results = replace(earlier.peers(), hardware=results.hardware)
+        results.notes = [f"**Peers' times are reused from an earlier run**, on {earlier.hardware}."]
+    if len(catalogue) == len(GENERATED):
+        results.notes.append("Real inputs were skipped: none found in `$SPARSA_DATA`.")
 
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(options.cache or Path(scratch))
-        cases = runner.prepare(store, inputs, options.ops or list(OPERATIONS))
+        results.cases = runner.prepare(store, inputs, [op for op in OPERATIONS if op in chosen])
         # An earlier time of a library that runs again must not cut its new timing short.
-        results.forget(cases, libraries)
-        runner.race(libraries, cases, store, results)
+        results.forget(results.cases, libraries)
+        runner.race(libraries, results.cases, store, results)
     runner.progress("")
+    return results
 
-    print(report.render(cases, results, notes))
+
+def main() -> int:
+    catalogue = [*real_inputs(), *GENERATED]
+    options = _parse(catalogue)
+    results = merged(options.report) if options.report else _run(options, catalogue)
     if options.json:
         results.save(options.json)
-    failed = SUBJECT in results.absent or any(results.of(case, SUBJECT).failures for case in cases)
-    return int(failed)
+    print(report.render(results, options.summary))
+    failed = any(results.of(case, SUBJECT).failures for case in results.cases)
+    return int(failed or SUBJECT in results.absent)
 
 
 if __name__ == "__main__":

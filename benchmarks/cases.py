@@ -1,14 +1,13 @@
 """A case is an operation on an input at one dtype and width."""
 
 import random
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import cycle, islice
 
 from benchmarks.inputs import Input
 from benchmarks.operands import Operand, Sparse, with_random_values
 from benchmarks.operations import OPERATIONS
-
-DTYPES = ("float32", "float64")
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,20 @@ class Case:
         return OPERATIONS[self.operation].operands(a, self.width)
 
 
+def cases_of_keys(keys: Collection[str], inputs: Iterable[Input]) -> list[Case]:
+    """The cases that `keys` name. Their inputs are built, to count the entries."""
+    names = {key.split()[1] for key in keys}
+    patterns = ((source, source.build()) for source in inputs if source.name in names)
+    return [
+        case
+        for source, pattern in patterns
+        for operation in OPERATIONS
+        if any(key.startswith(f"{operation} {source.name} ") for key in keys)
+        for case in sample_cases(operation, source, pattern)
+        if case.key in keys
+    ]
+
+
 def sample_cases(name: str, source: Input, pattern: Sparse) -> list[Case]:
     """A few of the dtype and width pairs that fit, the same whatever else the run selects."""
     operation = OPERATIONS[name]
@@ -43,7 +56,7 @@ def sample_cases(name: str, source: Input, pattern: Sparse) -> list[Case]:
     rng = random.Random(f"{name} {source.name}")
     widths = [width for width in operation.widths if operation.fits(pattern, width)]
     rng.shuffle(widths)
-    pairs = zip(cycle(widths), cycle(rng.sample(DTYPES, len(DTYPES))))
+    pairs = zip(cycle(widths), cycle(rng.sample(operation.dtypes, len(operation.dtypes))))
     return [
         Case(name, source.name, dtype, width, pattern.nnz, source.held_out)
         for width, dtype in sorted(set(islice(pairs, operation.cases_per_input)))

@@ -46,6 +46,18 @@ def stencil(side: int) -> sp.csr_array:
     return from_coords(cube.row, cube.col, cube.shape)
 
 
+def tensor(coords: Array, shape: tuple[int, ...]) -> Batch:
+    i, j, k = coords.astype(np.int64)
+    return Batch(from_coords(i * shape[1] + j, k, (shape[0] * shape[1], shape[2])), shape)
+
+
+def scattered(shape: tuple[int, ...], entries: int, skew: float = 1) -> Batch:
+    """Uniform, or with a `skew` above 1 crowded into a few places of each axis, as counts are."""
+    rng = np.random.default_rng(entries)
+    coords = [rng.permutation(n)[(n * rng.random(entries) ** skew).astype(int)] for n in shape]
+    return tensor(np.stack(coords), shape)
+
+
 def ragged(count: int, size: int, entries: int) -> Batch:
     """Square matrices whose entry counts differ by up to a factor of ten."""
     rng = np.random.default_rng(count)

@@ -1,4 +1,4 @@
-"""The catalogue of inputs: real matrices from `$SPARSA_DATA/matrices`, and generated ones."""
+"""The catalogue of inputs: real ones from `$SPARSA_DATA`, and generated ones."""
 
 import os
 from collections.abc import Callable
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import scipy.io
 import scipy.sparse as sp
 
 from benchmarks import generators
-from benchmarks.operands import Sparse
+from benchmarks.operands import Batch, Sparse
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ GENERATED = (
     Input("ragged-512x48", partial(generators.ragged, 512, 48, 80_000)),
     Input("ragged-32x512", partial(generators.ragged, 32, 512, 800_000)),
     Input("ragged-6x10000", partial(generators.ragged, 6, 10_000, 600_000)),
+    Input("cube-2k", partial(generators.scattered, (30, 40, 50), 2_000)),
+    Input("cube-200k", partial(generators.scattered, (1000, 800, 1200), 200_000), held_out=True),
+    Input("counts-50k", partial(generators.scattered, (2000, 24, 3000), 50_000, 3), held_out=True),
+    Input("counts-1m", partial(generators.scattered, (5000, 400, 20_000), 1_000_000, 3)),
 )
 
 
@@ -41,11 +46,17 @@ def _read(path: Path) -> sp.csr_array:
     return generators.from_coords(matrix.row, matrix.col, matrix.shape)
 
 
+def _read_tensor(path: Path) -> Batch:
+    coords = np.loadtxt(path, usecols=(0, 1, 2), dtype=np.int64).T
+    return generators.tensor(coords - 1, tuple(coords.max(axis=1).tolist()))
+
+
 def real_inputs() -> list[Input]:
-    """One input per Matrix Market file, with every third one held out of tuning."""
+    """One input per Matrix Market and FROSTT file, with every third one held out of tuning."""
     data = os.environ.get("SPARSA_DATA")
-    paths = sorted(Path(data, "matrices").glob("*.mtx*")) if data else []
+    kinds = (("matrices", ".mtx", _read), ("tensors", ".tns", _read_tensor)) if data else ()
     return [
-        Input(path.name.partition(".mtx")[0], partial(_read, path), held_out=position % 3 == 1)
-        for position, path in enumerate(paths)
+        Input(path.name.partition(suffix)[0], partial(read, path), held_out=position % 3 == 1)
+        for folder, suffix, read in kinds
+        for position, path in enumerate(sorted(Path(data or "", folder).glob(f"*{suffix}*")))
     ]

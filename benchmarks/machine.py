@@ -18,9 +18,12 @@ def _processor() -> str:
     return fields.get("model name", platform.machine()) + vectors
 
 
+def cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
 def describe() -> str:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return (
-        f"{cores} cores of {_processor()}, {platform.system()}, "
+        f"{cores()} cores of {_processor()}, {platform.system()}, "
         f"Python {platform.python_version()}, NumPy {np.__version__}"
     )

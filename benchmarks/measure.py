@@ -4,13 +4,15 @@ import tracemalloc
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
+from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from benchmarks import timing
 from benchmarks.cases import Case
 from benchmarks.check import Fingerprint, check
 from benchmarks.libraries import Form, Library
-from benchmarks.operands import Operand, nbytes
+from benchmarks.operands import Operand, Result, nbytes, outputs, read
 from benchmarks.operations import OPERATIONS
 from benchmarks.results import Measurement
 
@@ -31,7 +33,7 @@ class Meter:
         self.timers: dict[str, Callable[[], float]] = {}
 
     def measure(
-        self, case: Case, operands: Sequence[Operand], expected: Fingerprint, rival: float
+        self, case: Case, operands: Sequence[Operand], expected: list[Fingerprint], rival: float
     ) -> Measurement:
         """`rival` is the best time of the peers so far, or infinity to time every call in full."""
         measurement = Measurement()
@@ -57,14 +59,14 @@ class Meter:
         form: Form,
         case: Case,
         operands: Sequence[Operand],
-        expected: Fingerprint,
+        expected: list[Fingerprint],
         rival: float,
     ) -> float:
         converted = form.convert(operands)
         start = perf_counter()
         result = form.call(*converted)
         once = perf_counter() - start
-        check(self.library.export(result), expected, case.dtype)
+        self._check(result, expected, case.dtype)
         del result
         was_warm = (form, case.dtype) in self.warm
         self.warm.add((form, case.dtype))
@@ -76,6 +78,14 @@ class Meter:
             timer = partial(timing.time_in_loop, form.call, converted)
         self.timers[form.name] = timer
         return timer(rival)
+
+    def _export(self, result: Any) -> list[Result]:
+        """A formulation that writes a file returns its path."""
+        return [read(x) if isinstance(x, Path) else self.library.export(x) for x in outputs(result)]
+
+    def _check(self, result: Any, expected: list[Fingerprint], dtype: str) -> None:
+        for output, reference in zip(self._export(result), expected, strict=True):
+            check(output, reference, dtype)
 
     def _first_call(
         self, form: Form, case: Case, operands: Sequence[Operand], measurement: Measurement
@@ -100,4 +110,6 @@ class Meter:
         finally:
             tracemalloc.stop()
         inputs = sum({id(operand): nbytes(operand) for operand in operands}.values())
-        return peak / (inputs + nbytes(self.library.export(result)))
+        # A file that was written is already among the operands.
+        output = 0 if isinstance(result, Path) else sum(map(nbytes, self._export(result)))
+        return peak / (inputs + output)

@@ -32,7 +32,7 @@ def first(form: Form, operation: Operation) -> float:
         pattern = generators.uniform(20_000, 150_000)
     else:
         pattern = generators.ragged(32, 512, 150_000)
-    operands = operation.operands(with_random_values(pattern, np.float32), WIDTH)
+    operands = operation.operands(with_random_values(pattern, operation.dtypes[0]), WIDTH)
     return timing.time_calls(lambda: form.call(*form.convert(operands)), ())
 
 

@@ -92,7 +92,8 @@ def _summary(operation: str, rows: Sequence[Row]) -> tuple[str, ...]:
     )
 
 
-def render(cases: Sequence[Case], results: Results, notes: Sequence[str]) -> str:
+def render(results: Results, summary_only: bool = False) -> str:
+    cases = results.cases
     groups = {
         operation: rows
         for operation in OPERATIONS
@@ -106,11 +107,15 @@ def render(cases: Sequence[Case], results: Results, notes: Sequence[str]) -> str
     ]
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
     blocks = []
-    for operation, rows in groups.items():
-        blocks += [f"## {operation}", table(CASE_HEADER, (row.cells for row in rows))]
+    if not summary_only:
+        for operation, rows in groups.items():
+            blocks += [f"## {operation}", table(CASE_HEADER, (row.cells for row in rows))]
     if failures:
         blocks += ["## Failures", "\n".join(failures)]
     blocks += ["## Summary", LEGEND, f"Hardware: {results.hardware}.", f"Libraries: {versions}."]
     blocks += [f"{name} did not run ({reason})." for name, reason in results.absent.items()]
-    blocks += [*notes, table(SUMMARY_HEADER, (_summary(*group) for group in groups.items()))]
+    blocks += [
+        *results.notes,
+        table(SUMMARY_HEADER, (_summary(*group) for group in groups.items())),
+    ]
     return "\n\n".join(blocks)

@@ -6,6 +6,7 @@ turns, because idle thread pools spin.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ import psutil
 from benchmarks.cases import Case, sample_cases
 from benchmarks.inputs import Input
 from benchmarks.libraries import SUBJECT
+from benchmarks.operations import OPERATIONS
 from benchmarks.results import Measurement, Results
 from benchmarks.store import Store
 
@@ -39,9 +41,12 @@ class WorkerDiedError(Exception):
 class Worker:
     def __init__(self, library: str, store: Store) -> None:
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+        # Made here, because a killed worker cannot remove its own files.
+        self.scratch = tempfile.TemporaryDirectory()
         self.process = psutil.Popen(
             [sys.executable, "-m", "benchmarks.worker", library, store.folder.resolve()],
             cwd=ROOT,
+            env=os.environ | {"TMPDIR": self.scratch.name},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
@@ -61,6 +66,7 @@ class Worker:
             self.process.kill()
         self.process.communicate()
         self.log.close()
+        self.scratch.cleanup()
 
     def _receive(self) -> Any:
         watchdog = threading.Timer(TIMEOUT_SECONDS, self.process.kill)
@@ -89,10 +95,13 @@ def prepare(store: Store, inputs: Sequence[Input], operations: Sequence[str]) ->
     """The cases, grouped by input, with their patterns and references in the store."""
     cases = []
     for source in inputs:
+        wanted = [name for name in operations if OPERATIONS[name].runs_on(source.name)]
+        if not wanted:
+            continue
         progress(f"preparing {source.name}")
         store.add_pattern(source)
         pattern = store.pattern(source.name)
-        for operation in operations:
+        for operation in wanted:
             for case in sample_cases(operation, source, pattern):
                 store.add_reference(case, pattern)
                 cases.append(case)

@@ -1,6 +1,7 @@
 """The folder in which patterns and references are built once, for every worker to load."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import scipy.sparse as sp
 from benchmarks.cases import Case
 from benchmarks.check import Fingerprint, fingerprint
 from benchmarks.inputs import Input
-from benchmarks.operands import Array, Batch, Sparse, as_float64
+from benchmarks.operands import Array, Batch, Sparse, as_float64, outputs
 from benchmarks.operations import OPERATIONS
 
 
@@ -35,10 +36,21 @@ class Store:
         if not (self.folder / case.key).exists():
             operands = map(as_float64, case.operands(pattern))
             reference = OPERATIONS[case.operation].reference(*operands)
-            self._save(case.key, **fingerprint(reference)._asdict())
+            fields = {
+                f"{field}{n or ''}": array
+                for n, output in enumerate(outputs(reference))
+                for field, array in fingerprint(output)._asdict().items()
+            }
+            self._save(case.key, **fields)
 
-    def reference(self, case: Case) -> Fingerprint:
-        return Fingerprint(int(self._load(case.key, "entries")), self._load(case.key, "projection"))
+    def reference(self, case: Case) -> list[Fingerprint]:
+        """One for each output."""
+        count = len(list((self.folder / case.key).glob("entries*.npy")))
+        load = partial(self._load, case.key)
+        return [
+            Fingerprint(int(load(f"entries{n or ''}")), load(f"projection{n or ''}"))
+            for n in range(count)
+        ]
 
     def _save(self, name: str, **arrays: Any) -> None:
         # Renamed when complete, so that an interrupted run leaves nothing half built.

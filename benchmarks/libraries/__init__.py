@@ -6,15 +6,13 @@ from importlib import import_module
 from math import inf
 from typing import Any
 
-import scipy.sparse as sp
-
-from benchmarks.operands import Array, Operand
+from benchmarks.operands import Operand, Result
 
 SUBJECT = "sparsa"
 # The library that a first call should not lose to.
 BASELINE = "scipy"
 # The usual winners come first, so that the others can be cut short.
-PEERS = ("mkl", "torch", "tensorflow", "graphblas", BASELINE)
+PEERS = ("mkl", "torch", "tensorflow", "graphblas", "sparse_dot_topn", BASELINE, "pydata")
 
 # A formulation with a slow kernel can win only on small inputs, and on large ones it would take
 # up much of the run. Such ones stop at one of these sizes, past which they were never the fastest.
@@ -47,8 +45,8 @@ class Library:
     version: str
     # By operation. Each is checked and timed, and the fastest counts.
     forms: Mapping[str, Sequence[Form]]
-    # Turns a result into a NumPy array or a CSR matrix, off the clock and without sorting it.
-    export: Callable[[Any], Array | sp.csr_array]
+    # Turns a result into a NumPy array or one of SciPy's, off the clock and without sorting it.
+    export: Callable[[Any], Result]
     # By operation, what is also timed on fresh operands.
     first_calls: Mapping[str, Form] = field(default_factory=dict)
     # Drops recycled memory. A library without this keeps nothing from one call to the next, and

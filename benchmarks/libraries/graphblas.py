@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.libraries import SMALL_NNZ, Form, Library
-from benchmarks.operands import Array, stacked
+from benchmarks.operands import Array, Triples, stacked
 
 
 def _csr(a: sp.csr_array) -> Any:
@@ -57,6 +57,17 @@ def _products(express: Callable[[Any, Any], Any], *converters: Callable[[Any], A
     ]
 
 
+def _triples(t: Triples) -> tuple[Any, ...]:
+    return *t.coords.astype(np.uint64), t.values, t.shape
+
+
+def _build(triples: tuple[Any, ...]) -> Any:
+    *arrays, (height, width) = triples
+    result = gb.Matrix.from_coo(*arrays, nrows=height, ncols=width, dup_op=gb.binary.plus)
+    result.wait()
+    return result
+
+
 def _export(result: Any) -> Array | sp.csr_array:
     if isinstance(result, list):
         return np.asarray(result[0].to_dense(fill_value=0, dtype=result[0].dtype))
@@ -77,6 +88,17 @@ FORMS = {
     "dense_sparse": _products(lambda x, a: x.mxm(a), _dense, _csr),
     "sddmm": [Form("masked", lambda a, x, y: _finish(x.mxm(y.T), a.S), (_csr, _dense, _dense))],
     "spgemm": [Form("csr", lambda a, b: _finish(a.mxm(b)), (_csr, _csr))],
+    "add": [Form("csr", lambda a, b: _finish(a.ewise_add(b, gb.monoid.plus)), (_csr, _csr))],
+    "multiply": [Form("csr", lambda a, b: _finish(a.ewise_mult(b, gb.binary.times)), (_csr, _csr))],
+    "transpose": [Form("csr", lambda a: _finish(a.T), (_csr,))],
+    "build": [Form("coo", _build, (_triples,))],
+    "column_max": [Form("csr", lambda a: [_finish(a.reduce_columnwise(gb.monoid.max))], (_csr,))],
+    "row_sum": [Form("csr", lambda a: [_finish(a.reduce_rowwise(gb.monoid.plus))], (_csr,))],
+    "row_scale": [
+        Form("diagonal", lambda a, x: _finish(x.diag().mxm(a)), (_csr, lambda x: _dense(x[:, 0])))
+    ],
+    "row_gather": [Form("csr", lambda a, rows: _finish(a[rows, :]), (_csr, np.asarray))],
+    "submatrix": [Form("csr", lambda a, rows: _finish(a[rows, rows]), (_csr, np.asarray))],
 }
 
 LIBRARY = Library(

@@ -1,16 +1,19 @@
 """TensorFlow in eager mode: the CSR operations of `tf.raw_ops`, and `tf.sparse`."""
 
+from operator import mul
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import tensorflow as tf
 
-from benchmarks.libraries import SMALL_NNZ, Form, Library
-from benchmarks.operands import Array, Batch, stacked
+from benchmarks.libraries import MEDIUM_NNZ, SMALL_NNZ, Form, Library
+from benchmarks.operands import Array, Batch, Result, Triples, stacked
+from benchmarks.operations import PERMUTATION, window
 
 _ops = tf.raw_ops
 _dense = tf.constant
+_ONES = {dtype: tf.constant(1, dtype) for dtype in (tf.float32, tf.float64)}
 
 
 def _column(x: Array) -> Any:
@@ -40,18 +43,44 @@ def _typed_csr(a: sp.csr_array) -> tuple[Any, Any]:
     return _csr(a), tf.as_dtype(a.dtype)
 
 
+def _tensor(a: Batch) -> Any:
+    return _from_coords(a.coords, a.rows.data, a.shape)
+
+
 def _batch(a: Batch) -> Any:
-    return _compressed(_from_coords(a.coords, a.rows.data, a.shape))
+    return _compressed(_tensor(a))
+
+
+def _triples(t: Triples) -> Any:
+    return _from_coords(t.coords, t.values, t.shape)
+
+
+def _slice(a: Any) -> Any:
+    box = window(a.shape)
+    return tf.sparse.slice(
+        a, [part.start for part in box], [part.stop - part.start for part in box]
+    )
 
 
 def _spgemm(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
     return _ops.SparseMatrixSparseMatMul(a=a[0], b=b[0], type=a[1]), a[1]
 
 
-def _export(result: Any) -> Array | sp.csr_array:
+def _add(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
+    one = _ONES[a[1]]
+    return _ops.SparseMatrixAdd(a=a[0], b=b[0], alpha=one, beta=one), a[1]
+
+
+def _transpose(a: tuple[Any, Any]) -> tuple[Any, Any]:
+    return _ops.SparseMatrixTranspose(input=a[0], type=a[1]), a[1]
+
+
+def _export(result: Any) -> Result:
     if isinstance(result, tf.SparseTensor):
         coords = tuple(result.indices.numpy().T)
-        return sp.csr_array((result.values.numpy(), coords), shape=tuple(result.shape))
+        return sp.coo_array(
+            (result.values.numpy(), coords), shape=tuple(result.dense_shape.numpy())
+        )
     if isinstance(result, tuple):
         handle, dtype = result
         shape = _ops.CSRSparseMatrixToSparseTensor(sparse_matrix=handle, type=dtype).dense_shape
@@ -74,6 +103,9 @@ def _products(dense: Any, transpose: bool) -> list[Form]:
 
     return [Form("csr", csr, (_csr, dense)), Form("coo", coo, (_coo, dense), SMALL_NNZ)]
 
+
+# It sorts without summing duplicates, which these inputs do not have.
+_build = Form("coo", tf.sparse.reorder, (_triples,), MEDIUM_NNZ)
 
 FORMS = {
     "spmv": _products(_column, transpose=False),
@@ -101,6 +133,27 @@ FORMS = {
     "spgemm": [Form("csr", _spgemm, (_typed_csr, _typed_csr))],
     # SparseMatrixSoftmax has no CPU kernel.
     "softmax": [Form("coo", tf.sparse.softmax, (_coo,))],
+    "add": [Form("csr", _add, (_typed_csr, _typed_csr))],
+    "transpose": [Form("csr", _transpose, (_typed_csr,))],
+    "build": [_build],
+    # It ignores absent zeros, which positive values hide.
+    "column_max": [Form("coo", lambda a: tf.sparse.reduce_max(a, 0), (_coo,), SMALL_NNZ)],
+    "row_sum": [Form("coo", lambda a: tf.sparse.reduce_sum(a, 1), (_coo,), SMALL_NNZ)],
+    "row_scale": [Form("coo", mul, (_coo, _dense), MEDIUM_NNZ)],
+    "nd_build": [_build],
+    "nd_permute": [Form("coo", lambda a: tf.sparse.transpose(a, PERMUTATION), (_tensor,))],
+    "nd_add": [Form("coo", tf.sparse.add, (_tensor, _tensor))],
+    "nd_reduce": [
+        Form(
+            "coo",
+            lambda a: tf.sparse.reduce_sum(a, 1, output_is_sparse=True),
+            (_tensor,),
+            MEDIUM_NNZ,
+        )
+    ],
+    "nd_marginal": [Form("coo", lambda a: tf.sparse.reduce_sum(a, (0, 1)), (_tensor,), MEDIUM_NNZ)],
+    "nd_slice": [Form("coo", _slice, (_tensor,))],
+    "nd_reshape": [Form("coo", lambda a: tf.sparse.reshape(a, (a.shape[0], -1)), (_tensor,))],
 }
 
 LIBRARY = Library(tf.__version__, FORMS, _export)
