@@ -13,7 +13,6 @@ from benchmarks.operations import PERMUTATION, window
 
 _ops = tf.raw_ops
 _dense = tf.constant
-_ONES = {dtype: tf.constant(1, dtype) for dtype in (tf.float32, tf.float64)}
 
 
 def _column(x: Array) -> Any:
@@ -64,11 +63,6 @@ def _slice(a: Any) -> Any:
 
 def _spgemm(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
     return _ops.SparseMatrixSparseMatMul(a=a[0], b=b[0], type=a[1]), a[1]
-
-
-def _add(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
-    one = _ONES[a[1]]
-    return _ops.SparseMatrixAdd(a=a[0], b=b[0], alpha=one, beta=one), a[1]
 
 
 def _transpose(a: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -131,9 +125,9 @@ FORMS = {
         Form("coo", tf.sparse.sparse_dense_matmul, (_dense, _coo), SMALL_NNZ),
     ],
     "spgemm": [Form("csr", _spgemm, (_typed_csr, _typed_csr))],
-    # SparseMatrixSoftmax has no CPU kernel.
+    # SparseMatrixSoftmax and SparseMatrixAdd have no CPU kernels.
     "softmax": [Form("coo", tf.sparse.softmax, (_coo,))],
-    "add": [Form("csr", _add, (_typed_csr, _typed_csr))],
+    "add": [Form("coo", tf.sparse.add, (_coo, _coo))],
     "transpose": [Form("csr", _transpose, (_typed_csr,))],
     "build": [_build],
     # It ignores absent zeros, which positive values hide.
