@@ -1,6 +1,7 @@
 """A fast N-D sparse tensor that gives NumPy's answers."""
 
 from sparsa import interop as interop
+from sparsa import nn as nn
 from sparsa import ops as ops
 from sparsa.backends.cpu.memory import release_memory
 from sparsa.backends.cpu.threads import get_num_threads, set_num_threads

@@ -1,0 +1,11 @@
+"""Operations of neural networks, on NumPy, PyTorch and JAX values alike."""
+
+from sparsa.nn.masks import block_mask, causal_mask, dilated_mask, global_mask, sliding_mask
+
+__all__ = [
+    "block_mask",
+    "causal_mask",
+    "dilated_mask",
+    "global_mask",
+    "sliding_mask",
+]
