@@ -12,7 +12,9 @@ ROOT = Path(__file__).parents[1]
 BANNER = "%%MatrixMarket matrix coordinate real general\n"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/coming-from.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/guide.md", "docs/coming-from.md", "docs/files.md"]
+)
 def test_examples_print_what_they_show(page):
     # A blank line in place of each fence ends the expected output and keeps the line numbers.
     text = re.sub(r"(?m)^```.*$", "", (ROOT / page).read_text(encoding="utf-8"))

@@ -5,7 +5,7 @@ from sparsa import nn as nn
 from sparsa import ops as ops
 from sparsa.backends.cpu.memory import release_memory
 from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
-from sparsa.io.formats import load
+from sparsa.io.formats import load, save
 from sparsa.ops import assign as _assign  # noqa: F401
 from sparsa.ops import protocols as _protocols  # noqa: F401
 from sparsa.ops.assemble import *  # noqa: F403
@@ -45,6 +45,7 @@ __all__ = [
     "matmul",
     "random",
     "release_memory",
+    "save",
     "set_num_threads",
     "softmax",
     "softmax_grad",

@@ -1,1 +1,1 @@
-"""Files: a module per format, and the text reading that formats share."""
+"""Files: a module per format, and the reading and writing that formats share."""

@@ -4,52 +4,128 @@ import importlib
 import os
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from sparsa import arrays
 from sparsa.backends import loading
-from sparsa.io.text import COMPRESSIONS
+from sparsa.io.atomic import replacing
+from sparsa.io.progress import Callback, reporting
+from sparsa.io.text import COMPRESSIONS, compressing
+from sparsa.ops.operands import as_operand
+from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 
 class Format(NamedTuple):
-    module: str  # has `read(path)`; imported on first use, since it may need Numba or an extra
-    compressible: bool
+    """`module` is imported on first use, since it may need Numba or an extra.
+
+    It has `read(path, progress)`, `write(file, a, progress)`, and `refusal(a)`, which is None if
+    it can hold `a`.
+    """
+
+    name: str
+    module: str
+    text: bool  # a line for each entry: compressible, and with no fill value or dense axes
 
 
+MATRIX_MARKET = Format("Matrix Market", "sparsa.io.matrix_market", text=True)
+BINSPARSE = Format("Binsparse", "sparsa.io.binsparse", text=False)
 FORMATS = {
-    ".mtx": Format("sparsa.io.matrix_market", compressible=True),
-    ".mm": Format("sparsa.io.matrix_market", compressible=True),
+    ".mtx": MATRIX_MARKET,
+    ".mm": MATRIX_MARKET,
+    ".tns": Format("FROSTT", "sparsa.io.frostt", text=True),
+    ".npz": Format("npz", "sparsa.io.npz", text=False),
+    ".h5": BINSPARSE,
+    ".hdf5": BINSPARSE,
 }
 
 
-def load(path: str | os.PathLike[str]) -> SparseTensor:
+def load(path: str | os.PathLike[str], *, progress: Callback | None = None) -> SparseTensor:
     """The tensor in a file, whose suffix tells its format.
 
-    Matrix Market files end in `.mtx` or `.mm`, then `.gz`, `.bz2` or `.xz` if compressed. Real and
-    pattern files give float64, complex files complex128, and integer files int64, or uint64 where
-    a value needs it. Symmetric files give both triangles, and repeated entries are summed.
+    - `.mtx` or `.mm`: Matrix Market, as float64, complex128, int64 or, where needed, uint64.
+    - `.tns`: FROSTT, as float64.
+    - `.npz`: written by `save`, SciPy or pydata/sparse. Nothing is unpickled.
+    - `.h5` or `.hdf5`: Binsparse, with the extra `hdf5`.
+
+    The first two may be followed by `.gz`, `.bz2` or `.xz`. Symmetric files give both triangles,
+    and repeated entries are summed. `progress` is called with the share that is done, rising to
+    1.0 at the end; an error that it raises cancels the work.
 
     Raises
     ------
     ValueError
-        If the file is malformed or ambiguous. The message gives the file, the line and the cause.
+        If the file is malformed or ambiguous. The message gives the file, the cause and, in text,
+        the line.
     """
     path = Path(path)
-    return _module(path, "load").read(path)
+    with reporting(progress, "load") as counter:
+        return _module(format_of(path, "load")).read(path, counter)
 
 
-def _module(path: Path, operation: str) -> ModuleType:
-    with loading:
-        return importlib.import_module(format_of(path, operation).module)
+def save(path: str | os.PathLike[str], a: Any, *, progress: Callback | None = None) -> None:
+    """Write `a`, a tensor or another library's sparse array, in the format that `load` would read.
+
+    `.npz` holds any tensor exactly, and SciPy reads it wherever SciPy can hold the tensor. Text
+    keeps every number but not the width of its dtype. An existing file is replaced only once the
+    new one is complete, and keeps its permissions. `progress` is as for `load`.
+
+    Raises
+    ------
+    ValueError
+        If the format cannot hold the fill value, the dense axes, the rank or the dtype of `a`.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            f"save: the path comes first, as in save(path, a), not {type(path).__name__}"
+        )
+    path = Path(path)
+    found = format_of(path, "save")
+    module, a = _module(found), _on_host(a)
+    if cause := module.refusal(a) or (found.text and _text_refusal(a)):
+        raise ValueError(f"save: {path}: {found.name} {cause}; .npz holds any tensor")
+    with (
+        reporting(progress, "save") as counter,
+        replacing(path) as file,
+        compressing(file, path) as stream,
+    ):
+        module.write(stream, a, counter)
 
 
 def format_of(path: Path, operation: str) -> Format:
     """The format that the name of `path` stands for, in any letter case."""
     compressed = path.suffix.lower() in COMPRESSIONS
     found = FORMATS.get((path.with_suffix("") if compressed else path).suffix.lower())
-    if found is None or (compressed and not found.compressible):
+    if found is None or (compressed and not found.text):
         raise ValueError(
             f"{operation}: {path}: the name must end in one of {', '.join(FORMATS)}; "
             f"a text format may be followed by one of {', '.join(COMPRESSIONS)}"
         )
     return found
+
+
+def _module(found: Format) -> ModuleType:
+    with loading:
+        return importlib.import_module(found.module)
+
+
+def _on_host(x: Any) -> SparseTensor:
+    """`x` as a tensor of NumPy arrays that is not a lazy view."""
+    a = as_operand(x, "save")
+    if not isinstance(a, SparseTensor):
+        raise TypeError(f"save: this {type(x).__name__} is dense; pass sparsa.from_dense(x)")
+    pattern, values = a.parts()
+    if not isinstance(pattern.sample, np.ndarray):
+        columns = [arrays.as_numpy(column, "save") for column in pattern.columns]
+        pattern = Pattern.of_sorted(columns, pattern.shape)
+    return SparseTensor.of(pattern, arrays.as_numpy(values, "save"), a.fill_value)
+
+
+def _text_refusal(a: SparseTensor) -> str | None:
+    if a.fill_value != 0:
+        return f"reads absent entries as 0, but the fill value is {a.fill_value}"
+    if a.dense_shape:
+        return f"has one number for each entry, but there are dense axes of shape {a.dense_shape}"
+    return None

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+
 from sparsa.axes import Shape
 from sparsa.dtypes import INT64_MAX
 from sparsa.io import numerals
@@ -61,6 +63,14 @@ def read_header(text: Text) -> Header:
     if entries > INT64_MAX:
         raise LineError(text.line, f"no file can hold an array of shape {shape}")
     return Header(format, field, symmetry, shape, entries, text.line)
+
+
+def header_of(shape: Shape, dtype: np.dtype, entries: int) -> bytes:
+    """The banner and the size line of a general coordinate file."""
+    kind = "matrix" if len(shape) == 2 else "vector"
+    field = "integer" if dtype.kind in "biu" else "complex" if dtype.kind == "c" else "real"
+    sizes = " ".join(map(str, (*shape, entries)))
+    return f"%%MatrixMarket {kind} coordinate {field} general\n{sizes}\n".encode()
 
 
 def _banner(text: Text) -> tuple[str, str, str, str]:

@@ -1,15 +1,18 @@
-"""Reading Matrix Market files: what the lines after the header mean."""
+"""Matrix Market files: what the lines after the header mean."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from sparsa.backends.cpu.text import assembly
 from sparsa.backends.cpu.text.scanning import INTEGER, REAL
 from sparsa.dtypes import FLOAT64, INT64, index_dtype
-from sparsa.io.market_header import Header, read_header
-from sparsa.io.table import Column, Growing, Table, line_of
+from sparsa.io.growing import Growing
+from sparsa.io.market_header import Header, header_of, read_header
+from sparsa.io.progress import Progress
+from sparsa.io.symmetry import both_triangles
+from sparsa.io.table import Column, Table, line_of, write_entries
 from sparsa.io.text import LineError, opened
 from sparsa.ops.create import from_entries
 from sparsa.pattern import Pattern
@@ -47,10 +50,10 @@ class _EntryError(ValueError):
         self.entry, self.cause = int(entry), cause
 
 
-def read(path: Path) -> SparseTensor:
+def read(path: Path, progress: Progress) -> SparseTensor:
     """The matrix or vector in `path`."""
     try:
-        with opened(path) as text:
+        with opened(path, progress) as text:
             header = read_header(text)
             table = Table(text, _columns(header))
             entries = _entries(header, table, path.stat().st_size)
@@ -71,6 +74,17 @@ def read(path: Path) -> SparseTensor:
         with opened(path) as text:
             read_header(text)
             raise LineError(line_of(text, error.entry), error.cause) from None
+
+
+def refusal(a: SparseTensor) -> str | None:
+    """What Matrix Market lacks in order to hold `a`, beyond what every text format does."""
+    return None if a.ndim in (1, 2) else f"has 1 or 2 axes, but the shape is {a.shape}"
+
+
+def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
+    """Every stored entry of `a`, as a general matrix or a vector in coordinate format."""
+    file.write(header_of(a.shape, a.dtype, a.nnz))
+    write_entries(file, a.pattern.columns, a.values, progress)
 
 
 def _columns(header: Header) -> list[Column]:
@@ -96,7 +110,7 @@ def _entries(header: Header, table: Table, size: int) -> Entries:
             axis.extend(index)
         if parts:
             values.extend(words[:, -len(parts) :].view(dtype)[:, 0])
-    return Entries([axis.filled for axis in coords], values.filled if parts else None)
+    return Entries([axis.take() for axis in coords], values.take() if parts else None)
 
 
 def _array_coords(header: Header, entries: np.ndarray) -> list[np.ndarray]:
@@ -152,11 +166,7 @@ def _tensor(header: Header, entries: Entries) -> SparseTensor:
         return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
     values = np.ones(len(coords[0])) if values is None else values
     if mirror:
-        i, j = coords
-        off = i != j
-        image = values[off].conj() if mirror == assembly.CONJUGATED else values[off]
-        coords = [np.concatenate([i, j[off]]), np.concatenate([j, i[off]])]
-        values = np.concatenate([values, -image if mirror == assembly.NEGATED else image])
+        coords, values = both_triangles(coords, values, header.symmetry)
     return from_entries(coords, values, shape)
 
 

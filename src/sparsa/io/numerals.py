@@ -1,6 +1,7 @@
 """What one line of numbers means. The scanning kernel is a fast path for these rules."""
 
 import re
+import struct
 from decimal import Decimal
 
 from sparsa.io.text import quoted
@@ -8,7 +9,7 @@ from sparsa.io.text import quoted
 _FIELD = re.compile(rb"[^ \t]+")
 _COMMENT = re.compile(rb"(?:^|[ \t])[%#]")
 _DECIMAL = re.compile(rb"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:[ed]([+-]?\d+))?", re.IGNORECASE)
-_SPECIAL = re.compile(rb"[+-]?(?:inf|infinity|nan)", re.IGNORECASE)
+_SPECIAL = re.compile(rb"([+-]?(?:inf|infinity|nan))(?:(?<=nan)\((\w*)\))?", re.IGNORECASE)
 _FAR = 10**8  # an exponent that no line has enough digits to make up for
 
 
@@ -26,9 +27,16 @@ def miscount(subject: str, count: int, names: str, line: bytes) -> str:
 
 
 def real(word: bytes, name: str) -> float:
-    """The float nearest to `word`, whose exponent may be marked with Fortran's D."""
-    if _SPECIAL.fullmatch(word):
-        return float(word)
+    """The float nearest to `word`, whose exponent may be marked with Fortran's D.
+
+    As in C, `nan` may be followed by a word in brackets. A decimal one gives its 52 low bits.
+    """
+    if found := _SPECIAL.fullmatch(word):
+        number, payload = float(found[1]), found[2] or b""
+        if payload.isdigit() and len(payload) <= 16 and 0 < int(payload) < 2**52:
+            bits = struct.unpack("Q", struct.pack("d", number))[0] >> 52 << 52 | int(payload)
+            return struct.unpack("d", struct.pack("Q", bits))[0]
+        return number
     return float(b"%se%s" % _parts(word, name))
 
 

@@ -6,17 +6,16 @@ Nothing here knows a file format. A format reads its own header, then names the 
 from array import array
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from sparsa.backends.cpu.memory import require
+from sparsa.backends.cpu.text.printing import printed
 from sparsa.backends.cpu.text.scanning import INTEGER, REAL, scan
 from sparsa.dtypes import INT64_MAX
 from sparsa.io import numerals
+from sparsa.io.progress import Progress
 from sparsa.io.text import LineError, Text, line_at
-
-GROWTH = 4  # pages cost nothing until they are written, but each move costs a copy
 
 
 class Column(NamedTuple):
@@ -70,35 +69,20 @@ class Table:
                 words[row, k] = numerals.whole(word, name, 1, kind) - 1
 
 
-class Growing:
-    """An array that is filled from the front, with room for `guess` items at first.
-
-    It never grows past `most` without need, so a true count in a header saves memory, and a false
-    one claims none.
-    """
-
-    def __init__(self, dtype: np.dtype, guess: int, most: int) -> None:
-        self._array, self._length = np.empty(0, dtype), 0
-        self._guess, self._most = guess, most
-
-    def extend(self, items: np.ndarray) -> None:
-        stop = self._length + len(items)
-        if stop > len(self._array):
-            room = max(stop, min(max(self._guess, GROWTH * stop), self._most))
-            require(room * self._array.itemsize, f"load: an array of {room:,} numbers")
-            filled, self._array = self.filled, np.empty(room, self._array.dtype)
-            self._array[: self._length] = filled
-        self._array[self._length : stop] = items
-        self._length = stop
-
-    @property
-    def filled(self) -> np.ndarray:
-        return self._array[: self._length]
-
-
 def line_of(text: Text, row: int) -> int:
     """The line that holds row number `row` of the rest of `text`. Only errors need to know."""
     before = text.line
     lines = (line for block in text.blocks() for line in block.splitlines())
     filled = (n for n, line in enumerate(lines, 1) if line.lstrip(b" \t")[:1] not in b"%#")
     return before + next(islice(filled, row, None), 0)
+
+
+def write_entries(
+    file: BinaryIO, coords: Sequence[np.ndarray], values: np.ndarray, progress: Progress
+) -> None:
+    """A line for each entry: its indices, counted from 1, then its value or both its parts."""
+    parts = [values.real, values.imag] if np.iscomplexobj(values) else [values]
+    progress.total = len(values)
+    for rows, pieces in printed(coords, parts):
+        file.writelines(pieces)
+        progress.add(rows)

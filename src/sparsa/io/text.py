@@ -3,12 +3,15 @@
 import codecs
 import contextlib
 import importlib
+import os
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import BinaryIO
 
 from sparsa.backends.cpu.threads import get_num_threads
+from sparsa.io.progress import Progress
 
 # Each is imported on first use, because Python can be built without it.
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
@@ -16,6 +19,7 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 BYTES_PER_THREAD = 1 << 18  # in each block: the text and its numbers stay in a core's own cache
 LONGEST_LINE = 1 << 24  # so that a file which is not text is refused before it fills the memory
 LONGEST_QUOTE = 60
+GZIP_LEVEL = 6  # that of the gzip command; Python's own default is much slower
 
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
 
@@ -62,23 +66,36 @@ class Text:
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[Text]:
+def opened(path: Path, progress: Progress | None = None) -> Iterator[Text]:
     """The text in `path`. A `LineError` raised meanwhile becomes the error that `load` reports."""
     module = COMPRESSIONS.get(path.suffix.lower())
     with contextlib.ExitStack() as stack:
-        opener = importlib.import_module(module).open if module else open
-        read = stack.enter_context(opener(path, "rb")).read
+        file = stack.enter_context(open(path, "rb"))
+        read: Callable[[int], bytes] = file.read
         if module:
-            read = _decompressing(read, module)
+            stream = stack.enter_context(importlib.import_module(module).open(file, "rb"))
+            read = _decompressing(stream.read, module)
             if get_num_threads() > 1:
                 read = _ahead(read, stack.enter_context(ThreadPoolExecutor(1)))
-        text = Text(read)
+        text = Text(_counting(read, file, progress) if progress and file.seekable() else read)
         try:
             yield text
         except LineError as error:
             raise ValueError(f"load: {path}, line {error.line}: {error.cause}") from None
         except _UnreadableError as error:
             raise ValueError(f"load: {path}, from line {text.line + 1} on: {error}") from None
+
+
+def compressing(file: BinaryIO, path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
+    """What to write to, so that `file` is compressed as the name of `path` says."""
+    module = COMPRESSIONS.get(path.suffix.lower())
+    if module is None:
+        return contextlib.nullcontext(file)
+    library = importlib.import_module(module)
+    if module == "gzip":
+        # With no name and no time in it, the same tensor always gives the same bytes.
+        return library.GzipFile("", "wb", GZIP_LEVEL, file, mtime=0)
+    return library.open(file, "wb")
 
 
 def line_at(block: bytes, start: int) -> bytes:
@@ -108,6 +125,20 @@ def _whole_lines(read: Callable[[int], bytes]) -> Iterator[bytes]:
         data = read(size)
     if begun:
         yield begun + b"\n"
+
+
+def _counting(
+    read: Callable[[int], bytes], file: BinaryIO, progress: Progress
+) -> Callable[[int], bytes]:
+    """`read`, which reports how far into `file` it has come."""
+    progress.total = os.fstat(file.fileno()).st_size
+
+    def counted(size: int) -> bytes:
+        # Not `tell`, which would wait for a read on another thread.
+        progress.add(os.lseek(file.fileno(), 0, os.SEEK_CUR) - progress.done)
+        return read(size)
+
+    return counted
 
 
 def _decompressing(read: Callable[[int], bytes], module: str) -> Callable[[int], bytes]:

@@ -1,1 +1,1 @@
-"""Kernels for reading files: from text to numbers, and from entries to compressed rows."""
+"""Kernels for text files: between text and numbers, and from entries to compressed rows."""

@@ -19,7 +19,7 @@ LOWEST, HIGHEST = -327, 308  # beyond these powers, no 63-bit digits give a norm
 I128 = ir.IntType(128)
 
 
-def _power_of_ten(power: int) -> tuple[int, int, int]:
+def power_of_ten(power: int) -> tuple[int, int, int]:
     """Its leading 128 bits, rounded down, as two words, and the exponent of the first bit."""
     spare = 1280  # bits, so that the quotient has more than 128 of them
     scaled = (10 ** max(power, 0) << spare) // 10 ** max(-power, 0)
@@ -27,7 +27,7 @@ def _power_of_ten(power: int) -> tuple[int, int, int]:
     return leading >> 64, leading % 2**64, (scaled.bit_length() - 1 - spare) % 2**64
 
 
-POWERS = np.array([*map(_power_of_ten, range(LOWEST, HIGHEST + 1))], np.uint64).view(np.int64)
+POWERS = np.array([*map(power_of_ten, range(LOWEST, HIGHEST + 1))], np.uint64).view(np.int64)
 
 
 @intrinsic
@@ -36,7 +36,7 @@ def _leading_zeros(_: Any, word: Any) -> Emitted:
 
 
 @intrinsic
-def _product(_: Any, word: Any, high: Any, low: Any) -> Emitted:
+def wide_product(_: Any, word: Any, high: Any, low: Any) -> Emitted:
     """The leading 127 bits of an unsigned 64 by 128-bit product, as two words."""
     result = types.UniTuple(types.int64, 2)
 
@@ -59,7 +59,7 @@ def nearest_float(digits: int, power: int, cut: int, powers: Buffer) -> int:
     if (power < LOWEST) | (power > HIGHEST):
         return UNDECIDED
     at, shift = 3 * (power - LOWEST), _leading_zeros(digits)
-    high, low = _product(digits << shift, powers[at], powers[at + 1])
+    high, low = wide_product(digits << shift, powers[at], powers[at + 1])
     dropped = 9 + (high >> 62)  # the bits of `high` below the 53 that are kept
     half = 1 << (dropped - 1)
     # The true product is less than 2 above (high, low), or, if cut, 1 << shift above `high`.

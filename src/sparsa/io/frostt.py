@@ -1,0 +1,121 @@
+"""FROSTT files: a line for each entry, with its indices from 1 and then its value."""
+
+import re
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from sparsa import arrays
+from sparsa.axes import MAX_RANK, Shape
+from sparsa.backends.cpu.text.scanning import REAL
+from sparsa.dtypes import FLOAT64, INT64_MAX, index_dtype
+from sparsa.io import numerals
+from sparsa.io.growing import Growing
+from sparsa.io.progress import Progress
+from sparsa.io.table import Column, Table, write_entries
+from sparsa.io.text import LineError, Text, opened, quoted
+from sparsa.ops.create import from_entries
+from sparsa.tensor import SparseTensor
+
+LARGEST_EXACT = 2**53  # float64 holds every integer up to here
+
+# The format has no place for a shape, so one that the entries do not reach goes in a comment.
+_SHAPE = re.compile(rb"[ \t]*#[ \t]*sparsa[ \t]+shape:(.*)", re.IGNORECASE)
+
+
+class Header(NamedTuple):
+    rank: int
+    shape: Shape | None = None
+    entries: int | None = None
+    lines: int = 0  # how many come before the table of entries
+
+
+def read(path: Path, progress: Progress) -> SparseTensor:
+    """The tensor in `path`."""
+    # Only the first entries tell how many columns there are, so the table starts afresh.
+    with opened(path) as text:
+        header = _header(text)
+    lengths = header.shape or (INT64_MAX,) * header.rank
+    indices = [Column(f"index {axis + 1}", length) for axis, length in enumerate(lengths)]
+    coords = [Growing(index_dtype(length - 1), 0, INT64_MAX) for length in lengths]
+    values = Growing(FLOAT64, 0, INT64_MAX)
+    with opened(path, progress) as text:
+        while text.line < header.lines:
+            next(text)
+        table = Table(text, [*indices, Column("value", REAL)])
+        for words in table:
+            for axis, index in zip(coords, words.T, strict=False):
+                axis.extend(index)
+            values.extend(words[:, -1].view(FLOAT64))
+        if header.entries not in (None, table.rows):
+            cause = f"the header promises {header.entries} entries, but the file has {table.rows}"
+            raise LineError(text.line, cause)
+    columns = [arrays.narrow(axis.take(), n - 1) for axis, n in zip(coords, lengths, strict=True)]
+    return from_entries(columns, values.take(), header.shape or _reach(columns))
+
+
+def refusal(a: SparseTensor) -> str | None:
+    """What FROSTT lacks in order to hold `a`, beyond what every text format does."""
+    if not a.ndim:
+        return "has at least one axis, but the shape is ()"
+    if a.dtype.kind == "c":
+        return f"has real values, but the dtype is {a.dtype}"
+    if a.dtype.kind in "iu":
+        extreme = max(int(a.values.min(initial=0)), int(a.values.max(initial=0)), key=abs)
+        if abs(extreme) > LARGEST_EXACT:
+            return f"is read as float64, which rounds integers beyond 2**53, but there is {extreme}"
+    return None
+
+
+def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
+    """Every stored entry of `a`, after its shape if they do not imply it."""
+    columns = a.pattern.columns
+    if not a.nnz or _reach(columns) != a.shape:
+        file.write(f"# sparsa shape: {' '.join(map(str, a.shape))}\n".encode())
+    write_entries(file, columns, a.values, progress)
+
+
+def _reach(columns: list[np.ndarray]) -> Shape:
+    return tuple(int(column.max()) + 1 for column in columns)
+
+
+def _header(text: Text) -> Header:
+    found: list[tuple[int, list[bytes]]] = []
+    for line in text:
+        if not found and (comment := _SHAPE.match(line)):
+            shape = _shape(numerals.fields(comment[1]), text.line)
+            return Header(len(shape), shape)
+        if words := numerals.fields(line):
+            found.append((text.line, words))
+            if len(found) == 3:
+                break
+    if not found:
+        raise LineError(max(text.line, 1), "the file has no entries, so its shape is unknown")
+    (number, words), widths = found[0], [len(words) for _, words in found]
+    if widths[0] == 2 and len(set(widths)) > 1:
+        # MLIR's extension starts with the rank and the count, and then the shape.
+        rank = widths[1]
+        if words[0] == b"%d" % rank and widths[2:] in ([], [rank + 1]):
+            entries = _size(words[1], "number of entries", number)
+            return Header(rank, _shape(found[1][1], found[1][0]), entries, found[1][0])
+    if not 2 <= len(words) <= MAX_RANK + 1:
+        raise LineError(
+            number,
+            f"each entry must have from 1 to {MAX_RANK} indices and a value, in ASCII or UTF-8 and "
+            f"separated by spaces, but the first is {quoted(b' '.join(words))}",
+        )
+    return Header(len(words) - 1)
+
+
+def _shape(words: list[bytes], line: int) -> Shape:
+    if not 1 <= len(words) <= MAX_RANK:
+        raise LineError(line, f"the shape has {len(words)} axes, but it must have 1 to {MAX_RANK}")
+    return tuple(_size(word, "length of an axis", line) for word in words)
+
+
+def _size(word: bytes, name: str, line: int) -> int:
+    try:
+        return numerals.whole(word, name, 0, INT64_MAX)
+    except ValueError as error:
+        raise LineError(line, str(error)) from None

@@ -1,0 +1,40 @@
+"""Arrays that take memory as their items arrive, whatever a header promises."""
+
+import numpy as np
+
+from sparsa.backends.cpu.memory import require
+
+
+class Growing:
+    """An array that is filled from the front, with room for `guess` items at first.
+
+    It never grows past `most` without need, so a true count in a header saves memory, and a false
+    one claims none.
+    """
+
+    def __init__(self, dtype: np.dtype, guess: int, most: int) -> None:
+        self._array, self._length = np.empty(0, dtype), 0
+        self._guess, self._most = guess, most
+
+    def __len__(self) -> int:
+        return self._length
+
+    def extend(self, items: np.ndarray) -> None:
+        stop = self._length + len(items)
+        if stop > len(self._array):
+            room = max(stop, min(max(self._guess, stop + stop // 2), self._most))
+            more = (room - self._length) * self._array.itemsize
+            require(more, f"load: an array of {room:,} numbers")
+            if self._length:
+                self._array.resize(room, refcheck=False)  # remaps large blocks, with no copy
+            else:
+                self._array = np.empty(room, self._array.dtype)
+        self._array[self._length : stop] = items
+        self._length = stop
+
+    def take(self) -> np.ndarray:
+        """The items, with no room to spare. None are left here."""
+        array, self._array = self._array, np.empty(0, self._array.dtype)
+        array.resize(self._length, refcheck=False)
+        self._length = 0
+        return array

@@ -1,0 +1,78 @@
+"""Binsparse's levels: a tensor as nested dense and sparse arrays, each over one or more axes."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsa import primitives
+from sparsa.axes import Shape, unravel
+from sparsa.dtypes import INT64_MAX
+from sparsa.ops.create import from_entries, from_rows
+from sparsa.tensor import SparseTensor
+from sparsa.validation import checked_indices, checked_indptr
+
+
+class Level(NamedTuple):
+    lengths: Shape
+    indices: list[np.ndarray]  # none in a dense level
+    pointers: np.ndarray | None  # none in a dense level, nor at the root
+    positions: int  # how many there are in the level below
+
+
+def read_levels(
+    kinds: list[tuple[str, int]], shape: Shape, array: Callable[[str], np.ndarray]
+) -> list[Level]:
+    """The checked levels of these kinds and ranks, from the root down."""
+    levels, axis, count = [], 0, 1
+    for kind, rank in kinds:
+        lengths, indices, pointers = shape[axis : axis + rank], [], None
+        if kind == "dense":
+            count *= math.prod(lengths)
+        else:
+            for k, length in enumerate(lengths, axis):
+                name, limit = f"indices_{k}", f"its axis has length {length}"
+                indices.append(checked_indices(array(name), length, name, limit))
+            if len(set(counts := [*map(len, indices)])) > 1:
+                raise ValueError(f"the indices of one level have different lengths, {counts}")
+            if axis:
+                name = f"pointers_to_{axis}"
+                pointers = checked_indptr(array(name), (count, INT64_MAX), counts[0], name)
+            count = counts[0]
+        levels.append(Level(lengths, indices, pointers, count))
+        axis += rank
+    return levels
+
+
+def assembled(levels: list[Level], values: np.ndarray, fill: Any) -> SparseTensor:
+    """The tensor of `values` under `levels`. Dense levels below the last sparse one stay dense."""
+    sparse = [k for k, level in enumerate(levels) if level.indices]
+    split = sparse[-1] + 1 if sparse else len(levels)
+    shape = sum((level.lengths for level in levels[:split]), ())
+    dense_shape = sum((level.lengths for level in levels[split:]), ())
+    nnz = levels[split - 1].positions if levels else 1
+    values = values.reshape(nnz, *dense_shape)
+    if len(sparse) == 1 and split > 1 and len((last := levels[split - 1]).indices) == 1:
+        a = from_rows(last.pointers, last.indices[0], values, shape + dense_shape, "CSR")
+    else:
+        a = from_entries(_coords(levels[:split], nnz), values, shape)
+    if a.nnz < nnz:
+        raise ValueError(f"{nnz - a.nnz} of its positions are repeats, which Binsparse forbids")
+    return a.with_values(a.values, fill_value=fill)
+
+
+def _coords(levels: list[Level], nnz: int) -> list[np.ndarray]:
+    """Follow each entry up to the root."""
+    if not nnz:  # then nothing bounds the product of the lengths
+        return [np.empty(0, np.int32) for level in levels for _ in level.lengths]
+    coords: list[np.ndarray] = []
+    at = np.arange(nnz)
+    for level in reversed(levels):
+        if level.indices:
+            coords[:0] = [indices[at] if coords else indices for indices in level.indices]
+            if level.pointers is not None:
+                at = primitives.expand(level.pointers, level.positions)[at]
+        else:
+            at, *coords[:0] = unravel(at, (1, *level.lengths))
+    return coords

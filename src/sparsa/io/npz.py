@@ -1,0 +1,222 @@
+"""`.npz` files, in the layouts of SciPy and pydata/sparse, and in one that holds any tensor."""
+
+import io
+import math
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from sparsa import arrays, dtypes
+from sparsa.axes import Shape, as_shape
+from sparsa.io.binary import BYTES_PER_PART, joined, opened
+from sparsa.io.progress import Progress
+from sparsa.ops.convert import asarray
+from sparsa.ops.create import from_coords, from_rows
+from sparsa.pattern import affordable
+from sparsa.tensor import SparseTensor
+
+VERSION = 1  # of the layout "sparsa"
+LONGEST_HEADER = 1 << 14  # more than NumPy accepts
+HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
+
+
+class Archive:
+    """The arrays in a zip file. Unlike `np.load`, it takes memory only as their bytes arrive."""
+
+    def __init__(self, file: BinaryIO, size: int, progress: Progress) -> None:
+        self._zip, self._size, self._progress = zipfile.ZipFile(file), size, progress
+        progress.total = sum(member.file_size for member in self._zip.infolist())
+        self.names = [name.removesuffix(".npy") for name in self._zip.namelist()]
+
+    def array(self, name: str, kinds: str = "biufc", ndim: int | None = None) -> np.ndarray:
+        """The array called `name`, whose dtype must be of one of these `kinds`."""
+        if name not in self.names:
+            raise ValueError(f"there is no array {name!r} among {self.names}")
+        with self._zip.open(f"{name}.npy") as member:
+            start = io.BytesIO(member.read(LONGEST_HEADER))
+            major, _ = np.lib.format.read_magic(start)
+            shape, by_columns, dtype = HEADERS[min(major, 2)](start)
+            if dtype.kind not in kinds or not dtype.itemsize:
+                reason = ", and nothing is unpickled" * dtype.hasobject
+                raise ValueError(f"{name} cannot have dtype {dtype}{reason}")
+            if ndim not in (None, len(shape)):
+                raise ValueError(f"{name} has shape {shape}, but it must have {ndim} axes")
+            count = math.prod(as_shape(shape, name))
+            member.seek(start.tell())
+
+            def parts() -> Iterator[np.ndarray]:
+                while data := member.read(BYTES_PER_PART - BYTES_PER_PART % dtype.itemsize):
+                    yield np.frombuffer(data, dtype, len(data) // dtype.itemsize)
+                    self._progress.add(len(data))
+
+            items = joined(parts(), name, dtype, count, self._size)
+        return np.asarray(items.reshape(shape, order="F" if by_columns else "C"), order="C")
+
+    def indices(self, name: str, ndim: int = 1) -> np.ndarray:
+        """An array of integers. NumPy saves an empty tuple of them as floats."""
+        found = self.array(name, "iuf", ndim)
+        if found.size and found.dtype.kind == "f":
+            raise ValueError(f"{name} has dtype {found.dtype}, but it must hold integers")
+        return found
+
+    def values(self, ndim: int | None = 1) -> np.ndarray:
+        return arrays.as_array(self.array("data", ndim=ndim), "data")
+
+    def word(self, name: str) -> str:
+        return str(self.array(name, "SU", 0).astype(str))
+
+
+def read(path: Path, progress: Progress) -> SparseTensor:
+    """The tensor in `path`."""
+    with opened(path) as file:
+        archive = Archive(file, path.stat().st_size, progress)
+        layout = _layout(archive)
+        if layout == "sparsa":
+            return _read_own(archive)
+        a = LAYOUTS[layout](archive, _shape(archive))
+        if "fill_value" in archive.names:
+            return a.with_values(a.values, fill_value=archive.array("fill_value", ndim=0))
+        return a
+
+
+def refusal(a: SparseTensor) -> None:
+    """There is none."""
+
+
+def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
+    """`a` in SciPy's layout if SciPy can hold it, and in the layout "sparsa" if not."""
+    found: dict[str, Any] = {"shape": np.array(a.shape, dtypes.INT64), "data": a.values}
+    fill = np.array(a.fill_value)
+    if a.fill_value != 0 or a.dense_shape or a.dtype in dtypes.HALF or not a.ndim:
+        found |= {"format": b"sparsa", "version": VERSION, "dtype": a.dtype.name.encode()}
+        found |= {"coords": a.coords, "fill_value": fill}
+        if a.dtype == dtypes.bfloat16:
+            found |= {name: found[name].view(np.uint16) for name in ("data", "fill_value")}
+    else:
+        found |= {"_is_array": True, "fill_value": fill}  # SciPy ignores the fill, which may be -0
+        if a.ndim > 2:
+            found |= {"format": "coo", "coords": a.coords}  # as text, which pydata/sparse reads too
+        elif affordable(math.prod(a.shape[:-1]), a.nnz):
+            found |= {"format": b"csr", "indptr": a.indptr, "indices": a.indices}
+        else:
+            found |= {"format": b"coo", "row": a.pattern.column(0), "col": a.indices}
+    _write_arrays(file, {name: np.asarray(item) for name, item in found.items()}, progress)
+
+
+def _write_arrays(file: BinaryIO, found: dict[str, np.ndarray], progress: Progress) -> None:
+    """`np.savez`, in parts that can be counted."""
+    progress.total = sum(array.nbytes for array in found.values())
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in found.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+                np.lib.format.write_array_header_1_0(member, header)
+                data = array.ravel().view(np.uint8).data
+                for start in range(0, len(data), BYTES_PER_PART):
+                    progress.add(member.write(data[start : start + BYTES_PER_PART]))
+
+
+def _layout(archive: Archive) -> str:
+    """Earlier releases of pydata/sparse do not name theirs."""
+    if "compressed_axes" in archive.names:
+        return "gcxs"
+    if "format" not in archive.names:
+        if "coords" in archive.names:
+            return "coo"
+        raise ValueError(
+            f"it holds the arrays {archive.names}, not a sparse array saved by sparsa, SciPy or "
+            "pydata/sparse; read them with np.load, and pass them to sparsa.coo or sparsa.csr"
+        )
+    if (layout := archive.word("format")) not in (known := ("sparsa", *LAYOUTS)):
+        raise ValueError(f"the format is {layout!r}, but it must be one of {', '.join(known)}")
+    return layout
+
+
+def _shape(archive: Archive) -> Shape:
+    return as_shape(archive.indices("shape").tolist(), "shape")
+
+
+def _read_own(archive: Archive) -> SparseTensor:
+    if (version := int(archive.indices("version", 0))) != VERSION:
+        raise ValueError(f"its layout has version {version}, but this sparsa reads only {VERSION}")
+    values, fill = archive.values(None), archive.array("fill_value", ndim=0)
+    name = archive.word("dtype")
+    stored = "uint16" if name == "bfloat16" else name
+    if values.dtype.name != stored or fill.dtype.name != stored or not values.ndim:
+        raise ValueError(
+            f"dtype {name!r} needs an array and a fill of {stored}, but data is {values.dtype} "
+            f"of shape {values.shape} and fill_value is {fill.dtype}"
+        )
+    values, fill = values.view(name), fill.view(name)
+    coords = archive.indices("coords", 2)
+    if not len(coords) and len(values) > 1:  # these would take no room in the file
+        raise ValueError(f"with no sparse axes there is at most 1 entry, not {len(values)}")
+    return from_coords(coords, values, _shape(archive), "sparsa", fill[()])
+
+
+def _read_coordinates(archive: Archive, shape: Shape) -> SparseTensor:
+    if "row" in archive.names:
+        coords: Any = [archive.indices("row"), archive.indices("col")]
+    else:
+        coords = archive.indices("coords", 2)
+    return from_coords(coords, archive.values(), shape, "coo")
+
+
+def _read_rows(archive: Archive, shape: Shape, name: str = "csr") -> SparseTensor:
+    indptr, indices = archive.indices("indptr"), archive.indices("indices")
+    return from_rows(indptr, indices, archive.values(), shape, name)
+
+
+def _read_columns(archive: Archive, shape: Shape) -> SparseTensor:
+    return _read_rows(archive, shape[::-1], "csc").T.copy()
+
+
+def _read_compressed_axes(archive: Archive, shape: Shape) -> SparseTensor:
+    """pydata/sparse's GCXS: a CSR matrix whose rows run over some axes, and columns the rest."""
+    if len(shape) < 2:
+        values = archive.values()
+        coords = [archive.indices("indices")] if shape else np.empty((0, len(values)), int)
+        return from_coords(coords, values, shape, "gcxs")
+    rows = archive.indices("compressed_axes").tolist()
+    order = rows + [axis for axis in range(len(shape)) if axis not in rows]
+    if len(order) != len(shape):
+        raise ValueError(f"compressed_axes is {rows}, but the shape is {shape}")
+    lengths = [shape[axis] for axis in order]
+    flat = math.prod(lengths[: len(rows)]), math.prod(lengths[len(rows) :])
+    return _read_rows(archive, flat, "gcxs").reshape(lengths).transpose(np.argsort(order)).copy()
+
+
+def _read_blocks(archive: Archive, shape: Shape) -> SparseTensor:
+    from scipy.sparse import bsr_array
+
+    values = archive.values(3)
+    block = values.shape[1:]
+    if len(shape) != 2 or 0 in block or shape[0] % block[0] or shape[1] % block[1]:
+        raise ValueError(f"blocks of shape {block} do not tile shape {shape}")
+    # Checked first, since SciPy would drop entries that `indptr` does not cover.
+    grid = shape[0] // block[0], shape[1] // block[1], *block
+    blocks = from_rows(archive.indices("indptr"), archive.indices("indices"), values, grid, "bsr")
+    return asarray(bsr_array((blocks.values, blocks.indices, blocks.indptr), shape=shape))
+
+
+def _read_diagonals(archive: Archive, shape: Shape) -> SparseTensor:
+    from scipy.sparse import dia_array
+
+    offsets = archive.indices("offsets")
+    diagonals = dia_array((archive.values(2), offsets), shape=shape)
+    if (diagonals.offsets != offsets).any():  # SciPy narrows them to suit the shape
+        raise ValueError(f"offsets lie far outside shape {shape}")
+    return asarray(diagonals)
+
+
+LAYOUTS = {
+    "coo": _read_coordinates,
+    "csr": _read_rows,
+    "csc": _read_columns,
+    "bsr": _read_blocks,
+    "dia": _read_diagonals,
+    "gcxs": _read_compressed_axes,
+}

@@ -1,0 +1,84 @@
+"""FROSTT files."""
+
+import re
+
+import numpy as np
+import pytest
+
+import sparsa
+
+CLEAN = b"# note\n1 1 2 1.5\n2 3 1 -2e3\n1 1 2 1\n2 1 1 0\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        (tmp_path / "a.tns").write_bytes(content)
+        return sparsa.load(tmp_path / "a.tns")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(b"\n", b"\r\n"),
+        CLEAN.replace(b"\n", b"\r"),
+        b"\xef\xbb\xbf" + CLEAN[7:].rstrip(),
+        CLEAN.replace(b" ", b"\t").replace(b"\n", b" \n\n  "),
+        CLEAN.replace(b"\n", " # Müller\n% 1 1\n".encode("latin-1")),
+        CLEAN.replace(b"2 3 1", b"2.0e+00 3.0e+00 1.0e+00"),
+        b"3 4\n# sizes\n2 3 2\n" + CLEAN,
+    ],
+)
+def test_text_as_people_save_it(load, content):
+    a = load(content)
+    assert (a.shape, a.values.tolist()) == ((2, 3, 2), [2.5, 0, -2000])
+    assert a.coords.T.tolist() == [[0, 0, 1], [1, 0, 0], [1, 2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "shape", "values"),
+    [
+        (b"2 3\n4 4\n", (4,), [3, 4]),
+        (b"2 1\n4 5\n1 1 7\n", (4, 5), [7]),
+        (b"1 1\n9\n2 7\n", (9,), [7]),
+        (b"3 0\n4 5 6\n", (4, 5, 6), []),
+        (b"# sparsa shape: 4 5\n1 1 7\n", (4, 5), [7]),
+        (b"# sparsa shape: 0 5\n", (0, 5), []),
+    ],
+)
+def test_the_shape(load, content, shape, values):
+    a = load(content)
+    assert (a.shape, a.values.tolist()) == (shape, values)
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "cause"),
+    [
+        (b"", 1, "no entries"),
+        (b"sptensor\n3\n", 1, "the first is 'sptensor'"),
+        (b"1,1,2.5\n", 1, "separated by spaces"),
+        (b"1 1 1\n\n0 1 1\n", 3, "the index 1 is '0', but it must be from 1"),
+        (b"1 1 1\n1 1 1 1\n", 2, "must have 3 numbers"),
+        (b"i j value\n1 1 1\n", 1, "not a number"),
+        (b"1 1 2,5\n", 1, "write decimals with a point"),
+        (b"# sparsa shape: 2 2\n1 3 1\n", 2, "must be from 1 to 2"),
+        (b"# sparsa shape: 2 x\n", 1, "length of an axis"),
+        (b"2 1000000000000\n4 5\n1 1 7\n", 3, "promises 1000000000000 entries, but the file has 1"),
+    ],
+)
+def test_faults_name_the_file_the_line_and_the_cause(load, content, line, cause):
+    with pytest.raises(ValueError, match=rf"^load: .*a\.tns, line {line}: .*{re.escape(cause)}"):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("kinship", (104, 25, 104)), ("wn18rr", (40943, 11, 40943))]
+)
+def test_real_tensors(data_folder, name, shape):
+    path = data_folder / "tensors" / f"{name}.tns.gz"
+    a, table = sparsa.load(path), np.loadtxt(path)
+    assert a.shape == shape
+    np.testing.assert_array_equal(np.vstack([a.coords + 1, a.values]), table.T)
