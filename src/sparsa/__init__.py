@@ -8,23 +8,77 @@ from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
 from sparsa.io.formats import load, save
 from sparsa.ops import assign as _assign  # noqa: F401
 from sparsa.ops import protocols as _protocols  # noqa: F401
-from sparsa.ops.assemble import *  # noqa: F403
 from sparsa.ops.convert import asarray, from_dense, to_dense
 from sparsa.ops.create import coo, csr, diags, eye, random, zeros, zeros_like
-from sparsa.ops.diagonals import *  # noqa: F403
-from sparsa.ops.einsum import *  # noqa: F403
+from sparsa.ops.diagonals import diag, diagonal, fill_diagonal, setdiag, trace, tril, triu
+from sparsa.ops.einsum import dot, einsum, inner, outer, tensordot, vdot
 from sparsa.ops.elementwise import add
-from sparsa.ops.index import *  # noqa: F403
+from sparsa.ops.index import compress, take
+from sparsa.ops.joining import block_diag, concatenate, hstack, kron, stack, vstack
 from sparsa.ops.operands import is_sparse
-from sparsa.ops.pointwise import *  # noqa: F403
+from sparsa.ops.pointwise import (
+    allclose,
+    argwhere,
+    array_equal,
+    clip,
+    hard_sigmoid,
+    imag,
+    isclose,
+    nan_to_num,
+    nonzero,
+    real,
+    relu,
+    round,
+    sigmoid,
+    where,
+)
 from sparsa.ops.products import gemm, matmul
-from sparsa.ops.reduce import *  # noqa: F403
-from sparsa.ops.shape import *  # noqa: F403
+from sparsa.ops.reduce import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    logsumexp,
+    max,
+    mean,
+    min,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+    norm,
+    prod,
+    sparsity,
+    std,
+    sum,
+    var,
+    vector_norm,
+)
+from sparsa.ops.repeating import flip, pad, repeat, roll, tile
+from sparsa.ops.shape import (
+    broadcast_to,
+    conj,
+    expand_dims,
+    matrix_transpose,
+    moveaxis,
+    ravel,
+    reshape,
+    squeeze,
+    swapaxes,
+)
 from sparsa.ops.softmax import softmax, softmax_grad
-from sparsa.ops.topk import *  # noqa: F403
+from sparsa.ops.topk import matmul_topk
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
+
+interop.announce()
 
 __version__ = "0.1.0"
 
@@ -32,25 +86,100 @@ __all__ = [
     "Pattern",
     "SparseTensor",
     "add",
+    "all",
+    "allclose",
+    "any",
+    "argmax",
+    "argmin",
+    "argwhere",
+    "array_equal",
     "asarray",
+    "block_diag",
+    "broadcast_to",
+    "clip",
+    "compress",
+    "concatenate",
+    "conj",
     "coo",
+    "count_nonzero",
     "csr",
+    "diag",
+    "diagonal",
     "diags",
+    "dot",
+    "einsum",
+    "expand_dims",
     "eye",
+    "fill_diagonal",
+    "flip",
     "from_dense",
     "gemm",
     "get_num_threads",
+    "hard_sigmoid",
+    "hstack",
+    "imag",
+    "inner",
     "is_sparse",
+    "isclose",
+    "kron",
     "load",
+    "logsumexp",
     "matmul",
+    "matmul_topk",
+    "matrix_transpose",
+    "max",
+    "mean",
+    "min",
+    "moveaxis",
+    "nan_to_num",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "nonzero",
+    "norm",
+    "outer",
+    "pad",
+    "prod",
     "random",
+    "ravel",
+    "real",
     "release_memory",
+    "relu",
+    "repeat",
+    "reshape",
+    "roll",
+    "round",
     "save",
     "set_num_threads",
+    "setdiag",
+    "sigmoid",
     "softmax",
     "softmax_grad",
+    "sparsity",
+    "squeeze",
+    "stack",
+    "std",
+    "sum",
+    "swapaxes",
+    "take",
+    "tensordot",
+    "tile",
     "to_dense",
+    "trace",
     "transpose",
+    "tril",
+    "triu",
+    "var",
+    "vdot",
+    "vector_norm",
+    "vstack",
+    "where",
     "zeros",
     "zeros_like",
 ]

@@ -5,6 +5,7 @@ and through the array's own `namespace`, and names dtypes as NumPy does.
 """
 
 import functools
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -74,6 +75,38 @@ def unify(*operands: Array, operation: str = "sparsa") -> tuple[Array, ...]:
     return tuple(own.from_numpy(x) if type(x) is np.ndarray else x for x in operands)
 
 
+def beside(x: Any, like: Array) -> Array:
+    """`x`, if it is NumPy's array or scalar, in the library and on the device of `like`."""
+    if type(like) is np.ndarray or not isinstance(x, np.ndarray | np.generic):
+        return x
+    return own.from_numpy(np.asarray(x)) if (own := frameworks.of(like)) else x
+
+
+def detached(x: Array) -> Array:
+    """`x` as a constant, through which no gradient flows."""
+    return own.detached(x) if (own := frameworks.of(x)) else x
+
+
+def indexed(x: Array, key: Sequence[Any]) -> Array:
+    """`x[key]`, for a slice or an array of indices on each axis."""
+    return own.indexed(x, key) if (own := frameworks.of(x)) else x[tuple(key)]
+
+
+def take(x: Array, indices: Array, axis: int) -> Array:
+    """The slices of `x` at a row of `indices` along `axis`."""
+    if type(x) is np.ndarray:
+        return x.take(indices, axis)
+    return indexed(x, [*[slice(None)] * axis, indices])
+
+
+def cast(x: Array, dtype: object, operation: str) -> Array:
+    """`x` in a `dtype` that a user named. One of PyTorch's makes it a PyTorch tensor."""
+    known = dtypes.supported(dtype, operation)
+    if dtypes.is_torch(dtype) and not frameworks.of(x):
+        return frameworks.named("torch").from_numpy(astype(x, known))
+    return astype(x, known)
+
+
 def astype(x: Array, dtype: np.dtype) -> Array:
     """`x` in `dtype`, with no copy if it is."""
     if type(x) is np.ndarray or not (own := frameworks.of(x)):
@@ -95,28 +128,35 @@ def promote(x: Array, y: Array) -> tuple[Array, Array]:
     """`x` and `y` in the dtype of their product."""
     if type(x) is type(y) is np.ndarray and x.dtype == y.dtype:
         return x, y
-    if own := frameworks.common((x, y), "product"):
-        x, y = unify(x, y)
-        dtype = own.promoted(own.product_dtype(dtype_of(x)), own.product_dtype(dtype_of(y)))
-    else:
-        dtype = np.multiply.resolve_dtypes((x.dtype, y.dtype, None))[-1]
+    x, y = unify(x, y, operation="product")
+    dtype = common_dtype((x, y), "product", product=True)
     return astype(x, dtype), astype(y, dtype)
 
 
-def apply(ufunc: np.ufunc, *operands: Array) -> Array:
-    """What the NumPy `ufunc` means, on arrays and plain numbers."""
+def common_dtype(operands: Sequence[Array], operation: str, product: bool = False) -> np.dtype:
+    """The dtype that `operands` promote to: in a matrix `product`, or when they are joined."""
+    found = [*map(dtype_of, operands)]
+    if own := frameworks.common(operands, operation):
+        return functools.reduce(own.promoted, map(own.product_dtype, found) if product else found)
+    return dtypes.promoted(*found)
+
+
+def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
+    """What a `ufunc`, or another elementwise function of NumPy's, means on arrays and numbers."""
     own = frameworks.common(operands, ufunc.__name__)
     if own is None:
-        return ufunc(*operands)
-    return own.apply(
-        ufunc, *unify(*(x.item() if is_number(x) and hasattr(x, "item") else x for x in operands))
-    )
+        return ufunc(*operands, **options)
+    plain = (x.item() if is_number(x) and hasattr(x, "item") else x for x in operands)
+    return own.apply(ufunc.__name__, *unify(*plain), **options)
 
 
 def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Array) -> Array:
     """A new array of `value`, in the library and on the device of `like`."""
-    array = np.full(shape, value, dtype)
-    return own.from_numpy(array) if (own := frameworks.of(like)) else array
+    return (
+        own.full(shape, value, dtype)
+        if (own := frameworks.of(like))
+        else np.full(shape, value, dtype)
+    )
 
 
 def arange(stop: int, like: Array) -> Array:

@@ -1,5 +1,7 @@
 """The dtypes of values and of indices."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 
@@ -13,7 +15,7 @@ INT32_MAX, INT64_MAX = 2**31 - 1, 2**63 - 1
 
 def supported(dtype: object, operation: str) -> np.dtype:
     """`dtype` in this machine's byte order, or a TypeError if values cannot have it."""
-    if type(dtype).__module__ == "torch":
+    if is_torch(dtype):
         dtype = str(dtype).removeprefix("torch.")
     try:
         found = np.dtype(dtype)  # type: ignore[call-overload]
@@ -27,6 +29,20 @@ def supported(dtype: object, operation: str) -> np.dtype:
             "bfloat16, float32, float64, complex64 or complex128"
         )
     return found
+
+
+def is_torch(dtype: object) -> bool:
+    """Whether `dtype` is one of PyTorch's. JAX uses NumPy's."""
+    return type(dtype).__module__ == "torch"
+
+
+@functools.lru_cache(maxsize=256)
+def promoted(*given: np.dtype) -> np.dtype:
+    """The dtype that NumPy gives to the product of operands with these dtypes."""
+    if bfloat16 not in given:
+        return np.result_type(*given)
+    # `result_type` refuses most of bfloat16's pairs, which `multiply` takes.
+    return functools.reduce(lambda x, y: np.multiply.resolve_dtypes((x, y, None))[-1], given)
 
 
 def is_floating(dtype: np.dtype) -> bool:

@@ -28,6 +28,25 @@ class Groups:
         return ids if self.order is None else backend.scatter(ids, self.order, self.nnz, None)
 
 
+class Keyed(Groups):
+    """`count` groups, where entry `p` belongs to group `ids[p]`.
+
+    The entries are sorted into groups only when `indptr` or `order` is first read. A back end that
+    works from `ids` alone reduces the columns of a matrix without transposing it.
+    """
+
+    def __init__(self, ids: Array, count: int) -> None:
+        self.ids, self.count, self.nnz = ids, count, len(ids)
+        self.plans = {}
+
+    def __getattr__(self, name: str) -> Array:
+        if name not in ("indptr", "order"):
+            raise AttributeError(name)
+        ids = self.ids
+        self.indptr, _, self.order = backends.of(ids).bucket(ids, self.count, ids, None)
+        return getattr(self, name)
+
+
 class Layout(Groups):
     """A matrix of `shape` in compressed rows: groups whose entries each have a column.
 

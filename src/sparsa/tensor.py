@@ -120,9 +120,9 @@ class SparseTensor:
         return math.prod(self._storage.shape)
 
     @property
-    def dtype(self) -> np.dtype:
-        """The dtype of the values."""
-        return arrays.dtype_of(self._storage.values)
+    def dtype(self) -> Any:
+        """The dtype of the values, as their library names it."""
+        return self._storage.values.dtype
 
     @property
     def device(self) -> Any:
@@ -296,7 +296,7 @@ class SparseTensor:
     def conj(self) -> "SparseTensor":
         """The complex conjugate, as a lazy view."""
         storage = self._storage
-        if self.dtype.kind == "c":
+        if storage.fill.dtype.kind == "c":
             storage = storage._replace(fill=storage.fill.conj(), conjugated=not storage.conjugated)
         return SparseTensor.of_storage(storage)
 
@@ -324,7 +324,7 @@ class SparseTensor:
 
     def repeat(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.repeat`."""
-        return sparsa.ops.assemble.repeat(self, *args, **kwargs)
+        return sparsa.ops.repeating.repeat(self, *args, **kwargs)
 
     def diagonal(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.diagonal`."""

@@ -39,9 +39,14 @@ def of(x: object) -> Any:
     except KeyError:
         is_torch = array_api_compat.is_torch_array(x)
         name = "torch" if is_torch else "jax" if array_api_compat.is_jax_array(x) else None
-    with loading:
-        _known[type(x)] = name and importlib.import_module(f"{__name__}.{name}")
+    _known[type(x)] = name and named(name)
     return _known[type(x)]
+
+
+def named(name: str) -> Any:
+    """The module for the library "torch" or "jax"."""
+    with loading:
+        return importlib.import_module(f"{__name__}.{name}")
 
 
 def common(operands: Sequence[object], operation: str) -> Any:

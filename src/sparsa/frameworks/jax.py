@@ -1,6 +1,7 @@
 """JAX arrays as values."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -23,17 +24,25 @@ def check(x: jax.Array, operation: str) -> None:
         )
 
 
-def dtype_of(x: jax.Array) -> np.dtype:
-    return x.dtype
-
-
-def native_dtype(dtype: np.dtype) -> np.dtype:
+def held(dtype: np.dtype) -> np.dtype:
     """`dtype`, or its 32-bit form unless 64 bits are enabled."""
     return jax.dtypes.canonicalize_dtype(dtype)
 
 
+def full(shape: tuple[int, ...], value: object, dtype: np.dtype) -> jax.Array:
+    return xp.broadcast_to(from_numpy(np.full((), value, dtype)), shape)
+
+
+def detached(x: jax.Array) -> jax.Array:
+    return jax.lax.stop_gradient(x)
+
+
+def indexed(x: jax.Array, key: Sequence[Any]) -> jax.Array:
+    return x[tuple(key)]
+
+
 def astype(x: jax.Array, dtype: np.dtype) -> jax.Array:
-    return x.astype(native_dtype(dtype))
+    return x.astype(held(dtype))
 
 
 def copy(x: jax.Array) -> jax.Array:
@@ -60,43 +69,50 @@ def to_numpy(x: jax.Array, operation: str = "") -> np.ndarray:
 
 
 def from_numpy(x: np.ndarray) -> jax.Array:
+    if x.dtype.kind in "iu" and (dtype := held(x.dtype)) != x.dtype:
+        narrow = x.astype(dtype)
+        if (lost := narrow != x).any():
+            raise OverflowError(
+                f"{x[lost].flat[0]} does not fit JAX's {dtype}; set jax_enable_x64 for 64 bits"
+            )
+        x = narrow
     return xp.asarray(x)
 
 
 def promoted(x: np.dtype, y: np.dtype) -> np.dtype:
-    return native_dtype(xp.promote_types(x, y))
+    return held(xp.promote_types(x, y))
 
 
 def product_dtype(dtype: np.dtype) -> np.dtype:
     return dtype
 
 
-def apply(ufunc: np.ufunc, *operands: Any) -> Any:
-    name = {"psi": "digamma"}.get(ufunc.__name__, ufunc.__name__)
-    function = getattr(xp, name, None) or getattr(jax.scipy.special, name, None)
+def apply(name: str, *operands: Any, **options: Any) -> Any:
+    """The function that NumPy or `scipy.special` has under `name`, of arrays and numbers."""
+    own = {"psi": "digamma"}.get(name, name)
+    function = getattr(xp, own, None) or getattr(jax.scipy.special, own, None)
     if function is None:
-        raise lacking(NAME, f"function for the ufunc {ufunc.__name__}")
-    return function(*operands)
+        raise lacking(NAME, f"function for {name}")
+    return function(*operands, **options)
 
 
 def run(call: Call, operands: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
     if not any(isinstance(x, jax.core.Tracer) for x in operands):
         return _forward(call, *operands)
+    check(operands[0], "sparsa")
     return _primitive(call, *operands)
 
 
 def _forward(call: Call, *operands: jax.Array) -> tuple[jax.Array, ...]:
-    if not any(isinstance(x, jax.core.Tracer) for x in operands):
-        return tuple(
-            jax.device_put(x, may_alias=True) for x in call.forward(*map(np.asarray, operands))
-        )
-    results = tuple(jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in call.results)
-    return jax.pure_callback(
-        lambda *given: call.forward(*map(np.asarray, given)),
-        results,
-        *operands,
-        vmap_method="sequential",
-    )
+    results = tuple(jax.ShapeDtypeStruct(shape, held(dtype)) for shape, dtype in call.results)
+
+    def compute(*given: jax.Array) -> tuple[np.ndarray, ...]:
+        made = zip(call.forward(*map(np.asarray, given)), results, strict=True)
+        return tuple(x.astype(due.dtype, copy=False) for x, due in made)
+
+    if any(isinstance(x, jax.core.Tracer) for x in operands):
+        return jax.pure_callback(compute, results, *operands, vmap_method="sequential")
+    return tuple(jax.device_put(x, may_alias=True) for x in compute(*operands))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -116,7 +132,7 @@ def _pull_back(call: Call, residuals: Any, gradients: Any) -> tuple[jax.Array | 
     needed, kept = residuals
     zero = jax.custom_derivatives.SymbolicZero
     gradients = tuple(
-        xp.zeros(shape, dtype) if isinstance(g, zero) else g
+        xp.zeros(shape, held(dtype)) if isinstance(g, zero) else g
         for g, (shape, dtype) in zip(gradients, call.results, strict=True)
     )
     return tuple(call.pullback(gradients, [flag is not None for flag in needed], *kept))

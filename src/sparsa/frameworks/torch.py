@@ -1,11 +1,12 @@
 """PyTorch tensors as values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import array_api_compat.torch
 import numpy as np
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
 from sparsa import dtypes
 from sparsa.frameworks import Call, lacking
@@ -17,7 +18,6 @@ _NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.SUPPORTED}
 _NUMPY = {native: np.dtype(dtype.name) for dtype, native in _NATIVE.items()}
 # Ufuncs that PyTorch has under another name. Its `equal` and `mod` mean something else.
 _RENAMED = {
-    "cbrt": None,
     "conjugate": "conj_physical",
     "degrees": "rad2deg",
     "equal": "eq",
@@ -42,12 +42,30 @@ def check(x: torch.Tensor, operation: str) -> None:
         raise TypeError(f"{operation}: dtype {x.dtype} is not supported")
 
 
-def dtype_of(x: torch.Tensor) -> np.dtype:
-    return _NUMPY[x.dtype]
+def held(dtype: np.dtype) -> np.dtype:
+    """What an array that is asked to have `dtype` gets."""
+    return dtype
 
 
-def native_dtype(dtype: np.dtype) -> torch.dtype:
-    return _NATIVE[dtype]
+def full(shape: tuple[int, ...], value: object, dtype: np.dtype) -> torch.Tensor:
+    return from_numpy(np.full(shape, value, dtype))
+
+
+def detached(x: torch.Tensor) -> torch.Tensor:
+    return x.detach()
+
+
+def indexed(x: torch.Tensor, key: Sequence[Any]) -> torch.Tensor:
+    # PyTorch has no negative steps: such a slice runs forwards along the flipped axis.
+    parts = []
+    for axis, part in enumerate(key):
+        if not isinstance(part, slice):
+            part = from_numpy(part.astype(np.int64, copy=False))
+        elif (picked := range(x.shape[axis])[part]).step < 0:
+            x, last = x.flip(axis), x.shape[axis] - 1
+            part = slice(last - picked.start, last - picked.stop, -picked.step)
+        parts.append(part)
+    return x[tuple(parts)]
 
 
 def astype(x: torch.Tensor, dtype: np.dtype) -> torch.Tensor:
@@ -79,7 +97,7 @@ def from_numpy(x: np.ndarray) -> torch.Tensor:
         x = x.copy()
     if x.dtype == dtypes.bfloat16:
         return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(x.view(x.dtype.name))
+    return torch.from_numpy(x.view(np.uint64) if x.dtype.char == "Q" else x)
 
 
 def promoted(x: np.dtype, y: np.dtype) -> np.dtype:
@@ -96,27 +114,59 @@ def product_dtype(dtype: np.dtype) -> np.dtype:
     return dtype
 
 
-def apply(ufunc: np.ufunc, *operands: Any) -> Any:
-    name = _RENAMED.get(ufunc.__name__, ufunc.__name__) or ""
-    function: Callable[..., Any] | None = getattr(torch.special, name, None)
-    function = getattr(torch, name, function)
+def apply(name: str, *operands: Any, **options: Any) -> Any:
+    """The function that NumPy or `scipy.special` has under `name`, of tensors and numbers."""
+    own = _RENAMED.get(name, name)
+    function = _ADAPTED.get(name) or getattr(torch, own, None) or getattr(torch.special, own, None)
     if function is None:
-        raise lacking(NAME, f"function for the ufunc {ufunc.__name__}")
-    first = next(x for x in operands if isinstance(x, torch.Tensor))
-    tensors = [
-        x if isinstance(x, torch.Tensor) else torch.tensor(x, dtype=torch.result_type(first, x))
-        for x in operands
-    ]
+        raise lacking(NAME, f"function for {name}")
+    if name not in _ADAPTED:
+        like = next(x for x in operands if isinstance(x, torch.Tensor))
+        operands = tuple(x if isinstance(x, torch.Tensor) else _number(x, like) for x in operands)
     try:
-        return function(*tensors)
+        return function(*operands, **options)
     except RuntimeError as error:
-        if "not implemented for" in str(error) or "not supported" in str(error):
-            raise TypeError(f"{ufunc.__name__}: {error}") from error
+        if any(words in str(error) for words in ("not implemented for", "not support", "only support")):
+            raise TypeError(f"{name}: {error}") from error
         raise
 
 
+def _number(x: Any, like: torch.Tensor) -> torch.Tensor:
+    """A Python number as a tensor that promotes with `like` as the number would."""
+    dtype = torch.result_type(like, x)
+    # A half-precision tensor is computed in single precision, where the number is rounded less.
+    return torch.tensor(
+        x, dtype=torch.float32 if like.ndim and _NUMPY.get(dtype) in dtypes.HALF else dtype
+    )
+
+
+def _round(x: torch.Tensor, decimals: int = 0) -> torch.Tensor:
+    return (
+        x.clone()
+        if decimals >= 0 and _NUMPY[x.dtype].kind in "biu"
+        else xp.round(x, decimals=decimals)
+    )
+
+
+def _isclose(x: Any, y: Any, rtol: Any, atol: Any, equal_nan: bool) -> torch.Tensor:
+    close = (x == y) | ((abs(x - y) <= atol + rtol * abs(y)) & (abs(y) != torch.inf))
+    return close | ((x != x) & (y != y)) if equal_nan else close
+
+
+# Functions whose namesakes take other arguments or answer otherwise. They take numbers as they are.
+_ADAPTED: dict[str, Callable[..., Any]] = {
+    "frexp": lambda x: tuple(torch.frexp(x)),
+    "isclose": _isclose,
+    "round": _round,
+    "sign": xp.sign,
+    "where": lambda condition, x, y: torch.where(torch.as_tensor(condition).bool(), x, y),
+}
+
+
 def run(call: Call, operands: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
-    if torch.is_grad_enabled() and any(x.requires_grad for x in operands):
+    tracked = torch.is_grad_enabled() and any(x.requires_grad for x in operands)
+    # `_Primitive` refuses forward mode, where going around it would lose the tangent in silence.
+    if tracked or any(unpack_dual(x).tangent is not None for x in operands):
         return _Primitive.apply(call, *operands)
     return _forward(call, operands)
 

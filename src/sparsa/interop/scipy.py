@@ -74,12 +74,12 @@ def to_scipy(a: SparseTensor) -> Any:
     import scipy.sparse  # slow to import, and most programs never need it
 
     require_zero_fill(a, "to_scipy")
-    if a.dtype in dtypes.HALF:
+    if arrays.dtype_of(a) in dtypes.HALF:
         raise TypeError(f"to_scipy: SciPy has no sparse {a.dtype}; use astype('float32') first")
     if not a.ndim:
         raise ValueError("to_scipy: SciPy has no sparse array without axes")
     pattern, values = resplit(a, a.ndim).parts()
-    values = np.require(values, requirements=["C", "W"])
+    values = np.require(arrays.as_numpy(values, "to_scipy"), requirements=["C", "W"])
     # SciPy writes into its indices, so it gets copies.
     if a.ndim == 2 and (pattern.has_rows or a.shape[0] <= _ROWS_WORTH_AN_INDPTR):
         parts = values, pattern.indices.copy(), pattern.indptr.copy()

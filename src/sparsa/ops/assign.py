@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, with_rank
 from sparsa.layout import Groups
@@ -14,7 +14,7 @@ from sparsa.ops.align import broadcast_pattern, merge
 from sparsa.ops.convert import astype, resplit, to_dense
 from sparsa.ops.index import getitem, lifted
 from sparsa.ops.keys import Selection, as_element, as_items, as_selection
-from sparsa.ops.operands import as_operand
+from sparsa.ops.operands import as_operand, together, values_of
 from sparsa.ops.picking import find_entry
 from sparsa.ops.sampling import sample
 from sparsa.ops.selectors import Picks, Selector, marked, nonzero
@@ -33,21 +33,22 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     items = as_items(key, NAME)
     selection = as_selection(items, a.shape, NAME)
     position = as_element(items, a.shape, NAME)
-    value = _cast(value, a.dtype, element=position is not None)
+    value = _cast(value, arrays.dtype_of(a), element=position is not None)
     if value.ndim > 1 and len(items) == 1 and _is_full_mask(items[0], a.ndim):
         raise TypeError(
             f"{NAME}: through a mask of all axes the value can have one axis, "
             f"but it has shape {tuple(value.shape)}"
         )
     value = _fitted(value, selection.shape)
+    target, (a, value) = a, together([a, value], NAME)
     if 0 in selection.shape:
         return
     if position and not a.dense_shape and not _absent_is(value, a.fill_value):
-        a.rebind(_with_entry(a, position, value))
+        target.rebind(_with_entry(a, position, value))
     elif a.ndim:
-        a.rebind(_assigned(a, selection, value))
+        target.rebind(_assigned(a, selection, value))
     else:
-        a.rebind(getitem(_assigned(*lifted(a, selection), value), (0, ...)))
+        target.rebind(getitem(_assigned(*lifted(a, selection), value), (0, ...)))
 
 
 def _is_full_mask(item: Any, ndim: int) -> bool:
@@ -56,7 +57,13 @@ def _is_full_mask(item: Any, ndim: int) -> bool:
 
 def _cast(value: Any, dtype: np.dtype, element: bool) -> Any:
     """`value` as a sparse or dense array of `dtype`."""
-    if element or not hasattr(value, "shape") or isinstance(value, np.generic):
+    if frameworks.of(values_of(value)):
+        if element and math.prod(value.shape) != 1:
+            raise ValueError(
+                f"{NAME}: one element cannot take a value of shape {tuple(value.shape)}"
+            )
+        value = to_dense(value).reshape(()) if element else value
+    elif element or not hasattr(value, "shape") or isinstance(value, np.generic):
         value = to_dense(value) if isinstance(value, SparseTensor) and value.size == 1 else value
         if element and len(getattr(value, "shape", ())) and not isinstance(value, np.ndarray):
             raise ValueError(f"{NAME}: one element cannot take a value of shape {value.shape}")
@@ -105,7 +112,9 @@ def _with_entry(a: SparseTensor, position: list[int], value: Array) -> SparseTen
         pattern = Pattern.of_rows(indptr, column(1), a.shape)
     elif start == stop:
         pattern = Pattern.of_sorted([column(axis) for axis in range(a.ndim)], a.shape)
-    return SparseTensor.of(pattern, spliced(values, value[None]), a.fill_value)
+    return SparseTensor.of(
+        pattern, spliced(values, arrays.beside(value[None], values)), a.fill_value
+    )
 
 
 def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor:
@@ -133,7 +142,7 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor
         size = math.prod(shape) * a.dtype.itemsize
         primitives.require(size, f"{NAME}: storing every element of shape {shape}")
         region, _ = broadcast_pattern(Pattern.of_sorted([], (), 1), shape[:rank])
-        written = sample(value, region, len(shape))
+        written = sample(arrays.beside(value, values), region, len(shape))
     primitives.require(region.nnz * math.prod(shape[rank:]) * a.dtype.itemsize, NAME)
     written = xp.broadcast_to(written, (region.nnz, *shape[rank:]))
     written = xp.reshape(written, (region.nnz, *a.shape[split:]))

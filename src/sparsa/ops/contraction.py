@@ -8,11 +8,9 @@ either in `out` or has length 1.
 import math
 from typing import Any
 
-import numpy as np
-
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.ops.convert import resplit, stored_in_full, to_dense
+from sparsa.ops.convert import resplit, stored_in_full
 from sparsa.ops.factors import (
     Factor,
     Labels,
@@ -73,33 +71,6 @@ def contract_patterns(
     matrices = Matrices(Factor(a, None, a_labels), Factor(b, None, b_labels), out)
     product, _ = primitives.spgemm(matrices.layouts[0], None, matrices.layouts[1], None)
     return matrices.pattern(product, out)[0]
-
-
-def deliver(result: Any, out: Any, operation: str, casting: Any) -> Any:
-    """`out`, an array that `result` is written into or a tensor that is rebound to it."""
-    if result is out:
-        return out
-    if not isinstance(out, np.ndarray | SparseTensor):
-        raise TypeError(
-            f"{operation}: out must be a NumPy array or a sparse tensor, not {type(out)}"
-        )
-    if out.shape != tuple(result.shape):
-        raise ValueError(
-            f"{operation}: out has shape {out.shape}, but the product has {result.shape}"
-        )
-    if not np.can_cast(result.dtype, out.dtype, casting):
-        raise TypeError(
-            f"{operation}: cannot cast the product from {result.dtype} to out's {out.dtype}"
-        )
-    if isinstance(out, np.ndarray):
-        if not out.flags.writeable:
-            raise ValueError(f"{operation}: out is read-only")
-        out[...] = to_dense(result)
-    elif isinstance(result, SparseTensor):
-        out.rebind(result.astype(out.dtype, copy=False))
-    else:
-        raise TypeError(f"{operation}: this product is dense, so out must be a dense array")
-    return out
 
 
 def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: Labels) -> Array:

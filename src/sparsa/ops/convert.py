@@ -11,7 +11,7 @@ from sparsa.arrays import Array
 from sparsa.axes import as_shape, unravel
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.create import as_split
-from sparsa.ops.operands import as_fill, as_operand
+from sparsa.ops.operands import as_fill, as_operand, values_of, with_array
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -34,8 +34,9 @@ def asarray(x: Any, dtype: Any = None) -> SparseTensor:
     """
     x = as_operand(x, "asarray")
     if dtype is not None:
-        dtype = dtypes.supported(dtype, "asarray")
-        x = astype(x, dtype, copy=False) if isinstance(x, SparseTensor) else arrays.astype(x, dtype)
+        dtypes.supported(dtype, "asarray")
+        sparse = isinstance(x, SparseTensor)
+        x = astype(x, dtype, copy=False) if sparse else arrays.cast(x, dtype, "asarray")
     return x if isinstance(x, SparseTensor) else from_dense(x)
 
 
@@ -97,7 +98,7 @@ def to_dense(x: Any) -> Array:
     primitives.require(x.size * x.dtype.itemsize, f"to_dense: shape {x.shape} of {x.dtype}")
     pattern, values, fill, shape, transposed, conjugated = x.storage
     if not x.size:
-        return arrays.full(shape, fill, x.dtype, values)
+        return arrays.full(shape, fill, arrays.dtype_of(x), values)
     axes = list(range(pattern.ndim))
     if transposed:
         axes[-2:] = axes[:-3:-1]
@@ -108,12 +109,17 @@ def to_dense(x: Any) -> Array:
 
 def astype(a: SparseTensor, dtype: Any, *, copy: bool = True) -> SparseTensor:
     """See `SparseTensor.astype`."""
-    dtype = dtypes.supported(dtype, "astype")
-    if dtype == a.dtype:
-        return a.copy() if copy else a
+    known = dtypes.supported(dtype, "astype")
+    if known == a.fill_value.dtype:
+        a = a.copy() if copy else a
+        return (
+            with_array(a, arrays.cast(values_of(a), dtype, "astype"))
+            if dtypes.is_torch(dtype)
+            else a
+        )
     pattern, values = a.parts()
-    fill = a.fill_value if dtype.kind in "bc" else a.fill_value.real
-    return SparseTensor.of(pattern, arrays.astype(values, dtype), np.array(fill).astype(dtype)[()])
+    fill = np.array(a.fill_value if known.kind in "bc" else a.fill_value.real).astype(known)[()]
+    return SparseTensor.of(pattern, arrays.cast(values, dtype, "astype"), fill)
 
 
 def to_device(a: SparseTensor, device: Any) -> SparseTensor:
@@ -179,6 +185,7 @@ def _distinct(entries: Array, fill: Any, threshold: float, operation: str) -> Ar
         raise TypeError(f"{operation}: threshold is {threshold!r}, but it must be a real number")
     if not threshold >= 0:
         raise ValueError(f"{operation}: threshold is {threshold}, but it must not be negative")
+    entries = arrays.as_numpy(entries, operation)
     xp = arrays.namespace(entries)
     with np.errstate(all="ignore"):
         differs = entries == entries if fill != fill else entries != fill.item()

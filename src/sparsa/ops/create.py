@@ -10,7 +10,7 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_integer, as_shape, unravel
 from sparsa.layout import Groups
-from sparsa.ops.operands import as_fill, as_operand
+from sparsa.ops.operands import as_fill, as_operand, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_coords, checked_indices, checked_indptr
@@ -119,7 +119,7 @@ def zeros(shape: Any, dtype: Any = float, *, sparse_ndim: int | None = None) -> 
     shape = as_shape(shape, "zeros")
     split = as_split(sparse_ndim, shape, "zeros")
     pattern = Pattern.of_sorted([np.empty(0, dtypes.INT32)] * split, shape[:split], 0)
-    return SparseTensor.of(pattern, np.empty((0, *shape[split:]), dtypes.supported(dtype, "zeros")))
+    return SparseTensor.of(pattern, arrays.cast(np.empty((0, *shape[split:])), dtype, "zeros"))
 
 
 def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
@@ -127,13 +127,19 @@ def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
     a = as_operand(a, "zeros_like")
     split = a.sparse_ndim if isinstance(a, SparseTensor) and shape is None else None
     dtype = arrays.dtype_of(a) if dtype is None else dtype
-    return zeros(tuple(a.shape) if shape is None else shape, dtype, sparse_ndim=split)
+    blank = zeros(tuple(a.shape) if shape is None else shape, dtype, sparse_ndim=split)
+    return SparseTensor.of(blank.pattern, arrays.beside(blank.values, values_of(a)))
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseTensor:
     """An `N` by `M` matrix with ones on diagonal `k`."""
     shape = as_shape((N, N if M is None else M), "eye")
-    return diags(1, as_integer(k, "k", "eye"), shape=shape, dtype=dtypes.supported(dtype, "eye"))
+    return diags(
+        1,
+        as_integer(k, "k", "eye"),
+        shape=shape,
+        dtype=arrays.cast(np.empty(0), dtype, "eye").dtype,
+    )
 
 
 def diags(
@@ -168,6 +174,9 @@ def diags(
     shape = as_shape(shape, "diags")
     if len(shape) != 2:
         raise ValueError(f"diags: shape {shape} must have two axes")
+    if dtype is not None:
+        diagonals = [arrays.cast(diagonal, dtype, "diags") for diagonal in diagonals]
+    diagonals = arrays.unify(*diagonals, operation="diags")
     xp = arrays.namespace(diagonals[0])
     rows, columns, parts = [], [], []
     for diagonal, k in sorted(zip(diagonals, offsets, strict=True), key=lambda pair: pair[1]):
@@ -181,8 +190,6 @@ def diags(
         primitives.require(32 * length, f"diags: a diagonal of length {length:,}")
         rows.append(np.arange(i, i + length))
         columns.append(np.arange(j, j + length))
-        if dtype is not None:
-            diagonal = arrays.astype(diagonal, dtypes.supported(dtype, "diags"))
         parts.append(xp.broadcast_to(diagonal, (length,)))
     return from_entries([np.concatenate(rows), np.concatenate(columns)], xp.concat(parts), shape)
 
@@ -201,23 +208,21 @@ def random(
     Floats, and both parts of complex numbers, are uniform between 0 and 1, integers between 1 and
     100, and booleans True. `rng` is a seed or a NumPy `Generator`.
     """
-    shape, dtype = as_shape(shape, "random"), dtypes.supported(dtype, "random")
+    shape, kind = as_shape(shape, "random"), dtypes.supported(dtype, "random").kind
     split = as_split(sparse_ndim, shape, "random")
     size, rng = math.prod(shape[:split]), np.random.default_rng(rng)
-    if not 0 <= density <= 1:
-        raise ValueError(f"random: density is {density}, but it must be from 0 to 1")
+    if not (arrays.is_number(density) and 0 <= density <= 1):
+        raise ValueError(f"random: density is {density!r}, but it must be from 0 to 1")
     nnz = min(round(density * size), size) if nnz is None else as_integer(nnz, "nnz", "random")
     if not 0 <= nnz <= size:
         raise ValueError(f"random: nnz is {nnz}, but it must be from 0 to {size}")
     value_shape = (nnz, *shape[split:])
     primitives.require(8 * (math.prod(value_shape) + nnz * (split + 2)), f"random: {nnz:,} entries")
     pattern = _random_pattern(shape[:split], nnz, rng)
-    if dtype.kind in "biu":
-        return SparseTensor.of(pattern, rng.integers(1, 101, value_shape).astype(dtype))
-    values: Array = rng.random(value_shape)
-    if dtype.kind == "c":
+    values: Array = rng.integers(1, 101, value_shape) if kind in "biu" else rng.random(value_shape)
+    if kind == "c":
         values = values + 1j * rng.random(value_shape)
-    return SparseTensor.of(pattern, values.astype(dtype, copy=False))
+    return SparseTensor.of(pattern, arrays.cast(values, dtype, "random"))
 
 
 def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
@@ -231,8 +236,8 @@ def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
 
 
 def _reordered(values: Array, order: Array | None) -> Array:
-    if order is not None and math.prod(values.shape) < FEW_VALUES:
-        return arrays.namespace(values).take(values, order, axis=0)
+    if order is not None and type(values) is np.ndarray and values.size < FEW_VALUES:
+        return values.take(order, axis=0)
     return primitives.take(values, order)
 
 

@@ -18,8 +18,6 @@ from sparsa.ops.shape import broadcast_to, moveaxis, nothing_stored
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
-__all__ = ["diag", "diagonal", "fill_diagonal", "setdiag", "trace", "tril", "triu"]
-
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> SparseTensor:
     """The elements whose index on `axis2` is `offset` more than on `axis1`, along a new last axis.
@@ -86,7 +84,7 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
     _check_target(a, "setdiag")
     k = _clamped(as_integer(k, "k", "setdiag"), *a.shape[-2:])
     shape = (*a.shape[:-2], _length(a.shape[-2], a.shape[-1], k))
-    source = _cast(values, a.dtype, "setdiag")
+    source = _cast(values, arrays.dtype_of(a), "setdiag")
     if source.ndim > len(shape) or any(
         m not in (1, n) for m, n in zip(source.shape[::-1], shape[::-1], strict=False)
     ):
@@ -112,7 +110,7 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
     _check_target(a, "fill_diagonal")
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError(f"fill_diagonal: the axes of shape {a.shape} must have one length")
-    source, n = to_dense(_cast(val, a.dtype, "fill_diagonal")), a.shape[-1]
+    source, n = to_dense(_cast(val, arrays.dtype_of(a), "fill_diagonal")), a.shape[-1]
     if not a.size or 0 in source.shape:
         return
     wrap = wrap and a.shape[0] > n

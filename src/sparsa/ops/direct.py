@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, primitives
+from sparsa import arrays, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.layout import Layout
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
 
-def times_dense(a: Any, transpose: bool, x: np.ndarray, out: Any) -> Array | None:
+def times_dense(a: Any, transpose: bool, x: Array, out: Any) -> Array | None:
     """`a @ x`, or `a.mT @ x`. The result is `out` if that could be written to directly."""
     if type(a) is not SparseTensor:
         return None
     pattern, values, fill, shape, transposed, conjugated = a.storage
-    if values.ndim != 1 or conjugated or fill or not x.size:
+    if values.ndim != 1 or conjugated or fill or 0 in x.shape:
         return None
     rank = x.ndim
     if len(shape) == 2 and 0 < rank < 3 and pattern.has_rows:
@@ -47,9 +47,9 @@ def times_dense(a: Any, transpose: bool, x: np.ndarray, out: Any) -> Array | Non
 
 
 def _batches_times_dense(
-    pattern: Pattern, values: Array, transposed: bool, x: np.ndarray, shape: tuple[int, ...]
+    pattern: Pattern, values: Array, transposed: bool, x: Array, shape: tuple[int, ...]
 ) -> Array | None:
-    if not pattern.has_rows or not x.flags.c_contiguous:
+    if not pattern.has_rows or not arrays.is_row_major(x):
         return None
     n = len(shape)
     layout = pattern.derived(
@@ -64,10 +64,12 @@ def _batches_times_dense(
 
 def times_sparse(a: Any, b: Any, out: Any) -> Any:
     """`a @ b`, for a sparse `b`."""
-    if type(a) is np.ndarray:
+    if type(a) is not SparseTensor and _is_array(a) and a.ndim < 3:
         target = out.T if type(out) is np.ndarray else None
-        product = times_dense(b, True, a.T, target)
-        return None if product is None else out if product is target else product.T
+        product = times_dense(b, True, a.T if a.ndim == 2 else a, target)
+        if product is None or product.ndim == 1:
+            return product
+        return out if product is target else product.T
     if type(a) is not SparseTensor or type(b) is not SparseTensor or a.shape[-1:] != b.shape[:1]:
         return None
     if not affordable(max(a.shape + b.shape, default=0), a.nnz + b.nnz):
@@ -78,6 +80,10 @@ def times_sparse(a: Any, b: Any, out: Any) -> Any:
     x, y = arrays.promote(a.storage.values, b.storage.values)
     product, values = primitives.spgemm(left, x, right, y)
     return SparseTensor.of(Pattern.of_rows(product.indptr, product.indices, product.shape), values)
+
+
+def _is_array(x: Any) -> bool:
+    return type(x) is np.ndarray or frameworks.of(x) is not None
 
 
 def _layout(a: SparseTensor) -> Layout | None:
@@ -91,8 +97,8 @@ def sampled(x: Any, y: Any, mask: Any) -> SparseTensor | None:
     """`x @ y` at the entries of `mask`, for dense `x` and `y`."""
     if type(mask) is SparseTensor:
         _, values, fill, *_ = mask.storage
-        mask = None if fill or values.ndim > 1 or mask.dtype.kind == "b" else mask.pattern
-    if type(mask) is not Pattern or type(x) is not np.ndarray or type(y) is not np.ndarray:
+        mask = None if fill or values.ndim > 1 or fill.dtype.kind == "b" else mask.pattern
+    if type(mask) is not Pattern or not (_is_array(x) and _is_array(y)):
         return None
     if (
         not x.ndim == y.ndim == 2

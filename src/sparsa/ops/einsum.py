@@ -7,14 +7,12 @@ import numpy as np
 
 from sparsa import arrays, dtypes
 from sparsa.axes import as_axes, as_integer
-from sparsa.ops.contraction import deliver
-from sparsa.ops.network import common_dtype, evaluate
-from sparsa.ops.operands import as_operand
+from sparsa.ops.network import evaluate
+from sparsa.ops.operands import as_operand, together, values_of
+from sparsa.ops.outputs import deliver
 from sparsa.ops.subscripts import parse, split_arguments
 from sparsa.ops.terms import Term
 from sparsa.tensor import SparseTensor
-
-__all__ = ["dot", "einsum", "inner", "outer", "tensordot", "vdot"]
 
 ORDERS = (*"KACFkacf", None)
 
@@ -61,17 +59,16 @@ def einsum(
            [ 9, 24]])
     """
     subscripts, given = split_arguments(operands)
-    given = [as_operand(x, "einsum") for x in given]
+    given = together([as_operand(x, "einsum") for x in given], "einsum")
     inputs, labels = parse(subscripts, tuple(tuple(x.shape) for x in given))
     if order not in ORDERS:
         raise ValueError(f"einsum: order is {order!r}, but it must be 'K', 'A', 'C' or 'F'")
-    kinds = [arrays.dtype_of(x) for x in given]
     if dtype is None:
-        target = [out.dtype] if isinstance(out, np.ndarray | SparseTensor) else []
-        dtype = common_dtype(*kinds, *target)
+        target = [out] if isinstance(out, np.ndarray | SparseTensor) else []
+        dtype = arrays.common_dtype([*map(values_of, given + target)], "einsum", product=True)
     else:
         dtype = dtypes.supported(dtype, "einsum")
-        for kind in kinds:
+        for kind in map(arrays.dtype_of, given):
             if not np.can_cast(kind, dtype, casting):
                 raise TypeError(f"einsum: cannot cast {kind} to {dtype} with casting={casting!r}")
     result = evaluate([*map(Term, given, inputs)], labels, dtype, "einsum")
@@ -164,5 +161,6 @@ def _over(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
     left = tuple(range(a.ndim))
     right = tuple(partners.get(axis, a.ndim + axis) for axis in range(b.ndim))
     out = tuple(label for label in left + right if label not in a_axes)
-    dtype = common_dtype(arrays.dtype_of(a), arrays.dtype_of(b))
+    a, b = together([a, b], operation)
+    dtype = arrays.common_dtype([values_of(a), values_of(b)], operation, product=True)
     return evaluate([Term(a, left), Term(b, right)], out, dtype, operation)

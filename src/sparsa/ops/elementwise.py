@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, broadcast_shapes
 from sparsa.ops.align import broadcast_pattern, join, merge
-from sparsa.ops.convert import resplit
-from sparsa.ops.fused import PYTHON_NUMBERS, directly, quietly
-from sparsa.ops.operands import as_fill, as_operand
+from sparsa.ops.convert import resplit, to_dense
+from sparsa.ops.fused import PYTHON_NUMBERS, directly, of_fills
+from sparsa.ops.operands import as_fill, as_operand, together, values_of
 from sparsa.ops.sampling import sample
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -70,6 +70,9 @@ def elementwise(
     dense = mixed and not leaders and fill is None
     if dense:
         primitives.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
+        if frameworks.of(values_of(operands[sparse[0]])):
+            # Overlaying would leave `x / 0` in the graph where entries are stored: NaN gradients.
+            return function(*(to_dense(x) if k in sparse else x for k, x in enumerate(operands)))
     pattern, stored = _align([operands[k] for k in leaders or sparse], shape, union=not leaders)
     if shape[pattern.ndim :]:
         size = pattern.nnz * math.prod(shape[pattern.ndim :]) * _itemsize(operands)
@@ -91,7 +94,8 @@ def elementwise(
             return _overlaid(pattern, values, absent, shape, name)
         return SparseTensor.of(pattern, values, 0 if leaders and absent != 0 else absent)
 
-    absent = quietly(function, [x.fill_value if k in sparse else x for k, x in enumerate(operands)])
+    fills = [x.fill_value if k in sparse else x for k, x in enumerate(operands)]
+    absent = of_fills(function, fills, values[0] if type(values) is tuple else values)
     return tuple(map(finish, values, absent)) if type(values) is tuple else finish(values, absent)
 
 
@@ -115,7 +119,7 @@ def map_stored(
     a: SparseTensor, fn: Callable[..., Any], operands: Sequence[Any], fill_value: Any
 ) -> SparseTensor:
     """See `SparseTensor.map`."""
-    (_, *others), shape = prepare([a, *operands], "map")
+    (a, *others), shape = prepare([a, *operands], "map")
     pattern, (stored,) = _align([a], shape, union=True)
     values = arrays.as_array(fn(stored, *(_at(x, pattern, len(shape)) for x in others)), "map")
     if values.ndim == 0 or len(values) != pattern.nnz:
@@ -132,11 +136,13 @@ def map_stored(
 def prepare(operands: Sequence[Any], name: str) -> tuple[list[Any], Shape]:
     """The checked operands and their joint shape. Python's numbers stay: they widen no dtype."""
     prepared = [x if type(x) in PYTHON_NUMBERS else as_operand(x, name) for x in operands]
+    prepared = together(prepared, name)
     return prepared, broadcast_shapes([tuple(getattr(x, "shape", ())) for x in prepared], name)
 
 
 def _at(x: Any, pattern: Pattern, ndim: int) -> Any:
-    return x if arrays.is_number(x) else sample(x, pattern, ndim)
+    single = arrays.is_number(x) or not (isinstance(x, SparseTensor) or x.ndim)
+    return x if single else sample(x, pattern, ndim)
 
 
 def _align(tensors: list[SparseTensor], shape: Shape, union: bool) -> tuple[Pattern, list[Array]]:

@@ -111,5 +111,5 @@ def filled_spgemm(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -
             np.uint64(unused % 2**64).astype(exact) if exact.kind in "iu" else exact.type(unused)
         )
         with np.errstate(all="ignore"):
-            result = result + a_fill * b_fill * times
+            result = arrays.apply(np.add, result, a_fill * b_fill * times)
     return restore(arrays.astype(result, dtype), batch + rows + columns, lengths, out)

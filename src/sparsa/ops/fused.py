@@ -111,11 +111,15 @@ def _result(
     if plain and arrays.dtype_of(values).kind == "f" and fills[0] == 0 and math.isfinite(fills[1]):
         absent = plain(*fills)
     else:
-        absent = quietly(ufunc, fills)
+        absent = of_fills(ufunc, fills, values)
     return SparseTensor.of(pattern, values, 0 if confined and absent != 0 else absent)
 
 
 @np.errstate(all="ignore")
-def quietly(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-    """What `function` gives where nothing is stored may never be used, so it must not warn."""
-    return function(*operands)
+def of_fills(function: Callable[..., Any], fills: Sequence[Any], values: Array) -> Any:
+    """What `function`, which gave `values`, gives elsewhere: perhaps unused, so never a warning."""
+    if type(values) is not np.ndarray and arrays.dtype_of(values).kind not in "biu":
+        # A framework makes floats of integers where NumPy would not, or not as wide ones.
+        whole = np.integer | np.bool_
+        fills = [np.float64(x) if isinstance(x, whole) else x for x in fills]
+    return function(*fills)

@@ -18,8 +18,6 @@ from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor, Storage
 
-__all__ = ["compress", "take"]
-
 
 def getitem(a: SparseTensor, key: Any, operation: str = "index") -> Any:
     """`a[key]`: a NumPy scalar for an integer on each axis, and otherwise a sparse tensor."""
@@ -59,7 +57,7 @@ def take(
     a = _source(a, out, "take")
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"take: mode is {mode!r}, but it must be 'raise', 'wrap' or 'clip'")
-    given = to_dense(as_operand(indices, "take"))
+    given = arrays.as_numpy(to_dense(as_operand(indices, "take")), "take")
     # Like NumPy, read a list as integers whatever it holds, but cast an array only within its kind.
     if given.dtype.kind not in "biu" and hasattr(indices, "dtype"):
         raise TypeError(f"take: indices have dtype {given.dtype}, but they must be integers")
@@ -95,7 +93,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: None = None) 
     if condition.ndim != 1:
         raise ValueError(f"compress: condition has shape {condition.shape}, but must have one axis")
     axis = None if axis is None else as_axis(axis, a.ndim, "compress")
-    mask = condition.astype(bool)
+    (mask,) = as_items(condition != 0, "compress")
     (selector,), _ = as_selection([mask], mask.shape, "compress")
     if isinstance(selector, AllBut) and axis is not None and mask.shape[0] <= a.shape[axis]:
         before = (slice(None),) * axis
@@ -140,7 +138,9 @@ def _element(a: SparseTensor, position: list[int]) -> Any:
         position[-2:] = position[:-3:-1]
     p, stop = find_entry(pattern, position)
     if p == stop:
-        return fill
+        if type(values) is np.ndarray:
+            return fill
+        values, p, conjugated = primitives.take(values, np.array([-1]), fill), 0, False
     value = values[(p, *position[pattern.ndim :])]
     return arrays.conj(value) if conjugated else value
 
@@ -242,7 +242,7 @@ def _pick_blocks(
                 for axis, column in zip(selector.axes, selector.coordinates(numbers), strict=True):
                     if axis >= split:
                         key[axis - split + 1] = column
-    values = values[tuple(key)]
+    values = arrays.indexed(values, key)
 
     left = sorted(axis for selector in dense for axis in selector.axes)
     order = [left.index(axis) + 1 for selector in dense for axis in selector.axes]
@@ -253,6 +253,6 @@ def _pick_blocks(
             size = math.prod((*before, selector.size, *after)) * arrays.dtype_of(values).itemsize
             primitives.require(size, f"{selector.size:,} picks from each dense block")
             values = xp.reshape(values, (*before, math.prod(selector.lengths), *after))
-            values = xp.take(values, ravel(selector.coords, selector.lengths), axis=axis)
+            values = arrays.take(values, ravel(selector.coords, selector.lengths), axis)
     values = primitives.contiguous(values)
     return pattern, xp.reshape(values, (pattern.nnz, *sum(shapes[count:], ())))

@@ -22,7 +22,7 @@ from sparsa.axes import (
 from sparsa.ops import elementwise
 from sparsa.ops.align import merge
 from sparsa.ops.convert import astype, resplit, stored_in_full, to_dense
-from sparsa.ops.operands import as_operand
+from sparsa.ops.operands import as_operand, together, values_of
 from sparsa.ops.shape import broadcast_to, expand_dims, ravel, reshaped
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
@@ -114,7 +114,7 @@ def kron(a: Any, b: Any) -> Any:
     array([[1., 2., 0., 0.],
            [0., 0., 1., 2.]])
     """
-    a, b = as_operand(a, "kron"), as_operand(b, "kron")
+    a, b = together([as_operand(a, "kron"), as_operand(b, "kron")], "kron")
     ndim = max(a.ndim, b.ndim)
     pairs = list(zip(with_rank(a.shape, ndim), with_rank(b.shape, ndim), strict=True))
     shape = as_shape([m * n for m, n in pairs], "kron")
@@ -164,7 +164,9 @@ def with_fill(a: SparseTensor, fill: Any, operation: str) -> SparseTensor:
         return SparseTensor.of(*a.parts(), fill)
     size = a.size * a.dtype.itemsize + 4 * math.prod(a.shape[: a.sparse_ndim])
     primitives.require(size, f"{operation}: storing shape {a.shape}, whose fill is {a.fill_value},")
-    pattern, _ = stored_in_full(arrays.full(a.pattern.shape, 0, np.dtype(bool), a.values)).parts()
+    pattern, _ = stored_in_full(
+        arrays.full(a.pattern.shape, 0, np.dtype(bool), a.pattern.sample)
+    ).parts()
     return SparseTensor.of(pattern, _reshape(to_dense(a), (pattern.nnz, *a.dense_shape)), fill)
 
 
@@ -228,17 +230,16 @@ def _operands(given: Any, operation: str) -> list[Any]:
     operands = [as_operand(x, operation) for x in given]
     if not operands:
         raise ValueError(f"{operation}: there must be at least one array")
-    if not any(map(_is_sparse, operands)):
-        return operands
-    return [stored_in_full(x) if arrays.is_number(x) else x for x in operands]
+    if any(map(_is_sparse, operands)):
+        operands = [stored_in_full(x) if arrays.is_number(x) else x for x in operands]
+    return together(operands, operation)
 
 
 def _common_dtype(operands: Sequence[Any], dtype: Any, casting: Any, operation: str) -> np.dtype:
-    found = {arrays.dtype_of(x) for x in operands}
-    if dtype is None and len(found) == 1:
-        return found.pop()
-    dtype = dtypes.supported(np.result_type(*found) if dtype is None else dtype, operation)
-    for own in found:
+    if dtype is None:
+        return arrays.common_dtype([*map(values_of, operands)], operation)
+    dtype = dtypes.supported(dtype, operation)
+    for own in {arrays.dtype_of(x) for x in operands}:
         if not np.can_cast(own, dtype, casting):
             raise TypeError(f"{operation}: cannot cast {own} to {dtype} by the rule {casting!r}")
     return dtype
@@ -259,9 +260,9 @@ def _concatenate(operands: list[Any], axis: Any, dtype: Any, casting: Any, opera
     dtype = _common_dtype(operands, dtype, casting, operation)
     if not all(map(_is_sparse, operands)):
         primitives.require(2 * math.prod(shape) * dtype.itemsize, f"{operation}: shape {shape}")
-        dense = [arrays.astype(to_dense(x), dtype) for x in operands]
+        dense = arrays.unify(*(arrays.astype(to_dense(x), dtype) for x in operands))
         return arrays.namespace(dense[0]).concat(dense, axis=axis)
-    parts = [x if x.dtype == dtype else astype(x, dtype) for x in operands]
+    parts = [x if x.fill_value.dtype == dtype else astype(x, dtype) for x in operands]
     return joined(parts, axis, _commonest_fill(parts), operation)
 
 

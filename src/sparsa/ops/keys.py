@@ -131,6 +131,8 @@ def _as_index_array(part: Any, operation: str) -> Any:
         if (converted := convert(part)) is not None:
             part = converted
     if isinstance(part, SparseTensor):
+        pattern, values = part.parts()
+        part = SparseTensor.of(pattern, arrays.as_numpy(values, operation), part.fill_value)
         return part if part.dtype.kind == "b" and part.ndim else to_dense(part)
     array = arrays.as_numpy(part, operation)
     if array.dtype == object and hasattr(part, "__index__") and not array.ndim:

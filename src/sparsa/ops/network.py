@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.axes import Shape, as_shape
 from sparsa.ops.convert import astype, resplit, to_dense
 from sparsa.ops.factors import Labels, Lengths, among, shape_of
+from sparsa.ops.operands import values_of
 from sparsa.ops.terms import Term, diagonal, fused, masked, ordered, paired, summed
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -52,15 +53,6 @@ class Outline(NamedTuple):
     only_step: Step | None  # one that takes all terms, where they need no reductions
 
 
-@functools.lru_cache(maxsize=256)
-def common_dtype(*given: np.dtype) -> np.dtype:
-    """The dtype of the product of operands with these dtypes."""
-    if dtypes.bfloat16 not in given:
-        return np.result_type(*given)
-    # `result_type` refuses most of bfloat16's pairs, which `multiply` takes.
-    return functools.reduce(lambda x, y: np.multiply.resolve_dtypes((x, y, None))[-1], given)
-
-
 def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str) -> Any:
     """The product of `terms` in `dtype`, summed over the labels that are not in `out`.
 
@@ -70,6 +62,9 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
     if 0 in lengths.values():
         return _zeros(shape, split, dtype, terms[0])
     exact = dtypes.accumulator(dtype)
+    like = next((x for term in terms if frameworks.of(x := values_of(term.x))), None)
+    if like is not None:
+        terms = [term._replace(x=arrays.beside(term.x, like)) for term in terms]
     with np.errstate(all="ignore"):
         terms = [
             term if term.x.dtype is dtype is exact else term._replace(x=_cast(term.x, dtype, exact))
@@ -83,7 +78,8 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
             step, chosen = _next_step(terms, out, lengths)
             rest = [term for k, term in enumerate(terms) if k not in chosen]
             keep, dense = _needed(terms, chosen, out), split is None and not rest
-            terms = [*rest, step([terms[k] for k in chosen], keep, lengths, dense)]
+            x, labels = step([terms[k] for k in chosen], keep, lengths, dense)
+            terms = [*rest, Term(_cast(x, exact), labels)]  # autocast may have narrowed it
         (last,) = terms
         if split is not None:
             return _cast(resplit(ordered(last, out), split), dtype)
@@ -226,7 +222,7 @@ def _cast(x: Any, *steps: np.dtype) -> Any:
 
 
 def _zeros(shape: Shape, split: int | None, dtype: np.dtype, like: Term) -> Any:
-    values = like.x.storage.values if like.sparse else like.x
+    values = values_of(like.x)
     if split is None:
         primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
         return arrays.full(shape, 0, dtype, values)[()]

@@ -1,11 +1,11 @@
 """What operations accept as an operand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
+from sparsa import arrays, dtypes, frameworks
 from sparsa.tensor import SparseTensor
 
 # `sparsa.interop` adds one for each library: it converts that library's sparse arrays, else None.
@@ -26,6 +26,33 @@ def as_operand(x: Any, operation: str) -> Any:
             if (converted := convert(x)) is not None:
                 return converted
     return arrays.as_array(x, operation)
+
+
+def values_of(x: Any) -> Any:
+    """The array that tells where an operand lives: its values as they are held, or itself."""
+    return x.storage.values if isinstance(x, SparseTensor) else x
+
+
+def together(operands: Sequence[Any], operation: str) -> list[Any]:
+    """`operands`, with NumPy's values and arrays moved into the framework of the others, if any."""
+    held = [*map(values_of, operands)]
+    own = frameworks.common(held, operation)
+    if own is None:
+        return list(operands)
+
+    def moved(x: Any, array: Any) -> Any:
+        if type(array) is not np.ndarray or not array.ndim:
+            return x
+        return with_array(x, own.from_numpy(array)) if x is not array else own.from_numpy(array)
+
+    return [*map(moved, operands, held)]
+
+
+def with_array(a: SparseTensor, values: Any) -> SparseTensor:
+    """`a`, lazy view or not, with the same numbers in another array."""
+    storage = a.storage
+    fill = arrays.dtype_of(values).type(storage.fill)
+    return SparseTensor.of_storage(storage._replace(values=values, fill=fill))
 
 
 def as_fill(value: Any, dtype: np.dtype, operation: str) -> Any:

@@ -7,31 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_integer
 from sparsa.ops.convert import to_dense
 from sparsa.ops.elementwise import call, elementwise, prepare
-from sparsa.ops.operands import as_operand
+from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.ufuncs import deliver, select
 from sparsa.tensor import SparseTensor
-
-__all__ = [
-    "allclose",
-    "argwhere",
-    "array_equal",
-    "clip",
-    "hard_sigmoid",
-    "imag",
-    "isclose",
-    "nan_to_num",
-    "nonzero",
-    "real",
-    "relu",
-    "round",
-    "sigmoid",
-    "where",
-]
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
@@ -68,9 +51,9 @@ def nonzero(a: Any) -> tuple[Array, ...]:
         primitives.require(8 * a.ndim * absent, f"nonzero: shape {a.shape} with a nonzero fill")
         a = to_dense(a != 0)
     if not isinstance(a, SparseTensor):
-        return tuple(arrays.namespace(a).nonzero(a))
+        return arrays.as_numpy(a, "nonzero").nonzero()
     pattern, values = a.parts()
-    entries, *within = arrays.namespace(values).nonzero(values)
+    entries, *within = nonzero(values)
     return (*(arrays.wide(primitives.take(c, entries)) for c in pattern.columns), *within)
 
 
@@ -107,7 +90,7 @@ def clip(
 
     def limited(x: Array, *given: Any) -> Array:
         rest = iter(given)
-        return arrays.namespace(x).clip(x, *(None if b is None else next(rest) for b in bounds))
+        return _clipped(x, *(None if b is None else next(rest) for b in bounds))
 
     operands = [as_operand(a, "clip"), *(bound for bound in bounds if bound is not None)]
     return deliver(elementwise(limited, operands, "clip"), out, "clip")
@@ -118,7 +101,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
     decimals = as_integer(decimals, "decimals", "round")
 
     def rounded(x: Array) -> Array:
-        result = arrays.namespace(x).round(x, decimals=decimals)
+        result = arrays.apply(np.round, x, decimals=decimals)
         return arrays.copy(x) if result is x else result
 
     return deliver(_each(rounded, a, "round"), out, "round")
@@ -148,7 +131,7 @@ def nan_to_num(
     """
 
     def finite(values: Array) -> Array:
-        return arrays.namespace(values).nan_to_num(values, nan=nan, posinf=posinf, neginf=neginf)
+        return arrays.apply(np.nan_to_num, values, nan=nan, posinf=posinf, neginf=neginf)
 
     x = as_operand(x, "nan_to_num")
     return deliver(_each(finite, x, "nan_to_num"), None if copy else x, "nan_to_num")
@@ -157,7 +140,10 @@ def nan_to_num(
 def relu(a: Any) -> Any:
     """`maximum(a, 0)`."""
     a = as_operand(a, "relu")
-    return call(np.maximum, a, arrays.dtype_of(a).type(0))
+    zero = arrays.dtype_of(a).type(0)
+    if frameworks.of(values_of(a)):  # their `maximum` has slope 1/2 at 0, and their `relu` 0
+        return _each(lambda x: select(x <= 0, zero, x), a, "relu")
+    return call(np.maximum, a, zero)
 
 
 def sigmoid(a: Any) -> Any:
@@ -179,7 +165,7 @@ def sigmoid(a: Any) -> Any:
 
 def hard_sigmoid(a: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
     """`clip(alpha * a + beta, 0, 1)`, with the defaults of ONNX."""
-    return _each(lambda x: arrays.namespace(x).clip(alpha * x + beta, 0, 1), a, "hard_sigmoid")
+    return _each(lambda x: _clipped(alpha * x + beta, 0, 1), a, "hard_sigmoid")
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
@@ -205,12 +191,23 @@ def _each(function: Callable[[Array], Array], a: Any, name: str) -> Any:
 
 
 def _same(x: Any, y: Any) -> Any:
-    return (x == y) | ((x != x) & (y != y))
+    both_nan = arrays.apply(np.logical_and, x != x, y != y)
+    return arrays.apply(np.logical_or, arrays.apply(np.equal, x, y), both_nan)
 
 
 def _close(equal_nan: bool, *operands: Any) -> Array:
-    array = next((x for x in operands if not arrays.is_number(x)), np.False_)
-    return arrays.namespace(array).isclose(*operands, equal_nan=equal_nan)
+    return arrays.apply(np.isclose, *operands, equal_nan=equal_nan)
+
+
+def _clipped(x: Any, low: Any, high: Any) -> Array:
+    if frameworks.common((x, low, high), "clip") is None:
+        return np.clip(x, low, high)
+    # An element that equals a bound keeps its whole gradient, which JAX's `clip` would halve.
+    for bound, beyond in ((low, np.less), (high, np.greater)):
+        if bound is not None:
+            outside = arrays.apply(np.logical_or, arrays.apply(beyond, x, bound), bound != bound)
+            x = select(outside, bound, x)
+    return x
 
 
 def _everywhere(truth: Any) -> bool:

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, broadcast_shapes, with_rank
 from sparsa.ops import direct
 from sparsa.ops.align import broadcast_pattern
-from sparsa.ops.contraction import contract, contract_at, contract_patterns, deliver
+from sparsa.ops.contraction import contract, contract_at, contract_patterns
 from sparsa.ops.convert import to_dense
 from sparsa.ops.elementwise import PYTHON_NUMBERS, add, scaled
 from sparsa.ops.factors import Labels
 from sparsa.ops.fills import BLOCK_ELEMENTS
-from sparsa.ops.operands import as_operand, is_sparse
+from sparsa.ops.operands import as_operand, is_sparse, together, values_of
+from sparsa.ops.outputs import deliver
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -45,14 +46,14 @@ def matmul(a: Any, b: Any, *, mask: Any = None, out: Any = None) -> Any:
     """
     if mask is not None:
         result = direct.sampled(a, b, mask)
-    elif type(b) is np.ndarray:
+    elif type(b) is np.ndarray or frameworks.of(b):
         result = direct.times_dense(a, False, b, out)
         if out is None and result is not None:
             return result
     else:
         result = direct.times_sparse(a, b, out)
     if result is None:
-        a, b = as_operand(a, "matmul"), as_operand(b, "matmul")
+        a, b = together([as_operand(a, "matmul"), as_operand(b, "matmul")], "matmul")
         a_labels, b_labels, labels, shape = _labels(tuple(a.shape), tuple(b.shape))
         if mask is None:
             result = contract(a, a_labels, b, b_labels, labels)
@@ -83,7 +84,7 @@ def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
         return add(product, beta * (type(c)() if beta == 0 else c), alpha=alpha)
     broadcast_shapes([tuple(product.shape), tuple(c.shape)], "gemm, the product and c")
     if arrays.is_number(beta) and beta == 0:
-        like = c.storage.values if isinstance(c, SparseTensor) else c
+        like = values_of(c)
         zero = arrays.full((), 0, arrays.dtype_of(c), like)
         zeros = arrays.namespace(like).broadcast_to(zero * beta, tuple(like.shape))
         c, beta = SparseTensor.of(c.pattern, zeros) if like is not c else zeros, 1
@@ -96,8 +97,7 @@ def _cast(x: Any, dtype: np.dtype) -> Any:
 
 def _blank(x: Any) -> Any:
     """A 1 by 1 zero that promotes as `x` does."""
-    like = x.storage.values if isinstance(x, SparseTensor) else x
-    return arrays.full((1, 1), 0, arrays.dtype_of(x), like)
+    return arrays.full((1, 1), 0, arrays.dtype_of(x), values_of(x))
 
 
 def pattern_product(a: Pattern, b: Pattern) -> Pattern:
@@ -137,7 +137,7 @@ def _masked(
             )
         if mask.fill_value != 0:
             raise ValueError(f"matmul: the mask's fill value is {mask.fill_value}, but must be 0")
-        selects = mask.values if mask.dtype.kind == "b" else None
+        selects = mask.values if arrays.dtype_of(mask).kind == "b" else None
     pairs = zip(with_rank(mask.shape, len(shape)), shape, strict=False)
     if len(mask.shape) > len(shape) or any(m not in (1, n) for m, n in pairs):
         raise ValueError(f"matmul: a mask of shape {mask.shape} does not broadcast to {shape}")
@@ -153,7 +153,7 @@ def _masked(
     values = xp.reshape(values, (pattern.nnz, *shape[split:]))
     if selects is not None:
         zero = arrays.full((), 0, arrays.dtype_of(values), values)
-        values = xp.where(primitives.take(selects, origin), values, zero)
+        values = arrays.apply(np.where, primitives.take(selects, origin), values, zero)
     return SparseTensor.of(pattern, values)
 
 

@@ -8,7 +8,17 @@ import numpy as np
 
 from sparsa import arrays
 from sparsa.axes import as_axes, as_integer
-from sparsa.ops import assemble, diagonals, einsum, index, pointwise, reduce, shape, transpose
+from sparsa.ops import (
+    diagonals,
+    einsum,
+    index,
+    joining,
+    pointwise,
+    reduce,
+    repeating,
+    shape,
+    transpose,
+)
 from sparsa.ops.convert import astype
 from sparsa.ops.create import zeros_like
 from sparsa.ops.elementwise import elementwise
@@ -57,7 +67,7 @@ def _full_like(
     if not arrays.is_number(fill_value):
         raise TypeError(f"full_like: fill_value must be a plain number, not {fill_value!r}")
     blank = zeros_like(a, dtype, shape=shape)
-    return SparseTensor.of(*blank.parts(), np.full((), fill_value, blank.dtype)[()])
+    return SparseTensor.of(*blank.parts(), np.full((), fill_value, arrays.dtype_of(blank))[()])
 
 
 def _filled_with(value: int) -> Callable[..., SparseTensor]:
@@ -68,7 +78,7 @@ def _on_dtypes(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, which reads only dtypes, with an empty array standing in for each tensor."""
 
     def stand_in(x: Any) -> Any:
-        return np.empty(0, x.dtype) if isinstance(x, SparseTensor) else x
+        return np.empty(0, arrays.dtype_of(x)) if isinstance(x, SparseTensor) else x
 
     return lambda *args, **kwargs: function(
         *map(stand_in, args), **{key: stand_in(x) for key, x in kwargs.items()}
@@ -76,12 +86,12 @@ def _on_dtypes(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _on_elements(name: str) -> Callable[..., Any]:
-    """The function of one array that the values' namespace has under `name`."""
+    """NumPy's function `name` of one array, which works element by element."""
 
     def function(x: SparseTensor, **options: Any) -> Any:
         if "out" in options:
             raise TypeError(f"{name}: out= is not supported for a SparseTensor")
-        return elementwise(lambda v: getattr(arrays.namespace(v), name)(v, **options), [x], name)
+        return elementwise(lambda v: arrays.apply(getattr(np, name), v, **options), [x], name)
 
     return function
 
@@ -95,7 +105,8 @@ _NAMESAKES = {
     index: "take compress",
     shape: "reshape ravel squeeze expand_dims moveaxis swapaxes broadcast_to",
     transpose: "transpose matrix_transpose",
-    assemble: "concatenate stack hstack vstack tile repeat pad flip roll kron",
+    joining: "concatenate stack hstack vstack kron",
+    repeating: "tile repeat pad flip roll",
     diagonals: "diagonal trace tril triu diag fill_diagonal",
     einsum: "einsum tensordot dot inner outer vdot",
 }

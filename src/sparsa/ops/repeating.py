@@ -216,7 +216,7 @@ def _widths(given: Any, ndim: int) -> list[tuple[int, ...]]:
 
 
 def _bordered(a: SparseTensor, axis: int, widths: tuple[int, int], constants: Any) -> SparseTensor:
-    fills = np.empty(2, a.dtype)
+    fills = np.empty(2, arrays.dtype_of(a))
     fills[0], fills[1] = constants
     blank = all(not n or same_fill(a.fill_value, x) for n, x in zip(widths, fills, strict=True))
     if blank and axis < a.sparse_ndim:
@@ -295,7 +295,7 @@ def _gathered(a: SparseTensor, axis: int, sources: np.ndarray, operation: str) -
     pattern, values = a.parts()
     size = math.prod(replaced(tuple(values.shape), axis - pattern.ndim + 1, len(sources)))
     primitives.require(size * a.dtype.itemsize, f"{operation}: {size:,} values")
-    values = arrays.namespace(values).take(values, sources, axis=axis - pattern.ndim + 1)
+    values = arrays.take(values, sources, axis - pattern.ndim + 1)
     return SparseTensor.of(pattern, values, a.fill_value)
 
 

@@ -25,7 +25,7 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
             return xp.broadcast_to(x[None], (pattern.nnz, *shape[split:]))
         if math.prod(x.shape[: len(axes)]) > pattern.nnz and not arrays.is_row_major(x):
             # Cheaper than making all of it row-major, which a broadcast array may not even fit.
-            return x[tuple(pattern.column(axis) for axis in axes)]
+            return arrays.indexed(x, [pattern.column(axis) for axis in axes])
         entries = xp.reshape(x, (math.prod(pattern.lengths(axes)), *shape[split:]))
         return primitives.take(
             entries, pattern.flat(axes), groups=lambda: pattern.groups(axes, complete=True)[0]

@@ -12,18 +12,6 @@ from sparsa.ops.create import zeros
 from sparsa.ops.transpose import transpose
 from sparsa.tensor import SparseTensor
 
-__all__ = [
-    "broadcast_to",
-    "conj",
-    "expand_dims",
-    "matrix_transpose",
-    "moveaxis",
-    "ravel",
-    "reshape",
-    "squeeze",
-    "swapaxes",
-]
-
 
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> SparseTensor:
     """The elements of `a` in another shape of the same size.
@@ -161,7 +149,7 @@ def reshaped(a: SparseTensor, shape: Shape, split: int) -> SparseTensor:
 
 def nothing_stored(like: SparseTensor, shape: Shape, split: int, fill: Any) -> SparseTensor:
     """A tensor that is `fill` everywhere, with the dtype and the device of `like`."""
-    values = arrays.full((0, *shape[split:]), 0, like.dtype, like.storage.values)
+    values = arrays.full((0, *shape[split:]), 0, arrays.dtype_of(like), like.storage.values)
     return SparseTensor.of(zeros(shape[:split]).pattern, values, fill)
 
 

@@ -7,7 +7,7 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_axis
 from sparsa.layout import Groups
-from sparsa.ops.operands import as_operand
+from sparsa.ops.operands import as_operand, together
 from sparsa.ops.sampling import sample
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
@@ -44,8 +44,8 @@ def softmax_grad(y: SparseTensor, g: Any, axis: int = -1) -> SparseTensor:
 
     `y` is the result of `softmax`. Its gradient `g` is dense, or sparse with any pattern.
     """
-    pattern, weights = _sparse(y, "softmax_grad").parts()
-    g = as_operand(g, "softmax_grad")
+    y, g = together([_sparse(y, "softmax_grad"), as_operand(g, "softmax_grad")], "softmax_grad")
+    pattern, weights = y.parts()
     if tuple(g.shape) != y.shape:
         raise ValueError(f"softmax_grad: y has shape {y.shape}, but g has shape {tuple(g.shape)}")
     axis = as_axis(axis, y.ndim, "softmax_grad")

@@ -78,7 +78,7 @@ def summed(term: Term, keep: Labels) -> Term:
     if term.sparse:
         return Term(reduce.sum(x, axis=axes, dtype=x.dtype, dense=False), among(labels, keep))
     xp = arrays.namespace(x)
-    return Term(xp.asarray(xp.sum(x, axis=axes, dtype=x.dtype)), among(labels, keep))
+    return Term(xp.sum(x, axis=axes, dtype=x.dtype)[...], among(labels, keep))
 
 
 def paired(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
@@ -133,7 +133,9 @@ def masked(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -
     mask, a, b = terms
     pattern, values, labels = as_factor(mask.x, mask.labels)
     # The result's pattern must not depend on the order of the steps: it is an intersection.
-    reached = contract_at(_ones(a.x), a.labels, _ones(b.x), b.labels, pattern, labels)
+    reached = contract_at(
+        _ones(a.x, pattern), a.labels, _ones(b.x, pattern), b.labels, pattern, labels
+    )
     places = arrays.namespace(reached).nonzero(reached)[0]
     if len(places) < pattern.nnz:
         pattern, values = pattern.subset(places), primitives.take(values, places)
@@ -187,13 +189,13 @@ def _grouped(
     return pattern.derived(("grouped", kept, meets, complete), build)
 
 
-def _ones(x: Any) -> Any:
-    """True wherever `x` stores an element."""
+def _ones(x: Any, like: Pattern) -> Any:
+    """True wherever `x` stores an element, in the library of the indices of `like`."""
     if not isinstance(x, SparseTensor):
-        return arrays.full(tuple(x.shape), True, np.dtype(bool), x)
+        return arrays.full(tuple(x.shape), True, np.dtype(bool), like.sample)
     storage = x.storage
     return SparseTensor.of_storage(
-        storage._replace(values=_ones(storage.values), fill=np.False_, conjugated=False)
+        storage._replace(values=_ones(storage.values, like), fill=np.False_, conjugated=False)
     )
 
 

@@ -9,12 +9,10 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.axes import as_integer, broadcast_shapes
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.convert import resplit, stored_in_full
-from sparsa.ops.create import zeros
+from sparsa.ops.create import zeros_like
 from sparsa.ops.factors import Factor, Matrices, as_factor
 from sparsa.ops.operands import as_operand
 from sparsa.tensor import SparseTensor
-
-__all__ = ["matmul_topk"]
 
 
 def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> SparseTensor:
@@ -64,7 +62,7 @@ def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> Sp
     x, y = arrays.promote(left.values, right.values)
     floor = _floor(threshold, arrays.dtype_of(x))
     if floor is None or not k:
-        return zeros((*left.pattern.lengths(left.axes(rows)), b.shape[-1]), arrays.dtype_of(x))
+        return zeros_like(x, shape=(*left.pattern.lengths(left.axes(rows)), b.shape[-1]))
     matrices = Matrices(left, right, (*rows, "column"))
     kept, values = primitives.topk_spgemm(matrices.layouts[0], x, matrices.layouts[1], y, k, floor)
     return SparseTensor.of(matrices.pattern(kept, (*rows, "column"))[0], values)
@@ -73,7 +71,7 @@ def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> Sp
 def _checked(x: Any, name: str) -> SparseTensor:
     x = as_operand(x, "matmul_topk")
     x = x if isinstance(x, SparseTensor) else stored_in_full(x)
-    if x.dtype.kind == "c":
+    if arrays.dtype_of(x).kind == "c":
         raise TypeError(f"matmul_topk: {name} has dtype {x.dtype}, whose values have no order")
     if x.fill_value != 0:
         raise ValueError(f"matmul_topk: the fill value of {name} is {x.fill_value}, but must be 0")

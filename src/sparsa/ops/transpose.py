@@ -5,7 +5,7 @@ from typing import Any
 from sparsa import arrays
 from sparsa.axes import as_axes
 from sparsa.ops.convert import asarray, resplit
-from sparsa.tensor import SparseTensor
+from sparsa.tensor import SparseTensor, Storage
 
 
 def transpose(a: Any, axes: Any = None) -> SparseTensor:
@@ -30,12 +30,12 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
 
 def matrix_transpose(a: SparseTensor) -> SparseTensor:
     """See `SparseTensor.mT`."""
-    pattern, values, fill, shape, transposed, conjugated = storage = a.storage
+    pattern, values, fill, shape, transposed, conjugated = a.storage
     n = len(shape)
     if n < 2:
         raise ValueError(f"mT: shape {shape} has fewer than two axes")
     if values.ndim > 1:
         return transpose(a, (*range(n - 2), n - 1, n - 2))
     shape = (*shape[:-2], shape[-1], shape[-2])
-    view = type(storage)(pattern, values, fill, shape, not transposed, conjugated)
+    view = Storage(pattern, values, fill, shape, not transposed, conjugated)
     return SparseTensor.of_storage(view)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import sparsa
-from sparsa import arrays, dtypes
+from sparsa import arrays, dtypes, frameworks
 from sparsa.axes import broadcast_shapes
 from sparsa.ops.convert import astype, resplit, to_dense
 from sparsa.ops.elementwise import call, elementwise, prepare
@@ -33,6 +33,8 @@ def is_known(x: object) -> bool:
     """Whether `x` is an operand for us, and not of a type that should be left to answer."""
     if type(x) in _COMMON or isinstance(x, (SparseTensor, list, tuple, range, *arrays.NUMBERS)):
         return True
+    if frameworks.of(x):
+        return True
     if hasattr(x, "__array_ufunc__"):
         return type(x).__array_ufunc__ is np.ndarray.__array_ufunc__
     return hasattr(x, "__array__") or any(convert(x) is not None for convert in CONVERTERS)
@@ -46,7 +48,7 @@ def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
         return matmul(x, y)
     if ufunc is np.power and type(y) in PYTHON_NUMBERS:
         special = _POWERS.get((type(y), y))
-        if special is np.square or (special and x.dtype.kind in "fc"):
+        if special is np.square or (special and arrays.dtype_of(x).kind in "fc"):
             return call(special, x)
     return call(ufunc, x, y)
 
@@ -92,12 +94,17 @@ def deliver(result: Any, out: Any, name: str, casting: Any = "same_kind", where:
         raise TypeError(f"{name}: out must be an array or a tensor, not {type(out).__name__}")
     result = as_operand(result, name)
     _check_shape(tuple(result.shape), out, name)
-    if not np.can_cast(dtype := arrays.dtype_of(result), out.dtype, casting):
+    if not np.can_cast(dtype := arrays.dtype_of(result), arrays.dtype_of(out), casting):
         raise TypeError(f"{name}: cannot cast the result from {dtype} to {out.dtype} ({casting})")
     if isinstance(out, np.ndarray):
-        np.copyto(out, to_dense(result), casting, True if where is True else to_dense(where))
+        np.copyto(
+            out,
+            arrays.as_numpy(to_dense(result), name),
+            casting,
+            True if where is True else to_dense(where),
+        )
         return out
-    result = _cast(result, out.dtype)
+    result = _cast(result, arrays.dtype_of(out))
     if where is not True or tuple(result.shape) != out.shape:
         same_fill = isinstance(result, SparseTensor) and result.fill_value == out.fill_value
         fill = out.fill_value if same_fill else None
@@ -111,8 +118,7 @@ def deliver(result: Any, out: Any, name: str, casting: Any = "same_kind", where:
 
 def select(condition: Any, x: Any, y: Any) -> Any:
     """`where`, on arrays and numbers."""
-    array = next((z for z in (x, y, condition) if not arrays.is_number(z)), np.False_)
-    return arrays.namespace(array).where(condition, x, y)
+    return arrays.apply(np.where, condition, x, y)
 
 
 def _call(

@@ -5,12 +5,12 @@ is checked: operands have matching dtypes and lengths, and indices are in range.
 """
 
 from sparsa.backends.cpu.memory import require
-from sparsa.primitives.arranging import *  # noqa: F403
-from sparsa.primitives.combining import *  # noqa: F403
-from sparsa.primitives.contractions import *  # noqa: F403
+from sparsa.primitives.arranging import interleave, sort, take_runs, transpose, triangle
+from sparsa.primitives.combining import apply, apply_at, apply_merged, apply_rows
+from sparsa.primitives.contractions import mttkrp, sampled_product, topk_spgemm
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
-from sparsa.primitives.reductions import *  # noqa: F403
-from sparsa.primitives.selection import *  # noqa: F403
+from sparsa.primitives.reductions import segment_reduce, segment_sizes
+from sparsa.primitives.selection import match, take_columns, take_rows
 from sparsa.primitives.structure import bucket, compress, expand, group, locate, merge, ranges
 from sparsa.primitives.values import (
     contiguous,
@@ -24,25 +24,42 @@ from sparsa.primitives.values import (
 )
 
 __all__ = [
+    "apply",
+    "apply_at",
+    "apply_merged",
+    "apply_rows",
     "bucket",
     "compress",
     "contiguous",
     "expand",
     "group",
+    "interleave",
     "locate",
     "masked_spgemm",
+    "match",
     "merge",
+    "mttkrp",
     "put",
     "ranges",
     "require",
+    "sampled_product",
     "scatter",
     "sddmm",
+    "segment_reduce",
+    "segment_sizes",
     "segment_softmax",
     "segment_softmax_grad",
     "segment_sum",
+    "sort",
     "spgemm",
     "spmm",
     "spmv",
     "spread",
     "take",
+    "take_columns",
+    "take_rows",
+    "take_runs",
+    "topk_spgemm",
+    "transpose",
+    "triangle",
 ]

@@ -1,12 +1,15 @@
 """Rearranging entries, a run of them at a time."""
 
+import itertools
 from collections.abc import Sequence
 
-from sparsa import backends
+import numpy as np
+
+from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.layout import Layout
-
-__all__ = ["interleave", "sort", "take_runs", "transpose", "triangle"]
+from sparsa.primitives.structure import ranges
+from sparsa.primitives.values import take
 
 
 def sort(
@@ -20,11 +23,10 @@ def sort(
 
 
 def take_runs(values: Array, starts: Array, indptr: Array) -> Array:
-    """The array whose group `i` of `indptr` holds the `values` from `starts[i]` on.
-
-    It is `take` at the positions that `ranges` gives, and has the gradient of that.
-    """
-    return backends.of(values).take_runs(values, starts, indptr)
+    """The array whose group `i` of `indptr` holds the `values` from `starts[i]` on."""
+    if type(values) is np.ndarray:
+        return backends.of(values).take_runs(values, starts, indptr)
+    return take(values, ranges(starts, indptr[1:] - indptr[:-1], len(values))[1])
 
 
 def interleave(
@@ -35,16 +37,26 @@ def interleave(
 ) -> Array:
     """Group 0 of each part in turn, then group 1, and so on; without `indptrs`, part after part.
 
-    Parts that are indices may have `offsets` added, to give at most `bound`. The gradient of a part
-    is `take_runs` of the places that its groups went to.
+    Parts that are indices may have `offsets` added, to give at most `bound`.
     """
-    return backends.of(parts[0]).interleave(parts, indptrs, offsets, bound)
+    if all(type(part) is np.ndarray for part in parts):
+        return backends.of(parts[0]).interleave(parts, indptrs, offsets, bound)
+    parts = arrays.unify(*parts)
+    values = arrays.namespace(parts[0]).concat(parts)
+    if indptrs is None:
+        return values
+    places, edges = (
+        arrays.arange(len(values), indptrs[0]),
+        itertools.accumulate(map(len, parts), initial=0),
+    )
+    own = [places[start:stop] for start, stop in itertools.pairwise(edges)]
+    return take(values, interleave(own, indptrs))
 
 
 def transpose(layout: Layout, values: Array) -> tuple[Array, Array, Array]:
     """The `indptr`, `indices` and `values` of the transpose of `layout`, which has no `order`.
 
-    The values are `take(values, layout.T.order)`, and have the gradient of that.
+    The values, which are NumPy's, are `take(values, layout.T.order)`.
     """
     return backends.of(values).transpose(layout, values)
 

@@ -8,26 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import backends
+from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
-from sparsa.layout import Layout
-
-__all__ = ["apply", "apply_at", "apply_merged", "apply_rows"]
+from sparsa.layout import Groups, Layout
+from sparsa.primitives.structure import merge
+from sparsa.primitives.values import spread, take
 
 
 def apply(ufunc: np.ufunc, x: Array, y: Any) -> Array:
     """`ufunc(x, y)`, of two arrays of one shape or of an array and a plain number."""
+    if type(x) is not np.ndarray or frameworks.of(y):
+        return arrays.apply(ufunc, x, y)
     return backends.of(x).apply(ufunc, x, y)
 
 
 def apply_at(ufunc: np.ufunc, x: Array, y: Array, positions: Array) -> Array:
     """`ufunc(x, take(y, positions))`, of vectors."""
-    return backends.of(x).apply_at(ufunc, x, y, positions)
+    if type(x) is type(y) is np.ndarray:
+        return backends.of(x).apply_at(ufunc, x, y, positions)
+    return arrays.apply(ufunc, x, take(y, positions))
 
 
 def apply_rows(ufunc: np.ufunc, x: Array, y: Array, indptr: Array) -> Array:
     """`ufunc(x, take(y, expand(indptr)))`, of vectors: `y` has one element for each row."""
-    return backends.of(x).apply_rows(ufunc, x, y, indptr)
+    if type(x) is type(y) is np.ndarray:
+        return backends.of(x).apply_rows(ufunc, x, y, indptr)
+    return arrays.apply(ufunc, x, spread(Groups(indptr, None, len(x)), y))
 
 
 def apply_merged(
@@ -37,4 +43,8 @@ def apply_merged(
 
     Where an operand has no entry, it reads as its one of the `fills`.
     """
-    return backends.of(x).apply_merged(ufunc, a, x, b, y, fills, union)
+    if type(x) is type(y) is np.ndarray:
+        return backends.of(x).apply_merged(ufunc, a, x, b, y, fills, union)
+    merged, left, right = merge(a, b, union)
+    absent = fills if union else (None, None)
+    return merged, arrays.apply(ufunc, take(x, left, absent[0]), take(y, right, absent[1]))

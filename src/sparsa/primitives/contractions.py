@@ -5,30 +5,69 @@ that each entry meets.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from sparsa import backends
-from sparsa.arrays import Array
-from sparsa.layout import Groups, Layout
+import numpy as np
 
-__all__ = ["mttkrp", "sampled_product", "topk_spgemm"]
+from sparsa import arrays, backends
+from sparsa.arrays import Array
+from sparsa.layout import Groups, Keyed, Layout
+from sparsa.primitives.gradients import differentiable
+from sparsa.primitives.products import product_on
+from sparsa.primitives.structure import expand
+from sparsa.primitives.values import scatter, segment_sum, take
 
 
 def mttkrp(groups: Groups, values: Array, rows: Sequence[Array], factors: Sequence[Array]) -> Array:
-    """out[g] = sum over the places p of group g of values[order[p]] * prod factors[m][rows[m][p]].
+    """out[g] = sum over places p of group g of values[order[p]] * prod factors[m][rows[m][p]]."""
+    if type(values) is np.ndarray:
+        return backends.of(values).mttkrp(groups, values, rows, factors)
 
-    The gradient of a factor is `mttkrp` over the groups of its `rows`, with the gradient of `out`
-    as a factor in its stead. That of `values` is `sampled_product`, with it as one more factor.
-    """
-    return backends.of(values).mttkrp(groups, values, rows, factors)
+    def every_row() -> list[Array]:
+        return [*rows, expand(groups.indptr, groups.nnz)]
+
+    def of_values(g: Array, _: Array, *kept: Array) -> Array:
+        found = sampled_product(every_row(), [*kept, g])
+        return found if groups.order is None else scatter(found, groups.order, groups.nnz)
+
+    def of_factor(m: int, g: Array, weights: Array, *kept: Array) -> Array:
+        return _of_factor(m, take(weights, groups.order), every_row(), [*kept, g])
+
+    return differentiable(
+        lambda weights, *given: mttkrp(groups, weights, rows, given),
+        (values, *factors),
+        (groups.count, factors[0].shape[1]),
+        of_values,
+        *(partial(of_factor, m) for m in range(len(factors))),
+        kept=range(len(factors) + 1),
+    )
 
 
 def sampled_product(rows: Sequence[Array], factors: Sequence[Array]) -> Array:
-    """out[p] = the sum of the elements of prod factors[m][rows[m][p]]: SDDMM on any number of axes.
+    """out[p] = sum of the elements of prod factors[m][rows[m][p]]: SDDMM on many axes."""
+    if type(factors[0]) is np.ndarray:
+        return backends.of(factors[0]).sampled_product(rows, factors)
+    return differentiable(
+        lambda *given: sampled_product(rows, given),
+        tuple(factors),
+        (len(rows[0]),),
+        *(partial(lambda m, g, *kept: _of_factor(m, g, rows, kept), m) for m in range(len(rows))),
+        kept=range(len(factors)),
+    )
 
-    The gradient of a factor is `mttkrp` of the other factors, with the gradient of `out` as values.
-    """
-    return backends.of(factors[0]).sampled_product(rows, factors)
+
+def _of_factor(m: int, weights: Array, rows: Sequence[Array], factors: Sequence[Array]) -> Array:
+    """The gradient for factor `m` of `sum(weights * sampled_product(rows, factors))`."""
+    groups = Keyed(rows[m], len(factors[m]))
+    others = [k for k in range(len(factors)) if k != m]
+    if not others:
+        return arrays.namespace(weights).broadcast_to(
+            segment_sum(groups, weights)[:, None], tuple(factors[m].shape)
+        )
+    return mttkrp(
+        groups, weights, [take(rows[k], groups.order) for k in others], [factors[k] for k in others]
+    )
 
 
 def topk_spgemm(
@@ -37,6 +76,10 @@ def topk_spgemm(
     """The `k` largest entries in each row of `a @ b`, among those that are at least `floor`.
 
     Values are real, `floor` is a number that their dtype holds, and `k` is at least 1. Of equal
-    entries the lower column wins. The gradient is that of `masked_spgemm` on the returned layout.
+    entries the lower column wins.
     """
-    return backends.of(a_values).topk_spgemm(a, a_values, b, b_values, k, floor)
+    if type(a_values) is np.ndarray:
+        return backends.of(a_values).topk_spgemm(a, a_values, b, b_values, k, floor)
+    x, y = (arrays.as_numpy(z, "matmul_topk") for z in (a_values, b_values))
+    kept, values = topk_spgemm(a, x, b, y, k, floor)
+    return kept, product_on(kept, lambda *_: values, a, a_values, b, b_values)

@@ -74,17 +74,17 @@ def spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array) -> tuple[Layo
         product, _ = spgemm(a, None, b, None)
         return product, masked_spgemm(a, a_values, b, b_values, product)
     product, values = spgemm(a, own.to_numpy(a_values), b, own.to_numpy(b_values))
-    return product, _product_on(product, lambda *_: values, a, a_values, b, b_values)
+    return product, product_on(product, lambda *_: values, a, a_values, b, b_values)
 
 
 def masked_spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array, mask: Layout) -> Array:
     """The values of `a @ b` at the entries of `mask`."""
     if type(a_values) is np.ndarray:
         return backends.of(a_values).masked_spgemm(a, a_values, b, b_values, mask)
-    return _product_on(mask, lambda x, y: masked_spgemm(a, x, b, y, mask), a, a_values, b, b_values)
+    return product_on(mask, lambda x, y: masked_spgemm(a, x, b, y, mask), a, a_values, b, b_values)
 
 
-def _product_on(
+def product_on(
     mask: Layout,
     forward: Callable[..., Array],
     a: Layout,
@@ -92,6 +92,7 @@ def _product_on(
     b: Layout,
     b_values: Array,
 ) -> Array:
+    """`masked_spgemm` of a framework's arrays, where `forward` gives the numbers."""
     return differentiable(
         forward,
         (a_values, b_values),

@@ -7,12 +7,9 @@ import numpy as np
 
 from sparsa import arrays, backends, dtypes
 from sparsa.arrays import Array
-from sparsa.keyed import Keyed
-from sparsa.layout import Groups
+from sparsa.layout import Groups, Keyed
 from sparsa.primitives import values as moving
 from sparsa.primitives.gradients import RESULT, differentiable
-
-__all__ = ["segment_reduce", "segment_sizes"]
 
 
 def segment_reduce(

@@ -4,21 +4,26 @@ The matrix of these primitives is an `indptr`, which need not start at 0, and `i
 increase within each row. `rows` lists rows in any order and with repeats, or is None for all.
 """
 
+import numpy as np
+
 from sparsa import backends
 from sparsa.arrays import Array
-
-__all__ = ["match", "take_columns", "take_rows"]
+from sparsa.primitives.structure import ranges
+from sparsa.primitives.values import take
 
 
 def take_rows(
     indptr: Array, indices: Array, values: Array, rows: Array | None, window: tuple[int, int] | None
 ) -> tuple[Array, Array, Array]:
-    """The `indptr`, `indices` and `values` of `matrix[rows, start:stop]`, for that `window` or all.
-
-    It is `take(values, places)`, where `places` is what this gives for the values 0, 1, 2 and so
-    on, and has the gradient of that.
-    """
-    return backends.of(values).take_rows(indptr, indices, values, rows, window)
+    """The `indptr`, `indices` and `values` of `matrix[rows, start:stop]`, for any `window`."""
+    if type(values) is np.ndarray:
+        return backends.of(values).take_rows(indptr, indices, values, rows, window)
+    starts = take(indptr[:-1], rows)
+    indptr, places = ranges(starts, take(indptr[1:], rows) - starts, len(indices))
+    indices = take(indices, places)
+    if window is not None:
+        indptr, indices, places = take_rows(indptr, indices, places, None, window)
+    return indptr, indices, take(values, places)
 
 
 def take_columns(

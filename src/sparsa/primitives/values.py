@@ -6,8 +6,7 @@ import numpy as np
 
 from sparsa import arrays, backends, dtypes
 from sparsa.arrays import Array
-from sparsa.keyed import Keyed
-from sparsa.layout import Groups
+from sparsa.layout import Groups, Keyed
 from sparsa.primitives import reductions
 from sparsa.primitives.gradients import RESULT, differentiable
 

@@ -25,6 +25,8 @@ def get_num_threads() -> int:
 def set_num_threads(count: int | None) -> None:
     """Use `count` threads per operation from now on, or with None the default, read anew."""
     global _chosen
+    if count is not None and not hasattr(count, "__index__"):
+        raise TypeError(f"set_num_threads: count is {count!r}, but it must be an integer")
     if count is not None and operator.index(count) < 1:
         raise ValueError(f"set_num_threads: count is {count}, but it must be at least 1")
     _chosen = None if count is None else min(operator.index(count), MAX_THREADS)

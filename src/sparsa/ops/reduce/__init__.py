@@ -16,34 +16,6 @@ from sparsa.ops.reduce.lines import Lines, reduce
 from sparsa.ops.reduce.places import arg_extreme
 from sparsa.tensor import SparseTensor
 
-__all__ = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "count_nonzero",
-    "logsumexp",
-    "max",
-    "mean",
-    "min",
-    "nanargmax",
-    "nanargmin",
-    "nanmax",
-    "nanmean",
-    "nanmin",
-    "nanprod",
-    "nanstd",
-    "nansum",
-    "nanvar",
-    "norm",
-    "prod",
-    "sparsity",
-    "std",
-    "sum",
-    "var",
-    "vector_norm",
-]
-
 
 def sum(
     a: Any,
@@ -406,7 +378,7 @@ def count_nonzero(
     a = as_operand(a, "count_nonzero")
     if axis is None and not keepdims and dense is not False:
         if not isinstance(a, SparseTensor):
-            return int(arrays.namespace(a).count_nonzero(a))
+            return int(np.count_nonzero(arrays.as_numpy(a, "count_nonzero over all axes")))
         values = a.storage.values
         absent = a.size - math.prod(values.shape)
         return count_nonzero(values) + (absent if a.fill_value != 0 and not stored else 0)

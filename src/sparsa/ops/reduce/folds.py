@@ -26,7 +26,7 @@ def total(lines: Lines, dtype: np.dtype, kind: str = "sum") -> Array:
         if dtype.kind in "iu":
             fill, sizes = lines.fill.item(), arrays.astype(lines.sizes(), dtype)
             whole, each = (np.uint64(n % 2**64).astype(dtype) for n in (fill * lines.length, fill))
-            return result + (whole.item() - sizes * each.item())
+            return result + lines.beside(whole.item() - sizes * each.item())
         fill = lines.fill.item()
         fill = fill * fill if kind == "squares" else fill
         return arrays.astype(result + repeated(lines, fill), dtype)
@@ -34,7 +34,7 @@ def total(lines: Lines, dtype: np.dtype, kind: str = "sum") -> Array:
 
 def repeated(lines: Lines, term: Any) -> Array:
     """The sum of `term` over each line's absent elements: 0 without any, even of infinity."""
-    absent = lines.absent()
+    absent = lines.beside(lines.absent())
     return lines.xp.where(absent > 0, absent * term, 0)
 
 
@@ -46,15 +46,16 @@ def _product(lines: Lines, dtype: np.dtype) -> Array:
     with np.errstate(all="ignore"):
         if dtype.kind in "iu":
             powers = (fill.item() % 2**64) ** arrays.astype(lines.absent_exponent(), UINT64)
-            return result * arrays.astype(powers, dtype)
+            return result * lines.beside(arrays.astype(powers, dtype))
         if dtype.kind == "c":
-            powers = fill.item() ** lines.absent()
+            powers = lines.beside(fill.item() ** lines.absent())
         else:
             powers = abs(fill.item()) ** lines.absent()
             if fill < 0:
-                powers = xp.where(lines.absent_exponent() % 2 == 1, -powers, powers)
+                powers = powers * (1 - lines.absent_exponent() % 2 * 2)
+            powers = lines.beside(powers)
             if np.isfinite(fill):  # a stored zero is not undone by an overflow
-                powers = xp.where(result == 0, xp.sign(powers), powers)
+                powers = xp.where((result == 0) & xp.isinf(powers), xp.sign(powers), powers)
         return arrays.astype(result * powers, dtype)
 
 
@@ -73,7 +74,7 @@ def _parity(lines: Lines, dtype: np.dtype) -> Array:
     result = lines.fold("xor", 0, 0)
     if lines.fill and lines.has_absent:
         flipped = result ^ lines.fill.item()
-        return lines.xp.where(lines.absent_exponent() % 2 == 1, flipped, result)
+        return lines.xp.where(lines.beside(lines.absent_exponent() % 2 == 1), flipped, result)
     return result
 
 
@@ -109,7 +110,7 @@ def log_sum_exp(lines: Lines, dtype: np.dtype) -> Array:
     lines, xp = lines.astype(dtypes.accumulator(dtype)), lines.xp
     with np.errstate(all="ignore"):
         real = lines.map(lambda xp, x: xp.real(x)) if dtype.kind == "c" else lines
-        top = real.fold("max", real.fill, 0)
+        top = real.holding(arrays.detached(real.values), real.fill).fold("max", real.fill, 0)
         top = xp.where(xp.isfinite(top), top, 0)
         weights = lines.holding(xp.exp(lines.values - lines.spread(top)), 0)
         mass = weights.fold("sum", 0, 0)

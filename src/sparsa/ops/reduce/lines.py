@@ -9,10 +9,10 @@ import numpy as np
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, as_axes, unravel
-from sparsa.keyed import Keyed
-from sparsa.layout import Groups
-from sparsa.ops.convert import astype, to_dense
+from sparsa.layout import Groups, Keyed
+from sparsa.ops.convert import to_dense
 from sparsa.ops.operands import as_operand
+from sparsa.ops.outputs import deliver
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
@@ -73,10 +73,14 @@ class Lines:
         fill = self.fill if dtype.kind in "bc" else self.fill.real
         return self.holding(arrays.astype(self.values, dtype), np.array(fill).astype(dtype)[()])
 
+    def beside(self, x: Array) -> Array:
+        """`x`, which was made from indices, in the library of the values."""
+        return arrays.beside(x, self.values)
+
     def sizes(self) -> Array:
         """How many entries each line stores, as int64 that broadcasts against a result."""
         sizes = arrays.wide(primitives.segment_sizes(self.groups))
-        return self.xp.reshape(sizes, (self.groups.count,) + (1,) * (self.values.ndim - 1))
+        return sizes.reshape((self.groups.count,) + (1,) * (self.values.ndim - 1))
 
     def absent(self) -> Array:
         """How many elements each line lacks, as float64."""
@@ -90,7 +94,7 @@ class Lines:
 
     def spread(self, result: Array) -> Array:
         """Each line's `result` at each of its entries."""
-        return result if self.groups.count == 1 else primitives.take(result, self.groups.ids)
+        return result if self.groups.count == 1 else primitives.spread(self.groups, result)
 
     def fold(self, kind: str, fill: Any, empty: Any, dtype: np.dtype | None = None) -> Array:
         """The entries combined, with `fill` once if any is absent; `empty` if nothing counts."""
@@ -146,21 +150,6 @@ def reduce(
 def as_tensor(x: Array) -> SparseTensor:
     """Dense `x` as the single entry of a tensor without sparse axes."""
     return SparseTensor.of(Pattern.of_sorted([], (), 1), x[None])
-
-
-def deliver(result: Any, out: Any, name: str) -> Any:
-    """`out`, made to hold `result`."""
-    if isinstance(out, tuple) and len(out) == 1:
-        (out,) = out
-    if not isinstance(out, np.ndarray | SparseTensor):
-        raise TypeError(f"{name}: out must be an array, not a {type(out).__name__}")
-    if out.shape != result.shape:
-        raise ValueError(f"{name}: out has shape {out.shape}, but the result has {result.shape}")
-    if isinstance(out, SparseTensor):
-        out.rebind(astype(result, out.dtype, copy=False))
-    else:
-        out[...] = result
-    return out
 
 
 class _Plan:

@@ -17,13 +17,21 @@ def _real(dtype: np.dtype) -> np.dtype:
     return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
+def _root(x: Array, order: float = 2) -> Array:
+    """`x ** (1 / order)`. At 0 its slope counts as 0, so that a line of zeros spreads no NaN."""
+    xp = arrays.namespace(x)
+    if type(x) is np.ndarray or order < 0:
+        return xp.sqrt(x) if order == 2 else x ** (1 / order)
+    return xp.where(x == 0, 0, xp.where(x == 0, 1, x) ** (1 / order))
+
+
 def _mean(lines: Lines, exact: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
     """The mean in at least `exact`, and how many elements it is of."""
     if skip_nan:
         count = total(lines.map(lambda _, x: x == x), dtypes.FLOAT64)
         lines = without_nan(lines, 0)
     elif lines.stored:
-        count = arrays.astype(lines.sizes(), dtypes.FLOAT64)
+        count = lines.beside(arrays.astype(lines.sizes(), dtypes.FLOAT64))
     else:
         count = as_float(lines.length)
     # In double precision, which neither a huge length nor the sum of its fills overflows.
@@ -59,27 +67,28 @@ def variance(
             deviations = xp.abs(deviations)
         squares = lines.holding(deviations, 0).fold("squares", 0, 0, dtypes.FLOAT64)
         if lines.has_absent and not (skip_nan and lines.fill != lines.fill):
-            gap = arrays.astype(xp.abs(lines.fill.item() - centre), dtypes.FLOAT64)
+            gap = lines.fill.item() - centre
+            gap = arrays.astype(xp.abs(gap) if exact.kind == "c" else gap, dtypes.FLOAT64)
             squares = squares + repeated(lines, gap * gap)
         freedom = count - ddof
         if isinstance(freedom, float):
             result = squares / max(freedom, 0.0)
         else:
-            result = xp.where(freedom > 0, squares / freedom, np.nan if skip_nan else squares / 0.0)
-        return arrays.astype(xp.sqrt(result) if root else result, dtype)
+            result = squares / xp.where(freedom > 0, freedom, np.nan if skip_nan else 0.0)
+        return arrays.astype(_root(result) if root else result, dtype)
 
 
 def norm(lines: Lines, order: float) -> Array:
     """`sum(abs(x) ** order) ** (1 / order)` and its limits."""
     dtype = _real(inexact(lines.dtype))
-    exact, xp = dtypes.accumulator(dtype), lines.xp
+    exact = dtypes.accumulator(dtype)
     if order == 0:
         return arrays.astype(total(lines.map(lambda _, x: x != 0), exact), dtype)
     with np.errstate(all="ignore"):
         if order != 2 or lines.dtype.kind == "c":
             lines = lines.astype(inexact(lines.dtype)).map(lambda xp, x: xp.abs(x))
         if order == 2:
-            result = xp.sqrt(total(lines, exact, "squares"))
+            result = _root(total(lines, exact, "squares"))
         elif order == 1:
             result = total(lines, exact)
         elif order == np.inf:
@@ -87,5 +96,5 @@ def norm(lines: Lines, order: float) -> Array:
         elif order == -np.inf:
             result = lines.fold("min", lines.fill, abs(lines.fill))
         else:
-            result = total(lines.astype(exact).map(lambda _, x: x**order), exact) ** (1 / order)
+            result = _root(total(lines.astype(exact).map(lambda _, x: x**order), exact), order)
         return arrays.astype(result, dtype)

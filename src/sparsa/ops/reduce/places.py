@@ -10,9 +10,10 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_axis
 from sparsa.layout import Groups
-from sparsa.ops.operands import as_operand
+from sparsa.ops.operands import as_operand, values_of
+from sparsa.ops.outputs import deliver
 from sparsa.ops.reduce.folds import farthest, without_nan
-from sparsa.ops.reduce.lines import Lines, as_tensor, deliver, reduce
+from sparsa.ops.reduce.lines import Lines, as_tensor, reduce
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -39,7 +40,8 @@ def arg_extreme(
                 raise OverflowError(f"{name}: the position {result} does not fit an index array")
             return result
         result = np.full((1,) * len(shape) * bool(keepdims), result, np.intp)[()]
-        result = as_tensor(np.asarray(result)) if dense is False else result
+        result = arrays.beside(result, values_of(a))
+        result = as_tensor(result[...]) if dense is False else result
     else:
         arguments = a, axis, None, keepdims, stored, dense
         result = reduce(name, lambda lines: _along(lines, kind, skip_nan), *arguments)
@@ -62,18 +64,20 @@ def _matches(x: Any, best: Array) -> Array:
 
 
 def _along(lines: Lines, kind: str, skip_nan: bool) -> Array:
+    lines = lines.holding(arrays.detached(lines.values), lines.fill)
     xp, length, given = lines.xp, lines.length, lines
     if skip_nan:
         lines = without_nan(lines, farthest(kind, lines.dtype))
     best = lines.fold(kind, lines.fill, lines.fill)
     places = lines.places()
-    column = arrays.astype(places, dtypes.index_dtype(length))
+    column = lines.beside(arrays.astype(places, dtypes.index_dtype(length)))
     column = xp.reshape(column, (len(places),) + (1,) * (lines.values.ndim - 1))
     hits = xp.where(_matches(lines.values, lines.spread(best)), column, length)
     first = arrays.wide(lines.holding(hits, length).fold("min", length, 0))
     if lines.has_absent:
-        gaps = xp.reshape(_first_gaps(lines.groups, places), (len(first), *column.shape[1:]))
-        first = xp.where(_matches(lines.fill, best) & (gaps < first), gaps, first)
+        gaps = lines.beside(_first_gaps(lines.groups, places))
+        gaps = xp.reshape(gaps, (len(first), *column.shape[1:]))
+        first = xp.where(_matches(lines.fill.item(), best) & (gaps < first), gaps, first)
     if skip_nan:
         numbers = given.map(lambda _, x: x == x)
         first = xp.where(numbers.fold("max", numbers.fill, True), first, ALL_NAN)
@@ -91,6 +95,7 @@ def _first_gaps(groups: Groups, places: Array) -> Array:
 def _overall(a: SparseTensor, kind: str, skip_nan: bool, stored: bool) -> int:
     """The flat position, as a Python integer: it may pass 2**63."""
     pattern, values = a.parts()
+    values = arrays.as_numpy(values, f"arg{kind} over all axes")
     xp, fill, block = arrays.namespace(values), a.fill_value, math.prod(a.dense_shape)
     values = xp.reshape(values, (-1,))
     has_absent = not stored and len(values) < a.size

@@ -1,36 +1,55 @@
 """The primitives on NumPy arrays. `sparsa.primitives` states the contract of each."""
 
-from sparsa.backends.cpu.kernels.arranging import *  # noqa: F403
-from sparsa.backends.cpu.kernels.combining import *  # noqa: F403
-from sparsa.backends.cpu.kernels.contractions import *  # noqa: F403
+from sparsa.backends.cpu.kernels.arranging import interleave, take_runs, transpose, triangle
+from sparsa.backends.cpu.kernels.combining import apply, apply_at, apply_merged, apply_rows
+from sparsa.backends.cpu.kernels.contractions import mttkrp, sampled_product
 from sparsa.backends.cpu.kernels.copying import contiguous, put, scatter, take
+from sparsa.backends.cpu.kernels.keyed import keyed_sizes
 from sparsa.backends.cpu.kernels.masked import masked_spgemm, sddmm
 from sparsa.backends.cpu.kernels.merging import locate, merge
-from sparsa.backends.cpu.kernels.reductions import *  # noqa: F403
+from sparsa.backends.cpu.kernels.reductions import segment_reduce
 from sparsa.backends.cpu.kernels.rows import bucket, compress, expand, ranges
-from sparsa.backends.cpu.kernels.selection import *  # noqa: F403
+from sparsa.backends.cpu.kernels.selection import match, take_columns, take_rows
 from sparsa.backends.cpu.kernels.softmax import segment_softmax
-from sparsa.backends.cpu.kernels.sorting import group
+from sparsa.backends.cpu.kernels.sorting import group, sort
 from sparsa.backends.cpu.kernels.spgemm import spgemm
 from sparsa.backends.cpu.kernels.spmm import spmm
 from sparsa.backends.cpu.kernels.spmv import spmv
+from sparsa.backends.cpu.kernels.topk import topk_spgemm
 
 __all__ = [
+    "apply",
+    "apply_at",
+    "apply_merged",
+    "apply_rows",
     "bucket",
     "compress",
     "contiguous",
     "expand",
     "group",
+    "interleave",
+    "keyed_sizes",
     "locate",
     "masked_spgemm",
+    "match",
     "merge",
+    "mttkrp",
     "put",
     "ranges",
+    "sampled_product",
     "scatter",
     "sddmm",
+    "segment_reduce",
     "segment_softmax",
+    "sort",
     "spgemm",
     "spmm",
     "spmv",
     "take",
+    "take_columns",
+    "take_rows",
+    "take_runs",
+    "topk_spgemm",
+    "transpose",
+    "triangle",
 ]

@@ -7,15 +7,12 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous, take
 from sparsa.backends.cpu.kernels.rows import bucket, expand, running_total, search
-from sparsa.backends.cpu.kernels.sorting import sort
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.vectors import Shape, add, load_some, shape_for, size, splat, store
 from sparsa.dtypes import INT64_MAX, index_dtype
 from sparsa.layout import Layout
-
-__all__ = ["interleave", "sort", "take_runs", "transpose", "triangle"]
 
 SHARED_BYTES = 1 << 18  # a plain copy of more than this is worth sharing between threads
 STRETCH = 1 << 12  # entries of such a copy that count as one run

@@ -24,8 +24,6 @@ from sparsa.backends.cpu.runtime.vectors import (
 from sparsa.dtypes import FLOAT32, FLOAT64
 from sparsa.layout import Layout
 
-__all__ = ["apply", "apply_at", "apply_merged", "apply_rows"]
-
 REALS = frozenset({FLOAT32, FLOAT64})
 SMALL = 1 << 16  # elements that NumPy is through with before a second thread would help
 

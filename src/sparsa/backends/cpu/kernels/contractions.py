@@ -9,7 +9,6 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
 from sparsa.backends.cpu.kernels.planning import CACHED_BYTES, segments_of
 from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD
-from sparsa.backends.cpu.kernels.topk import topk_spgemm
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -29,8 +28,6 @@ from sparsa.backends.cpu.runtime.vectors import (
 )
 from sparsa.dtypes import accumulator, index_dtype
 from sparsa.layout import Groups, Layout
-
-__all__ = ["mttkrp", "sampled_product", "topk_spgemm"]
 
 
 def mttkrp(

@@ -13,7 +13,7 @@ from sparsa.backends.cpu.runtime.buffers import Buffer, tail, zero
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import add
-from sparsa.keyed import Keyed
+from sparsa.layout import Keyed
 
 LINE = 16  # keys: blocks start on a multiple, so that their results share no cache line
 

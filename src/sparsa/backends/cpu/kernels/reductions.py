@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous, take
-from sparsa.backends.cpu.kernels.keyed import keyed_sizes, reduce_keyed
+from sparsa.backends.cpu.kernels.keyed import reduce_keyed
 from sparsa.backends.cpu.kernels.monoids import Monoid, identity
 from sparsa.backends.cpu.kernels.segments import (
     SHARED_ELEMENTS,
@@ -19,10 +19,7 @@ from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.vectors import MAX_PARTS, Shape, Vector
 from sparsa.dtypes import accumulator
-from sparsa.keyed import Keyed
-from sparsa.layout import Groups
-
-__all__ = ["keyed_sizes", "segment_reduce"]
+from sparsa.layout import Groups, Keyed
 
 BLOCK = 8  # terms that are added plainly, as in the leaves of a pairwise sum; a power of two
 SHORT_RUN = 6  # entries on average, below which half as many lanes cover most groups

@@ -20,8 +20,6 @@ from sparsa.backends.cpu.runtime.vectors import (
 )
 from sparsa.dtypes import INT32, INT32_MAX, INT64, index_dtype
 
-__all__ = ["match", "take_columns", "take_rows"]
-
 AHEAD = 12  # rows between asking for one and reading it, which is about one trip to memory
 SCANNED = 64  # entries, up to which counting those below a column beats bisection
 RANKED = 48  # entries, up to which comparing all pairs of a row beats flagging its columns

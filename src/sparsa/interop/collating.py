@@ -1,0 +1,23 @@
+"""Tensors as the samples of a PyTorch `DataLoader`."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from sparsa import frameworks
+from sparsa.ops.joining import stack
+from sparsa.ops.operands import with_array
+from sparsa.tensor import SparseTensor
+
+
+def register(torch: ModuleType) -> None:
+    """Let `default_collate` take tensors, through the table that its documentation names."""
+    torch.utils.data._utils.collate.default_collate_fn_map[SparseTensor] = _collate
+
+
+def _collate(batch: Sequence[SparseTensor], *, collate_fn_map: Any = None) -> SparseTensor:
+    """A ragged batch with PyTorch's values, as NumPy arrays become PyTorch's too."""
+    stacked = stack(batch)
+    if frameworks.of(stacked.values):
+        return stacked
+    return with_array(stacked, frameworks.named("torch").from_numpy(stacked.values))

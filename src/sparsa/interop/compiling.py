@@ -1,0 +1,32 @@
+"""Keeping `torch.compile` out of sparsa.
+
+It would trace the NumPy code that works on indices as if that were PyTorch's. A call into sparsa
+instead ends one graph and starts the next. `torch.compiler.disable` does that by wrapping a
+function, which would tax every call; marking the code itself costs nothing.
+"""
+
+import sys
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+
+def register(dynamo: ModuleType) -> None:
+    """Make every function of sparsa, and all that it calls, run as written."""
+    dynamo.trace_rules.add("sparsa")
+    skip = dynamo.types.FrameAction.SKIP
+    strategy = dynamo.types.FrameExecStrategy(skip, skip)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("sparsa."):
+            for function in _functions(module, name):
+                if function.__code__.co_filename == module.__file__:
+                    dynamo.eval_frame.set_code_exec_strategy(function.__code__, strategy)
+
+
+def _functions(owner: Any, module: str) -> Iterator[FunctionType]:
+    for member in list(vars(owner).values()):
+        member = member.fget if isinstance(member, property) else member
+        if isinstance(member, FunctionType):
+            yield member
+        elif isinstance(member, type) and member.__module__ == module:
+            yield from _functions(member, module)

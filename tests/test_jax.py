@@ -1,0 +1,172 @@
+"""JAX arrays as values."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from frameworks import OPERATIONS, prepared
+from processes import run
+
+import sparsa
+
+DENSE = np.array([[1, 0, 2], [0, 3, 0]], np.float32)
+
+
+def tensor(dense=DENSE):
+    return sparsa.asarray(jnp.asarray(dense))
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_an_operation_has_the_value_and_gradient_that_pytorch_finds(name):
+    operation = OPERATIONS[name]
+    function, arrays = prepared(operation, "f4")
+    tensors = [torch.tensor(x, requires_grad=True) for x in arrays]
+    due = function(*tensors)
+    weights = torch.randn(due.shape, generator=torch.manual_seed(0))
+    slopes = torch.autograd.grad(due, tensors, weights, materialize_grads=True)
+
+    def both(*given):
+        result, pullback = jax.vjp(function, *given)
+        return result, pullback(jnp.asarray(weights))
+
+    result, found = (jax.jit(both) if operation.traceable else both)(*map(jnp.asarray, arrays))
+    assert result.dtype == np.float32
+    for x, y in zip([result, *found], [due.detach(), *slopes], strict=True):
+        np.testing.assert_allclose(x, y, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["spmm", "spgemm", "softmax", "add", "max", "mttkrp", "coo"])
+def test_vmap_of_grad_is_a_loop(name):
+    function, arrays = prepared(OPERATIONS[name], "f4")
+    slope = jax.grad(lambda *given: (function(*given) ** 2).sum(), len(arrays) - 1)
+    *fixed, last = map(jnp.asarray, arrays)
+    batch = jnp.stack([last, 2 * last])
+    found = jax.jit(jax.vmap(lambda x: slope(*fixed, x)))(batch)
+    np.testing.assert_allclose(found, [slope(*fixed, x) for x in batch], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name in OPERATIONS if not OPERATIONS[name].traceable])
+def test_a_pattern_cannot_depend_on_traced_values(name):
+    function, arrays = prepared(OPERATIONS[name], "f4")
+    with pytest.raises(TypeError, match="traced values"):
+        jax.jit(function)(*arrays)
+    with pytest.raises(TypeError, match="traced values"):
+        jax.vmap(function)(*(jnp.asarray(x)[None] for x in arrays))
+
+
+def test_complex_and_second_derivatives_are_those_of_the_dense_form():
+    with jax.enable_x64():
+        a, x = tensor(DENSE * (1 + 2j)), jnp.array([1j, 2, 3], jnp.complex64)
+
+        def second(m):
+            slope = jax.grad(lambda x: (abs(m.conj() @ x) ** 4).sum())
+            return jax.grad(lambda x: slope(x).real.sum())(x)
+
+        np.testing.assert_allclose(second(a), second(a.to_dense()), rtol=1e-5)
+
+
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.mT])
+def test_a_gradient_is_a_tensor_on_the_same_pattern(view):
+    a = view(tensor())
+    x = jnp.arange(1.0, 1 + a.shape[1])
+    slope = jax.jit(jax.grad(lambda a: (a @ x).sum()))(a)
+    assert slope.pattern == a.pattern
+    np.testing.assert_array_equal(slope.to_dense(), (a.to_dense() != 0) * x)
+    stepped = jax.tree.map(lambda w, g: w - g, a, slope)
+    np.testing.assert_array_equal(stepped.to_dense(), a.to_dense() - slope.to_dense())
+
+
+def test_jit_compiles_once_for_a_pattern():
+    traces = []
+    double = jax.jit(lambda a: traces.append(a.nnz) or np.log(a - 1))
+    for a in (
+        tensor(),
+        tensor(2 * DENSE),
+        sparsa.asarray(DENSE),
+        tensor(DENSE[:, ::-1] * [1, 0, 1]),
+    ):
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(
+                double(a).to_dense(), np.log(np.asarray(a.to_dense()) - 1), 1e-6
+            )
+    assert traces == [3, 2]
+
+
+def test_a_pattern_is_a_static_argument():
+    sampled = jax.jit(lambda p, x: sparsa.matmul(x[:2], x.T, mask=p))
+    assert sampled(tensor().pattern, jnp.ones((3, 4))).values.tolist() == [4, 4, 4]
+
+
+def test_tensors_that_vmap_and_jacrev_return_are_stacks():
+    a, scales = tensor(), jnp.array([1.0, 2.0, 3.0])
+    stacked = jax.vmap(lambda s: (a * s).mT)(scales)
+    np.testing.assert_array_equal(stacked.to_dense(), scales[:, None, None] * DENSE.T)
+    np.testing.assert_array_equal(jax.vmap(lambda b: b.sum())(stacked), 6 * scales)
+    jacobian = jax.jacrev(lambda a: a @ scales)(a)
+    due = jax.jacrev(lambda m: m @ scales)(a.to_dense()) * (DENSE != 0)
+    np.testing.assert_array_equal(jacobian.to_dense(), due)
+    with pytest.raises(ValueError, match="with_values"):
+        jax.vmap(lambda a: a.sum())(a)
+
+
+def test_a_tensor_can_be_the_carry_of_a_scan():
+    last, _ = jax.lax.scan(lambda a, _: (a * 2, None), tensor(), length=3)
+    np.testing.assert_array_equal(last.to_dense(), 8 * DENSE)
+
+
+@pytest.mark.parametrize(
+    "wrap", [jax.grad, lambda f: jax.jit(jax.grad(f)), lambda f: jax.grad(jax.jit(f))]
+)
+def test_differentiating_by_a_tensor_with_a_fill_points_to_values(wrap):
+    a = tensor()
+    with pytest.raises(ValueError, match="its values"):
+        wrap(lambda a: a.sum())(a + 1)
+    slope = wrap(lambda a: jax.jit(lambda b: b * 2)(jax.jit(np.exp)(a)).sum())(a)
+    np.testing.assert_allclose(slope.values, 2 * np.exp(a.values), rtol=1e-6)
+
+
+def test_indices_beyond_32_bits_stay_whole():
+    n = 2**40
+    a = sparsa.coo([[1, n - 1], [n - 1, 5]], jnp.array([2.0, 3.0]), (n, n))
+    square = jax.jit(lambda a: a @ a)(a)
+    assert (square.coords.tolist(), square.values.tolist()) == ([[1], [5]], [6])
+    assert jax.grad(lambda a: (a @ a).sum())(a).values.tolist() == [3, 2]
+    with pytest.raises(OverflowError, match="jax_enable_x64"):
+        a.argmax(1, dense=False)
+
+
+def test_numpy_values_take_jaxs_precision():
+    result = jax.jit(lambda x: sparsa.asarray(DENSE.astype(float)) @ x)(jnp.ones(3))
+    assert (result.dtype, result.tolist()) == (np.float32, [3, 3])
+
+
+def test_large_operands_under_jit():
+    a = sparsa.random((50_000, 50_000), nnz=400_000, dtype="f4", rng=0)
+    x = jnp.ones((50_000, 16))
+    slope = jax.jit(jax.grad(lambda x: (a @ jnp.tanh(a @ x) * 0 + a @ x).sum()))
+    for _ in range(3):
+        np.testing.assert_allclose(slope(x)[:, 0], a.sum(0), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "mix", [lambda a, x: a @ x, lambda a, x: a * x, lambda a, x: sparsa.vstack([a, x])]
+)
+def test_the_two_frameworks_do_not_mix(mix):
+    with pytest.raises(TypeError, match="cannot mix JAX and PyTorch"):
+        mix(tensor(), torch.ones(3))
+
+
+def test_an_accelerator_is_refused(monkeypatch):
+    a = tensor()
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    with pytest.raises(ValueError, match="JAX arrays on a gpu"):
+        jax.jit(lambda x: a @ x)(jnp.ones(3))
+    with pytest.raises(ValueError, match="JAX arrays on a gpu"):
+        jax.jit(lambda a: a.sum(1))(a)
+
+
+@pytest.mark.parametrize("imports", ["sparsa, jax", "jax, sparsa"])
+def test_a_tensor_is_a_pytree_in_either_order_of_imports(imports):
+    program = "print(len(jax.tree.leaves(sparsa.eye(3))[0]), 'torch' in sys.modules)"
+    assert run(f"import sys, {imports}", program) == "3 False"

@@ -1,0 +1,297 @@
+"""PyTorch tensors as values."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.special
+import torch
+from frameworks import OPERATIONS, prepared
+from processes import PATIENCE
+
+import sparsa
+
+COMPLEX = [name for name, operation in OPERATIONS.items() if operation.complex]
+
+
+def trainable(dense, dtype=torch.float64):
+    a = sparsa.asarray(dense, dtype)
+    a.values.requires_grad_()
+    return a
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [*((name, "f8") for name in OPERATIONS), *((name, "c16") for name in COMPLEX)],
+)
+def test_an_operation_gives_numpys_answer_and_two_right_derivatives(name, dtype):
+    function, arrays = prepared(OPERATIONS[name], dtype)
+    tensors = [torch.tensor(x, requires_grad=True) for x in arrays]
+    expected = torch.tensor(function(*arrays))
+    torch.testing.assert_close(function(*tensors), expected)
+    assert torch.autograd.gradcheck(function, tensors, fast_mode=True)
+    assert torch.autograd.gradgradcheck(function, tensors, fast_mode=True)
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_numpy_operands_join_in(name):
+    function, arrays = prepared(OPERATIONS[name])
+    tensors = [torch.tensor(x, requires_grad=True) for x in arrays]
+    slopes = torch.autograd.grad(function(*tensors).sum(), tensors, allow_unused=True)
+    for k, slope in enumerate(slopes):
+        if slope is not None:
+            result = function(*arrays[:k], tensors[k], *arrays[k + 1 :])
+            torch.testing.assert_close(result, torch.tensor(function(*arrays)))
+            torch.testing.assert_close(torch.autograd.grad(result.sum(), tensors[k])[0], slope)
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_bfloat16_stays_bfloat16(name):
+    function, arrays = prepared(OPERATIONS[name])
+    halves = [torch.tensor(x).bfloat16().requires_grad_() for x in arrays]
+    result, exact = function(*halves), function(*(x.double() for x in halves))
+    assert result.dtype == torch.bfloat16
+    torch.testing.assert_close(result.double(), exact, rtol=0.05, atol=0.1)
+    found, due = (
+        torch.autograd.grad(y.sum(), halves, materialize_grads=True) for y in (result, exact)
+    )
+    torch.testing.assert_close(found, due, rtol=0.05, atol=0.15)
+
+
+UFUNCS = sorted(
+    {
+        f
+        for module in (np, scipy.special)
+        for f in vars(module).values()
+        if isinstance(f, np.ufunc) and f.signature is None and f.nin <= 2
+    },
+    key=lambda f: f.__name__,
+)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dense", [[[0, 0.5, 2.5], [-0.25, 0, 1]], [[0, 1, 3], [2, 0, 1]]])
+def test_a_ufunc_gives_numpys_answer_or_a_type_error(dense):
+    dense, answered = np.array(dense), 0
+    for ufunc in UFUNCS:
+        operands = [sparsa.asarray(dense), sparsa.asarray(dense[::-1]) + 1][: ufunc.nin]
+        try:
+            due = ufunc(*operands)
+            found = ufunc(*(a.astype(getattr(torch, a.dtype.name)) for a in operands))
+        except TypeError:
+            continue
+        answered += 1
+        for x, y in zip(*((z if ufunc.nout > 1 else [z]) for z in (found, due)), strict=True):
+            np.testing.assert_allclose(x.to_dense(), y.to_dense(), 1e-5, 1e-7, err_msg=str(ufunc))
+    assert answered > 90
+
+
+def test_operations_without_a_gradient():
+    dense = np.array([[0, 2.0, -1], [0, 0, 0], [-3, -1, -2]])
+    a = trainable(dense)
+    assert a.argmax(1).tolist() == dense.argmax(1).tolist()
+    assert a.argmin().item() == dense.argmin()
+    assert a.any(0).tolist() == dense.any(0).tolist()
+    assert sparsa.count_nonzero(a) == 5
+    assert sparsa.count_nonzero(a, 1).tolist() == [2, 0, 3]
+    assert sparsa.argwhere(a).tolist() == np.argwhere(dense).tolist()
+    assert sparsa.allclose(a, dense + 1e-12)
+    assert not sparsa.allclose(a, dense + 1e-3)
+    assert sparsa.array_equal(a, a.copy(), equal_nan=True)
+    assert sparsa.compress(torch.tensor([1, 0, 1]), a, 0).shape == (2, 3)
+    assert a[torch.tensor([2, 0])].to_dense().tolist() == dense[[2, 0]].tolist()
+    assert (a.to_scipy().toarray() == dense).all()
+    assert type(sparsa.zeros_like(a).values) is torch.Tensor
+    assert repr(a).startswith("SparseTensor(shape=(3, 3), dtype=torch.float64, nnz=5")
+
+
+def test_promotion_is_pytorchs():
+    whole = sparsa.asarray([[0, 3]], torch.int8)
+    assert (whole / 2).dtype == (whole * torch.ones(2)).dtype == torch.float32
+    assert np.exp(whole + 1).fill_value == np.float32(np.e)
+    single = whole.astype(torch.float32)
+    assert (single * torch.tensor(2.0, dtype=torch.float64)).dtype == torch.float32
+    assert sparsa.hstack([whole.astype(torch.int64), single]).dtype == torch.float32
+    assert sparsa.einsum("ij,j", single, torch.ones(2, dtype=torch.int64)).dtype == torch.float32
+    with pytest.raises(TypeError, match="PyTorch has no function for cbrt"):
+        np.cbrt(single)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        sparsa.zeros,
+        lambda _, dtype: sparsa.eye(3, dtype=dtype),
+        lambda s, d: sparsa.random(s, 1, dtype=d),
+    ],
+)
+def test_a_pytorch_dtype_gives_pytorch_values(make):
+    assert make((3, 3), torch.bfloat16).values.dtype == torch.bfloat16
+
+
+def test_the_gradient_of_a_sparse_product_lies_on_the_patterns():
+    a, b = trainable([[1, 2], [0, 3]]), trainable([[4, 0], [5, 6]])
+    (a @ b).sum().backward()
+    assert a.with_values(a.values.grad).to_dense().tolist() == [[4, 11], [0, 11]]
+    assert b.with_values(b.values.grad).to_dense().tolist() == [[1, 0], [5, 5]]
+
+
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (sparsa.relu, [0, 0, 1]),
+        (lambda a: sparsa.clip(a, 0, 2), [1, 1, 1]),
+        (lambda a: sparsa.norm(a, axis=1), [0, 0, 1]),
+        (lambda a: a.std(1, stored=True), [0, 0, 0]),
+        (lambda a: (a + 0).prod(1, stored=True), [0, 0, 1]),
+        (lambda a: sparsa.softmax(a - np.inf), [0, 0, 0]),
+        (lambda a: sparsa.logsumexp(a - 1000, 1)[0], [0.5, 0.5, 0]),
+    ],
+)
+def test_gradients_at_stored_zeros_are_finite(function, slope):
+    values = torch.tensor([0.0, 0.0, 2.0], requires_grad=True)
+    function(sparsa.coo([[0, 0, 1], [0, 1, 1]], values)).sum().backward()
+    torch.testing.assert_close(values.grad, torch.tensor(slope, dtype=torch.float32))
+
+
+def test_dividing_by_a_tensor_keeps_absent_zeros_out_of_the_stored_gradient():
+    x = torch.ones(2, requires_grad=True)
+    (x / sparsa.asarray([0, 4.0], torch.float32))[1].backward()
+    assert x.grad[1] == 0.25
+
+
+def test_nothing_stored_has_an_empty_gradient():
+    values, x = torch.zeros(0, requires_grad=True), torch.ones(3, 2, requires_grad=True)
+    a = sparsa.zeros((2, 3)).with_values(values)
+    ((sparsa.softmax(a) @ x).sum() + (a @ a.mT).sum() + a.max(1).sum()).backward()
+    assert values.grad.shape == (0,)
+    assert not x.grad.any()
+
+
+def test_memory_is_shared_and_nothing_goes_stale():
+    values = torch.nn.Parameter(torch.tensor([1.0, 2.0]))
+    a = sparsa.eye(2).with_values(values)
+    view, optimiser = a.mT, torch.optim.SGD([values], lr=1)
+    assert a.values is values
+    assert np.shares_memory(a.to_scipy().data, values.detach().numpy())
+    (view @ torch.ones(2)).sum().backward()
+    optimiser.step()
+    assert (view @ torch.ones(2)).tolist() == [0, 1]
+
+
+def test_writing_into_saved_values_is_noticed():
+    a, x = sparsa.eye(2, dtype=torch.float32), torch.ones(2, requires_grad=True)
+    result = (a @ x).sum()
+    a.values.mul_(2)
+    with pytest.raises(RuntimeError, match="inplace"):
+        result.backward()
+
+
+def test_forward_mode_is_refused_rather_than_lost():
+    with torch.autograd.forward_ad.dual_level():
+        x = torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2))
+        with pytest.raises(NotImplementedError, match="jvp"):
+            sparsa.eye(2, dtype=torch.float32) @ x
+
+
+def test_backward_memory_follows_entries(peak_bytes):
+    n = 1 << 17
+    a = sparsa.random((n, n), nnz=n, dtype=torch.float64, rng=0)
+    a.values.requires_grad_()
+    x = torch.ones(n, 2, dtype=torch.float64, requires_grad=True)
+
+    def step():
+        ((sparsa.softmax(a @ a) @ x).sum() + (a * a.mT).sum(0).sum()).backward()
+
+    step()
+    assert peak_bytes(step) < 400 * n
+
+
+def test_autocast_multiplies_in_half_precision():
+    a, x = trainable([[1, 0], [2, 3]], torch.float32), torch.ones(2, 3, requires_grad=True)
+    with torch.autocast("cpu"):
+        products = [
+            a @ x,
+            x.T @ a,
+            a @ a,
+            sparsa.matmul(x, x.T, mask=a),
+            sparsa.einsum("ij,jk,jk->ik", a, x, x),
+        ]
+        assert (a * 2).dtype == torch.float32
+    assert {product.dtype for product in products} == {torch.bfloat16}
+    products[0].sum().backward()
+    torch.testing.assert_close(a.values.grad, torch.full((3,), 3.0))
+
+
+def test_a_model_runs_under_compile():
+    class Model(torch.nn.Module):
+        def __init__(self, a):
+            super().__init__()
+            self.a, self.linear = a, torch.nn.Linear(4, 3)
+            self.logits = torch.nn.Parameter(torch.randn(a.nnz))
+
+        def forward(self, x, b):
+            weights = sparsa.softmax(self.a.with_values(self.logits * 2)) + b.mT
+            hidden = torch.relu(weights @ self.linear(x))
+            return (hidden * weights.sum(1)[:, None]).sum() + weights.values.sum()
+
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    model = Model(sparsa.random((6, 6), 0.5, rng=0))
+    compiled = torch.compile(model, backend=backend)
+    for seed in range(3):
+        inputs = torch.randn(6, 4), sparsa.random((6, 6), 0.3, dtype=torch.float32, rng=seed)
+        found, due = (
+            torch.autograd.grad(m(*inputs), model.parameters()) for m in (compiled, model)
+        )
+        torch.testing.assert_close(found, due)
+    assert graphs
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_tensors_pass_through_a_data_loader(start, tmp_path):
+    script = tmp_path / "loading.py"
+    script.write_text(f"""
+import numpy as np, sparsa, torch
+
+class Graphs(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4
+    def __getitem__(self, k):
+        a = sparsa.random((5, 5), nnz=3 + k, rng=k)
+        return a @ a, a.astype(torch.float64).mT, k
+
+if __name__ == "__main__":
+    data = Graphs()
+    data[0]
+    loader = torch.utils.data.DataLoader(data, 2, num_workers=1, multiprocessing_context="{start}")
+    for squares, views, numbers in loader:
+        for b, k in enumerate(numbers.tolist()):
+            assert sparsa.array_equal(squares[b], data[k][0]) and squares.dtype == torch.float64
+            assert sparsa.array_equal(views[b], data[k][1])
+            print(k, end="")
+""")
+    done = subprocess.run(
+        [sys.executable, script], capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert done.stdout == "0123", done.stderr
+
+
+def test_pickling_keeps_the_library():
+    a = pickle.loads(pickle.dumps(trainable([[0, 1.0]])))
+    assert a.values.requires_grad
+    assert a.to_dense().tolist() == [[0, 1]]
+
+
+def test_tensors_that_cannot_be_values_are_refused():
+    a = sparsa.eye(2)
+    with pytest.raises(ValueError, match="meta"):
+        a @ torch.ones(2, device="meta")
+    with pytest.raises(TypeError, match="float8"):
+        a.with_values(torch.ones(2).to(torch.float8_e5m2))
