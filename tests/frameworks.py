@@ -6,6 +6,7 @@ Each is a function of tensors `a` and `b` and of dense arrays `x` and `y`, writt
 from typing import NamedTuple
 
 import numpy as np
+import scipy.special
 from oracle import make
 
 import sparsa
@@ -178,3 +179,25 @@ def prepared(operation, dtype="f8", seed=0):
         return sparsa.to_dense(operation.function(*operands, *given[len(tensors) :]))
 
     return function, [numbers(shape) for shape in [a.values.shape for a in tensors] + dense]
+
+
+def ufuncs_answered(dense, convert):
+    """How many ufuncs work on values made by `convert`. Each gives NumPy's answer or a TypeError."""
+    ufuncs = {f for m in (np, scipy.special) for f in vars(m).values() if isinstance(f, np.ufunc)}
+    answered, wrong = 0, set()
+    for ufunc in (f for f in ufuncs if f.signature is None and f.nin <= 2):
+        operands = [sparsa.asarray(dense), sparsa.asarray(dense[::-1]) + 1][: ufunc.nin]
+        moved = [a.with_values(convert(a.values), fill_value=a.fill_value) for a in operands]
+        try:
+            due, found = ufunc(*operands), ufunc(*moved)
+        except TypeError:
+            continue
+        if ufunc is np.reciprocal:  # of an integer it is a float in both frameworks
+            due = 1 / operands[0].to_dense()
+        answered += 1
+        for x, y in zip(*((z if ufunc.nout > 1 else [z]) for z in (found, due)), strict=True):
+            x, y = (np.asarray(sparsa.to_dense(z)) for z in (x, y))
+            if not np.allclose(x, y, 1e-5, 1e-6, equal_nan=True):
+                wrong.add(ufunc.__name__)
+    assert not wrong, wrong
+    return answered

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from frameworks import OPERATIONS, prepared
+from frameworks import OPERATIONS, prepared, ufuncs_answered
 from processes import run
 
 import sparsa
@@ -53,6 +53,11 @@ def test_a_pattern_cannot_depend_on_traced_values(name):
         jax.jit(function)(*arrays)
     with pytest.raises(TypeError, match="traced values"):
         jax.vmap(function)(*(jnp.asarray(x)[None] for x in arrays))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_ufunc_means_what_it_does_on_the_dense_form():
+    assert ufuncs_answered(np.array([[0, 0.5, 2.5], [0.25, 0, 1]], "f4"), jnp.asarray) > 80
 
 
 def test_complex_and_second_derivatives_are_those_of_the_dense_form():
@@ -122,7 +127,7 @@ def test_differentiating_by_a_tensor_with_a_fill_points_to_values(wrap):
     a = tensor()
     with pytest.raises(ValueError, match="its values"):
         wrap(lambda a: a.sum())(a + 1)
-    slope = wrap(lambda a: jax.jit(lambda b: b * 2)(jax.jit(np.exp)(a)).sum())(a)
+    slope = wrap(lambda a: jax.jit(lambda b: b * 2)(jax.jit(lambda b: np.exp(b))(a)).sum())(a)
     np.testing.assert_allclose(slope.values, 2 * np.exp(a.values), rtol=1e-6)
 
 

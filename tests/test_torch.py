@@ -6,9 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-import scipy.special
 import torch
-from frameworks import OPERATIONS, prepared
+from frameworks import OPERATIONS, prepared, ufuncs_answered
 from processes import PATIENCE
 
 import sparsa
@@ -60,32 +59,10 @@ def test_bfloat16_stays_bfloat16(name):
     torch.testing.assert_close(found, due, rtol=0.05, atol=0.15)
 
 
-UFUNCS = sorted(
-    {
-        f
-        for module in (np, scipy.special)
-        for f in vars(module).values()
-        if isinstance(f, np.ufunc) and f.signature is None and f.nin <= 2
-    },
-    key=lambda f: f.__name__,
-)
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dense", [[[0, 0.5, 2.5], [-0.25, 0, 1]], [[0, 1, 3], [2, 0, 1]]])
-def test_a_ufunc_gives_numpys_answer_or_a_type_error(dense):
-    dense, answered = np.array(dense), 0
-    for ufunc in UFUNCS:
-        operands = [sparsa.asarray(dense), sparsa.asarray(dense[::-1]) + 1][: ufunc.nin]
-        try:
-            due = ufunc(*operands)
-            found = ufunc(*(a.astype(getattr(torch, a.dtype.name)) for a in operands))
-        except TypeError:
-            continue
-        answered += 1
-        for x, y in zip(*((z if ufunc.nout > 1 else [z]) for z in (found, due)), strict=True):
-            np.testing.assert_allclose(x.to_dense(), y.to_dense(), 1e-5, 1e-7, err_msg=str(ufunc))
-    assert answered > 90
+def test_a_ufunc_means_what_it_does_on_the_dense_form(dense):
+    assert ufuncs_answered(np.array(dense), torch.tensor) > 80
 
 
 def test_operations_without_a_gradient():

@@ -16,7 +16,8 @@ NAME = "JAX"
 
 def check(x: jax.Array, operation: str) -> None:
     """Refuse an array that cannot be values."""
-    platforms = [jax.default_backend()] if is_traced(x) else [d.platform for d in x.devices()]
+    tracer = isinstance(x, jax.core.Tracer)
+    platforms = [jax.default_backend()] if tracer else [d.platform for d in x.devices()]
     if any(platform != "cpu" for platform in platforms):
         raise ValueError(
             f"{operation}: JAX arrays on a {platforms[0]} are not supported; "
@@ -90,7 +91,7 @@ def product_dtype(dtype: np.dtype) -> np.dtype:
 def apply(name: str, *operands: Any, **options: Any) -> Any:
     """The function that NumPy or `scipy.special` has under `name`, of arrays and numbers."""
     own = {"psi": "digamma"}.get(name, name)
-    function = getattr(xp, own, None) or getattr(jax.scipy.special, own, None)
+    function = getattr(xp if hasattr(np, name) else jax.scipy.special, own, None)
     if function is None:
         raise lacking(NAME, f"function for {name}")
     return function(*operands, **options)

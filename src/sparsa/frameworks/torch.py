@@ -117,7 +117,9 @@ def product_dtype(dtype: np.dtype) -> np.dtype:
 def apply(name: str, *operands: Any, **options: Any) -> Any:
     """The function that NumPy or `scipy.special` has under `name`, of tensors and numbers."""
     own = _RENAMED.get(name, name)
-    function = _ADAPTED.get(name) or getattr(torch, own, None) or getattr(torch.special, own, None)
+    function = _ADAPTED.get(name) or getattr(
+        torch if hasattr(np, name) else torch.special, own, None
+    )
     if function is None:
         raise lacking(NAME, f"function for {name}")
     if name not in _ADAPTED:
@@ -126,7 +128,9 @@ def apply(name: str, *operands: Any, **options: Any) -> Any:
     try:
         return function(*operands, **options)
     except RuntimeError as error:
-        if any(words in str(error) for words in ("not implemented for", "not support", "only support")):
+        if any(
+            words in str(error) for words in ("not implemented for", "not support", "only support")
+        ):
             raise TypeError(f"{name}: {error}") from error
         raise
 
