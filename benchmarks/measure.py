@@ -110,6 +110,5 @@ class Meter:
         finally:
             tracemalloc.stop()
         inputs = sum({id(operand): nbytes(operand) for operand in operands}.values())
-        # A file that was written is already among the operands.
         output = 0 if isinstance(result, Path) else sum(map(nbytes, self._export(result)))
         return peak / (inputs + output)

@@ -79,6 +79,11 @@ class File:
             scipy.io.mmwrite(path, self.matrix, symmetry="general")
         return path
 
+    def vacated(self) -> Path:
+        """The path, with no file there."""
+        self.path.unlink(missing_ok=True)
+        return self.path
+
 
 class Outputs(tuple[Any, ...]):
     """The several results of one call, each of which is checked."""
@@ -152,7 +157,7 @@ def stacked(x: Array) -> Array:
 
 def nbytes(operand: Operand | Result) -> int:
     if isinstance(operand, File):
-        return operand.path.stat().st_size
+        return 0  # it is not in memory
     if isinstance(operand, Triples):
         return operand.coords.nbytes + operand.values.nbytes
     if isinstance(operand, sp.coo_array):

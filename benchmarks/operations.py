@@ -226,9 +226,12 @@ ON_TENSORS = {
     "mttkrp": _on_tensors(_with_factors, _mttkrp, widths=RANKS, fresh=False),
 }
 
-_on_files = partial(Operation, 1, cases_per_input=1, dtypes=("float64",), inputs=MATRICES[:-1])
+_on_files = partial(Operation, 1, cases_per_input=1, dtypes=("float64",), inputs=MATRICES)
 ON_FILES = {
     "load": _on_files(lambda a, _: (File(a),), lambda file: file.matrix),
+    "save": _on_files(lambda a, _: (File(), a), lambda _, a: a, fresh=True),
+    # Only sparsa waits for the disk, so that a power cut cannot lose the old file and the new.
+    "overwrite": _on_files(lambda a, _: (File(), a), lambda _, a: a),
 }
 
 GROUPS = {"products": PRODUCTS, "matrices": ON_MATRICES, "tensors": ON_TENSORS, "files": ON_FILES}

@@ -16,8 +16,8 @@ FLOOR = 0.9
 LEGEND = """\
 Ratio: the fastest peer's median time over sparsa's. First: a call on a fresh pattern, with its
 kernels compiled; the first ratio is SciPy's time (transposition included) over sparsa's. Memory:
-the most that a first call allocates, output included, over the size of inputs plus output.
-An asterisk marks an input held out of tuning."""
+the most that a first call allocates, output included, over the size of inputs plus output,
+files aside. An asterisk marks an input held out of tuning."""
 
 CASE_HEADER = (
     *("Case", "Entries", "sparsa", "Fastest peer", "Its time", "Ratio"),

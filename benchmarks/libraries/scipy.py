@@ -1,13 +1,15 @@
 """scipy.sparse, which has no masked product and no softmax."""
 
 from operator import add, attrgetter, getitem, mul
+from pathlib import Path
 
 import numpy as np
 import scipy
+import scipy.io
 import scipy.sparse as sp
 
 from benchmarks.libraries import Form, Library
-from benchmarks.operands import Array, Batch, Triples, read, stacked
+from benchmarks.operands import Array, Batch, File, Triples, read, stacked
 from benchmarks.operations import PERMUTATION, window
 
 
@@ -55,6 +57,11 @@ def _mttkrp(a: sp.coo_array, b: Array, c: Array) -> Array:
     return np.asarray(sums @ terms)
 
 
+def _written(path: Path, a: sp.csr_array) -> Path:
+    scipy.io.mmwrite(path, a, symmetry="general")  # or it would first look for a symmetry
+    return path
+
+
 _csr, _dense = sp.csr_array.copy, np.asarray
 _coo, _path = Batch.tocoo, attrgetter("path")
 _product = Form("csr", lambda a, x: a @ x, (_csr, _dense))
@@ -87,6 +94,8 @@ FORMS = {
     "nd_reshape": Form("coo", lambda a: a.reshape(a.shape[0], -1), (_coo,)),
     "mttkrp": Form("gather", _mttkrp, (_coo, _dense, _dense)),
     "load": Form("mmread", read, (_path,)),
+    "save": Form("mmwrite", _written, (File.vacated, _csr)),
+    "overwrite": Form("mmwrite", _written, (_path, _csr)),
 }
 # What those who know SciPy's arrays write instead.
 IDIOMS = {

@@ -2,18 +2,24 @@
 
 from importlib.metadata import version
 from operator import add, attrgetter, getitem, mul
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import sparsa
 from benchmarks.libraries import Form, Library
-from benchmarks.operands import Batch, Result
+from benchmarks.operands import Batch, File, Result
 from benchmarks.operations import PERMUTATION, TOP_K, window
 
 
 def _batch(a: Batch) -> Any:
     return sparsa.coo(a.coords, a.rows.data, a.shape)
+
+
+def _written(path: Path, a: Any) -> Path:
+    sparsa.save(path, a)
+    return path
 
 
 def _export(result: Any) -> Result:
@@ -60,6 +66,8 @@ FORMS = {
         "einsum", lambda *x: sparsa.einsum("ijk,jr,kr->ir", *x), (_batch, _dense, _dense)
     ),
     "load": Form("load", sparsa.load, (_path,)),
+    "save": Form("save", _written, (File.vacated, _matrix)),
+    "overwrite": Form("save", _written, (_path, _matrix)),
 }
 
 LIBRARY = Library(
