@@ -241,6 +241,11 @@ def test_the_first_fault_of_a_long_file_is_named(load):
         load(market(REAL, "1 1 40000|" + "|".join(lines)))
 
 
+def test_lines_that_grow_much_shorter(load):
+    lines = ["1 1 1." + "0" * 500] * 10 + ["1 2 1"] * 9000
+    assert load(market(REAL, "1 2 9010|" + "|".join(lines))).values.tolist() == [10, 9000]
+
+
 def test_files_that_are_something_else(load, tmp_path):
     for content in (b"", b"2 2 1\n1 1 1\n", CLEAN.decode().encode("utf-16"), gzip.compress(CLEAN)):
         with pytest.raises(ValueError, match="line 1: expected a banner"):

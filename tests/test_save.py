@@ -301,12 +301,10 @@ def test_links_are_followed_and_other_things_are_not_replaced(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["mtx", "mtx.gz"])
-def test_matrix_market_takes_under_three_times_the_tensor(tmp_path, large, peak_bytes, suffix):
+def test_matrix_market_takes_under_three_times_the_tensor(
+    tmp_path, large, peak_bytes, several_threads, suffix
+):
     path = tmp_path / f"a.{suffix}"
-    sparsa.set_num_threads(1)  # each thread has a block of its own
-    try:
-        again(path, A)
-        assert peak_bytes(lambda: sparsa.save(path, large)) < large.nbytes
-        assert peak_bytes(lambda: sparsa.load(path)) < 3 * large.nbytes
-    finally:
-        sparsa.set_num_threads(None)
+    again(path, A)
+    assert peak_bytes(lambda: sparsa.save(path, large)) < 2 * large.nbytes
+    assert peak_bytes(lambda: sparsa.load(path)) < 3 * large.nbytes

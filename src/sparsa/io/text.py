@@ -17,6 +17,7 @@ from sparsa.io.progress import Progress
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 BYTES_PER_THREAD = 1 << 18  # in each block: the text and its numbers stay in a core's own cache
+BLOCKS, SMALLEST_BLOCK = 12, 1 << 16  # so that scratch space stays small beside a small tensor
 LONGEST_LINE = 1 << 24  # so that a file which is not text is refused before it fills the memory
 LONGEST_QUOTE = 60
 GZIP_LEVEL = 6  # that of the gzip command; Python's own default is much slower
@@ -40,12 +41,12 @@ class Text:
     """Lines, which are taken one at a time for a header and then in blocks.
 
     `read(size)` gives the bytes, from the start of a line to the end of one: a whole file or any
-    such range of it.
+    such range of it. A block has about `most` bytes, or fewer if there are few threads.
     """
 
-    def __init__(self, read: Callable[[int], bytes]) -> None:
+    def __init__(self, read: Callable[[int], bytes], most: int = LONGEST_LINE) -> None:
         self.line = 0  # how many lines have been taken; whoever takes blocks keeps this up
-        self._blocks = _whole_lines(read)
+        self._blocks = _whole_lines(read, min(most, BYTES_PER_THREAD * get_num_threads()))
         self._block, self._start = b"", 0
 
     def __iter__(self) -> Iterator[bytes]:
@@ -77,7 +78,10 @@ def opened(path: Path, progress: Progress | None = None) -> Iterator[Text]:
             read = _decompressing(stream.read, module)
             if get_num_threads() > 1:
                 read = _ahead(read, stack.enter_context(ThreadPoolExecutor(1)))
-        text = Text(_counting(read, file, progress) if progress and file.seekable() else read)
+        size = os.fstat(file.fileno()).st_size
+        if progress and file.seekable():
+            progress.total, read = size, _counting(read, file, progress)
+        text = Text(read, max(size // BLOCKS, SMALLEST_BLOCK))
         try:
             yield text
         except LineError as error:
@@ -111,8 +115,7 @@ def quoted(text: bytes) -> str:
     return shown + "..." * (len(text) > LONGEST_QUOTE)
 
 
-def _whole_lines(read: Callable[[int], bytes]) -> Iterator[bytes]:
-    size = BYTES_PER_THREAD * get_num_threads()
+def _whole_lines(read: Callable[[int], bytes], size: int) -> Iterator[bytes]:
     data, begun = read(size).removeprefix(codecs.BOM_UTF8), b""
     while data:
         # A CR at the very end may be half of a CRLF.
@@ -131,7 +134,6 @@ def _counting(
     read: Callable[[int], bytes], file: BinaryIO, progress: Progress
 ) -> Callable[[int], bytes]:
     """`read`, which reports how far into `file` it has come."""
-    progress.total = os.fstat(file.fileno()).st_size
 
     def counted(size: int) -> bytes:
         # Not `tell`, which would wait for a read on another thread.

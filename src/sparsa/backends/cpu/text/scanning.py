@@ -20,6 +20,7 @@ TAB, LF, CR, SPACE, HASH, PERCENT, PLUS, MINUS, POINT, ZERO, D, E = b"\t\n\r #%+
 LOWER_CASE = 0x20
 FULL = (2**63 - 1) // 10  # digits below this have room for one more
 LARGE_EXPONENT = 10**12  # further from 0 than any line has digits to make up for
+SAMPLE = 2048  # bytes, whose lines tell how much room the rows are likely to need
 LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -39,15 +40,21 @@ def scan(text: bytes, kinds: Sequence[int]) -> list[Piece]:
     count, width = threads_for(len(text) // 4), len(kinds)
     ends = (LINE_END.search(text, len(text) * k // count) for k in range(1, count))
     bounds = [0, *(end.end() for end in ends if end), len(text)]
-    # A number takes at least two bytes with its separator.
-    room = max(stop - start for start, stop in pairwise(bounds)) // (2 * width) + 1
-    words, left = np.empty((count, room, width), np.int64), np.empty((count, room), np.int64)
+    longest = max(stop - start for start, stop in pairwise(bounds))
+    enough = longest // (2 * width) + 1  # a number takes at least two bytes with its separator
+    likely = (
+        longest * (text.count(text[-1:], 0, SAMPLE) + 2) * 5 // (4 * min(len(text), SAMPLE)) + 1
+    )
     totals = np.empty((count, 3), np.int64)
     given = np.frombuffer(text, np.uint8), np.array(bounds), np.array(kinds), POWERS
-    _scan(count, None, len(text), *given, room, words, left, totals, threads=count)
+    for room in (min(likely, enough), enough):
+        words, left = np.empty((count, room, width), np.int64), np.empty((count, room), np.int64)
+        _scan(count, None, len(text), *given, room, words, left, totals, threads=count)
+        if max(found := totals.tolist())[0] < room:
+            break
     return [
         Piece(words[k, :rows], left[k, :handed], lines)
-        for k, (rows, handed, lines) in enumerate(totals.tolist())
+        for k, (rows, handed, lines) in enumerate(found)
     ]
 
 
