@@ -185,6 +185,7 @@ def ufuncs_answered(dense, convert):
     """How many ufuncs work on values made by `convert`. Each gives NumPy's answer or a TypeError."""
     ufuncs = {f for m in (np, scipy.special) for f in vars(m).values() if isinstance(f, np.ufunc)}
     answered, wrong = 0, set()
+    ufuncs.remove(scipy.special.expn)  # defined for whole orders only
     for ufunc in (f for f in ufuncs if f.signature is None and f.nin <= 2):
         operands = [sparsa.asarray(dense), sparsa.asarray(dense[::-1]) + 1][: ufunc.nin]
         moved = [a.with_values(convert(a.values), fill_value=a.fill_value) for a in operands]
