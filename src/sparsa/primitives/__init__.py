@@ -6,8 +6,10 @@ is checked: operands have matching dtypes and lengths, and indices are in range.
 
 from sparsa.backends.cpu.memory import require
 from sparsa.primitives.arranging import interleave, sort, take_runs, transpose, triangle
+from sparsa.primitives.attending import attention, attention_grad
 from sparsa.primitives.combining import apply, apply_at, apply_merged, apply_rows
 from sparsa.primitives.contractions import mttkrp, sampled_product, topk_spgemm
+from sparsa.primitives.heads import extreme_spmm, head_sddmm, head_spmm
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
 from sparsa.primitives.reductions import segment_reduce, segment_sizes
 from sparsa.primitives.selection import match, take_columns, take_rows
@@ -28,11 +30,16 @@ __all__ = [
     "apply_at",
     "apply_merged",
     "apply_rows",
+    "attention",
+    "attention_grad",
     "bucket",
     "compress",
     "contiguous",
     "expand",
+    "extreme_spmm",
     "group",
+    "head_sddmm",
+    "head_spmm",
     "interleave",
     "locate",
     "masked_spgemm",

@@ -1,9 +1,12 @@
 """The primitives on NumPy arrays. `sparsa.primitives` states the contract of each."""
 
 from sparsa.backends.cpu.kernels.arranging import interleave, take_runs, transpose, triangle
+from sparsa.backends.cpu.kernels.attending import attention, attention_grad
 from sparsa.backends.cpu.kernels.combining import apply, apply_at, apply_merged, apply_rows
 from sparsa.backends.cpu.kernels.contractions import mttkrp, sampled_product
 from sparsa.backends.cpu.kernels.copying import contiguous, put, scatter, take
+from sparsa.backends.cpu.kernels.extremes import extreme_spmm
+from sparsa.backends.cpu.kernels.heads import head_sddmm, head_spmm
 from sparsa.backends.cpu.kernels.keyed import keyed_sizes
 from sparsa.backends.cpu.kernels.masked import masked_spgemm, sddmm
 from sparsa.backends.cpu.kernels.merging import locate, merge
@@ -22,11 +25,16 @@ __all__ = [
     "apply_at",
     "apply_merged",
     "apply_rows",
+    "attention",
+    "attention_grad",
     "bucket",
     "compress",
     "contiguous",
     "expand",
+    "extreme_spmm",
     "group",
+    "head_sddmm",
+    "head_spmm",
     "interleave",
     "keyed_sizes",
     "locate",

@@ -10,7 +10,7 @@ from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD, strip_for
 from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, through, zero
-from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import (
     Shape,
@@ -74,8 +74,7 @@ def masked_spgemm(
     return out
 
 
-@kernel
-def _sddmm(
+def _dot_products(
     first: int,
     last: int,
     thread: int,
@@ -111,6 +110,9 @@ def _sddmm(
                     sums = fma(left, load_some(y, row + k, width - k, splat(part, 0)), sums)
                     k += size(part)
             out[through(order, p)] = total(sums)
+
+
+_sddmm, sddmm_rows = kernel(_dot_products), inline(_dot_products)
 
 
 @kernel

@@ -9,9 +9,18 @@ from llvmlite import ir
 from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.copying import contiguous, scatter, take
+from sparsa.backends.cpu.kernels.monoids import converted
 from sparsa.backends.cpu.memory import empty
-from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, call, constant, like, tail
-from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.buffers import (
+    Buffer,
+    Emitted,
+    call,
+    constant,
+    like,
+    tail,
+    through,
+)
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.vectors import (
     Shape,
     Vector,
@@ -31,12 +40,19 @@ from sparsa.dtypes import accumulator
 from sparsa.layout import Groups
 
 BLOCK = 1024  # entries summed in their own precision before the sum moves on in float64
+# With a head in each lane, an entry takes as long as this many do with an entry in each lane.
+ACROSS_COST = 8
+GROUP_COST = 40  # of a group's maximum and sum over lanes, in the same unit
+_DOUBLE = np.zeros(1)
 
 
 def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
+    heads = math.prod(values.shape[1:])
+    if heads > 1 and ACROSS_COST * groups.nnz < heads * (groups.nnz + GROUP_COST * groups.count):
+        return _across(groups, values, heads)
     if groups.order is not None:
         values = take(values, groups.order)
-    lines = values.reshape(len(values), math.prod(values.shape[1:])).T
+    lines = values.reshape(len(values), heads).T
     lines = contiguous(lines.astype(accumulator(values.dtype), copy=False))
     out = empty(lines.shape, lines.dtype)
     work = len(lines) * (groups.nnz + 8 * groups.count)
@@ -44,6 +60,16 @@ def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
     _softmax(groups.count, groups.indptr, work, groups.indptr, lines, out, len(lines), shape)
     out = contiguous(out.T).astype(values.dtype, copy=False).reshape(values.shape)
     return out if groups.order is None else scatter(out, groups.order, len(out), None)
+
+
+def _across(groups: Groups, values: np.ndarray, heads: int) -> np.ndarray:
+    exact = accumulator(values.dtype)
+    out = empty(values.shape, exact)
+    shape = shape_for(exact, min(heads, shape_for(exact).vector.lanes))
+    work = (groups.nnz + groups.count) * (4 + heads // 4)
+    operands = groups.indptr, groups.order, contiguous(values), out, heads, _DOUBLE, shape
+    _softmax_across(groups.count, groups.indptr, work, *operands)
+    return out.astype(values.dtype, copy=False)
 
 
 def _exp(builder: ir.IRBuilder, vector: Vector, x: ir.Value) -> ir.Value:
@@ -72,6 +98,16 @@ def _exp(builder: ir.IRBuilder, vector: Vector, x: ir.Value) -> ir.Value:
     )
 
 
+def _where_equal(builder: ir.IRBuilder, vector: Vector, a: Any, b: Any, *choices: Any) -> ir.Value:
+    return builder.select(builder.fcmp_ordered("==", a, b), *choices)
+
+
+@intrinsic
+def where_equal(_: Any, a: Vector, b: Any, then: Any, otherwise: Any) -> Emitted:
+    """`then` in the lanes where the real floats `a` and `b` are equal, else `otherwise`."""
+    return lanewise(_where_equal, a, b, then, otherwise)
+
+
 @intrinsic
 def exp(_: Any, x: Vector) -> Emitted:
     """e to the power of each lane, none of which may be positive."""
@@ -79,7 +115,41 @@ def exp(_: Any, x: Vector) -> Emitted:
 
 
 @kernel
-def _softmax(
+def _softmax_across(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    order: Buffer | None,
+    values: Buffer,
+    out: Buffer,
+    heads: int,
+    double: Buffer,
+    shape: Shape,
+) -> None:
+    """Each lane holds a head. Sums are kept in the type of `double`."""
+    absent, nothing = splat(shape, -np.inf), splat(shape, 0)
+    for i in range(first, last):
+        start, stop = indptr[i], indptr[i + 1]
+        for k in range(0, heads, size(shape)):
+            tops, count = absent, heads - k
+            for p in range(start, stop):
+                logits = load_some(values, through(order, p) * heads + k, count, nothing)
+                tops = maximum(tops, logits)
+            shift, masses = where_equal(tops, absent, 0, tops), converted(nothing, double)
+            for p in range(start, stop):
+                place = through(order, p) * heads + k
+                weights = exp(load_some(values, place, count, nothing) - shift)
+                store(out, place, count, weights)
+                masses = add(masses, converted(weights, double))
+            # The top weighs 1, so only a group of nothing but minus infinity weighs less.
+            scales = splat(shape, 1) / maximum(converted(masses, out), 1)
+            for p in range(start, stop):
+                place = through(order, p) * heads + k
+                store(out, place, count, load_some(out, place, count, nothing) * scales)
+
+
+def _normalise(
     first: int,
     last: int,
     thread: int,
@@ -116,3 +186,6 @@ def _softmax(
             scale = 1.0 if whole == 0 else 1 / whole
             for p in range(start, stop, step):
                 store(out, p, stop - p, load_some(out, p, stop - p, nothing) * scale)
+
+
+_softmax, softmax_rows = kernel(_normalise), inline(_normalise)

@@ -42,19 +42,22 @@ def spmm(layout: Layout, values: np.ndarray, x: np.ndarray, out: np.ndarray | No
     if shape != x.shape or dtype is not x.dtype:
         if out is None:
             out = empty((len(x), layout.count, x.shape[2]), x.dtype)  # fails first, if it must
-        plan = _plan(layout, len(x), x.shape[2], x.dtype)
+        plan = plan_spmm(layout, len(x), x.shape[2], x.dtype)
         layout.plans["spmm"] = x.shape, x.dtype, plan
     return plan(values if values.flags.c_contiguous else contiguous(values), x, out)
 
 
-def _plan(layout: Layout, heads: int, width: int, dtype: np.dtype) -> Plan:
+def plan_spmm(
+    layout: Layout, heads: int, width: int, dtype: np.dtype, weighing: bool = False
+) -> Plan:
+    """`spmm` for one shape of `x`. See `_multiply` about `weighing`."""
     segments, shape = segments_of(layout), strip_for(dtype, width)
     indptr, spills, row = segments.indptr, segments.spills, width * dtype.itemsize
     count, reads, result = len(indptr) - 1, heads * layout.nnz, (heads, layout.count, width)
     work = heads * (layout.nnz + 4 * count) * (2 + row // 64)
     structure = count, indptr, work, indptr, segments.targets, layout.indices, layout.order
     distant = is_distant(layout, layout.shape[1] * row)
-    interleaved = shape.vector.parts <= MAX_PARTS // 4 and not distant
+    interleaved = is_narrow(shape) and not distant
     size, strip = heads * layout.count * row, shape.vector.size * dtype.itemsize
     large = size > STREAMED_BYTES and (row | strip) % ALIGNMENT == 0 and strip <= row
     allocate = allocator(size)
@@ -64,7 +67,7 @@ def _plan(layout: Layout, heads: int, width: int, dtype: np.dtype) -> Plan:
         spill = empty((heads, spills, width), accumulator(dtype)) if spills else None
         x = aligned_rows(x, reads)
         streamed = large and out.ctypes.data % ALIGNMENT == 0
-        options = distant, interleaved, streamed, shape
+        options = distant, interleaved, streamed, weighing, shape
         _spmm(*structure, values, x, out, spill, heads, width, x.shape[2], *options)
         if spill is not None:
             segments.finish(spill, out)
@@ -81,15 +84,21 @@ def strip_for(dtype: np.dtype, width: int) -> Shape:
     return shape_for(dtype, -(-width // strips))
 
 
+def is_narrow(shape: Shape) -> bool:
+    """Whether four sums of this shape fit in registers."""
+    return shape.vector.parts <= MAX_PARTS // 4
+
+
 @inline
 def _term(p: int, sums: Vector, operands: tuple[Any, ...]) -> Vector:
-    indices, order, values, x, stride, count, nothing = operands
-    row = load_some(x, indices[p] * stride, count, nothing)
-    return fma(values[through(order, p)], row, sums)
+    indices, order, values, x, stride, count, nothing, weighing = operands
+    value = values[through(order, p)]
+    if weighing and value == 0:
+        return sums
+    return fma(value, load_some(x, indices[p] * stride, count, nothing), sums)
 
 
-@kernel
-def _spmm(
+def _multiply(
     first: int,
     last: int,
     thread: int,
@@ -97,7 +106,7 @@ def _spmm(
     targets: Buffer | None,
     indices: Buffer,
     order: Buffer | None,
-    values: Buffer,
+    all_values: Buffer,
     xs: Buffer,
     outs: Buffer,
     spills: Buffer | None,
@@ -107,21 +116,25 @@ def _spmm(
     distant: bool,
     interleaved: bool,
     streamed: bool,
+    weighing: bool,
     shape: Shape,
 ) -> None:
     """A strip of the output row stays in registers while the sparse row is read.
 
     A narrow strip is `interleaved` over four sums, so that no addition waits for the one before.
+    In `weighing`, each head has values of its own, and an entry whose value is 0 takes no part.
     """
     nothing = splat(shape, 0)
     count = width if width < size(shape) else size(shape)
     for head in range(heads):
+        values = share(all_values, head, heads) if weighing else all_values
         for strip in range(0, width, count):
             # The last strip overlaps the one before it, so that all are equally wide.
             k = strip if strip + count < width else width - count
             x = tail(share(xs, head, heads), k)
             out = tail(share(outs, head, heads), k)
-            p, operands = indptr[first], (indices, order, values, x, stride, count, nothing)
+            p = indptr[first]
+            operands = indices, order, values, x, stride, count, nothing, weighing
             for segment in range(first, last):
                 stop, sums = indptr[segment + 1], nothing
                 if interleaved and p + 4 <= stop:
@@ -147,3 +160,6 @@ def _spmm(
                     store(out, i * width, count, sums)
     if streamed:
         flush()
+
+
+_spmm, spmm_rows = kernel(_multiply), inline(_multiply)

@@ -1,0 +1,210 @@
+"""Scaled dot-product attention at the entries of a mask."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Axes, Shape, broadcast_shapes, with_rank
+from sparsa.ops.align import broadcast_pattern
+from sparsa.ops.convert import resplit
+from sparsa.ops.operands import as_operand
+from sparsa.ops.sampling import sample
+from sparsa.ops.transpose import transpose
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+
+def attention(
+    q: Any, k: Any, v: Any, mask: Any, *, bias: Any = None, scale: float | None = None
+) -> Array:
+    """`softmax(scale * q @ k.mT + bias) @ v`, where what `mask` leaves out is minus infinity.
+
+    Time and memory follow the mask's entries, in the gradient too. A query that sees nothing, or
+    only minus infinity, gives zeros and a zero gradient.
+
+    Parameters
+    ----------
+    q : (..., heads, queries, width) array
+    k : (..., heads, keys, width) array
+    v : (..., heads, keys, value_width) array
+        Of one real dtype. Their leading axes, which may be absent, broadcast.
+    mask : SparseTensor or Pattern
+        Selects its stored positions, less those where a boolean mask stores False. It broadcasts
+        to the scores, `(..., heads, queries, keys)`; so `(batch, 1, queries, keys)` gives each
+        sample its own.
+    bias : SparseTensor or array, optional
+        Broadcasts to the scores, and is read at the mask's entries. `mask.with_values(b)` gives
+        one number for each entry or, if `b` is `(nnz, heads)`, for each head on each entry.
+    scale : float, optional
+        By default `1 / sqrt(width)`.
+
+    Returns
+    -------
+    (..., heads, queries, value_width) array
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> q = k = np.zeros((3, 4))
+    >>> attention(q, k, np.array([[2.0], [4.0], [9.0]]), sparsa.nn.causal_mask(3))
+    array([[2.],
+           [3.],
+           [5.]])
+    """
+    q, k, v = _operands(q, k, v)
+    leading = _leading_shape(tuple(q.shape), tuple(k.shape), tuple(v.shape))
+    scores = (*leading, q.shape[-2], k.shape[-2])
+    scale = _scale(scale, q.shape[-1])
+    own, selects = _selection(mask, scores)
+    pattern, origin = broadcast_pattern(own, (*own.shape[:-2], *scores[-2:]))
+    # Samples have masks of their own, and form one block diagonal matrix that all heads share.
+    lengths = with_rank(pattern.shape, len(scores))
+    samples = tuple(axis for axis in range(len(leading)) if lengths[axis] != 1)
+    heads = tuple(axis for axis in range(len(leading)) if lengths[axis] == 1)
+    *batch, rows, columns = range(pattern.ndim)
+    layout = pattern.layout((*batch, rows), (*batch, columns))
+
+    if bias is not None:
+        bias = _at_entries(as_operand(bias, "attention"), own, pattern, origin, scores, heads)
+    q, k, v, bias, selects = arrays.unify(q, k, v, bias, selects, operation="attention")
+    xp, exact = arrays.namespace(q), dtypes.accumulator(arrays.dtype_of(q))
+    bias = None if bias is None else arrays.astype(bias, exact)
+    if selects is not None:
+        kept, dropped = (arrays.full((1, 1), x, exact, q) for x in (0, -np.inf))
+        bias = xp.where(primitives.take(selects, origin), kept if bias is None else bias, dropped)
+    if not q.shape[-1]:
+        q, k = (
+            xp.concat([x, arrays.full((*x.shape[:-1], 1), 0, arrays.dtype_of(x), x)], axis=-1)
+            for x in (q, k)
+        )
+
+    order = (*heads, *samples, len(leading), len(leading) + 1)
+    counts = [math.prod(leading[axis] for axis in axes) for axes in (heads, samples)]
+
+    def stacked(x: Array) -> Array:
+        length, width = x.shape[-2:]
+        x = xp.permute_dims(xp.broadcast_to(x, (*leading, length, width)), order)
+        return xp.reshape(x, (counts[0], counts[1] * length, width))
+
+    out = primitives.attention(layout, scale, stacked(q), stacked(k), stacked(v), bias)
+    out = xp.reshape(out, (*(scores[axis] for axis in order[:-1]), v.shape[-1]))
+    return xp.permute_dims(out, tuple(map(order.index, range(len(order)))))
+
+
+def _operands(*given: Any) -> list[Array]:
+    """`q`, `k` and `v` as dense arrays of one library and one floating dtype."""
+    operands = [as_operand(x, "attention") for x in given]
+    for name, x in zip("qkv", operands, strict=True):
+        if isinstance(x, SparseTensor):
+            raise TypeError(f"attention: {name} is sparse, but must be dense; call to_dense()")
+        if arrays.dtype_of(x).kind == "c":
+            raise TypeError(f"attention: {name} has dtype {x.dtype}, but must be real")
+    # Promoting an operand with itself applies autocast.
+    operands = [arrays.promote(x, x)[0] for x in arrays.unify(*operands, operation="attention")]
+    dtype = arrays.dtype_of(operands[0])
+    for name, x in zip("kv", operands[1:], strict=True):
+        if arrays.dtype_of(x) != dtype:
+            raise TypeError(
+                f"attention: q has dtype {dtype}, but {name} has dtype {arrays.dtype_of(x)}; "
+                "cast them to one"
+            )
+    if dtypes.is_floating(dtype):
+        return operands
+    return [arrays.astype(x, dtypes.FLOAT64) for x in operands]
+
+
+def _leading_shape(q: Shape, k: Shape, v: Shape) -> Shape:
+    shapes = f"q of shape {q}, k of shape {k} and v of shape {v}"
+    if min(len(q), len(k), len(v)) < 2:
+        raise ValueError(f"attention: {shapes} must each end in (length, width)")
+    if q[-1] != k[-1]:
+        raise ValueError(f"attention: q of shape {q} and k of shape {k} differ in width")
+    if k[-2] != v[-2]:
+        raise ValueError(f"attention: k of shape {k} and v of shape {v} differ in length")
+    return broadcast_shapes([q[:-2], k[:-2], v[:-2]], f"attention of {shapes}, leading axes")
+
+
+def _scale(scale: Any, width: int) -> float:
+    if scale is None:
+        return 1 / math.sqrt(width or 1)
+    if not arrays.is_number(scale) or np.iscomplexobj(scale):
+        raise TypeError(
+            f"attention: scale is {scale!r}, but must be a plain real number; "
+            "to learn a scale, multiply q by it"
+        )
+    return float(scale)
+
+
+def _check_broadcasts(name: str, shape: Shape, scores: Shape) -> None:
+    pairs = zip(with_rank(shape, len(scores)), scores, strict=False)
+    if len(shape) > len(scores) or any(m not in (1, n) for m, n in pairs):
+        raise ValueError(
+            f"attention: a {name} of shape {shape} does not broadcast to {scores}, "
+            "the shape of q @ k.mT"
+        )
+
+
+def _selection(mask: Any, scores: Shape) -> tuple[Pattern, Array | None]:
+    """The pattern of `mask` over all of its axes, and its values if they may hold False."""
+    if isinstance(mask, Pattern):
+        _check_broadcasts("mask", mask.shape, scores)
+        return mask, None
+    mask = as_operand(mask, "attention")
+    if not isinstance(mask, SparseTensor):
+        raise TypeError(
+            "attention: mask must be a sparse tensor or a pattern; from_dense makes one"
+        )
+    if mask.fill_value != 0:
+        raise ValueError(f"attention: the mask's fill value is {mask.fill_value}, but must be 0")
+    _check_broadcasts("mask", mask.shape, scores)
+    mask = resplit(mask, mask.ndim)
+    if arrays.dtype_of(mask).kind != "b":
+        return mask.pattern, None
+    pattern, values = mask.parts()
+    return pattern, None if frameworks.of(values) is None and values.all() else values
+
+
+def _at_entries(
+    bias: Any, own: Pattern, pattern: Pattern, origin: Array | None, scores: Shape, heads: Axes
+) -> Array:
+    """`bias` at `pattern`, which is the mask's `own` broadcast, as the primitive takes it."""
+    if arrays.dtype_of(bias).kind in "bc":
+        raise TypeError(
+            f"attention: bias has dtype {bias.dtype}, but must hold real numbers; "
+            "booleans belong in the mask"
+        )
+    ndim, sparse = len(scores), isinstance(bias, SparseTensor)
+    if sparse and len(bias.dense_shape) == 1 and bias.pattern == own:
+        if ndim - 3 not in heads or bias.shape[-1] not in (1, scores[-3]):
+            raise ValueError(
+                f"attention: a bias of shape {bias.shape} needs {bias.shape[-1]} heads that share "
+                f"the mask, but the mask has shape {own.shape} and q @ k.mT has {scores}"
+            )
+        values = primitives.take(bias.values, origin)
+        varying = (*(1,) * (len(heads) - 1), bias.shape[-1])
+    else:
+        _check_broadcasts("bias", tuple(bias.shape), scores)
+        shape = with_rank(bias.shape, ndim)
+        varying = tuple(shape[axis] for axis in heads)
+        # The axes of the heads go last, where sampling leaves them dense.
+        moved = tuple(axis for axis in heads if shape[axis] != 1)
+        if moved:
+            order = (*(axis for axis in range(ndim) if axis not in moved), *moved)
+            bias = bias.reshape(shape)
+            bias = (
+                transpose(bias, order)
+                if sparse
+                else arrays.namespace(bias).permute_dims(bias, order)
+            )
+        front = tuple(1 if axis in heads else shape[axis] for axis in range(ndim))[-pattern.ndim :]
+        target = (*front, *(shape[axis] for axis in moved))
+        bias = bias if tuple(bias.shape) == target else bias.reshape(target)
+        values = sample(bias, pattern, len(target))
+    xp = arrays.namespace(values)
+    cycle = next((k for k, length in enumerate(varying) if length != 1), len(varying))
+    full = (*varying[:cycle], *(scores[axis] for axis in heads[cycle:]))
+    values = xp.broadcast_to(xp.reshape(values, (pattern.nnz, *varying)), (pattern.nnz, *full))
+    return xp.reshape(values, (pattern.nnz, math.prod(full))).T
