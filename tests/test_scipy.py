@@ -1,5 +1,7 @@
 """Exchange with SciPy."""
 
+import operator
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -137,3 +139,27 @@ def test_huge_axes_go_out_and_come_back(shape, form):
     a = sparsa.coo([[1], [2**39]], [3.0], shape)
     assert a.to_scipy().format == form
     assert sparsa.asarray(a.to_scipy()).pattern == a.pattern
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_every_format_goes_out(form):
+    x = sparsa.from_dense(X).to_scipy(form)
+    assert x.format == form
+    assert_same(x.toarray(), X)
+
+
+@pytest.mark.parametrize("form", ["coo", "csr", "dok"])
+def test_a_vector_goes_out(form):
+    assert_same(sparsa.from_dense(X[0]).to_scipy(form).toarray(), X[0])
+
+
+@pytest.mark.parametrize(("shape", "form"), [((2, 2), "dense"), ((2,), "csc"), ((2, 2, 2), "csr")])
+def test_a_format_that_scipy_lacks_is_refused(shape, form):
+    with pytest.raises(ValueError, match=r"^to_scipy: .*coo"):
+        sparsa.zeros(shape).to_scipy(form)
+
+
+@pytest.mark.parametrize("operation", [operator.matmul, operator.mul, operator.truediv])
+def test_scipy_on_the_left_shows_the_way_out(operation):
+    with pytest.raises(TypeError, match=r"write sparsa\.asarray\(x\)"):
+        operation(scipy.sparse.eye_array(2, format="csr"), sparsa.eye(2))

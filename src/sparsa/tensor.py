@@ -249,9 +249,36 @@ class SparseTensor:
         """The tensor on `device`."""
         return sparsa.ops.convert.to_device(self, device)
 
-    def to_scipy(self) -> Any:
-        """A SciPy `csr_array`, or a `coo_array` for other ranks and huge axes. Shares `values`."""
-        return sparsa.interop.scipy.to_scipy(self)
+    def to_scipy(self, format: str | None = None) -> Any:
+        """A SciPy sparse array, by default CSR, or COO for other ranks and huge axes.
+
+        `format` is any of SciPy's, such as "csc". CSR and COO share `values`.
+        """
+        return sparsa.interop.neighbour("scipy").export(self, format)
+
+    def to_torch(self, format: Any = "coo", *, blocksize: tuple[int, int] | None = None) -> Any:
+        """A sparse PyTorch tensor, through which gradients flow back to `values`.
+
+        `format` is "coo" or "csr", which share `values`, "csc", or "bsr" or "bsc" with a
+        `blocksize`; or the `torch.layout` itself. Only COO holds a ragged batch.
+        """
+        return sparsa.interop.neighbour("torch").export(self, format, blocksize)
+
+    def to_jax(self, format: str = "bcoo") -> Any:
+        """A "bcoo" or "bcsr" of `jax.experimental.sparse`. BCSR pads a ragged batch."""
+        return sparsa.interop.neighbour("jax").export(self, format)
+
+    def to_pydata(self, format: str = "coo") -> Any:
+        """A "coo", "gcxs" or "dok" of pydata/sparse, with the same fill value."""
+        return sparsa.interop.neighbour("pydata").export(self, format)
+
+    def to_tensorflow(self, format: str = "coo") -> Any:
+        """A `tf.SparseTensor`, or for "csr" the matrix that `tf.raw_ops.SparseMatrix*` take."""
+        return sparsa.interop.neighbour("tensorflow").export(self, format)
+
+    def to_paddle(self, format: str = "coo") -> Any:
+        """A Paddle "coo" or "csr" tensor, which shares `values`."""
+        return sparsa.interop.neighbour("paddle").export(self, format)
 
     def to_batched_csr(self) -> "sparsa.ops.convert.BatchedCSR":
         """The arrays of TensorFlow's and Paddle's CSR, whose `indptr` restarts in each batch."""
@@ -458,6 +485,18 @@ class SparseTensor:
             raise error(f"{operation}: needs one element, but the shape is {self.shape}")
         return self.to_dense()
 
+    # What SciPy's iterative solvers look for
+
+    def matvec(self, x: Any) -> Any:
+        """`self @ x`."""
+        return sparsa.ops.products.matmul(self, x)
+
+    def rmatvec(self, x: Any) -> Any:
+        """The conjugate transpose times `x`."""
+        return sparsa.ops.products.matmul(self.mT.conj(), x)
+
+    rmatmat = rmatvec
+
     # NumPy's protocols
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -468,7 +507,9 @@ class SparseTensor:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         raise TypeError(
-            f"a SparseTensor of shape {self.shape} is not made dense by accident; call to_dense()"
+            f"a SparseTensor of shape {self.shape} is not made dense by accident; "
+            "call to_dense(), or to_scipy() for SciPy and scikit-learn. If another library's "
+            "array x stands to the left of an operator, write sparsa.asarray(x) in its place"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,11 +1,38 @@
-"""Exchange with other libraries' sparse arrays, a file for each. None is imported until used."""
+"""Exchange with other libraries' sparse arrays, a file for each. None is imported until used.
+
+Each file has `read(x)`, which gives None for an array that turns out to be dense, and
+`export(a, format)`. What comes in is checked like any input and left unchanged.
+"""
+
+import functools
+import importlib
+from types import ModuleType
+from typing import Any
 
 import wrapt
 
-from sparsa.interop import scipy
+from sparsa.backends import loading
 from sparsa.ops.operands import CONVERTERS
+from sparsa.tensor import SparseTensor
 
-CONVERTERS.append(scipy.from_scipy)
+# The file that reads the subclasses of a class, given by its top-level package and its name.
+_READERS = {
+    ("jax", "JAXSparse"): "jax",
+    ("paddle", "Tensor"): "paddle",
+    ("scipy", "sparray"): "scipy",
+    ("scipy", "spmatrix"): "scipy",
+    ("sparse", "SparseArray"): "pydata",
+    ("tensorflow", "CSRSparseMatrix"): "tensorflow",
+    ("tensorflow", "SparseTensor"): "tensorflow",
+    ("tensorflow", "Tensor"): "tensorflow",
+    ("torch", "Tensor"): "torch",
+}
+
+
+def neighbour(name: str) -> ModuleType:
+    """The file for the library `name`, which imports that library."""
+    with loading:
+        return importlib.import_module(f"{__name__}.{name}")
 
 
 def announce() -> None:
@@ -13,3 +40,19 @@ def announce() -> None:
     hooks = {"jax": "pytree", "torch": "collating", "torch._dynamo": "compiling"}
     for library, module in hooks.items():
         wrapt.register_post_import_hook(f"{__name__}.{module}:register", library)
+
+
+@functools.lru_cache(maxsize=256)
+def _reader(kind: Any) -> ModuleType | None:
+    for base in kind.__mro__:
+        if name := _READERS.get((str(base.__module__).partition(".")[0], base.__name__)):
+            return neighbour(name)
+    return None
+
+
+def _read(x: Any) -> SparseTensor | None:
+    reader = _reader(type(x))  # type: ignore[arg-type]
+    return reader.read(x) if reader else None
+
+
+CONVERTERS.append(_read)

@@ -1,24 +1,24 @@
 """SciPy's sparse arrays and matrices."""
 
-import sys
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from sparsa import arrays, dtypes
 from sparsa.axes import Shape
-from sparsa.ops.convert import require_zero_fill, resplit
+from sparsa.interop import forms
+from sparsa.ops.convert import require_zero_fill
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.tensor import SparseTensor
 
+FORMATS = ("coo", "csr", "csc", "bsr", "dia", "dok", "lil")
 
-def from_scipy(x: Any) -> SparseTensor | None:
-    """`x` as a tensor if it is one of SciPy's. It is checked like any input and left unchanged."""
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse is None or not sparse.issparse(x):
-        return None
+
+def read(x: Any) -> SparseTensor:
+    """An array or matrix in any format."""
     # SciPy's own conversions trust their input, and write out of bounds if it is malformed.
     return _READERS.get(x.format, _from_coordinates)(x)
 
@@ -38,9 +38,7 @@ def _from_compressed(x: Any, shape: Shape) -> SparseTensor:
 def _from_blocks(x: Any) -> SparseTensor:
     height, width = x.blocksize
     shape = (x.shape[0] // height, x.shape[1] // width, height, width)
-    blocks = resplit(_from_compressed(x, shape), 4)
-    i, j, down, across = map(arrays.wide, blocks.pattern.columns)
-    return from_coords([i * height + down, j * width + across], blocks.values, x.shape, "asarray")
+    return forms.unblocked(_from_compressed(x, shape))
 
 
 def _from_lists(x: Any) -> SparseTensor:
@@ -69,26 +67,28 @@ _READERS: dict[str, Callable[[Any], SparseTensor]] = {
 }
 
 
-def to_scipy(a: SparseTensor) -> Any:
+def export(a: SparseTensor, format: str | None) -> Any:
     """See `SparseTensor.to_scipy`."""
-    import scipy.sparse  # slow to import, and most programs never need it
-
+    if format is not None:
+        forms.require_format(format, FORMATS, "to_scipy")
     require_zero_fill(a, "to_scipy")
     if arrays.dtype_of(a) in dtypes.HALF:
         raise TypeError(f"to_scipy: SciPy has no sparse {a.dtype}; use astype('float32') first")
     if not a.ndim:
         raise ValueError("to_scipy: SciPy has no sparse array without axes")
-    pattern, values = resplit(a, a.ndim).parts()
-    values = np.require(arrays.as_numpy(values, "to_scipy"), requirements=["C", "W"])
+    if a.ndim != 2 and format not in (None, "coo", *(("csr", "dok") if a.ndim == 1 else ())):
+        raise ValueError(f"to_scipy: SciPy's {format} cannot have shape {a.shape}; use 'coo'")
+    pattern, values = forms.elements(a, "to_scipy")
     # SciPy writes into its indices, so it gets copies.
-    if a.ndim == 2 and (pattern.has_rows or a.shape[0] <= _ROWS_WORTH_AN_INDPTR):
+    compressible = a.ndim == 2 and (pattern.has_rows or a.shape[0] <= _ROWS_WORTH_AN_INDPTR)
+    if format == "csr" or (compressible and format != "coo"):
         parts = values, pattern.indices.copy(), pattern.indptr.copy()
         result = scipy.sparse.csr_array(parts, shape=a.shape)
     else:
         coords = tuple(column.copy() for column in pattern.columns)
         result = scipy.sparse.coo_array((values, coords), shape=a.shape)
     result.has_canonical_format = True
-    return result
+    return result.asformat(format)
 
 
 _ROWS_WORTH_AN_INDPTR = 1 << 24  # CSR is what SciPy's users expect, even of a nearly empty matrix

@@ -1,0 +1,145 @@
+"""PyTorch's sparse layouts, hybrid and batched. Gradients cross in both directions."""
+
+import math
+from typing import Any
+
+import torch
+
+from sparsa import arrays
+from sparsa.frameworks import torch as framework
+from sparsa.interop import forms
+from sparsa.ops.convert import require_zero_fill, to_batched_csr
+from sparsa.ops.create import from_coords, from_rows
+from sparsa.ops.operands import with_array
+from sparsa.tensor import SparseTensor
+
+LAYOUTS = {
+    "coo": torch.sparse_coo,
+    "csr": torch.sparse_csr,
+    "csc": torch.sparse_csc,
+    "bsr": torch.sparse_bsr,
+    "bsc": torch.sparse_bsc,
+}
+_FORMATS = {layout: name for name, layout in LAYOUTS.items()}
+_BY_COLUMN, _IN_BLOCKS = ("csc", "bsc"), ("bsr", "bsc")
+
+
+def read(x: torch.Tensor) -> SparseTensor | None:
+    """A tensor in any sparse layout."""
+    format = _FORMATS.get(x.layout)
+    if format is None:
+        return None
+    if format == "coo":
+        # Not `coalesce`, which trusts the indices and adds in the values' own precision.
+        a = from_coords(x._indices(), arrays.as_array(x._values(), "asarray"), x.shape, "asarray")
+    else:
+        a = _from_compressed(x, format)
+    return with_array(a, _Read.apply(x, a)) if x.requires_grad else a
+
+
+def _from_compressed(x: torch.Tensor, format: str) -> SparseTensor:
+    by_column, in_blocks = format in _BY_COLUMN, format in _IN_BLOCKS
+    # Detached, because some views of a view of a sparse tensor fail, such as the conjugate.
+    values = arrays.as_array(x.values().detach(), "asarray")
+    indptr = x.ccol_indices() if by_column else x.crow_indices()
+    indices = x.row_indices() if by_column else x.col_indices()
+    n = indptr.ndim - 1
+    if (wrong := indptr[..., -1:] != indices.shape[-1]).any():
+        raise ValueError(
+            f"asarray: indptr covers {int(indptr[..., -1:][wrong][0])} entries, "
+            f"but indices has {indices.shape[-1]}"
+        )
+    values = values.flatten(0, n)
+    height, width = values.shape[1:3] if in_blocks else (1, 1)
+    grid = x.shape[n] // height, x.shape[n + 1] // width
+    shape = (*x.shape[:n], *(grid[::-1] if by_column else grid), *values.shape[1:])
+    a = from_rows(indptr, indices.flatten(), values, shape, "asarray")
+    a = forms.swapped(a) if by_column else a
+    a = forms.unblocked(a) if in_blocks else a
+    if a.shape != x.shape:
+        raise ValueError(f"asarray: values of shape {values.shape} do not fit shape {x.shape}")
+    return a
+
+
+def export(a: SparseTensor, format: Any, blocksize: Any = None) -> torch.Tensor:
+    """See `SparseTensor.to_torch`."""
+    format = _FORMATS.get(format, format) if isinstance(format, torch.layout) else format
+    forms.require_format(format, LAYOUTS, "to_torch")
+    if (blocksize is None) == (format in _IN_BLOCKS):
+        raise ValueError(
+            f"to_torch: blocksize is {blocksize} for {format}, but bsr and bsc need one, "
+            "and no other format takes one"
+        )
+    require_zero_fill(a, "to_torch")
+    forms.require_countable(a, "to_torch")
+    pattern, values = (a if format == "coo" else forms.as_matrices(a, "to_torch")).parts()
+    if not isinstance(values, torch.Tensor):
+        values = framework.from_numpy(arrays.as_numpy(values, "to_torch"))
+    return _Exported.apply(values, SparseTensor.of(pattern, values.detach()), format, blocksize)
+
+
+def _to_coordinates(a: SparseTensor) -> torch.Tensor:
+    coords = torch.from_numpy(forms.owned(a.coords))
+    return torch.sparse_coo_tensor(
+        coords, _plain(a.values), a.shape, is_coalesced=True, check_invariants=False
+    )
+
+
+def _to_compressed(a: SparseTensor, format: str, blocksize: Any) -> torch.Tensor:
+    shape = a.shape
+    a = forms.blocked(a, blocksize, "to_torch") if format in _IN_BLOCKS else a
+    a = forms.swapped(a) if format in _BY_COLUMN else a
+    starts, indptr, indices, values = to_batched_csr(a)
+    counts, batch = starts[1:] - starts[:-1], a.pattern.shape[:-2]
+    if (counts != counts[:1]).any():
+        raise ValueError(
+            f"to_torch: the batches store from {counts.min()} to {counts.max()} entries, "
+            f"but {format} needs as many in each; use 'coo'"
+        )
+    count = a.nnz // (math.prod(batch) or 1)
+    return torch.sparse_compressed_tensor(
+        torch.from_numpy(forms.owned(indptr)).reshape(*batch, a.pattern.shape[-2] + 1),
+        torch.from_numpy(forms.owned(indices)).reshape(*batch, count),
+        _plain(values).reshape(*batch, count, *a.dense_shape),
+        shape,
+        layout=LAYOUTS[format],
+        check_invariants=False,
+    )
+
+
+def _plain(values: torch.Tensor) -> torch.Tensor:
+    """PyTorch's sparse kernels heed neither strides nor lazy conjugates and negatives."""
+    return values.resolve_conj().resolve_neg().contiguous()
+
+
+class _Read(torch.autograd.Function):
+    """The values of `a`, which was read from `x`, as a function of `x`."""
+
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, a: SparseTensor) -> torch.Tensor:
+        ctx.pattern, ctx.format, ctx.blocksize = a.pattern, _FORMATS[x.layout], None
+        if ctx.format in _IN_BLOCKS:
+            ctx.blocksize = x.values().shape[a.sparse_ndim - 1 :][:2]
+        return a.values.detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return export(SparseTensor.of(ctx.pattern, gradient), ctx.format, ctx.blocksize), None
+
+
+class _Exported(torch.autograd.Function):
+    """`a` in a layout, as a function of its `values`.
+
+    PyTorch's own constructors of compressed tensors make the gradient dense on the way back.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, values: torch.Tensor, a: SparseTensor, format: str, blocksize: Any
+    ) -> torch.Tensor:
+        ctx.a = a
+        return _to_coordinates(a) if format == "coo" else _to_compressed(a, format, blocksize)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
+        return ctx.a.map(lambda _, sampled: sampled, gradient).values, None, None, None
