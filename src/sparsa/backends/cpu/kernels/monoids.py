@@ -11,18 +11,18 @@ from numba.core.extending import intrinsic, models, register_model
 from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, call, constant
 from sparsa.backends.cpu.runtime.vectors import (
     Vector,
-    _add,
-    _multiply_add,
-    _reduction,
     each_part,
+    emit_add,
+    emit_fma,
     lanewise,
+    over_lanes,
     shuffle,
     suffix,
 )
 
 
 def _multiply(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
-    return _multiply_add(builder, vector, a, b, constant(a.type, -0.0 if vector.floating else 0))
+    return emit_fma(builder, vector, a, b, constant(a.type, -0.0 if vector.floating else 0))
 
 
 def _extreme(beats: str, builder: ir.IRBuilder, vector: Vector, a: Any, b: Any) -> ir.Value:
@@ -46,8 +46,8 @@ def _extreme(beats: str, builder: ir.IRBuilder, vector: Vector, a: Any, b: Any) 
 
 
 RULES: dict[str, Any] = {
-    "sum": _add,
-    "squares": _add,
+    "sum": emit_add,
+    "squares": emit_add,
     "prod": _multiply,
     "max": functools.partial(_extreme, ">"),
     "min": functools.partial(_extreme, "<"),
@@ -101,7 +101,7 @@ def term(_: Any, monoid: Monoid, x: Any) -> Emitted:
 @intrinsic
 def across(_: Any, monoid: Monoid, vector: Vector) -> Emitted:
     """All lanes combined."""
-    signature, emit = _reduction(RULES[monoid.kind], vector)
+    signature, emit = over_lanes(RULES[monoid.kind], vector)
     return signature.return_type(monoid, vector), _after_monoid(emit)
 
 

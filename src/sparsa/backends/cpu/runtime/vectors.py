@@ -121,13 +121,15 @@ def _first(context: Any, builder: ir.IRBuilder, vector: Vector, part: Any, kind:
     return context.cast(builder, value, vector.element, kind)
 
 
-def _add(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
+def emit_add(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
+    """The rule for `a + b`, on parts of `vector`."""
     if vector.floating:
         return builder.fadd(a, b)
     return builder.or_(a, b) if vector.element == types.boolean else builder.add(a, b)
 
 
-def _multiply_add(builder: ir.IRBuilder, vector: Vector, a: Any, b: Any, c: Any) -> ir.Value:
+def emit_fma(builder: ir.IRBuilder, vector: Vector, a: Any, b: Any, c: Any) -> ir.Value:
+    """The rule for `a * b + c`, on parts of `vector`."""
     if vector.element == types.boolean:
         both = builder.and_(*(builder.icmp_unsigned("!=", v, constant(v.type, 0)) for v in (a, b)))
         return builder.or_(builder.zext(both, c.type), c)
@@ -170,13 +172,13 @@ def lanewise(rule: Callable[..., ir.Value], *kinds: Any) -> Emitted:
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Emitted:
     """`a * b + c`, on vectors or scalars."""
-    return lanewise(_multiply_add, a, b, c)
+    return lanewise(emit_fma, a, b, c)
 
 
 @intrinsic
 def add(_: Any, a: Any, b: Any) -> Emitted:
     """`a + b`, on vectors or scalars."""
-    return lanewise(_add, a, b)
+    return lanewise(emit_add, a, b)
 
 
 @intrinsic
@@ -221,7 +223,8 @@ def size(_: Any, shape: Shape) -> Emitted:
     return types.int64(shape), lambda *_: I64(shape.vector.size)
 
 
-def _reduction(rule: Callable[..., ir.Value], vector: Vector) -> Emitted:
+def over_lanes(rule: Callable[..., ir.Value], vector: Vector) -> Emitted:
+    """All lanes of a `vector`, combined by a `rule` as `lanewise` takes it."""
     narrow = isinstance(vector.element, types.Integer) and vector.element.bitwidth < 64
     scalar = types.int64 if narrow else vector.element
 
@@ -238,7 +241,7 @@ def _reduction(rule: Callable[..., ir.Value], vector: Vector) -> Emitted:
 @intrinsic
 def total(_: Any, vector: Vector) -> Emitted:
     """The sum of all lanes."""
-    return _reduction(_add, vector)
+    return over_lanes(emit_add, vector)
 
 
 @intrinsic
@@ -251,8 +254,8 @@ def fold(_: Any, a: Vector, b: Vector) -> Emitted:
         sums = [constant(a.part, -0.0 if a.floating else 0)] * min(a.parts, 2)
         pairs = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args), strict=True)
         for k, pair in enumerate(pairs):
-            sums[k % 2] = _multiply_add(builder, a, pair[0], pair[1], sums[k % 2])
-        combined = functools.reduce(functools.partial(_add, builder, a), sums)
+            sums[k % 2] = emit_fma(builder, a, pair[0], pair[1], sums[k % 2])
+        combined = functools.reduce(functools.partial(emit_add, builder, a), sums)
         return cgutils.pack_array(builder, [combined])
 
     return result(a, b), emit
@@ -261,7 +264,7 @@ def fold(_: Any, a: Vector, b: Vector) -> Emitted:
 @intrinsic
 def largest(_: Any, vector: Vector) -> Emitted:
     """The greatest lane of a vector of real floats without NaN."""
-    return _reduction(_maximum, vector)
+    return over_lanes(_maximum, vector)
 
 
 def first_lanes(builder: ir.IRBuilder, vector: Vector, count: ir.Value) -> ir.Value:
