@@ -1,0 +1,211 @@
+"""Convolutions over sparse sites, with PyTorch's weights and conventions and channels last."""
+
+import math
+from typing import Any
+
+from sparsa import arrays, frameworks, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, as_integer, as_shape
+from sparsa.nn import windows
+from sparsa.ops.operands import as_operand
+from sparsa.pairs import Pairs
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+__all__ = ["conv", "conv_transpose", "submanifold_conv"]
+
+
+def conv(
+    x: SparseTensor,
+    weight: Array,
+    bias: Array | None = None,
+    *,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    sites: Pattern | SparseTensor | None = None,
+) -> SparseTensor:
+    """PyTorch's convolution, stored wherever the kernel covers a site of `x`.
+
+    Parameters
+    ----------
+    x : (batch, *spatial, channels) SparseTensor
+        With the channels as its one dense axis, and fill 0.
+    weight : (out_channels, channels / groups, *kernel) array
+    bias : (out_channels,) array, optional
+        Added at the stored sites of the result alone.
+    stride, dilation : int, or one for each spatial axis
+    padding : int, "same", "valid", or for each spatial axis an int or a (before, after) pair
+    groups : int
+    sites : Pattern or SparseTensor, optional
+        Compute the result at exactly these sites.
+
+    Examples
+    --------
+    >>> import numpy as np, sparsa
+    >>> x = sparsa.coo([[0], [2]], [[1.0]], (1, 6, 1))
+    >>> conv(x, np.array([[[1.0, 2.0, 3.0]]]), padding=1).to_dense().ravel()
+    array([0., 3., 2., 1., 0., 0.])
+    """
+    return _conv(x, weight, bias, stride, padding, dilation, groups, sites, "conv")
+
+
+def submanifold_conv(
+    x: SparseTensor, weight: Array, bias: Array | None = None, *, dilation: Any = 1, groups: int = 1
+) -> SparseTensor:
+    """`conv` with `padding="same"` at the sites of `x` alone, so that the pattern never grows.
+
+    Examples
+    --------
+    >>> import numpy as np, sparsa
+    >>> x = sparsa.coo([[0, 0], [2, 3]], [[1.0], [10.0]], (1, 6, 1))
+    >>> submanifold_conv(x, np.array([[[1.0, 2.0, 3.0]]])).to_dense().ravel()
+    array([ 0.,  0., 32., 21.,  0.,  0.])
+    """
+    return _conv(x, weight, bias, 1, "same", dilation, groups, x, "submanifold_conv")
+
+
+def conv_transpose(
+    x: SparseTensor,
+    weight: Array,
+    bias: Array | None = None,
+    *,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    sites: Pattern | SparseTensor | None = None,
+) -> SparseTensor:
+    """PyTorch's transposed convolution, stored wherever a site of `x` reaches.
+
+    The arguments are those of `conv`, but `weight` is (channels, out_channels / groups, *kernel),
+    `padding` is cut off the result and `output_padding` is added to its far side.
+
+    Given the input of a strided `conv` as `sites`, it returns to that pattern, as a U-Net does. The
+    shape of `sites` then settles `output_padding`.
+
+    Examples
+    --------
+    >>> import numpy as np, sparsa
+    >>> x = sparsa.coo([[0], [1]], [[1.0]], (1, 3, 1))
+    >>> conv_transpose(x, np.array([[[1.0, 2.0]]]), stride=2).to_dense().ravel()
+    array([0., 0., 1., 2., 0., 0.])
+    """
+    name = "conv_transpose"
+    x, weight, bias, groups = _operands(x, weight, bias, groups, name, transposed=True)
+    coarse, rank = x.pattern, x.ndim - 2
+    window = windows.as_window(rank, tuple(weight.shape[2:]), stride, dilation, padding, name)
+    least = [
+        (n - 1) * slide.stride + slide.span + 1 - slide.before - slide.after
+        for slide, n in zip(window, coarse.shape[1:], strict=True)
+    ]
+    limits = tuple(max(slide.stride, slide.dilation) for slide in window)
+    extras = windows.per_axis(output_padding, rank, "output_padding", name, least=0)
+    if any(extra >= limit for extra, limit in zip(extras, limits, strict=True)):
+        raise ValueError(
+            f"{name}: output_padding is {output_padding}, but it must be below {limits}, "
+            "the larger of stride and dilation"
+        )
+    fine = _as_pattern(sites, name)
+    if fine is not None and fine.ndim == coarse.ndim and not any(extras):
+        axes = zip(fine.shape[1:], least, limits, strict=True)
+        extras = tuple(min(max(n - low, 0), limit - 1) for n, low, limit in axes)
+    lengths = tuple(low + extra for low, extra in zip(least, extras, strict=True))
+    if min(lengths) < 1 or 0 in coarse.shape[1:]:
+        raise ValueError(
+            f"{name}: x of shape {x.shape} and weight of shape {tuple(weight.shape)} "
+            f"leave nothing of a result with padding {padding}"
+        )
+    shape = as_shape((coarse.shape[0], *lengths), name)
+    fine = windows.reached(coarse, window, shape, upwards=True) if fine is None else fine
+    _require_shape(fine, shape, name)
+    pairs = windows.pairs_between(coarse, fine, window).T
+    return SparseTensor.of(fine, _apply(pairs, x.values, weight, bias, groups, transposed=True))
+
+
+def _conv(
+    x: Any,
+    weight: Any,
+    bias: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+    sites: Any,
+    operation: str,
+) -> SparseTensor:
+    x, weight, bias, groups = _operands(x, weight, bias, groups, operation, transposed=False)
+    fine, kernel = x.pattern, tuple(weight.shape[2:])
+    window = windows.as_window(x.ndim - 2, kernel, stride, dilation, padding, operation)
+    shape = windows.coarse_shape(fine.shape, window, operation)
+    coarse = _as_pattern(sites, operation)
+    coarse = windows.reached(fine, window, shape, upwards=False) if coarse is None else coarse
+    _require_shape(coarse, shape, operation)
+    pairs = windows.pairs_between(coarse, fine, window)
+    return SparseTensor.of(coarse, _apply(pairs, x.values, weight, bias, groups, transposed=False))
+
+
+def _operands(
+    x: Any, weight: Any, bias: Any, groups: Any, operation: str, transposed: bool
+) -> tuple[SparseTensor, Array, Array | None, int]:
+    x, weight = windows.as_sites(x, operation), as_operand(weight, operation)
+    windows.require_zero_fill(x, operation)
+    if isinstance(weight, SparseTensor):
+        raise TypeError(f"{operation}: weight must be a dense array; use weight.to_dense()")
+    bias = None if bias is None else arrays.as_array(bias, operation)
+    frameworks.common((x.storage.values, weight, bias), f"{operation} of x, weight and bias")
+    groups, shape = as_integer(groups, "groups", operation), tuple(weight.shape)
+    both = f"{operation}: x has shape {x.shape} and weight has shape {shape}"
+    if len(shape) != x.ndim or 0 in shape:
+        layout = "channels, out_channels" if transposed else "out_channels, channels"
+        raise ValueError(
+            f"{both}, but weight must be ({layout} / groups, *kernel), "
+            f"with {x.ndim - 2} kernel axes and no empty axis"
+        )
+    if groups < 1 or shape[0] % groups:
+        raise ValueError(f"{both}, whose first axis cannot be split into {groups} groups")
+    channels, out = (shape[0], shape[1] * groups)[:: 1 if transposed else -1]
+    if channels != x.shape[-1]:
+        raise ValueError(
+            f"{both}, which with groups={groups} takes {channels} channels, not {x.shape[-1]}"
+        )
+    if bias is not None and tuple(bias.shape) != (out,):
+        raise ValueError(
+            f"{operation}: bias has shape {tuple(bias.shape)}, "
+            f"but weight of shape {shape} gives {out} channels"
+        )
+    return x, weight, bias, groups
+
+
+def _as_pattern(sites: Any, operation: str) -> Pattern | None:
+    if sites is None or isinstance(sites, Pattern):
+        return sites
+    if not isinstance(sites, SparseTensor):
+        raise TypeError(
+            f"{operation}: sites must be a pattern or a sparse tensor, not {type(sites).__name__}"
+        )
+    return sites.pattern
+
+
+def _require_shape(sites: Pattern, shape: Shape, operation: str) -> None:
+    if sites.shape != shape:
+        raise ValueError(
+            f"{operation}: sites has the sparse axes {sites.shape}, but the result has {shape}"
+        )
+
+
+def _apply(
+    pairs: Pairs, values: Array, weight: Array, bias: Array | None, groups: int, transposed: bool
+) -> Array:
+    if bias is not None:
+        weight, bias = arrays.promote(weight, bias)
+    values, weight = arrays.promote(values, weight)
+    xp, (first, second, *kernel) = arrays.namespace(values), weight.shape
+    weight = xp.reshape(weight, (groups, first // groups, second, math.prod(kernel)))
+    weight = xp.permute_dims(weight, (3, 0, 1, 2) if transposed else (3, 0, 2, 1))
+    values = xp.reshape(values, (len(values), groups, weight.shape[2]))
+    out = primitives.convolve(pairs, values, weight)
+    out = xp.reshape(out, (len(out), groups * weight.shape[3]))
+    return out if bias is None else out + arrays.promote(out, bias)[1]

@@ -1,0 +1,204 @@
+"""Changing the resolution of a grid of sites without weights: pooling and upsampling."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_shape
+from sparsa.layout import Groups, Layout
+from sparsa.nn import windows
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+__all__ = ["avg_pool", "max_pool", "upsample"]
+
+EXACT_LENGTH = 2**50  # up to here, dividing by a scale in float64 is off by less than one place
+
+
+def avg_pool(
+    x: SparseTensor,
+    kernel_size: Any,
+    *,
+    stride: Any = None,
+    padding: Any = 0,
+    count_include_pad: bool = True,
+    stored: bool = False,
+) -> SparseTensor:
+    """PyTorch's average pooling, stored wherever the window covers a site of `x`.
+
+    Parameters
+    ----------
+    x : (batch, *spatial, channels) SparseTensor
+    kernel_size, stride, padding
+        As for `conv`. The stride is by default the kernel size.
+    count_include_pad : bool
+        Whether the padding, which is 0, counts in the divisor.
+    stored : bool
+        Average the stored sites of each window alone.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> x = sparsa.coo([[0], [2]], [[6.0]], (1, 4, 1))
+    >>> avg_pool(x, 2).values, avg_pool(x, 2, stored=True).values
+    (array([[3.]]), array([[6.]]))
+    """
+    x, window, pattern, pools = _pools(x, kernel_size, stride, 1, padding, "avg_pool")
+    whole = count_include_pad and not stored
+    if whole and x.fill_value != 0 and any(slide.before or slide.after for slide in window):
+        raise ValueError(
+            f"avg_pool: the fill value of x is {x.fill_value}, so padding with 0 would leave no "
+            "single fill; pass count_include_pad=False"
+        )
+    values = x.values if x.dtype.kind not in "biu" else arrays.astype(x.values, dtypes.FLOAT64)
+    dtype = arrays.dtype_of(values)
+    exact = dtypes.accumulator(dtype)
+    sizes = counts = primitives.segment_sizes(pools)
+    if whole:
+        sizes = np.full(pattern.nnz, float(math.prod(slide.size for slide in window)))
+    elif not stored:
+        sizes = _sizes(pattern, x.pattern, window)
+    # Weighing each site before the sum keeps that from overflowing.
+    values, shares = arrays.astype(values, exact), (1 / sizes[pools.ids]).astype(exact)
+    means = primitives.spmm(pools, shares, values[None])[0]
+    if x.fill_value != 0 and not stored:
+        absent = np.zeros(pattern.nnz, exact)
+        np.multiply(1 - counts / sizes, exact.type(x.fill_value), absent, where=counts < sizes)
+        means = means + arrays.unify(means, absent[:, None])[1]
+    return SparseTensor.of(pattern, arrays.astype(means, dtype), x.fill_value)
+
+
+def max_pool(
+    x: SparseTensor,
+    kernel_size: Any,
+    *,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    stored: bool = False,
+) -> SparseTensor:
+    """PyTorch's max pooling, stored wherever the window covers a site of `x`.
+
+    The arguments are those of `avg_pool`. Absent sites count as the fill, unless `stored` asks for
+    the maximum of the stored ones alone, as in Paddle and spconv. Padding never counts.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> x = sparsa.coo([[0], [2]], [[-6.0]], (1, 4, 1))
+    >>> max_pool(x, 2).values, max_pool(x, 2, stored=True).values
+    (array([[0.]]), array([[-6.]]))
+    """
+    x, window, pattern, pools = _pools(x, kernel_size, stride, dilation, padding, "max_pool")
+    if x.dtype.kind == "c":
+        raise TypeError(f"max_pool: dtype {x.dtype} is complex, and so has no maximum")
+    groups = Groups(pools.indptr, None, pools.nnz)
+    covered = primitives.take(x.values, pools.indices, groups=lambda: pools.T)
+    largest = primitives.segment_reduce("max", groups, covered, x.fill_value)
+    if not stored:
+        gaps = primitives.segment_sizes(pools) < _sizes(pattern, x.pattern, window)
+        _, gaps, fill = arrays.unify(largest, gaps[:, None], np.full((1, 1), x.fill_value))
+        largest = arrays.namespace(largest).where(
+            gaps & ((largest < fill) | (fill != fill)), fill, largest
+        )
+    return SparseTensor.of(pattern, largest, x.fill_value)
+
+
+def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
+    """Nearest-neighbour resampling: an axis of length `n` gets `floor(n * scale)` places.
+
+    Place `i` holds what was at `floor(i / scale)`. `scale` is one positive number for the spatial
+    axes of `(batch, *spatial, channels)`, one for each of them, or one for every axis of `x`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> upsample(sparsa.asarray([1, 0, 2]), [1.5]).to_dense()
+    array([1, 1, 0, 2])
+    """
+    x = windows.as_sparse(x, "upsample")
+    scales = _scales(scale, x.shape)
+    shape = as_shape([math.floor(n * s) for n, s in zip(x.shape, scales, strict=True)], "upsample")
+    longest = map(max, x.shape, shape)
+    if any(type(s) is float and n > EXACT_LENGTH for s, n in zip(scales, longest, strict=True)):
+        raise ValueError(
+            f"upsample: shape {x.shape} is too long to be scaled exactly by {scale}; "
+            "use whole numbers"
+        )
+    pattern, values = x.parts()
+
+    def build() -> tuple[Pattern, Array]:
+        columns, entries = pattern.columns, arrays.arange(pattern.nnz, pattern.sample)
+        for axis, s in enumerate(scales[: pattern.ndim]):
+            if s != 1:
+                column = arrays.wide(columns[axis])
+                firsts, stops = (_first_place(column + k, s, shape[axis]) for k in (0, 1))
+                origin, moved = windows.runs(firsts, stops - firsts)
+                columns = windows.repeated(columns, origin, axis, moved)
+                entries = primitives.take(entries, origin)
+        made, order = Pattern.of_entries(columns, shape[: pattern.ndim], len(entries))
+        return made, primitives.take(entries, order)
+
+    made, origin = pattern.derived(("upsampled", scales[: pattern.ndim]), build)
+    size = made.nnz * math.prod(shape[pattern.ndim :]) * x.dtype.itemsize
+    primitives.require(size, f"upsample: {made.nnz:,} entries of shape {shape[pattern.ndim :]}")
+    for axis in range(pattern.ndim, x.ndim):
+        if scales[axis] != 1:
+            sources = (np.arange(shape[axis]) / scales[axis]).astype(dtypes.INT64)
+            values = values[(slice(None),) * (axis - pattern.ndim + 1) + (sources,)]
+    return SparseTensor.of(made, primitives.take(values, origin), x.fill_value)
+
+
+def _pools(
+    x: Any, size: Any, stride: Any, dilation: Any, padding: Any, operation: str
+) -> tuple[SparseTensor, windows.Window, Pattern, Layout]:
+    x = windows.as_sites(x, operation)
+    stride = size if stride is None else stride
+    window = windows.as_window(x.ndim - 2, size, stride, dilation, padding, operation)
+    for slide, length in zip(window, x.shape[1:-1], strict=True):
+        reach = slide.span if slide.dilation <= length else 0
+        if max(slide.before, slide.after) > reach or not length:
+            raise ValueError(
+                f"{operation}: with padding {padding}, a window of size {size} could miss "
+                f"the spatial shape {x.shape[1:-1]} altogether; pad less"
+            )
+    shape = windows.coarse_shape(x.pattern.shape, window, operation)
+    return x, window, *windows.pools(x.pattern, window, shape)
+
+
+def _sizes(coarse: Pattern, fine: Pattern, window: windows.Window) -> Array:
+    """How many positions of the grid, padding aside, the window covers at each `coarse` site."""
+    return math.prod(
+        slide.taps_inside(coarse.column(axis), fine.shape[axis])[1].astype(float)
+        for axis, slide in enumerate(window, 1)
+    )
+
+
+def _scales(scale: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """A scale for every axis. Whole ones are Python's integers, so that they are exact."""
+    spatial = len(shape) - 2
+    given = list(scale) if np.iterable(scale) else [scale] * spatial
+    if not all(isinstance(s, numbers.Real) and 0 < float(s) < math.inf for s in given):
+        raise ValueError(f"upsample: scale is {scale!r}, but it must hold positive numbers")
+    if len(given) == spatial > 0:
+        given = [1, *given, 1]
+    if len(given) != len(shape):
+        raise ValueError(
+            f"upsample: scale is {scale!r} and x has shape {shape}; give a scale for every axis, "
+            "or for the spatial ones of (batch, *spatial, channels)"
+        )
+    return tuple(int(s) if s == int(s) else float(s) for s in given)
+
+
+def _first_place(positions: Array, scale: float, length: int) -> Array:
+    """The least `i` with `floor(i / scale) >= position`, or `length` if that is less."""
+    if type(scale) is int:
+        return positions * scale
+    places = np.ceil(positions * scale)
+    places -= (places - 1) / scale >= positions
+    places += places / scale < positions
+    return np.minimum(places.astype(dtypes.INT64), length)

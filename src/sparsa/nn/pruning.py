@@ -1,0 +1,118 @@
+"""Pruning a dense weight to a sparse one.
+
+Each function keeps an exact number of entries, whatever their values. Of equal magnitudes the
+earlier is kept, and NaN counts as the largest. Gradients reach the kept entries of the weight.
+"""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_axis, as_integer, as_integers, unravel, with_rank
+from sparsa.ops.operands import as_operand
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+__all__ = ["prune_blocks", "prune_magnitude", "prune_n_m"]
+
+
+def prune_magnitude(weight: Array, sparsity: float) -> SparseTensor:
+    """`weight` without its `round(sparsity * weight.size)` entries of least magnitude.
+
+    Examples
+    --------
+    >>> prune_magnitude([[1, -4], [3, 2]], 0.5).to_dense()
+    array([[ 0, -4],
+           [ 3,  0]])
+    """
+    weight, magnitudes = _magnitudes(weight, "prune_magnitude")
+    return _kept(weight, _all_but(magnitudes, sparsity, "prune_magnitude"))
+
+
+def prune_n_m(weight: Array, n: int, m: int, *, axis: int = -1) -> SparseTensor:
+    """The `n` entries of greatest magnitude in each run of `m` along `axis`.
+
+    Examples
+    --------
+    >>> prune_n_m([1, -4, 3, 2, 5, 6, 7, 8], 2, 4).to_dense()
+    array([ 0, -4,  3,  0,  0,  0,  7,  8])
+    """
+    weight, magnitudes = _magnitudes(weight, "prune_n_m")
+    n, m = as_integer(n, "n", "prune_n_m"), as_integer(m, "m", "prune_n_m")
+    if not 0 <= n <= m > 0:
+        raise ValueError(f"prune_n_m: n is {n} and m is {m}, but they need 0 <= n <= m and m > 0")
+    axis = as_axis(axis, magnitudes.ndim, "prune_n_m")
+    if magnitudes.shape[axis] % m:
+        raise ValueError(
+            f"prune_n_m: axis {axis} of shape {magnitudes.shape} is not a multiple of m={m}"
+        )
+    lines = np.moveaxis(magnitudes, axis, -1)
+    chosen = _largest(lines.reshape(-1, m), n).reshape(lines.shape)
+    return _kept(weight, np.moveaxis(chosen, -1, axis))
+
+
+def prune_blocks(weight: Array, block: Any, sparsity: float) -> SparseTensor:
+    """`weight` without the share `sparsity` of its blocks that have the least Euclidean norm.
+
+    `block` gives their lengths on the last axes; one number means square blocks.
+
+    Examples
+    --------
+    >>> prune_blocks([[1, 1, 3, 0], [0, 1, 2, 2]], (1, 2), 0.5).to_dense()
+    array([[0, 0, 3, 0],
+           [0, 0, 2, 2]])
+    """
+    weight, magnitudes = _magnitudes(weight, "prune_blocks")
+    shape, sides = magnitudes.shape, as_integers(block, "block", "prune_blocks")
+    sides = with_rank(sides if np.iterable(block) else sides * 2, len(shape))
+    if len(sides) > len(shape) or any(b < 1 or n % b for n, b in zip(shape, sides, strict=True)):
+        raise ValueError(f"prune_blocks: blocks of shape {sides} do not tile shape {shape}")
+    tiled = [length for n, b in zip(shape, sides, strict=True) for length in (n // b, b)]
+    # A power of two rounds nothing, and keeps the squares in range.
+    _, exponent = math.frexp(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
+    squares = np.square(np.ldexp(magnitudes.astype(dtypes.FLOAT64), -exponent)).reshape(tiled)
+    norms = squares.sum(axis=tuple(range(1, len(tiled), 2)), keepdims=True)
+    chosen = _all_but(norms, sparsity, "prune_blocks")
+    return _kept(weight, np.broadcast_to(chosen, tiled).reshape(shape))
+
+
+def _magnitudes(weight: Any, operation: str) -> tuple[Array, np.ndarray]:
+    weight = as_operand(weight, operation)
+    if isinstance(weight, SparseTensor):
+        raise TypeError(f"{operation}: weight must be a dense array; use weight.to_dense()")
+    if not weight.ndim:
+        raise ValueError(f"{operation}: weight is a single number, but it must have an axis")
+    plain = arrays.as_numpy(weight, operation)
+    magnitudes = np.abs(plain.astype(dtypes.accumulator(plain.dtype), copy=False))
+    if magnitudes.dtype.kind == "f":
+        return weight, np.where(np.isnan(magnitudes), np.inf, magnitudes)
+    # The most negative integer is its own absolute value, unless it is read without a sign.
+    return weight, magnitudes.view(f"u{magnitudes.itemsize}")
+
+
+def _all_but(scores: np.ndarray, sparsity: float, operation: str) -> np.ndarray:
+    if not isinstance(sparsity, numbers.Real) or not 0 <= sparsity <= 1:
+        raise ValueError(f"{operation}: sparsity is {sparsity!r}, but it must be from 0 to 1")
+    count = scores.size - round(float(sparsity) * scores.size)
+    return _largest(scores.reshape(1, -1), count).reshape(scores.shape)
+
+
+def _largest(scores: np.ndarray, count: int) -> np.ndarray:
+    """Where the `count` largest of each row are."""
+    if not count:
+        return np.zeros(scores.shape, bool)
+    bar = np.partition(scores, -count, axis=1)[:, -count, None]
+    above, level = scores > bar, scores == bar
+    room = count - above.sum(axis=1, keepdims=True)
+    return above | (level & (np.cumsum(level, axis=1) <= room))
+
+
+def _kept(weight: Array, chosen: np.ndarray) -> SparseTensor:
+    positions = np.flatnonzero(chosen)
+    pattern = Pattern.of_sorted(unravel(positions, chosen.shape), chosen.shape)
+    flat = arrays.namespace(weight).reshape(weight, (chosen.size,))
+    return SparseTensor.of(pattern, primitives.take(flat, positions))
