@@ -12,8 +12,6 @@ from sparsa.pairs import Pairs
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
-__all__ = ["conv", "conv_transpose", "submanifold_conv"]
-
 
 def conv(
     x: SparseTensor,

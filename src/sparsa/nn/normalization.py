@@ -14,8 +14,6 @@ from sparsa.nn.windows import as_sparse, require_zero_fill
 from sparsa.ops.sampling import sample
 from sparsa.tensor import SparseTensor
 
-__all__ = ["batch_norm", "dropout", "moments", "normalize"]
-
 
 def normalize(
     x: SparseTensor, mean: Any, variance: Any, scale: Any = None, bias: Any = None, *, eps: float = 1e-5

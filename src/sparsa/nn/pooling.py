@@ -14,8 +14,6 @@ from sparsa.nn import windows
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
-__all__ = ["avg_pool", "max_pool", "upsample"]
-
 EXACT_LENGTH = 2**50  # up to here, dividing by a scale in float64 is off by less than one place
 
 
@@ -68,7 +66,7 @@ def avg_pool(
     if x.fill_value != 0 and not stored:
         absent = np.zeros(pattern.nnz, exact)
         np.multiply(1 - counts / sizes, exact.type(x.fill_value), absent, where=counts < sizes)
-        means = means + arrays.unify(means, absent[:, None])[1]
+        means = means + arrays.beside(absent[:, None], means)
     return SparseTensor.of(pattern, arrays.astype(means, dtype), x.fill_value)
 
 
@@ -149,7 +147,7 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
     for axis in range(pattern.ndim, x.ndim):
         if scales[axis] != 1:
             sources = (np.arange(shape[axis]) / scales[axis]).astype(dtypes.INT64)
-            values = values[(slice(None),) * (axis - pattern.ndim + 1) + (sources,)]
+            values = arrays.take(values, sources, axis - pattern.ndim + 1)
     return SparseTensor.of(made, primitives.take(values, origin), x.fill_value)
 
 

@@ -17,8 +17,6 @@ from sparsa.ops.operands import as_operand
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
-__all__ = ["prune_blocks", "prune_magnitude", "prune_n_m"]
-
 
 def prune_magnitude(weight: Array, sparsity: float) -> SparseTensor:
     """`weight` without its `round(sparsity * weight.size)` entries of least magnitude.

@@ -9,6 +9,7 @@ from sparsa.primitives.arranging import interleave, sort, take_runs, transpose, 
 from sparsa.primitives.attending import attention, attention_grad
 from sparsa.primitives.combining import apply, apply_at, apply_merged, apply_rows
 from sparsa.primitives.contractions import mttkrp, sampled_product, topk_spgemm
+from sparsa.primitives.convolution import convolve, correlate, shifted_pairs
 from sparsa.primitives.heads import extreme_spmm, head_sddmm, head_spmm
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
 from sparsa.primitives.reductions import segment_reduce, segment_sizes
@@ -35,6 +36,8 @@ __all__ = [
     "bucket",
     "compress",
     "contiguous",
+    "convolve",
+    "correlate",
     "expand",
     "extreme_spmm",
     "group",
@@ -57,6 +60,7 @@ __all__ = [
     "segment_softmax",
     "segment_softmax_grad",
     "segment_sum",
+    "shifted_pairs",
     "sort",
     "spgemm",
     "spmm",

@@ -14,8 +14,6 @@ from sparsa.arrays import Array
 from sparsa.pairs import Pairs
 from sparsa.primitives.gradients import differentiable
 
-__all__ = ["convolve", "correlate", "shifted_pairs"]
-
 
 def shifted_pairs(targets: Array, sources: Array, shifts: Sequence[int]) -> Pairs:
     """For each tap `k`, all `(i, j)` with `targets[i] + shifts[k] == sources[j]`.

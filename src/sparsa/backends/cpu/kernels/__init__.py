@@ -4,6 +4,7 @@ from sparsa.backends.cpu.kernels.arranging import interleave, take_runs, transpo
 from sparsa.backends.cpu.kernels.attending import attention, attention_grad
 from sparsa.backends.cpu.kernels.combining import apply, apply_at, apply_merged, apply_rows
 from sparsa.backends.cpu.kernels.contractions import mttkrp, sampled_product
+from sparsa.backends.cpu.kernels.convolution import convolve, correlate, shifted_pairs
 from sparsa.backends.cpu.kernels.copying import contiguous, put, scatter, take
 from sparsa.backends.cpu.kernels.extremes import extreme_spmm
 from sparsa.backends.cpu.kernels.heads import head_sddmm, head_spmm
@@ -30,6 +31,8 @@ __all__ = [
     "bucket",
     "compress",
     "contiguous",
+    "convolve",
+    "correlate",
     "expand",
     "extreme_spmm",
     "group",
@@ -49,6 +52,7 @@ __all__ = [
     "sddmm",
     "segment_reduce",
     "segment_softmax",
+    "shifted_pairs",
     "sort",
     "spgemm",
     "spmm",

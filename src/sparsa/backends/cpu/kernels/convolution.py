@@ -32,8 +32,6 @@ from sparsa.dtypes import INT64, accumulator, index_dtype
 from sparsa.layout import Groups
 from sparsa.pairs import Pairs
 
-__all__ = ["convolve", "correlate", "shifted_pairs"]
-
 BLOCK = 256  # sites whose sums stay in cache while every tap is applied to them
 CHUNK = 64  # pairs whose rows stay in the first cache while every channel meets them
 SEGMENT = 4096  # pairs that one thread sums in one go

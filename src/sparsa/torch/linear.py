@@ -1,0 +1,180 @@
+"""A linear layer with a sparse weight."""
+
+import math
+from typing import Any, Self
+
+import torch
+
+import sparsa
+from sparsa import arrays, dtypes, frameworks
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+STRUCTURE = ("shape", "indptr", "indices")
+
+
+class Linear(torch.nn.Module):
+    """`x @ weight.T + bias`, where only the stored `values` of the weight are parameters.
+
+    The constructor draws a random pattern of this `density`; `from_linear` and `from_weight` take
+    a given one. The `state_dict` holds the pattern as plain tensors, and loading it replaces the
+    pattern of any layer of the same shape.
+
+    Examples
+    --------
+    >>> dense = torch.nn.Linear(8, 4)
+    >>> Linear.from_weight(sparsa.nn.prune_n_m(dense.weight, 2, 4), dense.bias)
+    Linear(in_features=8, out_features=4, bias=True, nnz=16)
+    """
+
+    pattern: Pattern
+    values: torch.nn.Parameter
+    bias: torch.nn.Parameter | None
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        density: float = 0.1,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        seed = int(torch.randint(dtypes.INT32_MAX, ())) if density else 0
+        self.pattern = sparsa.random((out_features, in_features), density=density, rng=seed).pattern
+        self.values = torch.nn.Parameter(torch.empty(self.pattern.nnz, dtype=dtype))
+        offsets = torch.nn.Parameter(torch.empty(out_features, dtype=dtype)) if bias else None
+        self.register_parameter("bias", offsets)
+        if density:
+            self.reset_parameters()
+        elif self.bias is not None:
+            torch.nn.init.zeros_(self.bias)
+
+    @classmethod
+    def from_weight(cls, weight: Any, bias: Any = None) -> Self:
+        """A layer with copies of `weight`, shaped (out_features, in_features), and `bias`.
+
+        It stores the entries of a sparse `weight`, or the nonzeros of a dense one.
+        """
+        weight = sparsa.asarray(weight)
+        if weight.ndim != 2 or weight.sparse_ndim != 2 or weight.fill_value != 0:
+            raise ValueError(f"Linear: weight is {weight}, but it needs two sparse axes and fill 0")
+        values = _parameter(weight.values)
+        layer = cls(weight.shape[1], weight.shape[0], bias=False, density=0)
+        layer.pattern, layer.values = weight.pattern, values
+        if bias is not None:
+            layer.bias = _parameter(arrays.cast(arrays.as_array(bias, "Linear"), weight.dtype, "Linear"))
+            if layer.bias.shape != weight.shape[:1]:
+                raise ValueError(
+                    f"Linear: bias has shape {tuple(layer.bias.shape)}, "
+                    f"but weight has shape {weight.shape}"
+                )
+        return layer
+
+    @classmethod
+    def from_linear(cls, linear: torch.nn.Linear) -> Self:
+        """A copy of a pruned layer: its nonzeros, or what a `torch.nn.utils.prune` mask keeps."""
+        weight, bias = (_in_force(linear, name) for name in ("weight", "bias"))
+        kept = getattr(linear, "weight_mask", weight)
+        pattern = sparsa.from_dense(kept.detach()).pattern
+        values = weight[tuple(torch.tensor(pattern.coords))]
+        layer = cls.from_weight(SparseTensor(pattern, values), bias)
+        for own, name in zip(layer.parameters(), ("weight", "bias"), strict=False):
+            own.requires_grad_(getattr(linear, f"{name}_orig", getattr(linear, name)).requires_grad)
+        return layer.train(linear.training)
+
+    @property
+    def in_features(self) -> int:
+        """The length of the last axis of the input."""
+        return self.pattern.shape[1]
+
+    @property
+    def out_features(self) -> int:
+        """The length of the last axis of the result."""
+        return self.pattern.shape[0]
+
+    @property
+    def weight(self) -> SparseTensor:
+        """The parameter `values` on the `pattern`."""
+        return SparseTensor(self.pattern, self.values)
+
+    def reset_parameters(self) -> None:
+        """Draw the parameters as `torch.nn.Linear` does, for the mean number of entries in a row."""
+        bound = 1 / math.sqrt(max(self.pattern.nnz / max(self.out_features, 1), 1))
+        for parameter in self.parameters():
+            torch.nn.init.uniform_(parameter, -bound, bound)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """The dense result, for a dense `x` shaped (..., in_features)."""
+        return sparsa.nn.linear(x, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return (
+            f"in_features={self.in_features}, out_features={self.out_features}, "
+            f"bias={self.bias is not None}, nnz={self.pattern.nnz}"
+        )
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for name in STRUCTURE:
+            destination[prefix + name] = torch.tensor(getattr(self.pattern, name))
+
+    def _load_from_state_dict(
+        self,
+        state_dict: Any,
+        prefix: str,
+        local_metadata: Any,
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        keys = [prefix + name for name in (*STRUCTURE, "values")]
+        rest = {key: value for key, value in state_dict.items() if key not in keys[:-1]}
+        missing = [key for key in keys if key not in state_dict]
+        missing_keys += [key for key in missing if key != keys[-1]]
+        if not missing:
+            try:
+                rest[keys[-1]] = self._adopt(*(state_dict[key] for key in keys))
+            except (TypeError, ValueError) as error:
+                error_msgs.append(f"{keys[-1]}: {error}")
+                return
+        elif len(missing) < len(keys):
+            # Values mean nothing on any pattern but their own.
+            error_msgs.append(f"a sparse weight is loaded whole, but {missing} are missing")
+            return
+        lists = missing_keys, unexpected_keys, error_msgs
+        super()._load_from_state_dict(rest, prefix, local_metadata, strict, *lists)
+
+    def _adopt(self, shape: Any, indptr: Any, indices: Any, values: torch.Tensor) -> torch.Tensor:
+        """Take on a saved pattern, once it is checked, and give the values that belong on it."""
+        if tuple(shape.tolist()) != self.pattern.shape or values.ndim != 1:
+            raise ValueError(
+                f"the saved weight has shape {(*shape.tolist(), *values.shape[1:])}, "
+                f"but the layer's has {self.pattern.shape}"
+            )
+        weight = sparsa.csr(indptr, indices, values.detach().cpu(), self.pattern.shape)
+        if weight.pattern != self.pattern:
+            # The parameter stays the same object, for an optimiser that already holds it. PyTorch
+            # forgets the shape of its gradient only when the dtype changes, hence the detour.
+            resized = self.values.new_empty(weight.nnz)
+            other = torch.float32 if resized.dtype == torch.float64 else torch.float64
+            self.values.grad = None
+            self.values.data = resized.new_empty(0, dtype=other)
+            self.values.data, self.pattern = resized, weight.pattern
+        return weight.values
+
+
+def _parameter(x: Any) -> torch.nn.Parameter:
+    plain = arrays.as_numpy(x, "Linear")
+    if plain.dtype.kind in "biu":
+        raise TypeError(f"Linear: weight has dtype {plain.dtype}, but parameters must be floats")
+    return torch.nn.Parameter(frameworks.named("torch").from_numpy(plain.copy()))
+
+
+def _in_force(linear: torch.nn.Linear, name: str) -> Any:
+    """The parameter as the next call would see it: a pruned one is stale after a step."""
+    if hasattr(linear, f"{name}_mask"):
+        return getattr(linear, f"{name}_orig") * getattr(linear, f"{name}_mask")
+    return getattr(linear, name)
