@@ -1,0 +1,296 @@
+"""Normalisation, dropout, pruning, the linear layer, and the modules of `sparsa.torch`."""
+
+import copy
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sparsa
+from oracle import assert_valid, dense, generators, make, small_numbers, stored
+from sparsa import nn
+
+torch = pytest.importorskip("torch")
+prune = pytest.importorskip("torch.nn.utils.prune")
+layers, F = sparsa.torch, torch.nn.functional
+
+
+@pytest.fixture
+def x():
+    """Sites with 4 channels."""
+    torch.manual_seed(0)
+    a = make(np.random.default_rng(0), (2, 6, 5, 4), sparse_ndim=3)
+    return a.with_values(torch.randn(a.nnz, 4))
+
+
+@given(generators(), st.integers(0, 3), st.sampled_from([(), (4,), (3, 1), (2, 1, 4), (2, 3, 4)]))
+def test_normalize(rng, split, shape):
+    a = make(rng, (2, 3, 4), sparse_ndim=split)
+    mean, variance, scale, bias = rng.random((4, *shape))
+    result = nn.normalize(a, mean, variance, scale, bias, eps=0.1)
+    expected = (dense(a) - mean) / np.sqrt(variance + 0.1) * scale + bias
+    assert result.pattern is a.pattern
+    np.testing.assert_allclose(dense(result), expected * stored(a), atol=1e-12)
+
+
+def test_batch_norm_is_pytorchs_on_the_stored_sites(x):
+    operands = [z.double().requires_grad_() for z in (x.values, torch.randn(4), torch.randn(4))]
+
+    def ours(values, scale, bias):
+        return nn.batch_norm(x.with_values(values), scale, bias).values
+
+    expected = F.batch_norm(operands[0], None, None, *operands[1:], training=True)
+    torch.testing.assert_close(ours(*operands), expected)
+    np.testing.assert_allclose(ours(*(z.detach().numpy() for z in operands)), expected.detach())
+    assert torch.autograd.gradcheck(ours, operands, fast_mode=True)
+    assert torch.autograd.gradgradcheck(ours, operands, fast_mode=True)
+
+
+def test_batch_norm_of_half_precision_of_scalars_and_of_nothing():
+    a = sparsa.asarray(np.tile(np.float16([1000, 3000]), 5000))
+    assert nn.moments(a) == (2000, 1e6)
+    np.testing.assert_array_equal(nn.batch_norm(a).values, np.sign(a.values - 2000), strict=True)
+    assert nn.batch_norm(sparsa.zeros((3, 2), sparse_ndim=1)).values.shape == (0, 2)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.tensor])
+def test_dropout(convert):
+    a = sparsa.eye(4000).with_values(convert(np.full(4000, 3, "f2")))
+    result = nn.dropout(a, 0.25, rng=1)
+    assert (result.pattern, result.dtype) == (a.pattern, a.dtype)
+    assert set(result.values.tolist()) == {0, 4}
+    assert 900 < (result.values == 0).sum() < 1100
+    assert (result.values == nn.dropout(a, 0.25, rng=1).values).all()
+    assert (result.values != nn.dropout(a, 0.25, rng=2).values).any()
+    assert (nn.dropout(a, 0).values == 3).all()
+    assert (nn.dropout(a, 1).values == 0).all()
+
+
+def test_dropout_follows_pytorchs_seed_and_has_a_gradient(x):
+    def drop(values):
+        torch.manual_seed(3)
+        return nn.dropout(x.with_values(values)).values
+
+    assert torch.autograd.gradcheck(drop, x.values.double().requires_grad_(), fast_mode=True)
+
+
+def test_under_jax(x):
+    jax = pytest.importorskip("jax")
+    values, weight = x.values.numpy(), nn.prune_n_m(np.arange(12, dtype="f4").reshape(3, 4), 2, 4)
+
+    def loss(v, w):
+        return (nn.linear(nn.batch_norm(x.with_values(v)).values, weight.with_values(w)) ** 3).sum()
+
+    leaves = [torch.tensor(z, requires_grad=True) for z in (values, weight.values)]
+    found = jax.jit(jax.vmap(jax.grad(loss, (0, 1))))(values[None], weight.values[None])
+    for ours, theirs in zip(found, torch.autograd.grad(loss(*leaves), leaves), strict=True):
+        np.testing.assert_allclose(ours[0], theirs, atol=1e-4 * float(theirs.abs().max()))
+
+    a = x.with_values(jax.numpy.asarray(values))
+    drop = jax.jit(jax.vmap(lambda key: nn.dropout(a, rng=key).values))
+    one, other = drop(jax.random.split(jax.random.key(0)))
+    assert (one != other).any()
+    assert ((one == 0) | (one == 2 * values)).all()
+    with pytest.raises(TypeError, match=r"jax\.random\.key"):
+        nn.dropout(a, rng=0)
+    with pytest.raises(TypeError, match="prune_magnitude.*traced"):
+        jax.jit(lambda w: nn.prune_magnitude(w, 0.5).values)(values)
+    with pytest.raises(TypeError, match="x, weight and bias: cannot mix"):
+        nn.conv(a, torch.ones(4, 4, 1, 1))
+
+
+def largest(scores, count):
+    """Where the `count` largest along the last axis are; of equal ones, the earlier."""
+    return np.argsort(np.argsort(-scores, axis=-1, kind="stable"), axis=-1) < count
+
+
+@given(generators(), st.sampled_from(["f8", "f2", "i1", "c8", "?"]), st.floats(0, 1))
+def test_pruning(rng, dtype, sparsity):
+    w = small_numbers(rng, (2, 4, 6), dtype, special=True)
+    sizes = np.nan_to_num(abs(w.astype(complex)), nan=np.inf, posinf=np.inf)
+    squares = np.round(sizes**2)
+    blocks = largest(squares.reshape(2, 2, 2, 2, 3).sum((2, 4)).ravel(), 8 - round(8 * sparsity))
+    cases = [
+        (nn.prune_magnitude(w, sparsity), largest(sizes.ravel(), 48 - round(48 * sparsity))),
+        (nn.prune_n_m(w, 2, 3), largest(sizes.reshape(-1, 3), 2)),
+        (nn.prune_n_m(w, 1, 4, axis=1), largest(sizes.mT, 1).mT),
+        (nn.prune_blocks(w, (2, 3), sparsity), np.kron(blocks.reshape(2, 2, 2), np.ones((2, 3)))),
+    ]
+    # Complex magnitudes are rounded, so blocks that tie on paper may not.
+    for result, kept in cases[: 3 if dtype == "c8" else 4]:
+        assert_valid(result)
+        np.testing.assert_array_equal(stored(result), kept.reshape(w.shape))
+        np.testing.assert_array_equal(result.values, w[stored(result)], strict=True)
+
+
+def test_pruning_extreme_values():
+    assert nn.prune_magnitude(np.int8([127, -128]), 0.5).values.tolist() == [-128]
+    assert nn.prune_blocks([1e200, 0, 0, 2e200], [2], 0.5).coords.tolist() == [[2, 3]]
+
+
+def test_magnitude_pruning_is_pytorchs_and_passes_gradients(x):
+    linear = prune.l1_unstructured(torch.nn.Linear(13, 7), "weight", 0.7)
+    result = nn.prune_magnitude(linear.weight_orig, 0.7)
+    assert torch.equal(result.to_dense(), linear.weight)
+    result.values.sum().backward()
+    assert torch.equal(linear.weight_orig.grad, linear.weight_mask)
+
+
+@pytest.mark.parametrize("batch", [(), (1,), (0,), (5,), (2, 3)])
+def test_linear(batch):
+    torch.manual_seed(0)
+    layer = layers.Linear(6, 4, density=0.5, dtype=torch.float64)
+    inputs = torch.randn(*batch, 6, dtype=torch.float64, requires_grad=True)
+    result = layer(inputs)
+    assert result.is_contiguous()
+    torch.testing.assert_close(result, F.linear(inputs, layer.weight.to_dense(), layer.bias))
+    for check in torch.autograd.gradcheck, torch.autograd.gradgradcheck:
+        assert 0 in batch or check(lambda *_: layer(inputs), (inputs, *layer.parameters()))
+
+
+def test_linear_in_half_precision(x):
+    layer = layers.Linear(4, 8, density=0.5)
+    exact = layer(x.values)
+    with torch.autocast("cpu"):
+        found = [layer(x.values)]
+    found.append(layer.bfloat16()(x.values.bfloat16()))
+    for result in found:
+        torch.testing.assert_close(result, exact.bfloat16(), atol=0.03, rtol=0)
+
+
+def test_from_a_pruned_linear_and_trained_alike(x):
+    linear = prune.random_unstructured(torch.nn.Linear(4, 9), "weight", 0.5)
+    linear.weight_orig.data[0] = 0  # stale in `weight`, and still trainable where the mask keeps it
+    linear.bias.requires_grad_(False)
+    layer = layers.Linear.from_linear(linear)
+    assert layer.pattern.nnz == 18
+    for model in linear, layer:
+        optimiser = torch.optim.SGD(model.parameters(), 0.1)
+        model(x.values).square().mean().backward()
+        optimiser.step()
+    torch.testing.assert_close(layer(x.values), linear(x.values))
+    plain = layers.Linear.from_linear(prune.remove(linear, "weight"))
+    torch.testing.assert_close(plain(x.values), linear(x.values))
+
+
+def saved(model):
+    file = io.BytesIO()
+    torch.save(model.state_dict(), file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def unet_half(density):
+    return torch.nn.Sequential(
+        layers.SubmanifoldConv2d(4, 6, 3),
+        layers.BatchNorm(6),
+        layers.ReLU(),
+        layers.Conv2d(6, 6, 2, stride=2),
+        layers.Dropout(0.1),
+        layers.ConvTranspose2d(6, 6, 2, stride=2),
+        layers.MaxPool(2),
+        layers.Upsample(2),
+        layers.AvgPool(2, stored=True),
+        layers.OnValues(layers.Linear(6, 8, density=density)),
+    )
+
+
+@pytest.mark.parametrize("density", [0, 0.5, 0.9])
+@pytest.mark.parametrize("assign", [False, True])
+def test_state_dict_round_trips_into_another_pattern(x, density, assign):
+    source, target = unet_half(0.5), unet_half(density)
+    source(x)
+    parameters, earlier = list(target.parameters()), target(x).values.sum()
+    earlier.backward()
+    target.load_state_dict(saved(source), assign=assign)
+    assert assign or all(p is q for p, q in zip(parameters, target.parameters(), strict=True))
+    found = []
+    for model in source, target, copy.deepcopy(target):
+        y = model.eval()(x).values
+        model.zero_grad()
+        y.sum().backward()
+        found.append([y, *(p.grad for p in model.parameters())])
+    torch.testing.assert_close(found[1:], [found[0]] * 2, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda state: state.update(shape=torch.tensor([4, 5])), r"\(4, 5\).*\(4, 6\)"),
+        (lambda state: state["indices"].fill_(6), r"indices\[0\] is 6"),
+        (lambda state: state.update(values=state["values"][1:]), "11"),
+        (lambda state: state.pop("indptr"), "indptr"),
+    ],
+)
+def test_a_bad_state_dict_changes_nothing(change, words):
+    layer, state = layers.Linear(6, 4, density=0.5), saved(layers.Linear(6, 4, density=0.5))
+    before = saved(layer)
+    change(state)
+    with pytest.raises(RuntimeError, match=words):
+        layer.load_state_dict(state, strict=False)
+    torch.testing.assert_close(saved(layer), before)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("kind", ["Conv", "ConvTranspose", "SubmanifoldConv"])
+def test_convolutions_load_the_weights_of_dense_layers(kind, rank):
+    options = {"dilation": 2, "groups": 2, "dtype": torch.float64}
+    steps = {"stride": 2, "padding": 1} | ({"output_padding": 1} if "Transpose" in kind else {})
+    own, theirs = ({}, {"padding": 2}) if "Submanifold" in kind else (steps, steps)
+    layer = getattr(layers, f"{kind}{rank}d")(4, 6, 3, **options, **own)
+    oracle = getattr(torch.nn, f"{kind.removeprefix('Submanifold')}{rank}d")
+    oracle = oracle(4, 6, 3, **options, **theirs)
+    layer.load_state_dict(saved(oracle))
+    a = make(np.random.default_rng(0), (2, *[6] * rank, 4), sparse_ndim=rank + 1)
+    result, expected = layer(a), oracle(torch.tensor(dense(a)).movedim(-1, 1)).movedim(1, -1)
+    assert result.shape == expected.shape
+    torch.testing.assert_close(result.values, expected[tuple(torch.tensor(result.coords))])
+
+
+def test_under_torch_compile(x):
+    model = unet_half(0.5).eval()
+    compiled = torch.compile(model, backend="aot_eager")
+    ys = [m(x).values for m in (compiled, model)]
+    torch.testing.assert_close(*([y, *torch.autograd.grad(y.sum(), model.parameters())] for y in ys))
+
+
+def test_no_framework_is_imported_until_it_is_used():
+    code = """import sys, sparsa
+sparsa.nn.prune_magnitude([1, 2], 0.5)
+assert not {"torch", "jax"} & sys.modules.keys()
+assert sparsa.torch.Linear and "jax" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+A = sparsa.eye(3, 4)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: nn.normalize(A, np.ones(3), 1), ValueError, r"mean has shape \(3,\).*\(3, 4\)"),
+        (lambda: nn.normalize(A, 0, 1, 1j), TypeError, "scale is complex"),
+        (lambda: nn.normalize(A + 1, 0, 1), ValueError, "fill value"),
+        (lambda: nn.batch_norm(A, eps=-1), ValueError, "eps is -1"),
+        (lambda: nn.dropout(A, 1.5), ValueError, "p is 1.5"),
+        (lambda: nn.dropout(A + 1), ValueError, "fill value"),
+        (lambda: nn.prune_magnitude(np.ones(4), 90), ValueError, "sparsity is 90"),
+        (lambda: nn.prune_magnitude(A, 0.5), TypeError, "to_dense"),
+        (lambda: nn.prune_n_m(np.ones(4), 4, 2), ValueError, "n is 4 and m is 2"),
+        (lambda: nn.prune_n_m(np.ones(6), 2, 4), ValueError, "multiple of m=4"),
+        (lambda: nn.prune_blocks(np.ones((4, 6)), 4, 0.5), ValueError, r"\(4, 4\).*\(4, 6\)"),
+        (lambda: nn.linear(np.ones((2, 3)), A), ValueError, r"\(2, 3\).*\(3, 4\)"),
+        (lambda: nn.linear(np.ones(4), A, np.ones(4)), ValueError, r"\(4,\).*\(3, 4\)"),
+        (lambda: layers.Linear.from_weight(A + 1), ValueError, "fill 0"),
+        (lambda: layers.Linear.from_weight(A, np.ones(4)), ValueError, r"\(4,\).*\(3, 4\)"),
+        (lambda: layers.Linear.from_weight([[1, 2]]), TypeError, "floats"),
+        (lambda: layers.Conv2d(1, 1, 3, padding_mode="reflect"), ValueError, "sparsa.pad"),
+        (lambda: layers.ReLU()(A - 1), ValueError, "ReLU: the fill value"),
+    ],
+)
+def test_bad_input(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
