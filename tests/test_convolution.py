@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from oracle import BFLOAT16, assert_valid, dense, generators, make, small_numbers, stored
 
 import sparsa
-from oracle import BFLOAT16, assert_valid, dense, generators, make, small_numbers, stored
 from sparsa import nn
 
 torch = pytest.importorskip("torch")
@@ -58,6 +58,7 @@ CHANNELS = st.sampled_from([(1, 5, 7), (2, 3, 5), (6, 1, 1), (2, 1, 8)])  # grou
 DENSITIES = st.sampled_from([0.2, 0.05, 1, 0])
 
 
+@settings(max_examples=80)
 @given(problems(), CHANNELS, DENSITIES)
 def test_conv(problem, channels, density):
     (rng, grid, kernel, steps, padding), (groups, depth, width) = problem, channels
@@ -75,6 +76,7 @@ def test_conv(problem, channels, density):
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
+@settings(max_examples=80)
 @given(problems(), CHANNELS, DENSITIES)
 def test_submanifold_conv(problem, channels, density):
     (rng, grid, kernel, steps, _), (groups, depth, width) = problem, channels
@@ -88,6 +90,7 @@ def test_submanifold_conv(problem, channels, density):
     assert_matches(result, last(full) * occupied(x), occupied(x))
 
 
+@settings(max_examples=80)
 @given(problems(), CHANNELS, DENSITIES)
 def test_conv_transpose(problem, channels, density):
     (rng, grid, kernel, steps, padding), (groups, depth, width) = problem, channels
@@ -118,13 +121,17 @@ def windows_of(x, kernel, stride, dilation, padding):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@settings(max_examples=80)
 @given(problems(), DENSITIES, st.sampled_from([0, 1, -np.inf]))
 def test_pooling_with_any_fill_and_over_stored_sites(problem, density, fill):
     rng, grid, kernel, steps, padding = problem
     padding = [[min(n, k - 1) for n in pair] for pair, k in zip(padding, kernel, strict=True)]
     x = sites(rng, (grid[0], *(n + 4 for n in grid[1:]), 2), density=density, fill=fill)
     plain = {"stride": steps["stride"], "count_include_pad": False}
-    for pool, reduce, options in [(nn.max_pool, np.nanmax, steps), (nn.avg_pool, np.nanmean, plain)]:
+    for pool, reduce, options in [
+        (nn.max_pool, np.nanmax, steps),
+        (nn.avg_pool, np.nanmean, plain),
+    ]:
         window = kernel, steps["stride"], options.get("dilation", [1] * len(kernel)), padding
         reach = np.nansum(windows_of(occupied(x), *window), -1) > 0
         for only, source in [(False, dense(x)), (True, np.where(stored(x), dense(x), np.nan))]:
@@ -146,7 +153,9 @@ def test_pooling_with_any_fill_and_over_stored_sites(problem, density, fill):
 def test_pooling_is_pytorchs(name, options):
     x = sites(np.random.default_rng(0), (2, 9, 8, 3), special=True)
     expected = getattr(F, f"{name}2d")(first(dense(x)), 3, **options)
-    np.testing.assert_allclose(dense(getattr(nn, name)(x, 3, **options)), last(expected), atol=1e-12)
+    np.testing.assert_allclose(
+        dense(getattr(nn, name)(x, 3, **options)), last(expected), atol=1e-12
+    )
 
 
 @settings(max_examples=60)
@@ -154,7 +163,9 @@ def test_pooling_is_pytorchs(name, options):
 def test_upsample(rng, split, fill):
     x = make(rng, (3, 31, 4), sparse_ndim=split, fill=fill)
     scales = rng.choice([1, 2, 3, 0.5, 1.1, 2.3, 0.7, 1 / 3], 3)
-    sources = [(np.arange(int(n * s)) / s).astype(int) for n, s in zip(x.shape, scales, strict=True)]
+    sources = [
+        (np.arange(int(n * s)) / s).astype(int) for n, s in zip(x.shape, scales, strict=True)
+    ]
     result = nn.upsample(x, scales)
     assert_valid(result)
     np.testing.assert_array_equal(dense(result), dense(x)[np.ix_(*sources)], strict=True)
@@ -196,7 +207,7 @@ def network(x, w, b):
     down = nn.conv(y, w, b, stride=2, padding=1, groups=2)
     y = nn.conv_transpose(down, w, b, stride=2, padding=1, groups=2, sites=x)
     y = nn.avg_pool(nn.upsample(y, 1.5), 2, stride=1, padding=1)
-    return (y if y.dtype.kind == "c" else nn.max_pool(y, 2)).values
+    return (y if "complex" in str(y.dtype) else nn.max_pool(y, 2)).values
 
 
 def network_operands(dtype="f8"):
@@ -317,7 +328,11 @@ def test_maps_are_kept_but_keep_no_operand_alive():
     assert nn.conv(x, w).pattern is nn.conv(x, 2 * w).pattern
     gc.disable()
     try:
-        nn.conv(x, w, sites=chosen), nn.conv_transpose(chosen, w, sites=x), nn.submanifold_conv(x, w)
+        (
+            nn.conv(x, w, sites=chosen),
+            nn.conv_transpose(chosen, w, sites=x),
+            nn.submanifold_conv(x, w),
+        )
         patterns = weakref.ref(chosen.pattern), weakref.ref(x.pattern)
         del chosen
         assert patterns[0]() is None

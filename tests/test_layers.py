@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracle import assert_valid, dense, generators, make, small_numbers, stored
 
 import sparsa
-from oracle import assert_valid, dense, generators, make, small_numbers, stored
 from sparsa import nn
 
 torch = pytest.importorskip("torch")
@@ -97,7 +97,7 @@ def test_under_jax(x):
     assert ((one == 0) | (one == 2 * values)).all()
     with pytest.raises(TypeError, match=r"jax\.random\.key"):
         nn.dropout(a, rng=0)
-    with pytest.raises(TypeError, match="prune_magnitude.*traced"):
+    with pytest.raises(TypeError, match=r"prune_magnitude.*traced"):
         jax.jit(lambda w: nn.prune_magnitude(w, 0.5).values)(values)
     with pytest.raises(TypeError, match="x, weight and bias: cannot mix"):
         nn.conv(a, torch.ones(4, 4, 1, 1))
@@ -254,7 +254,9 @@ def test_under_torch_compile(x):
     model = unet_half(0.5).eval()
     compiled = torch.compile(model, backend="aot_eager")
     ys = [m(x).values for m in (compiled, model)]
-    torch.testing.assert_close(*([y, *torch.autograd.grad(y.sum(), model.parameters())] for y in ys))
+    torch.testing.assert_close(
+        *([y, *torch.autograd.grad(y.sum(), model.parameters())] for y in ys)
+    )
 
 
 def test_no_framework_is_imported_until_it_is_used():

@@ -1,5 +1,8 @@
 """A fast N-D sparse tensor that gives NumPy's answers."""
 
+import importlib
+from types import ModuleType
+
 from sparsa import interop as interop
 from sparsa import nn as nn
 from sparsa import ops as ops
@@ -79,6 +82,14 @@ from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 interop.announce()
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These import the library that they are named after, so they wait until they are used.
+    if name in ("torch",):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __version__ = "0.1.0"
 

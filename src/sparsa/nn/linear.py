@@ -46,7 +46,7 @@ def linear(x: Array, weight: SparseTensor, bias: Array | None = None) -> Array:
 
 
 def _transposed(x: Array) -> Array:
-    """`x.T` in row-major order, with a gradient in that order too, which two products then share."""
+    """`x.T` in row-major order, as is its gradient, which two products then read as it is."""
     if frameworks.of(x) is None or min(x.shape) <= 1 or not arrays.is_row_major(x):
         return primitives.contiguous(x.T)
     return differentiable(_transposed, (x,), x.shape[::-1], _transposed)

@@ -16,7 +16,13 @@ from sparsa.tensor import SparseTensor
 
 
 def normalize(
-    x: SparseTensor, mean: Any, variance: Any, scale: Any = None, bias: Any = None, *, eps: float = 1e-5
+    x: SparseTensor,
+    mean: Any,
+    variance: Any,
+    scale: Any = None,
+    bias: Any = None,
+    *,
+    eps: float = 1e-5,
 ) -> SparseTensor:
     """`(x - mean) / sqrt(variance + eps) * scale + bias` at the stored positions of `x`.
 
@@ -37,7 +43,7 @@ def moments(x: SparseTensor) -> tuple[Array, Array]:
     They are float32 for half precision, and 0 if nothing is stored.
     """
     x = _floats(x, "moments")
-    values, count = arrays.astype(x.values, dtypes.accumulator(x.dtype)), max(x.nnz, 1)
+    values, count = arrays.astype(x.values, dtypes.accumulator(arrays.dtype_of(x))), max(x.nnz, 1)
     everything = Groups(np.array([0, x.nnz]), None, x.nnz)
     mean = primitives.segment_sum(everything, values)[0, ...] / count
     squares = primitives.segment_reduce("squares", everything, values - mean, 0)
@@ -74,17 +80,17 @@ def dropout(x: SparseTensor, p: float = 0.5, *, rng: Any = None) -> SparseTensor
     pattern, values = x.parts()
     xp, rate = arrays.namespace(values), float(p)
     kept = chance.uniform(values, rng, "dropout") >= rate
-    values = arrays.astype(values, dtypes.accumulator(x.dtype)) / ((1 - rate) or 1)
+    values = arrays.astype(values, dtypes.accumulator(arrays.dtype_of(x))) / ((1 - rate) or 1)
     zero = arrays.full((), 0, arrays.dtype_of(values), values)
-    return SparseTensor.of(pattern, arrays.astype(xp.where(kept, values, zero), x.dtype))
+    return SparseTensor.of(pattern, arrays.astype(xp.where(kept, values, zero), arrays.dtype_of(x)))
 
 
 def _floats(x: Any, operation: str) -> SparseTensor:
     x = as_sparse(x, operation)
     require_zero_fill(x, operation)
-    if x.dtype.kind == "c":
+    if arrays.dtype_of(x).kind == "c":
         raise TypeError(f"{operation}: dtype {x.dtype} is complex, but the values must be real")
-    if dtypes.is_floating(x.dtype):
+    if dtypes.is_floating(arrays.dtype_of(x)):
         return x
     return SparseTensor.of(x.pattern, arrays.astype(x.values, dtypes.FLOAT64))
 
@@ -96,7 +102,7 @@ def _normalize(
     if not isinstance(eps, numbers.Real) or not eps >= 0:
         raise ValueError(f"{operation}: eps is {eps!r}, but it must not be negative")
     pattern, values = x.parts()
-    exact = dtypes.accumulator(x.dtype)
+    exact = dtypes.accumulator(arrays.dtype_of(x))
     frameworks.common((values, mean, variance, scale, bias), operation)
 
     def at_entries(operand: Any, name: str) -> Array:
@@ -120,4 +126,6 @@ def _normalize(
         arrays.astype(values, exact), *(at_entries(v, name) for name, v in operands.items())
     )
     factor = scale / arrays.namespace(values).sqrt(variance + float(eps))
-    return SparseTensor.of(pattern, arrays.astype((values - mean) * factor + bias, x.dtype))
+    return SparseTensor.of(
+        pattern, arrays.astype((values - mean) * factor + bias, arrays.dtype_of(x))
+    )

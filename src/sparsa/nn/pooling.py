@@ -9,7 +9,7 @@ import numpy as np
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_shape
-from sparsa.layout import Groups, Layout
+from sparsa.layout import Layout
 from sparsa.nn import windows
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -52,7 +52,11 @@ def avg_pool(
             f"avg_pool: the fill value of x is {x.fill_value}, so padding with 0 would leave no "
             "single fill; pass count_include_pad=False"
         )
-    values = x.values if x.dtype.kind not in "biu" else arrays.astype(x.values, dtypes.FLOAT64)
+    values = (
+        x.values
+        if arrays.dtype_of(x).kind not in "biu"
+        else arrays.astype(x.values, dtypes.FLOAT64)
+    )
     dtype = arrays.dtype_of(values)
     exact = dtypes.accumulator(dtype)
     sizes = counts = primitives.segment_sizes(pools)
@@ -82,7 +86,8 @@ def max_pool(
     """PyTorch's max pooling, stored wherever the window covers a site of `x`.
 
     The arguments are those of `avg_pool`. Absent sites count as the fill, unless `stored` asks for
-    the maximum of the stored ones alone, as in Paddle and spconv. Padding never counts.
+    the maximum of the stored ones alone, as in Paddle and spconv. Padding never counts. Of equal
+    maxima, the first stored one gets the gradient.
 
     Examples
     --------
@@ -92,11 +97,11 @@ def max_pool(
     (array([[0.]]), array([[-6.]]))
     """
     x, window, pattern, pools = _pools(x, kernel_size, stride, dilation, padding, "max_pool")
-    if x.dtype.kind == "c":
+    if arrays.dtype_of(x).kind == "c":
         raise TypeError(f"max_pool: dtype {x.dtype} is complex, and so has no maximum")
-    groups = Groups(pools.indptr, None, pools.nnz)
-    covered = primitives.take(x.values, pools.indices, groups=lambda: pools.T)
-    largest = primitives.segment_reduce("max", groups, covered, x.fill_value)
+    values = x.values
+    ones = arrays.full((pools.nnz, 1), 1, arrays.dtype_of(x), values)
+    largest = primitives.extreme_spmm("max", pools, ones, values[:, None])[:, 0]
     if not stored:
         gaps = primitives.segment_sizes(pools) < _sizes(pattern, x.pattern, window)
         _, gaps, fill = arrays.unify(largest, gaps[:, None], np.full((1, 1), x.fill_value))
@@ -142,7 +147,7 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
         return made, primitives.take(entries, order)
 
     made, origin = pattern.derived(("upsampled", scales[: pattern.ndim]), build)
-    size = made.nnz * math.prod(shape[pattern.ndim :]) * x.dtype.itemsize
+    size = made.nnz * math.prod(shape[pattern.ndim :]) * arrays.dtype_of(x).itemsize
     primitives.require(size, f"upsample: {made.nnz:,} entries of shape {shape[pattern.ndim :]}")
     for axis in range(pattern.ndim, x.ndim):
         if scales[axis] != 1:

@@ -138,7 +138,9 @@ def as_window(
     if not isinstance(padding, str):
         sides = list(padding) if np.iterable(padding) else [padding]
         if len(sides) not in (1, rank):
-            raise ValueError(f"{operation}: padding is {padding}, but there are {rank} spatial axes")
+            raise ValueError(
+                f"{operation}: padding is {padding}, but there are {rank} spatial axes"
+            )
         sides = [as_integers(side, "padding", operation) for side in sides] * (rank // len(sides))
         if any(len(side) not in (1, 2) or min(side) < 0 for side in sides):
             raise ValueError(
@@ -171,7 +173,7 @@ def coarse_shape(fine: Shape, window: Window, operation: str) -> Shape:
 
 
 def reached(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> Pattern:
-    """The sites of `shape` that `window` joins to those of `pattern`, the coarse side if `upwards`."""
+    """The sites of `shape` that `window` joins to `pattern`, which is coarse if `upwards`."""
 
     def build() -> Pattern:
         # An axis at a time, which drops repeats before they multiply.
@@ -217,7 +219,7 @@ def pairs_between(coarse: Pattern, fine: Pattern, window: Window) -> Pairs:
 
 
 def pools(fine: Pattern, window: Window, shape: Shape) -> tuple[Pattern, Layout]:
-    """The places of `shape` where `window` covers a site, and the sites that each of them covers."""
+    """The places of `shape` where `window` covers a site, and the sites that each covers."""
 
     def build() -> tuple[Pattern, Layout]:
         columns, sites = fine.columns, arrays.arange(fine.nnz, fine.sample)

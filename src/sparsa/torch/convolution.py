@@ -25,7 +25,9 @@ class _Conv(_ConvNd):
 
     def forward(self, x: SparseTensor, sites: Pattern | SparseTensor | None = None) -> SparseTensor:
         """The result, at `sites` if they are given."""
-        options = {name: getattr(self, name) for name in ("stride", "padding", "dilation", "groups")}
+        options = {
+            name: getattr(self, name) for name in ("stride", "padding", "dilation", "groups")
+        }
         if self.transposed:
             options["output_padding"] = self.output_padding
             return nn.conv_transpose(x, self.weight, self.bias, sites=sites, **options)
@@ -34,7 +36,15 @@ class _Conv(_ConvNd):
 
 class _Submanifold(torch.nn.Module):
     def __init__(self, in_channels: int, out_channels: int, kernel_size: Any, **kwargs: Any):
-        super().__init__(in_channels, out_channels, kernel_size, stride=1, padding="same", padding_mode="zeros", **kwargs)
+        super().__init__(
+            in_channels,
+            out_channels,
+            kernel_size,
+            stride=1,
+            padding="same",
+            padding_mode="zeros",
+            **kwargs,
+        )
 
     def forward(self: Any, x: SparseTensor) -> SparseTensor:
         """The result, on the pattern of `x`."""

@@ -64,7 +64,9 @@ class Linear(torch.nn.Module):
         layer = cls(weight.shape[1], weight.shape[0], bias=False, density=0)
         layer.pattern, layer.values = weight.pattern, values
         if bias is not None:
-            layer.bias = _parameter(arrays.cast(arrays.as_array(bias, "Linear"), weight.dtype, "Linear"))
+            layer.bias = _parameter(
+                arrays.cast(arrays.as_array(bias, "Linear"), values.dtype, "Linear")
+            )
             if layer.bias.shape != weight.shape[:1]:
                 raise ValueError(
                     f"Linear: bias has shape {tuple(layer.bias.shape)}, "
@@ -100,7 +102,7 @@ class Linear(torch.nn.Module):
         return SparseTensor(self.pattern, self.values)
 
     def reset_parameters(self) -> None:
-        """Draw the parameters as `torch.nn.Linear` does, for the mean number of entries in a row."""
+        """Draw the parameters as `torch.nn.Linear` does, with the mean row length as fan-in."""
         bound = 1 / math.sqrt(max(self.pattern.nnz / max(self.out_features, 1), 1))
         for parameter in self.parameters():
             torch.nn.init.uniform_(parameter, -bound, bound)

@@ -26,14 +26,18 @@ class AvgPool(_Resampling):
     """`sparsa.nn.avg_pool`."""
 
     def __init__(self, kernel_size: Any, stride: Any = None, padding: Any = 0, **options: Any):
-        super().__init__(nn.avg_pool, kernel_size=kernel_size, stride=stride, padding=padding, **options)
+        super().__init__(
+            nn.avg_pool, kernel_size=kernel_size, stride=stride, padding=padding, **options
+        )
 
 
 class MaxPool(_Resampling):
     """`sparsa.nn.max_pool`."""
 
     def __init__(self, kernel_size: Any, stride: Any = None, padding: Any = 0, **options: Any):
-        super().__init__(nn.max_pool, kernel_size=kernel_size, stride=stride, padding=padding, **options)
+        super().__init__(
+            nn.max_pool, kernel_size=kernel_size, stride=stride, padding=padding, **options
+        )
 
 
 class Upsample(_Resampling):

@@ -236,7 +236,9 @@ def _convolve(
                         for c in range(depth):
                             row = load_some(weight, c * stride, count, nothing)
                             sums = _add_outer(sums, tail(xs, g * depth + c), at, row)
-                        _add_into(out, _offsets(targets, four, groups * width), count, sums, nothing)
+                        _add_into(
+                            out, _offsets(targets, four, groups * width), count, sums, nothing
+                        )
 
 
 @kernel
@@ -271,7 +273,9 @@ def _correlate(
                         total = nothing
                         for p in range(start, stop):
                             own = load_some(xs, sources[p] * width + column, count, nothing)
-                            total = fma(own, load_some(y, targets[p] * width, count, nothing), total)
+                            total = fma(
+                                own, load_some(y, targets[p] * width, count, nothing), total
+                            )
                         store(out, 0, count, add(total, load_some(out, 0, count, nothing)))
                         continue
                     for c in range(0, depth, 4):
