@@ -4,6 +4,9 @@ Each is its PyTorch namesake with another `forward`, so the two take the same ar
 the same weights and load each other's `state_dict`.
 """
 
+# A layer takes sparse tensors where its base takes dense ones.
+# mypy: disable-error-code="misc"
+
 from typing import Any
 
 import torch

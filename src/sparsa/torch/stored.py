@@ -1,5 +1,8 @@
 """PyTorch's own layers, run on the stored values. Absent positions stay 0."""
 
+# A layer takes sparse tensors where its base takes dense ones.
+# mypy: disable-error-code="misc"
+
 import torch
 
 from sparsa import frameworks
