@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip --disable-pip-version-check --quiet
 
-.PHONY: demo test bench
+.PHONY: demo test test-neighbours bench
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/has-base
@@ -14,6 +14,10 @@ test: .venv/has-test .venv/has-torch
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+# The tests against TensorFlow and Paddle, which are large.
+test-neighbours: .venv/has-test-neighbours
+	$(BIN)/pytest tests/heavy/test_*.py
 
 # make bench [ARGS="--ops spmm"]
 bench: .venv/has-bench .venv/has-torch
@@ -27,7 +31,7 @@ $(BIN)/pip:
 	$(PIP) install -e .
 	@touch $@
 
-.venv/has-test .venv/has-bench: .venv/has-%: pyproject.toml | $(BIN)/pip
+.venv/has-test .venv/has-test-neighbours .venv/has-bench: .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(PIP) install -e ".[$*]"
 	@touch $@ .venv/has-base
 

@@ -79,6 +79,7 @@ from sparsa.ops.softmax import softmax, softmax_grad
 from sparsa.ops.topk import matmul_topk
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
+from sparsa.pictures.plot import spy
 from sparsa.tensor import SparseTensor
 
 interop.announce()
@@ -173,6 +174,7 @@ __all__ = [
     "softmax",
     "softmax_grad",
     "sparsity",
+    "spy",
     "squeeze",
     "stack",
     "std",

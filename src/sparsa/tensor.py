@@ -523,3 +523,7 @@ class SparseTensor:
         if self.fill_value != 0:
             fields += f", fill_value={self.fill_value}"
         return f"SparseTensor({fields})"
+
+    def _repr_html_(self) -> str:
+        """A small table and a thumbnail, for notebooks."""
+        return sparsa.pictures.notebook.to_html(self)

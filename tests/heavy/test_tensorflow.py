@@ -37,7 +37,9 @@ def test_neither_side_can_change_tensorflows_values():
 
 
 def test_indices_are_sorted_summed_and_checked():
-    assert_same(sparsa.asarray(tf.SparseTensor([[2], [0], [2]], [1, 2, 3], [3])), np.int32([2, 0, 4]))
+    assert_same(
+        sparsa.asarray(tf.SparseTensor([[2], [0], [2]], [1, 2, 3], [3])), np.int32([2, 0, 4])
+    )
     with pytest.raises(ValueError, match=r"^asarray: coords\[0\]\[0\] is 3"):
         sparsa.asarray(tf.SparseTensor([[3]], [1], [3]))
 

@@ -49,7 +49,9 @@ def blocked(a: SparseTensor, blocksize: Any, operation: str) -> SparseTensor:
 def as_matrices(a: SparseTensor, operation: str) -> SparseTensor:
     """`a` with the two sparse axes that a compressed form needs."""
     if a.ndim < 2:
-        raise ValueError(f"{operation}: a compressed form needs two axes, but the shape is {a.shape}")
+        raise ValueError(
+            f"{operation}: a compressed form needs two axes, but the shape is {a.shape}"
+        )
     return resplit(a, max(a.sparse_ndim, 2))
 
 

@@ -63,7 +63,7 @@ def _values(x: Any, batch: Shape) -> jax.Array:
 
 
 def _without_padding(columns: Sequence[np.ndarray], values: Array, shape: Shape) -> SparseTensor:
-    """As `todense` reads indices: negative ones count from the end, and those outside are padding."""
+    """As in `todense`, negative indices count from the end, and those outside are padding."""
     inside, wrapped = np.ones(len(values), bool), []
     for column, length in zip(columns, shape, strict=False):
         if column.min(initial=0) < 0:

@@ -1,0 +1,86 @@
+"""What each command does. A docstring here is the command's help."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+import sparsa
+from sparsa.cli import structure
+from sparsa.cli.progress import bar
+from sparsa.io.atomic import replacing
+from sparsa.io.formats import format_of
+from sparsa.pictures import captions
+from sparsa.pictures.terminal import Sketch
+from sparsa.tensor import SparseTensor
+
+IMAGES = (".png", ".svg", ".pdf")
+IMAGE_DPI = 200  # twice the figure's own, for sharp text
+
+
+def info(path: Path, as_json: bool) -> None:
+    """print the shape, dtype, entries, density, memory, symmetry and row lengths"""
+    a = _load(path)
+    with bar("Examining"):
+        symmetry, rows = structure.symmetry(a), structure.row_lengths(a)
+    if as_json:
+        found = {
+            "shape": a.shape,
+            "dense_shape": a.dense_shape,
+            "dtype": str(a.dtype),
+            "fill_value": _for_json(a.fill_value.item()),
+            "nnz": a.nnz,
+            "density": a.density,
+            "nbytes": a.nbytes,
+            "symmetry": symmetry,
+            "row_lengths": rows,
+        }
+        print(json.dumps(found))
+        return
+    facts = captions.facts(a) | {"symmetry": symmetry or "not square"}
+    if rows:
+        facts["empty rows"] = f"{rows.pop('empty'):,}"
+        facts["row lengths"] = ", ".join(f"{name} {_rounded(x)}" for name, x in rows.items())
+    for name, text in facts.items():
+        print(f"{name:<13}{text}")
+
+
+def convert(path: Path, output: Path) -> None:
+    """write the tensor in another format, if that can hold it"""
+    format_of(output, "save")  # before a long wait
+    a = _load(path)
+    with bar("Writing") as progress:
+        sparsa.save(output, a, progress=progress)
+
+
+def spy(path: Path, output: Path | None) -> None:
+    """draw where the entries are, in the terminal or as an image"""
+    if output is None:
+        console = Console()
+        with console.capture() as drawn:
+            console.print(Sketch(_load(path)))
+        print(drawn.get(), end="")
+        return
+    if (suffix := output.suffix.lower()) not in IMAGES:
+        raise ValueError(f"spy: {output}: the name must end in one of {', '.join(IMAGES)}")
+    figure: Any = sparsa.spy(_load(path)).figure
+    with replacing(output) as file:
+        figure.savefig(file, format=suffix[1:], dpi=IMAGE_DPI)
+
+
+def _load(path: Path) -> SparseTensor:
+    with bar("Reading") as progress:
+        return sparsa.load(path, progress=progress)
+
+
+def _for_json(number: Any) -> Any:
+    """JSON has no complex numbers, NaN or infinity, so those are strings."""
+    if not number.imag and math.isfinite(number.real):
+        return number.real
+    return str(number)
+
+
+def _rounded(x: float) -> str:
+    return f"{x:,.0f}" if x >= 100 else f"{x:.3g}"
