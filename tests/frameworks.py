@@ -126,7 +126,27 @@ OPERATIONS = {
     "triangles": Operation(lambda a: sparsa.tril(a) + 2 * sparsa.triu(a + 1, 1)),
     "block_diag": Operation(lambda a, x: sparsa.block_diag(a, x), x=(2, 2)),
     "kron": Operation(sparsa.kron, (2, 3), (2, 2)),
+    "atleast": Operation(lambda a: np.atleast_3d(np.atleast_2d(a)).flatten(), (4,)),
+    "turns": Operation(lambda a: np.rot90(np.fliplr(a)) + 2 * np.flipud(a).T),
+    "split": Operation(lambda a: sparsa.split(a, 2, 1)[1] * np.unstack(a)[0][:2]),
+    "delete": Operation(lambda a: np.delete(a, [0, 2], 1)),
+    "block": Operation(lambda a, b: sparsa.block([[a, b], [b, a]]), M, (3, 2)),
+    "more stacks": Operation(
+        lambda a, x: np.append(np.dstack([a, a]), np.column_stack([a, x])), x=(3,)
+    ),
+    "broadcast_arrays": Operation(lambda a, x: sum(np.broadcast_arrays(a, x)), (3, 1), x=(4,)),
+    "diff": Operation(lambda a, x: np.diff(a, 2, prepend=0, append=x), x=()),
+    "ptp": real(lambda a: np.ptp(a, 1)),
+    "average": Operation(lambda a, x: np.average(a, 1, x * x + 3) + np.average(a), x=(4,)),
+    "isin": real(lambda a: a * np.isin(a, [0.0], invert=True), traceable=False),
+    "angle": Operation(lambda a: np.angle(a, True) * a / 180),
     # Products
+    "matrix_power": Operation(
+        lambda a: np.linalg.matrix_power(a / 2, 3) + np.linalg.matrix_power(a, 0), (3, 3)
+    ),
+    "multi_dot": Operation(lambda a, b, x: np.linalg.multi_dot([a, b, x]), M, (4, 2), (2,)),
+    "vecdot": Operation(lambda a, x: np.vecdot(a, x, axis=0), x=(3,)),
+    "linalg": Operation(lambda a: np.linalg.trace(a) + np.linalg.matrix_norm(a), T),
     "spmv": Operation(lambda a, x: (a @ x) @ a.conj(), x=(4,)),
     "vector @ sparse": Operation(lambda a, x: x @ a, x=(3,)),
     "spmm": Operation(lambda a, x: a.mT @ (a @ x), x=(4, 2)),

@@ -96,6 +96,15 @@ def test_assignment_touches_one_tensor():
     assert a.pattern is pattern
 
 
+def test_assigning_to_stored_entries_keeps_the_pattern_and_the_old_values():
+    a = sparsa.asarray([[1, 0, 2], [0, 3, 0]])
+    pattern, values = a.pattern, a.values
+    a[[1, 0, 1], [1, 2, 1]] = [4, 5, 6]
+    a.setdiag([7, 8])
+    assert a.pattern is pattern
+    assert (values.tolist(), a.values.tolist()) == ([1, 2, 3], [7, 5, 8])
+
+
 def test_the_value_is_copied():
     for a in sparsa.zeros(3), sparsa.asarray(np.ones(3)):
         for value in np.arange(1.0, 4), sparsa.asarray(np.arange(1.0, 4)):

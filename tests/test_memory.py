@@ -78,6 +78,28 @@ def test_peak_memory_is_at_most_twice_the_inputs_plus_the_output(product, peak_b
     assert peak_bytes(lambda: product(fresh, x)) <= 2 * (fresh.nbytes + x.nbytes + output)
 
 
+def with_diagonal(a):
+    a.setdiag(1)
+    return a
+
+
+REARRANGEMENTS = {
+    "pad": lambda a: sparsa.pad(a, 2, "reflect"),
+    "repeat rows": lambda a: a.repeat(2, 0),
+    "repeat columns": lambda a: a.repeat(2, 1),
+    "setdiag": with_diagonal,
+    "kron": lambda a: sparsa.kron(a, sparsa.eye(2, dtype="f4")),
+}
+
+
+@pytest.mark.parametrize("call", REARRANGEMENTS.values(), ids=REARRANGEMENTS)
+def test_peak_memory_of_rearranging_entries(call, peak_bytes):
+    a = sparsa.random((5000, 5000), 0.004, dtype="f4", rng=0)
+    first, fresh = (sparsa.csr(a.indptr, a.indices, a.values, a.shape) for _ in range(2))
+    limit = 2 * (fresh.nbytes + call(first).nbytes)
+    assert peak_bytes(lambda: call(fresh)) <= limit
+
+
 HOLDERS = {
     "the array": lambda result: result,
     "a slice": lambda result: result[5:9],

@@ -152,3 +152,10 @@ def test_huge_shapes(shape):
         a + np.ones((1,) * len(shape))
     with pytest.raises(MemoryError):
         (a + 1).nonzero()
+
+
+def test_nonzero_gives_arrays_of_its_own_when_no_zero_is_stored():
+    a = sparsa.coo([[1, 2**40], [0, 3]], [1.0, np.nan])
+    found = a.nonzero()
+    assert [x.tolist() for x in found] == [[1, 2**40], [0, 3]]
+    assert all(x.dtype == np.int64 and x.flags.writeable for x in found)

@@ -382,3 +382,12 @@ def test_a_matrix_is_transposed_alike_the_first_time_and_later(dtype):
     a = sparsa.csr(a.indptr, a.indices, a.values, a.shape)
     first, second = (agree("transpose", a) for _ in range(2))
     assert first.pattern is second.pattern is a.mT.pattern
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_more_new_places_than_entries(mode, axis):
+    a = sparsa.coo([[0, 77, 4999], [1, 0, 1]], [1.0, 2.0, 3.0], (5000, 2))
+    a = a.T if axis else a
+    agree("pad", a, [(12_001, 5003), (0, 0)][:: 1 - 2 * axis], mode)
+    agree("repeat", a, np.arange(5000) % 3 + 1, axis)

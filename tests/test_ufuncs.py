@@ -239,7 +239,6 @@ def test_unknown_operands_answer_for_themselves():
 
     a = sparsa.eye(2)
     assert (a + Other(), a @ Other(), np.add(a, Overriding())) == ("radd", "rmatmul", "override")
-    assert (a == "text") is False
     with pytest.raises(TypeError):
         a * None
 

@@ -17,7 +17,8 @@ from sparsa.ops.diagonals import diag, diagonal, fill_diagonal, setdiag, trace, 
 from sparsa.ops.einsum import dot, einsum, inner, outer, tensordot, vdot
 from sparsa.ops.elementwise import add
 from sparsa.ops.index import compress, take
-from sparsa.ops.joining import block_diag, concatenate, hstack, kron, stack, vstack
+from sparsa.ops.joining import block, block_diag, concatenate, hstack, stack, vstack
+from sparsa.ops.kronecker import kron
 from sparsa.ops.operands import is_sparse
 from sparsa.ops.pointwise import (
     allclose,
@@ -76,6 +77,7 @@ from sparsa.ops.shape import (
     swapaxes,
 )
 from sparsa.ops.softmax import softmax, softmax_grad
+from sparsa.ops.splitting import split
 from sparsa.ops.topk import matmul_topk
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
@@ -106,6 +108,7 @@ __all__ = [
     "argwhere",
     "array_equal",
     "asarray",
+    "block",
     "block_diag",
     "broadcast_to",
     "clip",
@@ -174,6 +177,7 @@ __all__ = [
     "softmax",
     "softmax_grad",
     "sparsity",
+    "split",
     "spy",
     "squeeze",
     "stack",

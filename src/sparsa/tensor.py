@@ -125,6 +125,11 @@ class SparseTensor:
         return self._storage.values.dtype
 
     @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return int(self._storage.fill.dtype.itemsize)
+
+    @property
     def device(self) -> Any:
         """Where the values are."""
         return self._storage.values.device
@@ -231,12 +236,19 @@ class SparseTensor:
         """Without the entries that are within `threshold` of the fill value."""
         return sparsa.ops.convert.prune(self, threshold)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> "SparseTensor":
-        """With the values and the fill cast to `dtype`."""
-        return sparsa.ops.convert.astype(self, dtype, copy=copy)
+    def astype(
+        self,
+        dtype: Any,
+        order: Any = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> "SparseTensor":
+        """With the values and the fill cast to `dtype`. `order` and `subok` have no effect."""
+        return sparsa.ops.casting.astype(self, dtype, casting, copy)
 
-    def copy(self) -> "SparseTensor":
-        """An ordinary tensor with values of its own."""
+    def copy(self, order: Any = "C") -> "SparseTensor":
+        """An ordinary tensor with values of its own. `order` has no effect."""
         pattern, values = self.parts()
         shared = values is self._storage.values
         return SparseTensor.of(pattern, arrays.copy(values) if shared else values, self.fill_value)
@@ -244,6 +256,10 @@ class SparseTensor:
     def to_dense(self) -> Array:
         """Every element, as an ordinary array."""
         return sparsa.ops.convert.to_dense(self)
+
+    def tolist(self) -> Any:
+        """Every element, as nested lists of Python's numbers."""
+        return self.to_dense().tolist()
 
     def to_device(self, device: Any) -> "SparseTensor":
         """The tensor on `device`."""
@@ -341,6 +357,10 @@ class SparseTensor:
         """See `sparsa.ravel`."""
         return sparsa.ops.shape.ravel(self, *args, **kwargs)
 
+    def flatten(self, order: str = "C") -> "SparseTensor":
+        """`ravel`, with values of its own."""
+        return sparsa.ops.shape.ravel(self, order).copy()
+
     def squeeze(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.squeeze`."""
         return sparsa.ops.shape.squeeze(self, *args, **kwargs)
@@ -364,6 +384,10 @@ class SparseTensor:
     def take(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.take`."""
         return sparsa.ops.index.take(self, *args, **kwargs)
+
+    def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
+        """See `sparsa.compress`."""
+        return sparsa.ops.index.compress(condition, self, *args, **kwargs)
 
     def setdiag(self, values: Any, k: int = 0) -> None:
         """Assign `values` to diagonal `k` of the last two axes."""
@@ -474,6 +498,19 @@ class SparseTensor:
     def __complex__(self) -> complex:
         return complex(self._single("complex", TypeError))
 
+    def __index__(self) -> int:
+        if self.shape or self.fill_value.dtype.kind not in "iu":
+            raise TypeError(f"index: {self!r} is not an integer")
+        return int(self)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if self.shape:
+            raise TypeError(f"round: shape {self.shape} is not that of a number; use sparsa.round")
+        return round(self.item(), ndigits)
+
+    def __format__(self, spec: str) -> str:
+        return super().__format__(spec) if self.shape else format(self.to_dense(), spec)
+
     def item(self, *index: Any) -> Any:
         """The only element, or the one at a flat position or at coordinates, as a Python number."""
         if not index:
@@ -506,6 +543,10 @@ class SparseTensor:
         return sparsa.ops.protocols.array_function(function, types, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        if not self.shape:  # one number, which is no larger when it is dense
+            if copy is False:
+                raise ValueError("asarray: a SparseTensor has no array to share; allow a copy")
+            return np.asarray(self.to_dense(), dtype)
         raise TypeError(
             f"a SparseTensor of shape {self.shape} is not made dense by accident; "
             "call to_dense(), or to_scipy() for SciPy and scikit-learn. If another library's "

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, with_rank
 from sparsa.layout import Groups
-from sparsa.ops.align import broadcast_pattern, merge
-from sparsa.ops.convert import astype, resplit, to_dense
+from sparsa.ops.align import broadcast_pattern, locate, merge
+from sparsa.ops.casting import as_assigned
+from sparsa.ops.convert import resplit
 from sparsa.ops.index import getitem, lifted
 from sparsa.ops.keys import Selection, as_element, as_items, as_selection
-from sparsa.ops.operands import as_operand, together, values_of
+from sparsa.ops.operands import together
 from sparsa.ops.picking import find_entry
+from sparsa.ops.refilling import same_fill
 from sparsa.ops.sampling import sample
 from sparsa.ops.selectors import Picks, Selector, marked, nonzero
 from sparsa.pattern import Pattern
@@ -33,7 +35,7 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     items = as_items(key, NAME)
     selection = as_selection(items, a.shape, NAME)
     position = as_element(items, a.shape, NAME)
-    value = _cast(value, arrays.dtype_of(a), element=position is not None)
+    value = as_assigned(value, arrays.dtype_of(a), NAME, element=position is not None)
     if value.ndim > 1 and len(items) == 1 and _is_full_mask(items[0], a.ndim):
         raise TypeError(
             f"{NAME}: through a mask of all axes the value can have one axis, "
@@ -51,37 +53,26 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
         target.rebind(getitem(_assigned(*lifted(a, selection), value), (0, ...)))
 
 
+def overwritten(
+    pattern: Pattern, values: Array, new: Pattern, written: Array
+) -> tuple[Pattern, Array]:
+    """The entries of both patterns, and new values for them: those `written` on `new` win."""
+    values, written = arrays.unify(values, written, operation=NAME)
+    if pattern.has_rows and new.nnz <= pattern.nnz:
+        places = locate(pattern, new.columns, new.nnz)
+        if not new.nnz or places.min() >= 0:
+            # Joining one part is a copy that all threads share.
+            return pattern, primitives.put(written, places, primitives.interleave([values], None))
+    merged, left, right = merge(pattern, new, union=True)
+    if right is None:
+        return pattern, arrays.copy(written)
+    # The same pattern object, where that will do, keeps what has been derived from it.
+    pattern = pattern if merged.nnz == pattern.nnz else merged
+    return pattern, primitives.put(written, nonzero(right >= 0), primitives.take(values, left, 0))
+
+
 def _is_full_mask(item: Any, ndim: int) -> bool:
     return hasattr(item, "dtype") and item.dtype.kind == "b" and item.ndim == ndim
-
-
-def _cast(value: Any, dtype: np.dtype, element: bool) -> Any:
-    """`value` as a sparse or dense array of `dtype`."""
-    if frameworks.of(values_of(value)):
-        if element and math.prod(value.shape) != 1:
-            raise ValueError(
-                f"{NAME}: one element cannot take a value of shape {tuple(value.shape)}"
-            )
-        value = to_dense(value).reshape(()) if element else value
-    elif element or not hasattr(value, "shape") or isinstance(value, np.generic):
-        value = to_dense(value) if isinstance(value, SparseTensor) and value.size == 1 else value
-        if element and len(getattr(value, "shape", ())) and not isinstance(value, np.ndarray):
-            raise ValueError(f"{NAME}: one element cannot take a value of shape {value.shape}")
-        # NumPy's own conversion, which refuses a number that `dtype` cannot hold.
-        try:
-            if not (element or isinstance(value, np.generic)):
-                return np.array(value, dtype)
-            holder = np.empty(1, dtype)
-            holder[0] = value
-            return holder.reshape(())
-        except (TypeError, ValueError, OverflowError) as error:
-            raise type(error)(f"{NAME}: {error}") from None
-    if isinstance(value, np.ndarray) and value.dtype.kind == "O":
-        return value.astype(dtype)
-    value = as_operand(value, NAME)
-    if isinstance(value, SparseTensor):
-        return astype(value, dtype, copy=False)
-    return arrays.astype(value, dtype)
 
 
 def _fitted(value: Any, shape: Shape) -> Any:
@@ -99,7 +90,7 @@ def _with_entry(a: SparseTensor, position: list[int], value: Array) -> SparseTen
     start, stop = find_entry(pattern, position)
 
     def spliced(x: Array, new: Array) -> Array:
-        return arrays.namespace(x).concat([x[:start], new, x[stop:]])
+        return primitives.interleave([x[:start], new, x[stop:]], None)
 
     def column(axis: int) -> Array:
         dtype = dtypes.index_dtype(position[axis])
@@ -147,14 +138,9 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor
     written = xp.broadcast_to(written, (region.nnz, *shape[rank:]))
     written = xp.reshape(written, (region.nnz, *a.shape[split:]))
 
-    new, written = _targets(region, written, selectors, pattern.shape)
-    merged, left, right = merge(pattern, new, union=True)
-    if right is None:
-        values = arrays.copy(written)
-    else:
-        # The same pattern object, where that will do, keeps what has been derived from it.
-        pattern = pattern if merged.nnz == pattern.nnz else merged
-        values = primitives.put(written, nonzero(right >= 0), primitives.take(values, left, fill))
+    pattern, values = overwritten(
+        pattern, values, *_targets(region, written, selectors, pattern.shape)
+    )
     return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
 
 
@@ -162,7 +148,7 @@ def _absent_is(value: Any, fill: Any) -> bool:
     """Whether `value` is `fill` wherever it stores nothing. A number stores nothing."""
     if isinstance(value, SparseTensor):
         value = value.fill_value
-    return arrays.is_number(value) and bool(value == fill or (value != value and fill != fill))
+    return arrays.is_number(value) and same_fill(value, fill)
 
 
 def _untouched(pattern: Pattern, selectors: Sequence[Selector]) -> Array:

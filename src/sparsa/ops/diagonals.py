@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from sparsa import arrays, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_axes, as_integer, as_shape, holding
-from sparsa.ops.align import broadcast_pattern, locate, merge
-from sparsa.ops.convert import asarray, astype, resplit, stored_in_full, to_dense
-from sparsa.ops.joining import same_fill, with_fill
-from sparsa.ops.operands import as_operand
+from sparsa.ops.align import broadcast_pattern, locate
+from sparsa.ops.assign import overwritten
+from sparsa.ops.casting import as_assigned
+from sparsa.ops.convert import asarray, resplit, stored_in_full, to_dense
+from sparsa.ops.refilling import same_fill, with_fill
 from sparsa.ops.sampling import sample
+from sparsa.ops.selectors import nonzero
 from sparsa.ops.shape import broadcast_to, moveaxis, nothing_stored
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -32,9 +32,11 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> SparseT
     return _diagonal(asarray(a), offset, axis1, axis2, "diagonal")
 
 
-def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+) -> Any:
     """The `sum` along a `diagonal`."""
-    return _diagonal(asarray(a), offset, axis1, axis2, "trace").sum(axis=-1, dtype=dtype)
+    return _diagonal(asarray(a), offset, axis1, axis2, "trace").sum(axis=-1, dtype=dtype, out=out)
 
 
 def diag(v: Any, k: int = 0) -> SparseTensor:
@@ -84,7 +86,7 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
     _check_target(a, "setdiag")
     k = _clamped(as_integer(k, "k", "setdiag"), *a.shape[-2:])
     shape = (*a.shape[:-2], _length(a.shape[-2], a.shape[-1], k))
-    source = _cast(values, arrays.dtype_of(a), "setdiag")
+    source = as_assigned(values, arrays.dtype_of(a), "setdiag")
     if source.ndim > len(shape) or any(
         m not in (1, n) for m, n in zip(source.shape[::-1], shape[::-1], strict=False)
     ):
@@ -97,8 +99,12 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
         source = source if isinstance(source, SparseTensor) else stored_in_full(source)
         source = resplit(broadcast_to(source, shape), len(shape))
     pattern, new = with_fill(source, a.fill_value, "setdiag").parts()
-    axis = a.ndim - 2
-    _overwrite(a, lambda p: _offsets(p, axis, axis + 1) != k, _laid_along(pattern, k, a.shape), new)
+
+    def elsewhere(own: Pattern) -> Array:
+        return _offsets(own, a.ndim - 2, a.ndim - 1) != k
+
+    whole = pattern.nnz == math.prod(shape)
+    _overwrite(a, _laid_along(pattern, k, a.shape), new, None if whole else elsewhere)
 
 
 def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
@@ -110,7 +116,7 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
     _check_target(a, "fill_diagonal")
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError(f"fill_diagonal: the axes of shape {a.shape} must have one length")
-    source, n = to_dense(_cast(val, arrays.dtype_of(a), "fill_diagonal")), a.shape[-1]
+    source, n = to_dense(as_assigned(val, arrays.dtype_of(a), "fill_diagonal")), a.shape[-1]
     if not a.size or 0 in source.shape:
         return
     wrap = wrap and a.shape[0] > n
@@ -128,7 +134,7 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
         return sum(first != other for other in others)
 
     new = primitives.take(source, steps % len(source))
-    _overwrite(a, elsewhere, Pattern.of_sorted(columns, a.shape), new)
+    _overwrite(a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere)
 
 
 def _clamped(k: int, rows: int, columns: int) -> int:
@@ -144,10 +150,6 @@ def _offsets(pattern: Pattern, axis1: int, axis2: int) -> Array:
     """The diagonal that each entry lies on."""
     longest = max(pattern.shape[axis1], pattern.shape[axis2])
     return holding(pattern.column(axis2), longest) - pattern.column(axis1)
-
-
-def _where(mask: Array) -> Array:
-    return arrays.namespace(mask).nonzero(mask)[0]
 
 
 def _laid_along(line: Pattern, k: int, shape: Shape) -> Pattern:
@@ -176,10 +178,10 @@ def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: s
     if pattern.ndim == 2 and pattern.has_rows and length < pattern.nnz:
         steps = holding(arrays.arange(length, pattern.sample), max(pattern.shape))
         found = locate(pattern, [steps + max(-k, 0), steps + max(k, 0)], length)
-        columns = [_where(found >= 0)]
+        columns = [nonzero(found >= 0)]
         kept = primitives.take(found, columns[0])
     else:
-        kept = _where(_offsets(pattern, i, j) == k)
+        kept = nonzero(_offsets(pattern, i, j) == k)
         sources = [j if axis == i and k < 0 else axis for axis in range(pattern.ndim) if axis != j]
         columns = [primitives.take(pattern.column(axis), kept) for axis in sources]
     shape = tuple(length if axis == i else n for axis, n in enumerate(pattern.shape) if axis != j)
@@ -204,7 +206,7 @@ def _triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> SparseTen
     pattern, values = resplit(a, a.ndim).parts()
     if not pattern.has_rows or not pattern.nnz:
         offsets = _offsets(pattern, a.ndim - 2, a.ndim - 1)
-        kept = _where(offsets <= k if lower else offsets >= k)
+        kept = nonzero(offsets <= k if lower else offsets >= k)
         return SparseTensor.of(pattern.subset(kept), primitives.take(values, kept))
     indptr, starts = primitives.triangle(pattern.matrix, a.shape[-2], k, lower)
     indices, values = (primitives.take_runs(x, starts, indptr) for x in (pattern.indices, values))
@@ -236,24 +238,14 @@ def _check_target(a: Any, operation: str) -> None:
         raise ValueError(f"{operation}: shape {a.shape} has fewer than two axes")
 
 
-def _cast(values: Any, dtype: np.dtype, operation: str) -> Any:
-    """`values` as an assignment converts them: Python's numbers must fit, and arrays are cast."""
-    if isinstance(values, int | float | complex | list | tuple):
-        return np.array(values, dtype)
-    x = as_operand(values, operation)
-    return astype(x, dtype, copy=False) if isinstance(x, SparseTensor) else arrays.astype(x, dtype)
-
-
 def _overwrite(
-    a: SparseTensor, elsewhere: Callable[[Pattern], Array], pattern: Pattern, new: Array
+    a: SparseTensor, pattern: Pattern, new: Array, elsewhere: Callable[[Pattern], Array] | None
 ) -> None:
-    """Keep the elements of `a` that `elsewhere` marks, and add the values `new` on `pattern`."""
+    """Put the values `new` on `pattern`, after dropping what `elsewhere`, if given, leaves out."""
     own, values = resplit(a, a.ndim).parts()
-    kept = _where(elsewhere(own))
-    merged, left, right = merge(own.subset(kept), pattern, union=True)
-    xp = arrays.namespace(kept)
-    if right is not None:  # None means equal patterns, and disjoint ones are then both empty
-        fresh = holding(right, own.nnz + pattern.nnz) + own.nnz
-        kept = xp.where(right < 0, primitives.take(kept, left, -1), fresh)
-    values = primitives.take(primitives.interleave([values, new], None), kept)
-    a.rebind(resplit(SparseTensor.of(merged, values, a.fill_value), a.sparse_ndim))
+    if elsewhere is not None:
+        kept = nonzero(elsewhere(own))
+        own, values = own.subset(kept), primitives.take(values, kept)
+        del kept
+    result = SparseTensor.of(*overwritten(own, values, pattern, new), a.fill_value)
+    a.rebind(resplit(result, a.sparse_ndim))

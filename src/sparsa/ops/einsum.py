@@ -1,12 +1,14 @@
 """`einsum` and its relatives, each of which only labels the axes of its operands."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sparsa import arrays, dtypes
-from sparsa.axes import as_axes, as_integer
+from sparsa.axes import Axes, as_axes, as_axis, as_integer, broadcast_shapes
+from sparsa.ops.casting import check_cast
 from sparsa.ops.network import evaluate
 from sparsa.ops.operands import as_operand, together, values_of
 from sparsa.ops.outputs import deliver
@@ -69,8 +71,7 @@ def einsum(
     else:
         dtype = dtypes.supported(dtype, "einsum")
         for kind in map(arrays.dtype_of, given):
-            if not np.can_cast(kind, dtype, casting):
-                raise TypeError(f"einsum: cannot cast {kind} to {dtype} with casting={casting!r}")
+            check_cast(kind, dtype, casting, "einsum")
     result = evaluate([*map(Term, given, inputs)], labels, dtype, "einsum")
     if out is not None:
         return deliver(result, out, "einsum", casting)
@@ -115,7 +116,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     result = _over(a, left, b, right, "dot")
     if isinstance(out, np.ndarray | SparseTensor) and out.dtype != result.dtype:
         raise ValueError(f"dot: out has dtype {out.dtype}, but the product has {result.dtype}")
-    return result if out is None else deliver(result, out, "dot", "no")
+    return deliver(result, out, "dot", "no")
 
 
 def inner(a: Any, b: Any, /) -> Any:
@@ -131,7 +132,7 @@ def inner(a: Any, b: Any, /) -> Any:
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     """The matrix of every element of `a` times every element of `b`. It is sparse if `*` is."""
     result = _over(_flat(as_operand(a, "outer")), (), _flat(as_operand(b, "outer")), (), "outer")
-    return result if out is None else deliver(result, out, "outer", "same_kind")
+    return deliver(result, out, "outer", "same_kind")
 
 
 def vdot(a: Any, b: Any, /) -> Any:
@@ -141,8 +142,35 @@ def vdot(a: Any, b: Any, /) -> Any:
         raise ValueError(f"vdot: shapes {tuple(a.shape)} and {tuple(b.shape)} differ in size")
     if tuple(a.shape) != tuple(b.shape):
         a, b = _flat(a), _flat(b)
-    a = a.conj() if isinstance(a, SparseTensor) else arrays.conj(a)
-    return _over(a, range(a.ndim), b, range(b.ndim), "vdot")
+    return _over(_conj(a), range(a.ndim), b, range(b.ndim), "vdot")
+
+
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    """The sum of `conj(x1) * x2` over `axis` of each. Their other axes are broadcast."""
+    operands = as_operand(x1, "vecdot"), as_operand(x2, "vecdot")
+    shapes, lengths, labels = [], set(), []
+    for x in operands:
+        k, shape, others = as_axis(axis, x.ndim, "vecdot"), tuple(x.shape), range(1 - x.ndim, 0)
+        shapes.append(shape[:k] + shape[k + 1 :])
+        lengths.add(shape[k])
+        labels.append((*others[:k], 0, *others[k:]))
+    if len(lengths) > 1:
+        raise ValueError(f"vecdot: the lengths {sorted(lengths)} of axis {axis} do not match")
+    out = tuple(range(-len(broadcast_shapes(shapes, "vecdot")), 0))
+    return labelled_product([_conj(operands[0]), operands[1]], labels, out, "vecdot")
+
+
+def labelled_product(
+    operands: Sequence[Any], labels: Sequence[Axes], out: Axes, operation: str
+) -> Any:
+    """`einsum` of checked operands, with a number for each subscript."""
+    operands = together(operands, operation)
+    dtype = arrays.common_dtype([*map(values_of, operands)], operation, product=True)
+    return evaluate([*map(Term, operands, labels)], out, dtype, operation)
+
+
+def _conj(x: Any) -> Any:
+    return x.conj() if isinstance(x, SparseTensor) else arrays.conj(x)
 
 
 def _flat(x: Any) -> Any:
@@ -161,6 +189,4 @@ def _over(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
     left = tuple(range(a.ndim))
     right = tuple(partners.get(axis, a.ndim + axis) for axis in range(b.ndim))
     out = tuple(label for label in left + right if label not in a_axes)
-    a, b = together([a, b], operation)
-    dtype = arrays.common_dtype([values_of(a), values_of(b)], operation, product=True)
-    return evaluate([Term(a, left), Term(b, right)], out, dtype, operation)
+    return labelled_product([a, b], [left, right], out, operation)

@@ -95,7 +95,7 @@ def elementwise(
         return SparseTensor.of(pattern, values, 0 if leaders and absent != 0 else absent)
 
     fills = [x.fill_value if k in sparse else x for k, x in enumerate(operands)]
-    absent = of_fills(function, fills, values[0] if type(values) is tuple else values)
+    absent = of_fills(function, fills, pattern, values[0] if type(values) is tuple else values)
     return tuple(map(finish, values, absent)) if type(values) is tuple else finish(values, absent)
 
 

@@ -111,15 +111,22 @@ def _result(
     if plain and arrays.dtype_of(values).kind == "f" and fills[0] == 0 and math.isfinite(fills[1]):
         absent = plain(*fills)
     else:
-        absent = of_fills(ufunc, fills, values)
+        absent = of_fills(ufunc, fills, pattern, values)
     return SparseTensor.of(pattern, values, 0 if confined and absent != 0 else absent)
 
 
 @np.errstate(all="ignore")
-def of_fills(function: Callable[..., Any], fills: Sequence[Any], values: Array) -> Any:
+def of_fills(
+    function: Callable[..., Any], fills: Sequence[Any], pattern: Pattern, values: Array
+) -> Any:
     """What `function`, which gave `values`, gives elsewhere: perhaps unused, so never a warning."""
     if type(values) is not np.ndarray and arrays.dtype_of(values).kind not in "biu":
         # A framework makes floats of integers where NumPy would not, or not as wide ones.
         whole = np.integer | np.bool_
         fills = [np.float64(x) if isinstance(x, whole) else x for x in fills]
-    return function(*fills)
+    try:
+        return function(*fills)
+    except ValueError:  # such as of a negative integer power, which matters only if it is read
+        if pattern.nnz < math.prod(pattern.shape) and 0 not in values.shape[1:]:
+            raise
+        return arrays.dtype_of(values).type(0)

@@ -9,27 +9,25 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import (
-    Shape,
-    as_axis,
-    as_shape,
-    broadcast_shapes,
-    holding,
-    replaced,
-    unravel,
-    with_rank,
-)
-from sparsa.ops import elementwise
+from sparsa.axes import as_axis, as_shape, broadcast_shapes, replaced
 from sparsa.ops.align import merge
-from sparsa.ops.convert import astype, resplit, stored_in_full, to_dense
-from sparsa.ops.operands import as_operand, together, values_of
-from sparsa.ops.shape import broadcast_to, expand_dims, ravel, reshaped
+from sparsa.ops.casting import cast, check_cast
+from sparsa.ops.convert import resplit, stored_in_full, to_dense
+from sparsa.ops.operands import as_operand, is_sparse, together, values_of
+from sparsa.ops.outputs import deliver
+from sparsa.ops.refilling import with_fill
+from sparsa.ops.shape import at_least, broadcast_to, expanded, ravel, with_depth
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
 
 def concatenate(
-    arrays: Any, axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind"
+    arrays: Any,
+    axis: int | None = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
 ) -> Any:
     """Join tensors along an existing axis or, for None, after flattening them.
 
@@ -44,11 +42,13 @@ def concatenate(
     """
     operands = _operands(arrays, "concatenate")
     if axis is None:
-        operands = [ravel(x) if _is_sparse(x) else _reshape(x, (-1,)) for x in operands]
-    return _concatenate(operands, 0 if axis is None else axis, dtype, casting, "concatenate")
+        operands = [ravel(x) if is_sparse(x) else x.reshape((-1,)) for x in operands]
+    return _concatenate(operands, 0 if axis is None else axis, dtype, casting, "concatenate", out)
 
 
-def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def stack(
+    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
     """Join tensors of one shape along a new axis. See `concatenate` for the kind of result."""
     operands = _operands(arrays, "stack")
     shape = tuple(operands[0].shape)
@@ -56,9 +56,8 @@ def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same
         if tuple(x.shape) != shape:
             raise ValueError(f"stack: operand {k} has shape {x.shape}, but operand 0 has {shape}")
     axis = as_axis(axis, len(shape) + 1, "stack")
-    shape = (*shape[:axis], 1, *shape[axis:])
-    operands = [expand_dims(x, axis) if _is_sparse(x) else _reshape(x, shape) for x in operands]
-    return _concatenate(operands, axis, dtype, casting, "stack")
+    operands = [expanded(x, (axis,)) for x in operands]
+    return _concatenate(operands, axis, dtype, casting, "stack", out)
 
 
 def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
@@ -71,6 +70,54 @@ def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     """`concatenate` along the first axis, where a vector counts as one row."""
     operands = [at_least(x, 2) for x in _operands(tup, "vstack")]
     return _concatenate(operands, 0, dtype, casting, "vstack")
+
+
+def dstack(tup: Any) -> Any:
+    """`concatenate` along the third axis, where a matrix counts as one layer."""
+    operands = [with_depth(x) for x in _operands(tup, "dstack")]
+    return _concatenate(operands, 2, None, "same_kind", "dstack")
+
+
+def column_stack(tup: Any) -> Any:
+    """`concatenate` along the second axis, where a vector counts as one column."""
+    given = _operands(tup, "column_stack")
+    operands = [x if x.ndim > 1 else expanded(at_least(x, 1), (1,)) for x in given]
+    return _concatenate(operands, 1, None, "same_kind", "column_stack")
+
+
+def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+    """`concatenate` of two operands, which by default are flattened."""
+    return concatenate([arr, values], axis)
+
+
+def block(arrays: Any) -> Any:
+    """One tensor from nested lists of blocks. See `concatenate` for the kind of result.
+
+    The innermost lists are joined along the last axis, those around them along the last but one,
+    and so on.
+
+    Examples
+    --------
+    >>> block([[sparsa.eye(2), sparsa.zeros((2, 1))], [0, 0, 5]]).to_dense()
+    array([[1., 0., 0.],
+           [0., 1., 0.],
+           [0., 0., 5.]])
+    """
+    level, counts = [arrays], []
+    while any(isinstance(x, list | tuple) for x in level):
+        if any(isinstance(x, tuple) for x in level):
+            raise TypeError("block: blocks are arranged in lists, not in tuples")
+        if not all(isinstance(x, list) and x for x in level):
+            raise ValueError("block: the lists must be nested to one depth, and none may be empty")
+        counts.append([*map(len, level)])
+        level = [x for members in level for x in members]
+    level = _operands(level, "block")
+    ndim = max(len(counts), *(x.ndim for x in level))
+    level = [at_least(x, ndim) for x in level]
+    for axis, lengths in enumerate(reversed(counts), 1):
+        edges = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+        level = [_concatenate(level[i:j], -axis, None, "same_kind", "block") for i, j in edges]
+    return level[0] if counts else _copy(level[0])
 
 
 def block_diag(*arrs: Any) -> SparseTensor:
@@ -87,7 +134,7 @@ def block_diag(*arrs: Any) -> SparseTensor:
     """
     given = arrs[0] if len(arrs) == 1 and isinstance(arrs[0], list | tuple) else arrs
     blocks = [at_least(x, 2) for x in _operands(given, "block_diag")]
-    blocks = [x if _is_sparse(x) else stored_in_full(x) for x in blocks]
+    blocks = [x if is_sparse(x) else stored_in_full(x) for x in blocks]
     batch = broadcast_shapes([x.shape[:-2] for x in blocks], "block_diag")
     dtype = _common_dtype(blocks, None, "same_kind", "block_diag")
     height, width = (sum(x.shape[axis] for x in blocks) for axis in (-2, -1))
@@ -96,40 +143,11 @@ def block_diag(*arrs: Any) -> SparseTensor:
     for block in blocks:
         if block.shape[:-2] != batch:
             block = broadcast_to(block, batch + block.shape[-2:])
-        block = with_fill(resplit(astype(block, dtype, copy=False), ndim), 0, "block_diag")
+        block = with_fill(resplit(cast(block, dtype), ndim), 0, "block_diag")
         pattern, values = block.parts()
         strips.append(SparseTensor.of(pattern.embedded(ndim - 1, before, width), values))
         before += block.shape[-1]
     return joined(strips, ndim - 2, 0, "block_diag")
-
-
-def kron(a: Any, b: Any) -> Any:
-    """The Kronecker product: a block `a[i, j] * b` for each element of `a`.
-
-    As with `*`, the result is sparse if both operands are or if a sparse one has fill 0.
-
-    Examples
-    --------
-    >>> kron(sparsa.eye(2), [1, 2]).to_dense()
-    array([[1., 2., 0., 0.],
-           [0., 0., 1., 2.]])
-    """
-    a, b = together([as_operand(a, "kron"), as_operand(b, "kron")], "kron")
-    ndim = max(a.ndim, b.ndim)
-    pairs = list(zip(with_rank(a.shape, ndim), with_rank(b.shape, ndim), strict=True))
-    shape = as_shape([m * n for m, n in pairs], "kron")
-    if not (a.ndim and b.ndim):
-        return elementwise.call(np.multiply, a, b)
-    if _is_plain_matrix(a) and _is_plain_matrix(b):
-        nnz = a.nnz * b.nnz
-        if affordable(shape[0] + a.nnz * b.shape[0], nnz):
-            primitives.require(nnz * (16 + 3 * b.dtype.itemsize), f"kron: {nnz:,} entries")
-            return _matrix_kron(a, b, shape)
-    a, b = _spaced(a, [(m, 1) for m, _ in pairs]), _spaced(b, [(1, n) for _, n in pairs])
-    product = elementwise.call(np.multiply, a, b)
-    if not _is_sparse(product):
-        return _reshape(product, shape)
-    return reshaped(product, shape, ndim - len(product.dense_shape) // 2)
 
 
 def joined(parts: Sequence[SparseTensor], axis: int, fill: Any, operation: str) -> SparseTensor:
@@ -156,71 +174,8 @@ def joined(parts: Sequence[SparseTensor], axis: int, fill: Any, operation: str) 
     return SparseTensor.of(union, xp.concat(spread, axis=axis - split + 1), fill)
 
 
-def with_fill(a: SparseTensor, fill: Any, operation: str) -> SparseTensor:
-    """The same elements under another `fill`, which means storing all of them."""
-    if same_fill(a.fill_value, fill):
-        return a
-    if not a.size:
-        return SparseTensor.of(*a.parts(), fill)
-    size = a.size * a.dtype.itemsize + 4 * math.prod(a.shape[: a.sparse_ndim])
-    primitives.require(size, f"{operation}: storing shape {a.shape}, whose fill is {a.fill_value},")
-    pattern, _ = stored_in_full(
-        arrays.full(a.pattern.shape, 0, np.dtype(bool), a.pattern.sample)
-    ).parts()
-    return SparseTensor.of(pattern, _reshape(to_dense(a), (pattern.nnz, *a.dense_shape)), fill)
-
-
-def same_fill(x: Any, y: Any) -> bool:
-    """Whether two fills read the same, as NaNs do."""
-    return bool(x == y or (x != x and y != y))
-
-
-def at_least(x: Any, ndim: int) -> Any:
-    """`x`, sparse or dense, with leading axes of length 1 until it has `ndim`."""
-    if x.ndim >= ndim:
-        return x
-    if _is_sparse(x):
-        return expand_dims(x, tuple(range(ndim - x.ndim)))
-    return _reshape(x, with_rank(x.shape, ndim))
-
-
-def _is_sparse(x: Any) -> bool:
-    return isinstance(x, SparseTensor)
-
-
-def _reshape(x: Array, shape: Shape) -> Array:
-    return arrays.namespace(x).reshape(x, shape)
-
-
-def _is_plain_matrix(x: Any) -> bool:
-    return _is_sparse(x) and x.ndim == x.sparse_ndim == 2 and x.fill_value == 0 and x.nnz > 0
-
-
-def _matrix_kron(a: SparseTensor, b: SparseTensor, shape: Shape) -> SparseTensor:
-    """Row `(i, k)` holds row `k` of `b` once for each entry in row `i` of `a`, in order."""
-    (left, x), (right, y) = a.parts(), b.parts()
-
-    def entries(pattern: Pattern, rows: Array) -> tuple[Array, Array]:
-        indptr = pattern.indptr
-        starts, counts = (primitives.take(z, rows) for z in (indptr, indptr[1:] - indptr[:-1]))
-        return primitives.ranges(starts, counts, pattern.nnz)
-
-    i, k = unravel(arrays.arange(shape[0], left.sample), (a.shape[0], b.shape[0]))
-    blocks, p = entries(left, i)
-    runs, q = entries(right, primitives.take(k, primitives.expand(blocks, len(p))))
-    p = primitives.take(p, primitives.expand(runs, len(q)))
-    indices = primitives.take(holding(left.indices, shape[1]) * b.shape[1], p)
-    indices += primitives.take(right.indices, q)
-    values = arrays.apply(np.multiply, primitives.take(x, p), primitives.take(y, q))
-    return SparseTensor.of(Pattern.of_rows(primitives.take(runs, blocks), indices, shape), values)
-
-
-def _spaced(x: Any, pairs: list[tuple[int, int]]) -> Any:
-    """`x` with a pair of axes, one of them of length 1, for each of its own."""
-    shape = tuple(itertools.chain.from_iterable(pairs))
-    if _is_sparse(x):
-        return reshaped(x, shape, len(shape) - 2 * len(x.dense_shape))
-    return _reshape(x, shape)
+def _copy(x: Any) -> Any:
+    return x.copy() if is_sparse(x) else arrays.copy(x)
 
 
 def _operands(given: Any, operation: str) -> list[Any]:
@@ -230,7 +185,7 @@ def _operands(given: Any, operation: str) -> list[Any]:
     operands = [as_operand(x, operation) for x in given]
     if not operands:
         raise ValueError(f"{operation}: there must be at least one array")
-    if any(map(_is_sparse, operands)):
+    if any(map(is_sparse, operands)):
         operands = [stored_in_full(x) if arrays.is_number(x) else x for x in operands]
     return together(operands, operation)
 
@@ -240,12 +195,17 @@ def _common_dtype(operands: Sequence[Any], dtype: Any, casting: Any, operation: 
         return arrays.common_dtype([*map(values_of, operands)], operation)
     dtype = dtypes.supported(dtype, operation)
     for own in {arrays.dtype_of(x) for x in operands}:
-        if not np.can_cast(own, dtype, casting):
-            raise TypeError(f"{operation}: cannot cast {own} to {dtype} by the rule {casting!r}")
+        check_cast(own, dtype, casting, operation)
     return dtype
 
 
-def _concatenate(operands: list[Any], axis: Any, dtype: Any, casting: Any, operation: str) -> Any:
+def _concatenate(
+    operands: list[Any], axis: Any, dtype: Any, casting: Any, operation: str, out: Any = None
+) -> Any:
+    if out is not None and dtype is not None:
+        raise TypeError(f"{operation}: give out or dtype, not both")
+    if isinstance(out, np.ndarray | SparseTensor):
+        dtype = arrays.dtype_of(out)
     first = tuple(operands[0].shape)
     if not first:
         raise ValueError(f"{operation}: arrays without axes cannot be joined; use stack")
@@ -258,12 +218,12 @@ def _concatenate(operands: list[Any], axis: Any, dtype: Any, casting: Any, opera
             )
     shape = as_shape(replaced(first, axis, sum(x.shape[axis] for x in operands)), operation)
     dtype = _common_dtype(operands, dtype, casting, operation)
-    if not all(map(_is_sparse, operands)):
+    if not all(map(is_sparse, operands)):
         primitives.require(2 * math.prod(shape) * dtype.itemsize, f"{operation}: shape {shape}")
         dense = arrays.unify(*(arrays.astype(to_dense(x), dtype) for x in operands))
-        return arrays.namespace(dense[0]).concat(dense, axis=axis)
-    parts = [x if x.fill_value.dtype == dtype else astype(x, dtype) for x in operands]
-    return joined(parts, axis, _commonest_fill(parts), operation)
+        return deliver(arrays.namespace(dense[0]).concat(dense, axis=axis), out, operation)
+    parts = [cast(x, dtype) for x in operands]
+    return deliver(joined(parts, axis, _commonest_fill(parts), operation), out, operation)
 
 
 def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:
@@ -310,6 +270,6 @@ def _interleaved(
         ends = [indptrs[0][:1], *(indptr[1:] for indptr in indptrs)]
         indptr = primitives.interleave(ends, None, [0, *bases[:-1]], nnz)
     else:
-        counts = xp.concat([_reshape(x[1:] - x[:-1], (outer, -1)) for x in indptrs], axis=1)
-        indptr = xp.cumulative_sum(_reshape(counts, (-1,)), include_initial=True)
+        counts = xp.concat([xp.reshape(x[1:] - x[:-1], (outer, -1)) for x in indptrs], axis=1)
+        indptr = xp.cumulative_sum(xp.reshape(counts, (-1,)), include_initial=True)
     return Pattern.of_rows(indptr, column(last), shape), moved

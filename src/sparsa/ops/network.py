@@ -11,7 +11,8 @@ import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.axes import Shape, as_shape
-from sparsa.ops.convert import astype, resplit, to_dense
+from sparsa.ops.casting import cast
+from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.factors import Labels, Lengths, among, shape_of
 from sparsa.ops.operands import values_of
 from sparsa.ops.terms import Term, diagonal, fused, masked, ordered, paired, summed
@@ -67,8 +68,8 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
         terms = [term._replace(x=arrays.beside(term.x, like)) for term in terms]
     with np.errstate(all="ignore"):
         terms = [
-            term if term.x.dtype is dtype is exact else term._replace(x=_cast(term.x, dtype, exact))
-            for term in terms
+            Term(x if x.dtype is dtype is exact else cast(cast(x, dtype), exact), labels)
+            for x, labels in terms
         ]
         for k, labels, keep in reductions:
             terms[k] = summed(Term(diagonal(terms[k]).x, labels), keep)
@@ -79,12 +80,13 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
             rest = [term for k, term in enumerate(terms) if k not in chosen]
             keep, dense = _needed(terms, chosen, out), split is None and not rest
             x, labels = step([terms[k] for k in chosen], keep, lengths, dense)
-            terms = [*rest, Term(_cast(x, exact), labels)]  # autocast may have narrowed it
+            terms = [*rest, Term(cast(x, exact), labels)]  # autocast may have narrowed it
         (last,) = terms
         if split is not None:
-            return _cast(resplit(ordered(last, out), split), dtype)
+            # Where there was nothing to do this is an operand, which assignment must not reach.
+            return SparseTensor.of_storage(cast(resplit(ordered(last, out), split), dtype).storage)
         last = Term(to_dense(last.x), last.labels) if last.sparse else last
-        return _cast(ordered(last, out), dtype)[()]
+        return cast(ordered(last, out), dtype)[()]
 
 
 def _sketches(terms: Sequence[Term]) -> Sketches:
@@ -212,13 +214,6 @@ def _steps_of_several(terms: Sketches, out: Labels) -> Iterator[Step]:
                     and added.isdisjoint(_needed(terms, (k, *pair), out))
                 ):
                     yield masked, (k, *pair)
-
-
-def _cast(x: Any, *steps: np.dtype) -> Any:
-    for dtype in steps:
-        if arrays.dtype_of(x) != dtype:
-            x = astype(x, dtype) if isinstance(x, SparseTensor) else arrays.astype(x, dtype)
-    return x
 
 
 def _zeros(shape: Shape, split: int | None, dtype: np.dtype, like: Term) -> Any:

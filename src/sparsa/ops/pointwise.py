@@ -13,7 +13,9 @@ from sparsa.axes import as_integer
 from sparsa.ops.convert import to_dense
 from sparsa.ops.elementwise import call, elementwise, prepare
 from sparsa.ops.operands import as_operand, values_of
-from sparsa.ops.ufuncs import deliver, select
+from sparsa.ops.refilling import same_fill
+from sparsa.ops.shape import ravel
+from sparsa.ops.ufuncs import deliver_broadcast, select
 from sparsa.tensor import SparseTensor
 
 
@@ -34,7 +36,7 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if x is None or y is None:
         raise ValueError("where: give both x and y, or neither")
     (condition, x, y), _ = prepare((condition, x, y), "where")
-    keeps_fill = isinstance(x, SparseTensor) and arrays.is_number(y) and _same(x.fill_value, y)
+    keeps_fill = isinstance(x, SparseTensor) and arrays.is_number(y) and same_fill(x.fill_value, y)
     return elementwise(select, (condition, x, y), "where", fill=y if keeps_fill else None)
 
 
@@ -53,8 +55,16 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     if not isinstance(a, SparseTensor):
         return arrays.as_numpy(a, "nonzero").nonzero()
     pattern, values = a.parts()
-    entries, *within = nonzero(values)
+    truth = arrays.as_numpy(values, "nonzero") != 0  # NumPy lists booleans much faster than numbers
+    if truth.ndim == 1 and truth.all():
+        return tuple(column.astype(dtypes.INT64) for column in pattern.columns)
+    entries, *within = truth.nonzero()
     return (*(arrays.wide(primitives.take(c, entries)) for c in pattern.columns), *within)
+
+
+def flatnonzero(a: Any) -> Array:
+    """The row-major positions of the elements that are not 0."""
+    return nonzero(ravel(a))[0]
 
 
 def argwhere(a: Any) -> Array:
@@ -93,7 +103,7 @@ def clip(
         return _clipped(x, *(None if b is None else next(rest) for b in bounds))
 
     operands = [as_operand(a, "clip"), *(bound for bound in bounds if bound is not None)]
-    return deliver(elementwise(limited, operands, "clip"), out, "clip")
+    return deliver_broadcast(elementwise(limited, operands, "clip"), out, "clip")
 
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
@@ -104,7 +114,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
         result = arrays.apply(np.round, x, decimals=decimals)
         return arrays.copy(x) if result is x else result
 
-    return deliver(_each(rounded, a, "round"), out, "round")
+    return deliver_broadcast(_each(rounded, a, "round"), out, "round")
 
 
 def real(val: Any) -> Any:
@@ -122,6 +132,12 @@ def imag(val: Any) -> Any:
     return _each(part, val, "imag")
 
 
+def angle(z: Any, deg: bool = False) -> Any:
+    """The argument of complex numbers, in radians or in degrees."""
+    radians = _each(functools.partial(arrays.apply, np.angle), z, "angle")
+    return call(np.multiply, radians, 180 / math.pi) if deg else radians
+
+
 def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
@@ -134,7 +150,7 @@ def nan_to_num(
         return arrays.apply(np.nan_to_num, values, nan=nan, posinf=posinf, neginf=neginf)
 
     x = as_operand(x, "nan_to_num")
-    return deliver(_each(finite, x, "nan_to_num"), None if copy else x, "nan_to_num")
+    return deliver_broadcast(_each(finite, x, "nan_to_num"), None if copy else x, "nan_to_num")
 
 
 def relu(a: Any) -> Any:
@@ -184,6 +200,28 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     if tuple(a1.shape) != tuple(a2.shape):
         return False
     return _everywhere(elementwise(_same, (a1, a2), "array_equal") if equal_nan else a1 == a2)
+
+
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Any = None,
+) -> Any:
+    """Where `element` equals any of `test_elements`. `assume_unique` has no effect."""
+    tests = as_operand(test_elements, "isin")
+    if isinstance(tests, SparseTensor):
+        stored = arrays.as_numpy(tests.parts()[1], "isin")
+        tests = np.append(stored, tests.fill_value) if stored.size < tests.size else stored
+    tests = arrays.as_numpy(tests, "isin")
+
+    def among(x: Array) -> Array:
+        found = np.isin(arrays.as_numpy(x, "isin"), tests, invert=invert, kind=kind)
+        return arrays.beside(found, x)
+
+    return _each(among, element, "isin")
 
 
 def _each(function: Callable[[Array], Array], a: Any, name: str) -> Any:

@@ -13,16 +13,23 @@ from sparsa.ops import (
     einsum,
     index,
     joining,
+    kronecker,
+    linalg,
     pointwise,
     reduce,
     repeating,
     shape,
+    splitting,
+    statistics,
     transpose,
 )
 from sparsa.ops.convert import astype
 from sparsa.ops.create import zeros_like
 from sparsa.ops.elementwise import elementwise
+from sparsa.ops.operands import as_operand
 from sparsa.ops.products import matmul
+from sparsa.ops.shape import broadcast_to
+from sparsa.ops.ufuncs import deliver_broadcast
 from sparsa.tensor import SparseTensor
 
 
@@ -52,6 +59,10 @@ def item(a: SparseTensor, key: tuple[Any, ...]) -> Any:
 
 def _size(a: SparseTensor, axis: Any = None) -> int:
     return math.prod(a.shape[k] for k in as_axes(axis, a.ndim, "size"))
+
+
+def _broadcast_to(array: SparseTensor, shape: Any, subok: bool = False) -> SparseTensor:
+    return broadcast_to(array, shape)
 
 
 def _full_like(
@@ -88,31 +99,45 @@ def _on_dtypes(function: Callable[..., Any]) -> Callable[..., Any]:
 def _on_elements(name: str) -> Callable[..., Any]:
     """NumPy's function `name` of one array, which works element by element."""
 
-    def function(x: SparseTensor, **options: Any) -> Any:
-        if "out" in options:
-            raise TypeError(f"{name}: out= is not supported for a SparseTensor")
-        return elementwise(lambda v: arrays.apply(getattr(np, name), v, **options), [x], name)
+    def function(x: Any, out: Any = None) -> Any:
+        result = elementwise(lambda v: arrays.apply(getattr(np, name), v), [x], name)
+        return deliver_broadcast(result, out, name)
+
+    return function
+
+
+def _on_each(grown: Callable[[Any], Any], name: str) -> Callable[..., Any]:
+    """`atleast_1d` or one of its kin, which take any number of operands."""
+
+    def function(*arys: Any) -> Any:
+        # Indexing makes a new tensor even of one that has the axes already.
+        results = tuple(grown(as_operand(x, name))[...] for x in arys)
+        return results[0] if len(results) == 1 else results
 
     return function
 
 
 # The functions that each module has under NumPy's own name.
 _NAMESAKES = {
-    pointwise: "allclose argwhere array_equal clip imag isclose nan_to_num "
-    "nonzero real round where",
+    pointwise: "allclose angle argwhere array_equal clip flatnonzero imag isclose isin "
+    "nan_to_num nonzero real round where",
     reduce: "sum prod max min mean var std any all argmax argmin count_nonzero nansum nanprod "
     "nanmax nanmin nanmean nanvar nanstd nanargmax nanargmin",
     index: "take compress",
-    shape: "reshape ravel squeeze expand_dims moveaxis swapaxes broadcast_to",
+    shape: "reshape ravel squeeze expand_dims moveaxis swapaxes broadcast_arrays",
     transpose: "transpose matrix_transpose",
-    joining: "concatenate stack hstack vstack kron",
-    repeating: "tile repeat pad flip roll",
+    joining: "concatenate stack hstack vstack dstack column_stack append block",
+    kronecker: "kron",
+    splitting: "split array_split hsplit vsplit dsplit unstack delete",
+    statistics: "average diff ptp",
+    repeating: "tile repeat pad flip fliplr flipud rot90 roll",
     diagonals: "diagonal trace tril triu diag fill_diagonal",
     einsum: "einsum tensordot dot inner outer vdot",
 }
 
 
-_ON_ELEMENTS = "angle fix i0 iscomplex isneginf isposinf isreal sinc"
+_ON_ELEMENTS = "fix i0 iscomplex isneginf isposinf isreal sinc"
+_LINALG = "diagonal matrix_norm matrix_power multi_dot outer trace"
 _ON_DTYPES = np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.result_type
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -123,12 +148,17 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     },
     **{getattr(np, name): _on_elements(name) for name in _ON_ELEMENTS.split()},
     **{function: _on_dtypes(function) for function in _ON_DTYPES},
+    **{getattr(np.linalg, name): getattr(linalg, name) for name in _LINALG.split()},
     np.amax: reduce.max,
     np.amin: reduce.min,
     np.around: pointwise.round,
     np.astype: lambda x, dtype, *, copy=True, device=None: astype(x, dtype, copy=copy),
+    np.atleast_1d: _on_each(lambda x: shape.at_least(x, 1), "atleast_1d"),
+    np.atleast_2d: _on_each(lambda x: shape.at_least(x, 2), "atleast_2d"),
+    np.atleast_3d: _on_each(shape.with_depth, "atleast_3d"),
+    np.broadcast_to: _broadcast_to,
     np.copy: lambda a, order="K", subok=False: a.copy(),
-    np.empty_like: _filled_with(0),
+    np.empty_like: lambda prototype, *args, **kwargs: _full_like(prototype, 0, *args, **kwargs),
     np.full_like: _full_like,
     np.ndim: lambda a: a.ndim,
     np.ones_like: _filled_with(1),
@@ -139,5 +169,6 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.linalg.matrix_transpose: transpose.matrix_transpose,
     np.linalg.norm: reduce.norm,
     np.linalg.tensordot: einsum.tensordot,
+    np.linalg.vecdot: einsum.vecdot,
     np.linalg.vector_norm: reduce.vector_norm,
 }

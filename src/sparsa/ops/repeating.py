@@ -8,16 +8,28 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import as_axes, as_axis, as_integers, as_shape, holding, replaced, unravel
+from sparsa.axes import (
+    as_axes,
+    as_axis,
+    as_integer,
+    as_integers,
+    as_shape,
+    holding,
+    replaced,
+    unravel,
+)
 from sparsa.ops.convert import asarray, resplit
 from sparsa.ops.create import from_entries
-from sparsa.ops.joining import at_least, joined, same_fill
-from sparsa.ops.shape import nothing_stored, ravel, reshape
+from sparsa.ops.index import getitem
+from sparsa.ops.joining import joined
+from sparsa.ops.refilling import same_fill
+from sparsa.ops.shape import at_least, nothing_stored, ravel, reshape, swapaxes
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 FEW_COPIES = 16  # up to here, joining the copies one by one is faster than sorting their entries
+FEW_PLACES = 4096  # so many are listed in less time than sorting any entries takes to start
 
 
 def flip(m: Any, axis: Any = None) -> SparseTensor:
@@ -36,6 +48,25 @@ def flip(m: Any, axis: Any = None) -> SparseTensor:
         for k, (column, length) in enumerate(zip(pattern.columns, pattern.shape, strict=True))
     ]
     return from_entries(columns, values, pattern.shape, a.fill_value)
+
+
+def flipud(m: Any) -> SparseTensor:
+    """`m` reversed along its first axis."""
+    return flip(m, 0)
+
+
+def fliplr(m: Any) -> SparseTensor:
+    """`m` reversed along its second axis."""
+    return flip(m, 1)
+
+
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> SparseTensor:
+    """`m` turned `k` quarters, from the first of `axes` towards the second."""
+    a, k = asarray(m), as_integer(k, "k", "rot90") % 4
+    if len(axes := as_axes(axes, a.ndim, "rot90")) != 2:
+        raise ValueError(f"rot90: axes is {axes}, but it must name two")
+    a = flip(a, [(), axes[1], axes, axes[0]][k])
+    return swapaxes(a, *axes) if k % 2 else a
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
@@ -120,8 +151,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> SparseTensor:
     if 0 in shape:
         return nothing_stored(a, shape, a.sparse_ndim, a.fill_value)
     counts = counts.astype(dtypes.INT64).ravel()
-    if axis >= a.sparse_ndim:
-        primitives.require(8 * total, f"repeat: a dense axis of length {total:,}")
+    if _can_list(max(length, total), a, axis, total, "repeat"):
         return _gathered(a, axis, np.repeat(np.arange(length), counts), "repeat")
     column = arrays.wide(a.pattern.column(axis))
     if uniform:
@@ -236,16 +266,24 @@ def _continued(
     """`a` padded on one axis, which is not empty, with copies of its own elements."""
     n = a.shape[axis]
     length = before + n + after
-    if axis >= a.sparse_ndim:
-        primitives.require(8 * length, f"{operation}: a dense axis of length {length:,}")
-        return _gathered(a, axis, np.pad(np.arange(n), (before, after), mode), operation)
+    mode = "edge" if n == 1 else mode
+    period = {"edge": n, "wrap": n, "symmetric": 2 * n, "reflect": 2 * n - 2}[mode]
+    if period <= dtypes.INT64_MAX and _can_list(before + after, a, axis, length, operation):
+
+        def border(start: int, stop: int) -> list[SparseTensor]:
+            places = np.arange(start, stop)
+            places = np.clip(places, 0, n - 1) if mode == "edge" else places % period
+            places = np.where(places < n, places, period - (mode == "symmetric") - places)
+            return [_gathered(a, axis, places, operation)] if start < stop else []
+
+        parts = [*border(-before, 0), a, *border(n, n + after)]
+        return joined(parts, axis, a.fill_value, operation)
     column = arrays.wide(a.pattern.column(axis))
     xp = arrays.namespace(column)
-    if mode == "edge" or n == 1:
+    if mode == "edge":
         firsts = xp.where(column == 0, column, column + before)
         ends = xp.where(column == n - 1, length, column + (before + 1))
         return _spread(a, axis, length, [(firsts, ends - firsts)], 1, operation)
-    period = {"wrap": n, "symmetric": 2 * n, "reflect": 2 * n - 2}[mode]
     column = holding(column, period)
     images = [column] if mode == "wrap" else [column, (-column - (mode == "symmetric")) % period]
     runs: list[tuple[Array, Array]] = []
@@ -290,13 +328,19 @@ def _spread(
     return SparseTensor.of(pattern, values, a.fill_value)
 
 
+def _can_list(count: int, a: SparseTensor, axis: int, length: int, operation: str) -> bool:
+    """Whether to list `count` places of an `axis` that grows to `length`, rather than `_spread`.
+
+    Gathering needs no sort, but a list of places must not outgrow the entries.
+    """
+    if axis < a.sparse_ndim and count > a.nnz * length // a.shape[axis] + FEW_PLACES:
+        return False
+    primitives.require(32 * count, f"{operation}: an axis of length {length:,}")
+    return True
+
+
 def _gathered(a: SparseTensor, axis: int, sources: np.ndarray, operation: str) -> SparseTensor:
-    """`a` with the elements at `sources` along a dense `axis`."""
-    pattern, values = a.parts()
-    size = math.prod(replaced(tuple(values.shape), axis - pattern.ndim + 1, len(sources)))
-    primitives.require(size * a.dtype.itemsize, f"{operation}: {size:,} values")
-    values = arrays.take(values, sources, axis - pattern.ndim + 1)
-    return SparseTensor.of(pattern, values, a.fill_value)
+    return getitem(a, (*[slice(None)] * axis, sources), operation)
 
 
 def _require_entries(a: SparseTensor, nnz: int, operation: str) -> None:

@@ -4,11 +4,21 @@ import math
 from typing import Any
 
 from sparsa import arrays, primitives
-from sparsa.axes import Shape, as_axes, as_axis, as_integers, as_shape, with_rank
+from sparsa.axes import (
+    Axes,
+    Shape,
+    as_axes,
+    as_axis,
+    as_integers,
+    as_shape,
+    broadcast_shapes,
+    with_rank,
+)
 from sparsa.ops import transpose as transposing
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.convert import asarray
 from sparsa.ops.create import zeros
+from sparsa.ops.operands import as_operand
 from sparsa.ops.transpose import transpose
 from sparsa.tensor import SparseTensor
 
@@ -130,6 +140,38 @@ def broadcast_to(array: Any, shape: Any) -> SparseTensor:
         primitives.require(math.prod(target) * a.dtype.itemsize, f"broadcast_to: shape {shape}")
         values = arrays.copy(arrays.namespace(values).broadcast_to(values, target))
     return SparseTensor.of(pattern, values, a.fill_value)
+
+
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
+    """Each operand broadcast to the shape of them all. Dense ones stay dense."""
+    operands = [as_operand(x, "broadcast_arrays") for x in args]
+    shape = broadcast_shapes([tuple(x.shape) for x in operands], "broadcast_arrays")
+    return tuple(stretched(x, shape) for x in operands)
+
+
+def stretched(x: Any, shape: Shape) -> Any:
+    """`broadcast_to`, which leaves a dense array dense."""
+    if isinstance(x, SparseTensor):
+        return broadcast_to(x, shape)
+    return arrays.namespace(x).broadcast_to(x, shape)
+
+
+def expanded(x: Any, axes: Axes) -> Any:
+    """`expand_dims` at `axes`, counted from the front, which leaves a dense array dense."""
+    if isinstance(x, SparseTensor):
+        return expand_dims(x, axes)
+    lengths = iter(x.shape)
+    return x.reshape(tuple(1 if k in axes else next(lengths) for k in range(x.ndim + len(axes))))
+
+
+def at_least(x: Any, ndim: int) -> Any:
+    """`x`, sparse or dense, with leading axes of length 1 until it has `ndim`."""
+    return x if x.ndim >= ndim else expanded(x, tuple(range(ndim - x.ndim)))
+
+
+def with_depth(x: Any) -> Any:
+    """`x`, sparse or dense, with at least three axes. A matrix gains the last."""
+    return x if x.ndim >= 3 else expanded(at_least(x, 2), (2,))
 
 
 def reshaped(a: SparseTensor, shape: Shape, split: int) -> SparseTensor:

@@ -8,11 +8,14 @@ import numpy as np
 import sparsa
 from sparsa import arrays, dtypes, frameworks
 from sparsa.axes import broadcast_shapes
-from sparsa.ops.convert import astype, resplit, to_dense
+from sparsa.ops.casting import cast
+from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.elementwise import call, elementwise, prepare
 from sparsa.ops.fused import PYTHON_NUMBERS
 from sparsa.ops.operands import CONVERTERS, as_operand
+from sparsa.ops.outputs import check_out
 from sparsa.ops.products import matmul
+from sparsa.ops.refilling import same_fill
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -21,9 +24,8 @@ _COMMON = PYTHON_NUMBERS | {SparseTensor, np.ndarray}
 # NumPy's `**` turns these exponents into other ufuncs, which differ in dtypes and at infinity.
 _POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 
-# Products of vectors: their subscripts, and whether the first operand is conjugated.
+# Products of a matrix and a vector: their subscripts, and whether the first operand is conjugated.
 _VECTOR_PRODUCTS: dict[np.ufunc, tuple[str, bool]] = {
-    np.vecdot: ("...i,...i->...", True),
     np.matvec: ("...ij,...j->...i", False),
     np.vecmat: ("...i,...ij->...j", True),
 }
@@ -43,6 +45,8 @@ def is_known(x: object) -> bool:
 def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     """The binary operator that stands for `ufunc`."""
     if not (type(x) in _COMMON and type(y) in _COMMON) and not (is_known(x) and is_known(y)):
+        if ufunc in (np.equal, np.not_equal) and _equals_no_number(y):
+            return call(ufunc, x, np.nan)
         return NotImplemented
     if ufunc is np.matmul:
         return matmul(x, y)
@@ -61,10 +65,10 @@ def in_place(ufunc: np.ufunc, a: SparseTensor, b: Any) -> Any:
     if ufunc is not np.matmul:
         (_, b), shape = prepare([a, b], name)
         _check_shape(shape, a, name)
-        return deliver(operator(ufunc, a, b), a, name)
+        return deliver_broadcast(operator(ufunc, a, b), a, name)
     product = matmul(a, b)
     _check_shape(tuple(product.shape), a, name, exactly=True)
-    return deliver(product, a, name)
+    return deliver_broadcast(product, a, name)
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -77,7 +81,7 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
     name = ufunc.__name__
     if method == "reduce":
         result = sparsa.ops.reduce.ufunc_reduce(ufunc, inputs[0], **kwargs)
-        return deliver(result, outs[0], f"{name}.reduce", "unsafe")
+        return deliver_broadcast(result, outs[0], f"{name}.reduce", "unsafe")
     if method == "outer":
         x, y = (as_operand(x, name) for x in inputs)
         inputs = _with_trailing_axes(x, y.ndim), y
@@ -86,33 +90,28 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
     return _call(ufunc, inputs, outs, **kwargs)
 
 
-def deliver(result: Any, out: Any, name: str, casting: Any = "same_kind", where: Any = True) -> Any:
-    """`result` in `out`, if that is given: an array is written to, and a tensor is rebound."""
+def deliver_broadcast(
+    result: Any, out: Any, name: str, casting: Any = "same_kind", where: Any = True
+) -> Any:
+    """`deliver` for a ufunc, which broadcasts to `out`. A tensor can take a dense result."""
     if out is None:
         return result
-    if not isinstance(out, SparseTensor | np.ndarray):
-        raise TypeError(f"{name}: out must be an array or a tensor, not {type(out).__name__}")
     result = as_operand(result, name)
+    check_out(out, arrays.dtype_of(result), casting, name)
     _check_shape(tuple(result.shape), out, name)
-    if not np.can_cast(dtype := arrays.dtype_of(result), arrays.dtype_of(out), casting):
-        raise TypeError(f"{name}: cannot cast the result from {dtype} to {out.dtype} ({casting})")
     if isinstance(out, np.ndarray):
-        np.copyto(
-            out,
-            arrays.as_numpy(to_dense(result), name),
-            casting,
-            True if where is True else to_dense(where),
-        )
+        mask = True if where is True else to_dense(where)
+        np.copyto(out, arrays.as_numpy(to_dense(result), name), casting, mask)
         return out
-    result = _cast(result, arrays.dtype_of(out))
+    result = cast(result, arrays.dtype_of(out))
     if where is not True or tuple(result.shape) != out.shape:
-        same_fill = isinstance(result, SparseTensor) and result.fill_value == out.fill_value
-        fill = out.fill_value if same_fill else None
-        result = elementwise(select, (where, result, out), name, fill=fill)
+        kept = isinstance(result, SparseTensor) and same_fill(result.fill_value, out.fill_value)
+        result = elementwise(
+            select, (where, result, out), name, fill=out.fill_value if kept else None
+        )
     if not isinstance(result, SparseTensor):
-        whole = SparseTensor.of(Pattern.of_sorted([], (), 1), result[None], out.fill_value)
-        result = resplit(whole, out.sparse_ndim)
-    out.rebind(result)
+        result = SparseTensor.of(Pattern.of_sorted([], (), 1), result[None], out.fill_value)
+    out.rebind(resplit(result, out.sparse_ndim))
     return out
 
 
@@ -136,6 +135,7 @@ def _call(
 ) -> Any:
     """A ufunc with NumPy's keywords, of which `order` and `subok` mean nothing for a tensor."""
     name = ufunc.__name__
+    axis = others.pop("axis", -1) if ufunc is np.vecdot else -1
     if others:
         raise TypeError(f"{name}: {next(iter(others))}= is not supported for a SparseTensor")
     inputs = [x if type(x) in PYTHON_NUMBERS else as_operand(x, name) for x in inputs]
@@ -145,6 +145,8 @@ def _call(
         inputs = _in_loop_dtypes(ufunc, inputs, signature, casting)
     if ufunc is np.matmul:
         result = matmul(*inputs)
+    elif ufunc is np.vecdot:
+        result = sparsa.ops.einsum.vecdot(*inputs, axis=axis)
     elif ufunc in _VECTOR_PRODUCTS:
         result = _vector_product(ufunc, *inputs)
     elif ufunc.signature is not None:
@@ -164,7 +166,7 @@ def _call(
             one = elementwise(lambda w, x: select(w, x, x), (where, one), name, fill=_fill_of(one))
         elif where is not True:
             _check_shape(tuple(where.shape), out, name)
-        results.append(deliver(one, out, name, casting, where))
+        results.append(deliver_broadcast(one, out, name, casting, where))
     return tuple(results) if ufunc.nout > 1 else results[0]
 
 
@@ -186,13 +188,12 @@ def _in_loop_dtypes(
     chosen = {} if signature is None else {"signature": signature}
     loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=casting, **chosen)
     checked = [dtypes.supported(dtype, ufunc.__name__) for dtype in loop]
-    return [_cast(x, dtype) for x, dtype in zip(inputs, checked, strict=False)]
+    return [cast(x, dtype) for x, dtype in zip(inputs, checked, strict=False)]
 
 
-def _cast(x: Any, dtype: np.dtype) -> Any:
-    if isinstance(x, SparseTensor):
-        return astype(x, dtype, copy=False)
-    return dtype.type(x) if type(x) in PYTHON_NUMBERS else arrays.astype(x, dtype)
+def _equals_no_number(x: object) -> bool:
+    """Whether `x` is text, or like None in being equal only to itself."""
+    return x is None or isinstance(x, str | bytes) or type(x).__eq__ is object.__eq__
 
 
 def _fill_of(x: Any) -> Any:
