@@ -451,7 +451,12 @@ class SparseTensor:
         """See `sparsa.dot`."""
         return sparsa.ops.einsum.dot(self, *args, **kwargs)
 
-    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    def __matmul__(self, other: Any) -> Any:
+        if type(other) is np.ndarray:  # the commonest call of all, where each step shows
+            return sparsa.matmul(self, other)
+        return sparsa.ops.ufuncs.operator(np.matmul, self, other)
+
+    __rmatmul__, __imatmul__ = _operators(np.matmul)[1:]
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)
     __mul__, __rmul__, __imul__ = _operators(np.multiply)

@@ -16,6 +16,7 @@ import numpy as np
 ALIGNMENT = 64  # a cache line, so that no vector store touches two
 APART = 256  # bytes: a core also fetches the lines next to those that it uses
 SMALLEST_BLOCK = 1 << 16  # the C allocator recycles smaller ones itself
+SMALLEST_MAPPED = 1 << 19  # and, once it has seen one freed, those below this, though unaligned
 KEPT_BYTES = 1 << 29  # the most that may lie idle
 KEPT_BLOCKS = 24
 UNCHECKED_BYTES = 1 << 28  # asking the system takes longer than filling less than this
@@ -65,9 +66,9 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return array.reshape(shape)
 
 
-def allocator(size: int) -> Callable[[tuple[int, ...], np.dtype], np.ndarray]:
+def allocator(size: int, aligned: bool = True) -> Callable[[tuple[int, ...], np.dtype], np.ndarray]:
     """`empty` for arrays of `size` bytes, without its cost where they are small."""
-    return np.empty if size < SMALLEST_BLOCK else empty
+    return np.empty if size < (SMALLEST_BLOCK if aligned else SMALLEST_MAPPED) else empty
 
 
 def scratch(threads: int, length: int, dtype: np.dtype, zeroed: bool = False) -> np.ndarray:

@@ -55,7 +55,7 @@ def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
     )
     count, indices = len(indptr) - 1, layout.indices
     work = layout.nnz + 4 * count
-    allocate = allocator(layout.count * dtype.itemsize)
+    allocate = allocator(layout.count * dtype.itemsize, aligned=False)
     shape = shape_for(dtype, 8 if layout.nnz > LONG_ROW * count and dtype.itemsize < 16 else 4)
     uneven = False
     if count > REMEMBERED_ROWS:
@@ -63,25 +63,12 @@ def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
         uneven = bool(4 * np.count_nonzero(changes) > changes.size)
     if layout.nnz > NARROWED_ENTRIES and layout.shape[1] <= 2**16:
         indices = indices.astype(np.uint16)
+    structure = count, indptr, work, indptr, targets, indices, order
 
     def plan(values: np.ndarray, x: np.ndarray) -> np.ndarray:
         out = allocate(rows, dtype)
         spill = np.empty(spills, accumulator(dtype)) if spills else None
-        _spmv(
-            count,
-            indptr,
-            work,
-            indptr,
-            targets,
-            indices,
-            order,
-            values,
-            x,
-            out,
-            spill,
-            uneven,
-            shape,
-        )
+        _spmv(*structure, values, x, out, spill, uneven, shape)
         if spill is not None:
             segments.finish(spill[None, :, None], out[None, :, None])
         return out

@@ -40,11 +40,13 @@ def plan_scattering(
     if source is None or source.order is not None or layout.count > 4 * layout.nnz + 64:
         return None
     nnz, columns, indptr, indices = source.nnz, layout.count, source.indptr, source.indices
-    # One running sum over a very long column would lose accuracy.
-    if source.count > LONGEST_SUM and tally(indices, columns).max(initial=0) > LONGEST_SUM:
-        return None
+    exact = given = accumulator(dtype)
+    # One running sum over a very long column would lose too many of single precision's digits.
+    long = exact.char in "fF" and source.count > LONGEST_SUM
+    if long and tally(indices, columns).max(initial=0) > LONGEST_SUM:
+        exact = np.promote_types(exact, np.float64)
     rows = None if nnz > LONG_ROW * source.count else expand(indptr, nnz)
-    exact, shape = accumulator(dtype), shape_for(dtype)
+    shape, collected = shape_for(exact), dtype if exact == given else exact
     allocate = allocator(columns * dtype.itemsize)
     stretches = -(-columns // shape.vector.size)
     divided: dict[int, tuple[np.ndarray, int]] = {}
@@ -54,10 +56,10 @@ def plan_scattering(
         if threads not in divided:
             divided[threads] = _divide(indptr, indices, columns, rows is None, shape.vector.size)
         blocks, length = divided[threads]
-        sums, out = allocate((length,), exact), allocate((columns,), dtype)
+        sums, out = allocate((length,), exact), allocate((columns,), collected)
         _scatter(len(blocks), None, 2 * nnz, blocks, indptr, rows, indices, values, x, sums, shape)
         _collect(stretches, None, length // 8, blocks, sums, out, shape)
-        return out
+        return out if collected is dtype else out.astype(dtype)
 
     return plan
 

@@ -9,7 +9,6 @@ from numba.core.extending import intrinsic
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import I1, I8, I32, I64, Buffer, Emitted, call, constant
 from sparsa.backends.cpu.runtime.vectors import (
-    Shape,
     Vector,
     each_part,
     lanewise,
@@ -109,20 +108,23 @@ def list_bits(_: Any, out: Buffer, offset: Any, bits: Any, base: Any) -> Emitted
 
 
 @intrinsic
-def load_packed(_: Any, buffer: Buffer, offset: Any, bits: Any, shape: Shape) -> Emitted:
-    """The elements from `buffer[offset]` on, dealt out to the lanes `bits`; 0 in the others."""
-    vector = shape.vector
+def load_packed(_: Any, buffer: Buffer, offset: Any, bits: Any, rest: Vector) -> Emitted:
+    """The elements from `buffer[offset]` on, dealt out to the lanes `bits`; `rest` in the others.
+
+    With a constant for `rest`, some CPUs wait for whatever last wrote to the result's register.
+    """
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        kind, mask = buffer.memory_type(vector.part), _mask(builder, vector, args[2])
-        count = builder.ctpop(builder.and_(args[2], I64((1 << vector.lanes) - 1)))
+        kind, mask = buffer.memory_type(rest.part), _mask(builder, rest, args[2])
+        count = builder.ctpop(builder.and_(args[2], I64((1 << rest.lanes) - 1)))
         address = buffer.address(context, builder, args[0], args[1], count)
         address = builder.bitcast(address, kind.element.as_pointer())
         name = f"llvm.masked.expandload.{suffix(kind)}"
-        raw = call(builder, name, kind, address, mask, constant(kind, 0))
+        other = constant(kind, 0) if buffer.half else builder.extract_value(args[3], 0)
+        raw = call(builder, name, kind, address, mask, other)
         return cgutils.pack_array(builder, [buffer.widen(builder, raw)])
 
-    return vector(buffer, WORD, WORD, shape), emit
+    return rest(buffer, WORD, WORD, rest), emit
 
 
 @intrinsic

@@ -18,7 +18,7 @@ from sparsa.backends.cpu.runtime.vectors import Shape, fma, load, shape_for, siz
 from sparsa.dtypes import INT64
 from sparsa.layout import Layout
 
-ENTRIES_PER_BLOCK = 2.6  # from which a block costs less than its entries
+ENTRIES_PER_BLOCK = 2.3  # from which a block costs less than its entries
 LANE_BITS = 0xFFFF
 
 
@@ -187,7 +187,7 @@ def _fill(
                     middle[j >> 6] = top[j >> 12] = 1
                 if values is not None:
                     old = load(sums, j, shape)
-                    new = fma(weight, load_packed(b_values, place, block, shape), old)
+                    new = fma(weight, load_packed(b_values, place, block, old), old)
                     store(sums, j, size(shape), blend(block, new, old))
                     place += ones(block & LANE_BITS)
         row, row_values = tail(indices, start), tail(values, start)
