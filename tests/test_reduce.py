@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import assert_same, dense, shapes, stored, tensors
+from oracle import assert_same, broadcastable, dense, shapes, stored, tensors
 
 import sparsa
 from sparsa.ops.reduce import ufunc_reduce
@@ -237,3 +238,113 @@ def test_huge_axes():
     assert a.argmin(0, dense=False).values.tolist() == [0, 1]
     with pytest.raises(MemoryError, match="sum"):
         a.sum(0)
+
+
+def test_counts_beyond_64_bits_are_exact_or_refused():
+    n = 2**40
+    a = sparsa.coo([[0, 0, n - 1], [0, n - 1, n - 1]], [-1.0, 2.0, 4.0], (n, n))
+    assert sparsa.count_nonzero(a == 0, axis=(0, 1)) == n * n - 3
+    assert sparsa.count_nonzero(a == 0, axis=0, dense=False)[n - 1] == n - 2
+    with pytest.raises(OverflowError, match="count_nonzero"):
+        sparsa.count_nonzero(a == 0, axis=(0, 1), keepdims=True)
+    with pytest.raises(OverflowError, match="count_nonzero"):
+        sparsa.count_nonzero(a[None] == 0, axis=(1, 2))
+
+
+@pytest.mark.parametrize(
+    ("function", "row"),
+    [
+        (np.sum, np.float16([6e4, 6e4, 0])),
+        (np.sum, np.int64([2**62, 2**62, 0])),
+        (np.prod, np.int64([2**40, 2**40, 1])),
+        (np.prod, np.float32([1e30, 1e30, 1])),
+        (np.add.reduce, np.float16([6e4, 6e4, 0])),
+        (np.mean, np.float32([2**24, 1, 0])),
+        (np.any, np.float32([0.5, 0, 0])),
+    ],
+)
+def test_the_work_is_done_in_a_dtype_that_holds_out(function, row):
+    out = np.zeros(1)
+    assert function(sparsa.from_dense(row[None]), axis=1, out=out) is out
+    assert_same(out, function(row[None], axis=1, out=np.zeros(1)))
+
+
+def test_a_narrower_out_rounds_only_the_result():
+    x = np.array([[0.5, 0, 0.5]])
+    assert_same(np.sum(sparsa.from_dense(x), axis=1, out=np.zeros(1, int)), [1])
+
+
+@pytest.mark.parametrize(
+    ("x", "fill"),
+    [
+        (np.tile(np.float32([0.1, 10]), 50), 10),
+        (np.tile([0.5, 2.0], 1100), 0.5),
+        (np.tile([-0.5, 2.0], 1101), -0.5),
+        (np.tile([0.5, -2.0], 1101), -2),
+        (np.tile([0.5j, 2.0], 1101), 2),
+        (np.append(0, np.full(1100, 2.0)), 2),
+        (np.append(np.inf, np.full(1100, 0.5)), 0.5),
+        (np.full(1100, 2.0), 2),
+    ],
+)
+def test_a_product_leaves_the_range_only_if_its_result_does(x, fill):
+    rows = np.stack([x, np.ones_like(x)])
+    rows[1, :3] = 3, fill, fill
+    a, rtol = sparsa.from_dense(rows, fill_value=fill), len(x) * np.finfo(x.dtype).eps
+    assert_same(a.prod(1), rows.prod(1), rtol=rtol)
+    assert_same(a[0].prod(), x.prod(), rtol=rtol)
+
+
+@given(data=st.data(), name=st.sampled_from(["sum", "prod", "max", "min", "any", "all", "nansum"]))
+def test_where(name, data):
+    a = data.draw(tensors(dtypes=["f8", "i8"], fills=True, special=True))
+    mask = data.draw(tensors(data.draw(broadcastable(a.shape)), dtypes=["?"], fills=True))
+    options = {"axis": data.draw(axes_of(a.ndim))}
+    options |= {"initial": data.draw(st.integers(0, 1))} if name in ("max", "min") else {}
+    function = getattr(np, name)
+    expected = function(dense(a), where=dense(mask), **options)
+    assert_same(function(a, where=mask, **options), expected, rtol=1e-12)
+    if a.fill_value == options.get("initial", name in ("prod", "all")):
+        assert_same(function(a, where=dense(mask), **options), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("error", "words", "call"),
+    [
+        (TypeError, "from_dense", lambda a, mask: a.prod(where=mask)),
+        (TypeError, "nanmean", lambda a, mask: np.mean(a, where=mask)),
+        (TypeError, "nanvar", lambda a, mask: a.var(where=mask)),
+        (TypeError, "a.map", lambda a, mask: a.sum(where=mask, stored=True)),
+        (TypeError, "bool", lambda a, mask: a.sum(where=mask * 1)),
+        (ValueError, "initial", lambda a, mask: a.max(where=mask)),
+        (ValueError, "shape", lambda a, mask: a.sum(where=mask[None, None])),
+    ],
+)
+def test_where_names_the_way_out(error, words, call):
+    with pytest.raises(error, match=words):
+        call(sparsa.from_dense([[1.0, 0, 2], [0, 0, -4]]), np.array([True, False, True]))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_positions_need_little_memory(axis, peak_bytes):
+    x = np.random.default_rng(0).random((600, 600), np.float32) - 0.9
+    x[x < -0.4] = 0
+    a, twin = (sparsa.asarray(scipy.sparse.csr_array(x)) for _ in "ab")
+    assert_same(twin.argmax(axis), x.argmax(axis))
+    assert peak_bytes(lambda: a.argmax(axis)) < 2 * a.nbytes
+
+
+def test_a_full_column_ignores_the_fill_on_several_threads(several_threads):
+    x = -np.random.default_rng(0).integers(0, 9, (400, 300)).astype(float)
+    x[:, ::7] -= 1
+    a = sparsa.from_dense(x)
+    assert_same(a.max(0), x.max(0))
+    assert_same(a.sum(0), x.sum(0))
+
+
+def test_the_gradient_of_a_product_whose_halves_overflow():
+    torch = pytest.importorskip("torch")
+    a = sparsa.from_dense(np.tile([0.5, 2.0], 1100), fill_value=0.5)
+    values = torch.tensor(a.values, requires_grad=True)
+    a.with_values(values, fill_value=0.5).prod().backward()
+    assert_same(values.grad.numpy(), np.full(1100, 0.5))

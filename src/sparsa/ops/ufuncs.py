@@ -80,8 +80,7 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
         return NotImplemented
     name = ufunc.__name__
     if method == "reduce":
-        result = sparsa.ops.reduce.ufunc_reduce(ufunc, inputs[0], **kwargs)
-        return deliver_broadcast(result, outs[0], f"{name}.reduce", "unsafe")
+        return sparsa.ops.reduce.ufunc_reduce(ufunc, inputs[0], out=outs[0], **kwargs)
     if method == "outer":
         x, y = (as_operand(x, name) for x in inputs)
         inputs = _with_trailing_axes(x, y.ndim), y

@@ -10,6 +10,7 @@ from sparsa.primitives.attending import attention, attention_grad
 from sparsa.primitives.combining import apply, apply_at, apply_merged, apply_rows
 from sparsa.primitives.contractions import mttkrp, sampled_product, topk_spgemm
 from sparsa.primitives.convolution import convolve, correlate, shifted_pairs
+from sparsa.primitives.gaps import first_gaps
 from sparsa.primitives.heads import extreme_spmm, head_sddmm, head_spmm
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
 from sparsa.primitives.reductions import segment_reduce, segment_sizes
@@ -40,6 +41,7 @@ __all__ = [
     "correlate",
     "expand",
     "extreme_spmm",
+    "first_gaps",
     "group",
     "head_sddmm",
     "head_spmm",

@@ -9,10 +9,8 @@ import numpy as np
 from sparsa import arrays, dtypes
 from sparsa.arrays import Array
 from sparsa.ops.reduce.lines import Lines
-from sparsa.tensor import SparseTensor
 
 BOOL, UINT64 = np.dtype(bool), np.dtype(np.uint64)
-FEW_ELEMENTS = 1 << 16  # up to here, setting up lines takes longer than summing them
 
 
 def total(lines: Lines, dtype: np.dtype, kind: str = "sum") -> Array:
@@ -39,24 +37,53 @@ def repeated(lines: Lines, term: Any) -> Array:
 
 
 def _product(lines: Lines, dtype: np.dtype) -> Array:
-    fill, xp = lines.fill, lines.xp
+    fill = lines.fill
     if fill == 0 or fill == 1 or not lines.has_absent:
         return lines.fold("prod", fill, fill if lines.stored else 1, dtype)
-    result = lines.fold("prod", 1, 1, dtypes.accumulator(dtype))
     with np.errstate(all="ignore"):
-        if dtype.kind in "iu":
-            powers = (fill.item() % 2**64) ** arrays.astype(lines.absent_exponent(), UINT64)
-            return result * lines.beside(arrays.astype(powers, dtype))
-        if dtype.kind == "c":
-            powers = lines.beside(fill.item() ** lines.absent())
-        else:
-            powers = abs(fill.item()) ** lines.absent()
-            if fill < 0:
-                powers = powers * (1 - lines.absent_exponent() % 2 * 2)
-            powers = lines.beside(powers)
-            if np.isfinite(fill):  # a stored zero is not undone by an overflow
-                powers = xp.where((result == 0) & xp.isinf(powers), xp.sign(powers), powers)
-        return arrays.astype(result * powers, dtype)
+        if dtype.kind not in "iu":
+            wide = np.promote_types(dtypes.accumulator(dtype), dtypes.FLOAT64)
+            return arrays.astype(_inexact_product(lines.astype(wide)), dtype)
+        powers = (fill.item() % 2**64) ** arrays.astype(lines.absent_exponent(), UINT64)
+        return lines.fold("prod", 1, 1, dtype) * lines.beside(arrays.astype(powers, dtype))
+
+
+def _inexact_product(lines: Lines) -> Array:
+    """The product of the entries, times a power of the fill.
+
+    Either may leave the range of the dtype although the result does not. In a line where one could,
+    only the signs are multiplied, and the logarithms of the sizes are added.
+    """
+    xp, fill, absent = lines.xp, lines.fill.item(), lines.absent()
+    sizes, fill_size = _sizes(xp, arrays.detached(lines.values)), float(_sizes(np, lines.fill))
+    logs, fill_logs = xp.log2(sizes), lines.beside(absent * math.log2(fill_size))
+    fill_logs = fill_logs if fill_size != 1 else 0.0
+    limit = np.finfo(lines.dtype).maxexp - 4
+    risky = (lines.holding(xp.abs(logs), 0).fold("sum", 0, 0) > limit) | (abs(fill_logs) > limit)
+
+    def powers(base: Any) -> Array:
+        if lines.dtype.kind == "c":
+            return lines.beside(base**absent)
+        signs = 1 - lines.absent_exponent() % 2 * 2 if base < 0 else 1
+        return lines.beside(abs(base) ** absent * signs)
+
+    factors = lines.values / xp.where(lines.spread(risky), sizes, 1)
+    result = lines.holding(factors, 1).fold("prod", 1, 1)
+    result = result * xp.where(risky, powers(fill / fill_size), powers(fill))
+    exponent = xp.where(risky, lines.holding(logs, 0).fold("sum", 0, 0) + fill_logs, 0)
+    # A zero is not undone by an overflow, nor an infinity by an underflow.
+    exponent = xp.where(_is_ordinary(xp, result), exponent, xp.clip(exponent, -limit, limit))
+    return result * 2.0**exponent
+
+
+def _is_ordinary(xp: Any, x: Array) -> Array:
+    return xp.isfinite(x) & (x != 0)
+
+
+def _sizes(xp: Any, x: Array) -> Array:
+    """`abs(x)`, with 1 for 0, infinity and NaN."""
+    sizes = xp.abs(x)
+    return xp.where(_is_ordinary(xp, sizes), sizes, 1)
 
 
 def _once(kind: str, identity: int | None = None) -> Callable[[Lines, np.dtype], Array]:
@@ -145,22 +172,6 @@ FOLDS = {
         Fold(np.logaddexp, log_sum_exp),
     )
 }
-
-
-def at_once(ufunc: np.ufunc, a: SparseTensor) -> Any:
-    """The max, min or small sum of all of `a`, by its values' own library; else None."""
-    pattern, values, fill, shape, _, conjugated = a.storage
-    count = math.prod(values.shape)
-    if conjugated or not pattern.ndim or not count:
-        return None
-    if ufunc is np.add:
-        # NumPy adds in pairs only along memory, and bfloat16 in its own precision.
-        accurate = arrays.is_row_major(values) and fill.dtype not in dtypes.HALF
-        return values.sum() if accurate and not fill and count <= FEW_ELEMENTS else None
-    if (ufunc is not np.maximum and ufunc is not np.minimum) or fill.dtype in dtypes.HALF:
-        return None
-    result = values.max() if ufunc is np.maximum else values.min()
-    return arrays.apply(ufunc, result, fill) if count < math.prod(shape) else result
 
 
 def readable_as(lines: Lines, dtype: np.dtype) -> Lines:

@@ -13,6 +13,7 @@ from sparsa.layout import Groups, Keyed
 from sparsa.ops.convert import to_dense
 from sparsa.ops.operands import as_operand
 from sparsa.ops.outputs import deliver
+from sparsa.ops.selectors import nonzero
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
@@ -147,6 +148,22 @@ def reduce(
     return result if out is None else deliver(result, out, name)
 
 
+def lenient(axis: Any, a: Any) -> Any:
+    """NumPy lets a ufunc reduce the first or last axis of a 0-d array."""
+    return None if type(axis) is int and axis in (0, -1) and getattr(a, "ndim", 1) == 0 else axis
+
+
+def require_elements(name: str, lines: Lines) -> None:
+    """Refuse lines of length 0, for a reduction that has no identity."""
+    if not lines.length and not lines.stored:
+        raise ValueError(f"{name}: an axis of length 0 has no element to give; pass initial=")
+
+
+def dtype_of_out(out: Any) -> np.dtype | None:
+    """The dtype of `out`, if it is something that a result can be delivered in."""
+    return arrays.dtype_of(out) if isinstance(out, np.ndarray | SparseTensor) else None
+
+
 def as_tensor(x: Array) -> SparseTensor:
     """Dense `x` as the single entry of a tensor without sparse axes."""
     return SparseTensor.of(Pattern.of_sorted([], (), 1), x[None])
@@ -189,13 +206,14 @@ class _Plan:
         elif affordable(count, pattern.nnz if self.dense else pattern.nnz // 4):
             groups, self.complete = _all_groups(pattern, kept), True
             if not self.dense:
-                sizes = primitives.segment_sizes(groups)
-                self.chosen = arrays.namespace(sizes).nonzero(sizes)[0]
+                self.chosen = arrays.narrow(nonzero(primitives.segment_sizes(groups) > 0), count)
                 self._occupy(unravel(self.chosen, pattern.lengths(kept)), len(self.chosen))
         else:
             groups, occupied = pattern.groups(kept)
             assert occupied is not None
-            self._occupy(occupied.columns, occupied.nnz)
+            self.occupied = occupied
+            if keepdims:
+                self._occupy(occupied.columns, occupied.nnz)
 
         # Dense axes that are reduced turn each entry into a run of entries.
         self.order = groups.order if inner else None
@@ -232,7 +250,8 @@ class _Plan:
             return result
         occupied = pattern if self.occupied is None else self.occupied
         result = primitives.take(result, self.chosen)
-        result = xp.reshape(result, (occupied.nnz, *self.shape[self.split :]))
+        if self.split < len(self.shape):
+            result = xp.reshape(result, (occupied.nnz, *self.shape[self.split :]))
         nothing = Lines(NOTHING, np.empty(0, fill.dtype), fill, self.length, stored, _no_places)
         tensor = SparseTensor.of(occupied, result, reducer(nothing)[0])
         if not self.dense:

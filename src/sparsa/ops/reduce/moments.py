@@ -13,7 +13,8 @@ def inexact(dtype: np.dtype) -> np.dtype:
     return dtypes.FLOAT64 if dtype.kind in "biu" else dtype
 
 
-def _real(dtype: np.dtype) -> np.dtype:
+def real(dtype: np.dtype) -> np.dtype:
+    """The dtype of the absolute values of `dtype`."""
     return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
@@ -39,9 +40,8 @@ def _mean(lines: Lines, exact: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
     return total(readable_as(lines, wide), wide if exact.kind in "fc" else exact) / count, count
 
 
-def mean(lines: Lines, dtype: np.dtype | None, skip_nan: bool) -> Array:
+def mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> Array:
     """NaN where no element counts."""
-    dtype = inexact(lines.dtype) if dtype is None else dtype
     with np.errstate(all="ignore"):
         if dtype.kind in "biu":
             lines = lines.astype(dtype)
@@ -49,13 +49,9 @@ def mean(lines: Lines, dtype: np.dtype | None, skip_nan: bool) -> Array:
         return arrays.astype(_mean(lines, exact, skip_nan)[0], dtype)
 
 
-def variance(
-    lines: Lines, dtype: np.dtype | None, ddof: float, skip_nan: bool, root: bool
-) -> Array:
+def variance(lines: Lines, dtype: np.dtype, ddof: float, skip_nan: bool, root: bool) -> Array:
     """In two passes, so that a large mean cancels nothing. Absent elements enter as one term."""
     xp, own = lines.xp, inexact(lines.dtype)
-    if dtype is None:
-        dtype = _real(own)
     exact = np.promote_types(dtypes.accumulator(own), dtypes.accumulator(dtype))
     with np.errstate(all="ignore"):
         centre, count = _mean(lines, exact, skip_nan)
@@ -80,7 +76,7 @@ def variance(
 
 def norm(lines: Lines, order: float) -> Array:
     """`sum(abs(x) ** order) ** (1 / order)` and its limits."""
-    dtype = _real(inexact(lines.dtype))
+    dtype = real(inexact(lines.dtype))
     exact = dtypes.accumulator(dtype)
     if order == 0:
         return arrays.astype(total(lines.map(lambda _, x: x != 0), exact), dtype)

@@ -9,7 +9,6 @@ import numpy as np
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_axis
-from sparsa.layout import Groups
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.reduce.folds import farthest, without_nan
@@ -20,7 +19,63 @@ from sparsa.tensor import SparseTensor
 ALL_NAN = -1
 
 
-def arg_extreme(
+def argmax(
+    a: Any,
+    axis: int | None = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+    stored: bool = False,
+    dense: bool | None = None,
+) -> Any:
+    """Where along `axis` the first greatest element is, be it stored or absent. See `sum`.
+
+    Without an `axis` this is a flat position, and a Python integer if it passes 2**63. With
+    `stored`, a line without entries gives 0.
+    """
+    return _arg_extreme("argmax", a, axis, out, keepdims, stored, dense)
+
+
+def argmin(
+    a: Any,
+    axis: int | None = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+    stored: bool = False,
+    dense: bool | None = None,
+) -> Any:
+    """Where along `axis` the first least element is. See `argmax`."""
+    return _arg_extreme("argmin", a, axis, out, keepdims, stored, dense)
+
+
+def nanargmax(
+    a: Any,
+    axis: int | None = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+    stored: bool = False,
+    dense: bool | None = None,
+) -> Any:
+    """`argmax` of the elements that are not NaN; a `ValueError` if a line has only NaN."""
+    return _arg_extreme("nanargmax", a, axis, out, keepdims, stored, dense)
+
+
+def nanargmin(
+    a: Any,
+    axis: int | None = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+    stored: bool = False,
+    dense: bool | None = None,
+) -> Any:
+    """`argmin` of the elements that are not NaN; a `ValueError` if a line has only NaN."""
+    return _arg_extreme("nanargmin", a, axis, out, keepdims, stored, dense)
+
+
+def _arg_extreme(
     name: str, a: Any, axis: Any, out: Any, keepdims: bool, stored: bool, dense: bool | None
 ) -> Any:
     """The function `name`: `argmax`, `argmin`, or either with `nan` before it."""
@@ -75,21 +130,13 @@ def _along(lines: Lines, kind: str, skip_nan: bool) -> Array:
     hits = xp.where(_matches(lines.values, lines.spread(best)), column, length)
     first = arrays.wide(lines.holding(hits, length).fold("min", length, 0))
     if lines.has_absent:
-        gaps = lines.beside(_first_gaps(lines.groups, places))
+        gaps = lines.beside(primitives.first_gaps(lines.groups.ids, places, lines.groups.count))
         gaps = xp.reshape(gaps, (len(first), *column.shape[1:]))
         first = xp.where(_matches(lines.fill.item(), best) & (gaps < first), gaps, first)
     if skip_nan:
         numbers = given.map(lambda _, x: x == x)
         first = xp.where(numbers.fold("max", numbers.fill, True), first, ALL_NAN)
     return first
-
-
-def _first_gaps(groups: Groups, places: Array) -> Array:
-    """The first place in each group that has no entry. Places rise within a group."""
-    starts = primitives.take(groups.indptr, primitives.expand(groups.indptr, groups.nnz))
-    packed = primitives.take(places, groups.order) == arrays.arange(groups.nnz, places) - starts
-    runs = Groups(groups.indptr, None, groups.nnz)
-    return primitives.segment_reduce("sum", runs, packed, 0, 1, dtypes.INT64)
 
 
 def _overall(a: SparseTensor, kind: str, skip_nan: bool, stored: bool) -> int:

@@ -1,7 +1,6 @@
 """Reducing groups of entries: which kernel does it, and in what precision."""
 
 import functools
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,10 +50,11 @@ def segment_reduce(
     kind: str, groups: Groups, values: np.ndarray, fill: Any, length: int, dtype: np.dtype | None
 ) -> np.ndarray:
     dtype = values.dtype if dtype is None else dtype
-    count, nnz, dense_shape = groups.count, groups.nnz, values.shape[1:]
-    out, width = empty((count, *dense_shape), dtype), math.prod(dense_shape)
+    count, nnz = groups.count, groups.nnz
+    out = empty((count, *values.shape[1:]), dtype)
     if not out.size:
         return out
+    width = out.size // count
     method = _method(kind, dtype)
     values, seeds = contiguous(values), np.array((method.identity, fill), method.exact)
     # A product goes in order, so that a zero is not met by a later overflow.

@@ -2,28 +2,37 @@
 
 import numpy as np
 
-from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.memory import allocator, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import Shape, add, load, shape_for, size, splat, store
-from sparsa.dtypes import index_dtype
+from sparsa.dtypes import INT32, INT64, index_dtype
 
 CHUNK = 512  # entries whose destinations are worked out, and prefetched, before any is moved
+ALONE = 1 << 14  # entries that one thread scatters sooner than two can, with merging their shares
+
+
+def blocks_for(nnz: int, count: int) -> int:
+    """How many blocks to cut `nnz` entries into, where each has `count` results of its own."""
+    return 1 if nnz < ALONE else min(threads_for(2 * nnz), nnz // (count + 1) + 1)
 
 
 def running_total(counts: np.ndarray) -> np.ndarray:
     """The `indptr` of groups with these `counts`."""
-    indptr = empty((len(counts) + 1,), index_dtype(int(counts.sum(dtype=np.int64))))
-    indptr[0] = 0
-    np.cumsum(counts, dtype=indptr.dtype, out=indptr[1:])
-    return indptr
+    counts = np.ascontiguousarray(counts)
+    for dtype in (INT32, INT64):
+        indptr = empty((len(counts) + 1,), dtype)
+        _accumulate(1, None, 0, counts, indptr)
+        if indptr.item(-1) >= 0:
+            return indptr
+    raise MemoryError("the result would have more than 2**63 entries")
 
 
 def tally(keys: np.ndarray, count: int) -> np.ndarray:
     """How often each number below `count` is among `keys`."""
     counts = empty((count,), index_dtype(len(keys)))
-    _count_keys(1, None, len(keys), np.array([0, len(keys)]), keys, counts, count)
+    _count_keys(1, None, len(keys), 1, keys, counts, count, threads=1)
     return counts
 
 
@@ -55,16 +64,15 @@ def bucket(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A counting sort, in which each block of entries has counters of its own."""
     keys, payload, nnz = np.ascontiguousarray(keys), np.ascontiguousarray(payload), len(keys)
-    blocks = min(threads_for(2 * nnz), nnz // (count + 1) + 1)
-    bounds = np.array([block * nnz // blocks for block in range(blocks + 1)])
-    cursors = empty((blocks, count), index_dtype(nnz))
-    indptr = empty((count + 1,), cursors.dtype)
-    moved = empty((nnz,), payload.dtype)
-    new_order = empty((nnz,), cursors.dtype if order is None else order.dtype)
-    _count_keys(blocks, None, 2 * nnz, bounds, keys, cursors, count)
+    blocks, index = blocks_for(nnz, count), index_dtype(nnz)
+    allocate = allocator(8 * (nnz + count))
+    cursors, indptr = allocate((blocks * count,), index), allocate((count + 1,), index)
+    moved = allocate((nnz,), payload.dtype)
+    new_order = allocate((nnz,), index if order is None else order.dtype)
+    _count_keys(blocks, None, 2 * nnz, blocks, keys, cursors, count, threads=blocks)
     _start_buckets(1, None, 0, cursors, indptr, blocks, count)
-    results = moved, new_order, np.empty((blocks, CHUNK), cursors.dtype)
-    _place(blocks, None, 4 * nnz, bounds, keys, payload, order, cursors, count, *results)
+    arrays = keys, payload, order, cursors, moved, new_order, np.empty(blocks * CHUNK, index)
+    _place(blocks, None, 4 * nnz, blocks, count, *arrays, threads=blocks)
     return indptr, moved, new_order
 
 
@@ -76,6 +84,17 @@ def search(indices: Buffer, start: int, stop: int, j: int) -> int:
         below = indices[middle] < j
         start, stop = middle + 1 if below else start, stop if below else middle
     return start
+
+
+@kernel
+def _accumulate(first: int, last: int, thread: int, counts: Buffer, indptr: Buffer) -> None:
+    """The running total, which ends in -1 if `indptr` is too narrow for it."""
+    p = wrapped = indptr[0] = 0
+    for i in range(len(counts)):
+        p += np.int64(counts[i])  # type: ignore[assignment]
+        indptr[i + 1], wrapped = p, wrapped | p
+    if wrapped < 0 or indptr[len(counts)] != p:
+        indptr[len(counts)] = -1
 
 
 @inline
@@ -131,13 +150,14 @@ def _tally(p: int, key: int, counts: Buffer) -> None:
 
 @kernel
 def _count_keys(
-    first: int, last: int, thread: int, bounds: Buffer, keys: Buffer, counts: Buffer, count: int
+    first: int, last: int, thread: int, blocks: int, keys: Buffer, counts: Buffer, count: int
 ) -> None:
     for block in range(first, last):
         own = tail(counts, block * count)
         for j in range(count):
             own[j] = 0
-        for_each(_tally, keys, bounds[block], bounds[block + 1], (own,))
+        start, stop = len(keys) * block // blocks, len(keys) * (block + 1) // blocks
+        for_each(_tally, keys, start, stop, (own,))
 
 
 @kernel
@@ -174,19 +194,20 @@ def _place(
     first: int,
     last: int,
     thread: int,
-    bounds: Buffer,
+    blocks: int,
+    count: int,
     keys: Buffer,
     payload: Buffer,
     order: Buffer | None,
     cursors: Buffer,
-    count: int,
     moved: Buffer,
     new_order: Buffer,
     scratch: Buffer,
 ) -> None:
     for block in range(first, last):
         cursor, places = tail(cursors, block * count), tail(scratch, block * CHUNK)
-        for p in range(bounds[block], bounds[block + 1], CHUNK):
-            n = CHUNK if p + CHUNK < bounds[block + 1] else bounds[block + 1] - p
+        start, stop = len(keys) * block // blocks, len(keys) * (block + 1) // blocks
+        for p in range(start, stop, CHUNK):
+            n = CHUNK if p + CHUNK < stop else stop - p
             for_each(_reserve, tail(keys, p), 0, n, (cursor, places, moved, new_order))
             for_each(_move, places, 0, n, (p, payload, order, moved, new_order))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import as_words, contiguous
-from sparsa.backends.cpu.kernels.rows import search
+from sparsa.backends.cpu.kernels.rows import running_total, search
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.bits import exceeds, ones
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
@@ -40,15 +40,15 @@ def take_rows(
     new_values = empty((nnz, *values.shape[1:]), values.dtype)
     if nnz:
         source = target = None
-        width, word = 0, indices.dtype
+        width, word, count = 0, indices.dtype, len(starts)
         if new_values.size:
-            (source, width), (target, _) = as_words(contiguous(values)), as_words(new_values)
+            source, width = as_words(contiguous(values))
             word = source.dtype
-        _copy_rows(
-            *(len(starts), new_indptr, nnz * (1 + width) // 4 + 4 * len(starts)),
-            *(starts, new_indptr, indices, new_indices, window[0] if window else 0),
-            *(source, target, width, shape_for(indices.dtype), shape_for(word)),
-        )
+            target = new_values.ravel().view(word)
+        work, low = nnz * (1 + width) // 4 + 4 * count, window[0] if window else 0
+        moved = indices, new_indices, low, source, target, width
+        shapes = shape_for(indices.dtype), shape_for(word)
+        _copy_rows(count, new_indptr, work, starts, new_indptr, *moved, *shapes)
     return new_indptr, new_indices, new_values
 
 
@@ -65,7 +65,8 @@ def take_columns(
     counts = empty((count,), index_dtype(wanted))
     source = starts, weights, indices
     _count_hits(count, weights, entries + 4 * count, *source, *table, counts)
-    new_indptr, nnz = _running(counts)
+    new_indptr = running_total(counts)
+    nnz = new_indptr.item(-1)
     new_indices, places = empty((nnz,), counts.dtype), empty((nnz,), indptr.dtype)
     if nnz:
         work = entries + 8 * nnz
@@ -93,8 +94,8 @@ def _extents(
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Where each row starts within the `window`, and the `indptr` and size of them all in turn."""
     if rows is None and window is None:
-        base = int(indptr[0])
-        return indptr[:-1], indptr - base if base else indptr, int(indptr[-1]) - base
+        base = indptr.item(0)
+        return indptr[:-1], indptr - base if base else indptr, indptr.item(-1) - base
     count = len(indptr) - 1 if rows is None else len(rows)
     rows = None if rows is None else np.ascontiguousarray(rows, INT64)
     starts, counts = empty((count,), indptr.dtype), empty((count,), indptr.dtype)
@@ -105,18 +106,8 @@ def _extents(
             indices = indices.astype(INT64)
         shape = shape_for(indices.dtype)
         _measure(count, None, 8 * count, indptr, rows, indices, *window, shape, starts, counts)
-    return starts, *_running(counts)
-
-
-def _running(counts: np.ndarray) -> tuple[np.ndarray, int]:
-    """The `indptr` of rows with these `counts`, and their sum."""
-    found = np.empty(1, INT64)
-    for dtype in (INT32, INT64):
-        indptr = empty((len(counts) + 1,), dtype)
-        _accumulate(1, None, 0, counts, indptr, found)
-        if (nnz := found.item()) <= INT32_MAX:
-            break
-    return indptr, nnz
+    new_indptr = running_total(counts)
+    return starts, new_indptr, new_indptr.item(-1)
 
 
 def _table(columns: np.ndarray, width: int, lookups: int) -> tuple:
@@ -172,17 +163,6 @@ def _measure(
                 end = start + _below(indices, start, stop, high, shape)
                 start, stop = start + _below(indices, start, stop, low, shape), end
         starts[k], counts[k] = start, stop - start
-
-
-@kernel
-def _accumulate(
-    first: int, last: int, thread: int, counts: Buffer, indptr: Buffer, found: Buffer
-) -> None:
-    p = indptr[0] = 0
-    for i in range(len(counts)):
-        p += counts[i]
-        indptr[i + 1] = p
-    found[0] = p
 
 
 @kernel

@@ -19,7 +19,7 @@ FEW = 1 << 14  # entries that NumPy sorts about as fast, with nothing to compile
 BUCKET_BITS = 11  # a bucket of this many bits' worth of keys, and its copy, stay in the first cache
 TOP_BITS = 11  # dealing to more buckets than this writes to more lines than the second cache holds
 DIGIT_BITS = 10
-ROOM = 1 << 15  # keys in each thread's scratch space; a longer bucket uses memory of its own
+ROOM = 4  # mean buckets in each thread's scratch space; a longer bucket uses memory of its own
 
 Sorted = tuple[list[np.ndarray], np.ndarray | None, np.ndarray | None]
 
@@ -143,7 +143,8 @@ def _radix_sort(
     starts, distinct = np.append(0, ends[:, -1]), np.zeros(buckets + 1, INT64)
     passes = -(-low // DIGIT_BITS)
     digits = spare, low, -(-low // (passes or 1)), passes
-    room = scratch(threads, ROOM, INT64), scratch(threads, 1 << DIGIT_BITS, order.dtype), threads
+    copies = scratch(threads, ROOM * min(nnz >> top, 4 << BUCKET_BITS), INT64)
+    room = copies, scratch(threads, 1 << DIGIT_BITS, order.dtype), threads
     work = nnz * (1 + 2 * passes)
     arrays = starts, words, keys, order, distinct
     _sort_buckets(buckets, starts, work, *arrays, *digits, *room, threads=threads)
@@ -233,9 +234,10 @@ def _sort_buckets(
 ) -> None:
     """Sort each bucket of `words` in place and count its keys. `spill` and `order` are scratch."""
     counts, mask = share(tallies, thread, threads), (1 << digit) - 1
+    own = share(room, thread, threads)
     for i in range(first, last):
         n, home, places = starts[i + 1] - starts[i], tail(words, starts[i]), tail(order, starts[i])
-        source, out = home, tail(spill, starts[i]) if n > ROOM else share(room, thread, threads)
+        source, out = home, tail(spill, starts[i]) if n > len(own) else own
         for step in range(passes if n > 1 else 0):
             shift = spare + step * digit
             for j in range(mask + 1):

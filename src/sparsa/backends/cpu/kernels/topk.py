@@ -5,6 +5,7 @@ of them. A heap's branches are hard to predict, so a bar that is compared with w
 keeps nearly all others away from it.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.extending import intrinsic
 
-from sparsa.backends.cpu.kernels.copying import take
-from sparsa.backends.cpu.kernels.rows import ranges, running_total
+from sparsa.backends.cpu.kernels.rows import running_total
 from sparsa.backends.cpu.kernels.spgemm.product import Product, in_layout_order
 from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
 from sparsa.backends.cpu.memory import empty, require, scratch
@@ -37,6 +37,7 @@ from sparsa.backends.cpu.runtime.vectors import (
     fma,
     lanewise,
     load,
+    load_some,
     shape_for,
     size,
     splat,
@@ -59,11 +60,12 @@ def topk_spgemm(
     dtype = a_values.dtype
     product = Product(a, b, accumulator(dtype))
     weights, threads, columns, index = product.weights, product.threads, b.shape[1], product.index
-    room = np.minimum(weights[1:] - weights[:-1], min(k, columns))
-    starts, longest = running_total(room), int(room.max(initial=0))
-    most = int(starts[-1])
+    longest, counts = min(k, columns, product.total), empty((a.count,), index)
+    _reserve(a.count, None, a.count, weights, longest, counts)
+    starts = running_total(counts)
+    most = starts.item(-1)
     require(most * (index.itemsize + dtype.itemsize), f"matmul_topk: up to {most:,} entries")
-    indices, values, counts = empty((most,), index), empty((most,), dtype), empty(room.shape, index)
+    indices, values = empty((most,), index), empty((most,), dtype)
     _topk(
         *(a.count, weights, 2 * product.work, weights),
         *(a.indptr, a.indices, in_layout_order(a, a_values)),
@@ -78,12 +80,17 @@ def topk_spgemm(
         *(dtype in HALF, shape_for(dtype, BLOCK), shape_for(dtype), shape_for(index)),
         threads=threads,
     )
-    if counts.sum(dtype=np.int64) < most:
-        starts, places = ranges(starts[:-1], counts, most)
-        indices, values = take(indices, places), take(values, places)
+    word = np.dtype(f"i{dtype.itemsize}")
+    shapes = shape_for(index), shape_for(word)
+    _close_up(1, None, 0, starts, counts, indices, values.view(word), *shapes)
+    nnz = starts.item(-1)
+    indices, values = indices[:nnz], values[:nnz]
+    if 2 * nnz < most:  # or the result would hold on to far more than it needs
+        indices, values = indices.copy(), values.copy()
     return Layout(starts, indices, columns), values
 
 
+@functools.lru_cache(maxsize=16, typed=True)
 def _bounds(floor: Any, dtype: np.dtype) -> np.ndarray:
     """`floor`; the least positive value that reaches it; and a blank that beats no value."""
     if is_floating(dtype):
@@ -211,6 +218,43 @@ def _collect(
 @inline
 def _add_and_flag(p: int, j: int, weight: Any, values: Buffer, sums: Buffer, flags: Buffer) -> None:
     sums[j], flags[j] = fma(values[p], weight, sums[j]), 1
+
+
+@kernel
+def _reserve(first: int, last: int, thread: int, weights: Buffer, k: int, counts: Buffer) -> None:
+    for i in range(first, last):
+        products = weights[i + 1] - weights[i]
+        counts[i] = products if products < k else k
+
+
+@inline
+def _move_down(x: Buffer, p: int, q: int, n: int, shape: Shape) -> None:
+    for t in range(0, n, size(shape)):
+        store(x, q + t, n - t, load_some(x, p + t, n - t, splat(shape, 0)))
+
+
+@kernel
+def _close_up(
+    first: int,
+    last: int,
+    thread: int,
+    starts: Buffer,
+    counts: Buffer,
+    indices: Buffer,
+    words: Buffer,
+    index_shape: Shape,
+    shape: Shape,
+) -> None:
+    """Move the rows together, in place, where they kept fewer entries than they had room for."""
+    q = 0
+    for i in range(len(counts)):
+        p, n = starts[i], counts[i]
+        if p != q:
+            _move_down(indices, p, q, n, index_shape)
+            _move_down(words, p, q, n, shape)
+        starts[i] = q
+        q += n
+    starts[len(counts)] = q
 
 
 @kernel
