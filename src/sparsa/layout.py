@@ -59,8 +59,9 @@ class Layout(Groups):
     def __init__(
         self, indptr: Array, indices: Array, columns: int, order: Array | None = None
     ) -> None:
-        super().__init__(indptr, order, len(indices))
-        self.indices, self.shape = indices, (self.count, columns)
+        self.indptr, self.indices, self.order = indptr, indices, order
+        self.count = count = len(indptr) - 1
+        self.nnz, self.shape, self.plans = len(indices), (count, columns), {}
 
     @cached_property
     def T(self) -> "Layout":

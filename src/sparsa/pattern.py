@@ -61,7 +61,7 @@ class Pattern:
         columns, shape = checked_coords(coords, shape, "Pattern")
         nnz = len(columns[0]) if columns else np.shape(coords)[-1]
         made, _ = Pattern.of_entries(columns, shape, nnz, borrowed=True)
-        self._set(made._columns, shape, made.nnz, None)
+        self._set(made._columns, shape, made.nnz)
 
     # Ways in for indices that are known to be valid. They keep the arrays they are given.
 
@@ -69,14 +69,17 @@ class Pattern:
     def of_sorted(cls, columns: Sequence[Array], shape: Shape, nnz: int | None = None) -> "Pattern":
         """From a coordinate array per axis, sorted and distinct. With no axes, `nnz` is 0 or 1."""
         pattern = cls.__new__(cls)
-        pattern._set(columns, shape, len(columns[0]) if nnz is None else nnz, None)
+        pattern._set(columns, shape, len(columns[0]) if nnz is None else nnz)
         return pattern
 
     @classmethod
     def of_rows(cls, indptr: Array, indices: Array, shape: Shape) -> "Pattern":
         """From the CSR form, with increasing `indices` in each row."""
         pattern = cls.__new__(cls)
-        pattern._set([None] * (len(shape) - 1) + [indices], shape, len(indices), indptr)
+        nnz, indices = len(indices), _sealed(indices, shape[-1] - 1)
+        pattern._shape, pattern._nnz, pattern._derived, pattern._compressed = shape, nnz, {}, True
+        pattern._columns = [None] * (len(shape) - 1) + [indices]
+        pattern._matrix = Layout(_sealed(indptr, nnz), indices, shape[-1])
         return pattern
 
     @classmethod
@@ -99,18 +102,10 @@ class Pattern:
             indptr, order, nnz
         )
 
-    def _set(self, columns: Sequence[Array], shape: Shape, nnz: int, indptr: Array | None) -> None:
+    def _set(self, columns: Sequence[Array], shape: Shape, nnz: int) -> None:
         self._shape, self._nnz, self._derived = shape, nnz, {}
-        self._columns = [
-            None if column is None else _sealed(column, length - 1)
-            for column, length in zip(columns, shape, strict=True)
-        ]
-        self._compressed = indptr is not None
-        self._matrix = None if indptr is None else self._rows(indptr)
-
-    def _rows(self, indptr: Array) -> Layout:
-        indices = self._columns[-1] if self._shape else _sealed(self._zeros(), 0)
-        return Layout(_sealed(indptr, self._nnz), indices, math.prod(self._shape[-1:]))
+        self._columns = [_sealed(columns[axis], n - 1) for axis, n in enumerate(shape)]
+        self._compressed, self._matrix = False, None
 
     def _zeros(self) -> Array:
         return arrays.full((self._nnz,), 0, dtypes.INT32, self.sample)
@@ -170,6 +165,11 @@ class Pattern:
         return self._columns[-1] if self._shape else np.empty(0, dtypes.INT32)
 
     @property
+    def compressed(self) -> bool:
+        """Whether the pattern was made in CSR form."""
+        return self._compressed
+
+    @property
     def has_rows(self) -> bool:
         """Whether the pattern was made in CSR form, or that would be small. It never changes."""
         return self._compressed or affordable(math.prod(self._shape[:-1]), self._nnz)
@@ -178,7 +178,9 @@ class Pattern:
     def matrix(self) -> Layout:
         """The CSR form: the layout with the last axis as columns and all others as rows."""
         if self._matrix is None:
-            self._matrix = self._rows(self._compress(tuple(range(self.ndim - 1))))
+            indptr = _sealed(self._compress(tuple(range(self.ndim - 1))), self._nnz)
+            indices = self._columns[-1] if self._shape else _sealed(self._zeros(), 0)
+            self._matrix = Layout(indptr, indices, math.prod(self._shape[-1:]))
         return self._matrix
 
     @property
@@ -196,7 +198,7 @@ class Pattern:
 
     def lengths(self, axes: Axes) -> Shape:
         """The lengths of `axes`."""
-        return tuple(self._shape[axis] for axis in axes)
+        return tuple([self._shape[axis] for axis in axes])
 
     def flat(self, axes: Axes) -> Array:
         """Each entry's row-major position over `axes`, as `axes.ravel` gives it."""
@@ -210,8 +212,9 @@ class Pattern:
         found = self._derived.pop(key, None)
         if found is None:
             found = build()
-            for stale in list(self._derived)[: 1 - KEPT_DERIVATIONS]:
-                self._derived.pop(stale, None)
+            if len(self._derived) >= KEPT_DERIVATIONS:
+                for stale in list(self._derived)[: 1 - KEPT_DERIVATIONS]:
+                    self._derived.pop(stale, None)
         self._derived[key] = found
         return found
 
@@ -349,7 +352,7 @@ class Pattern:
         return Pattern.of_rows(indptr, primitives.take(self._columns[-1], positions), self._shape)
 
     def _long(self, axes: Any) -> Axes:
-        return tuple(axis for axis in axes if self._shape[axis] != 1)
+        return tuple([axis for axis in axes if self._shape[axis] != 1])
 
     def _leads(self, rows: Axes, columns: Axes) -> bool:
         """Whether the entries already lie in the order of this layout."""
@@ -428,6 +431,8 @@ def _unpickle(stored: list[Array], compressed: bool, shape: Shape, nnz: int) -> 
 
 
 def _sealed(indices: Array, bound: int) -> Array:
+    if indices.dtype is dtypes.INT32 and indices.flags.c_contiguous:  # as nearly all are
+        return np.frombuffer(indices.data.toreadonly(), dtypes.INT32)
     return arrays.read_only(arrays.narrow(indices, bound))
 
 
@@ -437,4 +442,4 @@ def _ascending(axes: Any) -> bool:
 
 
 def _equal(x: Array, y: Array) -> bool:
-    return bool((x == y).all())
+    return not arrays.namespace(x).count_nonzero(x != y)

@@ -12,6 +12,7 @@ from sparsa.arrays import Array
 from sparsa.axes import with_rank
 from sparsa.ops.align import as_matrices, places_in
 from sparsa.ops.operands import as_operand
+from sparsa.ops.transpose import transposed_result
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
@@ -28,6 +29,8 @@ _OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
 def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int]) -> Any:
     """`ufunc` where at most a fused primitive is needed to line the operands up; otherwise None."""
     if len(operands) == 1 and type(a := operands[0]) is SparseTensor:
+        if a.storage.transposed:
+            return transposed_result(directly(ufunc, (a.mT,), confining))
         pattern, values = a.parts()
         return _result(ufunc, pattern, arrays.apply(ufunc, values), (a.fill_value,), False)
     if len(operands) != 2:
@@ -39,16 +42,20 @@ def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int])
         if ufunc is np.multiply:
             a, b = b, a
         elif _is_plain(a):
+            if b.storage.transposed:
+                return transposed_result(directly(ufunc, (a, b.mT), confining))
             pattern, values = b.parts()
             confined = 1 in confining and b.fill_value == 0
             values = arrays.apply(ufunc, a, values)
             return _result(ufunc, pattern, values, (a, b.fill_value), confined)
         else:
             return None
-    confined = 0 in confining and a.fill_value == 0
+    confined = 0 in confining and not a.fill_value
     if type(b) is SparseTensor:
-        return _of_tensors(ufunc, a, b, confined, 1 in confining and b.fill_value == 0)
+        return _of_tensors(ufunc, a, b, confined, 1 in confining and not b.fill_value)
     if _is_plain(b):
+        if a.storage.transposed:
+            return transposed_result(directly(ufunc, (a.mT, b), confining))
         pattern, values = a.parts()
         values = primitives.apply(ufunc, values, b)
         return _result(ufunc, pattern, values, (a.fill_value, b), confined)
@@ -105,14 +112,14 @@ def _is_plain(x: Any) -> bool:
 def _result(
     ufunc: np.ufunc, pattern: Pattern, values: Array, fills: Sequence[Any], confined: bool
 ) -> SparseTensor:
-    if arrays.dtype_of(values) not in dtypes.SUPPORTED:
-        dtypes.supported(arrays.dtype_of(values), ufunc.__name__)
-    plain = _OPERATORS.get(ufunc)
-    if plain and arrays.dtype_of(values).kind == "f" and fills[0] == 0 and math.isfinite(fills[1]):
+    dtype, plain = arrays.dtype_of(values), _OPERATORS.get(ufunc)
+    if dtype not in dtypes.SUPPORTED:
+        dtypes.supported(dtype, ufunc.__name__)
+    if plain and dtype.kind == "f" and not fills[0] and math.isfinite(fills[1]):
         absent = plain(*fills)
     else:
         absent = of_fills(ufunc, fills, pattern, values)
-    return SparseTensor.of(pattern, values, 0 if confined and absent != 0 else absent)
+    return SparseTensor.of(pattern, values, 0 if confined and absent else absent)
 
 
 @np.errstate(all="ignore")

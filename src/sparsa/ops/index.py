@@ -1,5 +1,6 @@
 """Indexing: `a[key]`, `take` and `compress`."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from sparsa.ops.keys import Selection, as_element, as_items, as_selection, check
 from sparsa.ops.operands import as_operand
 from sparsa.ops.picking import find_entry, look_up, pick, submatrix
 from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed
-from sparsa.ops.transpose import transpose
+from sparsa.ops.transpose import transpose, transposed_result
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor, Storage
 
@@ -179,10 +180,16 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
 
 
 def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
-    selectors, shape = selection
+    (selectors, shape), swapped = selection, False
     for selector in selectors:
         if isinstance(selector, AllBut) and selector.axes[-1] >= a.sparse_ndim:
             a = resplit(a, selector.axes[-1] + 1)
+    if a.storage.transposed and _narrows_columns(selectors, a.shape):
+        # The columns of a view are the rows of its source, where their cost follows those taken.
+        down, across = map(copy.copy, selectors[-2:])
+        down.axes, across.axes = across.axes, down.axes
+        a, selectors = a.mT, [*selectors[:-2], across, down]
+        swapped = True
     pattern, values, fill, _, transposed, conjugated = a.storage
     split = pattern.ndim
     sparse = [selector for selector in selectors if selector.axes[0] < split]
@@ -205,7 +212,21 @@ def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
     result = SparseTensor.of(pattern, arrays.conj(values) if conjugated else values, fill)
     if dims == sorted(dims):
         return result
+    if swapped and [*dims[:-2], dims[-1], dims[-2]] == sorted(dims):
+        return transposed_result(result)
     return transpose(result, [dims.index(dim) for dim in range(len(dims))])
+
+
+def _narrows_columns(selectors: Sequence[Selector], shape: Shape) -> bool:
+    """Whether the last two axes each have a selector, and the last one picks the smaller share."""
+    if len(selectors) < 2:
+        return False
+    down, across = selectors[-2:]
+    return (
+        down.axes + across.axes == (len(shape) - 2, len(shape) - 1)
+        and not any(isinstance(selector, AllBut) for selector in (down, across))
+        and across.size * shape[-2] < down.size * shape[-1]
+    )
 
 
 def _nothing(like: Array, shape: Shape, split: int) -> tuple[Pattern, Array]:

@@ -9,7 +9,7 @@ from sparsa.arrays import Array
 from sparsa.axes import Shape, unravel
 from sparsa.layout import Layout
 from sparsa.ops.align import locate
-from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed, nonzero
+from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed, nonzero, take_indices
 from sparsa.pattern import Pattern, affordable
 
 
@@ -101,6 +101,8 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
     last, rows, given = selectors[-1], 1, pattern.nnz
     if len(selectors) < 2 or last.axes[0] != pattern.ndim - 1 or not pattern.has_rows:
         return False
+    if not pattern.compressed and _is_band(selectors):
+        return False
     for selector in selectors:
         if isinstance(selector, AllBut):
             return False
@@ -109,6 +111,16 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
     if isinstance(last, Span) and last.picked.step != 1 and not affordable(last.size, given):
         return False
     return affordable(rows, given) or rows <= pattern.matrix.count
+
+
+def _is_band(selectors: Sequence[Selector]) -> bool:
+    """Whether the selectors take one stretch of the entries, and one window of columns from it."""
+    first, *middle, last = selectors
+    return _is_steady(first) and _is_steady(last) and all(selector.whole for selector in middle)
+
+
+def _is_steady(selector: Selector) -> bool:
+    return isinstance(selector, Span) and selector.picked.step == 1
 
 
 def _rows(pattern: Pattern, selectors: Sequence[Selector]) -> Array | range:
@@ -154,16 +166,15 @@ def _pick_entries(
         break
 
     def column_of(axis: int) -> Array:
-        return primitives.take(pattern.column(axis)[start:stop], entries)
+        return take_indices(pattern.column(axis)[start:stop], entries)
 
     ordered, bisected = True, k
     for k, selector in enumerate(selectors):
-        steady = isinstance(selector, Span) and selector.picked.step == 1
-        if k in numbers or selector.whole or (steady and k <= bisected):
+        if k in numbers or selector.whole or (k <= bisected and _is_steady(selector)):
             continue
         found, own = selector.find([column_of(axis) for axis in selector.axes])
-        entries = found if entries is None else primitives.take(entries, found)
-        numbers = {k: primitives.take(earlier, found) for k, earlier in numbers.items()} | {k: own}
+        entries = found if entries is None else take_indices(entries, found)
+        numbers = {k: take_indices(earlier, found) for k, earlier in numbers.items()} | {k: own}
         ordered &= isinstance(selector, AllBut) or (
             isinstance(selector, Span) and selector.picked.step > 0
         )

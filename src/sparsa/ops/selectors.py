@@ -8,12 +8,16 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, ravel, unravel
 from sparsa.ops.align import locate
 from sparsa.ops.numbering import Numbering
 from sparsa.pattern import Pattern
+
+FEW_POSITIONS = 8192  # that take no longer to gather than a kernel takes to set up
 
 
 class Span:
@@ -42,14 +46,18 @@ class Span:
         """Whether each of the positions `columns` is picked."""
         (low, high), step = self.bounds, abs(self.picked.step)
         column = _roomy(columns[0], high)
-        inside = column == low if self.size == 1 else (column >= low) & (column < high)
+        if self.size == 1:
+            return column == low
+        inside = (column >= low) & (column < high) if low else column < high
         return inside if step == 1 else inside & (column - column // step * step == low % step)
 
     def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         """Which of the positions `columns` are picked, in increasing order, and their numbers."""
         found = nonzero(self.covers(columns))
-        offsets = _roomy(primitives.take(columns[0], found), self.bounds[1]) - self.picked.start
-        return found, offsets if self.picked.step == 1 else offsets // self.picked.step
+        offsets, start, step = take_indices(columns[0], found), self.picked.start, self.picked.step
+        if start or step != 1:
+            offsets = _roomy(offsets, self.bounds[1]) - start
+        return found, offsets if step == 1 else offsets // step
 
 
 class Picks:
@@ -138,7 +146,16 @@ def listed(selector: Selector, like: Array) -> list[Array]:
 
 def nonzero(mask: Array) -> Array:
     """The positions at which a row of booleans is True."""
-    return arrays.namespace(mask).nonzero(mask)[0]
+    return (
+        mask.nonzero()[0] if type(mask) is np.ndarray else arrays.namespace(mask).nonzero(mask)[0]
+    )
+
+
+def take_indices(indices: Array, positions: Array | None) -> Array:
+    """`primitives.take` of `indices`. For a few, their own library is done sooner."""
+    if positions is not None and len(positions) < FEW_POSITIONS:
+        return arrays.take(indices, positions, 0)
+    return primitives.take(indices, positions)
 
 
 def marked(positions: Array, length: int) -> Array:

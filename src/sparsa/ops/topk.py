@@ -12,6 +12,7 @@ from sparsa.ops.convert import resplit, stored_in_full
 from sparsa.ops.create import zeros_like
 from sparsa.ops.factors import Factor, Matrices, as_factor
 from sparsa.ops.operands import as_operand
+from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
 
@@ -48,6 +49,10 @@ def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> Sp
             f"matmul_topk: shapes {a.shape} and {b.shape} must be (..., rows, inner) "
             "and (..., inner, columns)"
         )
+    if a.sparse_ndim == b.sparse_ndim == a.ndim == b.ndim == 2 and affordable(
+        max(a.shape + b.shape), a.nnz + b.nnz
+    ):
+        return _of_matrices(a, b, k, threshold)
     batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], "matmul_topk, batch axes")
     rows = (*range(-len(batch), 0), *("row",)[: a.ndim - 1])
     # Each row of the result must be one of `a`, so only `b` may leave a batch axis unexpanded.
@@ -66,6 +71,18 @@ def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> Sp
     matrices = Matrices(left, right, (*rows, "column"))
     kept, values = primitives.topk_spgemm(matrices.layouts[0], x, matrices.layouts[1], y, k, floor)
     return SparseTensor.of(matrices.pattern(kept, (*rows, "column"))[0], values)
+
+
+def _of_matrices(a: SparseTensor, b: SparseTensor, k: int, threshold: Any) -> SparseTensor:
+    """The same for plain matrices, where labelling their axes could be most of the cost."""
+    own, others = a.storage, b.storage
+    x, y = arrays.promote(own.values, others.values)
+    floor, shape = _floor(threshold, arrays.dtype_of(x)), (own.shape[0], others.shape[1])
+    if floor is None or not k:
+        return zeros_like(x, shape=shape)
+    left, right = (s.pattern.matrix.T if s.transposed else s.pattern.matrix for s in (own, others))
+    kept, values = primitives.topk_spgemm(left, x, right, y, k, floor)
+    return SparseTensor.of(Pattern.of_rows(kept.indptr, kept.indices, shape), values)
 
 
 def _checked(x: Any, name: str) -> SparseTensor:

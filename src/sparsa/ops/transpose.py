@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from sparsa import arrays
 from sparsa.axes import as_axes
 from sparsa.ops.convert import asarray, resplit
@@ -13,19 +15,22 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
 
     A dense axis that moves before a sparse one becomes sparse.
     """
-    a = asarray(a)
-    axes = tuple(range(a.ndim))[::-1] if axes is None else as_axes(axes, a.ndim, "transpose")
-    if len(axes) != a.ndim:
-        raise ValueError(f"transpose: axes {axes} do not match shape {a.shape}")
-    split = a.sparse_ndim
-    while max(axes[:split], default=-1) >= split:
-        split += 1
-    pattern, values = resplit(a, split).parts()
+    a = a if type(a) is SparseTensor else asarray(a)
+    pattern, _, fill, shape, _, _ = a.storage
+    ndim, split = len(shape), pattern.ndim
+    axes = tuple(range(ndim - 1, -1, -1)) if axes is None else as_axes(axes, ndim, "transpose")
+    if len(axes) != ndim:
+        raise ValueError(f"transpose: axes {axes} do not match shape {shape}")
+    if split < ndim:
+        while max(axes[:split], default=-1) >= split:
+            split += 1
+        a = resplit(a, split)
+    pattern, values = a.parts()
     pattern, values = pattern.carried(axes[:split], values)
     if values.ndim > 2:
         dense_axes = (0, *(axis - split + 1 for axis in axes[split:]))
         values = arrays.namespace(values).permute_dims(values, dense_axes)
-    return SparseTensor.of(pattern, values, a.fill_value)
+    return SparseTensor.of(pattern, values, fill)
 
 
 def matrix_transpose(a: SparseTensor) -> SparseTensor:
@@ -39,3 +44,12 @@ def matrix_transpose(a: SparseTensor) -> SparseTensor:
     shape = (*shape[:-2], shape[-1], shape[-2])
     view = Storage(pattern, values, fill, shape, not transposed, conjugated)
     return SparseTensor.of_storage(view)
+
+
+def transposed_result(a: SparseTensor) -> SparseTensor:
+    """`a.mT`, for a result that was worked out on the source of a lazy view.
+
+    It stays a view only with NumPy values, which refuse a write that the view would lose.
+    """
+    view = matrix_transpose(a)
+    return view if type(a.storage.values) is np.ndarray else view.copy()
