@@ -39,12 +39,12 @@ class WorkerDiedError(Exception):
 
 
 class Worker:
-    def __init__(self, library: str, store: Store) -> None:
+    def __init__(self, library: str, store: Store, module: str = "benchmarks.worker") -> None:
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         # Made here, because a killed worker cannot remove its own files.
         self.scratch = tempfile.TemporaryDirectory()
         self.process = psutil.Popen(
-            [sys.executable, "-m", "benchmarks.worker", library, store.folder.resolve()],
+            [sys.executable, "-m", module, library, store.folder.resolve()],
             cwd=ROOT,
             env=os.environ | {"TMPDIR": self.scratch.name},
             stdin=subprocess.PIPE,
