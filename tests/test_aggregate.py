@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsa
-from sparsa.nn import aggregate
+from sparsa.nn import aggregate, edge_scores
 
 torch = pytest.importorskip("torch")
 
@@ -181,6 +181,35 @@ def test_softmax_over_the_edges_of_each_head(heads, axis):
     for head in range(heads):
         alone = sparsa.softmax(a.with_values(a.values[:, head]), axis)
         assert_allclose(weights[:, head], alone.values, rtol=1e-13, atol=1e-300)
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("nodes", [1, 5])
+def test_a_graph_attention_layer(batch, nodes):
+    edges = graph((*batch, nodes, 4), density=0.9) > -0.5
+    edges = edges.with_values(edges.values)
+    given = features(*batch, nodes, 3), features(4, 3) ** 2, features(*batch, 4, 3, 7)
+    inputs = [torch.tensor(z, requires_grad=True) for z in given]
+
+    def layer(targets, sources, x):
+        scores = edge_scores(edges, targets, sources).map(torch.nn.LeakyReLU(0.2))
+        return aggregate(sparsa.softmax(scores, axis=-2), x)
+
+    scores = given[0][..., None, :] + given[1]
+    weights = np.exp(np.maximum(scores, 0.2 * scores)) * edges.to_dense()[..., None]
+    weights /= weights.sum(-2, keepdims=True).clip(1e-300)
+    assert_allclose(layer(*inputs).detach(), np.einsum("...ijh,...jhf->...ihf", weights, given[2]))
+    assert torch.autograd.gradcheck(layer, inputs, fast_mode=True)
+    assert torch.autograd.gradgradcheck(layer, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(2,), (3,)], [(3, 1), (2, 1)], [(2, 1), (3, 2)], [(5, 2, 1), (3, 1)]]
+)
+@pytest.mark.parametrize("batch", [(), (4,)])
+def test_node_scores_that_do_not_match(shapes, batch):
+    with pytest.raises(ValueError, match=r"targets of shape .* and sources of shape .*2, 3\);"):
+        edge_scores(graph((*batch, 2, 3)), *map(np.ones, shapes))
 
 
 A = sparsa.coo([[0], [0]], [1.0], (2, 3))

@@ -2,7 +2,6 @@
 
 import scipy.sparse as sp
 import torch
-from torch.nn import functional
 
 import sparsa
 from benchmarks.training.steps import SLOPE, Formulation, Layer
@@ -16,12 +15,10 @@ def _convolution(matrix: sp.csr_array) -> Layer:
 
 
 def _graph_attention(pattern: sp.csr_array) -> Layer:
-    edges = sparsa.asarray(pattern).with_values(torch.ones(pattern.nnz, 1))
+    edges, leaky_relu = sparsa.asarray(pattern).pattern, torch.nn.LeakyReLU(SLOPE)
 
     def layer(x: torch.Tensor, target: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
-        scores = edges.map(
-            lambda _, i, j: functional.leaky_relu(i + j, SLOPE), target[:, None], source
-        )
+        scores = sparsa.nn.edge_scores(edges, target, source).map(leaky_relu)
         return sparsa.nn.aggregate(sparsa.softmax(scores, axis=1), x)
 
     return layer

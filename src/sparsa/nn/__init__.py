@@ -1,6 +1,6 @@
 """Operations of neural networks, on NumPy, PyTorch and JAX values alike."""
 
-from sparsa.nn.aggregation import aggregate
+from sparsa.nn.aggregation import aggregate, edge_scores
 from sparsa.nn.attention import attention
 from sparsa.nn.convolution import conv, conv_transpose, submanifold_conv
 from sparsa.nn.linear import linear
@@ -20,6 +20,7 @@ __all__ = [
     "conv_transpose",
     "dilated_mask",
     "dropout",
+    "edge_scores",
     "global_mask",
     "linear",
     "max_pool",

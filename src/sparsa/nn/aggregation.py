@@ -1,15 +1,18 @@
-"""Combining the features of each node's neighbours."""
+"""Message passing: scoring edges, and combining the features of each node's neighbours."""
 
+import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcast_shapes, with_rank
+from sparsa.axes import Axes, Shape, broadcast_shapes, with_rank
 from sparsa.layout import Layout
 from sparsa.ops.operands import as_operand
+from sparsa.ops.sampling import sample
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -47,63 +50,109 @@ def aggregate(a: Any, x: Any, reduce: str = "sum") -> Array:
     """
     if reduce not in REDUCTIONS:
         raise ValueError(f"aggregate: reduce is {reduce!r}, but must be one of {REDUCTIONS}")
-    x = as_operand(x, "aggregate")
-    if isinstance(x, SparseTensor):
-        raise TypeError("aggregate: x is sparse, but must be dense; use a @ x, or x.to_dense()")
-    a = _edges(a, x, reduce)
-    pattern, values, _, _, transposed, conjugated = a.storage
-    batch, result = _shapes(a.shape, a.sparse_ndim, tuple(x.shape))
+    x = _dense(x, "x", "aggregate")
+    a = _edges(a, x, "aggregate", weighted=reduce == "sum")
+    pattern, values, _, shape, transposed, conjugated = a.storage
+    plan = _plan(shape, pattern.ndim, transposed, tuple(x.shape))
     frameworks.common((values, x), "aggregate")
+    if reduce in ("max", "min") and "c" in (arrays.dtype_of(a).kind, arrays.dtype_of(x).kind):
+        raise TypeError(
+            f"aggregate: a has dtype {a.dtype} and x has {x.dtype}, but {reduce} needs real ones"
+        )
     values, x = arrays.promote(arrays.conj(values) if conjugated else values, x)
-    xp, rank, tail = arrays.namespace(x), len(batch), result[len(batch) + 1 :]
-    if reduce in ("max", "min") and arrays.dtype_of(x).kind == "c":
-        raise TypeError(f"aggregate: a has dtype {a.dtype} and x {x.dtype}, but {reduce} is real")
-
-    # A batch axis of `a` joins the rows and, if `x` has it too, the columns. Others widen `x`.
-    own = with_rank(pattern.shape[:-2], rank)
-    given = with_rank(x.shape, len(result))
-    ragged = [axis for axis in range(rank) if own[axis] != 1]
-    shared = [axis for axis in ragged if given[axis] != 1]
-    missing, last = rank + 2 - pattern.ndim, pattern.ndim - 1
-    layout = pattern.layout(
-        (*(axis - missing for axis in ragged), last - (not transposed)),
-        (*(axis - missing for axis in shared), last - transposed),
-    )
-    heads = math.prod(a.dense_shape)
-    free = [axis for axis in range(rank) if axis not in ragged]
-    order = (*ragged, rank, *range(rank + 1, len(result) - 1), *free, len(result) - 1)
-    width = math.prod(batch[axis] for axis in free) * (tail[-1] if heads != 1 else math.prod(tail))
-    if heads != 1:
-        x = _unless_same(xp.broadcast_to, x, (*given[: rank + 1], *tail))
-    if order != tuple(range(len(result))):
-        x = xp.permute_dims(_unless_same(xp.reshape, x, with_rank(x.shape, len(result))), order)
-    out = _combine(reduce, layout, values, x, heads, width)
-    out = xp.reshape(out, tuple(result[axis] for axis in order))
-    return xp.permute_dims(out, tuple(map(order.index, range(len(order))))) if free else out
+    xp, layout = arrays.namespace(x), pattern.layout(plan.rows, plan.columns)
+    x = _unless_same(xp.broadcast_to, x, plan.operand)
+    if plan.order is None:
+        return _unless_same(xp.reshape, _combine(reduce, layout, values, x, plan), plan.result)
+    out = _combine(reduce, layout, values, xp.permute_dims(x, plan.order), plan)
+    out = xp.reshape(out, tuple(plan.result[axis] for axis in plan.order))
+    return xp.permute_dims(out, tuple(map(plan.order.index, range(out.ndim))))
 
 
-def _unless_same(function: Any, x: Array, shape: Shape) -> Array:
+def edge_scores(a: Any, targets: Any, sources: Any) -> SparseTensor:
+    """`targets[i] + sources[j]` on each edge `(i, j)` of `a`, with the heads as a dense axis.
+
+    This is how a graph attention network scores its edges.
+
+    Parameters
+    ----------
+    a : SparseTensor or Pattern
+        Its sparse axes are `(..., targets, sources)`. A stored False is no edge; other values are
+        ignored.
+    targets : (..., targets, heads) array
+    sources : (..., sources, heads) array
+        Their leading axes broadcast to those of `a`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.Pattern([[0, 1], [1, 1]])
+    >>> edge_scores(a, [[10, 20], [30, 40]], [[1, 2], [3, 4]]).values
+    array([[13, 24],
+           [33, 44]])
+    """
+    name = "edge_scores"
+    targets, sources = _dense(targets, "targets", name), _dense(sources, "sources", name)
+    pattern = a if isinstance(a, Pattern) else _edges(a, targets, name).pattern
+    t, s, ndim = tuple(targets.shape), tuple(sources.shape), pattern.ndim + 1
+    leading = (pair for z in (t, s) for pair in zip(z[-3::-1], pattern.shape[-3::-1], strict=False))
+    if (
+        not 2 <= min(len(t), len(s)) <= max(len(t), len(s)) < ndim
+        or (t[-2], s[-2], t[-1]) != (*pattern.shape[-2:], s[-1])
+        or any(m not in (1, n) for m, n in leading)
+    ):
+        raise ValueError(
+            f"{name}: targets of shape {t} and sources of shape {s} do not match edges of shape "
+            f"{pattern.shape}; they must be (..., targets, heads) and (..., sources, heads)"
+        )
+    frameworks.common((targets, sources), name)
+    ends = targets[..., None, :], sources[..., None, :, :]
+    return SparseTensor.of(pattern, arrays.apply(np.add, *(sample(x, pattern, ndim) for x in ends)))
+
+
+def _unless_same(function: Callable[[Array, Shape], Array], x: Array, shape: Shape) -> Array:
+    """Even a view that changes nothing adds a step to the backward pass."""
     return x if tuple(x.shape) == shape else function(x, shape)
 
 
-def _edges(a: Any, x: Array, reduce: str) -> SparseTensor:
+def _dense(x: Any, name: str, operation: str) -> Array:
+    if isinstance(x := as_operand(x, operation), SparseTensor):
+        raise TypeError(f"{operation}: {name} is sparse, but must be dense; call to_dense()")
+    return x
+
+
+def _edges(a: Any, like: Array, operation: str, weighted: bool = False) -> SparseTensor:
+    """`a` without its False entries. Those that are traced may stay, if it is only `weighted`."""
     if isinstance(a, Pattern):
-        return SparseTensor.of(a, arrays.full((a.nnz,), 1, arrays.dtype_of(x), x))
-    a = as_operand(a, "aggregate")
+        return SparseTensor.of(a, arrays.full((a.nnz,), 1, arrays.dtype_of(like), like))
+    a = as_operand(a, operation)
     if not isinstance(a, SparseTensor):
-        raise TypeError("aggregate: a must be a sparse tensor or a pattern; from_dense makes one")
+        raise TypeError(
+            f"{operation}: a must be a sparse tensor or a pattern; from_dense makes one"
+        )
     if a.fill_value != 0:
-        raise ValueError(f"aggregate: the fill value of a is {a.fill_value}, but must be 0")
+        raise ValueError(f"{operation}: the fill value of a is {a.fill_value}, but must be 0")
     values = a.storage.values
-    # In a sum, a False that is not known yet can stay as a weight of 0.
-    unknown = reduce == "sum" and (own := frameworks.of(values)) and own.is_traced(values)
-    if arrays.dtype_of(a).kind != "b" or unknown or arrays.as_numpy(values, "aggregate").all():
+    if arrays.dtype_of(values).kind != "b":
         return a
-    return a.prune()
+    unknown = weighted and (own := frameworks.of(values)) and own.is_traced(values)
+    return a if unknown or arrays.as_numpy(values, operation).all() else a.prune()
 
 
-def _shapes(a: Shape, split: int, x: Shape) -> tuple[Shape, Shape]:
-    """The batch axes, and the shape of the result."""
+class _Plan(NamedTuple):
+    """How `a` becomes one matrix, and `x` becomes (columns, heads, width)."""
+
+    rows: Axes
+    columns: Axes
+    operand: Shape  # what `x` is broadcast to
+    order: Axes | None  # of its axes and of the result's, unless they stay
+    heads: int
+    width: int
+    result: Shape
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(a: Shape, split: int, transposed: bool, x: Shape) -> _Plan:
     shapes, headed = f"a of shape {a} and x of shape {x}", len(a) - split
     if split < 2 or headed > 1:
         raise ValueError(
@@ -114,20 +163,34 @@ def _shapes(a: Shape, split: int, x: Shape) -> tuple[Shape, Shape]:
         ending = f"({a[split - 1]}, {'heads, ' * headed}features)"
         raise ValueError(f"aggregate: {shapes} do not match: x must end in {ending}")
     batch = broadcast_shapes([a[: split - 2], x[: -2 - headed]], f"aggregate of {shapes}, batches")
-    heads = broadcast_shapes([a[split:], x[-1 - headed : -1]], f"aggregate of {shapes}, heads")
-    return batch, (*batch, a[split - 2], *heads, x[-1])
+    tail = broadcast_shapes([a[split:], x[-1 - headed : -1]], f"aggregate of {shapes}, heads")
+    rank, result = len(batch), (*batch, a[split - 2], *tail, x[-1])
+
+    # A batch axis of `a` joins the rows and, if `x` has it too, the columns. Others widen `x`.
+    own, given = with_rank(a[: split - 2], rank), with_rank(x, len(result))
+    ragged = [axis for axis in range(rank) if own[axis] != 1]
+    free = [axis for axis in range(rank) if own[axis] == 1]
+    missing, heads = rank + 2 - split, math.prod(a[split:])
+    width = math.prod(batch[axis] for axis in free) * x[-1] * (math.prod(tail) if heads == 1 else 1)
+    return _Plan(
+        (*(axis - missing for axis in ragged), split - 2 + transposed),
+        (*(axis - missing for axis in ragged if given[axis] != 1), split - 1 - transposed),
+        (*given[: rank + 1], *tail, x[-1]),
+        (*ragged, *range(rank, len(result) - 1), *free, len(result) - 1) if free else None,
+        heads,
+        width,
+        result,
+    )
 
 
-def _combine(reduce: str, layout: Layout, values: Array, x: Array, heads: int, width: int) -> Array:
+def _combine(reduce: str, layout: Layout, values: Array, x: Array, plan: _Plan) -> Array:
     """The result's elements, in any shape, given those of `x` as (columns, heads, width)."""
-    xp, dtype = arrays.namespace(x), arrays.dtype_of(x)
+    xp, dtype, heads, width = arrays.namespace(x), arrays.dtype_of(x), plan.heads, plan.width
     if reduce == "mean":
         dtype = dtypes.FLOAT64 if dtype.kind in "biu" else dtype
         exact = dtypes.accumulator(dtype)
         values, x = arrays.astype(values, exact), arrays.astype(x, exact)
-        sums = xp.reshape(
-            _combine("sum", layout, values, x, heads, width), (layout.count, heads * width)
-        )
+        sums = xp.reshape(_combine("sum", layout, values, x, plan), (layout.count, heads * width))
         counts = np.maximum(primitives.segment_sizes(layout), 1).astype(exact)
         return arrays.astype(sums / arrays.beside(counts[:, None], sums), dtype)
     if reduce == "sum" and heads == 1 and width:

@@ -27,7 +27,7 @@ from sparsa.backends.cpu.runtime.vectors import (
 from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
-BLOCK_ENTRIES = 2048  # their weights, slopes and indices fill half of a first-level cache
+BLOCK_ENTRIES = 1 << 15  # enough for keys to be read again before the values push them out of cache
 ROUND_BYTES = 1 << 20  # heads are taken together while their keys, values and weights fit in this
 
 

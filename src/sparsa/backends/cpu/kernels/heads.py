@@ -47,12 +47,13 @@ def head_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
         return out
     segments, row = segments_of(layout), heads * width
     spill = empty((1, segments.spills, row), accumulator(x.dtype)) if segments.spills else None
+    touched = x.nbytes + (0 if layout.order is None else values.nbytes)
     _head_spmm(
         len(segments.indptr) - 1,
         segments.indptr,
         (layout.nnz + 4 * layout.count) * (3 + row * x.itemsize // 64),
         *(segments.indptr, segments.targets, layout.indices, layout.order),
-        *(contiguous(values), contiguous(x), out, spill, heads, is_distant(layout, x.nbytes)),
+        *(contiguous(values), contiguous(x), out, spill, heads, is_distant(layout, touched)),
         *strip,
     )
     if spill is not None:
