@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip --disable-pip-version-check --quiet
 
-.PHONY: demo test test-neighbours bench
+.PHONY: demo test test-neighbours bench bench-training
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/has-base
@@ -22,6 +22,10 @@ test-neighbours: .venv/has-test-neighbours
 # make bench [ARGS="--ops spmm"]
 bench: .venv/has-bench .venv/has-torch
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+# make bench-training [ARGS="--steps gcn gat"]
+bench-training: .venv/has-base .venv/has-torch
+	@$(BIN)/python -m benchmarks.training $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("sparsa needs Python 3.11 or later; name one with PYTHON=")'

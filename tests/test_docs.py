@@ -14,7 +14,14 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n"
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/guide.md", "docs/coming-from.md", "docs/files.md", "docs/gradients.md"],
+    [
+        "README.md",
+        "docs/guide.md",
+        "docs/coming-from.md",
+        "docs/files.md",
+        "docs/nn.md",
+        "docs/gradients.md",
+    ],
 )
 def test_examples_print_what_they_show(page):
     # A blank line in place of each fence ends the expected output and keeps the line numbers.
