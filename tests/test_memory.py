@@ -87,6 +87,8 @@ REARRANGEMENTS = {
     "pad": lambda a: sparsa.pad(a, 2, "reflect"),
     "repeat rows": lambda a: a.repeat(2, 0),
     "repeat columns": lambda a: a.repeat(2, 1),
+    "flip": sparsa.flip,
+    "roll": lambda a: sparsa.roll(a, 1, 0),
     "setdiag": with_diagonal,
     "kron": lambda a: sparsa.kron(a, sparsa.eye(2, dtype="f4")),
 }

@@ -391,3 +391,19 @@ def test_more_new_places_than_entries(mode, axis):
     a = a.T if axis else a
     agree("pad", a, [(12_001, 5003), (0, 0)][:: 1 - 2 * axis], mode)
     agree("repeat", a, np.arange(5000) % 3 + 1, axis)
+
+
+def test_many_small_parts():
+    a = sparsa.random((40, 3, 5), 0.3, rng=0)
+    parts = [a[i : i + i % 3] + 1 for i in range(38)]
+    assert_same(sparsa.vstack(parts), np.vstack([*map(dense, parts)]), sparse=True)
+    wide = sparsa.coo([[0], [2**35]], [1.0], (1, 2**40))
+    assert sparsa.vstack([sparsa.eye(1, 2**40), wide]).indices.tolist() == [0, 2**35]
+
+
+def test_a_diagonal_taken_again_sees_new_values():
+    a = sparsa.asarray([[1, 2], [0, 3]])
+    first = a.diagonal()
+    a.values[:] *= 2
+    assert (first.tolist(), a.diagonal().tolist(), a.diagonal(1).tolist()) == ([1, 3], [2, 6], [4])
+    assert a.diagonal().pattern is first.pattern

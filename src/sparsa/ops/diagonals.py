@@ -174,21 +174,25 @@ def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: s
         values = xp.linalg.diagonal(xp.moveaxis(values, places, (-2, -1)), offset=k)
         return SparseTensor.of(pattern, arrays.copy(values), a.fill_value)
     pattern, values = resplit(a, max(a.sparse_ndim, j + 1)).parts()
-    length = _length(a.shape[i], a.shape[j], k)
+    on_line, kept = pattern.derived(("diagonal", i, j, k), lambda: _entries_on(pattern, i, j, k))
+    line = SparseTensor.of(on_line, primitives.take(values, kept), a.fill_value)
+    return line if i == line.ndim - 1 else moveaxis(line, i, -1)
+
+
+def _entries_on(pattern: Pattern, i: int, j: int, k: int) -> tuple[Pattern, Array]:
+    """The pattern of diagonal `k`, on axis `i` and without the later axis `j`, and its entries."""
+    length = _length(pattern.shape[i], pattern.shape[j], k)
     if pattern.ndim == 2 and pattern.has_rows and length < pattern.nnz:
         steps = holding(arrays.arange(length, pattern.sample), max(pattern.shape))
         found = locate(pattern, [steps + max(-k, 0), steps + max(k, 0)], length)
         columns = [nonzero(found >= 0)]
-        kept = primitives.take(found, columns[0])
+        kept = found[columns[0]]
     else:
         kept = nonzero(_offsets(pattern, i, j) == k)
         sources = [j if axis == i and k < 0 else axis for axis in range(pattern.ndim) if axis != j]
         columns = [primitives.take(pattern.column(axis), kept) for axis in sources]
     shape = tuple(length if axis == i else n for axis, n in enumerate(pattern.shape) if axis != j)
-    line = SparseTensor.of(
-        Pattern.of_sorted(columns, shape), primitives.take(values, kept), a.fill_value
-    )
-    return line if i == line.ndim - 1 else moveaxis(line, i, -1)
+    return Pattern.of_sorted(columns, shape), kept
 
 
 def _triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> SparseTensor:

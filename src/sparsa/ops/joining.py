@@ -20,6 +20,8 @@ from sparsa.ops.shape import at_least, broadcast_to, expanded, ravel, with_depth
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
+SMALL_PART = 4096  # entries, below which looking at a part takes longer than copying it
+
 
 def concatenate(
     arrays: Any,
@@ -210,6 +212,8 @@ def _concatenate(
     if not first:
         raise ValueError(f"{operation}: arrays without axes cannot be joined; use stack")
     axis = as_axis(axis, len(first), operation)
+    if not axis and dtype is None and (result := _small_rows(operands, operation)) is not None:
+        return deliver(result, out, operation)
     for k, x in enumerate(operands):
         if x.ndim != len(first) or replaced(tuple(x.shape), axis, first[axis]) != first:
             raise ValueError(
@@ -224,6 +228,32 @@ def _concatenate(
         return deliver(arrays.namespace(dense[0]).concat(dense, axis=axis), out, operation)
     parts = [cast(x, dtype) for x in operands]
     return deliver(joined(parts, axis, _commonest_fill(parts), operation), out, operation)
+
+
+def _small_rows(operands: list[Any], operation: str) -> SparseTensor | None:
+    """Small tensors in CSR form that differ only on the first axis, joined there; else None."""
+    if not all(map(is_sparse, operands)):
+        return None
+    patterns, values, fills, shapes, transposed, conjugated = zip(
+        *[x.storage for x in operands], strict=True
+    )
+    if any(transposed) or any(conjugated) or {*map(type, values)} != {np.ndarray}:
+        return None
+    kinds = {
+        (p.ndim > 1 and p.has_rows, x.ndim, x.dtype, fill, shape[1:])
+        for p, x, fill, shape in zip(patterns, values, fills, shapes, strict=True)
+    }
+    *bases, nnz = itertools.accumulate(map(len, values), initial=0)
+    if len(kinds) > 1 or kinds.pop()[:2] != (True, 1) or nnz > SMALL_PART * len(values):
+        return None
+    shape = as_shape((sum(shape[0] for shape in shapes), *shapes[0][1:]), operation)
+    size = nnz * (values[0].itemsize + 8) + 16 * math.prod(shape[:-1])
+    primitives.require(size, f"{operation}: {nnz:,} entries")
+    matrices = [pattern.matrix for pattern in patterns]
+    indptr = np.concatenate([[0], *(m.indptr[1:] for m in matrices)])
+    indptr[1:] += np.repeat(bases, [m.count for m in matrices])
+    pattern = Pattern.of_rows(indptr, np.concatenate([m.indices for m in matrices]), shape)
+    return SparseTensor.of(pattern, np.concatenate(values), fills[0])
 
 
 def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:

@@ -36,6 +36,8 @@ def flip(m: Any, axis: Any = None) -> SparseTensor:
     """`m` reversed along these axes; by default, along all."""
     a = asarray(m)
     axes = as_axes(axis, a.ndim, "flip")
+    if a.ndim == 2:  # slices of a matrix need no sort
+        return a[:: -1 if 0 in axes else 1, :: -1 if 1 in axes else 1]
     pattern, values = a.parts()
     split, xp = pattern.ndim, arrays.namespace(values)
     dense_axes = tuple(k - split + 1 for k in axes if k >= split)
@@ -92,6 +94,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
     for k in range(len(axes) if len(shifts) == 1 else len(shifts)):
         totals[axes[k % len(axes)]] += shifts[k % len(shifts)]
     totals = [total % (length or 1) for total, length in zip(totals, a.shape, strict=True)]
+    if a.sparse_ndim > 1 and totals[0] and not any(totals[1:]):  # two runs of entries change places
+        return joined([a[-totals[0] :], a[: -totals[0]]], 0, a.fill_value, "roll")
     pattern, values = a.parts()
     for k, total in enumerate(totals[pattern.ndim :]):
         if total:
