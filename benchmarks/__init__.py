@@ -6,3 +6,5 @@ gradients, returns them as `operands.Outputs` from its reference and from each f
 reads or writes a file takes an `operands.File`, and a writer returns the path. A new peer is a file
 in `libraries/` and a name in `PEERS`; a new table of operations is a row of `operations.GROUPS`.
 """
+
+from sparsa.bench import timing as timing

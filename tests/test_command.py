@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
@@ -14,6 +15,8 @@ from oracle import assert_same, dense, make, stored
 from processes import PATIENCE
 
 import sparsa
+from sparsa.bench import race, standings
+from sparsa.bench.libraries import Library
 from sparsa.cli import main
 
 A = make(np.random.default_rng(0), (5, 7))
@@ -52,7 +55,7 @@ def test_version_and_help(sparsa_command):
     assert sparsa_command("--version") == (0, f"sparsa {sparsa.__version__}\n", "")
     status, output, _ = sparsa_command("--help")
     assert status == 0
-    for name in ("info", "convert", "spy"):
+    for name in ("info", "convert", "spy", "bench"):
         assert name in output
         assert sparsa_command(name, "--help")[1].startswith(f"usage: sparsa {name}")
 
@@ -150,6 +153,10 @@ def test_spy_writes_an_image(sparsa_command, tmp_path, name, start):
         (("convert", "none.mtx", "b.csv"), 1, "b.csv: the name must end in"),
         (("convert", "a.mtx", "none/b.mtx"), 1, "none/b.mtx: No such file"),
         (("convert", "filled.npz", "b.mtx"), 1, "fill value is 1"),
+        (("bench", "a.mtx", "--width", "0"), 1, "at least 1"),
+        (("bench", "a.mtx", "--width", str(2**50)), 1, "bench: width"),
+        (("bench", "a.mtx", "--peers", "numpy"), 2, "invalid choice"),
+        (("bench", "filled.npz"), 1, "fill value is 1"),
         (("spy", "a.mtx", "-o", "a.mtx"), 1, "must end in one of .png"),
     ],
 )
@@ -162,6 +169,33 @@ def test_an_error_is_one_line(sparsa_command, tmp_path, arguments, status, compl
     assert (found, output) == (status, "")
     assert line.startswith("sparsa") and complaint in line
     assert {*tmp_path.iterdir()} == before
+
+
+def test_bench_checks_and_times_each_product_of_a_batch(sparsa_command):
+    sparsa.save("batch.npz", sparsa.stack([A, A * np.nan]))
+    status, output, errors = sparsa_command("bench", "batch.npz", "--peers", "scipy", "torch")
+    assert (status, errors) == (0, "")
+    assert output.startswith(f"a is 10 x 7 float64 with {2 * A.nnz} entries")
+    for name in ("sparsa", "scipy", "torch"):
+        assert re.search(rf"(?m)^ *{name}( +[\d.]+ [um]?s){{5}} *$", output)
+    assert re.search(r"(?m)^ *speed-up( +[\d.]+x){5} *$", output)
+
+
+def test_bench_times_no_wrong_result_and_says_why():
+    wrong = Library(sparsa.asarray, times_dense=lambda a, x: a.prune(1.1) @ x, transposed=None)
+    times = {"sparsa": dict(race.measure(wrong, race.as_matrix(A), 3))}
+    assert times["sparsa"]["a @ b"] > 0
+    first, second = standings.failures(times)
+    assert first == "sparsa failed on a @ v, a @ x: ValueError: the result is wrong"
+    assert second.startswith("sparsa failed on a.T @ v, a.T @ x: TypeError")
+
+
+def test_bench_outlives_a_peer_that_dies(sparsa_command, tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text("raise SystemExit('broken')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    status, output, _ = sparsa_command("bench", "a.mtx", "--peers", "torch")
+    assert status == 0
+    assert re.search("torch failed on .*: exit status 1: broken", output)
 
 
 def test_a_closed_pipe_ends_it_quietly(tmp_path):

@@ -19,6 +19,8 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n"
         "docs/guide.md",
         "docs/coming-from.md",
         "docs/files.md",
+        "docs/neighbours.md",
+        "docs/command.md",
         "docs/nn.md",
         "docs/gradients.md",
     ],

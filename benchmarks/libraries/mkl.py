@@ -1,28 +1,16 @@
 """Intel MKL through sparse_dot_mkl, which works on SciPy's types."""
 
-import os
-from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module, metadata
-from typing import Any
+from importlib import metadata
 
 import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.libraries import MEDIUM_NNZ, Form, Library
 from benchmarks.operands import Batch, stacked
+from sparsa.bench.mkl import import_binding
 
-
-def _import_binding() -> Any:
-    # pip puts MKL's runtime where the dynamic loader does not look.
-    with suppress(metadata.PackageNotFoundError):
-        for file in metadata.files("mkl") or ():
-            if "mkl_rt" in file.name:
-                os.environ.setdefault("MKL_RT", str(file.locate()))
-    return import_module("sparse_dot_mkl")
-
-
-_binding = _import_binding()
+_binding = import_binding()
 _dot = _binding.dot_product_mkl
 _csr, _dense = sp.csr_array.copy, np.asarray
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import sparsa
+from sparsa.bench.libraries import PEERS
 from sparsa.cli import commands
 from sparsa.io.formats import FORMATS
 from sparsa.io.text import COMPRESSIONS
@@ -53,6 +54,13 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         metavar="PNG",
         help="write an image instead: .png, .svg or .pdf",
+    )
+    bench = add(commands.bench)
+    bench.add_argument(
+        "--width", type=int, default=64, metavar="N", help="columns of the dense operand (64)"
+    )
+    bench.add_argument(
+        "--peers", nargs="*", choices=PEERS, metavar="NAME", help=f"only these: {', '.join(PEERS)}"
     )
     return parser
 

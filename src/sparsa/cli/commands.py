@@ -5,9 +5,11 @@ import math
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 
 import sparsa
+from sparsa.bench import race, standings
+from sparsa.bench.libraries import PEERS, SUBJECT, is_installed
 from sparsa.cli import structure
 from sparsa.cli.progress import bar
 from sparsa.io.atomic import replacing
@@ -58,16 +60,42 @@ def convert(path: Path, output: Path) -> None:
 def spy(path: Path, output: Path | None) -> None:
     """draw where the entries are, in the terminal or as an image"""
     if output is None:
-        console = Console()
-        with console.capture() as drawn:
-            console.print(Sketch(_load(path)))
-        print(drawn.get(), end="")
+        _show(Sketch(_load(path)))
         return
     if (suffix := output.suffix.lower()) not in IMAGES:
         raise ValueError(f"spy: {output}: the name must end in one of {', '.join(IMAGES)}")
     figure: Any = sparsa.spy(_load(path)).figure
     with replacing(output) as file:
         figure.savefig(file, format=suffix[1:], dpi=IMAGE_DPI)
+
+
+def bench(path: Path, width: int, peers: list[str] | None) -> None:
+    """time sparsa's products on this matrix, beside whichever peers are installed"""
+    if width < 1:
+        raise ValueError(f"bench: --width is {width}, but it must be at least 1")
+    if missing := [name for name in peers or () if not is_installed(name)]:
+        raise ValueError(f"bench: {missing[0]} is not installed")
+    chosen = [name for name in PEERS if (is_installed(name) if peers is None else name in peers)]
+    a = race.as_matrix(_load(path))
+    with bar("Timing") as progress:
+        times = race.race(a, [SUBJECT, *chosen], width, progress)
+    print(f"a is {captions.size(a.shape, ' x ')} {a.dtype} with {captions.entries(a.nnz)}")
+    print(f"v is a vector, x has {width} columns, and b is a.T as a matrix of its own")
+    _show(standings.table(times))
+    if "a @ b" not in times[SUBJECT]:
+        print(f"a @ b is left out: it has over {race.MOST_TERMS:,} terms")
+    for line in standings.failures(times):
+        print(line)
+    if any(isinstance(time, str) for time in times[SUBJECT].values()):
+        raise ValueError("bench: sparsa failed, as listed above")
+
+
+def _show(renderable: RenderableType) -> None:
+    """Through `print`, as rich would answer a closed pipe in its own way."""
+    console = Console()
+    with console.capture() as drawn:
+        console.print(renderable)
+    print(drawn.get(), end="")
 
 
 def _load(path: Path) -> SparseTensor:

@@ -68,3 +68,13 @@ def time_on_fresh(
 ) -> float:
     """The median time of a call whose operands are built anew, off the clock, each time."""
     return median_time(lambda: time_calls(call, build()), rival, budget)
+
+
+def duration(seconds: float | None) -> str:
+    """Three digits and a unit, or a dash."""
+    if seconds is None:
+        return "-"
+    for unit, scale in (("µs", 1e6), ("ms", 1e3)):
+        if seconds * scale < 999.5:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds:.3g} s"

@@ -1,0 +1,1 @@
+"""Timing sparsa beside its peers: `sparsa bench`, and what it shares with `benchmarks/`."""
