@@ -70,7 +70,7 @@ def _named(dtype: object) -> np.dtype:
 def unify(*operands: Array, operation: str = "sparsa") -> tuple[Array, ...]:
     """`operands`, with NumPy's arrays moved into the framework of the others, if there is one."""
     own = frameworks.common(operands, operation)
-    if own is None:
+    if own is None or np.ndarray not in map(type, operands):
         return operands
     return tuple(own.from_numpy(x) if type(x) is np.ndarray else x for x in operands)
 
@@ -128,6 +128,10 @@ def promote(x: Array, y: Array) -> tuple[Array, Array]:
     """`x` and `y` in the dtype of their product."""
     if type(x) is type(y) is np.ndarray and x.dtype == y.dtype:
         return x, y
+    if type(x) is type(y) and x.dtype == y.dtype and (own := frameworks.of(x)):
+        dtype = dtype_of(x)
+        if own.product_dtype(dtype) is dtype:
+            return x, y
     x, y = unify(x, y, operation="product")
     dtype = common_dtype((x, y), "product", product=True)
     return astype(x, dtype), astype(y, dtype)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sparsa
-from sparsa import arrays
+from sparsa import arrays, frameworks
 from sparsa.arrays import Array
 from sparsa.axes import Shape
 from sparsa.pattern import Pattern
@@ -452,7 +452,7 @@ class SparseTensor:
         return sparsa.ops.einsum.dot(self, *args, **kwargs)
 
     def __matmul__(self, other: Any) -> Any:
-        if type(other) is np.ndarray:  # the commonest call of all, where each step shows
+        if type(other) is np.ndarray or frameworks.of(other):  # so common that each step shows
             return sparsa.matmul(self, other)
         return sparsa.ops.ufuncs.operator(np.matmul, self, other)
 

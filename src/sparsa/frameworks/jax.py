@@ -80,6 +80,11 @@ def from_numpy(x: np.ndarray) -> jax.Array:
     return xp.asarray(x)
 
 
+def from_result(x: np.ndarray) -> jax.Array:
+    """`from_numpy` of a new array, whose memory JAX may keep."""
+    return jax.device_put(x, may_alias=True)
+
+
 def promoted(x: np.dtype, y: np.dtype) -> np.dtype:
     return held(xp.promote_types(x, y))
 
@@ -97,23 +102,25 @@ def apply(name: str, *operands: Any, **options: Any) -> Any:
     return function(*operands, **options)
 
 
+def is_tracked(operands: Sequence[jax.Array]) -> bool:
+    """Whether some transformation follows `operands`."""
+    return any(isinstance(x, jax.core.Tracer) for x in operands)
+
+
 def run(call: Call, operands: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-    if not any(isinstance(x, jax.core.Tracer) for x in operands):
-        return _forward(call, *operands)
     check(operands[0], "sparsa")
     return _primitive(call, *operands)
 
 
 def _forward(call: Call, *operands: jax.Array) -> tuple[jax.Array, ...]:
-    results = tuple(jax.ShapeDtypeStruct(shape, held(dtype)) for shape, dtype in call.results)
-
     def compute(*given: jax.Array) -> tuple[np.ndarray, ...]:
-        made = zip(call.forward(*map(np.asarray, given)), results, strict=True)
-        return tuple(x.astype(due.dtype, copy=False) for x, due in made)
+        made = call.forward(*map(np.asarray, given))
+        return tuple(x.astype(held(x.dtype), copy=False) for x in made)
 
-    if any(isinstance(x, jax.core.Tracer) for x in operands):
-        return jax.pure_callback(compute, results, *operands, vmap_method="sequential")
-    return tuple(jax.device_put(x, may_alias=True) for x in compute(*operands))
+    if not is_tracked(operands):
+        return tuple(map(from_result, compute(*operands)))
+    results = tuple(jax.ShapeDtypeStruct(shape, held(dtype)) for shape, dtype in call.results)
+    return jax.pure_callback(compute, results, *operands, vmap_method="sequential")
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -123,7 +130,7 @@ def _primitive(call: Call, *operands: jax.Array) -> tuple[jax.Array, ...]:
 
 def _remember(call: Call, *given: Any) -> tuple[tuple[jax.Array, ...], Any]:
     operands = tuple(x.value for x in given)
-    results = run(call, operands)
+    results = (_primitive if is_tracked(operands) else _forward)(call, *operands)
     # Which gradients are needed is static, so it travels as the structure of the residuals.
     needed = [() if x.perturbed else None for x in given]
     return results, (needed, [(operands + results)[k] for k in call.kept])

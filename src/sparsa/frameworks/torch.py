@@ -69,7 +69,7 @@ def indexed(x: torch.Tensor, key: Sequence[Any]) -> torch.Tensor:
 
 
 def astype(x: torch.Tensor, dtype: np.dtype) -> torch.Tensor:
-    return x.to(_NATIVE[dtype])
+    return x if x.dtype is _NATIVE[dtype] else x.to(_NATIVE[dtype])
 
 
 def copy(x: torch.Tensor) -> torch.Tensor:
@@ -95,9 +95,14 @@ def from_numpy(x: np.ndarray) -> torch.Tensor:
     """The same memory, where PyTorch can take it as it is."""
     if not x.flags.writeable or min(x.strides, default=0) < 0:
         x = x.copy()
-    if x.dtype == dtypes.bfloat16:
+    return from_result(x)
+
+
+def from_result(x: np.ndarray) -> torch.Tensor:
+    """`from_numpy` of a new array."""
+    if (code := x.dtype.char) == dtypes.bfloat16.char:
         return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(x.view(np.uint64) if x.dtype.char == "Q" else x)
+    return torch.from_numpy(x.view(np.uint64) if code == "Q" else x)
 
 
 def promoted(x: np.dtype, y: np.dtype) -> np.dtype:
@@ -167,29 +172,30 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
 }
 
 
+def is_tracked(operands: Sequence[torch.Tensor]) -> bool:
+    """Whether a function of `operands` must be recorded for differentiation."""
+    for x in operands:
+        # `run` refuses forward mode, where going around it would lose the tangent in silence.
+        if (x.requires_grad and torch.is_grad_enabled()) or unpack_dual(x).tangent is not None:
+            return True
+    return False
+
+
 def run(call: Call, operands: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
-    tracked = torch.is_grad_enabled() and any(x.requires_grad for x in operands)
-    # `_Primitive` refuses forward mode, where going around it would lose the tangent in silence.
-    if tracked or any(unpack_dual(x).tangent is not None for x in operands):
-        return _Primitive.apply(call, *operands)
-    return _forward(call, operands)
-
-
-def _forward(call: Call, operands: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
-    return tuple(map(from_numpy, call.forward(*map(to_numpy, operands))))
+    return _Primitive.apply(call, *operands)
 
 
 class _Primitive(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results = _forward(call, operands)
+        results = tuple(map(from_result, call.forward(*map(to_numpy, operands))))
         ctx.pullback = call.pullback
         ctx.save_for_backward(*((operands + results)[k] for k in call.kept))
         return results
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        # PyTorch's gradient is the conjugate of the transpose. For real tensors `conj` is free.
-        conjugates = tuple(g.conj() for g in gradients)
+        # PyTorch's gradient is the conjugate of the transpose.
+        conjugates = tuple(g.conj() if g.is_complex() else g for g in gradients)
         found = ctx.pullback(conjugates, ctx.needs_input_grad[1:], *ctx.saved_tensors)
-        return None, *(None if g is None else g.conj_physical() for g in found)
+        return None, *(g.conj_physical() if g is not None and g.is_complex() else g for g in found)

@@ -25,7 +25,7 @@ def times_dense(a: Any, transpose: bool, x: Array, out: Any) -> Array | None:
     rank = x.ndim
     if len(shape) == 2 and 0 < rank < 3 and pattern.has_rows:
         layout = pattern.matrix.T if transposed != transpose else pattern.matrix
-        if len(x) != layout.shape[1]:
+        if x.shape[0] != layout.shape[1]:
             return None
     elif rank > 2 and not transpose and out is None and x.shape[:-1] == shape[:-2] + shape[-1:]:
         return _batches_times_dense(pattern, values, transposed, x, shape)
@@ -41,9 +41,9 @@ def times_dense(a: Any, transpose: bool, x: Array, out: Any) -> Array | None:
         and out.flags.carray
         and not (np.may_share_memory(out, x) or np.may_share_memory(out, values))
     ):
-        primitives.spmm(layout, values, x[None], out[None])
+        primitives.spmm(layout, values, x, out)
         return out
-    return primitives.spmm(layout, values, x[None])[0]
+    return primitives.spmm(layout, values, x)
 
 
 def _batches_times_dense(
@@ -57,7 +57,7 @@ def _batches_times_dense(
     )
     values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
     product = primitives.spmm(
-        layout.T if transposed else layout, values, x.reshape(1, -1, x.shape[-1])
+        layout.T if transposed else layout, values, x.reshape(-1, x.shape[-1])
     )
     return product.reshape(*shape[:-1], x.shape[-1])
 

@@ -25,18 +25,24 @@ def differentiable(
     `kept` (places in `operands`, or `RESULT`), to that operand's gradient, without conjugating.
     The result has `dtype`, by default that of the first operand.
     """
+    operands = arrays.unify(*operands)
+    own = frameworks.of(operands[0])
+    if not own.is_tracked(operands):
+        return own.from_result(forward(*map(own.to_numpy, operands)))
 
     def pullback(gradients: Sequence[Array], needed: Sequence[bool], *saved: Array) -> list[Any]:
         pairs = zip(pullbacks, needed, strict=True)
         return [rule(gradients[0], *saved) if need else None for rule, need in pairs]
 
     result = tuple(shape), arrays.dtype_of(operands[0]) if dtype is None else dtype
-    return run(
-        frameworks.Call(lambda *given: (forward(*given),), [result], pullback, kept), operands
-    )[0]
+    call = frameworks.Call(lambda *given: (forward(*given),), [result], pullback, kept)
+    return own.run(call, operands)[0]
 
 
 def run(call: frameworks.Call, operands: Sequence[Array]) -> tuple[Array, ...]:
     """The results of `call`, for a primitive with several, or with gradients that share work."""
     operands = arrays.unify(*operands)
-    return frameworks.of(operands[0]).run(call, operands)
+    own = frameworks.of(operands[0])
+    if own.is_tracked(operands):
+        return own.run(call, operands)
+    return tuple(map(own.from_result, call.forward(*map(own.to_numpy, operands))))

@@ -31,15 +31,19 @@ def spmv(layout: Layout, values: Array, x: Array) -> Array:
 def spmm(layout: Layout, values: Array, x: Array, out: Array | None = None) -> Array:
     """out[h, i] = sum of values[p] * x[h, j] over the entries p = (i, j).
 
-    `x` is (heads, columns, width), with heads and width at least 1. `out`, for NumPy alone, is
-    row-major and overlaps no operand.
+    `x` is (heads, columns, width) or (columns, width), with heads and width at least 1. `out`, for
+    NumPy alone, is row-major and overlaps no operand.
     """
     if type(x) is np.ndarray:
+        if x.ndim == 2:
+            return backends.of(x).spmm(layout, values, x[None], out if out is None else out[None])[
+                0
+            ]
         return backends.of(x).spmm(layout, values, x, out)
     return differentiable(
         partial(spmm, layout),
         (values, x),
-        (x.shape[0], layout.count, x.shape[2]),
+        (*x.shape[:-2], layout.count, x.shape[-1]),
         lambda g, values, x: sddmm(layout, _side_by_side(g), _side_by_side(x)),
         lambda g, values, x: spmm(layout.T, values, g),
         kept=(0, 1),
@@ -47,6 +51,8 @@ def spmm(layout: Layout, values: Array, x: Array, out: Array | None = None) -> A
 
 
 def _side_by_side(x: Array) -> Array:
+    if x.ndim == 2:
+        return x
     xp, (heads, rows, width) = arrays.namespace(x), x.shape
     return xp.reshape(xp.permute_dims(x, (1, 0, 2)), (rows, heads * width))
 
@@ -59,8 +65,8 @@ def sddmm(layout: Layout, x: Array, y: Array) -> Array:
         partial(sddmm, layout),
         (x, y),
         (layout.nnz,),
-        lambda g, x, y: spmm(layout, g, y[None])[0],
-        lambda g, x, y: spmm(layout.T, g, x[None])[0],
+        lambda g, x, y: spmm(layout, g, y),
+        lambda g, x, y: spmm(layout.T, g, x),
         kept=(0, 1),
     )
 
