@@ -13,10 +13,10 @@ from benchmarks.inputs import GENERATED, Input, real_inputs
 
 TARGET = 2
 LENGTH = 4096
-GRAPHS = ("wiki-Vote", "email-Enron", "usroads", "bcsstk16", "powerlaw-150k", "uniform-400k")
+GRAPHS = ("wiki-Vote", "email-Enron", "usroads", "powerlaw-150k", "uniform-400k")
 DENSITIES = (0.005, 0.01, 0.02, 0.05)
 # Past those that the target is set for. They only locate where dense attention wins.
-HIGH_DENSITIES = (0.1, 0.2, 0.4, 0.6, 0.9)
+HIGH_DENSITIES = (0.1, 0.3, 0.5, 0.7)
 
 
 def _random(density: float) -> sp.csr_array:

@@ -64,7 +64,7 @@ def gat(build: Callable[[sp.csr_array], Layer], pattern: sp.csr_array) -> Step:
     """Two graph attention layers, the second with one head.
 
     The layer maps features, (nodes, heads, width), and the scores of each node as a target and as a
-    source, (nodes, heads), to new features.
+    source, (nodes, heads), to new features. Those scores are linear in `x`, so each is one product.
     """
     nodes, layer = pattern.shape[0], build(pattern)
     x = _tensor((nodes, FEATURES), 1)

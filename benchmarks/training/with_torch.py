@@ -1,6 +1,7 @@
 """The sparse layers in plain PyTorch. What follows from the pattern alone is made beforehand."""
 
 import gc
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,13 @@ release_memory = gc.collect
 
 
 class _Edges:
-    def __init__(self, matrix: sp.csr_array) -> None:
+    def __init__(self, matrix: sp.csr_array, reducing: bool = False) -> None:
         self.rows, self.columns = torch.tensor(np.stack(matrix.tocoo().coords), dtype=torch.int64)
-        # int32, which is what the MKL inside PyTorch takes.
-        self.indptr, self.indices = torch.tensor(matrix.indptr), torch.tensor(matrix.indices)
+        # The MKL inside PyTorch takes int32. With that, a product that names its reduction gives a
+        # wrong gradient once flat positions overflow.
+        dtype = torch.int64 if reducing and prod(matrix.shape) >= 2**31 else torch.int32
+        self.indptr = torch.tensor(matrix.indptr, dtype=dtype)
+        self.indices = torch.tensor(matrix.indices, dtype=dtype)
         self.values, self.shape = torch.tensor(matrix.data, dtype=torch.float32), matrix.shape
 
     def csr(self, values: Tensor) -> Tensor:
@@ -69,7 +73,7 @@ def _gcn_csr(matrix: sp.csr_array) -> Layer:
 
 def _gcn_reduce(matrix: sp.csr_array) -> Layer:
     # With a reduction named, PyTorch runs kernels of its own instead of MKL's.
-    edges = _Edges(matrix)
+    edges = _Edges(matrix, reducing=True)
     a = edges.csr(edges.values)
     return lambda x: torch.sparse.mm(a, x, "sum")
 
@@ -106,7 +110,7 @@ def _gat_scatter(pattern: sp.csr_array) -> Layer:
 
 
 def _gat_csr(pattern: sp.csr_array) -> Layer:
-    edges = _Edges(pattern)
+    edges = _Edges(pattern, reducing=True)
 
     def layer(x: Tensor, target: Tensor, source: Tensor) -> Tensor:
         weights = edges.scores(target, source).unbind(1)
@@ -147,15 +151,15 @@ FORMULATIONS = {
     "gcn": {
         "csr": Formulation(_gcn_csr),
         "csr, reduce": Formulation(_gcn_reduce),
-        "coo": Formulation(_gcn_coo),
-        "scatter": Formulation(_gcn_scatter),
+        "coo": Formulation(_gcn_coo, max_nnz=250_000),
+        "scatter": Formulation(_gcn_scatter, max_nnz=250_000),
         "by hand": Formulation(_gcn_by_hand),
     },
-    "gat": {"csr": Formulation(_gat_csr), "scatter": Formulation(_gat_scatter)},
+    "gat": {"csr": Formulation(_gat_csr), "scatter": Formulation(_gat_scatter, max_nnz=250_000)},
     "attention": {
         "dense": Formulation(_attention_dense),
         "csr": Formulation(_attention_csr),
-        "scatter": Formulation(_attention_scatter, max_nnz=200_000),
+        "scatter": Formulation(_attention_scatter, max_nnz=100_000),
     },
     "crossover": {"dense": Formulation(_attention_dense)},
 }

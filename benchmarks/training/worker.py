@@ -20,7 +20,7 @@ from benchmarks.check import fingerprint
 from benchmarks.store import Store
 from benchmarks.training.steps import STEPS, Step
 
-BUDGET_SECONDS = 0.08
+BUDGET_SECONDS = 0.05
 
 
 def _peak_bytes(step: Step, release_memory: Callable[[], object]) -> int:
