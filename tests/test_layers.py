@@ -7,9 +7,19 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import assert_valid, dense, generators, make, small_numbers, stored
+from oracle import (
+    arrays,
+    assert_valid,
+    dense,
+    generators,
+    make,
+    shapes,
+    small_numbers,
+    stored,
+    tensors,
+)
 
 import sparsa
 from sparsa import nn
@@ -150,6 +160,42 @@ def test_linear(batch):
     torch.testing.assert_close(result, F.linear(inputs, layer.weight.to_dense(), layer.bias))
     for check in torch.autograd.gradcheck, torch.autograd.gradgradcheck:
         assert 0 in batch or check(lambda *_: layer(inputs), (inputs, *layer.parameters()))
+
+
+@pytest.mark.parametrize(
+    ("batch", "inputs", "outputs"), [(251, 1100, 37), (1010, 9, 70), (128, 20_000, 3)]
+)
+def test_linear_over_several_panels_with_any_threads(batch, inputs, outputs, several_threads):
+    rng = np.random.default_rng(0)
+    a = make(rng, (outputs, inputs), "f4", density=0.9)
+    shapes = (batch, inputs), a.nnz, outputs, (batch, outputs)
+    *leaves, g = (torch.tensor(small_numbers(rng, s, "f4") / 3).requires_grad_() for s in shapes)
+
+    def step(linear, convert):
+        y = linear(leaves[0], convert(a.with_values(leaves[1])), leaves[2])
+        return y, *torch.autograd.grad(y, leaves, g)
+
+    found = step(nn.linear, sparsa.asarray)
+    torch.testing.assert_close(found, step(F.linear, sparsa.to_dense), rtol=1e-4, atol=1e-3)
+    sparsa.set_num_threads(1)
+    assert all(map(torch.equal, found, step(nn.linear, sparsa.asarray)))
+
+
+@settings(max_examples=100)
+@given(st.data(), st.sampled_from([(), (3,), (2, 2), (0,)]), shapes(2, 2))
+def test_linear_of_any_weight_is_the_product(data, batch, shape):
+    weight = data.draw(tensors(shape, ["f8", "c16"], fills=True))
+    inputs, bias = (data.draw(arrays(s, ["f8", "i1"])) for s in [(*batch, shape[1]), shape[:1]])
+    expected = inputs @ dense(weight).T + bias
+    np.testing.assert_array_equal(nn.linear(inputs, weight, bias), expected, strict=True)
+
+
+def test_linear_keeps_absent_zeros_and_has_complex_gradients():
+    weight = sparsa.asarray([[2.0, 0], [0, np.inf]])
+    assert nn.linear([[1, np.inf], [1, 1]], weight).tolist() == [[2, np.inf]] * 2
+    leaves = [torch.randn(s, dtype=torch.complex128, requires_grad=True) for s in [(3, 2), 2, 2]]
+    for check in torch.autograd.gradcheck, torch.autograd.gradgradcheck:
+        assert check(lambda x, v, b: nn.linear(x, weight.with_values(v).conj().T, b), leaves)
 
 
 def test_linear_in_half_precision(x):

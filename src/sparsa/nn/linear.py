@@ -1,12 +1,11 @@
 """A dense input through a sparse weight."""
 
-import math
+import operator
 
 from sparsa import arrays, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.ops.operands import as_operand
 from sparsa.ops.products import matmul
-from sparsa.primitives.gradients import differentiable
 from sparsa.tensor import SparseTensor
 
 
@@ -36,17 +35,15 @@ def linear(x: Array, weight: SparseTensor, bias: Array | None = None) -> Array:
             f"linear: bias has shape {tuple(bias.shape)}, but weight has shape {weight.shape}"
         )
     frameworks.common((x, weight.storage.values, bias), "linear of x, weight and bias")
-    rows = arrays.namespace(x).reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
-    out = _transposed(matmul(weight, _transposed(rows)))
-    out = arrays.namespace(out).reshape(out, (*x.shape[:-1], weight.shape[0]))
-    if bias is None:
-        return out
-    out, bias = arrays.promote(out, bias)
-    return out + bias
-
-
-def _transposed(x: Array) -> Array:
-    """`x.T` in row-major order, as is its gradient, which two products then read as it is."""
-    if frameworks.of(x) is None or min(x.shape) <= 1 or not arrays.is_row_major(x):
-        return primitives.contiguous(x.T)
-    return differentiable(_transposed, (x,), x.shape[::-1], _transposed)
+    xp, shape = arrays.namespace(x), (*x.shape[:-1], weight.shape[0])
+    if weight.fill_value != 0 or weight.dense_shape or 0 in x.shape or not weight.nnz:
+        out = matmul(x, weight.mT)
+        return out if bias is None else operator.add(*arrays.promote(out, bias))
+    pattern, values, _, _, transposed, conjugated = weight.storage
+    layout = pattern.layout((1,), (0,)) if transposed else pattern.matrix
+    operands = [arrays.conj(values) if conjugated else values]
+    operands += [x if x.ndim == 2 else xp.reshape(x, (-1, x.shape[-1]))]
+    operands += [] if bias is None else [bias]
+    dtype = arrays.common_dtype(operands, "linear", product=True)
+    out = primitives.project(layout, *(arrays.astype(z, dtype) for z in arrays.unify(*operands)))
+    return out if x.ndim == 2 else arrays.namespace(out).reshape(out, shape)

@@ -12,6 +12,7 @@ from sparsa.primitives.contractions import mttkrp, sampled_product, topk_spgemm
 from sparsa.primitives.convolution import convolve, correlate, shifted_pairs
 from sparsa.primitives.gaps import first_gaps
 from sparsa.primitives.heads import extreme_spmm, head_sddmm, head_spmm
+from sparsa.primitives.linear import project
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
 from sparsa.primitives.reductions import segment_reduce, segment_sizes
 from sparsa.primitives.selection import match, take_columns, take_rows
@@ -51,6 +52,7 @@ __all__ = [
     "match",
     "merge",
     "mttkrp",
+    "project",
     "put",
     "ranges",
     "require",

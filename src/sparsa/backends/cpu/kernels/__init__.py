@@ -9,6 +9,7 @@ from sparsa.backends.cpu.kernels.copying import contiguous, put, scatter, take
 from sparsa.backends.cpu.kernels.extremes import extreme_spmm
 from sparsa.backends.cpu.kernels.heads import head_sddmm, head_spmm
 from sparsa.backends.cpu.kernels.keyed import first_gaps, keyed_sizes
+from sparsa.backends.cpu.kernels.linear import project
 from sparsa.backends.cpu.kernels.masked import masked_spgemm, sddmm
 from sparsa.backends.cpu.kernels.merging import locate, merge
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
@@ -46,6 +47,7 @@ __all__ = [
     "match",
     "merge",
     "mttkrp",
+    "project",
     "put",
     "ranges",
     "sampled_product",
