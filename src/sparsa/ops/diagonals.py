@@ -26,6 +26,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> SparseT
 
     Examples
     --------
+    >>> import sparsa
     >>> diagonal(sparsa.asarray([[1, 2], [0, 0]])).to_dense()
     array([1, 0])
     """
@@ -58,6 +59,7 @@ def tril(m: Any, k: int = 0) -> SparseTensor:
 
     Examples
     --------
+    >>> import sparsa
     >>> tril(sparsa.asarray([[1, 2], [3, 4]]), -1).values
     array([3])
     """
@@ -77,6 +79,7 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
 
     Examples
     --------
+    >>> import sparsa
     >>> a = sparsa.zeros((2, 3))
     >>> setdiag(a, [4, 5], 1)
     >>> a.to_dense()

@@ -39,6 +39,7 @@ def concatenate(
 
     Examples
     --------
+    >>> import sparsa
     >>> concatenate([sparsa.eye(2), sparsa.eye(2, 1)], axis=1).coords.tolist()
     [[0, 0, 1], [0, 2, 1]]
     """
@@ -100,6 +101,7 @@ def block(arrays: Any) -> Any:
 
     Examples
     --------
+    >>> import sparsa
     >>> block([[sparsa.eye(2), sparsa.zeros((2, 1))], [0, 0, 5]]).to_dense()
     array([[1., 0., 0.],
            [0., 1., 0.],
@@ -130,6 +132,7 @@ def block_diag(*arrs: Any) -> SparseTensor:
 
     Examples
     --------
+    >>> import sparsa
     >>> block_diag(sparsa.eye(1), [[2, 3]]).to_dense()
     array([[1., 0., 0.],
            [0., 2., 3.]])

@@ -22,6 +22,7 @@ def kron(a: Any, b: Any) -> Any:
 
     Examples
     --------
+    >>> import sparsa
     >>> kron(sparsa.eye(2), [1, 2]).to_dense()
     array([[1., 2., 0., 0.],
            [0., 0., 1., 2.]])

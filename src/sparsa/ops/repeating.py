@@ -78,6 +78,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
 
     Examples
     --------
+    >>> import sparsa
     >>> roll(sparsa.asarray([1, 0, 2]), 1).to_dense()
     array([2, 1, 0])
     """
@@ -135,6 +136,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> SparseTensor:
 
     Examples
     --------
+    >>> import sparsa
     >>> repeat(sparsa.asarray([1, 0, 2]), [2, 1, 0]).to_dense()
     array([1, 1, 0])
     """
@@ -181,6 +183,7 @@ def pad(
 
     Examples
     --------
+    >>> import sparsa
     >>> pad(sparsa.asarray([1, 0, 2]), (2, 1), "reflect").to_dense()
     array([2, 0, 1, 0, 2, 0])
     """

@@ -41,6 +41,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 
     Examples
     --------
+    >>> import sparsa
     >>> reshape(sparsa.eye(2, 3), (-1, 2)).coords.tolist()
     [[0, 2], [0, 0]]
     """
@@ -124,6 +125,7 @@ def broadcast_to(array: Any, shape: Any) -> SparseTensor:
 
     Examples
     --------
+    >>> import sparsa
     >>> broadcast_to(sparsa.asarray([0, 5]), (2, 2)).coords.tolist()
     [[0, 1], [1, 1]]
     """

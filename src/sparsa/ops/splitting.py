@@ -23,6 +23,7 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[SparseTenso
 
     Examples
     --------
+    >>> import sparsa
     >>> [piece.shape for piece in split(sparsa.eye(4), [1, 3])]
     [(1, 4), (2, 4), (1, 4)]
     """
