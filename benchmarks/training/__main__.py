@@ -30,7 +30,7 @@ Times are medians of forward plus backward in float32, dense layers included. Ra
 PyTorch's fastest formulation over sparsa's. "{BY_HAND}" is an `autograd.Function` that keeps the
 transposed matrix; its backward is not PyTorch's, so it has a ratio of its own. Memory: the most
 that a step allocates, for sparsa and for that fastest formulation; masks and graphs, dense ones
-included, are made beforehand and left out. A dash marks a formulation too slow to run at that size."""
+included, are made beforehand and left out. A dash marks a formulation that is too slow to run."""
 
 
 @dataclass
