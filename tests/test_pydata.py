@@ -56,3 +56,10 @@ def test_malformed_indices_are_refused():
 def test_too_many_elements_are_refused():
     with pytest.raises(ValueError, match=r"^to_pydata: .*2\*\*63"):
         sparsa.zeros((2**22,) * 3).to_pydata()
+
+
+def test_pydatas_arrays_are_operands():
+    a, x = sparsa.asarray(X), sparse.COO.from_numpy(X)
+    assert_same(a.mT @ x, X.mT @ X, sparse=True)
+    assert_same(a + x, 2 * X, sparse=True)
+    assert_same(x * a, X * X, sparse=True)

@@ -186,3 +186,12 @@ def test_backward_makes_nothing_dense(format):
     a = sparsa.coo([[5, 7], [9, 1]], values, (10**6, 10**6))
     (sparsa.asarray(a.to_torch(format)).values ** 2).sum().backward()
     assert values.grad.tolist() == [4, 6]
+
+
+@pytest.mark.parametrize("format", ["coo", "csr"])
+def test_pytorchs_tensors_are_operands(format):
+    a, x = sparsa.asarray(X.T), theirs(X, format)
+    assert_same(on_host(a @ x), X.T @ X, sparse=True)
+    assert_same(on_host(x @ a), X @ X.T, sparse=True)
+    assert_same(on_host(a.T * x), X * X, sparse=True)
+    assert_same(on_host(sparsa.matmul(x, X.T, mask=sparsa.eye(4))), X @ X.T * np.eye(4))

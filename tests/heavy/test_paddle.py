@@ -52,8 +52,8 @@ def test_indices_are_sorted_summed_and_checked():
 
 def test_paddles_tensors_are_operands():
     a, x = sparsa.asarray(X[0]), paddle.to_tensor(X[2]).to_sparse_csr()
-    assert_same(sparsa.add(a, x), X[0] + X[2], sparse=True)
-    assert_same(sparsa.matmul(a.T, x), X[0].T @ X[2], sparse=True)
+    assert_same(a + x, X[0] + X[2], sparse=True)
+    assert_same(a.T @ x, X[0].T @ X[2], sparse=True)
 
 
 def test_what_cannot_cross_is_refused():

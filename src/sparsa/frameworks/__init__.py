@@ -43,6 +43,11 @@ def of(x: object) -> Any:
     return _known[type(x)]
 
 
+def is_dense(x: object) -> bool:
+    """Whether `x` is a framework's dense array. PyTorch's sparse ones have the same type."""
+    return (own := of(x)) is not None and own.is_dense(x)
+
+
 def named(name: str) -> Any:
     """The module for the library "torch" or "jax"."""
     with loading:

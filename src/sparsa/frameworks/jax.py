@@ -25,6 +25,10 @@ def check(x: jax.Array, operation: str) -> None:
         )
 
 
+def is_dense(x: jax.Array) -> bool:
+    return True
+
+
 def held(dtype: np.dtype) -> np.dtype:
     """`dtype`, or its 32-bit form unless 64 bits are enabled."""
     return jax.dtypes.canonicalize_dtype(dtype)

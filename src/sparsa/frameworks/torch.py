@@ -42,6 +42,10 @@ def check(x: torch.Tensor, operation: str) -> None:
         raise TypeError(f"{operation}: dtype {x.dtype} is not supported")
 
 
+def is_dense(x: torch.Tensor) -> bool:
+    return x.layout == torch.strided
+
+
 def held(dtype: np.dtype) -> np.dtype:
     """What an array that is asked to have `dtype` gets."""
     return dtype

@@ -83,7 +83,7 @@ def times_sparse(a: Any, b: Any, out: Any) -> Any:
 
 
 def _is_array(x: Any) -> bool:
-    return type(x) is np.ndarray or frameworks.of(x) is not None
+    return type(x) is np.ndarray or frameworks.is_dense(x)
 
 
 def _layout(a: SparseTensor) -> Layout | None:

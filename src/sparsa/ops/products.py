@@ -46,7 +46,7 @@ def matmul(a: Any, b: Any, *, mask: Any = None, out: Any = None) -> Any:
     """
     if mask is not None:
         result = direct.sampled(a, b, mask)
-    elif type(b) is np.ndarray or frameworks.of(b):
+    elif type(b) is np.ndarray or frameworks.is_dense(b):
         result = direct.times_dense(a, False, b, out)
         if out is None and result is not None:
             return result

@@ -38,8 +38,10 @@ def is_known(x: object) -> bool:
     if frameworks.of(x):
         return True
     if hasattr(x, "__array_ufunc__"):
-        return type(x).__array_ufunc__ is np.ndarray.__array_ufunc__
-    return hasattr(x, "__array__") or any(convert(x) is not None for convert in CONVERTERS)
+        plain = type(x).__array_ufunc__ is np.ndarray.__array_ufunc__
+    else:
+        plain = hasattr(x, "__array__")
+    return plain or any(convert(x) is not None for convert in CONVERTERS)
 
 
 def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
