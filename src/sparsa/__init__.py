@@ -89,7 +89,7 @@ interop.announce()
 
 def __getattr__(name: str) -> ModuleType:
     # These import the library that they are named after, so they wait until they are used.
-    if name in ("torch",):
+    if name in ("dask", "torch"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

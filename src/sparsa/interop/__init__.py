@@ -17,6 +17,7 @@ from sparsa.tensor import SparseTensor
 
 # The file that reads the subclasses of a class, given by its top-level package and its name.
 _READERS = {
+    ("dask", "Array"): "dask",
     ("jax", "JAXSparse"): "jax",
     ("paddle", "Tensor"): "paddle",
     ("scipy", "sparray"): "scipy",
@@ -38,6 +39,8 @@ def neighbour(name: str) -> ModuleType:
 def announce() -> None:
     """Tell libraries about tensors: at once those that are imported, and others when they are."""
     hooks = {"jax": "pytree", "torch": "collating", "torch._dynamo": "compiling"}
+    hooks |= {"dask": "dask.tasks", "dask.array": "dask.chunks"}
+    hooks |= {"distributed.protocol": "dask.frames"}
     for library, module in hooks.items():
         wrapt.register_post_import_hook(f"{__name__}.{module}:register", library)
 

@@ -35,24 +35,29 @@ def read(path: Path, progress: Progress) -> SparseTensor:
     """The tensor in `path`."""
     # Only the first entries tell how many columns there are, so the table starts afresh.
     with opened(path) as text:
-        header = _header(text)
+        header = read_header(text)
+    with opened(path, progress) as text:
+        while text.line < header.lines:
+            next(text)
+        columns, values = collect(header, text)
+        if header.entries not in (None, len(values)):
+            cause = f"the header promises {header.entries} entries, but the file has {len(values)}"
+            raise LineError(text.line, cause)
+    return from_entries(columns, values, header.shape or _reach(columns))
+
+
+def collect(header: Header, text: Text) -> tuple[list[np.ndarray], np.ndarray]:
+    """The coordinates and the values of the entries in the rest of `text`."""
     lengths = header.shape or (INT64_MAX,) * header.rank
     indices = [Column(f"index {axis + 1}", length) for axis, length in enumerate(lengths)]
     coords = [Growing(index_dtype(length - 1), 0, INT64_MAX) for length in lengths]
     values = Growing(FLOAT64, 0, INT64_MAX)
-    with opened(path, progress) as text:
-        while text.line < header.lines:
-            next(text)
-        table = Table(text, [*indices, Column("value", REAL)])
-        for words in table:
-            for axis, index in zip(coords, words.T, strict=False):
-                axis.extend(index)
-            values.extend(words[:, -1].view(FLOAT64))
-        if header.entries not in (None, table.rows):
-            cause = f"the header promises {header.entries} entries, but the file has {table.rows}"
-            raise LineError(text.line, cause)
+    for words in Table(text, [*indices, Column("value", REAL)]):
+        for axis, index in zip(coords, words.T, strict=False):
+            axis.extend(index)
+        values.extend(words[:, -1].view(FLOAT64))
     columns = [arrays.narrow(axis.take(), n - 1) for axis, n in zip(coords, lengths, strict=True)]
-    return from_entries(columns, values.take(), header.shape or _reach(columns))
+    return columns, values.take()
 
 
 def refusal(a: SparseTensor) -> str | None:
@@ -80,7 +85,8 @@ def _reach(columns: list[np.ndarray]) -> Shape:
     return tuple(int(column.max()) + 1 for column in columns)
 
 
-def _header(text: Text) -> Header:
+def read_header(text: Text) -> Header:
+    """What the first lines of `text` tell. It takes more lines than the header has."""
     found: list[tuple[int, list[bytes]]] = []
     for line in text:
         if not found and (comment := _SHAPE.match(line)):

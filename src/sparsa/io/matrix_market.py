@@ -31,6 +31,9 @@ MIRRORS = {
     "hermitian": assembly.CONJUGATED,
 }
 INDICES = {1: ("index",), 2: ("row", "column")}
+NO_INTEGER_DTYPE = (
+    "the file has negative values and values above 2**63 - 1, and no dtype holds both"
+)
 
 # With more rows than this, `indptr` would outweigh the entries, on the header's word alone.
 ROWS_PER_ENTRY, FREE_ROWS = 2, 4096
@@ -43,7 +46,7 @@ class Entries(NamedTuple):
     values: np.ndarray | None
 
 
-class _EntryError(ValueError):
+class EntryError(ValueError):
     """A fault in the entry with this number, counted from 0 in the order of the file."""
 
     def __init__(self, entry: int, cause: str) -> None:
@@ -55,21 +58,18 @@ def read(path: Path, progress: Progress) -> SparseTensor:
     try:
         with opened(path, progress) as text:
             header = read_header(text)
-            table = Table(text, _columns(header))
-            entries = _entries(header, table, path.stat().st_size)
+            table = Table(text, columns(header))
+            entries = collect(header, table, path.stat().st_size)
             if table.rows != header.entries:
                 cause = f"line {header.line} promises {header.entries} entries, "
                 cause += f"but the file has {table.rows}"
                 if table.rows < header.entries:
                     raise LineError(text.line, cause)
-                raise _EntryError(header.entries, cause)
+                raise EntryError(header.entries, cause)
         if header.field == "integer":
-            entries = _with_integer_dtype(header, entries, np.asarray(table.unsigned))
-        a = _tensor(header, entries)
-        if header.format == "coordinate":
-            _check_repeats(header, entries, a)
-        return a
-    except _EntryError as error:
+            entries = with_integer_dtype(header, entries, np.asarray(table.unsigned))
+        return assembled(header, entries)
+    except EntryError as error:
         # Keeping the line of every entry would cost more than reading a faulty file twice.
         with opened(path) as text:
             read_header(text)
@@ -87,12 +87,13 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
     write_entries(file, a.pattern.columns, a.values, progress)
 
 
-def _columns(header: Header) -> list[Column]:
+def columns(header: Header) -> list[Column]:
+    """What each line after `header` holds."""
     indices = map(Column, INDICES[len(header.shape)], header.shape)
     return [*(indices if header.format == "coordinate" else ()), *VALUES[header.field][1]]
 
 
-def _entries(header: Header, table: Table, size: int) -> Entries:
+def collect(header: Header, table: Table, size: int) -> Entries:
     """Collect the rows of `table`, which comes from a file of `size` bytes."""
     dtype, parts = VALUES[header.field]
     room = size // 2, header.entries
@@ -134,7 +135,7 @@ def _array_entry(header: Header, i: Any, j: Any) -> Any:
     return j * header.shape[0] + i - skipped
 
 
-def _with_integer_dtype(header: Header, entries: Entries, unsigned: np.ndarray) -> Entries:
+def with_integer_dtype(header: Header, entries: Entries, unsigned: np.ndarray) -> Entries:
     """`entries` as uint64 if those numbered `unsigned` need it. One dtype must hold them all."""
     coords, values = entries
     assert values is not None
@@ -150,12 +151,19 @@ def _with_integer_dtype(header: Header, entries: Entries, unsigned: np.ndarray) 
 
     if skew:
         if len(faulty := np.union1d(unsigned, numbers(values == -(2**63)))):
-            raise _EntryError(faulty[0], "int64 cannot hold both this value and its negative")
+            raise EntryError(faulty[0], "int64 cannot hold both this value and its negative")
         return entries
     if len(negative := np.setdiff1d(numbers(values < 0), unsigned)):
-        cause = "the file has negative values and values above 2**63 - 1, and no dtype holds both"
-        raise _EntryError(max(negative[0], unsigned[0]), cause)
+        raise EntryError(max(negative[0], unsigned[0]), NO_INTEGER_DTYPE)
     return Entries(coords, values.view(np.uint64))
+
+
+def assembled(header: Header, entries: Entries) -> SparseTensor:
+    """The tensor of `entries` and, in a symmetric file, their images."""
+    a = _tensor(header, entries)
+    if header.format == "coordinate":
+        _check_repeats(header, entries, a)
+    return a
 
 
 def _tensor(header: Header, entries: Entries) -> SparseTensor:
@@ -187,7 +195,7 @@ def _check_repeats(header: Header, entries: Entries, a: SparseTensor) -> None:
             at, given = a.coords[:, wrapped[:1]], np.stack(coords)
             same = (given == at).all(0) | (bool(mirrored) & (given == at[::-1]).all(0))
             cause = f"the entries repeated at this position have a sum that overflows {a.dtype}"
-            raise _EntryError(np.flatnonzero(same)[-1], cause)
+            raise EntryError(np.flatnonzero(same)[-1], cause)
 
 
 def _check_one_triangle(symmetry: str, i: np.ndarray, j: np.ndarray) -> None:
@@ -202,7 +210,7 @@ def _check_one_triangle(symmetry: str, i: np.ndarray, j: np.ndarray) -> None:
     if len(clashes := after[same & (upper[before] != upper[after])]):
         p = clashes.min()
         row, column = int(i[p]) + 1, int(j[p]) + 1
-        raise _EntryError(
+        raise EntryError(
             p,
             f"both ({column}, {row}) and ({row}, {column}) are given, but in a {symmetry} file "
             "each implies the other; keep one triangle, or declare the file general",

@@ -5,7 +5,7 @@ import math
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -23,19 +23,28 @@ LONGEST_HEADER = 1 << 14  # more than NumPy accepts
 HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
 
 
+class Header(NamedTuple):
+    """What an array's member says before its items, which begin at byte `start`."""
+
+    shape: Shape
+    by_columns: bool
+    dtype: np.dtype
+    start: int
+
+
 class Archive:
     """The arrays in a zip file. Unlike `np.load`, it takes memory only as their bytes arrive."""
 
     def __init__(self, file: BinaryIO, size: int, progress: Progress) -> None:
-        self._zip, self._size, self._progress = zipfile.ZipFile(file), size, progress
-        progress.total = sum(member.file_size for member in self._zip.infolist())
-        self.names = [name.removesuffix(".npy") for name in self._zip.namelist()]
+        self.zip, self.size, self._progress = zipfile.ZipFile(file), size, progress
+        progress.total = sum(member.file_size for member in self.zip.infolist())
+        self.names = [name.removesuffix(".npy") for name in self.zip.namelist()]
 
     def array(self, name: str, kinds: str = "biufc", ndim: int | None = None) -> np.ndarray:
         """The array called `name`, whose dtype must be of one of these `kinds`."""
         if name not in self.names:
             raise ValueError(f"there is no array {name!r} among {self.names}")
-        with self._zip.open(f"{name}.npy") as member:
+        with self.zip.open(f"{name}.npy") as member:
             start = io.BytesIO(member.read(LONGEST_HEADER))
             major, _ = np.lib.format.read_magic(start)
             shape, by_columns, dtype = HEADERS[min(major, 2)](start)
@@ -44,15 +53,20 @@ class Archive:
                 raise ValueError(f"{name} cannot have dtype {dtype}{reason}")
             if ndim not in (None, len(shape)):
                 raise ValueError(f"{name} has shape {shape}, but it must have {ndim} axes")
-            count = math.prod(as_shape(shape, name))
-            member.seek(start.tell())
+            header = Header(as_shape(shape, name), by_columns, dtype, start.tell())
+            return self.items(member, name, header)
 
-            def parts() -> Iterator[np.ndarray]:
-                while data := member.read(BYTES_PER_PART - BYTES_PER_PART % dtype.itemsize):
-                    yield np.frombuffer(data, dtype, len(data) // dtype.itemsize)
-                    self._progress.add(len(data))
+    def items(self, member: IO[bytes], name: str, header: Header) -> np.ndarray:
+        """The array that follows `header` in `member`."""
+        shape, by_columns, dtype, start = header
+        member.seek(start)
 
-            items = joined(parts(), name, dtype, count, self._size)
+        def parts() -> Iterator[np.ndarray]:
+            while data := member.read(BYTES_PER_PART - BYTES_PER_PART % dtype.itemsize):
+                yield np.frombuffer(data, dtype, len(data) // dtype.itemsize)
+                self._progress.add(len(data))
+
+        items = joined(parts(), name, dtype, math.prod(shape), self.size)
         return np.asarray(items.reshape(shape, order="F" if by_columns else "C"), order="C")
 
     def indices(self, name: str, ndim: int = 1) -> np.ndarray:
@@ -72,14 +86,18 @@ class Archive:
 def read(path: Path, progress: Progress) -> SparseTensor:
     """The tensor in `path`."""
     with opened(path) as file:
-        archive = Archive(file, path.stat().st_size, progress)
-        layout = _layout(archive)
-        if layout == "sparsa":
-            return _read_own(archive)
-        a = LAYOUTS[layout](archive, _shape(archive))
-        if "fill_value" in archive.names:
-            return a.with_values(a.values, fill_value=archive.array("fill_value", ndim=0))
-        return a
+        return tensor_in(Archive(file, path.stat().st_size, progress))
+
+
+def tensor_in(archive: Archive) -> SparseTensor:
+    """The tensor that the arrays of `archive` make up."""
+    layout = _layout(archive)
+    if layout == "sparsa":
+        return _read_own(archive)
+    a = LAYOUTS[layout](archive, _shape(archive))
+    if "fill_value" in archive.names:
+        return a.with_values(a.values, fill_value=archive.array("fill_value", ndim=0))
+    return a
 
 
 def refusal(a: SparseTensor) -> None:
@@ -87,6 +105,11 @@ def refusal(a: SparseTensor) -> None:
 
 
 def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
+    """The arrays of `a`."""
+    write_arrays(file, arrays_of(a), progress)
+
+
+def arrays_of(a: SparseTensor) -> dict[str, np.ndarray]:
     """`a` in SciPy's layout if SciPy can hold it, and in the layout "sparsa" if not."""
     found: dict[str, Any] = {"shape": np.array(a.shape, dtypes.INT64), "data": a.values}
     fill = np.array(a.fill_value)
@@ -103,10 +126,10 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
             found |= {"format": b"csr", "indptr": a.indptr, "indices": a.indices}
         else:
             found |= {"format": b"coo", "row": a.pattern.column(0), "col": a.indices}
-    _write_arrays(file, {name: np.asarray(item) for name, item in found.items()}, progress)
+    return {name: np.asarray(item) for name, item in found.items()}
 
 
-def _write_arrays(file: BinaryIO, found: dict[str, np.ndarray], progress: Progress) -> None:
+def write_arrays(file: BinaryIO, found: dict[str, np.ndarray], progress: Progress) -> None:
     """`np.savez`, in parts that can be counted."""
     progress.total = sum(array.nbytes for array in found.values())
     with zipfile.ZipFile(file, "w") as archive:

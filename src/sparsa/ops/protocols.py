@@ -29,16 +29,25 @@ from sparsa.ops.elementwise import elementwise
 from sparsa.ops.operands import as_operand
 from sparsa.ops.products import matmul
 from sparsa.ops.shape import broadcast_to
-from sparsa.ops.ufuncs import deliver_broadcast
+from sparsa.ops.ufuncs import array_ufunc, deliver_broadcast
 from sparsa.tensor import SparseTensor
 
 
 def array_function(function: Any, types: Collection[type], args: Any, kwargs: Any) -> Any:
     """See `SparseTensor.__array_function__`."""
-    found = FUNCTIONS.get(function)
+    found = FUNCTIONS.get(function) or _MAKERS.get(function)
     if found is None or not all(issubclass(kind, SparseTensor | np.ndarray) for kind in types):
         return NotImplemented
     return found(*args, **kwargs)
+
+
+def matmul_ufunc(a: Any, b: Any) -> Any:
+    """`np.matmul`. Dask passes it a vector as a matrix, which would miss the kernels for it."""
+    if type(b) is np.ndarray and _is_matrix(a) and b.shape == (a.shape[1], 1):
+        return matmul(a, b[:, 0])[:, None]
+    if type(a) is np.ndarray and _is_matrix(b) and a.shape == (1, b.shape[0]):
+        return matmul(a[0], b)[None]
+    return array_ufunc(np.matmul, "__call__", (a, b), {})
 
 
 def item(a: SparseTensor, key: tuple[Any, ...]) -> Any:
@@ -55,6 +64,34 @@ def item(a: SparseTensor, key: tuple[Any, ...]) -> Any:
     if len(position) != a.ndim:
         raise ValueError(f"item: {len(position)} indices for shape {a.shape}")
     return a[tuple(position)].item()
+
+
+def _is_matrix(a: Any) -> bool:
+    """Whether `a` has two axes, both sparse, and NumPy's values."""
+    return (
+        type(a) is SparseTensor
+        and a.ndim == a.sparse_ndim == 2
+        and type(a.storage.values) is np.ndarray
+    )
+
+
+def _transpose(a: SparseTensor, axes: Any = None) -> SparseTensor:
+    """A view where there can be one, as in NumPy. Dask's `x.T @ v` then moves no entry."""
+    if _is_matrix(a) and (axes is None or as_axes(axes, 2, "transpose") == (1, 0)):
+        return a.mT
+    return transpose.transpose(a, axes)
+
+
+def _like(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For `like=a`. What is spelled out element by element is dense, and a tensor stays one."""
+
+    def make(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], SparseTensor) and function is not np.array:
+            dtype = kwargs.get("dtype", args[1] if len(args) > 1 else None)
+            return args[0] if dtype is None else astype(args[0], dtype, copy=False)
+        return function(*args, **kwargs)
+
+    return make
 
 
 def _size(a: SparseTensor, axis: Any = None) -> int:
@@ -125,7 +162,7 @@ _NAMESAKES = {
     "nanmax nanmin nanmean nanvar nanstd nanargmax nanargmin",
     index: "take compress",
     shape: "reshape ravel squeeze expand_dims moveaxis swapaxes broadcast_arrays",
-    transpose: "transpose matrix_transpose",
+    transpose: "matrix_transpose",
     joining: "concatenate stack hstack vstack dstack column_stack append block",
     kronecker: "kron",
     splitting: "split array_split hsplit vsplit dsplit unstack delete",
@@ -135,6 +172,9 @@ _NAMESAKES = {
     einsum: "einsum tensordot dot inner outer vdot",
 }
 
+
+# These come here only through `like=`, which is how Dask makes indices and empty results.
+_MAKERS = {make: _like(make) for make in (np.arange, np.array, np.asarray, np.asanyarray)}
 
 _ON_ELEMENTS = "fix i0 iscomplex isneginf isposinf isreal sinc"
 _LINALG = "diagonal matrix_norm matrix_power multi_dot outer trace"
@@ -164,6 +204,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.ones_like: _filled_with(1),
     np.shape: lambda a: a.shape,
     np.size: _size,
+    np.transpose: _transpose,
     np.zeros_like: _filled_with(0),
     np.linalg.matmul: matmul,
     np.linalg.matrix_transpose: transpose.matrix_transpose,

@@ -3,11 +3,15 @@
 import ctypes
 import operator
 import os
+from collections.abc import Callable
 
 MAX_THREADS = 256
 
 _chosen: int | None = None
-in_force = ctypes.c_int64(0)  # the count, where the launcher can read it; 0 until it is known
+# The count, where the launcher can read it; 0 until it is known, and if it depends on the caller.
+in_force = ctypes.c_int64(0)
+_in_task: Callable[[], bool] | None = None
+_outside_tasks = 0  # the count for other callers, if it depends on the caller
 
 
 def get_num_threads() -> int:
@@ -15,29 +19,49 @@ def get_num_threads() -> int:
 
     Unless `set_num_threads` has chosen it, this is `SPARSA_NUM_THREADS` if that is set, else the
     number of CPUs that the process may run on, or `OMP_NUM_THREADS` if that is smaller. These are
-    read on first use, and again in a forked child.
+    read on first use, and again in a forked child. In a Dask task, which shares the CPUs with other
+    tasks, it is 1 unless it has been chosen in either of the first two ways.
     """
-    if not (count := in_force.value):
-        in_force.value = count = _chosen or min(_from_environment(), MAX_THREADS)
-    return count
+    global _outside_tasks
+    if count := in_force.value:
+        return count
+    if not (count := _outside_tasks):
+        chosen = _chosen or _from_own_variable()
+        count = min(chosen or _default(), MAX_THREADS)
+        if chosen or count == 1 or not _in_task:
+            in_force.value = count
+            return count
+        _outside_tasks = count
+    return 1 if _in_task and _in_task() else count
+
+
+def use_one_thread_where(in_task: Callable[[], bool]) -> None:
+    """Make the default 1 for those callers of which `in_task()` is true."""
+    global _in_task
+    _in_task = in_task
+    set_num_threads(_chosen)
 
 
 def set_num_threads(count: int | None) -> None:
     """Use `count` threads per operation from now on, or with None the default, read anew."""
-    global _chosen
+    global _chosen, _outside_tasks
     if count is not None and not hasattr(count, "__index__"):
         raise TypeError(f"set_num_threads: count is {count!r}, but it must be an integer")
     if count is not None and operator.index(count) < 1:
         raise ValueError(f"set_num_threads: count is {count}, but it must be at least 1")
     _chosen = None if count is None else min(operator.index(count), MAX_THREADS)
-    in_force.value = 0
+    in_force.value = _outside_tasks = 0
 
 
-def _from_environment() -> int:
+def _from_own_variable() -> int | None:
     if own := os.environ.get("SPARSA_NUM_THREADS", "").strip():
         if not own.isdecimal() or int(own) < 1:
             raise ValueError(f"SPARSA_NUM_THREADS is {own!r}, but it must be a positive integer")
         return int(own)
+    return None
+
+
+def _default() -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # OpenMP takes one count per level of nesting, and ignores a malformed setting.
     openmp = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()

@@ -50,6 +50,8 @@ def builtin(
 def _start(wanted: int) -> int:
     """Start workers until there are `wanted` threads; returns how many of these there can be."""
     wanted = min(wanted, threads.get_num_threads())
+    if wanted <= _ready.value:  # every launch comes here if the count depends on the caller
+        return wanted
     with loading:
         while (thread := _ready.value) < wanted:
             line = _team + launcher.LINE * thread

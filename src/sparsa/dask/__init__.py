@@ -1,0 +1,6 @@
+"""Dask arrays whose blocks are sparse tensors. This needs the extra `dask`."""
+
+from sparsa.dask.blocks import from_tensor, softmax
+from sparsa.dask.files import load, save
+
+__all__ = ["from_tensor", "load", "save", "softmax"]

@@ -1,0 +1,132 @@
+"""Row blocks: where to cut them, and what needs whole rows."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.array.core import normalize_chunks, slices_from_chunks
+from dask.system import CPU_COUNT
+from dask.tokenize import tokenize
+from dask.utils import parse_bytes
+
+from sparsa.axes import Shape, as_axis
+from sparsa.ops import softmax as one_process
+from sparsa.ops.operands import as_operand
+from sparsa.tensor import SparseTensor
+
+Chunks = tuple[tuple[int, ...], ...]
+
+SMALLEST_SHARE = 1 << 22  # bytes: a product on a smaller block takes less time than a task costs
+
+
+def from_tensor(a: Any, chunks: Any = None) -> da.Array:
+    """A Dask array of copies of the parts of `a`, a tensor or another library's sparse array.
+
+    Parameters
+    ----------
+    chunks : str, int or tuple, optional
+        A size such as "64MiB" cuts the first axis into blocks of about equal entry counts and at
+        most about that size; the default is Dask's `array.chunk-size`. An int is the rows of each
+        block. A tuple is Dask's `chunks`, for every axis.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> x = from_tensor(sparsa.eye(5), chunks=2)
+    >>> x.chunks
+    ((2, 2, 1), (5,))
+    >>> (x @ np.arange(5.0)).compute()
+    array([0., 1., 2., 3., 4.])
+    """
+    a = as_operand(a, "from_tensor")
+    if not isinstance(a, SparseTensor):
+        raise TypeError(f"from_tensor: this {type(a).__name__} is dense; pass sparsa.from_dense(x)")
+    if not isinstance(a.storage.values, np.ndarray):
+        raise TypeError(
+            f"from_tensor: the values are a {type(a.storage.values).__name__}, but Dask needs "
+            "NumPy's; put those on the pattern with with_values"
+        )
+    a = SparseTensor.of(*a.parts(), a.fill_value)
+    chunks = chunks_for(
+        chunks, a.shape, a.nbytes, lambda shares: _rows_at(a, shares), "from_tensor"
+    )
+    name = f"from-tensor-{tokenize(a, chunks)}"
+    keys = itertools.product([name], *(range(len(lengths)) for lengths in chunks))
+    # With the ellipsis, a tensor of no axes stays a tensor.
+    blocks = (a[(*where, ...)].copy() for where in slices_from_chunks(chunks))
+    return da.Array(dict(zip(keys, blocks, strict=True)), name, chunks, meta=a)
+
+
+def softmax(x: da.Array, axis: int = -1) -> da.Array:
+    """`sparsa.softmax` of a Dask array. Blocks that share a line along `axis` are joined first."""
+    if not isinstance(x, da.Array):
+        raise TypeError(
+            f"softmax: needs a Dask array, not a {type(x).__name__}; see sparsa.softmax"
+        )
+    axis = as_axis(axis, x.ndim, "softmax")
+    meta = one_process.softmax(x._meta, axis)
+    if x.numblocks[axis] > 1:
+        # The other axes are cut finer in return, so that no task holds more than a few blocks.
+        wanted, spare = {axis: -1}, x.numblocks[axis]
+        for other in sorted(set(range(x.ndim)) - {axis}, key=lambda k: -x.shape[k]):
+            parts = min(spare * x.numblocks[other], x.shape[other])
+            if parts > x.numblocks[other]:
+                wanted[other] = math.ceil(x.shape[other] / parts)
+                spare = math.ceil(spare * x.numblocks[other] / parts)
+        x = x.rechunk(wanted, method="tasks")
+    return x.map_blocks(one_process.softmax, axis, meta=meta)
+
+
+def block_bytes(chunks: Any, operation: str) -> int:
+    """The size of a block that `chunks` asks for, or Dask's default if it gives none."""
+    given = chunks if isinstance(chunks, str) and chunks != "auto" else None
+    try:
+        size = parse_bytes(dask.config.get("array.chunk-size", override_with=given))
+    except ValueError:
+        size = 0
+    if size < 1:
+        raise ValueError(f"{operation}: chunks is {chunks!r}, but a size must be like '64MiB'")
+    return size
+
+
+def chunks_for(
+    chunks: Any, shape: Shape, size: int, rows_at: Callable[[np.ndarray], Any], operation: str
+) -> Chunks:
+    """What `chunks` means for a tensor of `size` bytes.
+
+    `rows_at(shares)` gives, for each share of the entries, the row before which they lie.
+    """
+    if not shape:
+        return ()
+    if chunks is None or isinstance(chunks, str):
+        count = math.ceil(size / block_bytes(chunks, operation))
+        if chunks is None and size >= SMALLEST_SHARE * CPU_COUNT:
+            count += -count % CPU_COUNT  # no core idles in the last round
+        count = min(count, shape[0])
+        cuts = rows_at(np.arange(1, count) / count) if count > 1 else []
+        lengths = np.diff(sorted({0, *map(int, cuts), shape[0]})).tolist()
+        chunks = (tuple(lengths or [0]), *shape[1:])
+    elif hasattr(chunks, "__index__"):
+        if operator.index(chunks) < 1 and chunks != -1:
+            raise ValueError(f"{operation}: chunks is {chunks}, but a block needs at least 1 row")
+        chunks = (operator.index(chunks), *shape[1:])
+    try:
+        return normalize_chunks(chunks, shape)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{operation}: chunks {chunks!r} for shape {shape}: {error}") from None
+
+
+def _rows_at(a: SparseTensor, shares: np.ndarray) -> np.ndarray:
+    if not a.sparse_ndim or not a.nnz:
+        return shares * a.shape[0]
+    entries = (shares * a.nnz).astype(np.int64)
+    if not a.pattern.has_rows:
+        return a.pattern.column(0)[entries]
+    starts = a.pattern.starts(1)
+    rows = np.searchsorted(starts, entries, "right") - 1
+    return rows + (entries - starts[rows] > starts[rows + 1] - entries)  # the nearer end

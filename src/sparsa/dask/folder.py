@@ -1,0 +1,162 @@
+"""A folder of blocks, and the manifest that says which of its files make up the array.
+
+Each save names its blocks after a generation of its own, so it writes over none. Replacing the
+manifest is the one step that takes the folder from the old array to the new.
+"""
+
+import itertools
+import json
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.blockwise import blockwise
+from dask.highlevelgraph import HighLevelGraph
+from dask.layers import ArrayValuesDep
+from dask.tokenize import tokenize
+
+from sparsa import dtypes
+from sparsa.axes import as_shape
+from sparsa.dask.blocks import Chunks
+from sparsa.dask.stored import Written, read_block, write_block
+from sparsa.io.atomic import replacing
+from sparsa.ops.create import zeros
+from sparsa.tensor import SparseTensor
+
+MANIFEST = "manifest.json"
+FORMAT, VERSION = "sparsa.dask", 1
+
+
+class Manifest(NamedTuple):
+    generation: str
+    chunks: Chunks
+    meta: SparseTensor  # with no elements
+    checksums: list[dict[str, str]]  # for each block, in row-major order
+
+
+def read(folder: Path) -> da.Array:
+    """The array in `folder`."""
+    manifest = _manifest(folder, "load")
+    if manifest is None:
+        raise FileNotFoundError(
+            f"load: {folder / MANIFEST} is missing, so no save to this folder has finished"
+        )
+    generation, chunks, meta, checksums = manifest
+    shapes = itertools.product(*chunks)
+    blocks = {
+        index: _Block(_file(folder, generation, index), shape, meta.dtype, sums)
+        for index, shape, sums in zip(np.ndindex(*map(len, chunks)), shapes, checksums, strict=True)
+    }
+    name, axes = f"load-{tokenize(str(folder), manifest)}", tuple(range(len(chunks)))
+    # As a blockwise layer it fuses with the task that uses a block, which is then never stored.
+    layer = blockwise(_Block.read, name, axes, ArrayValuesDep(chunks, blocks), axes, numblocks={})
+    return da.Array(HighLevelGraph.from_collections(name, layer), name, chunks, meta=meta)
+
+
+def write(folder: Path, x: da.Array) -> None:
+    """See `sparsa.dask.save`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    _manifest(folder, "save")  # another program's file is refused before any work
+    generation = os.urandom(8).hex()
+    indices, blocks = list(np.ndindex(*x.numblocks)), x.to_delayed()
+    files = [_file(folder, generation, index) for index in indices]
+    ours = {generation}
+    try:
+        task = dask.delayed(write_block)
+        written = dask.compute(*map(task, files, blocks.flat))
+        for file in files:
+            if not file.is_file():
+                raise FileNotFoundError(f"save: {file} is missing; all workers must see the folder")
+        content = _content(x, generation, dict(zip(indices, written, strict=True)))
+        if earlier := _manifest(folder, "save"):
+            ours.add(earlier.generation)
+        with replacing(folder / MANIFEST) as stream:
+            stream.write(json.dumps(content).encode())
+            stream.flush()
+            os.fsync(stream.fileno())
+    finally:
+        # Asked anew, because Ctrl-C may strike on either side of the rename. Other generations
+        # stay, since they may belong to a save that is still running.
+        current = _manifest(folder, "save")
+        for stale in ours - {current and current.generation}:
+            for file in folder.glob(f"{stale}*.npz"):
+                file.unlink(missing_ok=True)
+
+
+class _Block:
+    """What the manifest says of one block. Dask would look inside a tuple for keys."""
+
+    def __init__(self, *fields: Any) -> None:
+        self.fields = fields
+
+    def read(self) -> SparseTensor:
+        return read_block(*self.fields)
+
+
+def _file(folder: Path, generation: str, index: tuple[int, ...]) -> Path:
+    return folder / ("-".join([generation, *map(str, index)]) + ".npz")
+
+
+def _content(x: da.Array, generation: str, written: dict[tuple[int, ...], Written]) -> Any:
+    """The manifest, from the blocks as they turned out: Dask may not have known their lengths."""
+    first = written[(0,) * x.ndim]
+    chunks = [[0] * count for count in x.numblocks]
+    for index, block in written.items():
+        for lengths, k, length in zip(chunks, index, block.shape, strict=False):
+            lengths[k] = length
+    for index, block in written.items():
+        shape = tuple(lengths[k] for lengths, k in zip(chunks, index, strict=True))
+        if (block.shape, block.fill.dtype) != (shape, first.fill.dtype):
+            raise ValueError(
+                f"save: block {index} has shape {block.shape} and dtype {block.fill.dtype}, but "
+                f"the others call for {shape} and {first.fill.dtype}"
+            )
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "generation": generation,
+        "chunks": chunks,
+        "dtype": first.fill.dtype.name,
+        "sparse_ndim": first.sparse_ndim,
+        "fill_bytes": first.fill.tobytes().hex(),
+        "checksums": [block.checksums for block in written.values()],
+    }
+
+
+def _manifest(folder: Path, operation: str) -> Manifest | None:
+    path = folder / MANIFEST
+    try:
+        return _parse(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        advice = "; remove it, or choose another folder" * (operation == "save")
+        raise ValueError(f"{operation}: {path}: {cause}{advice}") from None
+
+
+def _parse(content: Any) -> Manifest:
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise ValueError(f"it is not a manifest of {FORMAT}")
+    if content["version"] != VERSION:
+        raise ValueError(
+            f"it has version {content['version']}, but this sparsa reads only {VERSION}"
+        )
+    generation, checksums = content["generation"], [*map(dict, content["checksums"])]
+    if not re.fullmatch("[0-9a-f]{16}", generation):  # it becomes part of a path, and of a glob
+        raise ValueError(f"the generation is {generation!r}, but it must be 16 hexadecimal digits")
+    chunks = tuple(
+        tuple(as_shape([length], "chunks")[0] for length in lengths)
+        for lengths in content["chunks"]
+    )
+    if not checksums or len(checksums) != math.prod(map(len, chunks)):
+        raise ValueError(f"it lists {len(checksums)} blocks, which does not match its chunks")
+    dtype = dtypes.supported(np.dtype(content["dtype"]), "dtype")
+    empty = zeros((0,) * len(chunks), dtype, sparse_ndim=content["sparse_ndim"])
+    (fill,) = np.frombuffer(bytes.fromhex(content["fill_bytes"]), dtype)
+    return Manifest(generation, chunks, SparseTensor.of(*empty.parts(), fill), checksums)

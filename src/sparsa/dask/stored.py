@@ -1,0 +1,98 @@
+"""One block in an `.npz` file, with a checksum for each of its arrays.
+
+A product that is out of core reads every block in every iteration. So the arrays go straight into
+recycled memory, and XXH3 stands in for the zip file's CRC, which takes longer than the product.
+"""
+
+import math
+import os
+import struct
+import zipfile
+from pathlib import Path
+from typing import IO, Any, BinaryIO, NamedTuple
+
+import numpy as np
+import xxhash
+
+from sparsa.axes import Shape
+from sparsa.backends.cpu import memory
+from sparsa.interop.dask.tasks import respect_memory_limit
+from sparsa.io import npz
+from sparsa.io.atomic import replacing
+from sparsa.io.binary import opened
+from sparsa.io.progress import Progress
+from sparsa.tensor import SparseTensor
+
+BYTES_PER_READ = 1 << 18  # each is hashed while it is in the core's own cache
+# The fixed part of a member's header in a zip file. It ends with the lengths of the rest.
+LOCAL_HEADER = struct.Struct("<26xHH")
+
+
+class Written(NamedTuple):
+    shape: Shape
+    sparse_ndim: int
+    fill: Any
+    checksums: dict[str, str]
+
+
+def write_block(path: Path, a: Any) -> Written:
+    """Write `a`, and wait until it is on the disk: the blocks that it succeeds will be removed."""
+    if not isinstance(a, SparseTensor):
+        raise TypeError(
+            f"save: a block is a {type(a).__name__}, not a sparse tensor; "
+            "pass x.map_blocks(sparsa.asarray), or save a dense array with Dask's to_zarr"
+        )
+    found, checksums = npz.arrays_of(SparseTensor.of(*a.parts(), a.fill_value)), {}
+    for name, array in found.items():
+        digest = _digest(array)
+        digest.update(array.ravel().view(np.uint8).data)
+        checksums[name] = digest.hexdigest()
+    with replacing(path) as file:
+        npz.write_arrays(file, found, Progress())
+        file.flush()
+        os.fsync(file.fileno())
+    return Written(a.shape, a.sparse_ndim, a.fill_value, checksums)
+
+
+def read_block(
+    path: Path, shape: Shape, dtype: np.dtype, checksums: dict[str, str]
+) -> SparseTensor:
+    """The block in `path`, which must be the one that the other arguments describe."""
+    respect_memory_limit()
+    with opened(path) as file:
+        a = npz.tensor_in(_Checked(file, os.fstat(file.fileno()).st_size, checksums))
+        if (a.shape, a.dtype) != (shape, dtype):
+            raise ValueError(f"it holds {a!r}, but the manifest says {shape} and {dtype}")
+    return a
+
+
+def _digest(array: np.ndarray) -> xxhash.xxh3_64:
+    return xxhash.xxh3_64(f"{array.dtype.str} {array.shape}".encode())
+
+
+class _Checked(npz.Archive):
+    def __init__(self, file: BinaryIO, size: int, checksums: dict[str, str]) -> None:
+        super().__init__(file, size, Progress())
+        self._file, self._checksums = file, checksums
+        if sorted(self.names) != sorted(checksums):
+            raise ValueError(f"it holds {self.names}, but the manifest lists {list(checksums)}")
+
+    def items(self, member: IO[bytes], name: str, header: npz.Header) -> np.ndarray:
+        info, (shape, by_columns, dtype, start) = self.zip.getinfo(member.name), header
+        corrupt = ValueError(f"{name} does not match the manifest's checksum; the block is corrupt")
+        size = math.prod(shape) * dtype.itemsize
+        if by_columns or info.compress_type != zipfile.ZIP_STORED or size > self.size:
+            raise corrupt
+        self._file.seek(info.header_offset)
+        lengths = LOCAL_HEADER.unpack(self._file.read(LOCAL_HEADER.size))
+        self._file.seek(sum(lengths) + start, os.SEEK_CUR)
+        array = memory.empty(shape, dtype)
+        data, digest = array.reshape(-1).view(np.uint8).data, _digest(array)
+        for at in range(0, size, BYTES_PER_READ):
+            part = data[at : at + BYTES_PER_READ]
+            if self._file.readinto(part) != len(part):  # type: ignore[attr-defined]
+                raise corrupt
+            digest.update(part)
+        if digest.hexdigest() != self._checksums[name]:
+            raise corrupt
+        return array
