@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from processes import run
 
 import sparsa
@@ -58,3 +59,16 @@ def test_a_small_tensor_is_built_without_compiling_a_kernel(tmp_path):
     script = "import sparsa; print(sparsa.coo([[1, 0], [0, 2]], [1, 2]).values)"
     assert run(script, SPARSA_CACHE_DIR=tmp_path) == "[2 1]"
     assert [path.name.split("_")[0] for path in tmp_path.iterdir()] == ["launch"]
+
+
+@pytest.mark.parametrize("shape", [(3000, 60), (60, 3000), (40_000, 9), (700, 1500)])
+@pytest.mark.parametrize("dtype", ["f4", "i2"])
+def test_transposing_on_several_threads(shape, dtype, several_threads):
+    x = np.random.default_rng(0).integers(0, 4, shape).astype(dtype)
+    x[: shape[0] // 9] = x[5::7] = x[-3:] = 0
+    a = sparsa.asarray(scipy.sparse.csr_array(x))
+    for _ in range(2):  # the second time, by the order that the pattern keeps
+        result, expected = sparsa.transpose(a), scipy.sparse.csr_array(x.T)
+        assert np.array_equal(result.indptr, expected.indptr)
+        assert np.array_equal(result.indices, expected.indices)
+        assert np.array_equal(result.values, expected.data)

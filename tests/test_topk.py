@@ -46,6 +46,15 @@ def test_rows_of_every_length(dtype, k, threshold, several_threads):
     check(a, b.with_values(b.values * 67 if dtype == "u1" else b.values * 683), k, threshold)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])
+@pytest.mark.parametrize(("k", "threshold"), [(1, None), (5, 0), (31, None)])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_rows_of_a_few_dozen_products(dtype, k, threshold):
+    rng = np.random.default_rng(0)
+    a = make(rng, (200, 50), dtype, density=0.12, special=True)
+    check(a, make(rng, (50, 60), dtype, density=0.08), k, threshold)
+
+
 def test_values_are_those_of_the_masked_product():
     rng = np.random.default_rng(1)
     a = make(rng, (300, 200), "f4", density=0.1)

@@ -87,7 +87,6 @@ class _Transposed(Layout):
         if name not in ("indptr", "indices", "order"):
             raise AttributeError(name)
         source, backend = self.source, backends.of(self.source.indptr)
-        rows = backend.expand(source.indptr, source.nnz)
-        arrays = backend.bucket(source.indices, self.count, rows, source.order)
+        arrays = backend.bucket_rows(source.indptr, source.indices, self.count, source.order)
         self.indptr, self.indices, self.order = arrays
         return getattr(self, name)

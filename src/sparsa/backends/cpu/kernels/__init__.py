@@ -13,7 +13,7 @@ from sparsa.backends.cpu.kernels.linear import project
 from sparsa.backends.cpu.kernels.masked import masked_spgemm, sddmm
 from sparsa.backends.cpu.kernels.merging import locate, merge
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
-from sparsa.backends.cpu.kernels.rows import bucket, compress, expand, ranges
+from sparsa.backends.cpu.kernels.rows import bucket, bucket_rows, compress, expand, ranges
 from sparsa.backends.cpu.kernels.selection import match, take_columns, take_rows
 from sparsa.backends.cpu.kernels.softmax import segment_softmax
 from sparsa.backends.cpu.kernels.sorting import group, sort
@@ -30,6 +30,7 @@ __all__ = [
     "attention",
     "attention_grad",
     "bucket",
+    "bucket_rows",
     "compress",
     "contiguous",
     "convolve",

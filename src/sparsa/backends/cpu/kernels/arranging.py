@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous, take
-from sparsa.backends.cpu.kernels.rows import bucket, expand, running_total, search
+from sparsa.backends.cpu.kernels.rows import bucket_rows, running_total, search
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
@@ -56,13 +56,13 @@ def interleave(
 
 
 def transpose(layout: Layout, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows = expand(layout.indptr, layout.nnz)
+    matrix = layout.indptr, layout.indices, layout.shape[1]
     if values.ndim > 1 or values.itemsize not in (4, 8):
-        indptr, indices, order = bucket(layout.indices, layout.shape[1], rows, None)
+        indptr, indices, order = bucket_rows(*matrix, None)
         return indptr, indices, take(values, order)
     # Values the size of an index ride along in place of the order.
     words = contiguous(values).view(_WORDS[values.itemsize])
-    indptr, indices, words = bucket(layout.indices, layout.shape[1], rows, words)
+    indptr, indices, words = bucket_rows(*matrix, words)
     return indptr, indices, words.view(values.dtype)
 
 

@@ -41,7 +41,7 @@ def reduce_keyed(
 ) -> None:
     """See `reduce_runs`. Where errors are `carried`, each lies next to its sum."""
     count, nnz, ids = groups.count, groups.nnz, np.ascontiguousarray(groups.ids)
-    blocks = blocks_for(nnz, count)
+    blocks = blocks_for(nnz << carried, count << carried)
     total = blocks * (count + APART)
     results, sizes = empty((total << carried,), seeds.dtype), None
     if length <= nnz and seeds.item(0) != seeds.item(1):  # a group may be full, and the fill counts

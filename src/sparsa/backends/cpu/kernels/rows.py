@@ -3,13 +3,15 @@
 import numpy as np
 
 from sparsa.backends.cpu.memory import allocator, empty
-from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, tail, through
+from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import Shape, add, load, shape_for, size, splat, store
 from sparsa.dtypes import INT32, INT64, index_dtype
 
 CHUNK = 512  # entries whose destinations are worked out, and prefetched, before any is moved
+CACHED = 1 << 17  # entries whose results stay in cache, so that prefetching is wasted
+LONG_ROW = 32  # entries on average, from which going row by row pays for several times as many
 ALONE = 1 << 14  # entries that one thread scatters sooner than two can, with merging their shares
 
 
@@ -63,17 +65,52 @@ def bucket(
     keys: np.ndarray, count: int, payload: np.ndarray, order: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A counting sort, in which each block of entries has counters of its own."""
-    keys, payload, nnz = np.ascontiguousarray(keys), np.ascontiguousarray(payload), len(keys)
-    blocks, index = blocks_for(nnz, count), index_dtype(nnz)
-    allocate = allocator(8 * (nnz + count))
+    keys, payload = np.ascontiguousarray(keys), np.ascontiguousarray(payload)
+    blocks, cursors, indptr, moved, new_order = _prepared(keys, count, payload.dtype, order)
+    arrays = (
+        keys,
+        payload,
+        order,
+        cursors,
+        moved,
+        new_order,
+        np.empty(blocks * CHUNK, cursors.dtype),
+    )
+    _place(blocks, None, 4 * len(keys), blocks, *arrays, None, None, None, threads=blocks)
+    return indptr, moved, new_order
+
+
+def bucket_rows(
+    indptr: np.ndarray, indices: np.ndarray, count: int, order: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`bucket` of the entries of a matrix by column, with their rows as the payload."""
+    keys, nnz, height = np.ascontiguousarray(indices), len(indices), len(indptr) - 1
+    blocks, cursors, starts, rows, new_order = _prepared(
+        keys, count, index_dtype(height - 1), order
+    )
+    arrays = order, cursors, rows, new_order
+    if nnz < (CACHED if nnz < LONG_ROW * height else 4 * CACHED):
+        _place_rows(blocks, None, 4 * nnz, blocks, keys, indptr, *arrays, threads=blocks)
+    else:
+        places, shape = np.empty(blocks * CHUNK, cursors.dtype), shape_for(rows.dtype)
+        expanding = indptr, np.empty(2 * blocks * CHUNK, rows.dtype), shape
+        _place(
+            blocks, None, 4 * nnz, blocks, keys, None, *arrays, places, *expanding, threads=blocks
+        )
+    return starts, rows, new_order
+
+
+def _prepared(
+    keys: np.ndarray, count: int, payload: np.dtype, order: np.ndarray | None
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The number of blocks, where each puts its first entry of each key, and the results."""
+    nnz = len(keys)
+    blocks, index, allocate = blocks_for(nnz, count), index_dtype(nnz), allocator(8 * (nnz + count))
     cursors, indptr = allocate((blocks * count,), index), allocate((count + 1,), index)
-    moved = allocate((nnz,), payload.dtype)
-    new_order = allocate((nnz,), index if order is None else order.dtype)
     _count_keys(blocks, None, 2 * nnz, blocks, keys, cursors, count, threads=blocks)
     _start_buckets(1, None, 0, cursors, indptr, blocks, count)
-    arrays = keys, payload, order, cursors, moved, new_order, np.empty(blocks * CHUNK, index)
-    _place(blocks, None, 4 * nnz, blocks, count, *arrays, threads=blocks)
-    return indptr, moved, new_order
+    new_order = allocate((nnz,), index if order is None else order.dtype)
+    return blocks, cursors, indptr, allocate((nnz,), payload), new_order
 
 
 @inline
@@ -186,7 +223,23 @@ def _reserve(
 def _move(
     p: int, q: int, base: int, payload: Buffer, order: Buffer, moved: Buffer, new_order: Buffer
 ) -> None:
-    moved[q], new_order[q] = payload[base + p], through(order, base + p)
+    moved[q], new_order[q] = payload[p], through(order, base + p)
+
+
+@inline
+def _expand_chunk(indptr: Buffer, i: int, p: int, n: int, rows: Buffer, shape: Shape) -> int:
+    """List the rows of `n` entries from `p` on, from row `i` on. Returns the last one."""
+    t = 0
+    while True:
+        end = indptr[i + 1] - p
+        while True:
+            store(rows, t, size(shape), splat(shape, i))
+            t += size(shape)
+            if t >= end or t >= n:
+                break
+        if end >= n:
+            return i
+        t, i = end, i + 1
 
 
 @kernel
@@ -195,19 +248,60 @@ def _place(
     last: int,
     thread: int,
     blocks: int,
-    count: int,
     keys: Buffer,
-    payload: Buffer,
+    payload: Buffer | None,
     order: Buffer | None,
     cursors: Buffer,
     moved: Buffer,
     new_order: Buffer,
-    scratch: Buffer,
+    all_places: Buffer,
+    indptr: Buffer | None,
+    all_rows: Buffer,
+    shape: Shape,
 ) -> None:
+    """Move entries a chunk at a time. Given an `indptr`, their rows stand for the `payload`."""
     for block in range(first, last):
-        cursor, places = tail(cursors, block * count), tail(scratch, block * CHUNK)
+        cursor, places = share(cursors, block, blocks), share(all_places, block, blocks)
         start, stop = len(keys) * block // blocks, len(keys) * (block + 1) // blocks
+        i = 0 if indptr is None else search(indptr, 1, len(indptr), start + 1) - 1
         for p in range(start, stop, CHUNK):
             n = CHUNK if p + CHUNK < stop else stop - p
             for_each(_reserve, tail(keys, p), 0, n, (cursor, places, moved, new_order))
-            for_each(_move, places, 0, n, (p, payload, order, moved, new_order))
+            if indptr is not None:
+                rows = share(all_rows, block, blocks)
+                i = _expand_chunk(indptr, i, p, n, rows, shape)
+                for_each(_move, places, 0, n, (p, rows, order, moved, new_order))
+            if payload is not None:
+                for_each(_move, places, 0, n, (p, tail(payload, p), order, moved, new_order))
+
+
+@inline
+def _put(
+    p: int, key: int, i: int, cursor: Buffer, order: Buffer, rows: Buffer, new_order: Buffer
+) -> None:
+    q = cursor[key]
+    cursor[key], rows[q], new_order[q] = q + 1, i, through(order, p)
+
+
+@kernel
+def _place_rows(
+    first: int,
+    last: int,
+    thread: int,
+    blocks: int,
+    keys: Buffer,
+    indptr: Buffer,
+    order: Buffer | None,
+    cursors: Buffer,
+    rows: Buffer,
+    new_order: Buffer,
+) -> None:
+    """`_place` in one step, for results that stay in cache."""
+    for block in range(first, last):
+        cursor = share(cursors, block, blocks)
+        start, stop = len(keys) * block // blocks, len(keys) * (block + 1) // blocks
+        i = search(indptr, 1, len(indptr), start + 1) - 1
+        while start < stop:
+            end = indptr[i + 1] if indptr[i + 1] < stop else stop
+            for_each(_put, keys, start, end, (i, cursor, order, rows, new_order))
+            start, i = end, i + 1

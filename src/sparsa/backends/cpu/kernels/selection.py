@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import as_words, contiguous
 from sparsa.backends.cpu.kernels.rows import running_total, search
-from sparsa.backends.cpu.memory import empty, scratch
+from sparsa.backends.cpu.memory import allocator, empty, scratch
 from sparsa.backends.cpu.runtime.bits import exceeds, ones
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
@@ -27,6 +27,8 @@ DIRECT = 4  # slots per look-up, up to which clearing a slot for each column bea
 SPARE = 8  # hash slots per key, so that most look-ups of a missing key end at the first
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # multiplying by it spreads any regular keys over the top bits
 
+_WORDS: dict[int, np.dtype] = {4: INT32, 8: INT64}
+
 
 def take_rows(
     indptr: np.ndarray,
@@ -41,7 +43,10 @@ def take_rows(
     if nnz:
         source = target = None
         width, word, count = 0, indices.dtype, len(starts)
-        if new_values.size:
+        if values.ndim == 1 and values.itemsize in _WORDS:
+            width, word = 1, _WORDS[values.itemsize]
+            source, target = contiguous(values).view(word), new_values.view(word)
+        elif new_values.size:
             source, width = as_words(contiguous(values))
             word = source.dtype
             target = new_values.ravel().view(word)
@@ -98,7 +103,8 @@ def _extents(
         return indptr[:-1], indptr - base if base else indptr, indptr.item(-1) - base
     count = len(indptr) - 1 if rows is None else len(rows)
     rows = None if rows is None else np.ascontiguousarray(rows, INT64)
-    starts, counts = empty((count,), indptr.dtype), empty((count,), indptr.dtype)
+    allocate = allocator(count * indptr.itemsize)
+    starts, counts = allocate((count,), indptr.dtype), allocate((count,), indptr.dtype)
     if window is None:
         _measure(count, None, 2 * count, indptr, rows, None, 0, 0, None, starts, counts)
     else:
@@ -184,16 +190,19 @@ def _copy_rows(
     shift = splat(index_shape, -low)
     for i in range(first, last):
         p, q, n = starts[i], indptr[i], indptr[i + 1] - indptr[i]
-        if n == 0:
-            continue
         coming = starts[i + AHEAD if i + AHEAD < last else i]
         prefetch(indices, coming)
+        if values is not None:
+            prefetch(values, coming * width)
+        if n == 0:
+            continue
         for k in range(0, n, size(index_shape)):
+            prefetch(indices, coming + k + size(index_shape))
             run = add(load_some(indices, p + k, n - k, splat(index_shape, 0)), shift)
             store(new_indices, q + k, n - k, run)
         if values is not None:
-            prefetch(values, coming * width)
             for k in range(0, n * width, size(shape)):
+                prefetch(values, coming * width + k + size(shape))
                 words = load_some(values, p * width + k, n * width - k, splat(shape, 0))
                 store(new_values, q * width + k, n * width - k, words)
 

@@ -47,6 +47,7 @@ from sparsa.dtypes import HALF, accumulator, is_floating
 from sparsa.layout import Layout
 
 BLOCK = 64  # sums that are compared with the bar at once: one for each bit of a word
+FEW = 32  # products, up to which a row is ranked by comparing all pairs, with no heap
 QUEUE = 2048  # sums that are lined up to be compared, few enough to stay in the nearest cache
 ESTIMATED = 128  # the greatest `k` for which a first bar saves more than it costs
 SCANNED = 16  # columns per product, up to which reading all sums beats revisiting the products
@@ -78,6 +79,7 @@ def topk_spgemm(
         scratch(threads, longest + 2 * ESTIMATED + BLOCK, dtype),
         scratch(threads, longest + BLOCK, index),
         *(dtype in HALF, shape_for(dtype, BLOCK), shape_for(dtype), shape_for(index)),
+        *(shape_for(dtype, FEW), shape_for(index, FEW)),
         threads=threads,
     )
     word = np.dtype(f"i{dtype.itemsize}")
@@ -220,6 +222,35 @@ def _add_and_flag(p: int, j: int, weight: Any, values: Buffer, sums: Buffer, fla
     sums[j], flags[j] = fma(values[p], weight, sums[j]), 1
 
 
+@inline
+def _fetch(p: int, a_indices: Buffer, indptr: Buffer, indices: Buffer, values: Buffer) -> None:
+    """Prefetch the row of `b` that entry `p` of `a` meets."""
+    if p < len(a_indices):
+        prefetch(indices, indptr[a_indices[p]])
+        prefetch(values, indptr[a_indices[p]])
+
+
+@inline
+def _keep_best(lanes: int, k: int, lined_up: Any, indices: Buffer, values: Buffer) -> int:
+    """Write out the best `k` of those sums whose `lanes` are set, and return how many there are."""
+    queue, owners, shape, index_shape = lined_up
+    sums, columns = load(queue, 0, shape), load(owners, 0, index_shape)
+    kept, waiting = lanes, lanes if ones(lanes) > k else 0
+    while waiting:
+        t = ones(~waiting & (waiting - 1))
+        waiting &= waiting - 1
+        own, left = splat(shape, queue[t]), ~_reaching(columns, splat(index_shape, owners[t]))
+        better = ~_reaching(own, sums) | (_reaching(sums, own) & left)
+        kept ^= (ones(lanes & better) >= k) << t
+    waiting = kept
+    while waiting:
+        t = ones(~waiting & (waiting - 1))
+        waiting &= waiting - 1
+        place = ones(kept & ~_reaching(columns, splat(index_shape, owners[t])))
+        indices[place], values[place] = owners[t], queue[t]
+    return ones(kept)
+
+
 @kernel
 def _reserve(first: int, last: int, thread: int, weights: Buffer, k: int, counts: Buffer) -> None:
     for i in range(first, last):
@@ -286,6 +317,8 @@ def _topk(
     block: Shape,
     part: Shape,
     index_shape: Shape,
+    few: Shape,
+    few_columns: Shape,
 ) -> None:
     """Sums in `half` precision must be compared as they will be stored; the queue rounds them."""
     sums, flags = share(all_sums, thread, threads), share(all_flags, thread, threads)
@@ -295,6 +328,22 @@ def _topk(
     for i in range(first, last):
         k, n, start, stop = starts[i + 1] - starts[i], 0, a_indptr[i], a_indptr[i + 1]
         products = weights[i + 1] - weights[i]
+        row_indices, row_values = tail(indices, starts[i]), tail(values, starts[i])
+        if products <= FEW:
+            firsts = 0  # the products that are the first in their column
+            for p in range(start, stop):
+                _fetch(p + LOOKAHEAD, a_indices, b_indptr, b_indices, b_values)
+                for q in range(b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]):
+                    j = owners[n] = b_indices[q]
+                    firsts, n = firsts | (1 - flags[j]) << n, n + 1
+                    _add_and_flag(q, j, a_values[p], b_values, sums, flags)
+            for t in range(n):
+                j = owners[t]
+                queue[t], sums[j], flags[j] = sums[j], nothing, 0
+            lanes = firsts & _reaching(load(queue, 0, few), splat(few, floor))
+            lined_up = queue, owners, few, few_columns
+            counts[i] = _keep_best(lanes, k, lined_up, row_indices, row_values)
+            continue
         done = k == 0
         if not half and products * SCANNED > columns and products > 2 * k:
             # A positive sum was surely reached, so flags are needed only if too few are positive.
@@ -308,9 +357,7 @@ def _topk(
             done = n == k or floor > nothing
         if not done:
             for p in range(start, stop):
-                if p + LOOKAHEAD < len(a_indices):
-                    prefetch(b_indices, b_indptr[a_indices[p + LOOKAHEAD]])
-                    prefetch(b_values, b_indptr[a_indices[p + LOOKAHEAD]])
+                _fetch(p + LOOKAHEAD, a_indices, b_indptr, b_indices, b_values)
                 row = a_indices[p]
                 flagged = (a_values[p], b_values, sums, flags)
                 for_each(_add_and_flag, b_indices, b_indptr[row], b_indptr[row + 1], flagged)
@@ -327,7 +374,6 @@ def _topk(
                         n = _select(queue, owners, queued, floor, best, where, n, k, block, part)
                         queued = 0
         counts[i] = n
-        row_indices, row_values = tail(indices, starts[i]), tail(values, starts[i])
         if n <= RANKED:
             for t in range(0, n, size(index_shape)):
                 some, below = load(where, t, index_shape), splat(index_shape, 0)
