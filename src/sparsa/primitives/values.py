@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparsa import arrays, backends, dtypes
+from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.layout import Groups, Keyed
 from sparsa.primitives import reductions
@@ -99,9 +99,27 @@ def segment_softmax(groups: Groups, values: Array) -> Array:
 
 
 def segment_softmax_grad(groups: Groups, y: Array, g: Array) -> Array:
-    """The gradient of the logits, given their softmax `y` and its gradient `g`, of one dtype."""
-    dtype = arrays.dtype_of(y)
-    y, g = (arrays.astype(x, dtypes.accumulator(dtype)) for x in (y, g))
-    # An entry of weight 0 counts as absent, whatever slope the loss gives it.
-    g = arrays.namespace(y).where(y == 0, y, g)
-    return arrays.astype(y * (g - spread(groups, segment_sum(groups, y * g))), dtype)
+    """The gradient of the logits, given their softmax `y` and its gradient `g`, of one dtype.
+
+    An entry of weight 0 counts as absent, whatever slope the loss gives it.
+    """
+    xp = arrays.namespace(y)
+    if arrays.dtype_of(y).kind == "c":
+        real, imaginary = (segment_softmax_grad(groups, y.real, x) for x in (g.real, g.imag))
+        return real + 1j * imaginary
+    if type(y) is np.ndarray:
+        return backends.of(y).segment_softmax_grad(groups, y, g)
+
+    def of_weights(u: Array, y: Array, g: Array) -> Array:
+        g = xp.where(y == 0, y, g)
+        g_mean, u_mean = (spread(groups, segment_sum(groups, y * x)) for x in (g, u))
+        return u * (g - g_mean) - g * u_mean
+
+    return differentiable(
+        lambda y, g: segment_softmax_grad(groups, y, g),
+        (y, g),
+        y.shape,
+        of_weights,
+        lambda u, y, g: segment_softmax_grad(groups, y, u),
+        kept=(0, 1),
+    )

@@ -15,7 +15,7 @@ from sparsa.backends.cpu.kernels.merging import locate, merge
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
 from sparsa.backends.cpu.kernels.rows import bucket, bucket_rows, compress, expand, ranges
 from sparsa.backends.cpu.kernels.selection import match, take_columns, take_rows
-from sparsa.backends.cpu.kernels.softmax import segment_softmax
+from sparsa.backends.cpu.kernels.softmax import segment_softmax, segment_softmax_grad
 from sparsa.backends.cpu.kernels.sorting import group, sort
 from sparsa.backends.cpu.kernels.spgemm import spgemm
 from sparsa.backends.cpu.kernels.spmm import spmm
@@ -56,6 +56,7 @@ __all__ = [
     "sddmm",
     "segment_reduce",
     "segment_softmax",
+    "segment_softmax_grad",
     "shifted_pairs",
     "sort",
     "spgemm",

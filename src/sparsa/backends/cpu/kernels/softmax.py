@@ -62,10 +62,23 @@ def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
     return out if groups.order is None else scatter(out, groups.order, len(out), None)
 
 
+def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.ndarray:
+    out, heads = empty(y.shape, y.dtype), math.prod(y.shape[1:])
+    if out.size:
+        work = (groups.nnz + groups.count) * (2 + heads // 4)
+        operands = groups.indptr, groups.order, contiguous(y), contiguous(g), out, heads, _DOUBLE
+        _softmax_grad(groups.count, groups.indptr, work, *operands, _lanes_for(y.dtype, heads))
+    return out
+
+
+def _lanes_for(dtype: np.dtype, heads: int) -> Shape:
+    return shape_for(dtype, min(heads, shape_for(dtype).vector.lanes))
+
+
 def _across(groups: Groups, values: np.ndarray, heads: int) -> np.ndarray:
     exact = accumulator(values.dtype)
     out = empty(values.shape, exact)
-    shape = shape_for(exact, min(heads, shape_for(exact).vector.lanes))
+    shape = _lanes_for(exact, heads)
     work = (groups.nnz + groups.count) * (4 + heads // 4)
     operands = groups.indptr, groups.order, contiguous(values), out, heads, _DOUBLE, shape
     _softmax_across(groups.count, groups.indptr, work, *operands)
@@ -147,6 +160,39 @@ def _softmax_across(
             for p in range(start, stop):
                 place = through(order, p) * heads + k
                 store(out, place, count, load_some(out, place, count, nothing) * scales)
+
+
+@kernel
+def _softmax_grad(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    order: Buffer | None,
+    weights: Buffer,
+    slopes: Buffer,
+    out: Buffer,
+    heads: int,
+    double: Buffer,
+    shape: Shape,
+) -> None:
+    """Each lane holds a head. Sums are kept in the type of `double`."""
+    nothing = splat(shape, 0)
+    for i in range(first, last):
+        start, stop = indptr[i], indptr[i + 1]
+        for k in range(0, heads, size(shape)):
+            sums, count = converted(nothing, double), heads - k
+            for p in range(start, stop):
+                place = through(order, p) * heads + k
+                y = load_some(weights, place, count, nothing)
+                term = where_equal(y, 0, y, y * load_some(slopes, place, count, nothing))
+                sums = add(sums, converted(term, double))
+            means = converted(sums, out)
+            for p in range(start, stop):
+                place = through(order, p) * heads + k
+                y = load_some(weights, place, count, nothing)
+                found = y * (load_some(slopes, place, count, nothing) - means)
+                store(out, place, count, where_equal(y, 0, y, found))
 
 
 def _normalise(
