@@ -202,7 +202,7 @@ def prepared(operation, dtype="f8", seed=0):
 
 
 def ufuncs_answered(dense, convert):
-    """How many ufuncs work on values made by `convert`. Each gives NumPy's answer or a TypeError."""
+    """How many ufuncs take values made by `convert`. Each gives NumPy's answer or a TypeError."""
     ufuncs = {f for m in (np, scipy.special) for f in vars(m).values() if isinstance(f, np.ufunc)}
     answered, wrong = 0, set()
     ufuncs.remove(scipy.special.expn)  # defined for whole orders only

@@ -243,3 +243,23 @@ def test_ctrl_c_stops_a_long_product_part_way(threads):
             print(out.any(), out.all(), check())
     """
     assert run(PRELUDE, script, SPARSA_NUM_THREADS=threads) == "True False True"
+
+
+@needs_fork
+@pytest.mark.parametrize("theirs", [1, 2, 5])
+def test_pytorch_values_run_on_its_threads_or_ours_in_any_thread_and_after_fork(theirs):
+    script = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        import torch
+        torch.set_num_threads({theirs})
+        b, y = a.astype(torch.float64), torch.from_numpy(x)
+
+        def right(_=None):
+            return bool(((b @ y).numpy() == expected).all())
+
+        assert right() and all(ThreadPoolExecutor(3).map(right, range(30)))
+        if not (child := os.fork()):
+            os._exit(not right())
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run(PRELUDE, script, SPARSA_NUM_THREADS=2) == "0"

@@ -1,7 +1,7 @@
 """JAX arrays as values."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -109,6 +109,11 @@ def apply(name: str, *operands: Any, **options: Any) -> Any:
 def is_tracked(operands: Sequence[jax.Array]) -> bool:
     """Whether some transformation follows `operands`."""
     return any(isinstance(x, jax.core.Tracer) for x in operands)
+
+
+def compute(forward: Callable[..., Any], operands: Sequence[jax.Array]) -> Any:
+    """`forward` of the operands as NumPy arrays."""
+    return forward(*map(to_numpy, operands))
 
 
 def run(call: Call, operands: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:

@@ -1,5 +1,6 @@
 """PyTorch tensors as values."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,11 +10,15 @@ import torch
 from torch.autograd.forward_ad import unpack_dual
 
 from sparsa import dtypes
+from sparsa.backends.cpu import threads
 from sparsa.frameworks import Call, lacking
 
 NAME = "PyTorch"
 xp = array_api_compat.torch
 
+# How PyTorch's OpenMP runtime starts a parallel region, or 0 if it has no such entry.
+_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
+_OPENMP = ctypes.cast(_parallel, ctypes.c_void_p).value or 0
 _NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.SUPPORTED}
 _NUMPY = {native: np.dtype(dtype.name) for dtype, native in _NATIVE.items()}
 # Ufuncs that PyTorch has under another name. Its `equal` and `mod` mean something else.
@@ -189,10 +194,21 @@ def run(call: Call, operands: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, .
     return _Primitive.apply(call, *operands)
 
 
+def compute(forward: Callable[..., Any], operands: Sequence[torch.Tensor]) -> Any:
+    """`forward` of the operands as NumPy arrays."""
+    # PyTorch's threads spin between its operations, and would keep ours from their cores.
+    if not threads.forked and torch.get_num_threads() >= threads.get_num_threads():
+        threads.lender.value = _OPENMP
+    try:
+        return forward(*map(to_numpy, operands))
+    finally:
+        threads.lender.value = 0
+
+
 class _Primitive(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results = tuple(map(from_result, call.forward(*map(to_numpy, operands))))
+        results = tuple(map(from_result, compute(call.forward, operands)))
         ctx.pullback = call.pullback
         ctx.save_for_backward(*((operands + results)[k] for k in call.kept))
         return results

@@ -28,7 +28,7 @@ def differentiable(
     operands = arrays.unify(*operands)
     own = frameworks.of(operands[0])
     if not own.is_tracked(operands):
-        return own.from_result(forward(*map(own.to_numpy, operands)))
+        return own.from_result(own.compute(forward, operands))
 
     def pullback(gradients: Sequence[Array], needed: Sequence[bool], *saved: Array) -> list[Any]:
         pairs = zip(pullbacks, needed, strict=True)
@@ -45,4 +45,4 @@ def run(call: frameworks.Call, operands: Sequence[Array]) -> tuple[Array, ...]:
     own = frameworks.of(operands[0])
     if own.is_tracked(operands):
         return own.run(call, operands)
-    return tuple(map(own.from_result, call.forward(*map(own.to_numpy, operands))))
+    return tuple(map(own.from_result, own.compute(call.forward, operands)))

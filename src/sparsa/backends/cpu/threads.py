@@ -12,6 +12,9 @@ _chosen: int | None = None
 in_force = ctypes.c_int64(0)
 _in_task: Callable[[], bool] | None = None
 _outside_tasks = 0  # the count for other callers, if it depends on the caller
+# While it is not 0, the address of a `GOMP_parallel` whose threads run kernels in place of ours.
+lender = ctypes.c_int64(0)
+forked = False  # an OpenMP team does not survive `fork`
 
 
 def get_num_threads() -> int:
@@ -68,5 +71,11 @@ def _default() -> int:
     return min(cpus, int(openmp)) if openmp.isdecimal() and int(openmp) else cpus
 
 
+def _after_fork() -> None:
+    global forked
+    forked, lender.value = True, 0
+    set_num_threads(_chosen)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: set_num_threads(_chosen))
+    os.register_at_fork(after_in_child=_after_fork)

@@ -28,10 +28,10 @@ MAILBOX, CURSOR, BELL, THREAD, SHARE = 0, 8, 16, 24, 32
 IDLE, ASLEEP, RUNNING = 0, 1, 2
 # Fields of the lines before the caller's. LIMIT points to the thread count, or 0 if it is unknown.
 TAKEN = -LINE
-ARRAY_TYPE, INT_TYPE, NONE, LIMIT, READY = range(-LINE + 64, -LINE + 104, 8)
+ARRAY_TYPE, INT_TYPE, NONE, LIMIT, READY, LENDER, JOIN = range(-LINE + 64, -LINE + 120, 8)
 # Fields of a job.
-ENTRY, ITEMS, PIECES, THREADS, BEGIN, END, FAILED, WEIGHTS, WIDE = range(0, 72, 8)
-WORDS = 72
+ENTRY, ITEMS, PIECES, THREADS, BEGIN, END, FAILED, WEIGHTS, WIDE, TEAM, TICKET = range(0, 88, 8)
+WORDS = 88
 MAX_ARGUMENTS = 32
 JOB_BYTES = WORDS + 16 * MAX_ARGUMENTS
 KEY_BYTES = 8 * MAX_ARGUMENTS + 8
@@ -139,11 +139,18 @@ def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
             poke(job + THREADS, threads)
             for thread in range(threads):
                 poke(team + LINE * thread + CURSOR, 0)
-            for line in range(team + LINE, team + LINE * threads, LINE):
+            lender = peek(peek(team + LENDER))
+            end = team + LINE * (1 if lender else threads)
+            for line in range(team + LINE, end, LINE):
                 if update("xchg", line + MAILBOX, job) == ASLEEP:
                     invoke("PyThread_release_lock", (peek(line + BELL),))
-            invoke(peek(team + SHARE), (team, job, 0))
-            for line in range(team + LINE, team + LINE * threads, LINE):
+            if lender:
+                poke(job + TEAM, team)
+                poke(job + TICKET, 0)
+                invoke(lender, (peek(team + JOIN), job, 0, 0))
+            else:
+                invoke(peek(team + SHARE), (team, job, 0))
+            for line in range(team + LINE, end, LINE):
                 replace(line + MAILBOX, job, IDLE)
                 looks = 0
                 while peek(line + MAILBOX) == RUNNING:
@@ -182,6 +189,13 @@ def serve(line: int, _b: int, _c: int) -> None:
         elif looks % SPINS == 0:
             invoke(YIELD, ())
         pause()
+
+
+def join(job: int, _b: int, _c: int) -> None:
+    """What each thread of a borrowed OpenMP team does."""
+    team, thread = peek(job + TEAM), update("add", job + TICKET, 1)
+    if thread < peek(job + THREADS):
+        invoke(peek(team + SHARE), (team, job, thread))
 
 
 def share(team: int, job: int, thread: int) -> None:

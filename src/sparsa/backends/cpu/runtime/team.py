@@ -30,6 +30,7 @@ _poke(_team + launcher.ARRAY_TYPE, id(np.ndarray))
 _poke(_team + launcher.INT_TYPE, id(int))
 _poke(_team + launcher.NONE, id(None))
 _poke(_team + launcher.LIMIT, ctypes.addressof(threads.in_force))
+_poke(_team + launcher.LENDER, ctypes.addressof(threads.lender))
 _ready = ctypes.c_int64.from_address(_team + launcher.READY)  # threads, the caller included
 # A PyMethodDef, likewise never freed: name, function, flags, docstring, and then the name's text.
 _method = _c("PyMem_RawCalloc", 5, 8)
@@ -53,6 +54,7 @@ def _start(wanted: int) -> int:
     if wanted <= _ready.value:  # every launch comes here if the count depends on the caller
         return wanted
     with loading:
+        _poke(_team + launcher.JOIN, compiler.address(launcher.join))
         while (thread := _ready.value) < wanted:
             line = _team + launcher.LINE * thread
             _poke(line + launcher.SHARE, compiler.address(launcher.share))
