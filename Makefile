@@ -1,47 +1,45 @@
-# Each target sets up what it needs in .venv. PYTHON must be 3.11 or later.
+# Each target sets up the environment that it needs under .venv. PYTHON must be 3.11 or later.
 PYTHON ?= python3
-BIN := .venv/bin
-PIP := $(BIN)/pip --disable-pip-version-check --quiet
+# For the GPU targets, name a Python that already has what they need to skip setting one up.
+GPU_PYTHON ?= .venv/gpu/bin/python
+GPU_READY := $(if $(filter .venv/%,$(GPU_PYTHON)),.venv/gpu/ready)
+EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
 
-.PHONY: demo test test-neighbours bench bench-training
+.PHONY: demo test test-neighbours test-gpu bench bench-training bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
-demo: .venv/has-base
-	@$(BIN)/python examples/demo.py $(if $(MATRIX),"$(MATRIX)")
+demo: .venv/demo/ready
+	@.venv/demo/bin/python examples/demo.py $(if $(MATRIX),"$(MATRIX)")
 
-test: .venv/has-test .venv/has-torch
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
-	$(BIN)/mypy
-	$(BIN)/pytest
+test: .venv/test/ready
+	.venv/test/bin/ruff check
+	.venv/test/bin/ruff format --check
+	.venv/test/bin/mypy
+	.venv/test/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(EMULATE) .venv/test/bin/pytest --numprocesses=2 tests/gpu/test_*.py
 
 # The tests against TensorFlow and Paddle, which are large.
-test-neighbours: .venv/has-test-neighbours
-	$(BIN)/pytest tests/heavy/test_*.py
+test-neighbours: .venv/test-neighbours/ready
+	.venv/test-neighbours/bin/pytest tests/heavy/test_*.py
+
+test-gpu: $(GPU_READY)
+	PYTHONPATH=src $(GPU_PYTHON) -m pytest --numprocesses=auto --maxprocesses=8 tests/gpu/test_*.py
 
 # make bench [ARGS="--ops spmm"]
-bench: .venv/has-bench .venv/has-torch
-	@$(BIN)/python -m benchmarks $(ARGS)
+bench: .venv/bench/ready
+	@.venv/bench/bin/python -m benchmarks $(ARGS)
 
 # make bench-training [ARGS="--steps gcn gat"]
-bench-training: .venv/has-base .venv/has-torch
-	@$(BIN)/python -m benchmarks.training $(ARGS)
+bench-training: .venv/bench/ready
+	@.venv/bench/bin/python -m benchmarks.training $(ARGS)
 
-$(BIN)/pip:
+bench-gpu: $(GPU_READY)
+	@PYTHONPATH=src $(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
+
+# An environment is named after its extra. Those for the CPU get this release of PyTorch first.
+.venv/%/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("sparsa needs Python 3.11 or later; name one with PYTHON=")'
-	$(PYTHON) -m venv .venv
-
-.venv/has-base: pyproject.toml | $(BIN)/pip
-	$(PIP) install -e .
+	$(PYTHON) -m venv .venv/$*
+	$(if $(filter test bench,$*),.venv/$*/bin/pip install --disable-pip-version-check torch==2.13.0)
+	.venv/$*/bin/pip install --disable-pip-version-check --quiet -e ".$(if $(filter demo,$*),,[$*])"
 	@touch $@
-
-.venv/has-test .venv/has-test-neighbours .venv/has-bench: .venv/has-%: pyproject.toml | $(BIN)/pip
-	$(PIP) install -e ".[$*]"
-	@touch $@ .venv/has-base
-
-.venv/has-torch: Makefile | $(BIN)/pip
-	$(BIN)/pip install torch==2.13.0
-	@touch $@
-
-# Two installers must not write to one environment at once.
-.NOTPARALLEL:

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sparsa import dtypes, frameworks
+from sparsa import backends, dtypes, frameworks
 
 Array: TypeAlias = Any
+DLPACK_CUDA = 2  # kDLCUDA
 NUMBERS = (bool, int, float, complex, np.generic)
 
 
@@ -29,12 +30,52 @@ def as_array(x: object, operation: str) -> Array:
     if own := frameworks.of(x):
         own.check(x, operation)
         return x
+    if is_foreign_on_gpu(x):
+        return as_array(frameworks.named("torch").torch.from_dlpack(x), operation)
     if isinstance(x, np.ndarray) and np.ma.is_masked(x):
         raise TypeError(f"{operation}: a masked array would lose its mask; pass x.filled(value)")
     array = as_numpy(x, operation)
     if array.dtype == object and array.ndim == 0 and not isinstance(x, int | np.ndarray):
         raise TypeError(f"{operation}: cannot take a {type(x).__name__} as an array of numbers")
     return array.astype(dtypes.supported(array.dtype, operation), copy=False)
+
+
+def is_foreign_on_gpu(x: Any) -> bool:
+    """Whether `x` says through DLPack that it is in CUDA memory, as CuPy's arrays do."""
+    return hasattr(x, "__dlpack_device__") and (
+        x.__dlpack_device__()[0] == DLPACK_CUDA or type(x) in backends.ON_DEVICE
+    )
+
+
+def as_plain(x: Any, name: str) -> Array:
+    """`as_numpy`, except that an array on a GPU stays there, and acts as NumPy's would."""
+    if type(x) in backends.PLAIN:
+        return x
+    x = as_array(x, name) if not frameworks.of(x) and is_foreign_on_gpu(x) else x
+    return own.to_plain(x, name) if (own := frameworks.of(x)) else as_numpy(x, name)
+
+
+def device_of(x: Any) -> Any:
+    """The GPU that holds `x`, or None."""
+    if type(x) in backends.ON_DEVICE:
+        return x.device
+    return own.device_of(x) if (own := frameworks.of(x)) else None
+
+
+def to_device(x: Array, device: Any) -> Array:
+    """The plain array `x` on that GPU, or for None on the host."""
+    return np.asarray(x) if device is None else backends.of_cuda("array").to_device(x, device)
+
+
+def require_one_device(operands: Sequence[Any], operation: str) -> None:
+    """Refuse arrays that lie apart. Single numbers on the host go with any."""
+    if backends.ON_DEVICE:
+        places = {device_of(x): x for x in operands if device_of(x) or getattr(x, "ndim", 0)}
+        if len(places) > 1:
+            found = (f"of shape {tuple(x.shape)} is on {d or 'the CPU'}" for d, x in places.items())
+            raise ValueError(
+                f"{operation}: an array {', and one '.join(found)}; move one with to_device or to"
+            )
 
 
 def as_numpy(x: object, name: str) -> np.ndarray:
@@ -68,18 +109,22 @@ def _named(dtype: object) -> np.dtype:
 
 
 def unify(*operands: Array, operation: str = "sparsa") -> tuple[Array, ...]:
-    """`operands`, with NumPy's arrays moved into the framework of the others, if there is one."""
+    """`operands`, with plain arrays moved into the framework of the others, if there is one."""
     own = frameworks.common(operands, operation)
-    if own is None or np.ndarray not in map(type, operands):
+    if own is None or backends.PLAIN.isdisjoint(map(type, operands)):
         return operands
-    return tuple(own.from_numpy(x) if type(x) is np.ndarray else x for x in operands)
+    like = next(x for x in operands if frameworks.of(x))
+    return tuple(own.beside(x, like) if type(x) in backends.PLAIN else x for x in operands)
 
 
 def beside(x: Any, like: Array) -> Array:
-    """`x`, if it is NumPy's array or scalar, in the library and on the device of `like`."""
-    if type(like) is np.ndarray or not isinstance(x, np.ndarray | np.generic):
+    """`x`, if it is a plain array or NumPy's scalar, in the library and on the device of `like`."""
+    x = np.asarray(x) if isinstance(x, np.generic) and type(like) is not np.ndarray else x
+    if type(x) not in backends.PLAIN:
         return x
-    return own.from_numpy(np.asarray(x)) if (own := frameworks.of(like)) else x
+    if own := frameworks.of(like):
+        return own.beside(x, like)
+    return to_device(x, like.device) if type(like) in backends.ON_DEVICE else x
 
 
 def detached(x: Array) -> Array:
@@ -116,6 +161,8 @@ def astype(x: Array, dtype: np.dtype) -> Array:
 
 def copy(x: Array) -> Array:
     """A row-major copy of `x`."""
+    if type(x) in backends.ON_DEVICE:
+        return x.copy()
     return own.copy(x) if (own := frameworks.of(x)) else np.array(x, order="C")
 
 
@@ -128,10 +175,10 @@ def promote(x: Array, y: Array) -> tuple[Array, Array]:
     """`x` and `y` in the dtype of their product."""
     if type(x) is type(y) is np.ndarray and x.dtype == y.dtype:
         return x, y
-    if type(x) is type(y) and x.dtype == y.dtype and (own := frameworks.of(x)):
-        dtype = dtype_of(x)
-        if own.product_dtype(dtype) is dtype:
-            return x, y
+    require_one_device((x, y), "product")
+    same = type(x) is type(y) and x.dtype == y.dtype
+    if same and (own := frameworks.of(x)) and own.product_dtype(x) is dtype_of(x):
+        return x, y
     x, y = unify(x, y, operation="product")
     dtype = common_dtype((x, y), "product", product=True)
     return astype(x, dtype), astype(y, dtype)
@@ -141,7 +188,9 @@ def common_dtype(operands: Sequence[Array], operation: str, product: bool = Fals
     """The dtype that `operands` promote to: in a matrix `product`, or when they are joined."""
     found = [*map(dtype_of, operands)]
     if own := frameworks.common(operands, operation):
-        return functools.reduce(own.promoted, map(own.product_dtype, found) if product else found)
+        if product:
+            found = [own.product_dtype(x) if frameworks.of(x) else dtype_of(x) for x in operands]
+        return functools.reduce(own.promoted, found)
     return dtypes.promoted(*found)
 
 
@@ -156,16 +205,18 @@ def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
 
 def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Array) -> Array:
     """A new array of `value`, in the library and on the device of `like`."""
-    return (
-        own.full(shape, value, dtype)
-        if (own := frameworks.of(like))
-        else np.full(shape, value, dtype)
-    )
+    if type(like) in backends.ON_DEVICE:
+        return type(like)(full(shape, value, dtype, like.tensor))
+    own = frameworks.of(like)
+    return own.full(shape, value, dtype, like) if own else np.full(shape, value, dtype)
 
 
 def arange(stop: int, like: Array) -> Array:
-    """The indices below `stop`, on the device of `like`. On the CPU, indices are NumPy's."""
-    return np.arange(stop, dtype=dtypes.index_dtype(stop - 1))
+    """The indices below `stop`, as a plain array on the device of `like`."""
+    dtype = dtypes.index_dtype(stop - 1)
+    if backends.ON_DEVICE and (device := device_of(like)) is not None:
+        return backends.of_cuda("array").arange(stop, dtype, device)
+    return np.arange(stop, dtype=dtype)
 
 
 def wide(indices: Array) -> Array:
@@ -183,6 +234,8 @@ def narrow(indices: Array, bound: int) -> Array:
 
 def read_only(x: Array) -> Array:
     """A view of `x` that cannot be written to, nor be made writable again."""
+    if type(x) in backends.ON_DEVICE:
+        return x.contiguous()
     return np.frombuffer(np.ascontiguousarray(x).data.toreadonly(), x.dtype).reshape(x.shape)
 
 
@@ -195,4 +248,6 @@ def read_only_copy(x: Array) -> Array:
 
 def is_row_major(x: Array) -> bool:
     """Whether any reshape of `x` is free."""
+    if type(x) in backends.ON_DEVICE:
+        return x.tensor.is_contiguous()
     return own.is_row_major(x) if (own := frameworks.of(x)) else bool(x.flags.c_contiguous)

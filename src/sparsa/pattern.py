@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 import sparsa
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, as_shape, holding, ravel, replaced, unravel
 from sparsa.layout import Groups, Layout
@@ -76,6 +76,8 @@ class Pattern:
     def of_rows(cls, indptr: Array, indices: Array, shape: Shape) -> "Pattern":
         """From the CSR form, with increasing `indices` in each row."""
         pattern = cls.__new__(cls)
+        if backends.ON_DEVICE:
+            indptr, indices = _on_one_device([indptr, indices])
         nnz, indices = len(indices), _sealed(indices, shape[-1] - 1)
         pattern._shape, pattern._nnz, pattern._derived, pattern._compressed = shape, nnz, {}, True
         pattern._columns = [None] * (len(shape) - 1) + [indices]
@@ -104,6 +106,7 @@ class Pattern:
 
     def _set(self, columns: Sequence[Array], shape: Shape, nnz: int) -> None:
         self._shape, self._nnz, self._derived = shape, nnz, {}
+        columns = _on_one_device(columns) if backends.ON_DEVICE else columns
         self._columns = [_sealed(columns[axis], n - 1) for axis, n in enumerate(shape)]
         self._compressed, self._matrix = False, None
 
@@ -206,6 +209,17 @@ class Pattern:
         if not axes:
             return self._zeros()
         return ravel([self.column(axis) for axis in axes], self.lengths(axes))
+
+    def on(self, device: Any) -> "Pattern":
+        """The pattern on that GPU, or for None on the host. Its indices make the trip once."""
+        if not self._shape or arrays.device_of(self.sample) == device:
+            return self
+
+        def build() -> Pattern:
+            stored = [arrays.to_device(indices, device) for indices in self._stored()]
+            return _of_stored(stored, self._compressed, self._shape, self._nnz)
+
+        return self.derived(("on", device), build)
 
     def derived(self, key: Hashable, build: Callable[[], T]) -> T:
         """`build()`, remembered under `key`. It must depend on this pattern alone."""
@@ -424,14 +438,22 @@ class Pattern:
 
 def _unpickle(stored: list[Array], compressed: bool, shape: Shape, nnz: int) -> Pattern:
     # Copies, because an out-of-band buffer stays writable for whoever received it.
-    stored = [arrays.copy(indices) for indices in stored]
+    return _of_stored([arrays.copy(indices) for indices in stored], compressed, shape, nnz)
+
+
+def _of_stored(stored: list[Array], compressed: bool, shape: Shape, nnz: int) -> Pattern:
     if compressed:
         return Pattern.of_rows(stored[0], stored[1], shape)
     return Pattern.of_sorted(stored, shape, nnz)
 
 
+def _on_one_device(indices: Sequence[Array]) -> Sequence[Array]:
+    device = next(filter(None, map(arrays.device_of, indices)), None)
+    return [arrays.to_device(x, device) for x in indices]
+
+
 def _sealed(indices: Array, bound: int) -> Array:
-    if indices.dtype is dtypes.INT32 and indices.flags.c_contiguous:  # as nearly all are
+    if type(indices) is np.ndarray and indices.dtype is dtypes.INT32 and indices.flags.c_contiguous:
         return np.frombuffer(indices.data.toreadonly(), dtypes.INT32)
     return arrays.read_only(arrays.narrow(indices, bound))
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sparsa
-from sparsa import arrays, frameworks
+from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
 from sparsa.axes import Shape
 from sparsa.pattern import Pattern
@@ -78,7 +78,9 @@ class SparseTensor:
 
     @classmethod
     def of(cls, pattern: Pattern, values: Array, fill: Any = 0) -> "SparseTensor":
-        """From parts that are known to fit together."""
+        """From parts that are known to fit together. The pattern goes where the values are."""
+        if backends.ON_DEVICE:
+            pattern = pattern.on(arrays.device_of(values))
         shape = pattern.shape if values.ndim == 1 else pattern.shape + tuple(values.shape[1:])
         kind = arrays.dtype_of(values).type
         fields = pattern, values, fill if type(fill) is kind else kind(fill), shape, False, False
@@ -262,7 +264,7 @@ class SparseTensor:
         return self.to_dense().tolist()
 
     def to_device(self, device: Any) -> "SparseTensor":
-        """The tensor on `device`."""
+        """The tensor on "cpu" or a GPU such as "cuda", where its values are PyTorch's."""
         return sparsa.ops.convert.to_device(self, device)
 
     def to_scipy(self, format: str | None = None) -> Any:
@@ -270,7 +272,7 @@ class SparseTensor:
 
         `format` is any of SciPy's, such as "csc". CSR and COO share `values`.
         """
-        return sparsa.interop.neighbour("scipy").export(self, format)
+        return sparsa.interop.export("scipy", self, format)
 
     def to_torch(self, format: Any = "coo", *, blocksize: tuple[int, int] | None = None) -> Any:
         """A sparse PyTorch tensor, through which gradients flow back to `values`.
@@ -282,19 +284,19 @@ class SparseTensor:
 
     def to_jax(self, format: str = "bcoo") -> Any:
         """A "bcoo" or "bcsr" of `jax.experimental.sparse`. BCSR pads a ragged batch."""
-        return sparsa.interop.neighbour("jax").export(self, format)
+        return sparsa.interop.export("jax", self, format)
 
     def to_pydata(self, format: str = "coo") -> Any:
         """A "coo", "gcxs" or "dok" of pydata/sparse, with the same fill value."""
-        return sparsa.interop.neighbour("pydata").export(self, format)
+        return sparsa.interop.export("pydata", self, format)
 
     def to_tensorflow(self, format: str = "coo") -> Any:
         """A `tf.SparseTensor`, or for "csr" the matrix that `tf.raw_ops.SparseMatrix*` take."""
-        return sparsa.interop.neighbour("tensorflow").export(self, format)
+        return sparsa.interop.export("tensorflow", self, format)
 
     def to_paddle(self, format: str = "coo") -> Any:
         """A Paddle "coo" or "csr" tensor, which shares `values`."""
-        return sparsa.interop.neighbour("paddle").export(self, format)
+        return sparsa.interop.export("paddle", self, format)
 
     def to_batched_csr(self) -> "sparsa.ops.convert.BatchedCSR":
         """The arrays of TensorFlow's and Paddle's CSR, whose `indptr` restarts in each batch."""

@@ -17,7 +17,7 @@ def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[li
     The rows may be the caller's own arrays, which a pattern must not keep.
     """
     if not isinstance(coords, list | tuple):
-        coords = arrays.as_numpy(coords, f"{operation}: coords")
+        coords = arrays.as_plain(coords, f"{operation}: coords")
         if coords.ndim != 2:
             raise ValueError(
                 f"{operation}: coords has shape {coords.shape}, but it must be (sparse_ndim, nnz)"
@@ -46,7 +46,7 @@ def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     """A private copy of `given`, a row of whole numbers below `stop`, as `limit` explains."""
     indices = _in_range(given, stop, name, limit)
     return (
-        indices.astype(dtypes.INT32)
+        indices.astype(dtypes.INT32, order="C")
         if stop <= dtypes.INT32_MAX
         else arrays.narrow(indices.copy(), stop)
     )
@@ -56,10 +56,14 @@ def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     """`given` as int32 or int64, with no copy if it is, once it is known to hold valid indices."""
     if isinstance(given, np.ndarray) and type(given) is not np.ndarray and np.ma.is_masked(given):
         raise TypeError(f"{name} is a masked array, whose mask would be lost")
-    indices = arrays.as_numpy(given, name)
+    indices = arrays.as_plain(given, name)
     if indices.ndim != 1:
         raise ValueError(f"{name} has shape {indices.shape}, but it must have one axis")
     unsigned = _UNSIGNED.get(indices.dtype)
+    if type(indices) is not np.ndarray:
+        if unsigned and indices.min(0) >= 0 and (not len(indices) or int(indices.max()) < stop):
+            return indices
+        indices = np.asarray(indices)  # from a GPU, to find what is wrong with them
     # Read without its sign, a negative index is beyond every other, so one pass finds both faults.
     if (
         unsigned
@@ -87,7 +91,7 @@ def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
 def checked_indptr(given: Any, shape: Shape, nnz: int, operation: str) -> np.ndarray:
     """A private, running `indptr` from one that is running or that restarts in each batch."""
     name = f"{operation}: indptr"
-    given = arrays.as_numpy(given, name).ravel()
+    given = arrays.as_plain(given, name).ravel()
     indptr = checked_indices(given, nnz + 1, name, f"there are {nnz} entries")
     batches, rows = math.prod(shape[:-2]), math.prod(shape[-2:-1])
     if len(indptr) == batches * rows + 1:
@@ -99,18 +103,19 @@ def checked_indptr(given: Any, shape: Shape, nnz: int, operation: str) -> np.nda
             f"{batches * rows + 1}{restarting}"
         )
     table = indptr.reshape(batches, rows + 1)
-    wrong = np.zeros(table.shape, bool)
-    wrong[:, 0] = table[:, 0] != 0
-    _refuse(indptr, wrong, name, "it must start at 0")
-    wrong[:, 1:] = table[:, 1:] < table[:, :-1]
-    _refuse(indptr, wrong, name, "it must not decrease")
-    ends = np.cumsum(table[:, -1], dtype=dtypes.INT64)
+    wrong = np.concatenate([table[:, :1] != 0, table[:, 1:] < table[:, :-1]], axis=1)
+    if wrong.any():
+        rule = "it must not decrease" if wrong.argmax() % (rows + 1) else "it must start at 0"
+        _refuse(indptr, wrong, name, rule)
+    ends = np.cumsum(arrays.wide(table[:, -1]))
     if (total := int(ends[-1]) if batches else 0) != nnz:
         raise ValueError(f"{name} covers {total} entries, but indices has {nnz}")
     if batches == 1:
         return indptr
     running = table[:, 1:] + (ends - table[:, -1])[:, None]
-    return np.concatenate([[0], running.ravel()]).astype(dtypes.index_dtype(nnz))
+    return np.concatenate([np.zeros(1, ends.dtype), running.ravel()]).astype(
+        dtypes.index_dtype(nnz)
+    )
 
 
 def _refuse(indices: np.ndarray, wrong: np.ndarray, name: str, rule: str) -> None:

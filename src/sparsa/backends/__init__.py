@@ -2,11 +2,14 @@
 
 # Their own fork hooks take locks that importing Numba needs. Registered first, they run after ours.
 import concurrent.futures.thread  # noqa: F401
+import functools
 import importlib
 import logging  # noqa: F401
 import os
 import threading
 from typing import Any
+
+import numpy as np
 
 loading = threading.RLock()
 """Held while code is imported or compiled, so that a fork never copies that half done."""
@@ -16,13 +19,38 @@ if hasattr(os, "register_at_fork"):
         before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
     )
 
+EMULATED = os.environ.get("SPARSA_EMULATE_CUDA") == "1"
+"""For tests: PyTorch's CPU tensors count as being on a GPU, under Triton's interpreter."""
+
+PLAIN: set[type] = {np.ndarray}
+"""The types of array that a back end takes as they are."""
+
+ON_DEVICE: set[type] = set()
+"""Those of them that live on a GPU: none until one is used, so that a check for them is free."""
+
 _cpu: Any = None
 
 
-def of(array: Any) -> Any:
-    """The module that implements the primitives where `array` lives. It is loaded on first use."""
+def of(*arrays: Any) -> Any:
+    """The module that implements the primitives for these plain arrays, loaded on first use."""
     global _cpu
+    if ON_DEVICE and not ON_DEVICE.isdisjoint(map(type, arrays)):
+        return of_cuda("kernels")
     if _cpu is None:
         with loading:
             _cpu = importlib.import_module("sparsa.backends.cpu.kernels")
     return _cpu
+
+
+@functools.cache
+def of_cuda(module: str) -> Any:
+    """That module of the CUDA back end."""
+    try:
+        with loading:
+            return importlib.import_module(f"sparsa.backends.cuda.{module}")
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "triton"):
+            raise
+        raise ImportError(
+            f"the CUDA back end needs {error.name}; install sparsa with its cuda extra"
+        ) from error

@@ -34,7 +34,11 @@ def held(dtype: np.dtype) -> np.dtype:
     return jax.dtypes.canonicalize_dtype(dtype)
 
 
-def full(shape: tuple[int, ...], value: object, dtype: np.dtype) -> jax.Array:
+def device_of(x: jax.Array) -> None:
+    return None
+
+
+def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Any) -> jax.Array:
     return xp.broadcast_to(from_numpy(np.full((), value, dtype)), shape)
 
 
@@ -73,6 +77,13 @@ def to_numpy(x: jax.Array, operation: str = "") -> np.ndarray:
     return np.asarray(x.to_concrete_value() if isinstance(x, jax.core.Tracer) else x)
 
 
+to_plain = to_numpy
+
+
+def beside(x: np.ndarray, like: jax.Array) -> jax.Array:
+    return from_numpy(x)
+
+
 def from_numpy(x: np.ndarray) -> jax.Array:
     if x.dtype.kind in "iu" and (dtype := held(x.dtype)) != x.dtype:
         narrow = x.astype(dtype)
@@ -93,8 +104,8 @@ def promoted(x: np.dtype, y: np.dtype) -> np.dtype:
     return held(xp.promote_types(x, y))
 
 
-def product_dtype(dtype: np.dtype) -> np.dtype:
-    return dtype
+def product_dtype(x: jax.Array) -> np.dtype:
+    return x.dtype
 
 
 def apply(name: str, *operands: Any, **options: Any) -> Any:

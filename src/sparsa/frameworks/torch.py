@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.autograd.forward_ad import unpack_dual
 
-from sparsa import dtypes
+from sparsa import backends, dtypes
 from sparsa.backends.cpu import threads
 from sparsa.frameworks import Call, lacking
 
@@ -19,8 +19,8 @@ xp = array_api_compat.torch
 # How PyTorch's OpenMP runtime starts a parallel region, or 0 if it has no such entry.
 _parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
 _OPENMP = ctypes.cast(_parallel, ctypes.c_void_p).value or 0
-_NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.SUPPORTED}
-_NUMPY = {native: np.dtype(dtype.name) for dtype, native in _NATIVE.items()}
+NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.SUPPORTED}
+NUMPY = {native: np.dtype(dtype.name) for dtype, native in NATIVE.items()}
 # Ufuncs that PyTorch has under another name. Its `equal` and `mod` mean something else.
 _RENAMED = {
     "conjugate": "conj_physical",
@@ -41,9 +41,11 @@ def check(x: torch.Tensor, operation: str) -> None:
     """Refuse a tensor that cannot be values."""
     if x.layout != torch.strided:
         raise TypeError(f"{operation}: values must be a dense tensor, not {x.layout}")
-    if not x.is_cpu:
+    if device_of(x) is not None:
+        backends.of_cuda("array")
+    elif not x.is_cpu:
         raise ValueError(f"{operation}: there is no back end for tensors on {x.device}")
-    if x.dtype not in _NUMPY:
+    if x.dtype not in NUMPY:
         raise TypeError(f"{operation}: dtype {x.dtype} is not supported")
 
 
@@ -56,8 +58,22 @@ def held(dtype: np.dtype) -> np.dtype:
     return dtype
 
 
-def full(shape: tuple[int, ...], value: object, dtype: np.dtype) -> torch.Tensor:
-    return from_numpy(np.full(shape, value, dtype))
+def device_of(x: torch.Tensor) -> torch.device | None:
+    """The GPU that holds `x`, if one does."""
+    return x.device if x.is_cuda or (backends.EMULATED and x.is_cpu) else None
+
+
+def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Any) -> torch.Tensor:
+    if (device := device_of(like)) is None:
+        return from_numpy(np.full(shape, value, dtype))
+    return filled(shape, np.full((), value, dtype), device)
+
+
+def filled(shape: tuple[int, ...], value: np.ndarray, device: torch.device) -> torch.Tensor:
+    """A tensor of the 0-d `value`, made on `device`: a copy would wait for the GPU."""
+    bits = value.view(f"i{value.itemsize}") if value.dtype.kind == "u" else value
+    made = torch.full(shape, bits.item(), dtype=NATIVE[bits.dtype], device=device)
+    return made.view(NATIVE[value.dtype])
 
 
 def detached(x: torch.Tensor) -> torch.Tensor:
@@ -69,7 +85,7 @@ def indexed(x: torch.Tensor, key: Sequence[Any]) -> torch.Tensor:
     parts = []
     for axis, part in enumerate(key):
         if not isinstance(part, slice):
-            part = from_numpy(part.astype(np.int64, copy=False))
+            part = beside(part.astype(np.int64, copy=False), x)
         elif (picked := range(x.shape[axis])[part]).step < 0:
             x, last = x.flip(axis), x.shape[axis] - 1
             part = slice(last - picked.start, last - picked.stop, -picked.step)
@@ -78,7 +94,7 @@ def indexed(x: torch.Tensor, key: Sequence[Any]) -> torch.Tensor:
 
 
 def astype(x: torch.Tensor, dtype: np.dtype) -> torch.Tensor:
-    return x if x.dtype is _NATIVE[dtype] else x.to(_NATIVE[dtype])
+    return x if x.dtype is NATIVE[dtype] else x.to(NATIVE[dtype])
 
 
 def copy(x: torch.Tensor) -> torch.Tensor:
@@ -100,15 +116,31 @@ def to_numpy(x: torch.Tensor, operation: str = "") -> np.ndarray:
     return x.numpy(force=True)
 
 
+def to_plain(x: torch.Tensor, operation: str = "") -> Any:
+    """`to_numpy`, or its like on a GPU."""
+    if device_of(x) is None:
+        return to_numpy(x)
+    return backends.of_cuda("array").OnDevice(x.detach().resolve_conj().resolve_neg())
+
+
+def beside(x: Any, like: torch.Tensor) -> torch.Tensor:
+    """The plain array `x` as a tensor on the device of `like`."""
+    if (device := device_of(like)) is None and type(x) is np.ndarray:
+        return from_numpy(x)
+    return backends.of_cuda("array").to_tensor(x, device or like.device)
+
+
 def from_numpy(x: np.ndarray) -> torch.Tensor:
     """The same memory, where PyTorch can take it as it is."""
     if not x.flags.writeable or min(x.strides, default=0) < 0:
         x = x.copy()
-    return from_result(x)
+    return from_result(np.asarray(x))
 
 
-def from_result(x: np.ndarray) -> torch.Tensor:
-    """`from_numpy` of a new array."""
+def from_result(x: Any) -> torch.Tensor:
+    """The same memory as a new plain array."""
+    if type(x) is not np.ndarray:
+        return x.tensor
     if (code := x.dtype.char) == dtypes.bfloat16.char:
         return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(x.view(np.uint64) if code == "Q" else x)
@@ -116,15 +148,16 @@ def from_result(x: np.ndarray) -> torch.Tensor:
 
 def promoted(x: np.dtype, y: np.dtype) -> np.dtype:
     try:
-        return _NUMPY[torch.promote_types(_NATIVE[x], _NATIVE[y])]
+        return NUMPY[torch.promote_types(NATIVE[x], NATIVE[y])]
     except RuntimeError:
         raise lacking(NAME, f"promotion of {x} with {y}") from None
 
 
-def product_dtype(dtype: np.dtype) -> np.dtype:
-    """What a matrix product casts an operand of `dtype` to: under autocast, half precision."""
-    if torch.is_autocast_enabled("cpu") and dtypes.accumulator(dtype) == dtypes.FLOAT32:
-        return _NUMPY[torch.get_autocast_dtype("cpu")]
+def product_dtype(x: torch.Tensor) -> np.dtype:
+    """What a matrix product casts `x` to: under autocast, half precision."""
+    dtype, kind = NUMPY[x.dtype], "cuda" if x.is_cuda else "cpu"
+    if torch.is_autocast_enabled(kind) and dtypes.accumulator(dtype) == dtypes.FLOAT32:
+        return NUMPY[torch.get_autocast_dtype(kind)]
     return dtype
 
 
@@ -153,15 +186,14 @@ def _number(x: Any, like: torch.Tensor) -> torch.Tensor:
     """A Python number as a tensor that promotes with `like` as the number would."""
     dtype = torch.result_type(like, x)
     # A half-precision tensor is computed in single precision, where the number is rounded less.
-    return torch.tensor(
-        x, dtype=torch.float32 if like.ndim and _NUMPY.get(dtype) in dtypes.HALF else dtype
-    )
+    dtype = torch.float32 if like.ndim and NUMPY.get(dtype) in dtypes.HALF else dtype
+    return torch.full((), x, dtype=dtype, device=like.device)
 
 
 def _round(x: torch.Tensor, decimals: int = 0) -> torch.Tensor:
     return (
         x.clone()
-        if decimals >= 0 and _NUMPY[x.dtype].kind in "biu"
+        if decimals >= 0 and NUMPY[x.dtype].kind in "biu"
         else xp.round(x, decimals=decimals)
     )
 
@@ -195,12 +227,12 @@ def run(call: Call, operands: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, .
 
 
 def compute(forward: Callable[..., Any], operands: Sequence[torch.Tensor]) -> Any:
-    """`forward` of the operands as NumPy arrays."""
+    """`forward` of the operands as plain arrays."""
     # PyTorch's threads spin between its operations, and would keep ours from their cores.
     if not threads.forked and torch.get_num_threads() >= threads.get_num_threads():
         threads.lender.value = _OPENMP
     try:
-        return forward(*map(to_numpy, operands))
+        return forward(*map(to_plain, operands))
     finally:
         threads.lender.value = 0
 

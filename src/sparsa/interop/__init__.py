@@ -11,8 +11,9 @@ from typing import Any
 
 import wrapt
 
+from sparsa import arrays
 from sparsa.backends import loading
-from sparsa.ops.operands import CONVERTERS
+from sparsa.ops.operands import CONVERTERS, on_host
 from sparsa.tensor import SparseTensor
 
 # The file that reads the subclasses of a class, given by its top-level package and its name.
@@ -34,6 +35,13 @@ def neighbour(name: str) -> ModuleType:
     """The file for the library `name`, which imports that library."""
     with loading:
         return importlib.import_module(f"{__name__}.{name}")
+
+
+def export(name: str, a: SparseTensor, format: Any) -> Any:
+    """`a` as an array of the library `name`, on the host."""
+    if arrays.device_of(a.storage.values) is not None:
+        a = on_host(a, f"to_{name}")
+    return neighbour(name).export(a, format)
 
 
 def announce() -> None:

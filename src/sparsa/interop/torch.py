@@ -79,7 +79,7 @@ def export(a: SparseTensor, format: Any, blocksize: Any = None) -> torch.Tensor:
 
 
 def _to_coordinates(a: SparseTensor) -> torch.Tensor:
-    coords = torch.from_numpy(forms.owned(a.coords))
+    coords = _owned(a.coords, a.values)
     return torch.sparse_coo_tensor(
         coords, _plain(a.values), a.shape, is_coalesced=True, check_invariants=False
     )
@@ -98,13 +98,17 @@ def _to_compressed(a: SparseTensor, format: str, blocksize: Any) -> torch.Tensor
         )
     count = a.nnz // (math.prod(batch) or 1)
     return torch.sparse_compressed_tensor(
-        torch.from_numpy(forms.owned(indptr)).reshape(*batch, a.pattern.shape[-2] + 1),
-        torch.from_numpy(forms.owned(indices)).reshape(*batch, count),
+        _owned(indptr, values).reshape(*batch, a.pattern.shape[-2] + 1),
+        _owned(indices, values).reshape(*batch, count),
         _plain(values).reshape(*batch, count, *a.dense_shape),
         shape,
         layout=LAYOUTS[format],
         check_invariants=False,
     )
+
+
+def _owned(indices: Any, like: torch.Tensor) -> torch.Tensor:
+    return framework.beside(arrays.copy(arrays.wide(indices)), like)
 
 
 def _plain(values: torch.Tensor) -> torch.Tensor:

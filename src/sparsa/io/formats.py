@@ -6,15 +6,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from sparsa import arrays
 from sparsa.backends import loading
 from sparsa.io.atomic import replacing
 from sparsa.io.progress import Callback, reporting
 from sparsa.io.text import COMPRESSIONS, compressing
-from sparsa.ops.operands import as_operand
-from sparsa.pattern import Pattern
+from sparsa.ops.operands import as_operand, on_host
 from sparsa.tensor import SparseTensor
 
 
@@ -116,11 +112,8 @@ def _on_host(x: Any) -> SparseTensor:
     a = as_operand(x, "save")
     if not isinstance(a, SparseTensor):
         raise TypeError(f"save: this {type(x).__name__} is dense; pass sparsa.from_dense(x)")
-    pattern, values = a.parts()
-    if not isinstance(pattern.sample, np.ndarray):
-        columns = [arrays.as_numpy(column, "save") for column in pattern.columns]
-        pattern = Pattern.of_sorted(columns, pattern.shape)
-    return SparseTensor.of(pattern, arrays.as_numpy(values, "save"), a.fill_value)
+    a = on_host(a, "save")
+    return SparseTensor.of(*a.parts(), a.fill_value)
 
 
 def _text_refusal(a: SparseTensor) -> str | None:

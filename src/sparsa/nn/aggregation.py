@@ -136,7 +136,7 @@ def _edges(a: Any, like: Array, operation: str, weighted: bool = False) -> Spars
     if arrays.dtype_of(values).kind != "b":
         return a
     unknown = weighted and (own := frameworks.of(values)) and own.is_traced(values)
-    return a if unknown or arrays.as_numpy(values, operation).all() else a.prune()
+    return a if unknown or arrays.as_plain(values, operation).all() else a.prune()
 
 
 class _Plan(NamedTuple):

@@ -10,7 +10,7 @@ from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, with_rank
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.convert import resplit
-from sparsa.ops.operands import as_operand
+from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.sampling import sample
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
@@ -58,7 +58,8 @@ def attention(
     leading = _leading_shape(tuple(q.shape), tuple(k.shape), tuple(v.shape))
     scores = (*leading, q.shape[-2], k.shape[-2])
     scale = _scale(scale, q.shape[-1])
-    own, selects = _selection(mask, scores)
+    own, selects = _selection(mask, q, scores)
+    own = own.on(arrays.device_of(q))
     pattern, origin = broadcast_pattern(own, (*own.shape[:-2], *scores[-2:]))
     # Samples have masks of their own, and form one block diagonal matrix that all heads share.
     lengths = with_rank(pattern.shape, len(scores))
@@ -68,7 +69,9 @@ def attention(
     layout = pattern.layout((*batch, rows), (*batch, columns))
 
     if bias is not None:
-        bias = _at_entries(as_operand(bias, "attention"), own, pattern, origin, scores, heads)
+        bias = as_operand(bias, "attention")
+        arrays.require_one_device([q, values_of(bias)], "attention, q and the bias")
+        bias = _at_entries(bias, own, pattern, origin, scores, heads)
     q, k, v, bias, selects = arrays.unify(q, k, v, bias, selects, operation="attention")
     xp, exact = arrays.namespace(q), dtypes.accumulator(arrays.dtype_of(q))
     bias = None if bias is None else arrays.astype(bias, exact)
@@ -102,6 +105,7 @@ def _operands(*given: Any) -> list[Array]:
             raise TypeError(f"attention: {name} is sparse, but must be dense; call to_dense()")
         if arrays.dtype_of(x).kind == "c":
             raise TypeError(f"attention: {name} has dtype {x.dtype}, but must be real")
+    arrays.require_one_device(operands, "attention")
     # Promoting an operand with itself applies autocast.
     operands = [arrays.promote(x, x)[0] for x in arrays.unify(*operands, operation="attention")]
     dtype = arrays.dtype_of(operands[0])
@@ -147,7 +151,7 @@ def _check_broadcasts(name: str, shape: Shape, scores: Shape) -> None:
         )
 
 
-def _selection(mask: Any, scores: Shape) -> tuple[Pattern, Array | None]:
+def _selection(mask: Any, q: Array, scores: Shape) -> tuple[Pattern, Array | None]:
     """The pattern of `mask` over all of its axes, and its values if they may hold False."""
     if isinstance(mask, Pattern):
         _check_broadcasts("mask", mask.shape, scores)
@@ -160,6 +164,7 @@ def _selection(mask: Any, scores: Shape) -> tuple[Pattern, Array | None]:
     if mask.fill_value != 0:
         raise ValueError(f"attention: the mask's fill value is {mask.fill_value}, but must be 0")
     _check_broadcasts("mask", mask.shape, scores)
+    arrays.require_one_device([q, mask.storage.values], "attention, q and the mask's values")
     mask = resplit(mask, mask.ndim)
     if arrays.dtype_of(mask).kind != "b":
         return mask.pattern, None

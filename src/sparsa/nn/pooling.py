@@ -61,15 +61,17 @@ def avg_pool(
     exact = dtypes.accumulator(dtype)
     sizes = counts = primitives.segment_sizes(pools)
     if whole:
-        sizes = np.full(pattern.nnz, float(math.prod(slide.size for slide in window)))
+        taps = math.prod(slide.size for slide in window)
+        sizes = arrays.full((pattern.nnz,), taps, dtypes.FLOAT64, counts)
     elif not stored:
         sizes = _sizes(pattern, x.pattern, window)
     # Weighing each site before the sum keeps that from overflowing.
     values, shares = arrays.astype(values, exact), (1 / sizes[pools.ids]).astype(exact)
     means = primitives.spmm(pools, shares, values[None])[0]
     if x.fill_value != 0 and not stored:
-        absent = np.zeros(pattern.nnz, exact)
-        np.multiply(1 - counts / sizes, exact.type(x.fill_value), absent, where=counts < sizes)
+        with np.errstate(all="ignore"):
+            absent = np.where(counts < sizes, (1 - counts / sizes) * x.fill_value.item(), 0)
+        absent = absent.astype(exact)
         means = means + arrays.beside(absent[:, None], means)
     return SparseTensor.of(pattern, arrays.astype(means, dtype), x.fill_value)
 

@@ -71,8 +71,9 @@ def prune_blocks(weight: Array, block: Any, sparsity: float) -> SparseTensor:
         raise ValueError(f"prune_blocks: blocks of shape {sides} do not tile shape {shape}")
     tiled = [length for n, b in zip(shape, sides, strict=True) for length in (n // b, b)]
     # A power of two rounds nothing, and keeps the squares in range.
-    _, exponent = math.frexp(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
-    squares = np.square(np.ldexp(magnitudes.astype(dtypes.FLOAT64), -exponent)).reshape(tiled)
+    magnitudes = magnitudes.astype(dtypes.FLOAT64)
+    _, exponent = math.frexp(np.where(np.isfinite(magnitudes), magnitudes, 0).max(initial=0))
+    squares = np.square(magnitudes * 2.0 ** -max(exponent, -1000)).reshape(tiled)
     norms = squares.sum(axis=tuple(range(1, len(tiled), 2)), keepdims=True)
     chosen = _all_but(norms, sparsity, "prune_blocks")
     return _kept(weight, np.broadcast_to(chosen, tiled).reshape(shape))
@@ -84,12 +85,12 @@ def _magnitudes(weight: Any, operation: str) -> tuple[Array, np.ndarray]:
         raise TypeError(f"{operation}: weight must be a dense array; use weight.to_dense()")
     if not weight.ndim:
         raise ValueError(f"{operation}: weight is a single number, but it must have an axis")
-    plain = arrays.as_numpy(weight, operation)
+    plain = arrays.as_plain(weight, operation)
     magnitudes = np.abs(plain.astype(dtypes.accumulator(plain.dtype), copy=False))
     if magnitudes.dtype.kind == "f":
         return weight, np.where(np.isnan(magnitudes), np.inf, magnitudes)
     # The most negative integer is its own absolute value, unless it is read without a sign.
-    return weight, magnitudes.view(f"u{magnitudes.itemsize}")
+    return weight, magnitudes.astype(f"u{magnitudes.itemsize}")
 
 
 def _all_but(scores: np.ndarray, sparsity: float, operation: str) -> np.ndarray:
@@ -102,7 +103,7 @@ def _all_but(scores: np.ndarray, sparsity: float, operation: str) -> np.ndarray:
 def _largest(scores: np.ndarray, count: int) -> np.ndarray:
     """Where the `count` largest of each row are."""
     if not count:
-        return np.zeros(scores.shape, bool)
+        return arrays.full(scores.shape, False, np.dtype(bool), scores)
     bar = np.partition(scores, -count, axis=1)[:, -count, None]
     above, level = scores > bar, scores == bar
     room = count - above.sum(axis=1, keepdims=True)

@@ -80,8 +80,8 @@ def runs(firsts: Array, counts: Array, step: int = 1) -> tuple[Array, Array]:
     total = int(counts.sum(dtype=float))
     primitives.require(32 * total, f"a map of {total:,} sites")
     counts = arrays.wide(counts)
-    origin = np.repeat(np.arange(len(counts)), counts)
-    steps = np.arange(len(origin)) - (np.cumsum(counts) - counts)[origin]
+    origin = np.repeat(arrays.wide(arrays.arange(len(counts), counts)), counts)
+    steps = arrays.arange(len(origin), origin) - (np.cumsum(counts) - counts)[origin]
     return origin, arrays.wide(firsts[origin] + steps.astype(firsts.dtype) * step)
 
 

@@ -32,7 +32,7 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     A number equal to the fill removes the selected entries, and a sparse value with the same fill
     puts its own in their place. Any other value is stored at every selected position.
     """
-    items = as_items(key, NAME)
+    items = as_items(key, a, NAME)
     selection = as_selection(items, a.shape, NAME)
     position = as_element(items, a.shape, NAME)
     value = as_assigned(value, arrays.dtype_of(a), NAME, element=position is not None)

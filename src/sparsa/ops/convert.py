@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, backends, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_shape, unravel
 from sparsa.ops.align import broadcast_pattern
@@ -124,9 +124,15 @@ def astype(a: SparseTensor, dtype: Any, *, copy: bool = True) -> SparseTensor:
 
 def to_device(a: SparseTensor, device: Any) -> SparseTensor:
     """See `SparseTensor.to_device`."""
-    if str(device) != "cpu":
-        raise ValueError(f"to_device: there is no back end for {device!r}; the only one is 'cpu'")
-    return a
+    values, own = values_of(a), frameworks.of(values_of(a))
+    if str(device) == "cpu":
+        return a if arrays.device_of(values) is None else with_array(a, values.cpu())
+    device = backends.of_cuda("devices").as_device(device, "to_device")
+    if own is None:
+        values = frameworks.named("torch").from_numpy(values)
+    elif own.NAME != "PyTorch":
+        raise TypeError(f"to_device: {own.NAME} values cannot go to a GPU; use PyTorch's")
+    return with_array(a, arrays.as_array(values.to(device), "to_device"))
 
 
 def resplit(a: SparseTensor, sparse_ndim: int) -> SparseTensor:
@@ -185,7 +191,7 @@ def _distinct(entries: Array, fill: Any, threshold: float, operation: str) -> Ar
         raise TypeError(f"{operation}: threshold is {threshold!r}, but it must be a real number")
     if not threshold >= 0:
         raise ValueError(f"{operation}: threshold is {threshold}, but it must not be negative")
-    entries = arrays.as_numpy(entries, operation)
+    entries = arrays.as_plain(entries, operation)
     xp = arrays.namespace(entries)
     with np.errstate(all="ignore"):
         differs = entries == entries if fill != fill else entries != fill.item()

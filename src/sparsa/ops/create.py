@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_integer, as_shape, unravel
 from sparsa.layout import Groups
@@ -82,11 +82,12 @@ def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: s
     indices = checked_indices(indices, shape[-1], f"{operation}: indices", limit)
     values = _one_per_entry(values, len(indices), operation)
     indptr = checked_indptr(indptr, shape, len(indices), operation)
-    increasing = np.ones(len(indices) + 1, bool)
-    np.greater(indices[1:], indices[:-1], out=increasing[1:-1])
-    increasing[indptr] = True
-    if increasing.all():
-        return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
+    if type(indptr) is type(indices) is np.ndarray:
+        increasing = np.ones(len(indices) + 1, bool)
+        np.greater(indices[1:], indices[:-1], out=increasing[1:-1])
+        increasing[indptr] = True
+        if increasing.all():
+            return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
     rows = primitives.expand(indptr, len(indices))
     return from_entries([*unravel(rows, shape[:-1]), indices], values, shape)
 
@@ -95,6 +96,8 @@ def from_entries(
     columns: Sequence[Array], values: Array, shape: Shape, fill: Any = 0, borrowed: bool = False
 ) -> SparseTensor:
     """A tensor from valid coordinates on sparse axes of `shape`, in any order, summing repeats."""
+    if backends.ON_DEVICE:
+        columns = [arrays.to_device(column, arrays.device_of(values)) for column in columns]
     pattern, origin = Pattern.of_entries(columns, shape, len(values), borrowed)
     if isinstance(origin, Groups):
         # Gathering first lets many loads be under way at once, which the sums' branches prevent.

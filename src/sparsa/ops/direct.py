@@ -11,6 +11,7 @@ import numpy as np
 from sparsa import arrays, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.layout import Layout
+from sparsa.ops.operands import values_of
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
@@ -97,6 +98,9 @@ def sampled(x: Any, y: Any, mask: Any) -> SparseTensor | None:
     """`x @ y` at the entries of `mask`, for dense `x` and `y`."""
     if type(mask) is SparseTensor:
         _, values, fill, *_ = mask.storage
+        arrays.require_one_device(
+            (values_of(x), values), "matmul, an operand and the mask's values"
+        )
         mask = None if fill or values.ndim > 1 or fill.dtype.kind == "b" else mask.pattern
     if type(mask) is not Pattern or not (_is_array(x) and _is_array(y)):
         return None
@@ -107,4 +111,5 @@ def sampled(x: Any, y: Any, mask: Any) -> SparseTensor | None:
     ):
         return None
     x, y = arrays.promote(arrays.as_array(x, "matmul"), arrays.as_array(y, "matmul"))
+    mask = mask.on(arrays.device_of(x))
     return SparseTensor.of(mask, primitives.sddmm(mask.matrix, x, y.T))

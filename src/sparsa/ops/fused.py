@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import with_rank
 from sparsa.ops.align import as_matrices, places_in
-from sparsa.ops.operands import as_operand
+from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.transpose import transposed_result
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
@@ -36,6 +36,8 @@ def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int])
     if len(operands) != 2:
         return None
     a, b = operands
+    if backends.ON_DEVICE:
+        arrays.require_one_device([values_of(a), values_of(b)], ufunc.__name__)
     if type(a) is not SparseTensor:
         if type(b) is not SparseTensor:
             return None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_axis, ravel, unravel
 from sparsa.ops.convert import asarray, resplit, to_dense
@@ -22,7 +22,7 @@ from sparsa.tensor import SparseTensor, Storage
 
 def getitem(a: SparseTensor, key: Any, operation: str = "index") -> Any:
     """`a[key]`: a NumPy scalar for an integer on each axis, and otherwise a sparse tensor."""
-    items, shape = as_items(key, operation), a.shape
+    items, shape = as_items(key, a, operation), a.shape
     if (position := as_element(items, shape, operation)) is not None:
         return _element(a, position)
     if len(shape) == 2 and (result := _of_matrix(a, items, operation)) is not None:
@@ -58,7 +58,7 @@ def take(
     a = _source(a, out, "take")
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"take: mode is {mode!r}, but it must be 'raise', 'wrap' or 'clip'")
-    given = arrays.as_numpy(to_dense(as_operand(indices, "take")), "take")
+    given = arrays.as_plain(to_dense(as_operand(indices, "take")), "take")
     # Like NumPy, read a list as integers whatever it holds, but cast an array only within its kind.
     if given.dtype.kind not in "biu" and hasattr(indices, "dtype"):
         raise TypeError(f"take: indices have dtype {given.dtype}, but they must be integers")
@@ -67,7 +67,8 @@ def take(
     length = a.size if axis is None else a.shape[axis]
     if mode != "raise" and length:
         exact = given.astype(object if length > dtypes.INT64_MAX else f"{given.dtype.kind}8")
-        given = np.asarray(exact % length if mode == "wrap" else np.clip(exact, 0, length - 1))
+        given = exact % length if mode == "wrap" else np.clip(exact, 0, length - 1)
+        given = arrays.as_plain(given, "take")
     return _along(a, given, axis, "take")
 
 
@@ -94,7 +95,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: None = None) 
     if condition.ndim != 1:
         raise ValueError(f"compress: condition has shape {condition.shape}, but must have one axis")
     axis = None if axis is None else as_axis(axis, a.ndim, "compress")
-    (mask,) = as_items(condition != 0, "compress")
+    (mask,) = as_items(condition != 0, a, "compress")
     (selector,), _ = as_selection([mask], mask.shape, "compress")
     if isinstance(selector, AllBut) and axis is not None and mask.shape[0] <= a.shape[axis]:
         before = (slice(None),) * axis
@@ -141,7 +142,11 @@ def _element(a: SparseTensor, position: list[int]) -> Any:
     if p == stop:
         if type(values) is np.ndarray:
             return fill
-        values, p, conjugated = primitives.take(values, np.array([-1]), fill), 0, False
+        values, p, conjugated = (
+            primitives.take(values, arrays.arange(1, values) - 1, fill),
+            0,
+            False,
+        )
     value = values[(p, *position[pattern.ndim :])]
     return arrays.conj(value) if conjugated else value
 
@@ -160,7 +165,7 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
                 if len(line) < 2 or not affordable(shape[axis], pattern.nnz):
                     return None
                 lines[axis] = np.arange(line.start, line.stop, line.step)
-        elif type(item) is np.ndarray and item.ndim == 1 and item.dtype.kind != "b":
+        elif type(item) in backends.PLAIN and item.ndim == 1 and item.dtype.kind != "b":
             lines[axis] = item
             lists.append(axis)
         else:

@@ -34,10 +34,10 @@ class _Advanced(NamedTuple):
     coords: list[np.ndarray] | AllBut
 
 
-def as_items(key: Any, operation: str) -> list[Any]:
-    """The parts of `key`: each None, `...`, an int, a slice, an array or a sparse mask."""
+def as_items(key: Any, a: SparseTensor, operation: str) -> list[Any]:
+    """The parts of a `key` to `a`: each None, `...`, an int, a slice, an array or a sparse mask."""
     parts = key if isinstance(key, tuple) else (key,)
-    return [part if type(part) in _BASIC else _as_item(part, operation) for part in parts]
+    return [part if type(part) in _BASIC else _as_item(part, a, operation) for part in parts]
 
 
 def as_element(items: list[Any], shape: Shape, operation: str) -> list[int] | None:
@@ -110,11 +110,11 @@ def sliced(item: slice, length: int, operation: str) -> range:
         raise type(error)(f"{operation}: {error}, in {item}") from None
 
 
-def _as_item(part: Any, operation: str) -> Any:
+def _as_item(part: Any, a: SparseTensor, operation: str) -> Any:
     if type(part) is not np.ndarray:
         if isinstance(part, int | np.integer) and not isinstance(part, bool):
             return int(part)
-        part = _as_index_array(part, operation)
+        part = _as_index_array(part, a, operation)
     kind = part.dtype.kind
     if kind == "b":
         return part
@@ -126,15 +126,16 @@ def _as_item(part: Any, operation: str) -> Any:
     return part if part.ndim else int(part)
 
 
-def _as_index_array(part: Any, operation: str) -> Any:
+def _as_index_array(part: Any, a: SparseTensor, operation: str) -> Any:
+    plain = arrays.as_numpy if arrays.device_of(a.storage.values) is None else arrays.as_plain
     for convert in CONVERTERS:
         if (converted := convert(part)) is not None:
             part = converted
     if isinstance(part, SparseTensor):
         pattern, values = part.parts()
-        part = SparseTensor.of(pattern, arrays.as_numpy(values, operation), part.fill_value)
-        return part if part.dtype.kind == "b" and part.ndim else to_dense(part)
-    array = arrays.as_numpy(part, operation)
+        part = SparseTensor.of(pattern, plain(values, operation), part.fill_value)
+        return part if part.dtype.kind == "b" and part.ndim else plain(to_dense(part), operation)
+    array = plain(part, operation)
     if array.dtype == object and hasattr(part, "__index__") and not array.ndim:
         return np.asarray(operator.index(part))
     # An empty list has no dtype of its own.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsa import arrays, dtypes, frameworks
-from sparsa.tensor import SparseTensor
+from sparsa.tensor import SparseTensor, Storage
 
 # `sparsa.interop` adds one for each library: it converts that library's sparse arrays, else None.
 CONVERTERS: list[Callable[[Any], SparseTensor | None]] = []
@@ -39,6 +39,7 @@ def together(operands: Sequence[Any], operation: str) -> list[Any]:
     own = frameworks.common(held, operation)
     if own is None:
         return list(operands)
+    arrays.require_one_device(held, operation)
 
     def moved(x: Any, array: Any) -> Any:
         if type(array) is not np.ndarray or not array.ndim:
@@ -50,9 +51,14 @@ def together(operands: Sequence[Any], operation: str) -> list[Any]:
 
 def with_array(a: SparseTensor, values: Any) -> SparseTensor:
     """`a`, lazy view or not, with the same numbers in another array."""
-    storage = a.storage
-    fill = arrays.dtype_of(values).type(storage.fill)
-    return SparseTensor.of_storage(storage._replace(values=values, fill=fill))
+    pattern, _, fill, *rest = a.storage
+    moved = SparseTensor.of(pattern, values, fill).storage
+    return SparseTensor.of_storage(Storage(*moved[:3], *rest))
+
+
+def on_host(a: SparseTensor, operation: str) -> SparseTensor:
+    """`a` with NumPy's values and indices, without its gradient."""
+    return with_array(a, arrays.as_numpy(a.storage.values, operation))
 
 
 def as_fill(value: Any, dtype: np.dtype, operation: str) -> Any:

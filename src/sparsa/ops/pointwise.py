@@ -53,9 +53,9 @@ def nonzero(a: Any) -> tuple[Array, ...]:
         primitives.require(8 * a.ndim * absent, f"nonzero: shape {a.shape} with a nonzero fill")
         a = to_dense(a != 0)
     if not isinstance(a, SparseTensor):
-        return arrays.as_numpy(a, "nonzero").nonzero()
+        return arrays.as_plain(a, "nonzero").nonzero()
     pattern, values = a.parts()
-    truth = arrays.as_numpy(values, "nonzero") != 0  # NumPy lists booleans much faster than numbers
+    truth = arrays.as_plain(values, "nonzero") != 0  # NumPy lists booleans much faster than numbers
     if truth.ndim == 1 and truth.all():
         return tuple(column.astype(dtypes.INT64) for column in pattern.columns)
     entries, *within = truth.nonzero()
@@ -218,7 +218,7 @@ def isin(
     tests = arrays.as_numpy(tests, "isin")
 
     def among(x: Array) -> Array:
-        found = np.isin(arrays.as_numpy(x, "isin"), tests, invert=invert, kind=kind)
+        found = np.isin(arrays.as_plain(x, "isin"), tests, invert=invert, kind=kind)
         return arrays.beside(found, x)
 
     return _each(among, element, "isin")

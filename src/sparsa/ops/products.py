@@ -141,7 +141,7 @@ def _masked(
     pairs = zip(with_rank(mask.shape, len(shape)), shape, strict=False)
     if len(mask.shape) > len(shape) or any(m not in (1, n) for m, n in pairs):
         raise ValueError(f"matmul: a mask of shape {mask.shape} does not broadcast to {shape}")
-    own = mask if isinstance(mask, Pattern) else mask.pattern
+    own = (mask if isinstance(mask, Pattern) else mask.pattern).on(arrays.device_of(values_of(a)))
     split = len(shape) - (len(mask.shape) - own.ndim)
     pattern, origin = broadcast_pattern(own, shape[:split])
     elements, _ = broadcast_pattern(pattern, shape, leading=0)

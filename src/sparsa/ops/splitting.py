@@ -61,7 +61,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> SparseTensor:
     a = ravel(arr) if axis is None else asarray(arr)
     axis = as_axis(0 if axis is None else axis, a.ndim, "delete")
     length = a.shape[axis]
-    (key,) = as_items((obj,), "delete")
+    (key,) = as_items((obj,), a, "delete")
     if key is None or key is Ellipsis:
         raise IndexError(f"delete: obj is {key}, but it must be a slice, integers or a mask")
     if hasattr(key, "dtype") and arrays.dtype_of(key).kind == "b" and key.shape != (length,):

@@ -35,7 +35,7 @@ def is_known(x: object) -> bool:
     """Whether `x` is an operand for us, and not of a type that should be left to answer."""
     if type(x) in _COMMON or isinstance(x, (SparseTensor, list, tuple, range, *arrays.NUMBERS)):
         return True
-    if frameworks.of(x):
+    if frameworks.of(x) or arrays.is_foreign_on_gpu(x):
         return True
     if hasattr(x, "__array_ufunc__"):
         plain = type(x).__array_ufunc__ is np.ndarray.__array_ufunc__

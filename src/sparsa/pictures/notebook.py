@@ -7,6 +7,8 @@ import zlib
 
 import numpy as np
 
+from sparsa import arrays
+from sparsa.ops.operands import on_host
 from sparsa.pictures import binning, captions
 from sparsa.pictures.binning import Grid
 from sparsa.tensor import SparseTensor
@@ -18,7 +20,9 @@ CELL = 2  # pixels, so that a lone entry can be seen
 def to_html(a: SparseTensor) -> str:
     """See `SparseTensor._repr_html_`."""
     height, width = map(round, binning.fitted(binning.aspect_of(a), SIDE, SIDE))
-    image = base64.b64encode(_png(binning.binned(a, height / CELL, width / CELL))).decode()
+    shown = a if arrays.device_of(a.storage.values) is None else on_host(a, "display")
+    grid = binning.binned(shown, height / CELL, width / CELL)
+    image = base64.b64encode(_png(grid)).decode()
     note = html.escape(captions.overlay(a))
     style = 'style="text-align:left;padding:2px 8px"'
     rows = "".join(

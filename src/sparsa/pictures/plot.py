@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsa.axes import Shape, as_integer
 from sparsa.ops.convert import asarray
+from sparsa.ops.operands import on_host
 from sparsa.pattern import Pattern
 from sparsa.pictures import binning, captions
 from sparsa.pictures.binning import Grid
@@ -50,7 +51,7 @@ def spy(a: Any, *, ax: "Axes | None" = None, panels: int = 16) -> "Axes":
         raise ValueError(f"spy: panels is {panels}, but it must be at least 1")
     if isinstance(a, Pattern):
         a = SparseTensor.of(a, np.broadcast_to(True, a.nnz))
-    a = asarray(a)
+    a = on_host(asarray(a), "spy")
     if ax is None:
         return _draw_figure(pyplot, a, panels)
     room = binning.fitted(binning.aspect_of(a), ax.bbox.height, ax.bbox.width)

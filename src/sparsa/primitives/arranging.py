@@ -19,7 +19,7 @@ def sort(
 
     They are the given arrays only if both of those are None.
     """
-    return backends.of(coords[0]).sort(coords, lengths)
+    return backends.of(*coords).sort(coords, lengths)
 
 
 def take_runs(values: Array, starts: Array, indptr: Array) -> Array:
@@ -39,8 +39,8 @@ def interleave(
 
     Parts that are indices may have `offsets` added, to give at most `bound`.
     """
-    if all(type(part) is np.ndarray for part in parts):
-        return backends.of(parts[0]).interleave(parts, indptrs, offsets, bound)
+    if backends.PLAIN.issuperset(map(type, parts)):
+        return backends.of(*parts).interleave(parts, indptrs, offsets, bound)
     parts = arrays.unify(*parts)
     values = arrays.namespace(parts[0]).concat(parts)
     if indptrs is None:

@@ -8,8 +8,6 @@ all of one real floating dtype, and the width of `q` is at least 1. `bias` is No
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from sparsa import arrays, backends, dtypes, frameworks
 from sparsa.arrays import Array
 from sparsa.layout import Layout
@@ -27,7 +25,7 @@ def attention(
     That is minus infinity wherever the bias is. An entry of weight 0 takes no part, here or in a
     gradient.
     """
-    if type(q) is np.ndarray:
+    if type(q) in backends.PLAIN:
         return backends.of(q).attention(layout, q, k, v, bias, scale)
     operands = (q, k, v) if bias is None else (q, k, v, bias)
 
@@ -58,7 +56,7 @@ def attention_grad(
 
     The weights are computed anew, so nothing of their size is held between the two passes.
     """
-    if type(q) is np.ndarray:
+    if type(q) in backends.PLAIN:
         return backends.of(q).attention_grad(layout, g, q, k, v, bias, scale, of_bias)
     operands = (g, q, k, v) if bias is None else (g, q, k, v, bias)
 

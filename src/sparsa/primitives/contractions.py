@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.layout import Groups, Keyed, Layout
@@ -21,7 +19,7 @@ from sparsa.primitives.values import scatter, segment_sum, take
 
 def mttkrp(groups: Groups, values: Array, rows: Sequence[Array], factors: Sequence[Array]) -> Array:
     """out[g] = sum over places p of group g of values[order[p]] * prod factors[m][rows[m][p]]."""
-    if type(values) is np.ndarray:
+    if type(values) in backends.PLAIN:
         return backends.of(values).mttkrp(groups, values, rows, factors)
 
     def every_row() -> list[Array]:
@@ -46,7 +44,7 @@ def mttkrp(groups: Groups, values: Array, rows: Sequence[Array], factors: Sequen
 
 def sampled_product(rows: Sequence[Array], factors: Sequence[Array]) -> Array:
     """out[p] = sum of the elements of prod factors[m][rows[m][p]]: SDDMM on many axes."""
-    if type(factors[0]) is np.ndarray:
+    if type(factors[0]) in backends.PLAIN:
         return backends.of(factors[0]).sampled_product(rows, factors)
     return differentiable(
         lambda *given: sampled_product(rows, given),
@@ -78,8 +76,8 @@ def topk_spgemm(
     Values are real, `floor` is a number that their dtype holds, and `k` is at least 1. Of equal
     entries the lower column wins.
     """
-    if type(a_values) is np.ndarray:
+    if type(a_values) in backends.PLAIN:
         return backends.of(a_values).topk_spgemm(a, a_values, b, b_values, k, floor)
-    x, y = (arrays.as_numpy(z, "matmul_topk") for z in (a_values, b_values))
+    x, y = (arrays.as_plain(z, "matmul_topk") for z in (a_values, b_values))
     kept, values = topk_spgemm(a, x, b, y, k, floor)
     return kept, product_on(kept, lambda *_: values, a, a_values, b, b_values)

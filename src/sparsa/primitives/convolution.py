@@ -7,8 +7,6 @@ weight `(taps, groups, channels in, channels out)`. Only `sites` may be 0.
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
-
 from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.pairs import Pairs
@@ -25,7 +23,7 @@ def shifted_pairs(targets: Array, sources: Array, shifts: Sequence[int]) -> Pair
 
 def convolve(pairs: Pairs, x: Array, weight: Array) -> Array:
     """out[i, g] = sum of x[j, g] @ weight[k, g] over the pairs (i, j) of every tap k."""
-    if type(x) is np.ndarray:
+    if type(x) in backends.PLAIN:
         return backends.of(x).convolve(pairs, x, weight)
     return differentiable(
         partial(convolve, pairs),
@@ -39,7 +37,7 @@ def convolve(pairs: Pairs, x: Array, weight: Array) -> Array:
 
 def correlate(pairs: Pairs, x: Array, y: Array) -> Array:
     """out[k, g] = sum of the outer products of x[j, g] and y[i, g] over the pairs (i, j) of k."""
-    if type(x) is np.ndarray:
+    if type(x) in backends.PLAIN:
         return backends.of(x).correlate(pairs, x, y)
     return differentiable(
         partial(correlate, pairs),

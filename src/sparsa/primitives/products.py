@@ -6,8 +6,6 @@ Only stored entries take part, and the result has the operands' dtype.
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
 from sparsa.layout import Layout
@@ -16,7 +14,7 @@ from sparsa.primitives.gradients import differentiable
 
 def spmv(layout: Layout, values: Array, x: Array) -> Array:
     """out[i] = sum of values[p] * x[j] over the entries p = (i, j)."""
-    if type(x) is np.ndarray:
+    if type(x) in backends.PLAIN:
         return backends.of(x).spmv(layout, values, x)
     return differentiable(
         partial(spmv, layout),
@@ -34,7 +32,7 @@ def spmm(layout: Layout, values: Array, x: Array, out: Array | None = None) -> A
     `x` is (heads, columns, width) or (columns, width), with heads and width at least 1. `out`, for
     NumPy alone, is row-major and overlaps no operand.
     """
-    if type(x) is np.ndarray:
+    if type(x) in backends.PLAIN:
         if x.ndim == 2:
             return backends.of(x).spmm(layout, values, x[None], out if out is None else out[None])[
                 0
@@ -59,7 +57,7 @@ def _side_by_side(x: Array) -> Array:
 
 def sddmm(layout: Layout, x: Array, y: Array) -> Array:
     """out[p] = x[i] . y[j] for each entry p = (i, j). The rows of `x` and `y` are not empty."""
-    if type(x) is np.ndarray:
+    if type(x) in backends.PLAIN:
         return backends.of(x).sddmm(layout, x, y)
     return differentiable(
         partial(sddmm, layout),
@@ -75,17 +73,17 @@ def spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array) -> tuple[Layo
     """The layout and values of `a @ b`; only the layout if the values are None."""
     own = frameworks.of(a_values)
     if own is None:
-        return backends.of(a.indptr).spgemm(a, a_values, b, b_values)
+        return backends.of(a.indptr, b.indptr).spgemm(a, a_values, b, b_values)
     if own.is_traced(a_values) or own.is_traced(b_values):
         product, _ = spgemm(a, None, b, None)
         return product, masked_spgemm(a, a_values, b, b_values, product)
-    product, values = spgemm(a, own.to_numpy(a_values), b, own.to_numpy(b_values))
+    product, values = spgemm(a, own.to_plain(a_values), b, own.to_plain(b_values))
     return product, product_on(product, lambda *_: values, a, a_values, b, b_values)
 
 
 def masked_spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array, mask: Layout) -> Array:
     """The values of `a @ b` at the entries of `mask`."""
-    if type(a_values) is np.ndarray:
+    if type(a_values) in backends.PLAIN:
         return backends.of(a_values).masked_spgemm(a, a_values, b, b_values, mask)
     return product_on(mask, lambda x, y: masked_spgemm(a, x, b, y, mask), a, a_values, b, b_values)
 

@@ -42,7 +42,7 @@ def segment_reduce(
     and, or, xor    the bits of integers and booleans    none
     ==============  ===================================  ==========================================
     """
-    if type(values) is np.ndarray:
+    if type(values) in backends.PLAIN:
         return backends.of(values).segment_reduce(kind, groups, values, fill, length, dtype)
     own = arrays.dtype_of(values)
 

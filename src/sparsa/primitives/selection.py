@@ -4,8 +4,6 @@ The matrix of these primitives is an `indptr`, which need not start at 0, and `i
 increase within each row. `rows` lists rows in any order and with repeats, or is None for all.
 """
 
-import numpy as np
-
 from sparsa import backends
 from sparsa.arrays import Array
 from sparsa.primitives.structure import ranges
@@ -16,8 +14,8 @@ def take_rows(
     indptr: Array, indices: Array, values: Array, rows: Array | None, window: tuple[int, int] | None
 ) -> tuple[Array, Array, Array]:
     """The `indptr`, `indices` and `values` of `matrix[rows, start:stop]`, for any `window`."""
-    if type(values) is np.ndarray:
-        return backends.of(values).take_rows(indptr, indices, values, rows, window)
+    if type(values) in backends.PLAIN:
+        return backends.of(values, indices).take_rows(indptr, indices, values, rows, window)
     starts = take(indptr[:-1], rows)
     indptr, places = ranges(starts, take(indptr[1:], rows) - starts, len(indices))
     indices = take(indices, places)
@@ -38,4 +36,4 @@ def take_columns(
 
 def match(keys: Array, wanted: Array, count: int) -> tuple[Array, Array]:
     """All `p` and `k` with `keys[p] == wanted[k]`, in order of `p`. Both are below `count`."""
-    return backends.of(keys).match(keys, wanted, count)
+    return backends.of(keys, wanted).match(keys, wanted, count)

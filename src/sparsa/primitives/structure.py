@@ -13,7 +13,7 @@ def group(coords: Sequence[Array], lengths: Sequence[int]) -> tuple[Array | None
     Returns the `order` that sorts them, None if they are sorted, and the `indptr` of the runs of
     equal coordinates in that order, None if no two are equal.
     """
-    return backends.of(coords[0]).group(coords, lengths)
+    return backends.of(*coords).group(coords, lengths)
 
 
 def bucket(keys: Array, count: int, payload: Array) -> tuple[Array, Array, Array]:
@@ -21,7 +21,7 @@ def bucket(keys: Array, count: int, payload: Array) -> tuple[Array, Array, Array
 
     Returns the `indptr` of all `count` keys, the sorted `payload` and the `order` that sorts.
     """
-    return backends.of(keys).bucket(keys, count, payload, None)
+    return backends.of(keys, payload).bucket(keys, count, payload, None)
 
 
 def compress(rows: Array, count: int) -> Array:
@@ -36,7 +36,7 @@ def expand(indptr: Array, nnz: int) -> Array:
 
 def ranges(starts: Array, counts: Array, bound: int) -> tuple[Array, Array]:
     """The `indptr` and contents of runs of `counts[i]` numbers from `starts[i]`, below `bound`."""
-    return backends.of(starts).ranges(starts, counts, bound)
+    return backends.of(starts, counts).ranges(starts, counts, bound)
 
 
 def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, Array, Array]:
@@ -44,9 +44,9 @@ def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, Array, Array]:
 
     Also returns where each of its entries is in `a` and in `b`, or -1.
     """
-    return backends.of(a.indptr).merge(a, b, union)
+    return backends.of(a.indptr, b.indptr).merge(a, b, union)
 
 
 def locate(layout: Layout, rows: Array, columns: Array) -> Array:
     """Where in `values` the entry at each of `rows` and `columns` is, or -1."""
-    return backends.of(rows).locate(layout, rows, columns)
+    return backends.of(layout.indptr, rows).locate(layout, rows, columns)

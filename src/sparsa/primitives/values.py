@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.layout import Groups, Keyed
@@ -24,8 +22,8 @@ def take(
     """
     if positions is None:
         return values
-    if type(values) is np.ndarray:
-        return backends.of(values).take(values, positions, fill)
+    if type(values) in backends.PLAIN:
+        return backends.of(values, positions).take(values, positions, fill)
     length = len(values)
 
     def pullback(g: Array) -> Array:
@@ -42,8 +40,8 @@ def scatter(values: Array, positions: Array, length: int, fill: object = None) -
 
     Without a `fill`, the positions must cover it.
     """
-    if type(values) is np.ndarray:
-        return backends.of(values).scatter(values, positions, length, fill)
+    if type(values) in backends.PLAIN:
+        return backends.of(values, positions).scatter(values, positions, length, fill)
     return differentiable(
         lambda v: scatter(v, positions, length, fill),
         (values,),
@@ -54,8 +52,8 @@ def scatter(values: Array, positions: Array, length: int, fill: object = None) -
 
 def put(values: Array, positions: Array, into: Array) -> Array:
     """`into` with `values` at the distinct `positions`. It may be overwritten on the way."""
-    if type(values) is type(into) is np.ndarray:
-        return backends.of(values).put(values, positions, into)
+    if type(values) in backends.PLAIN and type(into) in backends.PLAIN:
+        return backends.of(values, positions, into).put(values, positions, into)
     shape = tuple(values.shape)
     return differentiable(
         lambda v, old: put(v, positions, arrays.copy(old)),
@@ -70,7 +68,7 @@ def contiguous(x: Array) -> Array:
     """`x` in row-major order, with no copy if it is."""
     if arrays.is_row_major(x):
         return x
-    if type(x) is np.ndarray:
+    if type(x) in backends.PLAIN:
         return backends.of(x).contiguous(x)
     return differentiable(contiguous, (x,), x.shape, lambda g: g)
 
@@ -87,7 +85,7 @@ def spread(groups: Groups, values: Array) -> Array:
 
 def segment_softmax(groups: Groups, values: Array) -> Array:
     """The softmax of real floats within each group; zeros where a group is all minus infinity."""
-    if type(values) is np.ndarray:
+    if type(values) in backends.PLAIN:
         return backends.of(values).segment_softmax(groups, values)
     return differentiable(
         lambda v: segment_softmax(groups, v),
@@ -107,7 +105,7 @@ def segment_softmax_grad(groups: Groups, y: Array, g: Array) -> Array:
     if arrays.dtype_of(y).kind == "c":
         real, imaginary = (segment_softmax_grad(groups, y.real, x) for x in (g.real, g.imag))
         return real + 1j * imaginary
-    if type(y) is np.ndarray:
+    if type(y) in backends.PLAIN:
         return backends.of(y).segment_softmax_grad(groups, y, g)
 
     def of_weights(u: Array, y: Array, g: Array) -> Array:

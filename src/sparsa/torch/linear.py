@@ -169,10 +169,10 @@ class Linear(torch.nn.Module):
 
 
 def _parameter(x: Any) -> torch.nn.Parameter:
-    plain = arrays.as_numpy(x, "Linear")
+    plain = arrays.as_plain(x, "Linear")
     if plain.dtype.kind in "biu":
         raise TypeError(f"Linear: weight has dtype {plain.dtype}, but parameters must be floats")
-    return torch.nn.Parameter(frameworks.named("torch").from_numpy(plain.copy()))
+    return torch.nn.Parameter(frameworks.named("torch").from_result(arrays.copy(plain)))
 
 
 def _in_force(linear: torch.nn.Linear, name: str) -> Any:

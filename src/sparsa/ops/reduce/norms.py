@@ -54,7 +54,7 @@ def count_nonzero(
     overall = axis is None or (huge and len(as_axes(axis, a.ndim, "count_nonzero")) == a.ndim)
     if overall and not keepdims and dense is not False:
         if not isinstance(a, SparseTensor):
-            return int(np.count_nonzero(arrays.as_numpy(a, "count_nonzero over all axes")))
+            return int(np.count_nonzero(arrays.as_plain(a, "count_nonzero over all axes")))
         values = a.storage.values
         absent = a.size - math.prod(values.shape)
         return count_nonzero(values) + (absent if a.fill_value != 0 and not stored else 0)

@@ -142,7 +142,7 @@ def _along(lines: Lines, kind: str, skip_nan: bool) -> Array:
 def _overall(a: SparseTensor, kind: str, skip_nan: bool, stored: bool) -> int:
     """The flat position, as a Python integer: it may pass 2**63."""
     pattern, values = a.parts()
-    values = arrays.as_numpy(values, f"arg{kind} over all axes")
+    values = arrays.as_plain(values, f"arg{kind} over all axes")
     xp, fill, block = arrays.namespace(values), a.fill_value, math.prod(a.dense_shape)
     values = xp.reshape(values, (-1,))
     has_absent = not stored and len(values) < a.size

@@ -1,0 +1,97 @@
+"""Race the CUDA back end against torch.sparse and CuPy, in float32, and print a Markdown report.
+
+The exit status is 1 if a peer's result differs from sparsa's.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from benchmarks.gpu.cases import TARGETS, cases
+from benchmarks.markdown import factor, table
+from sparsa import backends
+from sparsa.bench.timing import duration
+
+BANDWIDTH = 3e12  # bytes per second, of an H100
+BUDGET_SECONDS = 0.05  # for each of a formulation's rounds
+
+
+def seconds(call: Callable[[], Any], count: int) -> float:
+    """The mean time of `count` calls in a row, by CUDA events."""
+    if backends.EMULATED:
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
+    first, last = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    first.record()
+    for _ in range(count):
+        call()
+    last.record()
+    last.synchronize()
+    return first.elapsed_time(last) / 1000 / count
+
+
+def median_seconds(call: Callable[[], Any], rounds: int) -> float:
+    count = int(BUDGET_SECONDS / seconds(call, 1)) + 1
+    return statistics.median(seconds(call, count) for _ in range(rounds))
+
+
+def with_peak(call: Callable[[], Any]) -> tuple[Any, int | None]:
+    """The result, and the most device memory that the call held at once."""
+    if backends.EMULATED:
+        return call(), None
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    return call(), torch.cuda.max_memory_allocated() - before
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
+    parser.add_argument("--toy", action="store_true", help="tiny inputs, to try the script")
+    toy = parser.parse_args().toy
+    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+    device = backends.of_cuda("devices").as_device("cuda", "benchmarks.gpu")
+    rows, ratios, status = [], {operation: [] for operation in TARGETS}, 0
+    for case in cases(device, toy):
+        result, peak = with_peak(case.calls["sparsa"])
+        times = {}
+        for name, call in case.calls.items():
+            if torch.allclose(torch.from_dlpack(call()), result, rtol=1e-3, atol=1e-5):
+                times[name] = median_seconds(call, 1 if toy else 5)
+            else:
+                print(f"{case.operation} {case.label}: {name} differs", file=sys.stderr)
+                status = 1
+        own = times.pop("sparsa")
+        if times:
+            peer, moved = min(times, key=times.__getitem__), case.inputs + result.nbytes
+            ratios[case.operation].append(ratio := times[peer] / own)
+            speed = f"{moved / own / 1e9:,.0f} GB/s ({moved / own / BANDWIDTH:.0%})"
+            race = duration(own), peer, duration(times[peer]), factor(ratio)
+            rows.append([case.operation, case.label, *race, speed, factor(peak and peak / moved)])
+
+    hardware = (
+        "Triton's interpreter, whose times mean nothing"
+        if backends.EMULATED
+        else torch.cuda.get_device_name()
+    )
+    print(f"On {hardware}, with PyTorch {torch.__version__}. Moved: inputs plus output, each once,")
+    print("beside 3 TB/s. Memory: the first call's peak over inputs plus output.\n")
+    header = "Operation", "Case", "sparsa", "Fastest peer", "Its time", "Ratio", "Moved", "Memory"
+    print(table(header, rows), end="\n\n")
+    summary = [
+        [name, str(TARGETS[name]), factor(statistics.geometric_mean(found)), factor(min(found))]
+        for name, found in ratios.items()
+        if found
+    ]
+    print(table(["Operation", "Target", "Geometric mean", "Worst"], summary))
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,79 @@
+"""Reducing groups of entries."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsa.backends.cuda.folding import Fill, Terms, fold
+from sparsa.backends.cuda.launching import accumulator
+from sparsa.backends.cuda.moving import full, gathered
+from sparsa.backends.cuda.passing import Rows, count_up, primitive
+from sparsa.backends.cuda.segments import levels_of
+from sparsa.frameworks.torch import NATIVE
+
+_OF_BOOLEANS = {"sum": "max", "squares": "max", "prod": "min"}
+
+
+def reduced(
+    kind: str,
+    groups: Rows,
+    values: Tensor,
+    order: Tensor | None,
+    fill: Any = 0,
+    length: int = 1,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """`segment_reduce`, where place `p` reads `values[order[p]]`."""
+    out = values.new_empty((groups.count, *values.shape[1:]), dtype=dtype)
+    plain = kind in ("sum", "squares") and fill == 0
+    if out.is_complex() and not plain:
+        return _scanned(kind, groups, gathered(values, order).to(out.dtype), fill, length)
+    x, target = (torch.view_as_real(z) if z.is_complex() else z for z in (values, out))
+    width = math.prod(x.shape[1:])
+    # A product is kept wide, so that a zero fill is not met by an overflow.
+    exact = (
+        torch.float64 if kind == "prod" and out.is_floating_point() else accumulator(target.dtype)
+    )
+    fold(
+        _OF_BOOLEANS.get(kind, kind) if out.dtype is torch.bool else kind,
+        levels_of(groups),
+        Terms(x.reshape(len(x), 1, width), order),
+        target.view(len(out), 1, width),
+        exact,
+        None if plain else Fill(full((), fill, target).to(exact), groups.sizes, length),
+    )
+    return out
+
+
+@primitive
+def segment_reduce(
+    kind: str, groups: Rows, values: Tensor, fill: Any, length: int, dtype: np.dtype | None
+) -> Tensor:
+    return reduced(kind, groups, values, groups.order, fill, length, NATIVE.get(dtype))
+
+
+def _scanned(kind: str, groups: Rows, values: Tensor, fill: Any, length: int) -> Tensor:
+    """For complex numbers, whose parts do not combine apart: in steps that double in reach."""
+
+    def combined(a: Tensor, b: Tensor) -> Tensor:
+        if kind in ("sum", "prod"):
+            return a + b if kind == "sum" else a * b
+        x, y = (a, b) if kind == "max" else (b, a)
+        beyond = (y.real > x.real) | ((y.real == x.real) & (y.imag > x.imag))
+        return torch.where(~a.isnan() & (beyond | b.isnan()), b, a)
+
+    out = full((groups.count, *values.shape[1:]), fill, values)
+    if not groups.nnz:
+        return out
+    column = (-1, *[1] * (values.ndim - 1))
+    places, sizes = count_up(groups.nnz, values), groups.sizes.reshape(column)
+    left = (groups.indptr[1:][groups.owners] - places).reshape(column)
+    for step in range((int(sizes.max()) - 1).bit_length()):
+        later = values[(places + (1 << step)).clamp(max=groups.nnz - 1)]
+        values = torch.where(left > 1 << step, combined(values, later), values)
+    found = values[groups.indptr[:-1].clamp(max=groups.nnz - 1)]
+    found = torch.where(sizes.long() < length, combined(out, found), found)
+    return torch.where(sizes > 0, found, out)

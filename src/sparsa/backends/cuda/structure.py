@@ -1,0 +1,130 @@
+"""Sorting and merging indices, on PyTorch's sort and scan."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparsa.backends.cuda.moving import gathered
+from sparsa.backends.cuda.passing import (
+    Rows,
+    as_layout,
+    count_up,
+    narrow,
+    primitive,
+    repeats,
+    running_total,
+)
+from sparsa.backends.cuda.searching import search
+from sparsa.dtypes import INT64_MAX
+from sparsa.layout import Layout
+
+
+def starts_of(rows: Tensor, count: int) -> Tensor:
+    """The `indptr` of sorted row numbers."""
+    rows = narrow(rows, count).contiguous()
+    return narrow(torch.searchsorted(rows, count_up(count + 1, rows).to(rows.dtype)), len(rows))
+
+
+def runs(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The `indptr` of runs of `counts[i]` numbers from `starts[i]`, each one's `i`, and they."""
+    indptr = running_total(counts)
+    owners = repeats(counts, int(indptr[-1]))
+    numbers = count_up(len(owners), owners) + (starts - indptr[:-1])[owners]
+    return narrow(indptr, len(owners)), owners, numbers
+
+
+def _keys(coords: Sequence[Tensor], lengths: Sequence[int]) -> list[Tensor]:
+    """The coordinates, packed into as few integers as hold them."""
+    keys, size = [coords[0]], lengths[0]
+    for column, length in zip(coords[1:], lengths[1:], strict=True):
+        if (size := size * length) <= INT64_MAX:
+            keys[-1] = narrow(keys[-1], size) * length + column
+        else:
+            keys, size = [*keys, column], length
+    return keys
+
+
+def _grouped(coords: Sequence[Tensor], lengths: Sequence[int]) -> tuple[Any, Any]:
+    nnz, keys = len(coords[0]), _keys(coords, lengths)
+    if nnz < 2:
+        return None, None
+    order = torch.argsort(keys[-1], stable=True)
+    for key in reversed(keys[:-1]):
+        order = order[torch.argsort(key[order], stable=True)]
+    edges = order.new_zeros(nnz + 1, dtype=torch.bool)
+    edges[::nnz].fill_(True)
+    for key in keys:
+        edges[1:-1] |= key[order].diff() != 0
+    indptr = edges.nonzero()[:, 0]
+    return (
+        narrow(order, nnz) if (order.diff() < 0).any() else None,
+        narrow(indptr, nnz) if len(indptr) <= nnz else None,
+    )
+
+
+group = primitive(_grouped)
+
+
+@primitive
+def sort(coords: Sequence[Tensor], lengths: Sequence[int]) -> tuple[list[Tensor], Any, Any]:
+    order, indptr = _grouped(coords, lengths)
+    firsts = order if indptr is None else indptr[:-1] if order is None else order[indptr[:-1]]
+    return [gathered(column, firsts) for column in coords], order, indptr
+
+
+@primitive
+def bucket(keys: Tensor, count: int, payload: Tensor, order: Tensor | None) -> tuple[Tensor, ...]:
+    keys, moved = torch.sort(keys, stable=True)
+    order = narrow(moved, len(keys)) if order is None else order[moved]
+    return starts_of(keys, count), payload[moved], order
+
+
+compress = primitive(starts_of)
+
+
+@primitive
+def expand(indptr: Tensor, nnz: int) -> Tensor:
+    return repeats(indptr.diff(), nnz)
+
+
+@primitive
+def ranges(starts: Tensor, counts: Tensor, bound: int) -> tuple[Tensor, Tensor]:
+    indptr, _, numbers = runs(starts, counts)
+    return indptr, narrow(numbers, bound - 1)
+
+
+@primitive
+def keyed_sizes(groups: Rows) -> Tensor:
+    return groups.sizes
+
+
+@primitive
+def locate(layout: Rows, rows: Tensor, columns: Tensor) -> Tensor:
+    places, found = search(layout.indptr, layout.indices, rows, columns)
+    if layout.nnz:
+        places = gathered(layout.order, places * found) if layout.order is not None else places
+    return narrow(torch.where(found, places, -1), layout.nnz)
+
+
+@primitive
+def merge(a: Rows, b: Rows, union: bool) -> tuple[Layout, Tensor, Tensor]:
+    in_b, shared = search(b.indptr, b.indices, a.owners, a.indices)
+    before = running_total(shared)
+    if not union:
+        left = shared.nonzero()[:, 0]
+        layout = as_layout(before[a.indptr], a.indices[left], a.columns)
+        return layout, narrow(left, a.nnz), narrow(in_b[left], b.nnz)
+    # An entry comes after those before it on both sides, less those that are on both.
+    nnz = a.nnz + b.nnz - int(before[-1])
+    indices, origins = narrow(in_b.new_empty(nnz), a.columns - 1), []
+    for own, other in ((a, b), (b, a)):
+        if own is b:
+            in_b, shared = search(other.indptr, other.indices, own.owners, own.indices)
+        entries = narrow(count_up(own.nnz, in_b), nnz)
+        ranks = entries + in_b - running_total(shared)[:-1]
+        indices[ranks] = own.indices.to(indices.dtype)
+        origins.append(entries.new_full((nnz,), -1).index_put_((ranks,), entries))
+    indptr = a.indptr.long() + b.indptr - before[a.indptr]
+    return as_layout(indptr, indices, a.columns), origins[0], origins[1]
