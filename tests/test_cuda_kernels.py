@@ -35,7 +35,7 @@ def launches(monkeypatch, dtype, index):
     if dtype is torch.float32:
         kernels.spmv(a, values, ones(n))
         kernels.extreme_spmm("max", a, ones(n + 16, 2), ones(n, 2, 8), True)
-        kernels.segment_reduce("prod", a, values, 2.0, n, None)
+        kernels.segment_reduce("prod", a, values, 2.0, 2**40, None)
         kernels.segment_reduce("squares", a.T, values, 0, 1, np.dtype("f8"))
         kernels.locate(a, a.indices, a.indices)
     if not dtype.is_floating_point:
@@ -80,6 +80,8 @@ def test_kernels_compile_without_atomics(monkeypatch, dtype, index, capability):
         code = compiled(kernel, arguments, capability).asm
         assert code["cubin"]
         assert f".target sm_{capability}" in code["ptx"]
+        if arguments.get("full") == 2**40:
+            assert "%full: i64" in code["ttir"]
         assert "atom." not in code["ptx"] and "\tred." not in code["ptx"]
     if dtype is torch.float32:
         names = (f"{cuda.__name__}.{module.name}" for module in pkgutil.iter_modules(cuda.__path__))

@@ -8,9 +8,6 @@ import sparsa
 
 ROWS = np.array([7, 2, 7])
 CALLS = {
-    "scaled": lambda x: x * 2,
-    "reflected": lambda x: 3 - x,
-    "unary": np.negative,
     "columns": lambda x: x[:, ROWS],
     "one column": lambda x: x[:, 5],
     "window": lambda x: x[::-1, 3:6],
@@ -25,17 +22,9 @@ def test_a_view_is_not_transposed(name, peak_bytes):
     assert peak_bytes(lambda: call(a.mT)) < 1.2 * a.values.nbytes
 
 
-def test_such_a_result_is_independent_and_loses_no_write():
+def test_the_result_of_work_on_a_view_is_an_ordinary_tensor():
     a = sparsa.from_dense([[1.0, 0, 2], [0, 3, 0]])
-    doubled = a.mT * 2
-    a.values[:] = 0
-    assert_same(doubled, [[2.0, 0], [0, 6], [4, 0]])
-    with pytest.raises(ValueError, match="read-only"):
-        doubled.values[:] = 1
-
-
-def test_pytorch_values_of_such_a_result_can_be_written():
-    torch = pytest.importorskip("torch")
-    doubled = sparsa.from_dense(torch.tensor([[1.0, 0, 2], [0, 3, 0]])).mT * 2
-    doubled.values.fill_(1)
-    assert doubled.to_dense().tolist() == [[1, 0], [0, 1], [1, 0]]
+    for result in (a.mT * 2, a.mT[:, [0, 1]]):
+        result.values[:] = 1
+        assert_same(result, [[1.0, 0], [0, 1], [1, 0]])
+    assert a.values.tolist() == [1, 2, 3]

@@ -44,6 +44,7 @@ def linear(x: Array, weight: SparseTensor, bias: Array | None = None) -> Array:
     operands = [arrays.conj(values) if conjugated else values]
     operands += [x if x.ndim == 2 else xp.reshape(x, (-1, x.shape[-1]))]
     operands += [] if bias is None else [bias]
+    arrays.require_one_device(operands, "linear")
     dtype = arrays.common_dtype(operands, "linear", product=True)
     out = primitives.project(layout, *(arrays.astype(z, dtype) for z in arrays.unify(*operands)))
     return out if x.ndim == 2 else arrays.namespace(out).reshape(out, shape)

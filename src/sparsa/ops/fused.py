@@ -12,7 +12,6 @@ from sparsa.arrays import Array
 from sparsa.axes import with_rank
 from sparsa.ops.align import as_matrices, places_in
 from sparsa.ops.operands import as_operand, values_of
-from sparsa.ops.transpose import transposed_result
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
@@ -29,8 +28,6 @@ _OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
 def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int]) -> Any:
     """`ufunc` where at most a fused primitive is needed to line the operands up; otherwise None."""
     if len(operands) == 1 and type(a := operands[0]) is SparseTensor:
-        if a.storage.transposed:
-            return transposed_result(directly(ufunc, (a.mT,), confining))
         pattern, values = a.parts()
         return _result(ufunc, pattern, arrays.apply(ufunc, values), (a.fill_value,), False)
     if len(operands) != 2:
@@ -44,8 +41,6 @@ def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int])
         if ufunc is np.multiply:
             a, b = b, a
         elif _is_plain(a):
-            if b.storage.transposed:
-                return transposed_result(directly(ufunc, (a, b.mT), confining))
             pattern, values = b.parts()
             confined = 1 in confining and b.fill_value == 0
             values = arrays.apply(ufunc, a, values)
@@ -56,8 +51,6 @@ def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int])
     if type(b) is SparseTensor:
         return _of_tensors(ufunc, a, b, confined, 1 in confining and not b.fill_value)
     if _is_plain(b):
-        if a.storage.transposed:
-            return transposed_result(directly(ufunc, (a.mT, b), confining))
         pattern, values = a.parts()
         values = primitives.apply(ufunc, values, b)
         return _result(ufunc, pattern, values, (a.fill_value, b), confined)

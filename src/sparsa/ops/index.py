@@ -15,7 +15,7 @@ from sparsa.ops.keys import Selection, as_element, as_items, as_selection, check
 from sparsa.ops.operands import as_operand
 from sparsa.ops.picking import find_entry, look_up, pick, submatrix
 from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed
-from sparsa.ops.transpose import transpose, transposed_result
+from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor, Storage
 
@@ -185,7 +185,7 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
 
 
 def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
-    (selectors, shape), swapped = selection, False
+    (selectors, shape), _swapped = selection, False
     for selector in selectors:
         if isinstance(selector, AllBut) and selector.axes[-1] >= a.sparse_ndim:
             a = resplit(a, selector.axes[-1] + 1)
@@ -194,7 +194,6 @@ def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
         down, across = map(copy.copy, selectors[-2:])
         down.axes, across.axes = across.axes, down.axes
         a, selectors = a.mT, [*selectors[:-2], across, down]
-        swapped = True
     pattern, values, fill, _, transposed, conjugated = a.storage
     split = pattern.ndim
     sparse = [selector for selector in selectors if selector.axes[0] < split]
@@ -217,8 +216,6 @@ def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
     result = SparseTensor.of(pattern, arrays.conj(values) if conjugated else values, fill)
     if dims == sorted(dims):
         return result
-    if swapped and [*dims[:-2], dims[-1], dims[-2]] == sorted(dims):
-        return transposed_result(result)
     return transpose(result, [dims.index(dim) for dim in range(len(dims))])
 
 

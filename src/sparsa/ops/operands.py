@@ -51,9 +51,9 @@ def together(operands: Sequence[Any], operation: str) -> list[Any]:
 
 def with_array(a: SparseTensor, values: Any) -> SparseTensor:
     """`a`, lazy view or not, with the same numbers in another array."""
-    pattern, _, fill, *rest = a.storage
+    pattern, _, fill, *view = a.storage
     moved = SparseTensor.of(pattern, values, fill).storage
-    return SparseTensor.of_storage(Storage(*moved[:3], *rest))
+    return SparseTensor.of_storage(Storage._make((*moved[:3], *view)))
 
 
 def on_host(a: SparseTensor, operation: str) -> SparseTensor:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from sparsa import arrays
 from sparsa.axes import as_axes
 from sparsa.ops.convert import asarray, resplit
@@ -44,12 +42,3 @@ def matrix_transpose(a: SparseTensor) -> SparseTensor:
     shape = (*shape[:-2], shape[-1], shape[-2])
     view = Storage(pattern, values, fill, shape, not transposed, conjugated)
     return SparseTensor.of_storage(view)
-
-
-def transposed_result(a: SparseTensor) -> SparseTensor:
-    """`a.mT`, for a result that was worked out on the source of a lazy view.
-
-    It stays a view only with NumPy values, which refuse a write that the view would lose.
-    """
-    view = matrix_transpose(a)
-    return view if type(a.storage.values) is np.ndarray else view.copy()

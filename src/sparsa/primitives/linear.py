@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
 from sparsa.layout import Layout
@@ -17,7 +15,7 @@ from sparsa.primitives.gradients import run
 
 def project(layout: Layout, values: Array, x: Array, bias: Array | None = None) -> Array:
     """out[b, i] = bias[i] + the sum of values[p] * x[b, j] over the entries p = (i, j)."""
-    if type(x) is np.ndarray:
+    if type(x) in backends.PLAIN:
         return backends.of(x).project(layout, values, x, bias, None)[0]
 
     def pullback(
@@ -39,7 +37,7 @@ def project(layout: Layout, values: Array, x: Array, bias: Array | None = None) 
 
 def _project_and_sample(layout: Layout, values: Array, x: Array, y: Array) -> tuple[Array, ...]:
     """`project`, and for each entry (i, j) the sum of y[b, i] * x[b, j], reading `x` once."""
-    if type(x) is np.ndarray:
+    if type(x) in backends.PLAIN:
         return backends.of(x).project(layout, values, x, None, y)
 
     def pullback(gradients: Sequence[Array], needed: Sequence[bool], *kept: Array) -> Any:

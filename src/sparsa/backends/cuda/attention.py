@@ -138,7 +138,7 @@ def attention_grad(
 
 @triton.jit
 def _rows(
-    x: tl.tensor, i: tl.tensor, on: tl.tensor, width: int, LANES: tl.constexpr
+    x: tl.tensor, i: tl.tensor, on: tl.tensor, width: tl.tensor, LANES: tl.constexpr
 ) -> tuple[tl.tensor, ...]:
     """The addresses of the rows `i` of `x`, on a new last axis, and which of them exist."""
     lanes = tl.arange(0, LANES)
@@ -147,7 +147,12 @@ def _rows(
 
 @triton.jit
 def _read(
-    x: tl.tensor, i: tl.tensor, on: tl.tensor, width: int, LANES: tl.constexpr, EXACT: tl.constexpr
+    x: tl.tensor,
+    i: tl.tensor,
+    on: tl.tensor,
+    width: tl.tensor,
+    LANES: tl.constexpr,
+    EXACT: tl.constexpr,
 ) -> tl.tensor:
     addresses, inside = _rows(x, i, on, width, LANES)
     return tl.load(addresses, inside, 0).to(EXACT)
@@ -155,7 +160,12 @@ def _read(
 
 @triton.jit
 def _write(
-    x: tl.tensor, i: tl.tensor, on: tl.tensor, width: int, LANES: tl.constexpr, value: tl.tensor
+    x: tl.tensor,
+    i: tl.tensor,
+    on: tl.tensor,
+    width: tl.tensor,
+    LANES: tl.constexpr,
+    value: tl.tensor,
 ) -> None:
     addresses, inside = _rows(x, i, on, width, LANES)
     tl.store(addresses, value.to(x.dtype.element_ty), inside)
@@ -182,25 +192,25 @@ def _attend(
     lengths: tl.tensor,
     rows: tl.tensor,
     spilled: tl.tensor,
-    count: int,
+    count: tl.tensor,
     indices: tl.tensor,
     q: tl.tensor,
     k: tl.tensor,
     v: tl.tensor,
     bias: tl.tensor,
-    cycle: int,
-    nnz: int,
+    cycle: tl.tensor,
+    nnz: tl.tensor,
     scale: tl.tensor,
     out: tl.tensor,
     log_sums: tl.tensor,
     spills: tl.tensor,
     spilled_sums: tl.tensor,
-    heads: int,
-    queries: int,
-    keys: int,
-    spill_count: int,
-    key_width: int,
-    value_width: int,
+    heads: tl.tensor,
+    queries: tl.tensor,
+    keys: tl.tensor,
+    spill_count: tl.tensor,
+    key_width: tl.tensor,
+    value_width: tl.tensor,
     EXACT: tl.constexpr,
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -252,7 +262,7 @@ def _pull_back(
     lengths: tl.tensor,
     rows: tl.tensor,
     spilled: tl.tensor,
-    count: int,
+    count: tl.tensor,
     indices: tl.tensor,
     order: tl.tensor,
     own_a: tl.tensor,
@@ -260,8 +270,8 @@ def _pull_back(
     other_a: tl.tensor,
     other_b: tl.tensor,
     bias: tl.tensor,
-    cycle: int,
-    nnz: int,
+    cycle: tl.tensor,
+    nnz: tl.tensor,
     scale: tl.tensor,
     log_sums: tl.tensor,
     centres: tl.tensor,
@@ -270,12 +280,12 @@ def _pull_back(
     spills_a: tl.tensor,
     spills_b: tl.tensor,
     of_logits: tl.tensor,
-    heads: int,
-    own_count: int,
-    other_count: int,
-    spill_count: int,
-    key_width: int,
-    value_width: int,
+    heads: tl.tensor,
+    own_count: tl.tensor,
+    other_count: tl.tensor,
+    spill_count: tl.tensor,
+    key_width: tl.tensor,
+    value_width: tl.tensor,
     EXACT: tl.constexpr,
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,

@@ -2,6 +2,7 @@
 
 from sparsa.backends.cuda.attention import attention, attention_grad
 from sparsa.backends.cuda.convolution import convolve, correlate, shifted_pairs
+from sparsa.backends.cuda.linear import project
 from sparsa.backends.cuda.moving import contiguous, interleave, put, scatter, take
 from sparsa.backends.cuda.products import (
     extreme_spmm,
@@ -18,8 +19,10 @@ from sparsa.backends.cuda.softmax import segment_softmax, segment_softmax_grad
 from sparsa.backends.cuda.spgemm import masked_spgemm, spgemm, topk_spgemm
 from sparsa.backends.cuda.structure import (
     bucket,
+    bucket_rows,
     compress,
     expand,
+    first_gaps,
     group,
     keyed_sizes,
     locate,
@@ -32,12 +35,14 @@ __all__ = [
     "attention",
     "attention_grad",
     "bucket",
+    "bucket_rows",
     "compress",
     "contiguous",
     "convolve",
     "correlate",
     "expand",
     "extreme_spmm",
+    "first_gaps",
     "group",
     "head_sddmm",
     "head_spmm",
@@ -48,6 +53,7 @@ __all__ = [
     "match",
     "merge",
     "mttkrp",
+    "project",
     "put",
     "ranges",
     "sampled_product",

@@ -1,4 +1,8 @@
-"""Starting a Triton kernel, and the shape of the tile that each of its programs works on."""
+"""Starting a Triton kernel, and the shape of the tile that each of its programs works on.
+
+A kernel's integers are annotated `tl.tensor`. With `int`, Triton would cut them to 32 bits, and
+would not learn that a stride is 1, which is what lets it load whole vectors.
+"""
 
 from typing import Any
 

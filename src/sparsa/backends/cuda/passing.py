@@ -14,7 +14,7 @@ from sparsa.backends.cuda.array import OnDevice, to_tensor
 from sparsa.layout import Groups, Layout
 from sparsa.pairs import Pairs
 
-T = TypeVar("T")
+Plan = TypeVar("Plan")
 
 # PyTorch can hold these, but do little else with them. Moves, sums and products ignore the sign.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -36,7 +36,7 @@ class Rows:
         array = getattr(self.groups, name)
         return None if array is None else to_tensor(array, self.device).contiguous()
 
-    def planned(self, key: Hashable, build: Callable[[], T]) -> T:
+    def planned(self, key: Hashable, build: Callable[[], Plan]) -> Plan:
         """`build()`, which depends on the indices alone, kept with them."""
         plans, key = self.groups.plans, (key, self.device)
         if key not in plans:

@@ -17,7 +17,7 @@ from sparsa.backends.cuda.segments import levels_of
 STRIP_ELEMENTS = 1 << 24  # of the temporary that a product of several factors goes through
 
 
-def _multiply(layout: Rows, values: Tensor, x: Tensor, heads_first: bool = False) -> Tensor:
+def multiply(layout: Rows, values: Tensor, x: Tensor, heads_first: bool = False) -> Tensor:
     """`head_spmm`. The result may have its heads first, in memory and in shape."""
 
     def real(values: Tensor, x: Tensor) -> Tensor:
@@ -40,15 +40,15 @@ def rows_together(x: Tensor) -> Tensor:
 
 @primitive
 def spmv(layout: Rows, values: Tensor, x: Tensor) -> Tensor:
-    return _multiply(layout, values[:, None], x[:, None, None]).reshape(-1)
+    return multiply(layout, values[:, None], x[:, None, None]).reshape(-1)
 
 
 @primitive
 def spmm(layout: Rows, values: Tensor, x: Tensor, out: None) -> Tensor:
-    return _multiply(layout, values[:, None], x.transpose(0, 1), heads_first=True)
+    return multiply(layout, values[:, None], x.transpose(0, 1), heads_first=True)
 
 
-head_spmm = primitive(_multiply)
+head_spmm = primitive(multiply)
 
 
 @primitive

@@ -13,7 +13,9 @@ from sparsa.backends.cuda.products import rows_together
 from sparsa.backends.cuda.segments import through
 
 
-def _dots(layout: Rows, x: Tensor, y: Tensor) -> Tensor:
+def dots(layout: Rows, x: Tensor, y: Tensor) -> Tensor:
+    """`head_sddmm`."""
+
     def real(x: Tensor, y: Tensor) -> Tensor:
         _, heads, width = x.shape
         out, strip = x.new_empty((layout.nnz, heads)), lanes(width)
@@ -40,12 +42,12 @@ def _dots(layout: Rows, x: Tensor, y: Tensor) -> Tensor:
     return product(real, rows_together(x), rows_together(y))
 
 
-head_sddmm = primitive(_dots)
+head_sddmm = primitive(dots)
 
 
 @primitive
 def sddmm(layout: Rows, x: Tensor, y: Tensor) -> Tensor:
-    return _dots(layout, x[:, None], y[:, None]).reshape(-1)
+    return dots(layout, x[:, None], y[:, None]).reshape(-1)
 
 
 @triton.jit
@@ -54,17 +56,17 @@ def _sample(
     indices: tl.tensor,
     order: tl.tensor,
     x: tl.tensor,
-    x_row: int,
-    x_head: int,
-    x_step: int,
+    x_row: tl.tensor,
+    x_head: tl.tensor,
+    x_step: tl.tensor,
     y: tl.tensor,
-    y_row: int,
-    y_head: int,
-    y_step: int,
+    y_row: tl.tensor,
+    y_head: tl.tensor,
+    y_step: tl.tensor,
     out: tl.tensor,
-    nnz: int,
-    heads: int,
-    width: int,
+    nnz: tl.tensor,
+    heads: tl.tensor,
+    width: tl.tensor,
     TRUTH: tl.constexpr,
     EXACT: tl.constexpr,
     ENTRIES: tl.constexpr,

@@ -54,7 +54,7 @@ def _search(
     columns: tl.tensor,
     places: tl.tensor,
     found: tl.tensor,
-    count: int,
+    count: tl.tensor,
     SEARCHES: tl.constexpr,
 ) -> None:
     s = tl.program_id(0).to(tl.int64) * SEARCHES + tl.arange(0, SEARCHES)

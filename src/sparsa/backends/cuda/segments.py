@@ -77,7 +77,7 @@ def segments_in(
     lengths: tl.tensor,
     rows: tl.tensor,
     spilled: tl.tensor,
-    count: int,
+    count: tl.tensor,
     ROWS: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:
     """Each segment's start, length, row and spill, and whether it is all of a row."""

@@ -75,7 +75,8 @@ def _dots(
     """The values of `a @ b` at these positions, each written to its `order`."""
 
     def real(x: Tensor, y: Tensor) -> Tensor:
-        out, sides = x.new_empty(len(rows)), {}
+        out = x.new_empty(len(rows))
+        sides: dict[str, Any] = {}
         for name, side, values in (("a", a, x), ("b", b.T, y)):
             parts = side.indptr, side.indices, side.order, values, values.stride(0)
             names = (f"{name}_{part}" for part in ("indptr", "indices", "order", "values", "step"))
@@ -133,17 +134,17 @@ def _intersect(
     a_indices: tl.tensor,
     a_order: tl.tensor,
     a_values: tl.tensor,
-    a_step: int,
+    a_step: tl.tensor,
     b_indptr: tl.tensor,
     b_indices: tl.tensor,
     b_order: tl.tensor,
     b_values: tl.tensor,
-    b_step: int,
+    b_step: tl.tensor,
     rows: tl.tensor,
     columns: tl.tensor,
     order: tl.tensor,
     out: tl.tensor,
-    count: int,
+    count: tl.tensor,
     TRUTH: tl.constexpr,
     EXACT: tl.constexpr,
     ENTRIES: tl.constexpr,

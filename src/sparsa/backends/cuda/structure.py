@@ -74,13 +74,25 @@ def sort(coords: Sequence[Tensor], lengths: Sequence[int]) -> tuple[list[Tensor]
     return [gathered(column, firsts) for column in coords], order, indptr
 
 
-@primitive
-def bucket(keys: Tensor, count: int, payload: Tensor, order: Tensor | None) -> tuple[Tensor, ...]:
+def _bucket(keys: Tensor, count: int, payload: Tensor, order: Tensor | None) -> tuple[Tensor, ...]:
     keys, moved = torch.sort(keys, stable=True)
     order = narrow(moved, len(keys)) if order is None else order[moved]
     return starts_of(keys, count), payload[moved], order
 
 
+@primitive
+def bucket_rows(indptr: Tensor, indices: Tensor, count: int, order: Tensor | None) -> Any:
+    return _bucket(indices, count, repeats(indptr.diff(), len(indices)), order)
+
+
+@primitive
+def first_gaps(ids: Tensor, places: Tensor, count: int) -> Tensor:
+    indptr, places, order = _bucket(ids, count, places, None)
+    packed = places == count_up(len(ids), ids) - indptr[ids[order]]
+    return running_total(packed)[indptr].diff()
+
+
+bucket = primitive(_bucket)
 compress = primitive(starts_of)
 
 
