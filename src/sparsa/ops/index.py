@@ -185,7 +185,7 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
 
 
 def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
-    (selectors, shape), _swapped = selection, False
+    selectors, shape = selection
     for selector in selectors:
         if isinstance(selector, AllBut) and selector.axes[-1] >= a.sparse_ndim:
             a = resplit(a, selector.axes[-1] + 1)
