@@ -174,19 +174,36 @@ def persisted(options: argparse.Namespace, scratch: str) -> None:
     per_row = PERSISTED_ENTRIES // NODES
     lazy = random_matrix(NODES, NODES, per_row, -(-NODES // options.workers))
     v = np.random.default_rng(0).random(NODES)
-    products = {"x @ v": lambda x: x @ v, "x.T @ v": lambda x: x.T @ v}
+    products = {"x @ v": lambda x, v: x @ v, "x.T @ v": lambda x, v: x.T @ v}
     a = lazy.compute()
     sparsa.set_num_threads(options.workers)
-    expected = {name: product(a) for name, product in products.items()}
+    expected = {name: product(a, v) for name, product in products.items()}
 
     def medians(x: Any) -> list[float]:
         found = []
         for name, product in products.items():
             times: list[float] = []
-            step = timing(lambda x, product=product: np.asarray(product(x)), times)
+            step = timing(lambda x, product=product: np.asarray(product(x, v)), times)
             for _ in range(15):
                 result = step(x)
             np.testing.assert_allclose(result, expected[name], rtol=1e-9)
+            found.append(statistics.median(times[2:]))
+        return found
+
+    def chained(x: da.Array) -> list[float]:
+        """Each result is the next operand, and never comes to the client."""
+
+        def advance(product: da.Array) -> da.Array:
+            wait(result := product.rechunk(-1).persist())
+            return result
+
+        found = []
+        for name, product in products.items():
+            times: list[float] = []
+            w = advance(product(x, da.from_array(v, -1)))
+            np.testing.assert_allclose(w.compute(), expected[name], rtol=1e-9)
+            for _ in range(15):
+                w = timing(lambda w, product=product: advance(product(x, w)), times)(w)
             found.append(statistics.median(times[2:]))
         return found
 
@@ -202,6 +219,7 @@ def persisted(options: argparse.Namespace, scratch: str) -> None:
             x = x.persist()
             wait(x)
             rows[f"Cluster, {name}"] = medians(x)
+        rows["Cluster, a block each, v stays there"] = chained(x)
     print(f"\npersisted: {NODES:,} by {NODES:,}, {NODES * per_row:,} entries\n")
     lines = [
         (name, *map(duration, times), *map(factor, np.divide(times, rows["One process"])))

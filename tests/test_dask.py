@@ -12,7 +12,7 @@ from dask.tokenize import tokenize
 from distributed.protocol import deserialize, deserialize_bytes, serialize, serialize_bytes
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import BFLOAT16, assert_same, dense, make, shapes, tensors
+from oracle import BFLOAT16, assert_same, dense, make, shapes, small_numbers, tensors
 from processes import run
 
 import sparsa
@@ -211,6 +211,26 @@ def test_persisted_blocks_keep_their_plans_and_are_not_transposed():
         plans.append([side.plans[V.dtype] for layout in layouts for side in (layout, layout.T)])
     assert plans[0] == plans[1]
     assert not any("indptr" in vars(layout.T) for layout in layouts)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("width", [2, 11, 203])
+def test_a_narrow_transposed_product_builds_no_transpose(dtype, width):
+    a = make(np.random.default_rng(0), (300, 200), dtype)
+    x, w = (
+        from_tensor(a, 100).persist(),
+        small_numbers(np.random.default_rng(1), (300, width), dtype),
+    )
+    assert_same((x.T @ w).compute(), dense(a).T @ w)
+    assert_same((w.T @ x).compute(), w.T @ dense(a))
+    assert width > 100 or not any("indptr" in vars(block.pattern.matrix.T) for block in x.dask.values())
+
+
+def test_a_long_column_keeps_the_digits_of_single_precision():
+    n = 10**6
+    a = sparsa.coo([np.arange(n), np.zeros(n, int)], np.full(n, 0.1, "f4"), (n, 2))
+    product = (from_tensor(a, -1).T @ np.ones((n, 2), "f4")).compute()
+    assert_same(product, np.array([[n / 10] * 2, [0] * 2], "f4"), rtol=1e-4)
 
 
 def test_size():

@@ -146,6 +146,8 @@ def _parse_range(source: Source, start: int, stop: int, scratch: Path) -> Piece:
             before = Text(lambda size: file.read(min(size, start - file.tell())))
             line = error.line + sum(len(block.splitlines()) for block in before.blocks())
         raise ValueError(f"load: {source.path}, line {line}: {error.cause}") from None
+    except ValueError as error:
+        raise ValueError(f"load: {source.path}, from byte {start} on: {error}") from None
 
 
 def _parse_stream(source: Source, size: int, scratch: Path) -> list[Piece]:

@@ -15,6 +15,7 @@ from sparsa.primitives.heads import extreme_spmm, head_sddmm, head_spmm
 from sparsa.primitives.linear import project
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
 from sparsa.primitives.reductions import segment_reduce, segment_sizes
+from sparsa.primitives.scattering import scattered_spmm
 from sparsa.primitives.selection import match, take_columns, take_rows
 from sparsa.primitives.structure import bucket, compress, expand, group, locate, merge, ranges
 from sparsa.primitives.values import (
@@ -58,6 +59,7 @@ __all__ = [
     "require",
     "sampled_product",
     "scatter",
+    "scattered_spmm",
     "sddmm",
     "segment_reduce",
     "segment_sizes",

@@ -19,6 +19,7 @@ from sparsa.backends.cpu.kernels.softmax import segment_softmax, segment_softmax
 from sparsa.backends.cpu.kernels.sorting import group, sort
 from sparsa.backends.cpu.kernels.spgemm import spgemm
 from sparsa.backends.cpu.kernels.spmm import spmm
+from sparsa.backends.cpu.kernels.spmm_transposed import scattered_spmm
 from sparsa.backends.cpu.kernels.spmv import spmv
 from sparsa.backends.cpu.kernels.topk import topk_spgemm
 
@@ -53,6 +54,7 @@ __all__ = [
     "ranges",
     "sampled_product",
     "scatter",
+    "scattered_spmm",
     "sddmm",
     "segment_reduce",
     "segment_softmax",
