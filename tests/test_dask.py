@@ -223,7 +223,9 @@ def test_a_narrow_transposed_product_builds_no_transpose(dtype, width):
     )
     assert_same((x.T @ w).compute(), dense(a).T @ w)
     assert_same((w.T @ x).compute(), w.T @ dense(a))
-    assert width > 100 or not any("indptr" in vars(block.pattern.matrix.T) for block in x.dask.values())
+    assert width > 100 or not any(
+        "indptr" in vars(block.pattern.matrix.T) for block in x.dask.values()
+    )
 
 
 def test_a_long_column_keeps_the_digits_of_single_precision():

@@ -70,6 +70,11 @@ def test_softmax_rechunking_and_dasks_truncated_svd(x):
     assert_same(values.compute(), np.linalg.svdvals(dense(A)[:, :4]), rtol=1e-9)
 
 
+def test_rechunking_where_dask_would_go_peer_to_peer(x):
+    assert_same(x.rechunk((60, 30), method="p2p").compute(), dense(A), sparse=True)
+    assert "p2p" in da.ones((60, 60), chunks=(10, 60)).rechunk((60, 30), method="p2p").name
+
+
 def test_workers_report_sizes_use_one_thread_and_keep_little_idle(client, x):
     sizes = client.nbytes([future.key for future in futures_of(x)], summary=False)
     assert A.nbytes < sum(sizes.values()) < A.nbytes + 1000

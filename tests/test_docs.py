@@ -19,6 +19,7 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n"
         "docs/guide.md",
         "docs/coming-from.md",
         "docs/files.md",
+        "docs/dask.md",
         "docs/neighbours.md",
         "docs/command.md",
         "docs/nn.md",

@@ -78,7 +78,7 @@ def softmax(x: da.Array, axis: int = -1) -> da.Array:
             if parts > x.numblocks[other]:
                 wanted[other] = math.ceil(x.shape[other] / parts)
                 spare = math.ceil(spare * x.numblocks[other] / parts)
-        x = x.rechunk(wanted, method="tasks")
+        x = x.rechunk(wanted)
     return x.map_blocks(one_process.softmax, axis, meta=meta)
 
 

@@ -110,7 +110,7 @@ def parsed(path: Path, chunks: Any, scratch: Path) -> da.Array:
         graph[key] = Task(key, _assemble, source, own, start, stop, shape, dtype)
     whole_rows = (chunks[0], *((length,) for length in shape[1:]))
     x = da.Array(graph, name, whole_rows, meta=zeros((0,) * len(shape), dtype))
-    return x.rechunk(chunks, method="tasks")
+    return x.rechunk(chunks)
 
 
 def _source(path: Path) -> Source:

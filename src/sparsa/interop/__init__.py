@@ -48,7 +48,7 @@ def announce() -> None:
     """Tell libraries about tensors: at once those that are imported, and others when they are."""
     hooks = {"jax": "pytree", "torch": "collating", "torch._dynamo": "compiling"}
     hooks |= {"dask": "dask.tasks", "dask.array": "dask.chunks"}
-    hooks |= {"distributed.protocol": "dask.frames"}
+    hooks |= {"distributed.protocol": "dask.frames", "distributed.shuffle": "dask.rechunking"}
     for library, module in hooks.items():
         wrapt.register_post_import_hook(f"{__name__}.{module}:register", library)
 
