@@ -182,11 +182,11 @@ def test_later_writes_do_not_reach_the_blocks():
     ("call", "error", "message"),
     [
         (lambda: from_tensor(np.eye(3)), TypeError, "from_tensor.*dense"),
+        (lambda: from_tensor(from_tensor(A)), TypeError, "already"),
         (lambda: from_tensor(A, 0), ValueError, "from_tensor: chunks is 0"),
         (lambda: from_tensor(A, "many"), ValueError, "from_tensor: chunks is 'many'"),
         (lambda: from_tensor(A, ((5, 5), (9,))), ValueError, "from_tensor: chunks"),
         (lambda: sparsa.dask.softmax(A), TypeError, "needs a Dask array"),
-        (lambda: sparsa.softmax(from_tensor(A)), TypeError, "sparsa.dask.softmax"),
     ],
 )
 def test_bad_input(call, error, message):

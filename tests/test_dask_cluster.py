@@ -84,14 +84,16 @@ def test_workers_report_sizes_use_one_thread_and_keep_little_idle(client, x):
 
 
 def test_persisted_blocks_keep_their_plans(client):
-    x = from_tensor(3 * A, 10).persist()
+    # On one worker, since Dask would move blocks as small as these to balance the load.
+    there = {"workers": [min(client.nthreads())]}
+    x = client.persist(from_tensor(3 * A, 10), **there)
 
     def planned():
         count = x.map_blocks(lambda a: np.array([[len(a.pattern.matrix.T.plans)]]), dtype=int)
-        return count.compute().ravel().tolist()
+        return count.compute(**there).ravel().tolist()
 
     assert planned() == [0] * 6
-    (x.T @ V).compute()
+    (x.T @ V).compute(**there)
     assert planned() == [1] * 6
 
 

@@ -43,6 +43,8 @@ def from_tensor(a: Any, chunks: Any = None) -> da.Array:
     >>> (x @ np.arange(5.0)).compute()
     array([0., 1., 2., 3., 4.])
     """
+    if isinstance(a, da.Array):
+        raise TypeError("from_tensor: this is a Dask array already; use rechunk or map_blocks")
     a = as_operand(a, "from_tensor")
     if not isinstance(a, SparseTensor):
         raise TypeError(f"from_tensor: this {type(a).__name__} is dense; pass sparsa.from_dense(x)")
