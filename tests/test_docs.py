@@ -23,6 +23,7 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n"
         "docs/neighbours.md",
         "docs/command.md",
         "docs/nn.md",
+        "docs/layers.md",
         "docs/gradients.md",
     ],
 )
