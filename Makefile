@@ -5,7 +5,7 @@ GPU_PYTHON ?= .venv/gpu/bin/python
 GPU_READY := $(if $(filter .venv/%,$(GPU_PYTHON)),.venv/gpu/ready)
 EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
 
-.PHONY: demo test test-neighbours test-gpu bench bench-training bench-gpu
+.PHONY: demo test test-neighbours test-gpu bench bench-training bench-layers bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/demo/ready
@@ -28,6 +28,10 @@ test-gpu: $(GPU_READY)
 # make bench [ARGS="--ops spmm"]
 bench: .venv/bench/ready
 	@.venv/bench/bin/python -m benchmarks $(ARGS)
+
+# make bench-layers [ARGS="--tables linear"]
+bench-layers: .venv/bench/ready
+	@.venv/bench/bin/python -m benchmarks.layers $(ARGS)
 
 # make bench-training [ARGS="--steps gcn gat"]
 bench-training: .venv/bench/ready

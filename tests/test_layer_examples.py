@@ -5,7 +5,6 @@
 import re
 
 import pytest
-
 from test_examples import run  # noqa: F401
 
 pytest.importorskip("torch")

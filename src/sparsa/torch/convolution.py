@@ -39,15 +39,12 @@ class _Conv(_ConvNd):
 
 class _Submanifold(torch.nn.Module):
     def __init__(self, in_channels: int, out_channels: int, kernel_size: Any, **kwargs: Any):
-        super().__init__(
-            in_channels,
-            out_channels,
-            kernel_size,
-            stride=1,
-            padding="same",
-            padding_mode="zeros",
-            **kwargs,
-        )
+        if fixed := sorted(kwargs.keys() & {"stride", "padding", "padding_mode"}):
+            raise TypeError(
+                f"{type(self).__name__}: it keeps the sites of its input, so it takes no "
+                f"{fixed[0]}; a Conv layer does"
+            )
+        super().__init__(in_channels, out_channels, kernel_size, padding="same", **kwargs)
 
     def forward(self: Any, x: SparseTensor) -> SparseTensor:
         """The result, on the pattern of `x`."""
