@@ -42,9 +42,7 @@ def scattered_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndar
     out.fill(0)
     work = layout.nnz * (2 + width * x.itemsize // 32)
     operands = layout.indptr, layout.indices, contiguous(values), contiguous(x), out
-    _scatter(
-        layout.count, layout.indptr, work, *operands, width, shape, threads=1
-    )
+    _scatter(layout.count, layout.indptr, work, *operands, width, shape, threads=1)
     return out
 
 
