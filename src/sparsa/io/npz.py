@@ -79,6 +79,12 @@ class Archive:
     def values(self, ndim: int | None = 1) -> np.ndarray:
         return arrays.as_array(self.array("data", ndim=ndim), "data")
 
+    def rows(
+        self, indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, shape: Shape, name: str
+    ) -> SparseTensor:
+        """The tensor of these arrays of the archive, in compressed rows."""
+        return from_rows(indptr, indices, values, shape, name)
+
     def word(self, name: str) -> str:
         return str(self.array(name, "SU", 0).astype(str))
 
@@ -190,7 +196,7 @@ def _read_coordinates(archive: Archive, shape: Shape) -> SparseTensor:
 
 def _read_rows(archive: Archive, shape: Shape, name: str = "csr") -> SparseTensor:
     indptr, indices = archive.indices("indptr"), archive.indices("indices")
-    return from_rows(indptr, indices, archive.values(), shape, name)
+    return archive.rows(indptr, indices, archive.values(), shape, name)
 
 
 def _read_columns(archive: Archive, shape: Shape) -> SparseTensor:
