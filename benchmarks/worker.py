@@ -9,6 +9,7 @@ import sys
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
+from typing import TextIO
 
 from benchmarks import libraries
 from benchmarks.cases import Case
@@ -16,11 +17,15 @@ from benchmarks.measure import Meter
 from benchmarks.store import Store
 
 
-def main(name: str, folder: str) -> None:
-    # Whatever a library prints must stay out of the replies.
+def take_output() -> TextIO:
+    """Standard output, for replies alone: whatever a library prints now goes to standard error."""
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return replies
 
+
+def main(name: str, folder: str) -> None:
+    replies = take_output()
     library = libraries.load(name)
     print(json.dumps({"version": library.version, "operations": list(library.forms)}), file=replies)
     store, meter = Store(Path(folder)), Meter(library)

@@ -1,19 +1,13 @@
-"""The process in which one library runs: `python -m benchmarks.layers.worker LIBRARY`.
+"""The process in which one library runs: `python -m benchmarks.layers.worker LIBRARY`."""
 
-It answers each JSON line of its input with another.
-"""
-
-import json
-import os
 import sys
-from functools import partial
 from importlib import import_module
 
-from benchmarks import timing
+from benchmarks import duel
 from benchmarks.check import fingerprint
 from benchmarks.layers.cases import TABLES, Form
+from benchmarks.worker import take_output
 
-BUDGET_SECONDS = 0.1
 COMPARED = 4096  # about how many numbers of each array's projection are sent
 
 
@@ -28,24 +22,21 @@ def _projections(form: Form) -> list[list[float]]:
 
 
 def main(name: str) -> None:
-    # Whatever a library prints must stay out of the replies.
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    replies = take_output()
     library = import_module(f"{__package__}.with_{name}")
-    print(json.dumps({"version": library.VERSION}), file=replies)
     forms: dict[str, Form] = {}
-    for request in map(json.loads, sys.stdin):
-        if "time" in request:
-            sample = partial(timing.time_calls, forms[request["time"]].step, ())
-            print(
-                json.dumps(timing.median_time(sample, request["rival"], BUDGET_SECONDS)),
-                file=replies,
-            )
-            continue
-        forms = library.forms(TABLES[request["table"]][request["row"]])
-        print(
-            json.dumps({label: _projections(form) for label, form in forms.items()}), file=replies
-        )
+
+    def prepare(table: str, row: int) -> dict[str, list[list[float]]]:
+        forms.clear()
+        forms.update(library.forms(TABLES[table][row]))
+        return {label: _projections(form) for label, form in forms.items()}
+
+    duel.serve(
+        replies,
+        library.VERSION,
+        prepare=prepare,
+        time=lambda label, rival: duel.time_step(forms[label].step, rival),
+    )
 
 
 if __name__ == "__main__":

@@ -4,18 +4,13 @@ Real graphs are read from $SPARSA_DATA. The run stops if two formulations disagr
 """
 
 import argparse
-import sys
 import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import pairwise
-from math import inf, log
 from pathlib import Path
 from statistics import geometric_mean
 
-import numpy as np
-
-from benchmarks import machine, runner
+from benchmarks import duel, machine, runner
 from benchmarks.libraries import SUBJECT
 from benchmarks.markdown import duration, factor, table
 from benchmarks.store import Store
@@ -49,19 +44,7 @@ class Race:
 
 
 def _race(step: str, name: str, nnz: int, ours: runner.Worker, theirs: runner.Worker) -> Race:
-    (found,) = ours.ask(["prepare", step, name]).values()
-    peers = theirs.ask(["prepare", step, name])
-    for label, expected in peers.items():
-        for x, y in zip(found, expected, strict=True):
-            if not (error := np.abs(np.subtract(x, y)).max() / np.abs(y).max()) <= TOLERANCE:
-                sys.exit(f"{step} on {name}: sparsa and {label!r} differ by {error:.1e}")
-    race = Race(name, nnz, dict.fromkeys([SUBJECT, *peers], inf))
-    for turn in range(runner.ROUNDS):
-        for label, time in race.times.items():
-            rival = race.times[race.best]
-            if label == SUBJECT or not turn or time <= runner.CONTENDING_FACTOR * rival:
-                worker, rival = (ours, inf) if label == SUBJECT else (theirs, rival)
-                race.times[label] = min(time, worker.ask(["time", label, rival]))
+    race = Race(name, nnz, duel.race([step, name], ours, theirs, TOLERANCE, [BY_HAND]))
     race.peaks = ours.ask(["memory", SUBJECT]), theirs.ask(["memory", race.best])
     return race
 
@@ -92,17 +75,6 @@ def _summary(results: dict[str, list[Race]]) -> str:
     return table(("Step", "Target", "Geometric mean", "Worst case"), rows)
 
 
-def _crossover(races: list[Race]) -> str:
-    points = [(race.nnz / cases.LENGTH**2, race.ratio("dense")) for race in races]
-    if points[0][1] <= 1:
-        return f"Dense attention already wins at a density of {points[0][0]:.0%}."
-    for (low, before), (high, after) in pairwise(points):
-        if after <= 1:
-            density = low * (high / low) ** (log(before) / log(before / after))
-            return f"Dense attention wins from a density of about {density:.0%} (interpolated)."
-    return f"Dense attention does not win up to a density of {points[-1][0]:.0%}."
-
-
 def main() -> None:
     catalogue = cases.catalogue()
     names = list(dict.fromkeys(source.name for group in catalogue.values() for source in group))
@@ -131,7 +103,8 @@ def main() -> None:
     blocks += [f"Hardware: {machine.describe()}. PyTorch {theirs.greeting['version']}."]
     blocks += [_summary(results)]
     if "crossover" in results:
-        blocks += [_crossover(results["crossover"])]
+        points = [(r.nnz / cases.LENGTH**2, r.ratio("dense")) for r in results["crossover"]]
+        blocks += [duel.crossover("Dense attention", points)]
     print("\n\n".join(blocks))
 
 

@@ -1,10 +1,5 @@
-"""The process in which one library runs: `python -m benchmarks.training.worker LIBRARY FOLDER`.
+"""The process in which one library runs: `python -m benchmarks.training.worker LIBRARY FOLDER`."""
 
-It answers each JSON line of its input with another.
-"""
-
-import json
-import os
 import sys
 import tracemalloc
 from collections.abc import Callable
@@ -15,12 +10,11 @@ from typing import Any
 
 import torch
 
-from benchmarks import timing
+from benchmarks import duel
 from benchmarks.check import fingerprint
 from benchmarks.store import Store
 from benchmarks.training.steps import STEPS, Step
-
-BUDGET_SECONDS = 0.05
+from benchmarks.worker import take_output
 
 
 def _peak_bytes(step: Step, release_memory: Callable[[], object]) -> int:
@@ -36,20 +30,12 @@ def _peak_bytes(step: Step, release_memory: Callable[[], object]) -> int:
 
 
 def main(name: str, folder: str) -> None:
-    # Whatever a library prints must stay out of the replies.
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    replies = take_output()
     library, store = import_module(f"{__package__}.with_{name}"), Store(Path(folder))
-    print(json.dumps({"version": torch.__version__}), file=replies)
     steps: dict[str, Step] = {}
 
-    def answer(request: str, *arguments: Any) -> Any:
-        if request == "time":
-            step, rival = steps[arguments[0]], arguments[1]
-            return timing.median_time(lambda: timing.time_calls(step, ()), rival, BUDGET_SECONDS)
-        if request == "memory":
-            return _peak_bytes(steps[arguments[0]], library.release_memory)
-        kind, pattern = arguments[0], store.pattern(arguments[1])
+    def prepare(kind: str, source: str) -> dict[str, Any]:
+        pattern = store.pattern(source)
         steps.clear()
         for label, formulation in library.FORMULATIONS[kind].items():
             if pattern.nnz <= formulation.max_nnz:
@@ -59,8 +45,13 @@ def main(name: str, folder: str) -> None:
             for label, step in steps.items()
         }
 
-    for line in sys.stdin:
-        print(json.dumps(answer(*json.loads(line))), file=replies)
+    duel.serve(
+        replies,
+        torch.__version__,
+        prepare=prepare,
+        time=lambda label, rival: duel.time_step(steps[label], rival),
+        memory=lambda label: _peak_bytes(steps[label], library.release_memory),
+    )
 
 
 if __name__ == "__main__":
