@@ -129,9 +129,21 @@ def test_round_trip(a):
 
 def test_values_are_shared_and_stored_zeros_kept():
     a = sparsa.coo([[0, 1], [1, 0]], [0.0, 2.0])
-    x = a.to_scipy()
+    assert np.shares_memory(a.to_scipy("coo").data, a.values)
+    assert a.to_scipy().nnz == sparsa.asarray(a.to_scipy()).nnz == 2
+    x = (a := a.with_values(np.ones(2))).to_scipy()
     assert np.shares_memory(x.data, a.values)
-    assert x.nnz == sparsa.asarray(x).nnz == 2
+    assert np.shares_memory(x.data, sparsa.asarray(x).values)
+
+
+@pytest.mark.parametrize("form", ["coo", "csr", "csc", "bsr"])
+def test_eliminating_zeros_in_scipy_leaves_tensors_alone(form):
+    source = sparsa.coo([[0, 0, 1], [0, 1, 1]], [0.0, 2.0, 3.0], (3, 3))
+    x = source.to_scipy(form)
+    result = sparsa.asarray(x)
+    x.eliminate_zeros()
+    assert x.nnz == 2
+    assert source.values.tolist() == result.values.tolist() == [0, 2, 3]
 
 
 @pytest.mark.parametrize(("shape", "form"), [((2, 2**40), "csr"), ((2**40, 2**40), "coo")])

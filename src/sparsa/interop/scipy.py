@@ -32,7 +32,17 @@ def _from_compressed(x: Any, shape: Shape) -> SparseTensor:
     # SciPy lets the arrays run on past the last row.
     used = slice(int(x.indptr.max(initial=0)))
     values = arrays.as_array(x.data[used], "asarray")
+    values = values if x.format == "csc" else _apart(values)  # transposing copies them anyway
     return from_rows(x.indptr, x.indices[used], values, shape, "asarray")
+
+
+def _apart(values: np.ndarray) -> np.ndarray:
+    """`values`, copied if they hold a zero.
+
+    SciPy's `eliminate_zeros` closes up compressed values in place. That leaves its own matrix the
+    same, but would put every later value of the tensor at the wrong position.
+    """
+    return values.copy() if (values == 0).any() else values
 
 
 def _from_blocks(x: Any) -> SparseTensor:
@@ -82,7 +92,7 @@ def export(a: SparseTensor, format: str | None) -> Any:
     # SciPy writes into its indices, so it gets copies.
     compressible = a.ndim == 2 and (pattern.has_rows or a.shape[0] <= _ROWS_WORTH_AN_INDPTR)
     if format == "csr" or (compressible and format != "coo"):
-        parts = values, pattern.indices.copy(), pattern.indptr.copy()
+        parts = _apart(values), pattern.indices.copy(), pattern.indptr.copy()
         result = scipy.sparse.csr_array(parts, shape=a.shape)
     else:
         coords = tuple(column.copy() for column in pattern.columns)
