@@ -247,7 +247,7 @@ def test_lines_that_grow_much_shorter(load):
 
 
 def test_files_that_are_something_else(load, tmp_path):
-    for content in (b"", b"2 2 1\n1 1 1\n", CLEAN.decode().encode("utf-16"), gzip.compress(CLEAN)):
+    for content in (b"", b"2 2 1\n1 1 1\n", CLEAN.decode().encode("utf-16")):
         with pytest.raises(ValueError, match="line 1: expected a banner"):
             load(content)
     with pytest.raises(ValueError, match="no line ends"):
@@ -291,3 +291,10 @@ def test_the_kernel_agrees_with_the_rules_on_random_lines():
         taken = [(words, n) for words, (back, n) in zip(rows, found, strict=True) if not back]
         assert len(taken) > 1000
         assert [words for words, n in taken if [*map(rule, words)] != [n]] == []
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_compressed_data_under_a_plain_name_says_so(tmp_path, suffix):
+    sparsa.save(path := tmp_path / f"a.mtx.{suffix}", sparsa.eye(2))
+    with pytest.raises(ValueError, match=rf"a\.mtx: it holds .* must end in \.{suffix}$"):
+        sparsa.load(path.rename(tmp_path / "a.mtx"))

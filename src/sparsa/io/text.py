@@ -15,6 +15,7 @@ from sparsa.io.progress import Progress
 
 # Each is imported on first use, because Python can be built without it.
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+SIGNATURES = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ"}
 
 BYTES_PER_THREAD = 1 << 18  # in each block: the text and its numbers stay in a core's own cache
 BLOCKS, SMALLEST_BLOCK = 12, 1 << 16  # so that scratch space stays small beside a small tensor
@@ -72,6 +73,10 @@ def opened(path: Path, progress: Progress | None = None) -> Iterator[Text]:
     module = COMPRESSIONS.get(path.suffix.lower())
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(open(path, "rb"))
+        for suffix, signature in SIGNATURES.items():
+            if suffix != path.suffix.lower() and file.peek().startswith(signature):
+                cause = f"it holds {COMPRESSIONS[suffix]} data, so its name must end in {suffix}"
+                raise ValueError(f"load: {path}: {cause}")
         read: Callable[[int], bytes] = file.read
         if module:
             stream = stack.enter_context(importlib.import_module(module).open(file, "rb"))
