@@ -54,6 +54,37 @@ def test_the_shape(load, content, shape, values):
     assert (a.shape, a.values.tolist()) == (shape, values)
 
 
+@pytest.mark.parametrize("index", ["{}", "{} 2", "1 {} 3"])
+@pytest.mark.parametrize(
+    ("words", "dtype", "values"),
+    [
+        ("7 9007199254740993", "int64", [7, 2**53 + 1]),
+        ("-9007199254740993 1e2 3.0", "int64", [-(2**53) - 1, 100, 3]),
+        ("18446744073709551615 0", "uint64", [2**64 - 1, 0]),
+        ("9007199254740992 1152921504606846976 0.5", "float64", [2**53, 2**60, 0.5]),
+        ("9007199254740993.0 9007199254740993e0 1e30", "float64", [2**53, 2**53, 1e30]),
+    ],
+)
+def test_integers_are_never_rounded(load, index, words, dtype, values):
+    a = load("".join(f"{index.format(k)} {x}\n" for k, x in enumerate(words.split(), 1)).encode())
+    assert (a.dtype, a.values.tolist()) == (dtype, values)
+    assert a.indices.dtype == np.int32
+
+
+def test_a_late_large_integer_keeps_progress_rising(tmp_path):
+    path, seen = tmp_path / "a.tns", []
+    path.write_bytes(b"1 1 1\n" * 100_000 + b"1 1 9007199254740993\n")
+    assert sparsa.load(path, progress=seen.append).values.tolist() == [2**53 + 100_001]
+    assert seen == sorted(set(seen))
+
+
+def test_dask_refuses_to_round(tmp_path):
+    pytest.importorskip("dask")
+    (tmp_path / "a.tns").write_bytes(b"1 1 1\n2 2 9007199254740993\n")
+    with pytest.raises(ValueError, match=r"line 2: .*float64 would round"):
+        sparsa.dask.load(tmp_path / "a.tns")
+
+
 @pytest.mark.parametrize(
     ("content", "line", "cause"),
     [
@@ -67,6 +98,11 @@ def test_the_shape(load, content, shape, values):
         (b"# sparsa shape: 2 2\n1 3 1\n", 2, "must be from 1 to 2"),
         (b"# sparsa shape: 2 x\n", 1, "length of an axis"),
         (b"2 1000000000000\n4 5\n1 1 7\n", 3, "promises 1000000000000 entries, but the file has 1"),
+        (b"1 0.5\n2 9007199254740993\n", 1, "round the integer on line 2 (add .0 to allow that)"),
+        (b"1 18446744073709551617\n", 1, "to 18446744073709551615"),
+        (b"1 -1\n\n2 9223372036854775809\n", 3, "no dtype holds both"),
+        (b"2 2\n3 3\n1 1 9223372036854775807\n1 1 1\n", 4, "overflows int64"),
+        (b"2 2\n3 3\n1 1 9007199254740993\n", 3, "promises 2 entries, but the file has 1"),
     ],
 )
 def test_faults_name_the_file_the_line_and_the_cause(load, content, line, cause):

@@ -121,8 +121,7 @@ def test_integers_of_every_length(tmp_path, dtype):
     numbers = [n for n in numbers if limits.min < n < limits.max] + [limits.min, limits.max]
     a = row(np.array(numbers, dtype))
     assert_identical(again(tmp_path / "a.mtx", a), a)
-    with pytest.raises(ValueError, match=r"rounds integers beyond 2\*\*53"):
-        sparsa.save(tmp_path / "a.tns", a)
+    assert again(tmp_path / "a.tns", a).values.tolist() == a.values.tolist()
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

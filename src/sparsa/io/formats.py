@@ -42,7 +42,7 @@ def load(path: str | os.PathLike[str], *, progress: Callback | None = None) -> S
     """The tensor in a file, whose suffix tells its format.
 
     - `.mtx` or `.mm`: Matrix Market, as float64, complex128, int64 or, where needed, uint64.
-    - `.tns`: FROSTT, as float64.
+    - `.tns`: FROSTT, as float64, or as int64 or uint64 if float64 would round an integer.
     - `.npz`: written by `save`, SciPy or pydata/sparse. Nothing is unpickled.
     - `.h5` or `.hdf5`: Binsparse, with the extra `hdf5`.
 

@@ -1,6 +1,8 @@
 """FROSTT files: a line for each entry, with its indices from 1 and then its value."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -8,17 +10,15 @@ import numpy as np
 
 from sparsa import arrays
 from sparsa.axes import MAX_RANK, Shape
-from sparsa.backends.cpu.text.scanning import REAL
-from sparsa.dtypes import FLOAT64, INT64_MAX, index_dtype
-from sparsa.io import numerals
+from sparsa.backends.cpu.text.scanning import INTEGER, NUMBER
+from sparsa.dtypes import FLOAT64, INT64, INT64_MAX, index_dtype
+from sparsa.io import market_header, matrix_market, numerals
 from sparsa.io.growing import Growing
 from sparsa.io.progress import Progress
-from sparsa.io.table import Column, Table, write_entries
+from sparsa.io.table import Column, RoundingError, Table, line_of, write_entries
 from sparsa.io.text import LineError, Text, opened, quoted
 from sparsa.ops.create import from_entries
 from sparsa.tensor import SparseTensor
-
-LARGEST_EXACT = 2**53  # float64 holds every integer up to here
 
 # The format has no place for a shape, so one that the entries do not reach goes in a comment.
 _SHAPE = re.compile(rb"[ \t]*#[ \t]*sparsa[ \t]+shape:(.*)", re.IGNORECASE)
@@ -32,32 +32,73 @@ class Header(NamedTuple):
 
 
 def read(path: Path, progress: Progress) -> SparseTensor:
-    """The tensor in `path`."""
+    """The tensor in `path`: as float64, or as integers if float64 would round one."""
     # Only the first entries tell how many columns there are, so the table starts afresh.
     with opened(path) as text:
         header = read_header(text)
-    with opened(path, progress) as text:
-        while text.line < header.lines:
-            next(text)
-        columns, values = collect(header, text)
-        if header.entries not in (None, len(values)):
-            cause = f"the header promises {header.entries} entries, but the file has {len(values)}"
-            raise LineError(text.line, cause)
-    return from_entries(columns, values, header.shape or _reach(columns))
+    with _entries(path, header, progress) as text:
+        try:
+            columns, values = collect(header, text)
+        except RoundingError as error:
+            line = error.line
+        else:
+            _check_count(header, len(values), text)
+            return from_entries(columns, values, header.shape or _reach(columns))
+    try:
+        return _read_integers(path, header, line, progress)
+    except matrix_market.EntryError as error:
+        with _entries(path, header) as text:
+            raise LineError(line_of(text, error.entry), error.cause) from None
 
 
 def collect(header: Header, text: Text) -> tuple[list[np.ndarray], np.ndarray]:
-    """The coordinates and the values of the entries in the rest of `text`."""
+    """The coordinates and the float64 values of the entries in the rest of `text`."""
+    return _collect(header, Table(text, [*_indices(header), Column("value", NUMBER)]), FLOAT64)
+
+
+def _read_integers(path: Path, header: Header, line: int, progress: Progress) -> SparseTensor:
+    """By the rules of an integer Matrix Market file, since float64 fails on `line`."""
+    name = f"value, as float64 would round the integer on line {line} (add .0 to allow that),"
+    with _entries(path, header, progress) as text:
+        table = Table(text, [*_indices(header), Column(name, INTEGER)])
+        entries = matrix_market.Entries(*_collect(header, table, INT64))
+        _check_count(header, table.rows, text)
+    shape = header.shape or _reach(entries.coords)
+    market = market_header.Header("coordinate", "integer", "general", shape, table.rows, 0)
+    entries = matrix_market.with_integer_dtype(market, entries, np.asarray(table.unsigned))
+    return matrix_market.assembled(market, entries)
+
+
+@contextlib.contextmanager
+def _entries(path: Path, header: Header, progress: Progress | None = None) -> Iterator[Text]:
+    """The text in `path` that follows `header`."""
+    with opened(path, progress) as text:
+        while text.line < header.lines:
+            next(text)
+        yield text
+
+
+def _indices(header: Header) -> list[Column]:
     lengths = header.shape or (INT64_MAX,) * header.rank
-    indices = [Column(f"index {axis + 1}", length) for axis, length in enumerate(lengths)]
-    coords = [Growing(index_dtype(length - 1), 0, INT64_MAX) for length in lengths]
-    values = Growing(FLOAT64, 0, INT64_MAX)
-    for words in Table(text, [*indices, Column("value", REAL)]):
+    return [Column(f"index {axis + 1}", length) for axis, length in enumerate(lengths)]
+
+
+def _collect(header: Header, table: Table, dtype: np.dtype) -> tuple[list[np.ndarray], np.ndarray]:
+    coords = [Growing(index_dtype(length - 1), 0, INT64_MAX) for _, length in _indices(header)]
+    values = Growing(dtype, 0, INT64_MAX)
+    for words in table:
         for axis, index in zip(coords, words.T, strict=False):
             axis.extend(index)
-        values.extend(words[:, -1].view(FLOAT64))
-    columns = [arrays.narrow(axis.take(), n - 1) for axis, n in zip(coords, lengths, strict=True)]
-    return columns, values.take()
+        values.extend(words[:, -1].view(dtype))
+    columns = [axis.take() for axis in coords]
+    shape = header.shape or _reach(columns)
+    return [arrays.narrow(c, n - 1) for c, n in zip(columns, shape, strict=True)], values.take()
+
+
+def _check_count(header: Header, count: int, text: Text) -> None:
+    if header.entries not in (None, count):
+        cause = f"the header promises {header.entries} entries, but the file has {count}"
+        raise LineError(text.line, cause)
 
 
 def refusal(a: SparseTensor) -> str | None:
@@ -66,10 +107,6 @@ def refusal(a: SparseTensor) -> str | None:
         return "has at least one axis, but the shape is ()"
     if a.dtype.kind == "c":
         return f"has real values, but the dtype is {a.dtype}"
-    if a.dtype.kind in "iu":
-        extreme = max(int(a.values.min(initial=0)), int(a.values.max(initial=0)), key=abs)
-        if abs(extreme) > LARGEST_EXACT:
-            return f"is read as float64, which rounds integers beyond 2**53, but there is {extreme}"
     return None
 
 
@@ -82,7 +119,7 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
 
 
 def _reach(columns: list[np.ndarray]) -> Shape:
-    return tuple(int(column.max()) + 1 for column in columns)
+    return tuple(int(column.max(initial=-1)) + 1 for column in columns)
 
 
 def read_header(text: Text) -> Header:

@@ -10,7 +10,12 @@ _FIELD = re.compile(rb"[^ \t]+")
 _COMMENT = re.compile(rb"(?:^|[ \t])[%#]")
 _DECIMAL = re.compile(rb"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:[ed]([+-]?\d+))?", re.IGNORECASE)
 _SPECIAL = re.compile(rb"([+-]?(?:inf|infinity|nan))(?:(?<=nan)\((\w*)\))?", re.IGNORECASE)
+_INTEGER = re.compile(rb"[+-]?\d+")
 _FAR = 10**8  # an exponent that no line has enough digits to make up for
+
+
+class InexactError(ValueError):
+    """A word is an integer that float64 does not hold."""
 
 
 def fields(line: bytes) -> list[bytes]:
@@ -38,6 +43,14 @@ def real(word: bytes, name: str) -> float:
             return struct.unpack("d", struct.pack("Q", bits))[0]
         return number
     return float(b"%se%s" % _parts(word, name))
+
+
+def unrounded(word: bytes, name: str) -> float:
+    """As `real`, but a `word` with no point and no exponent must come out exactly."""
+    number = real(word, name)
+    if _INTEGER.fullmatch(word) and Decimal(word.decode()) != Decimal.from_float(number):
+        raise InexactError(f"the {name} is {quoted(word)}, an integer that float64 would round")
+    return number
 
 
 def whole(word: bytes, name: str, least: int, most: int) -> int:

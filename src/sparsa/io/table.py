@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from sparsa.backends.cpu.text.printing import printed
-from sparsa.backends.cpu.text.scanning import INTEGER, REAL, scan
+from sparsa.backends.cpu.text.scanning import INTEGER, NUMBER, REAL, scan
 from sparsa.dtypes import INT64_MAX
 from sparsa.io import numerals
 from sparsa.io.progress import Progress
@@ -19,10 +19,14 @@ from sparsa.io.text import LineError, Text, line_at
 
 
 class Column(NamedTuple):
-    """`kind` is REAL, INTEGER or, for an index counted from 1, the length of its axis."""
+    """`kind` is REAL, NUMBER, INTEGER or, for an index counted from 1, the length of its axis."""
 
     name: str
     kind: int
+
+
+class RoundingError(LineError):
+    """A NUMBER column has an integer that float64 does not hold."""
 
 
 class Table:
@@ -47,7 +51,8 @@ class Table:
                         self._parse(line_at(block, start), words, row)
                     except ValueError as error:
                         line = before + len(block[:start].splitlines()) + 1
-                        raise LineError(line, str(error)) from None
+                        inexact = isinstance(error, numerals.InexactError)
+                        raise (RoundingError if inexact else LineError)(line, str(error)) from None
                 self._text.line += lines
                 self.rows += len(words)
                 yield words
@@ -60,6 +65,8 @@ class Table:
         for k, (word, (name, kind)) in enumerate(zip(found, self._columns, strict=True)):
             if kind == REAL:
                 words.view(np.float64)[row, k] = numerals.real(word, name)
+            elif kind == NUMBER:
+                words.view(np.float64)[row, k] = numerals.unrounded(word, name)
             elif kind == INTEGER:
                 number = numerals.whole(word, name, -(2**63), 2**64 - 1)
                 words.view(np.uint64)[row, k] = number % 2**64

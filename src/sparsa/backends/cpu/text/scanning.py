@@ -15,7 +15,10 @@ from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
 from sparsa.backends.cpu.text.rounding import POWERS, UNDECIDED, nearest_float
 
-REAL, INTEGER = -2, -1  # kinds of column; any other kind is the largest value of an index
+# Kinds of column; any other kind is the largest value of an index. A NUMBER is a REAL of no
+# declared type, so one that is spelled as an integer must not be rounded.
+NUMBER, REAL, INTEGER = -3, -2, -1
+LARGEST_EXACT = 2**53  # float64 holds every integer up to here
 TAB, LF, CR, SPACE, HASH, PERCENT, PLUS, MINUS, POINT, ZERO, D, E = b"\t\n\r #%+-.0de"
 LOWER_CASE = 0x20
 FULL = (2**63 - 1) // 10  # digits below this have room for one more
@@ -136,7 +139,8 @@ def _scan(
                     power += exponent * (1 - 2 * (sign == MINUS))
                 wrong |= c > SPACE
 
-                if kind == REAL:
+                if kind <= REAL:
+                    wrong |= (kind == NUMBER) & (point == 0) & (digits > LARGEST_EXACT)
                     if digits:
                         digits = nearest_float(digits, power, cut, powers)
                     wrong |= digits == UNDECIDED
