@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import jax.test_util
 import numpy as np
 import pytest
 import torch
@@ -175,3 +176,20 @@ def test_an_accelerator_is_refused(monkeypatch):
 def test_a_tensor_is_a_pytree_in_either_order_of_imports(imports):
     program = "print(len(jax.tree.leaves(sparsa.eye(3))[0]), 'torch' in sys.modules)"
     assert run(f"import sys, {imports}", program) == "3 False"
+
+
+def test_jaxs_own_check_of_gradients_passes():
+    a = tensor()
+    jax.test_util.check_grads(lambda x: a @ x, (jnp.ones((3, 2)),), 2, modes=["rev"])
+
+
+def test_a_tree_of_anything_has_a_repr_and_shapes_can_be_evaluated():
+    assert jax.eval_shape(lambda a: (a * 2).mT, tensor()).shape == (3, 2)
+    assert repr(jax.tree.map(jnp.shape, tensor())).endswith("nnz=3), values=(3,))")
+
+
+def test_a_copy_outlives_donation():
+    a = tensor()
+    kept = a.copy()
+    jax.jit(lambda a: a * 2, donate_argnums=0)(a)
+    assert kept.values.tolist() == [1, 2, 3]

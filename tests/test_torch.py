@@ -1,5 +1,6 @@
 """PyTorch tensors as values."""
 
+import operator
 import pickle
 import subprocess
 import sys
@@ -272,3 +273,79 @@ def test_tensors_that_cannot_be_values_are_refused():
         a @ torch.ones(2, device="meta")
     with pytest.raises(TypeError, match="float8"):
         a.with_values(torch.ones(2).to(torch.float8_e5m2))
+
+
+@pytest.mark.parametrize("name", ["iadd", "isub", "imul", "itruediv", "ipow"])
+def test_an_in_place_operator_updates_the_dense_tensor(name):
+    a, x = sparsa.asarray([[0, 2.0]], torch.float32), torch.full((1, 2), 3.0)
+    due = getattr(operator, name)(x.clone(), a.to_dense())
+    assert getattr(operator, name)(x, a) is x
+    assert torch.equal(x, due)
+
+
+@pytest.mark.parametrize("convert", [torch.as_tensor, torch.tensor, torch.relu])
+def test_pytorch_does_not_densify_by_accident(convert):
+    with pytest.raises(TypeError):
+        convert(sparsa.eye(3))
+
+
+def test_resized_values_never_reach_a_kernel():
+    values, x = torch.nn.Parameter(torch.ones(9)), torch.ones(9, requires_grad=True)
+    a = sparsa.eye(9).with_values(values)
+    before = (a @ x).sum()
+    values.data = torch.ones(2)
+    for use in (lambda: a @ x, lambda: a.sum(0), lambda: a + a, a.to_dense):
+        with pytest.raises(ValueError, match=r"resized from \(9,\) to \(2,\)"):
+            use()
+    with pytest.raises(RuntimeError, match="resized"):
+        before.backward()
+
+
+@pytest.mark.parametrize("function", [operator.matmul, operator.mul])
+def test_a_numpy_operand_may_change_before_backward(function):
+    a, x = trainable(np.eye(2)), np.array([2.0, 3.0])
+    result = function(a, x).sum()
+    x[:] = 0
+    result.backward()
+    assert a.values.grad.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, x: x @ a,
+        lambda a, x: sparsa.matmul(x.T, x, mask=a) * a,
+        lambda a, x: sparsa.einsum("ij,bj->bi", a, x),
+        lambda a, x: a[:0].to_dense() + x,
+    ],
+)
+def test_an_empty_batch_stays_in_the_graph(function):
+    a, x = trainable(np.eye(2)), torch.ones(0, 2, dtype=torch.float64, requires_grad=True)
+    function(a, x).sum().backward()
+    assert (a.values.grad.tolist(), x.grad.shape) == ([0, 0], (0, 2))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_nothing_is_taken_for_a_constant_in_silence():
+    a, x = sparsa.eye(2, dtype=torch.float32), torch.ones(2, requires_grad=True)
+    with pytest.raises(TypeError, match="constant_values is kept in NumPy"):
+        sparsa.pad(a, 1, constant_values=x[0])
+    with pytest.raises(TypeError, match="out is kept in NumPy"):
+        sparsa.matmul(a, x, out=np.zeros(2, "f4"))
+    with pytest.raises(RuntimeError, match="as a constant"), torch.no_grad():
+        torch.jit.trace(lambda x: a @ x, x, check_trace=False)
+
+
+def test_a_sparse_layer_works_inside_a_transformer_and_after_loading_for_inference():
+    block, x = (
+        torch.nn.TransformerEncoderLayer(4, 2, 6, batch_first=True).eval(),
+        torch.ones(1, 3, 4),
+    )
+    due, layer = block(x), sparsa.torch.Linear(4, 6, density=0.5)
+    with torch.inference_mode():
+        layer.load_state_dict(sparsa.torch.Linear.from_linear(block.linear1).state_dict())
+    block.linear1 = layer
+    with torch.no_grad():
+        torch.testing.assert_close(block(x), due)
+    block(x).sum().backward()
+    assert layer.values.grad.shape == (24,)

@@ -10,7 +10,7 @@ release_memory = sparsa.release_memory
 
 
 def _convolution(matrix: sp.csr_array) -> Layer:
-    a = sparsa.asarray(matrix)
+    a = sparsa.asarray(matrix, torch.float32)
     return lambda x: sparsa.nn.aggregate(a, x)
 
 

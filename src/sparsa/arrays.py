@@ -42,8 +42,11 @@ def as_array(x: object, operation: str) -> Array:
 
 def is_foreign_on_gpu(x: Any) -> bool:
     """Whether `x` says through DLPack that it is in CUDA memory, as CuPy's arrays do."""
-    return hasattr(x, "__dlpack_device__") and (
-        x.__dlpack_device__()[0] == DLPACK_CUDA or type(x) in backends.ON_DEVICE
+    # A `SparseTensor` has DLPack's methods only in order to refuse.
+    return (
+        hasattr(x, "__dlpack_device__")
+        and not hasattr(x, "pattern")
+        and (x.__dlpack_device__()[0] == DLPACK_CUDA or type(x) in backends.ON_DEVICE)
     )
 
 
@@ -113,8 +116,30 @@ def unify(*operands: Array, operation: str = "sparsa") -> tuple[Array, ...]:
     own = frameworks.common(operands, operation)
     if own is None or backends.PLAIN.isdisjoint(map(type, operands)):
         return operands
-    like = next(x for x in operands if frameworks.of(x))
-    return tuple(own.beside(x, like) if type(x) in backends.PLAIN else x for x in operands)
+    others = [x for x in operands if frameworks.of(x)]
+    # The backward pass may read them, and a framework cannot tell if NumPy has written to them.
+    kept = own.is_tracked(others)
+    return tuple(
+        own.beside(x.copy() if kept and type(x) is np.ndarray else x, others[0])
+        if type(x) in backends.PLAIN
+        else x
+        for x in operands
+    )
+
+
+def as_constant(x: Array, operation: str) -> np.ndarray:
+    """`as_numpy`, for a use that a gradient would be lost in."""
+    if (own := frameworks.of(x)) and own.is_tracked([x]):
+        raise TypeError(f"{operation} is kept in NumPy, which would lose the gradient; detach it")
+    return as_numpy(x, operation)
+
+
+def depending(x: Array, *sources: Array) -> Array:
+    """`x`, a result that no element of the `sources` goes into, still part of their graph."""
+    for source in sources:
+        if (own := frameworks.of(source)) and own.is_tracked([source]):
+            x = x + astype(source.reshape(-1)[:0].sum().real, dtype_of(x))
+    return x
 
 
 def beside(x: Any, like: Array) -> Array:

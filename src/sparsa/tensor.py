@@ -104,7 +104,16 @@ class SparseTensor:
     @property
     def storage(self) -> Storage:
         """The parts as they are held, for operations that consume lazy views directly."""
-        return self._storage
+        storage = self._storage
+        # A parameter can be resized in place, and kernels check no bounds.
+        if type(storage) is Storage and type(storage.values) is not np.ndarray:
+            due = storage.pattern.nnz, *storage.shape[storage.pattern.ndim :]
+            if storage.values.shape != due:
+                raise ValueError(
+                    f"the values of this tensor have been resized from {due} to "
+                    f"{tuple(storage.values.shape)}; make a new tensor for them"
+                )
+        return storage
 
     @property
     def shape(self) -> Shape:
@@ -188,7 +197,7 @@ class SparseTensor:
 
         Writing into them changes the tensor. Those of a lazy view are a read-only copy.
         """
-        storage = self._storage
+        storage = self.storage
         if not (storage.transposed or storage.conjugated):
             return storage.values
         return arrays.read_only_copy(self.parts()[1])
@@ -214,7 +223,7 @@ class SparseTensor:
 
     def parts(self) -> tuple[Pattern, Array]:
         """`pattern` and `values`, where a lazy view's values are an ordinary new array."""
-        pattern, values, _, _, transposed, conjugated = self._storage
+        pattern, values, _, _, transposed, conjugated = self.storage
         if transposed:
             n = pattern.ndim
             pattern, moved = pattern.carried((*range(n - 2), n - 1, n - 2), values)
@@ -562,10 +571,27 @@ class SparseTensor:
             "array x stands to the left of an operator, write sparsa.asarray(x) in its place"
         )
 
+    def __dlpack__(self, **options: Any) -> Any:
+        # Without this, `torch.as_tensor` would read a tensor as a sequence, element by element.
+        raise TypeError(
+            f"a SparseTensor of shape {self.shape} is not made dense by accident; "
+            "call to_dense(), or to_torch() for a sparse PyTorch tensor"
+        )
+
+    __dlpack_device__ = __dlpack__
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return sparsa.ops.ufuncs.torch_function(function, args, kwargs)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseTensor.of_storage, (self._storage,)
 
     def __repr__(self) -> str:
+        if type(self._storage) is not Storage:
+            return repr(self._storage)
         fields = f"shape={self.shape}, dtype={self.dtype}, nnz={self.nnz}"
         fields += f", density={self.density:.3g}"
         if self.dense_shape:

@@ -55,7 +55,8 @@ def astype(x: jax.Array, dtype: np.dtype) -> jax.Array:
 
 
 def copy(x: jax.Array) -> jax.Array:
-    return x
+    """A real one, which outlives the donation of `x`."""
+    return x.copy()
 
 
 def is_row_major(x: jax.Array) -> bool:
@@ -160,7 +161,9 @@ def _pull_back(call: Call, residuals: Any, gradients: Any) -> tuple[jax.Array | 
     needed, kept = residuals
     zero = jax.custom_derivatives.SymbolicZero
     gradients = tuple(
-        xp.zeros(shape, held(dtype)) if isinstance(g, zero) else g
+        xp.zeros(shape, held(dtype))
+        if isinstance(g, zero) or g.dtype == jax.dtypes.float0
+        else xp.asarray(g)
         for g, (shape, dtype) in zip(gradients, call.results, strict=True)
     )
     return tuple(call.pullback(gradients, [flag is not None for flag in needed], *kept))

@@ -228,6 +228,10 @@ def run(call: Call, operands: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, .
 
 def compute(forward: Callable[..., Any], operands: Sequence[torch.Tensor]) -> Any:
     """`forward` of the operands as plain arrays."""
+    if torch.jit.is_tracing():
+        raise RuntimeError(
+            "torch.jit.trace would record sparsa's result as a constant; use torch.compile"
+        )
     # PyTorch's threads spin between its operations, and would keep ours from their cores.
     if not threads.forked and torch.get_num_threads() >= threads.get_num_threads():
         threads.lender.value = _OPENMP
@@ -242,12 +246,17 @@ class _Primitive(torch.autograd.Function):
     def forward(ctx: Any, call: Call, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
         results = tuple(map(from_result, compute(call.forward, operands)))
         ctx.pullback = call.pullback
-        ctx.save_for_backward(*((operands + results)[k] for k in call.kept))
+        kept = [(operands + results)[k] for k in call.kept]
+        ctx.save_for_backward(*kept)
+        ctx.shapes = [x.shape for x in kept]
         return results
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         # PyTorch's gradient is the conjugate of the transpose.
         conjugates = tuple(g.conj() if g.is_complex() else g for g in gradients)
-        found = ctx.pullback(conjugates, ctx.needs_input_grad[1:], *ctx.saved_tensors)
+        kept = ctx.saved_tensors
+        if [x.shape for x in kept] != ctx.shapes:
+            raise RuntimeError("an operand of sparsa was resized between forward and backward")
+        found = ctx.pullback(conjugates, ctx.needs_input_grad[1:], *kept)
         return None, *(g.conj_physical() if g is not None and g.is_complex() else g for g in found)

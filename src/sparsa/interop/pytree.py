@@ -54,6 +54,12 @@ class Undecided:
             raise AttributeError(name)
         return getattr(self._stacked, name)
 
+    def __repr__(self) -> str:
+        try:
+            return repr(SparseTensor.of_storage(self._stacked))
+        except ValueError:
+            return f"SparseTensor({self.static.pattern}, values={self.leaves[0]!r})"
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self._stacked)
 
@@ -81,7 +87,7 @@ def _unflatten(static: Static, leaves: Sequence[Any]) -> SparseTensor:
         _constant(fill[0])
     storage: Any = Undecided(static, tuple(leaves))
     if (
-        isinstance(values, jax.Array | np.ndarray)
+        isinstance(values, jax.Array | np.ndarray | jax.ShapeDtypeStruct)
         and (values.ndim, values.shape[:1]) == (static.values_ndim, (static.pattern.nnz,))
         and values.dtype != jax.dtypes.float0
     ):

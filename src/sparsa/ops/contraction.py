@@ -56,7 +56,7 @@ def contract_at(
         return primitives.masked_spgemm(layouts[0], x, layouts[1], y, layouts[2])
     a, b = arrays.promote(a, b)
     if 0 in a.shape or 0 in b.shape:
-        return arrays.full((mask.nnz,), 0, arrays.dtype_of(a), a)
+        return arrays.depending(arrays.full((mask.nnz,), 0, arrays.dtype_of(a), a), a, b)
     rows, columns = among(out, a_labels), among(out, b_labels)
     inner = among(a_labels, b_labels, absent=out)
     layout = mask.layout(tuple(map(out.index, rows)), tuple(map(out.index, columns)))
@@ -98,7 +98,7 @@ def _sparse_dense(
     dtype = arrays.dtype_of(x)
     primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
     if 0 in shape or 0 in x.shape:
-        return arrays.full(shape, 0, dtype, x)
+        return arrays.depending(arrays.full(shape, 0, dtype, x), values, x)
 
     batch = among(out, a_labels, x_labels)
     rows = batch + among(out, absent=x_labels)

@@ -98,7 +98,7 @@ def to_dense(x: Any) -> Array:
     primitives.require(x.size * x.dtype.itemsize, f"to_dense: shape {x.shape} of {x.dtype}")
     pattern, values, fill, shape, transposed, conjugated = x.storage
     if not x.size:
-        return arrays.full(shape, fill, arrays.dtype_of(x), values)
+        return arrays.depending(arrays.full(shape, fill, arrays.dtype_of(x), values), values)
     axes = list(range(pattern.ndim))
     if transposed:
         axes[-2:] = axes[:-3:-1]

@@ -79,7 +79,7 @@ def filled_spgemm(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -
     dtype, shape = arrays.dtype_of(x), shape_of(out, lengths)
     primitives.require(math.prod(shape) * (dtype.itemsize + 4), f"a full product of shape {shape}")
     if 0 in shape:
-        return arrays.full(shape, 0, dtype, x)
+        return arrays.depending(arrays.full(shape, 0, dtype, x), x, y)
     xp, exact = arrays.namespace(x), dtypes.accumulator(dtype)
     x, y = arrays.astype(x, exact), arrays.astype(y, exact)
     a_fill, b_fill = exact.type(a_fill), exact.type(b_fill)

@@ -233,7 +233,7 @@ def _narrows_columns(selectors: Sequence[Selector], shape: Shape) -> bool:
 
 def _nothing(like: Array, shape: Shape, split: int) -> tuple[Pattern, Array]:
     pattern = Pattern.of_sorted([arrays.arange(0, like)] * split, shape[:split], 0)
-    return pattern, arrays.full((0, *shape[split:]), 0, arrays.dtype_of(like), like)
+    return pattern, like[:0].reshape((0, *shape[split:]))
 
 
 def _places(pattern: Pattern) -> Array:

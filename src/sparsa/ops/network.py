@@ -61,7 +61,7 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
     """
     lengths, shape, split, reductions, only_step = _outline(_sketches(terms), out, operation)
     if 0 in lengths.values():
-        return _zeros(shape, split, dtype, terms[0])
+        return _zeros(shape, split, dtype, [values_of(term.x) for term in terms])
     exact = dtypes.accumulator(dtype)
     like = next((x for term in terms if frameworks.of(x := values_of(term.x))), None)
     if like is not None:
@@ -216,10 +216,13 @@ def _steps_of_several(terms: Sketches, out: Labels) -> Iterator[Step]:
                     yield masked, (k, *pair)
 
 
-def _zeros(shape: Shape, split: int | None, dtype: np.dtype, like: Term) -> Any:
-    values = values_of(like.x)
+def _zeros(shape: Shape, split: int | None, dtype: np.dtype, sources: Sequence[Any]) -> Any:
     if split is None:
         primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
-        return arrays.full(shape, 0, dtype, values)[()]
-    pattern = Pattern.of_sorted([arrays.arange(0, values)] * split, shape[:split], 0)
-    return SparseTensor.of(pattern, arrays.full((0, *shape[split:]), 0, dtype, values))
+    zeros = arrays.full(shape if split is None else (0, *shape[split:]), 0, dtype, sources[0])
+    zeros = arrays.depending(zeros, *sources)
+    if split is None:
+        return zeros[()]
+    return SparseTensor.of(
+        Pattern.of_sorted([arrays.arange(0, zeros)] * split, shape[:split], 0), zeros
+    )

@@ -40,13 +40,12 @@ def together(operands: Sequence[Any], operation: str) -> list[Any]:
     if own is None:
         return list(operands)
     arrays.require_one_device(held, operation)
-
-    def moved(x: Any, array: Any) -> Any:
-        if type(array) is not np.ndarray or not array.ndim:
-            return x
-        return with_array(x, own.from_numpy(array)) if x is not array else own.from_numpy(array)
-
-    return [*map(moved, operands, held)]
+    # Single numbers stay as they are, so that they widen no dtype.
+    moved = arrays.unify(*(None if arrays.is_number(x) else x for x in held))
+    return [
+        x if new is None or new is old else new if x is old else with_array(x, new)
+        for x, old, new in zip(operands, held, moved, strict=True)
+    ]
 
 
 def with_array(a: SparseTensor, values: Any) -> SparseTensor:

@@ -27,7 +27,7 @@ def deliver(result: Any, out: Any, operation: str, casting: Any = "unsafe") -> A
     if isinstance(out, np.ndarray):
         if not out.flags.writeable:
             raise ValueError(f"{operation}: out is read-only")
-        out[...] = arrays.as_numpy(to_dense(result), operation)
+        out[...] = arrays.as_constant(to_dense(result), f"{operation}: out")
     elif isinstance(result, SparseTensor):
         out.rebind(resplit(cast(result, arrays.dtype_of(out)), out.sparse_ndim))
     else:

@@ -231,7 +231,7 @@ def _exact_sum(counts: Array) -> int:
 
 
 def _pairs(given: Any, ndim: int, name: str) -> np.ndarray:
-    table = arrays.as_numpy(given, f"pad: {name}")
+    table = arrays.as_constant(given, f"pad: {name}")
     try:
         return np.broadcast_to(table, (ndim, 2))
     except ValueError:

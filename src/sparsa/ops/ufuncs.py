@@ -31,6 +31,33 @@ _VECTOR_PRODUCTS: dict[np.ufunc, tuple[str, bool]] = {
 }
 
 
+# The operators, by the names under which PyTorch asks about them.
+_TORCH_OPERATORS = {
+    "add": np.add,
+    "div": np.divide,
+    "floor_divide": np.floor_divide,
+    "matmul": np.matmul,
+    "mul": np.multiply,
+    "pow": np.power,
+    "remainder": np.remainder,
+    "sub": np.subtract,
+}
+
+
+def torch_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Any:
+    """See `SparseTensor.__torch_function__`. Left to Python, `x -= a` would only rebind `x`."""
+    name = getattr(function, "__name__", "")
+    ufunc = _TORCH_OPERATORS.get(name.removeprefix("__i").strip("_"))
+    if ufunc is None or len(args) != 2 or kwargs:
+        return NotImplemented
+    x, y = args
+    if name.startswith("__i") or (name.endswith("_") and not name.endswith("__")):
+        result = operator(ufunc, x if ufunc in (np.add, np.subtract) else x.clone(), y)
+        _check_shape(tuple(result.shape), x, name, exactly=True)
+        return x.copy_(to_dense(result))
+    return operator(ufunc, x, y)
+
+
 def is_known(x: object) -> bool:
     """Whether `x` is an operand for us, and not of a type that should be left to answer."""
     if type(x) in _COMMON or isinstance(x, (SparseTensor, list, tuple, range, *arrays.NUMBERS)):
@@ -102,7 +129,7 @@ def deliver_broadcast(
     _check_shape(tuple(result.shape), out, name)
     if isinstance(out, np.ndarray):
         mask = True if where is True else to_dense(where)
-        np.copyto(out, arrays.as_numpy(to_dense(result), name), casting, mask)
+        np.copyto(out, arrays.as_constant(to_dense(result), f"{name}: out"), casting, mask)
         return out
     result = cast(result, arrays.dtype_of(out))
     if where is not True or tuple(result.shape) != out.shape:

@@ -160,11 +160,12 @@ class Linear(torch.nn.Module):
         if weight.pattern != self.pattern:
             # The parameter stays the same object, for an optimiser that already holds it. PyTorch
             # forgets the shape of its gradient only when the dtype changes, hence the detour.
-            resized = self.values.new_empty(weight.nnz)
-            other = torch.float32 if resized.dtype == torch.float64 else torch.float64
-            self.values.grad = None
-            self.values.data = resized.new_empty(0, dtype=other)
-            self.values.data, self.pattern = resized, weight.pattern
+            with torch.inference_mode(False):
+                resized = self.values.new_empty(weight.nnz)
+                other = torch.float32 if resized.dtype == torch.float64 else torch.float64
+                self.values.grad = None
+                self.values.data = resized.new_empty(0, dtype=other)
+                self.values.data, self.pattern = resized, weight.pattern
         return weight.values
 
 
