@@ -1,6 +1,6 @@
 """Race the CUDA back end against torch.sparse and CuPy, in float32, and print a Markdown report.
 
-The exit status is 1 if a peer's result differs from sparsa's.
+The exit status is 1 if a peer fails, or its result differs from sparsa's.
 """
 
 import argparse
@@ -51,6 +51,15 @@ def with_peak(call: Callable[[], Any]) -> tuple[Any, int | None]:
     return call(), torch.cuda.max_memory_allocated() - before
 
 
+def fault_of(call: Callable[[], Any], result: torch.Tensor) -> str | None:
+    """Why `call` cannot be raced, if it cannot. One such peer must not cost the whole report."""
+    try:
+        found = torch.from_dlpack(call())
+    except (RuntimeError, MemoryError) as error:
+        return f"fails: {error}"
+    return None if torch.allclose(found, result, rtol=1e-3, atol=1e-5) else "differs"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--toy", action="store_true", help="tiny inputs, to try the script")
@@ -62,11 +71,11 @@ def main() -> int:
         result, peak = with_peak(case.calls["sparsa"])
         times = {}
         for name, call in case.calls.items():
-            if torch.allclose(torch.from_dlpack(call()), result, rtol=1e-3, atol=1e-5):
-                times[name] = median_seconds(call, 1 if toy else 5)
-            else:
-                print(f"{case.operation} {case.label}: {name} differs", file=sys.stderr)
+            if fault := fault_of(call, result):
+                print(f"{case.operation} {case.label}: {name} {fault}", file=sys.stderr)
                 status = 1
+            else:
+                times[name] = median_seconds(call, 1 if toy else 5)
         own = times.pop("sparsa")
         if times:
             peer, moved = min(times, key=times.__getitem__), case.inputs + result.nbytes

@@ -31,6 +31,8 @@ def as_array(x: object, operation: str) -> Array:
         own.check(x, operation)
         return x
     if is_foreign_on_gpu(x):
+        # PyTorch ends the process when DLPack hands it a negative stride.
+        x = x.copy() if min(getattr(x, "strides", ()), default=0) < 0 else x  # type: ignore[attr-defined]
         return as_array(frameworks.named("torch").torch.from_dlpack(x), operation)
     if isinstance(x, np.ndarray) and np.ma.is_masked(x):
         raise TypeError(f"{operation}: a masked array would lose its mask; pass x.filled(value)")
@@ -143,10 +145,14 @@ def depending(x: Array, *sources: Array) -> Array:
 
 
 def beside(x: Any, like: Array) -> Array:
-    """`x`, if it is a plain array or NumPy's scalar, in the library and on the device of `like`."""
+    """`x`, if it is a plain array or NumPy's scalar, in the library and on the device of `like`.
+
+    PyTorch's tensor goes to the GPU that holds `like`, if one does.
+    """
     x = np.asarray(x) if isinstance(x, np.generic) and type(like) is not np.ndarray else x
     if type(x) not in backends.PLAIN:
-        return x
+        device = device_of(like) if backends.ON_DEVICE and frameworks.of(x) else None
+        return x if device is None else x.to(device)
     if own := frameworks.of(like):
         return own.beside(x, like)
     return to_device(x, like.device) if type(like) in backends.ON_DEVICE else x

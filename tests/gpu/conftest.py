@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+from emulation import two_devices
 
 from sparsa.backends import EMULATED
 from sparsa.backends.cuda import segments, spgemm
@@ -28,7 +29,7 @@ def on_device_alone(monkeypatch):
 
     @contextlib.contextmanager
     def context():
-        with monkeypatch.context() as patch:
+        with monkeypatch.context() as patch, two_devices():
             patch.setattr(framework, "to_numpy", numbers_only)
             yield
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from emulation import is_on_host, two_devices
 from oracle import assert_same
 
 import sparsa
@@ -20,18 +21,19 @@ def moved(x):
 def fetched(x):
     """A result, which must be on the device with its pattern, in NumPy."""
     if not sparsa.is_sparse(x):
-        assert x.device.type == DEVICE.type
+        assert x.device.type == DEVICE.type and not is_on_host(x)
         return to_numpy(x)
     assert not x.sparse_ndim or x.indices.tensor.device.type == DEVICE.type
     return x.with_values(fetched(x.values), fill_value=x.fill_value)
 
 
-def assert_as_on_cpu(function, *operands, rtol=None, context=None):
+def assert_as_on_cpu(function, *operands, rtol=None, context=two_devices):
     """`function` gives on the device what it gives on NumPy's values, on the same pattern."""
     with np.errstate(all="ignore"):
         due, operands = function(*operands), [*map(moved, operands)]
-        with context() if context else torch.no_grad():
+        with context():
             found = function(*operands)
-    found = fetched(found)
+    with two_devices():
+        found = fetched(found)
     assert_same(found, sparsa.to_dense(due), sparsa.is_sparse(due), rtol)
     assert not sparsa.is_sparse(due) or found.pattern == due.pattern

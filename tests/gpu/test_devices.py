@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import torch
 from devices import DEVICE, fetched, moved
+from emulation import two_devices
 from oracle import assert_same
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import sparsa
-from sparsa import nn
+from sparsa import arrays, nn
 from sparsa.backends import EMULATED
 from sparsa.backends.cuda.array import OnDevice
 
@@ -114,9 +115,45 @@ def test_other_libraries_arrays_come_in_through_dlpack():
     assert_same(fetched(a * foreign), DENSE * DENSE)
 
 
+class Foreign(np.ndarray):
+    """For the emulation: like CuPy's array, it exports its strides as they are."""
+
+    def __dlpack_device__(self):
+        return arrays.DLPACK_CUDA, 0
+
+
+def test_a_reversed_foreign_array_comes_in(monkeypatch):
+    if EMULATED:
+        taken = torch.from_dlpack
+        monkeypatch.setattr(torch, "from_dlpack", lambda x: taken(x.__dlpack__()))
+    foreign = DENSE.view(Foreign) if EMULATED else pytest.importorskip("cupy").asarray(DENSE)
+    assert_same(fetched(moved(sparsa.asarray(DENSE)) @ foreign[::-1]), DENSE @ DENSE[::-1])
+
+
 def test_layers_move_with_their_module():
-    dense, x = torch.nn.Linear(3, 3).to(DEVICE), moved(DENSE)
-    torch.testing.assert_close(sparsa.torch.Linear.from_linear(dense)(x), dense(x))
+    x = moved(DENSE)
+    with two_devices():
+        dense = torch.nn.Linear(3, 3).to(DEVICE)
+        layer, loaded = sparsa.torch.Linear.from_linear(dense), sparsa.torch.Linear(3, 3).to(DEVICE)
+        loaded.load_state_dict(layer.state_dict())
+        torch.testing.assert_close(layer(x), dense(x))
+        torch.testing.assert_close(loaded(x), dense(x))
+
+
+@pytest.mark.skipif(not EMULATED, reason="a GPU needs no help to refuse these")
+@pytest.mark.parametrize(
+    "refused",
+    [
+        lambda x: x + torch.ones(3),
+        lambda x: x * DENSE,
+        lambda x: x.long() @ x.long(),
+        lambda x: x.cumsum(0),
+    ],
+)
+def test_the_emulation_refuses_what_a_gpu_would(refused):
+    x = moved(DENSE)
+    with two_devices(), pytest.raises(AssertionError, match=r"device|CUDA"):
+        refused(x)
 
 
 @pytest.mark.skipif(EMULATED, reason="needs streams")

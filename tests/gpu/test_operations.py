@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from devices import fetched, moved
-from frameworks import OPERATIONS, Operation, prepared, real
+from devices import assert_as_on_cpu, fetched, moved
+from frameworks import OPERATIONS, Operation, assigned, prepared, real
 
 import sparsa
 from sparsa import nn
@@ -90,6 +90,63 @@ def test_second_derivatives(name):
     function, arrays = prepared(EVERY[name])
     tensors = [moved(x).requires_grad_() for x in arrays]
     assert torch.autograd.gradgradcheck(function, tensors, fast_mode=True)
+
+
+INTEGERS = np.array([[0, -128, 3, 0], [5, 0, 0, -1], [0, 2, 127, 0], [-7, 0, 0, 1]])
+
+
+def number(a):
+    """2 as the library of `a` makes it by default, which is on the host."""
+    return torch.tensor(2.0, dtype=a.dtype) if torch.is_tensor(a.values) else np.float64(2)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: assigned(a, (0, 0), number(a)),
+        lambda a: assigned(a, 0, [1, 2, 3, 4]),
+        lambda a: assigned(a, slice(1, 3), 5),
+        lambda a: np.append(a, 3.0),
+        lambda a: sparsa.to_dense(np.append(a, number(a))),
+        lambda a: sparsa.to_dense(np.diff(a, prepend=number(a))),
+        lambda a: sparsa.block([[a], [0.0, 0.0, 1.0, 0.0]]),
+        lambda a: sparsa.outer(a, 2.0),
+        lambda a: sparsa.diags([a.values, number(a)], [0, 1]),
+        lambda a: nn.normalize(a, a.to_dense(), 4, number(a)),
+        lambda a: sparsa.coo(a.coords, 1.0),
+        lambda a: sparsa.csr(a.indptr, a.indices, 1.0, a.shape),
+    ],
+)
+def test_numbers_on_the_host_join_a_tensor_on_the_device(function):
+    assert_as_on_cpu(function, sparsa.asarray(INTEGERS, "f8"))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "i8", "u4", "u8"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: sparsa.matmul(x, x),
+        lambda x: sparsa.from_dense(x, sparse_ndim=1) @ x,
+        lambda x: nn.prune_magnitude(x, 0.7),
+        lambda x: nn.prune_n_m(x, 1, 2, axis=0),
+        lambda x: nn.prune_blocks(x, 2, 0.5),
+        lambda x: sparsa.from_dense(x, threshold=2),
+        lambda x: np.isin(sparsa.asarray(x), [1, 3]),
+    ],
+)
+def test_integers_that_pytorch_cannot_multiply_or_compare(function, dtype):
+    assert_as_on_cpu(function, INTEGERS.astype(dtype))
+
+
+def test_complex_numbers_are_looked_up():
+    assert_as_on_cpu(lambda a: np.isin(a, [3j, 5], invert=True), sparsa.asarray(INTEGERS * 1j))
+
+
+def test_blocks_are_exported_on_the_device(on_device_alone):
+    a = moved(sparsa.asarray(INTEGERS, "f8"))
+    with on_device_alone():
+        back = sparsa.asarray(a.to_torch("bsr", blocksize=(2, 2)))
+    assert back.to_dense().tolist() == INTEGERS.tolist()
 
 
 def test_indices_and_keys_may_be_on_the_device(on_device_alone):

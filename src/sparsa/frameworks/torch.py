@@ -112,7 +112,7 @@ def is_traced(x: torch.Tensor) -> bool:
 def to_numpy(x: torch.Tensor, operation: str = "") -> np.ndarray:
     """The same memory, without the gradient."""
     if x.dtype is torch.bfloat16:
-        return x.detach().view(torch.int16).numpy().view(dtypes.bfloat16)
+        return x.detach().view(torch.int16).numpy(force=True).view(dtypes.bfloat16)
     return x.numpy(force=True)
 
 

@@ -116,6 +116,7 @@ def _normalize(
         if arrays.dtype_of(operand).kind == "c":
             raise TypeError(f"{operation}: {name} is complex, but x has dtype {x.dtype}")
         operand = arrays.astype(operand, exact)
+        operand = operand if operand.ndim else arrays.beside(operand, values)
         if any(n != 1 for n in shape[: pattern.ndim]):
             return sample(operand, pattern, x.ndim)
         return arrays.namespace(operand).reshape(operand, (1, *shape[pattern.ndim :]))

@@ -18,9 +18,12 @@ SEARCH_RATIO = 16  # a search for one entry takes as long as merging past so man
 
 
 def broadcast_pattern(
-    pattern: Pattern, shape: Shape, leading: int | None = None
+    pattern: Pattern, shape: Shape, leading: int | None = None, like: Array | None = None
 ) -> tuple[Pattern, Array | None]:
-    """`pattern` broadcast to `shape`, after `leading` new axes: by default, all that it lacks."""
+    """`pattern` broadcast to `shape`, after `leading` new axes: by default, all that it lacks.
+
+    A pattern without axes lives nowhere. What it becomes is built where the indices `like` are.
+    """
     if shape == pattern.shape:
         return pattern, None
     leading = len(shape) - pattern.ndim if leading is None else leading
@@ -34,7 +37,7 @@ def broadcast_pattern(
     slot = min(own, default=len(shape))
     grid = [shape[axis] for axis in new]
     grid.insert(slot, pattern.nnz)
-    nnz, like = math.prod(grid), pattern.sample
+    nnz, like = math.prod(grid), pattern.sample if like is None else like
     primitives.require(4 * nnz * (len(shape) + 1), f"broadcasting to {nnz:,} entries in {shape}")
     xp = arrays.namespace(like)
 

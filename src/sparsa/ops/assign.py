@@ -35,7 +35,9 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     items = as_items(key, a, NAME)
     selection = as_selection(items, a.shape, NAME)
     position = as_element(items, a.shape, NAME)
+    spelled_out = isinstance(value, list | tuple)
     value = as_assigned(value, arrays.dtype_of(a), NAME, element=position is not None)
+    value = arrays.beside(value, a.storage.values) if spelled_out else value
     if value.ndim > 1 and len(items) == 1 and _is_full_mask(items[0], a.ndim):
         raise TypeError(
             f"{NAME}: through a mask of all axes the value can have one axis, "
@@ -132,7 +134,9 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor
     else:
         size = math.prod(shape) * a.dtype.itemsize
         primitives.require(size, f"{NAME}: storing every element of shape {shape}")
-        region, _ = broadcast_pattern(Pattern.of_sorted([], (), 1), shape[:rank])
+        region, _ = broadcast_pattern(
+            Pattern.of_sorted([], (), 1), shape[:rank], like=pattern.sample
+        )
         written = sample(arrays.beside(value, values), region, len(shape))
     primitives.require(region.nnz * math.prod(shape[rank:]) * a.dtype.itemsize, NAME)
     written = xp.broadcast_to(written, (region.nnz, *shape[rank:]))

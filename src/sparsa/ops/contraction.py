@@ -79,6 +79,9 @@ def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: La
     rows, columns = among(out, absent=y_labels), among(out, absent=x_labels)
     x, y = arrays.promote(x, y)
     dtype, shape = arrays.dtype_of(x), shape_of(out, lengths)
+    if dtype.kind in "biu" and arrays.device_of(x) is not None:
+        # On a GPU, PyTorch multiplies floating matrices only.
+        return _sparse_dense(stored_in_full(x), x_labels, y, y_labels, out)
     primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
     x, y = arrange(x, x_labels, batch, rows, inner), arrange(y, y_labels, batch, inner, columns)
     x, y = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (x, y))

@@ -75,8 +75,8 @@ def stored_in_full(x: Array) -> SparseTensor:
     values = xp.reshape(primitives.contiguous(x), (-1,))
     if not shape:
         return SparseTensor.of(Pattern.of_sorted([], (), 1), values)
-    rows = math.prod(shape[:-1])
-    starts, counts = (np.full(rows, n, dtypes.index_dtype(n)) for n in (0, shape[-1]))
+    rows, like = math.prod(shape[:-1]), arrays.arange(0, x)
+    starts, counts = (arrays.full((rows,), n, dtypes.index_dtype(n), like) for n in (0, shape[-1]))
     indptr, indices = primitives.ranges(starts, counts, shape[-1])
     return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
 

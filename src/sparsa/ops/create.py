@@ -10,7 +10,7 @@ from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_integer, as_shape, unravel
 from sparsa.layout import Groups
-from sparsa.ops.operands import as_fill, as_operand, values_of
+from sparsa.ops.operands import as_fill, as_operand, together, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_coords, checked_indices, checked_indptr
@@ -70,7 +70,8 @@ def from_coords(
     shape = None if shape is None else _sparse_shape(shape, values, operation)
     columns, shape = checked_coords(coords, shape, operation)
     nnz = len(columns[0]) if columns else np.shape(coords)[-1]
-    return from_entries(columns, _one_per_entry(values, nnz, operation), shape, fill, borrowed=True)
+    values = _one_per_entry(values, nnz, columns[0] if columns else None, operation)
+    return from_entries(columns, values, shape, fill, borrowed=True)
 
 
 def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: str) -> SparseTensor:
@@ -80,7 +81,7 @@ def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: s
         raise ValueError(f"{operation}: there must be at least one sparse axis")
     limit = f"the last sparse axis has length {shape[-1]}"
     indices = checked_indices(indices, shape[-1], f"{operation}: indices", limit)
-    values = _one_per_entry(values, len(indices), operation)
+    values = _one_per_entry(values, len(indices), indices, operation)
     indptr = checked_indptr(indptr, shape, len(indices), operation)
     if type(indptr) is type(indices) is np.ndarray:
         increasing = np.ones(len(indices) + 1, bool)
@@ -179,7 +180,7 @@ def diags(
         raise ValueError(f"diags: shape {shape} must have two axes")
     if dtype is not None:
         diagonals = [arrays.cast(diagonal, dtype, "diags") for diagonal in diagonals]
-    diagonals = arrays.unify(*diagonals, operation="diags")
+    diagonals = arrays.unify(*together(diagonals, "diags"), operation="diags")
     xp = arrays.namespace(diagonals[0])
     rows, columns, parts = [], [], []
     for diagonal, k in sorted(zip(diagonals, offsets, strict=True), key=lambda pair: pair[1]):
@@ -267,8 +268,10 @@ def _sparse_shape(shape: Any, values: Array, operation: str) -> Shape:
     return shape[:split]
 
 
-def _one_per_entry(values: Array, nnz: int, operation: str) -> Array:
+def _one_per_entry(values: Array, nnz: int, indices: Array, operation: str) -> Array:
     if values.ndim == 0:
+        if type(values) is np.ndarray and type(indices) in backends.ON_DEVICE:
+            values = arrays.as_array(arrays.beside(values, indices), operation)
         return arrays.copy(arrays.namespace(values).broadcast_to(values, (nnz,)))
     _check_length(values, nnz, operation)
     return values

@@ -131,7 +131,9 @@ def inner(a: Any, b: Any, /) -> Any:
 
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     """The matrix of every element of `a` times every element of `b`. It is sparse if `*` is."""
-    result = _over(_flat(as_operand(a, "outer")), (), _flat(as_operand(b, "outer")), (), "outer")
+    a, b = together([as_operand(a, "outer"), as_operand(b, "outer")], "outer")
+    a, b = arrays.beside(a, values_of(b)), arrays.beside(b, values_of(a))
+    result = _over(_flat(a), (), _flat(b), (), "outer")
     return deliver(result, out, "outer", "same_kind")
 
 

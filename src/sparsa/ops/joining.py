@@ -190,8 +190,11 @@ def _operands(given: Any, operation: str) -> list[Any]:
     operands = [as_operand(x, operation) for x in given]
     if not operands:
         raise ValueError(f"{operation}: there must be at least one array")
-    if any(map(is_sparse, operands)):
-        operands = [stored_in_full(x) if arrays.is_number(x) else x for x in operands]
+    if (like := next(filter(is_sparse, operands), None)) is not None:
+        operands = [
+            stored_in_full(arrays.beside(x, values_of(like))) if arrays.is_number(x) else x
+            for x in operands
+        ]
     return together(operands, operation)
 
 

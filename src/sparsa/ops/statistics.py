@@ -98,5 +98,5 @@ def _everywhere(x: Any, shape: Shape, like: Any) -> Any:
     if is_sparse(like) and arrays.is_number(x):
         number = stored_in_full(arrays.beside(np.asarray(x), like.storage.values))
         return nothing_stored(number, shape, like.sparse_ndim, x[()])
-    x = stretched(x, shape)
+    x = stretched(arrays.beside(x, values_of(like)), shape)
     return x if is_sparse(like) and is_sparse(x) else arrays.copy(to_dense(x))

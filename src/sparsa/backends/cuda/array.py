@@ -4,6 +4,7 @@ Above the primitives, work on indices is written once, for NumPy. On these array
 runs on the device: NumPy hands its functions over, and host operands are sent across.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -120,20 +121,28 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
         # The `out` of `x += y` is passed over: Python binds `x` to the new array.
         if method != "__call__" or options.keys() - {"out"}:
             return NotImplemented
+        if ufunc is np.divmod:
+            return np.floor_divide(*given), np.remainder(*given)
+        if ufunc is np.absolute and self.dtype.kind in "bu":
+            return self
         if any(isinstance(x, np.ndarray) and x.dtype == object for x in given):
             # Positions beyond 2**63 are Python's integers, which only the host has.
             return ufunc(*map(np.asarray, given))
         kinds = [type(x) if type(x) in (int, float, complex) else np.result_type(x) for x in given]
         *loop, _ = ufunc.resolve_dtypes((*kinds, None))
-        # NumPy compares with any integer exactly, where PyTorch would wrap it.
-        loop = [
-            dtypes.INT64 if ufunc in _COMPARISONS and int in kinds and k.kind in "iuO" else k
-            for k in loop
-        ]
-        operands = (
-            to_tensor(_clamped(x) if ufunc in _COMPARISONS else x, self.device, dtype)
-            for x, dtype in zip(given, loop, strict=True)
-        )
+        if ufunc in _COMPARISONS and self.dtype.kind in "iu" and int in map(type, given):
+            # NumPy compares with any integer exactly, where PyTorch would wrap it.
+            shift = 2**63 if self.dtype == np.uint64 else 0
+            operands = [
+                _orderable(x.tensor).long()
+                if x is self
+                else to_tensor(_clamped(x - shift), self.device, dtypes.INT64)
+                for x in given
+            ]
+        else:
+            operands = [to_tensor(x, self.device, k) for x, k in zip(given, loop, strict=True)]
+            if ufunc in _COMPARISONS and loop[0] == loop[1]:
+                operands = [*map(_orderable, operands)]
         return _result(framework.apply(ufunc.__name__, *operands))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -170,8 +179,8 @@ def arange(stop: int, dtype: np.dtype, device: torch.device) -> OnDevice:
     return OnDevice(torch.arange(stop, dtype=framework.NATIVE[dtype], device=device))
 
 
-def _clamped(x: Any) -> Any:
-    return min(max(x, -dtypes.INT64_MAX - 1), dtypes.INT64_MAX) if type(x) is int else x
+def _clamped(x: int) -> int:
+    return min(max(x, -dtypes.INT64_MAX - 1), dtypes.INT64_MAX)
 
 
 def _index(part: Any, device: torch.device) -> Any:
@@ -200,7 +209,26 @@ def _stack(parts: Sequence[torch.Tensor], axis: int = 0) -> torch.Tensor:
 
 
 def _orderable(x: torch.Tensor) -> torch.Tensor:
+    """Numbers in the same order, of a dtype that PyTorch can compare and sort."""
+    if x.dtype is torch.uint64:
+        return x.view(torch.int64) ^ -(2**63)
+    if x.dtype in (torch.uint16, torch.uint32):
+        return x.long()
     return x.view(torch.uint8) if x.dtype is torch.bool else x
+
+
+def _sorted(x: torch.Tensor, axis: int) -> torch.Tensor:
+    found = _orderable(x).sort(axis).values
+    return (found ^ -(2**63)).view(x.dtype) if x.dtype is torch.uint64 else found.to(x.dtype)
+
+
+def _isin(x: Any, tests: Any, invert: bool, kind: Any) -> torch.Tensor:
+    dtype = dtypes.promoted(framework.NUMPY[x.dtype], framework.NUMPY[tests.dtype])
+    x, tests = (framework.astype(z, dtype) for z in (x, tests))
+    if dtype.kind == "c":  # which PyTorch cannot sort
+        found = torch.zeros_like(x, dtype=torch.bool)
+        return functools.reduce(torch.logical_or, (x == z for z in tests.ravel()), found) ^ invert
+    return torch.isin(_orderable(x), _orderable(tests), invert=invert)
 
 
 _COMPARISONS = frozenset(
@@ -218,10 +246,10 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.cumsum: lambda x, axis=0: x.cumsum(axis),
     np.cumulative_sum: framework.xp.cumulative_sum,
     np.flatnonzero: lambda x: x.reshape(-1).nonzero()[:, 0],
-    np.isin: lambda x, tests, invert, kind: torch.isin(x, tests, invert=invert),
+    np.isin: _isin,
     np.moveaxis: torch.moveaxis,
     np.nonzero: lambda x: x.nonzero(as_tuple=True),
-    np.partition: lambda x, _, axis=-1: x.sort(axis).values,
+    np.partition: lambda x, _, axis=-1: _sorted(x, axis),
     np.repeat: torch.repeat_interleave,
     np.reshape: torch.reshape,
     np.searchsorted: _searchsorted,

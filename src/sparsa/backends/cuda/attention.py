@@ -186,7 +186,7 @@ def _weighed(weights: tl.tensor, x: tl.tensor) -> tl.tensor:
     return tl.sum(tl.where((weights != 0)[:, :, None], weights[:, :, None] * x, 0), 1)
 
 
-@triton.jit
+@launching.launched
 def _attend(
     starts: tl.tensor,
     lengths: tl.tensor,
@@ -256,7 +256,7 @@ def _attend(
         tl.store(spilled_sums + head * spill_count + spill, log_sum, spill >= 0)
 
 
-@triton.jit
+@launching.launched
 def _pull_back(
     starts: tl.tensor,
     lengths: tl.tensor,

@@ -113,7 +113,7 @@ def _combined(a: tl.tensor, b: tl.tensor, KIND: tl.constexpr) -> tl.tensor:
     return result
 
 
-@triton.jit
+@launching.launched
 def _fold(
     starts: tl.tensor,
     lengths: tl.tensor,

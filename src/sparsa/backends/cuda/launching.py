@@ -22,6 +22,22 @@ TYPES = {
 }
 
 
+# Triton compiles anew for an integer that is 1 or a multiple of 16. With these that gains nothing.
+launched = triton.jit(
+    do_not_specialize=[
+        "count",
+        "cycle",
+        "full",
+        "keys",
+        "nnz",
+        "other_count",
+        "own_count",
+        "queries",
+        "spill_count",
+    ]
+)
+
+
 def launch(kernel: Any, programs: int, **arguments: Any) -> None:
     """Run `kernel` on the current stream. Booleans are passed as bytes."""
     for name, x in arguments.items():

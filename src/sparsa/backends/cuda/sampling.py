@@ -50,7 +50,7 @@ def sddmm(layout: Rows, x: Tensor, y: Tensor) -> Tensor:
     return dots(layout, x[:, None], y[:, None]).reshape(-1)
 
 
-@triton.jit
+@launching.launched
 def _sample(
     rows: tl.tensor,
     indices: tl.tensor,

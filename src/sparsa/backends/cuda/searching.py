@@ -46,7 +46,7 @@ def row_range(indptr: tl.tensor, row: tl.tensor, live: tl.tensor) -> tuple[tl.te
     return start.to(tl.int64), stop.to(tl.int64)
 
 
-@triton.jit
+@launching.launched
 def _search(
     indptr: tl.tensor,
     indices: tl.tensor,

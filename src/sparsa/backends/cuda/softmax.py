@@ -70,7 +70,7 @@ def weights_of(logits: tl.tensor, log_sum: tl.tensor) -> tl.tensor:
     return tl.exp((logits.to(tl.float64) - finite_or_zero(log_sum)).to(logits.dtype))
 
 
-@triton.jit
+@launching.launched
 def _normalise(
     starts: tl.tensor,
     lengths: tl.tensor,

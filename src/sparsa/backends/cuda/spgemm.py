@@ -128,7 +128,7 @@ def topk_spgemm(a: Rows, x: Tensor, b: Rows, y: Tensor, k: int, floor: Any) -> t
     return _assembled(a, b, x, finish)
 
 
-@triton.jit
+@launching.launched
 def _intersect(
     a_indptr: tl.tensor,
     a_indices: tl.tensor,
