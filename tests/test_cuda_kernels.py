@@ -35,13 +35,13 @@ def launches(monkeypatch, dtype, index):
     if dtype is torch.float32:
         kernels.spmv(a, values, ones(n))
         kernels.extreme_spmm("max", a, ones(n + 16, 2), ones(n, 2, 8), True)
-        kernels.segment_reduce("prod", a, values, 2.0, 2**40, None)
         kernels.segment_reduce("squares", a.T, values, 0, 1, np.dtype("f8"))
         kernels.locate(a, a.indices, a.indices)
     if not dtype.is_floating_point:
         kernels.segment_reduce("xor", a.T, values, 1, n, None)
         kernels.segment_reduce("min", a.T, values, 1, n, None)
         return found
+    kernels.segment_reduce("prod", a, values, 2.0, 2**40, None)
     rows = a if dtype is torch.float32 else a.T
     kernels.segment_softmax(rows, values)
     kernels.segment_softmax_grad(rows, values, values)

@@ -138,6 +138,10 @@ def test_integers_that_pytorch_cannot_multiply_or_compare(function, dtype):
     assert_as_on_cpu(function, INTEGERS.astype(dtype))
 
 
+def test_the_variance_of_booleans():
+    assert_as_on_cpu(lambda a: a.var(1), sparsa.asarray(INTEGERS > 0))
+
+
 def test_complex_numbers_are_looked_up():
     assert_as_on_cpu(lambda a: np.isin(a, [3j, 5], invert=True), sparsa.asarray(INTEGERS * 1j))
 

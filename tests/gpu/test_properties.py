@@ -85,6 +85,7 @@ def test_every_dtype(dtype):
         lambda a, x: sparsa.matmul(x[:4], x.T, mask=a.pattern),
         lambda a, x: a.sum(0),
         lambda a, x: a.max(1),
+        lambda a, x: a[:2].prod(0, stored=True),
         lambda a, x: a.mT[1:],
     ):
         assert_as_on_cpu(function, a, x)

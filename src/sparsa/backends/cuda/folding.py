@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from sparsa.backends.cuda import launching
-from sparsa.backends.cuda.launching import TYPES, lanes, tile
+from sparsa.backends.cuda.launching import TYPES, converted, lanes, tile
 from sparsa.backends.cuda.segments import Level, segments_in, through
 
 
@@ -163,7 +163,8 @@ def _fold(
         steps = done + tl.arange(0, DEPTH)[None, :]
         p, on = start[:, None] + steps, steps < length[:, None]
         j = through(indices, p, on)
-        term = tl.load(x + j[:, :, None] * x_row, on[:, :, None] & inside[:, None, :], 0).to(EXACT)
+        term = tl.load(x + j[:, :, None] * x_row, on[:, :, None] & inside[:, None, :], 0)
+        term = converted(term, EXACT)
         if weights is not None:
             weight = tl.load(
                 weights + through(order, p, on) * weight_row + head * weight_head, on, 0
@@ -199,4 +200,4 @@ def _fold(
         value = tl.broadcast_to(tl.load(fill), (ROWS, STRIP))
         result = tl.where(size < full, _combined(value, result, KIND), result)
         result = tl.where(size == 0, value, result)
-    tl.store(out + target, result.to(out.dtype.element_ty), written)
+    tl.store(out + target, converted(result, out.dtype.element_ty), written)

@@ -75,3 +75,11 @@ def tile(count: int, nnz: int, width: int, together: bool = True) -> tuple[int, 
     depth = lanes(nnz // (2 * count or 1), max(1, min(32, TILE // 4 // width))) if together else 1
     # Narrow tiles are kept small, so that a small matrix still makes many programs.
     return max(1, min(TILE // width, 256) // depth), depth
+
+
+@triton.jit
+def converted(x: tl.tensor, TYPE: tl.constexpr) -> tl.tensor:
+    """`x.to(TYPE)`. Half precision converts only to and from float32."""
+    if x.dtype.is_fp16() or x.dtype.is_bf16() or TYPE.is_fp16() or TYPE.is_bf16():
+        x = x.to(tl.float32)
+    return x.to(TYPE)

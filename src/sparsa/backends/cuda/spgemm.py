@@ -14,7 +14,7 @@ from torch import Tensor
 
 from sparsa.backends.cuda import launching
 from sparsa.backends.cuda.bilinear import product
-from sparsa.backends.cuda.launching import TYPES, accumulator, as_numbers
+from sparsa.backends.cuda.launching import TYPES, accumulator, as_numbers, converted
 from sparsa.backends.cuda.moving import full, gathered
 from sparsa.backends.cuda.passing import Rows, as_layout, count_up, narrow, primitive, running_total
 from sparsa.backends.cuda.searching import lower_bound, row_range
@@ -160,20 +160,10 @@ def _intersect(
         met = on & (i == j)
         x = tl.load(a_values + through(a_order, p, met) * a_step, met, 0)
         y = tl.load(b_values + through(b_order, q, met) * b_step, met, 0)
-        sums += _widened(x, EXACT) * _widened(y, EXACT)
+        sums += converted(x, EXACT) * converted(y, EXACT)
         p = lower_bound(a_indices, p + (on & (i <= j)), tl.where(on & (i < j), p_stop, p + met), j)
         q = lower_bound(b_indices, q + (on & (j <= i)), tl.where(on & (j < i), q_stop, q + met), i)
         on &= (p < p_stop) & (q < q_stop)
     if TRUTH:
         sums = tl.minimum(sums, 1)
-    if out.dtype.element_ty.is_floating() and out.dtype.element_ty.primitive_bitwidth < 32:
-        sums = sums.to(tl.float32)
-    tl.store(out + through(order, s, live), sums.to(out.dtype.element_ty), live)
-
-
-@triton.jit
-def _widened(x: tl.tensor, EXACT: tl.constexpr) -> tl.tensor:
-    """Half precision converts only to and from float32."""
-    if x.dtype.is_floating() and x.dtype.primitive_bitwidth < 32:
-        x = x.to(tl.float32)
-    return x.to(EXACT)
+    tl.store(out + through(order, s, live), converted(sums, out.dtype.element_ty), live)

@@ -56,6 +56,8 @@ def variance(lines: Lines, dtype: np.dtype, ddof: float, skip_nan: bool, root: b
     with np.errstate(all="ignore"):
         centre, count = _mean(lines, exact, skip_nan)
         centre = arrays.astype(centre, exact)
+        # PyTorch subtracts nothing from a boolean.
+        lines = lines.astype(exact) if lines.dtype.kind == "b" else lines
         deviations = lines.values - lines.spread(centre)
         if skip_nan:
             deviations = xp.where(lines.values == lines.values, deviations, 0)
