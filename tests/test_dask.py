@@ -194,6 +194,39 @@ def test_bad_input(call, error, message):
         call()
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        sparsa.softmax,
+        sparsa.sum,
+        sparsa.asarray,
+        sparsa.to_dense,
+        lambda x: sparsa.matmul(x, V),
+        lambda x: sparsa.matmul(A.T, x),
+        lambda x: sparsa.concatenate([A, x]),
+    ],
+)
+def test_functions_refuse_a_dask_array_without_computing_it(call):
+    x = from_tensor(A, 4).map_blocks(lambda _: 1 / 0, meta=A)
+    with pytest.raises(TypeError, match="not gathered by accident"):
+        call(x)
+
+
+def test_operators_leave_a_dask_array_to_dask_and_functions_take_a_dense_one():
+    x = from_tensor(B, 4)
+    assert_same(np.multiply(A, x).compute(), dense(A) * dense(B), sparse=True)
+    assert_same((A.T @ x).compute(), dense(A).T @ dense(B), sparse=True, rtol=1e-12)
+    assert_same(sparsa.matmul(A, da.from_array(V, 4)), dense(A) @ V, rtol=1e-12)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("a", [A, A.mT, A + 1, (A + 1).mT], ids=["plain", "view", "fill", "both"])
+def test_block_products_on_either_side(a, width):
+    left, right = W[: a.shape[0], :width].T, W[: a.shape[1], :width]
+    assert_same(np.matmul(a, right), dense(a) @ right, rtol=1e-12)
+    assert_same(np.matmul(left, a), left @ dense(a), rtol=1e-12)
+
+
 @pytest.mark.parametrize("chunks", [4, (4, 5)], ids=str)
 @pytest.mark.parametrize("axis", [0, 1])
 def test_softmax(chunks, axis):
@@ -295,6 +328,22 @@ def test_a_task_uses_one_thread_while_other_callers_keep_theirs(monkeypatch):
         assert counts == [5] == [sparsa.get_num_threads()]
         sparsa.set_num_threads(3)
         assert dask.delayed(task)().compute() == 3
+    finally:
+        sparsa.set_num_threads(None)
+
+
+def test_a_thread_outside_dask_is_examined_once(monkeypatch):
+    monkeypatch.delenv("SPARSA_NUM_THREADS", raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(5), raising=False)
+    asked = []
+    monkeypatch.setattr("sparsa.backends.cpu.threads._in_task", lambda: asked.append(1))
+    try:
+        sparsa.set_num_threads(None)
+        assert [sparsa.get_num_threads() for _ in range(3)] == [5] * 3
+        assert asked == [1]
+        sparsa.set_num_threads(2)
+        assert sparsa.get_num_threads() == 2
     finally:
         sparsa.set_num_threads(None)
 

@@ -18,6 +18,7 @@ from sparsa.tensor import SparseTensor
 
 # The file that reads the subclasses of a class, given by its top-level package and its name.
 _READERS = {
+    ("dask", "Array"): "dask",
     ("jax", "JAXSparse"): "jax",
     ("paddle", "Tensor"): "paddle",
     ("scipy", "sparray"): "scipy",

@@ -47,6 +47,23 @@ def times_dense(a: Any, transpose: bool, x: Array, out: Any) -> Array | None:
     return primitives.spmm(layout, values, x)
 
 
+def block_times_dense(a: SparseTensor, transpose: bool, x: np.ndarray) -> np.ndarray | None:
+    """`times_dense` for a block of Dask's: a matrix with NumPy's values.
+
+    Dask passes a vector as a column, and may use a block too briefly to transpose it.
+    """
+    pattern, values, fill, shape, transposed, conjugated = a.storage
+    if x.ndim != 2 or len(x) != shape[0 if transpose else 1] or not x.size:
+        return None
+    if x.shape[1] == 1:
+        product = times_dense(a, transpose, x[:, 0], None)
+        return None if product is None else product[:, None]
+    if transposed == transpose or conjugated or fill or not pattern.has_rows:
+        return None
+    values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
+    return primitives.scattered_spmm(pattern.matrix, values, x)
+
+
 def _batches_times_dense(
     pattern: Pattern, values: Array, transposed: bool, x: Array, shape: tuple[int, ...]
 ) -> Array | None:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, primitives
+from sparsa import arrays
 from sparsa.axes import as_axes, as_integer
 from sparsa.ops import (
     diagonals,
+    direct,
     einsum,
     index,
     joining,
@@ -44,26 +45,13 @@ def array_function(function: Any, types: Collection[type], args: Any, kwargs: An
 def matmul_ufunc(a: Any, b: Any) -> Any:
     """`np.matmul`, with the products that Dask makes of its blocks."""
     if type(b) is np.ndarray and _is_matrix(a):
-        product = _block_product(a, b)
+        product = direct.block_times_dense(a, False, b)
     elif type(a) is np.ndarray and _is_matrix(b):
-        product = _block_product(b.mT, a.T)
+        product = direct.block_times_dense(b, True, a.T)
         product = None if product is None else product.T
     else:
         product = None
     return array_ufunc(np.matmul, "__call__", (a, b), {}) if product is None else product
-
-
-def _block_product(a: SparseTensor, x: np.ndarray) -> np.ndarray | None:
-    """Dask passes a vector as a column, and may use a block too briefly to transpose it."""
-    pattern, values, fill, shape, transposed, conjugated = a.storage
-    if x.ndim != 2 or len(x) != shape[1] or not x.size:
-        return None
-    if x.shape[1] == 1:
-        return matmul(a, x[:, 0])[:, None]
-    if not transposed or conjugated or fill or not pattern.has_rows:
-        return None
-    values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
-    return primitives.scattered_spmm(pattern.matrix, values, x)
 
 
 def item(a: SparseTensor, key: tuple[Any, ...]) -> Any:

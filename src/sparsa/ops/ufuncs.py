@@ -64,6 +64,8 @@ def is_known(x: object) -> bool:
         return True
     if frameworks.of(x) or arrays.is_foreign_on_gpu(x):
         return True
+    if hasattr(x, "__dask_graph__"):
+        return False
     if hasattr(x, "__array_ufunc__"):
         plain = type(x).__array_ufunc__ is np.ndarray.__array_ufunc__
     else:

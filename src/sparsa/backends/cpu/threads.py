@@ -3,10 +3,17 @@
 import ctypes
 import operator
 import os
+import threading
 from collections.abc import Callable
 
 MAX_THREADS = 256
 
+
+class _Caller(threading.local):
+    count = 0  # until this thread has asked from outside a task, which shows it to be the program's
+
+
+_caller = _Caller()
 _chosen: int | None = None
 # The count, where the launcher can read it; 0 until it is known, and if it depends on the caller.
 in_force = ctypes.c_int64(0)
@@ -26,7 +33,8 @@ def get_num_threads() -> int:
     tasks, it is 1 unless it has been chosen in either of the first two ways.
     """
     global _outside_tasks
-    if count := in_force.value:
+    caller = _caller
+    if count := caller.count or in_force.value:
         return count
     if not (count := _outside_tasks):
         chosen = _chosen or _from_own_variable()
@@ -35,7 +43,10 @@ def get_num_threads() -> int:
             in_force.value = count
             return count
         _outside_tasks = count
-    return 1 if _in_task and _in_task() else count
+    if _in_task and _in_task():
+        return 1
+    caller.count = count  # asking takes a third as long as a small product
+    return count
 
 
 def use_one_thread_where(in_task: Callable[[], bool]) -> None:
@@ -47,13 +58,14 @@ def use_one_thread_where(in_task: Callable[[], bool]) -> None:
 
 def set_num_threads(count: int | None) -> None:
     """Use `count` threads per operation from now on, or with None the default, read anew."""
-    global _chosen, _outside_tasks
+    global _chosen, _outside_tasks, _caller
     if count is not None and not hasattr(count, "__index__"):
         raise TypeError(f"set_num_threads: count is {count!r}, but it must be an integer")
     if count is not None and operator.index(count) < 1:
         raise ValueError(f"set_num_threads: count is {count}, but it must be at least 1")
     _chosen = None if count is None else min(operator.index(count), MAX_THREADS)
     in_force.value = _outside_tasks = 0
+    _caller = _Caller()
 
 
 def _from_own_variable() -> int | None:

@@ -3,3 +3,16 @@
 Each file registers itself once its part of Dask is imported. A worker imports sparsa when it
 unpickles its first task or block, so it needs no setting up.
 """
+
+from typing import Any
+
+from sparsa.tensor import SparseTensor
+
+
+def read(x: Any) -> None:
+    """A Dask array of dense blocks is dense. One of tensors is never gathered by accident."""
+    if isinstance(x._meta, SparseTensor):
+        raise TypeError(
+            f"a Dask array of tensors, of shape {x.shape}, is not gathered by accident; use Dask's "
+            "or NumPy's function, sparsa.dask or x.map_blocks, or call x.compute() first"
+        )
