@@ -201,11 +201,11 @@ def prepared(operation, dtype="f8", seed=0):
     return function, [numbers(shape) for shape in [a.values.shape for a in tensors] + dense]
 
 
-def ufuncs_answered(dense, convert):
+def ufuncs_answered(dense, convert, left_out=()):
     """How many ufuncs take values made by `convert`. Each gives NumPy's answer or a TypeError."""
     ufuncs = {f for m in (np, scipy.special) for f in vars(m).values() if isinstance(f, np.ufunc)}
     answered, wrong = 0, set()
-    ufuncs.remove(scipy.special.expn)  # defined for whole orders only
+    ufuncs = {f for f in ufuncs if f.__name__ not in left_out}
     for ufunc in (f for f in ufuncs if f.signature is None and f.nin <= 2):
         operands = [sparsa.asarray(dense), sparsa.asarray(dense[::-1]) + 1][: ufunc.nin]
         moved = [a.with_values(convert(a.values), fill_value=a.fill_value) for a in operands]

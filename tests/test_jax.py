@@ -58,7 +58,9 @@ def test_a_pattern_cannot_depend_on_traced_values(name):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_ufunc_means_what_it_does_on_the_dense_form():
-    assert ufuncs_answered(np.array([[0, 0.5, 2.5], [0.25, 0, 1]], "f4"), jnp.asarray) > 80
+    # JAX takes many seconds to compile these, and defines `expn` for whole orders only.
+    slow = "expn", "expi", "exp1", "fresnel", "sici", "spence"
+    assert ufuncs_answered(np.array([[0, 0.5, 2.5], [0.25, 0, 1]], "f4"), jnp.asarray, slow) > 80
 
 
 def test_complex_and_second_derivatives_are_those_of_the_dense_form():
