@@ -187,6 +187,11 @@ class Pattern:
         return self._matrix
 
     @property
+    def rows(self) -> Layout | None:
+        """`matrix` if the pattern `has_rows`, in one step."""
+        return self._matrix if self._compressed else self.matrix if self.has_rows else None
+
+    @property
     def columns(self) -> list[Array]:
         """The coordinates on each axis, as separate arrays."""
         return [self.column(axis) for axis in range(self.ndim)]

@@ -279,7 +279,7 @@ class SparseTensor:
     def to_scipy(self, format: str | None = None) -> Any:
         """A SciPy sparse array, by default CSR, or COO for other ranks and huge axes.
 
-        `format` is any of SciPy's, such as "csc". CSR and COO share `values`.
+        `format` is any of SciPy's, such as "csc". COO shares `values`, as does CSR if none is 0.
         """
         return sparsa.interop.export("scipy", self, format)
 
@@ -463,7 +463,11 @@ class SparseTensor:
         return sparsa.ops.einsum.dot(self, *args, **kwargs)
 
     def __matmul__(self, other: Any) -> Any:
-        if type(other) is np.ndarray or frameworks.of(other):  # so common that each step shows
+        # These products are so common, and can be so small, that each step shows.
+        if type(other) is np.ndarray:
+            product = sparsa.ops.direct.times_dense(self, False, other, None)
+            return sparsa.matmul(self, other) if product is None else product
+        if frameworks.of(other):
             return sparsa.matmul(self, other)
         return sparsa.ops.ufuncs.operator(np.matmul, self, other)
 

@@ -16,8 +16,8 @@ NEURAL = {
     ),
     "attention with a bias": real(
         lambda a, x, y: nn.attention(x, y, y[..., :2], a > 0, bias=a),
-        (2, 1, *EDGES),
-        x=(2, 2, 5, 3),
+        (2, 1, 2, 6),
+        x=(2, 2, 2, 3),
         y=(2, 2, 6, 3),
     ),
     **{

@@ -21,14 +21,14 @@ def times_dense(a: Any, transpose: bool, x: Array, out: Any) -> Array | None:
     if type(a) is not SparseTensor:
         return None
     pattern, values, fill, shape, transposed, conjugated = a.storage
-    if values.ndim != 1 or conjugated or fill or 0 in x.shape:
+    lengths, rank = x.shape, x.ndim
+    if values.ndim != 1 or conjugated or fill or 0 in lengths:
         return None
-    rank = x.ndim
-    if len(shape) == 2 and 0 < rank < 3 and pattern.has_rows:
-        layout = pattern.matrix.T if transposed != transpose else pattern.matrix
-        if x.shape[0] != layout.shape[1]:
+    if len(shape) == 2 and 0 < rank < 3 and (layout := pattern.rows) is not None:
+        layout = layout.T if transposed != transpose else layout
+        if lengths[0] != layout.shape[1]:
             return None
-    elif rank > 2 and not transpose and out is None and x.shape[:-1] == shape[:-2] + shape[-1:]:
+    elif rank > 2 and not transpose and out is None and lengths[:-1] == shape[:-2] + shape[-1:]:
         return _batches_times_dense(pattern, values, transposed, x, shape)
     else:
         return None
