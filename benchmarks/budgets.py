@@ -17,7 +17,7 @@ from benchmarks import machine, probe
 from benchmarks.libraries import BASELINE, SUBJECT
 from benchmarks.markdown import duration, factor, table
 from benchmarks.operations import OPERATIONS
-from benchmarks.runner import ROOT, progress
+from benchmarks.runner import ROOT, ROUNDS, progress
 
 # The most that sparsa may take, as multiples of SciPy's time.
 CALL_LIMIT = 1
@@ -73,7 +73,9 @@ def _start_up(name: str, ours: str, scipy: str, limit: float) -> Budget:
 def budgets() -> Iterator[Budget]:
     for operation in ("spmv", "spmm", "spgemm"):
         progress(f"{operation} on 100 entries")
-        ours, scipy = (_probe("small", library, operation) for library in (SUBJECT, BASELINE))
+        pair = SUBJECT, BASELINE
+        rounds = [[_probe("small", library, operation) for library in pair] for _ in range(ROUNDS)]
+        ours, scipy = map(min, zip(*rounds, strict=True))
         yield Budget(f"{operation} on 100 entries", ours, CALL_LIMIT * scipy, scipy)
     yield _start_up("new process, import", "import sparsa", "import scipy.sparse", IMPORT_LIMIT)
     yield _start_up(

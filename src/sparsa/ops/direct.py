@@ -13,7 +13,7 @@ from sparsa.arrays import Array
 from sparsa.layout import Layout
 from sparsa.ops.operands import values_of
 from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor
+from sparsa.tensor import SparseTensor, Storage
 
 
 def times_dense(a: Any, transpose: bool, x: Array, out: Any) -> Array | None:
@@ -88,14 +88,17 @@ def times_sparse(a: Any, b: Any, out: Any) -> Any:
         if product is None or product.ndim == 1:
             return product
         return out if product is target else product.T
-    if type(a) is not SparseTensor or type(b) is not SparseTensor or a.shape[-1:] != b.shape[:1]:
+    if type(a) is not SparseTensor or type(b) is not SparseTensor:
         return None
-    if not affordable(max(a.shape + b.shape, default=0), a.nnz + b.nnz):
+    first, second = a.storage, b.storage
+    if not len(first.shape) == len(second.shape) == 2 or first.shape[1] != second.shape[0]:
         return None
-    left, right = _layout(a), _layout(b)
+    if not affordable(max(first.shape + second.shape), first.pattern.nnz + second.pattern.nnz):
+        return None
+    left, right = _layout(first), _layout(second)
     if left is None or right is None:
         return None
-    x, y = arrays.promote(a.storage.values, b.storage.values)
+    x, y = arrays.promote(first.values, second.values)
     product, values = primitives.spgemm(left, x, right, y)
     return SparseTensor.of(Pattern.of_rows(product.indptr, product.indices, product.shape), values)
 
@@ -104,9 +107,9 @@ def _is_array(x: Any) -> bool:
     return type(x) is np.ndarray or frameworks.is_dense(x)
 
 
-def _layout(a: SparseTensor) -> Layout | None:
-    pattern, values, fill, shape, transposed, conjugated = a.storage
-    if len(shape) != 2 or values.ndim != 1 or conjugated or fill:
+def _layout(storage: Storage) -> Layout | None:
+    pattern, values, fill, _, transposed, conjugated = storage
+    if values.ndim != 1 or conjugated or fill:
         return None
     return pattern.matrix.T if transposed else pattern.matrix
 

@@ -73,8 +73,11 @@ def allocator(size: int, aligned: bool = True) -> Callable[[tuple[int, ...], np.
 
 def scratch(threads: int, length: int, dtype: np.dtype, zeroed: bool = False) -> np.ndarray:
     """At least `length` elements for each thread, far enough apart to share no cache line."""
-    shape = threads, (length + 2 * APART // dtype.itemsize) & -(ALIGNMENT // dtype.itemsize)
-    array = allocator(threads * length * dtype.itemsize)(shape, dtype)
+    size = dtype.itemsize
+    shape = threads, (length + 2 * APART // size) & -(ALIGNMENT // size)
+    if threads * length * size < SMALLEST_BLOCK:
+        return np.zeros(shape, dtype) if zeroed else np.empty(shape, dtype)
+    array = empty(shape, dtype)
     if zeroed:
         array.fill(0)
     return array
