@@ -1,4 +1,5 @@
 import os
+import signal
 import tracemalloc
 from pathlib import Path
 
@@ -17,6 +18,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("sparsa")
+# A shell starts a background job with Ctrl-C ignored, which the tests of Ctrl-C would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("oracle", "processes")
 
 
