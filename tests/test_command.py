@@ -224,8 +224,10 @@ def test_long_work_shows_a_bar_and_a_signal_ends_it_quietly(tmp_path, ending):
         while b"Reading" not in shown:
             assert select.select([screen], [], [], PATIENCE)[0]
             shown += os.read(screen, 4096)
-        process.send_signal(ending)
-        assert process.wait(PATIENCE) == 128 + ending
+        # Opening waits for the reader. Before that, a signal can be lost in a library's import.
+        with open(tmp_path / "endless.mtx", "wb"):
+            process.send_signal(ending)
+            assert process.wait(PATIENCE) == 128 + ending
         shown += os.read(screen, 1 << 16)
     finally:
         process.kill()
