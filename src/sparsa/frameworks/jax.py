@@ -134,14 +134,14 @@ def run(call: Call, operands: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
 
 
 def _forward(call: Call, *operands: jax.Array) -> tuple[jax.Array, ...]:
-    def compute(*given: jax.Array) -> tuple[np.ndarray, ...]:
+    def on_host(*given: jax.Array) -> tuple[np.ndarray, ...]:
         made = call.forward(*map(np.asarray, given))
         return tuple(x.astype(held(x.dtype), copy=False) for x in made)
 
     if not is_tracked(operands):
-        return tuple(map(from_result, compute(*operands)))
+        return tuple(map(from_result, on_host(*operands)))
     results = tuple(jax.ShapeDtypeStruct(shape, held(dtype)) for shape, dtype in call.results)
-    return jax.pure_callback(compute, results, *operands, vmap_method="sequential")
+    return jax.pure_callback(on_host, results, *operands, vmap_method="sequential")
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -10,7 +10,7 @@ from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, with_rank
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.convert import resplit
-from sparsa.ops.operands import as_operand, values_of
+from sparsa.ops.operands import as_mask, as_operand, values_of
 from sparsa.ops.sampling import sample
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
@@ -156,13 +156,7 @@ def _selection(mask: Any, q: Array, scores: Shape) -> tuple[Pattern, Array | Non
     if isinstance(mask, Pattern):
         _check_broadcasts("mask", mask.shape, scores)
         return mask, None
-    mask = as_operand(mask, "attention")
-    if not isinstance(mask, SparseTensor):
-        raise TypeError(
-            "attention: mask must be a sparse tensor or a pattern; from_dense makes one"
-        )
-    if mask.fill_value != 0:
-        raise ValueError(f"attention: the mask's fill value is {mask.fill_value}, but must be 0")
+    mask = as_mask(mask, "attention")
     _check_broadcasts("mask", mask.shape, scores)
     arrays.require_one_device([q, mask.storage.values], "attention, q and the mask's values")
     mask = resplit(mask, mask.ndim)

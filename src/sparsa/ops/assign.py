@@ -15,9 +15,8 @@ from sparsa.ops.casting import as_assigned
 from sparsa.ops.convert import resplit
 from sparsa.ops.index import getitem, lifted
 from sparsa.ops.keys import Selection, as_element, as_items, as_selection
-from sparsa.ops.operands import together
+from sparsa.ops.operands import same_fill, together
 from sparsa.ops.picking import find_entry
-from sparsa.ops.refilling import same_fill
 from sparsa.ops.sampling import sample
 from sparsa.ops.selectors import Picks, Selector, marked, nonzero
 from sparsa.pattern import Pattern

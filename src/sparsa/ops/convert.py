@@ -11,7 +11,7 @@ from sparsa.arrays import Array
 from sparsa.axes import as_shape, unravel
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.create import as_split
-from sparsa.ops.operands import as_fill, as_operand, values_of, with_array
+from sparsa.ops.operands import as_fill, as_operand, same_fill, values_of, with_array
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -58,7 +58,7 @@ def from_dense(
     shape = as_shape(tuple(x.shape), "from_dense")
     if isinstance(x, SparseTensor):
         sparse_ndim = x.sparse_ndim if sparse_ndim is None else sparse_ndim
-        if x.fill_value == fill or (x.fill_value != x.fill_value and fill != fill):
+        if same_fill(x.fill_value, fill):
             x = resplit(x, as_split(sparse_ndim, shape, "from_dense"))
             return prune(x, threshold, "from_dense")
         x = to_dense(x)

@@ -11,7 +11,8 @@ from sparsa.ops.align import broadcast_pattern, locate
 from sparsa.ops.assign import overwritten
 from sparsa.ops.casting import as_assigned
 from sparsa.ops.convert import asarray, resplit, stored_in_full, to_dense
-from sparsa.ops.refilling import same_fill, with_fill
+from sparsa.ops.operands import same_fill
+from sparsa.ops.refilling import with_fill
 from sparsa.ops.sampling import sample
 from sparsa.ops.selectors import nonzero
 from sparsa.ops.shape import broadcast_to, moveaxis, nothing_stored

@@ -63,6 +63,23 @@ def on_host(a: SparseTensor, operation: str) -> SparseTensor:
     return with_array(a, arrays.as_numpy(a.storage.values, operation))
 
 
+def as_mask(mask: Any, operation: str) -> SparseTensor:
+    """A `mask` that is not a pattern, as a sparse tensor whose fill is 0."""
+    mask = as_operand(mask, operation)
+    if not isinstance(mask, SparseTensor):
+        raise TypeError(
+            f"{operation}: mask must be a sparse tensor or a pattern; from_dense makes one"
+        )
+    if mask.fill_value != 0:
+        raise ValueError(f"{operation}: the mask's fill value is {mask.fill_value}, but must be 0")
+    return mask
+
+
+def same_fill(x: Any, y: Any) -> bool:
+    """Whether two fills read the same, as NaNs do."""
+    return bool(x == y or (x != x and y != y))
+
+
 def as_fill(value: Any, dtype: np.dtype, operation: str) -> Any:
     """`value` as the fill of a tensor of `dtype`. Only rounding may change it."""
     if not arrays.is_number(value) or np.asarray(value).dtype.kind in "SUMm":

@@ -12,8 +12,7 @@ from sparsa.arrays import Array
 from sparsa.axes import as_integer
 from sparsa.ops.convert import to_dense
 from sparsa.ops.elementwise import call, elementwise, prepare
-from sparsa.ops.operands import as_operand, values_of
-from sparsa.ops.refilling import same_fill
+from sparsa.ops.operands import as_operand, same_fill, values_of
 from sparsa.ops.shape import ravel
 from sparsa.ops.ufuncs import deliver_broadcast, select
 from sparsa.tensor import SparseTensor

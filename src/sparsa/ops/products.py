@@ -11,12 +11,13 @@ from sparsa.arrays import Array
 from sparsa.axes import Shape, broadcast_shapes, with_rank
 from sparsa.ops import direct
 from sparsa.ops.align import broadcast_pattern
+from sparsa.ops.casting import cast
 from sparsa.ops.contraction import contract, contract_at, contract_patterns
 from sparsa.ops.convert import to_dense
 from sparsa.ops.elementwise import PYTHON_NUMBERS, add, scaled
 from sparsa.ops.factors import Labels
 from sparsa.ops.fills import BLOCK_ELEMENTS
-from sparsa.ops.operands import as_operand, is_sparse, together, values_of
+from sparsa.ops.operands import as_mask, as_operand, is_sparse, together, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -70,9 +71,9 @@ def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 1) -> Any
     c = c if c is None or type(c) in PYTHON_NUMBERS else as_operand(c, "gemm")
     if {arrays.dtype_of(a), arrays.dtype_of(b)} <= dtypes.HALF:
         # Half precision is rounded once, at the end: the product alone may overflow it.
-        exact = _gemm(_cast(a, dtypes.FLOAT32), _cast(b, dtypes.FLOAT32), c, alpha, beta)
+        exact = _gemm(cast(a, dtypes.FLOAT32), cast(b, dtypes.FLOAT32), c, alpha, beta)
         blank = [x if x is None or type(x) in PYTHON_NUMBERS else _blank(x) for x in (a, b, c)]
-        return _cast(exact, arrays.dtype_of(_gemm(blank[0], blank[1], blank[2], alpha, beta)))
+        return cast(exact, arrays.dtype_of(_gemm(blank[0], blank[1], blank[2], alpha, beta)))
     return _gemm(a, b, c, alpha, beta)
 
 
@@ -89,10 +90,6 @@ def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
         zeros = arrays.namespace(like).broadcast_to(zero * beta, tuple(like.shape))
         c, beta = SparseTensor.of(c.pattern, zeros) if like is not c else zeros, 1
     return add(product, c, alpha=alpha, beta=beta)
-
-
-def _cast(x: Any, dtype: np.dtype) -> Any:
-    return x.astype(dtype, copy=False) if isinstance(x, SparseTensor) else arrays.astype(x, dtype)
 
 
 def _blank(x: Any) -> Any:
@@ -130,13 +127,7 @@ def _masked(
 ) -> SparseTensor:
     selects = None
     if not isinstance(mask, Pattern):
-        mask = as_operand(mask, "matmul")
-        if not isinstance(mask, SparseTensor):
-            raise TypeError(
-                "matmul: mask must be a sparse tensor or a pattern; from_dense makes one"
-            )
-        if mask.fill_value != 0:
-            raise ValueError(f"matmul: the mask's fill value is {mask.fill_value}, but must be 0")
+        mask = as_mask(mask, "matmul")
         selects = mask.values if arrays.dtype_of(mask).kind == "b" else None
     pairs = zip(with_rank(mask.shape, len(shape)), shape, strict=False)
     if len(mask.shape) > len(shape) or any(m not in (1, n) for m, n in pairs):

@@ -1,4 +1,4 @@
-"""Comparing fills, and exchanging one for another."""
+"""Exchanging one fill for another."""
 
 import math
 from typing import Any
@@ -7,12 +7,8 @@ import numpy as np
 
 from sparsa import arrays, primitives
 from sparsa.ops.convert import stored_in_full, to_dense
+from sparsa.ops.operands import same_fill
 from sparsa.tensor import SparseTensor
-
-
-def same_fill(x: Any, y: Any) -> bool:
-    """Whether two fills read the same, as NaNs do."""
-    return bool(x == y or (x != x and y != y))
 
 
 def with_fill(a: SparseTensor, fill: Any, operation: str) -> SparseTensor:

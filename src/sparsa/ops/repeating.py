@@ -22,7 +22,7 @@ from sparsa.ops.convert import asarray, resplit
 from sparsa.ops.create import from_entries
 from sparsa.ops.index import getitem
 from sparsa.ops.joining import joined
-from sparsa.ops.refilling import same_fill
+from sparsa.ops.operands import same_fill
 from sparsa.ops.shape import at_least, nothing_stored, ravel, reshape, swapaxes
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor

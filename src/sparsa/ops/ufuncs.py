@@ -12,10 +12,9 @@ from sparsa.ops.casting import cast
 from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.elementwise import call, elementwise, prepare
 from sparsa.ops.fused import PYTHON_NUMBERS
-from sparsa.ops.operands import CONVERTERS, as_operand
+from sparsa.ops.operands import CONVERTERS, as_operand, same_fill
 from sparsa.ops.outputs import check_out
 from sparsa.ops.products import matmul
-from sparsa.ops.refilling import same_fill
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 

@@ -34,9 +34,8 @@ def spmm(layout: Layout, values: Array, x: Array, out: Array | None = None) -> A
     """
     if type(x) in backends.PLAIN:
         if x.ndim == 2:
-            return backends.of(x).spmm(layout, values, x[None], out if out is None else out[None])[
-                0
-            ]
+            one_head = None if out is None else out[None]
+            return backends.of(x).spmm(layout, values, x[None], one_head)[0]
         return backends.of(x).spmm(layout, values, x, out)
     return differentiable(
         partial(spmm, layout),
