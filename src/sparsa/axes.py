@@ -82,6 +82,12 @@ def with_rank(shape: Iterable[int], ndim: int) -> Shape:
     return (1,) * (ndim - len(shape)) + shape
 
 
+def broadcasts_to(shape: Iterable[int], target: Shape) -> bool:
+    """Whether an array of `shape` can be broadcast to `target`."""
+    own = with_rank(shape, len(target))
+    return len(own) == len(target) and all(m in (1, n) for m, n in zip(own, target, strict=True))
+
+
 def replaced(shape: Shape, axis: int, length: int) -> Shape:
     """`shape` with another `length` on `axis`."""
     return (*shape[:axis], length, *shape[axis + 1 :])

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, broadcast_shapes, with_rank
+from sparsa.axes import Axes, Shape, broadcast_shapes, broadcasts_to, with_rank
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.convert import resplit
 from sparsa.ops.operands import as_mask, as_operand, values_of
@@ -143,8 +143,7 @@ def _scale(scale: Any, width: int) -> float:
 
 
 def _check_broadcasts(name: str, shape: Shape, scores: Shape) -> None:
-    pairs = zip(with_rank(shape, len(scores)), scores, strict=False)
-    if len(shape) > len(scores) or any(m not in (1, n) for m, n in pairs):
+    if not broadcasts_to(shape, scores):
         raise ValueError(
             f"attention: a {name} of shape {shape} does not broadcast to {scores}, "
             "the shape of q @ k.mT"

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
-from sparsa.axes import with_rank
+from sparsa.axes import broadcasts_to, with_rank
 from sparsa.frameworks import chance
 from sparsa.layout import Groups
 from sparsa.nn.windows import as_sparse, require_zero_fill
@@ -108,7 +108,7 @@ def _normalize(
     def at_entries(operand: Any, name: str) -> Array:
         operand = arrays.as_array(operand, f"{operation}: {name}")
         shape = with_rank(operand.shape, x.ndim)
-        if len(shape) > x.ndim or any(m not in (1, n) for m, n in zip(shape, x.shape, strict=True)):
+        if not broadcasts_to(shape, x.shape):
             raise ValueError(
                 f"{operation}: {name} has shape {tuple(operand.shape)}, "
                 f"which does not broadcast to x of shape {x.shape}"

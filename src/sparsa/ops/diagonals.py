@@ -6,7 +6,7 @@ from typing import Any
 
 from sparsa import arrays, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, as_axes, as_integer, as_shape, holding
+from sparsa.axes import Shape, as_axes, as_integer, as_shape, broadcasts_to, holding
 from sparsa.ops.align import broadcast_pattern, locate
 from sparsa.ops.assign import overwritten
 from sparsa.ops.casting import as_assigned
@@ -91,9 +91,7 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
     k = _clamped(as_integer(k, "k", "setdiag"), *a.shape[-2:])
     shape = (*a.shape[:-2], _length(a.shape[-2], a.shape[-1], k))
     source = as_assigned(values, arrays.dtype_of(a), "setdiag")
-    if source.ndim > len(shape) or any(
-        m not in (1, n) for m, n in zip(source.shape[::-1], shape[::-1], strict=False)
-    ):
+    if not broadcasts_to(source.shape, shape):
         raise ValueError(
             f"setdiag: values has shape {tuple(source.shape)}, but the diagonal has shape {shape}"
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcast_shapes, with_rank
+from sparsa.axes import Shape, broadcast_shapes, broadcasts_to
 from sparsa.ops import direct
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.casting import cast
@@ -129,8 +129,7 @@ def _masked(
     if not isinstance(mask, Pattern):
         mask = as_mask(mask, "matmul")
         selects = mask.values if arrays.dtype_of(mask).kind == "b" else None
-    pairs = zip(with_rank(mask.shape, len(shape)), shape, strict=False)
-    if len(mask.shape) > len(shape) or any(m not in (1, n) for m, n in pairs):
+    if not broadcasts_to(mask.shape, shape):
         raise ValueError(f"matmul: a mask of shape {mask.shape} does not broadcast to {shape}")
     own = (mask if isinstance(mask, Pattern) else mask.pattern).on(arrays.device_of(values_of(a)))
     split = len(shape) - (len(mask.shape) - own.ndim)

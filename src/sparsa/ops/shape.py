@@ -12,7 +12,7 @@ from sparsa.axes import (
     as_integers,
     as_shape,
     broadcast_shapes,
-    with_rank,
+    broadcasts_to,
 )
 from sparsa.ops import transpose as transposing
 from sparsa.ops.align import broadcast_pattern
@@ -130,8 +130,7 @@ def broadcast_to(array: Any, shape: Any) -> SparseTensor:
     [[0, 1], [1, 1]]
     """
     a, shape = asarray(array), as_shape(shape, "broadcast_to")
-    own = with_rank(a.shape, len(shape))
-    if len(own) > len(shape) or any(m not in (1, n) for m, n in zip(own, shape, strict=True)):
+    if not broadcasts_to(a.shape, shape):
         raise ValueError(f"broadcast_to: shape {a.shape} cannot be broadcast to {shape}")
     pattern, values = a.parts()
     split = len(shape) - len(a.dense_shape)
