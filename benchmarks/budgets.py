@@ -10,14 +10,13 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from statistics import median
-from time import perf_counter
 from typing import NamedTuple
 
 from benchmarks import machine, probe
 from benchmarks.libraries import BASELINE, SUBJECT
 from benchmarks.markdown import duration, factor, table
 from benchmarks.operations import OPERATIONS
-from benchmarks.runner import ROOT, ROUNDS, progress
+from benchmarks.runner import ROOT, ROUNDS, process_time, progress
 
 # The most that sparsa may take, as multiples of SciPy's time.
 CALL_LIMIT = 1
@@ -56,16 +55,10 @@ def _probe(*arguments: str, **environment: str) -> float:
     return float(_python("-m", probe.__name__, *arguments, **environment))
 
 
-def _process_time(code: str) -> float:
-    start = perf_counter()
-    _python("-c", code)
-    return perf_counter() - start
-
-
 def _start_up(name: str, ours: str, scipy: str, limit: float) -> Budget:
     progress(name)
     # The first round fills the caches. Taking turns spreads any drift over both libraries.
-    rounds = [(_process_time(ours), _process_time(scipy)) for _ in range(PROCESS_REPEATS + 1)]
+    rounds = [(process_time(ours), process_time(scipy)) for _ in range(PROCESS_REPEATS + 1)]
     our_time, scipy_time = map(median, zip(*rounds[1:], strict=True))
     return Budget(name, our_time, limit * scipy_time, scipy_time)
 

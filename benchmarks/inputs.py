@@ -19,6 +19,7 @@ class Input:
     name: str
     build: Callable[[], Sparse]
     held_out: bool = False
+    ndim: int = 2  # told only of real inputs
 
 
 GENERATED = (
@@ -54,9 +55,9 @@ def _read_tensor(path: Path) -> Batch:
 def real_inputs() -> list[Input]:
     """One input per Matrix Market and FROSTT file, with every third one held out of tuning."""
     data = os.environ.get("SPARSA_DATA")
-    kinds = (("matrices", ".mtx", _read), ("tensors", ".tns", _read_tensor)) if data else ()
+    kinds = (("matrices", ".mtx", _read, 2), ("tensors", ".tns", _read_tensor, 3)) if data else ()
     return [
-        Input(path.name.partition(suffix)[0], partial(read, path), held_out=position % 3 == 1)
-        for folder, suffix, read in kinds
+        Input(path.name.partition(suffix)[0], partial(read, path), position % 3 == 1, ndim)
+        for folder, suffix, read, ndim in kinds
         for position, path in enumerate(sorted(Path(data or "", folder).glob(f"*{suffix}*")))
     ]

@@ -11,11 +11,12 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from math import inf
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import psutil
@@ -39,14 +40,20 @@ class WorkerDiedError(Exception):
 
 
 class Worker:
-    def __init__(self, library: str, store: Store, module: str = "benchmarks.worker") -> None:
+    def __init__(
+        self,
+        library: str,
+        store: Store,
+        module: str = "benchmarks.worker",
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         # Made here, because a killed worker cannot remove its own files.
         self.scratch = tempfile.TemporaryDirectory()
         self.process = psutil.Popen(
             [sys.executable, "-m", module, library, store.folder.resolve()],
             cwd=ROOT,
-            env=os.environ | {"TMPDIR": self.scratch.name},
+            env={**os.environ, **(environment or {}), "TMPDIR": self.scratch.name},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
@@ -82,6 +89,13 @@ class Worker:
         self.log.seek(0)
         last_words = self.log.read().decode(errors="replace").strip().rpartition("\n")[2]
         raise WorkerDiedError(f"exit status {status}: {last_words}")
+
+
+def process_time(code: str) -> float:
+    """The seconds that a new Python process takes to run `code`."""
+    start = perf_counter()
+    subprocess.check_output([sys.executable, "-c", code], cwd=ROOT)
+    return perf_counter() - start
 
 
 def progress(text: str) -> None:

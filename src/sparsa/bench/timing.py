@@ -48,7 +48,12 @@ def median_time(
             return median(samples)
 
 
-def time_in_loop(call: Callable[..., Any], operands: Sequence[Any], rival: float = inf) -> float:
+def time_in_loop(
+    call: Callable[..., Any],
+    operands: Sequence[Any],
+    rival: float = inf,
+    budget: float = BUDGET_SECONDS,
+) -> float:
     """The median time of a call that is repeated on the same operands."""
     latest = inf
 
@@ -57,7 +62,7 @@ def time_in_loop(call: Callable[..., Any], operands: Sequence[Any], rival: float
         latest = time_calls(call, operands, max(1, ceil(GROUP_SECONDS / latest)))
         return latest
 
-    return median_time(sample, rival)
+    return median_time(sample, rival, budget)
 
 
 def time_on_fresh(
