@@ -9,10 +9,12 @@ an address and a length for a buffer, the value for an integer, nothing for a co
 returns what the function returns (0 for None), or -1 if the function raised.
 """
 
+import contextlib
 import functools
+import gc
 import hashlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +22,11 @@ import llvmlite
 import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
-from numba.core import codegen, compiler, config, registry, types
+from numba.core import compiler, config, types
 from numba.core.compiler_lock import global_compiler_lock
 
 from sparsa.backends import loading
-from sparsa.backends.cpu.runtime import cache, machine
+from sparsa.backends.cpu.runtime import cache, dialect, machine
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer
 
 RAW = types.uint64
@@ -51,7 +53,8 @@ def address(function: Callable[..., Any], arguments: Sequence[types.Type] = ()) 
             # Without its sources, as in a frozen program, stale code cannot be told from fresh.
             code = cache.read(symbol) if _SOURCES else None
             if code is None:
-                code = _compile(function, arguments, symbol)
+                with _without_collector():
+                    code = _compile(function, arguments, symbol)
                 cache.write(symbol, code)
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
@@ -66,34 +69,20 @@ def _engine() -> llvm.ExecutionEngine:
     return engine
 
 
-class _Library(codegen.JITCodeLibrary):
-    """Collects and links Numba's output, and leaves optimising and loading to this module."""
-
-    def _optimize_functions(self, module: llvm.ModuleRef) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-def lower(function: Callable[..., Any], signature: Sequence[types.Type]) -> compiler.CompileResult:
-    """`function` as LLVM code that is not yet optimised."""
-    target = registry.cpu_target
-    flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
-    flags.error_model = "numpy"
-    flags.nrt = False
-    library = _Library(target.target_context.codegen(), function.__name__)
-    return compiler.compile_extra(
-        target.typing_context, target.target_context, function, signature, None, flags, {}, library
-    )
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """Compiling makes so many objects that searching them for cycles takes a fifth of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _compile(function: Callable[..., Any], arguments: Sequence[types.Type], symbol: str) -> bytes:
-    result = lower(function, (types.int64,) * 3 + tuple(arguments))
+    result = dialect.lower(function, (types.int64,) * 3 + tuple(arguments))
     library = result.library
     library.add_ir_module(_entry(result, symbol))
     library.finalize()

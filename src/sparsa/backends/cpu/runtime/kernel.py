@@ -8,14 +8,14 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.core.extending import intrinsic
 
-from sparsa.backends.cpu.runtime import compiler, launcher, team
+from sparsa.backends.cpu.runtime import compiler, dialect, launcher, team
 from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted
 from sparsa.backends.cpu.threads import get_num_threads
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Make `function` one that kernels can call. It is compiled into each of them."""
-    lowered = functools.cache(lambda kinds: compiler.lower(function, kinds))
+    lowered = functools.cache(lambda kinds: dialect.lower(function, kinds))
 
     @intrinsic
     def call(_: Any, *given: Any) -> Emitted:

@@ -1,0 +1,158 @@
+"""The part of Numba that kernels use, as a Numba target of its own.
+
+Besides intrinsics, a kernel has numbers, tuples, `range`, `len`, `int`, `abs`, `min` and `max` of
+two, the functions of `math` and NumPy's scalar types; no ufuncs and no closures. Loading the rest
+of Numba, and running its passes for arrays and reference counts, would double a first call's time.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core import (
+    codegen,
+    compiler,
+    compiler_machinery,
+    cpu,
+    errors,
+    registry,
+    target_extension,
+    typed_passes,
+    types,
+    typing,
+    untyped_passes,
+)
+from numba.core.extending import intrinsic
+
+from sparsa.backends.cpu.runtime.buffers import Emitted
+
+NAME = "sparsa"
+PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.GenericRewrites,  # for constant indices into tuples
+    untyped_passes.DeadBranchPrune,
+    untyped_passes.ReconstructSSA,
+    untyped_passes.DeadBranchPrune,
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
+
+
+def lower(function: Callable[..., Any], signature: Sequence[types.Type]) -> compiler.CompileResult:
+    """`function` as LLVM code that is not yet optimised."""
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.error_model = "numpy"
+    flags.nrt = False
+    with target_extension.target_override(NAME):
+        contexts = _target.typing_context, _target.target_context
+        library = _Library(contexts[1].codegen(), function.__name__)
+        return _Compiler(*contexts, library, signature, None, flags, {}).compile_extra(function)
+
+
+def _choice(beats: Callable[..., Any]) -> Any:
+    @intrinsic
+    def choose(typer: Any, a: Any, b: Any) -> Emitted:
+        kind = typer.unify_types(types.unliteral(a), types.unliteral(b))
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            compare = context.get_function(beats, types.boolean(kind, kind))
+            return builder.select(compare(builder, args[::-1]), args[1], args[0])
+
+        return kind(kind, kind), emit
+
+    return choose
+
+
+@intrinsic
+def _int(_: Any, number: Any) -> Emitted:
+    kind = types.unliteral(number) if isinstance(number, types.Integer) else types.int64
+    return kind(number), lambda context, builder, signature, args: context.cast(
+        builder, args[0], number, kind
+    )
+
+
+class _Typing(typing.BaseContext):
+    # Numba's own versions of these are Python functions, each compiled for every use.
+    _BUILTINS = {id(min): _choice(operator.lt), id(max): _choice(operator.gt), id(int): _int}  # noqa: RUF012
+
+    def init(self) -> None:
+        self._resolved: dict[Any, Any] = {}
+
+    def load_additional_registries(self) -> None:
+        from numba.core.typing import mathdecl
+
+        self.install_registry(mathdecl.registry)
+
+    def resolve_value_type(self, value: Any) -> types.Type:
+        return super().resolve_value_type(self._BUILTINS.get(id(value), value))
+
+    def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
+        """Inference asks the same many times over, and Numba tries every overload each time."""
+        key = function, *args, *dict(kws).items()
+        if key not in self._resolved:
+            self._resolved[key] = super().resolve_function_type(function, args, kws)
+        return self._resolved[key]
+
+
+class _Lowering(cpu.CPUContext):
+    def load_additional_registries(self) -> None:
+        from numba.core import optional  # noqa: F401
+        from numba.cpython import builtins, iterators, mathimpl, numbers, rangeobj, tupleobj  # noqa: F401
+
+        self.install_registry(mathimpl.registry)
+
+    def post_lowering(self, module: Any, library: Any) -> None:
+        """Numba would link its memory manager in here."""
+
+
+class _Target(registry.CPUTarget):
+    @functools.cached_property
+    def typing_context(self) -> _Typing:
+        return _Typing()
+
+    @functools.cached_property
+    def target_context(self) -> _Lowering:
+        return _Lowering(self.typing_context, NAME)
+
+
+class _Compiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[compiler_machinery.PassManager]:
+        manager = compiler_machinery.PassManager(NAME)
+        for step in PASSES:
+            manager.add_pass(step, step.name())
+        manager.finalize()
+        return [manager]
+
+
+class _Library(codegen.JITCodeLibrary):
+    """Collects and links Numba's output, and leaves optimising and loading to `compiler`."""
+
+    def _optimize_functions(self, module: llvm.ModuleRef) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Hardware(target_extension.Generic):
+    pass
+
+
+def _refuse(**_: Any) -> None:
+    raise errors.TypingError(f"kernels lack what Numba implements with `overload`; see {__name__}")
+
+
+_target = _Target(NAME)
+target_extension.target_registry[NAME] = _Hardware
+target_extension.dispatcher_registry[_Hardware] = SimpleNamespace(targetdescr=_target)
+target_extension.jit_registry[_Hardware] = _refuse
