@@ -5,7 +5,7 @@ and through the array's own `namespace`, and names dtypes as NumPy does.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -16,6 +16,8 @@ from sparsa import backends, dtypes, frameworks
 Array: TypeAlias = Any
 DLPACK_CUDA = 2  # kDLCUDA
 NUMBERS = (bool, int, float, complex, np.generic)
+LARGE = 1 << 15  # elements from which the back end can be sooner through a formula than NumPy
+LARGE_COPY = 1 << 20  # likewise, the bytes of a plain copy
 
 
 def namespace(x: Array) -> ModuleType:
@@ -186,7 +188,12 @@ def cast(x: Array, dtype: object, operation: str) -> Array:
 def astype(x: Array, dtype: np.dtype) -> Array:
     """`x` in `dtype`, with no copy if it is."""
     if type(x) is np.ndarray or not (own := frameworks.of(x)):
-        return x if x.dtype == dtype else x.astype(dtype)
+        if x.dtype == dtype:
+            return x
+        if type(x) is not np.ndarray or x.size < LARGE or not x.flags.c_contiguous:
+            return x.astype(dtype)
+        slow = x.nbytes >= LARGE_COPY or x.dtype in dtypes.HALF or dtype in dtypes.HALF
+        return evaluate(lambda v: v.astype(dtype), x) if slow else x.astype(dtype)
     return own.astype(x, dtype)
 
 
@@ -194,12 +201,14 @@ def copy(x: Array) -> Array:
     """A row-major copy of `x`."""
     if type(x) in backends.ON_DEVICE:
         return x.copy()
+    if type(x) is np.ndarray and x.nbytes >= LARGE_COPY and x.dtype in dtypes.SUPPORTED:
+        return evaluate(lambda v: v.copy(), x)
     return own.copy(x) if (own := frameworks.of(x)) else np.array(x, order="C")
 
 
 def conj(x: Array) -> Array:
     """The complex conjugate; `x` itself if it is real."""
-    return namespace(x).conj(x) if dtype_of(x).kind == "c" else x
+    return evaluate(namespace(x).conj, x) if dtype_of(x).kind == "c" else x
 
 
 def promote(x: Array, y: Array) -> tuple[Array, Array]:
@@ -227,11 +236,29 @@ def common_dtype(operands: Sequence[Array], operation: str, product: bool = Fals
 
 def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
     """What a `ufunc`, or another elementwise function of NumPy's, means on arrays and numbers."""
+    for x in operands:
+        if x.size >= LARGE if type(x) is np.ndarray else not isinstance(x, NUMBERS):
+            break
+    else:
+        return ufunc(*operands, **options)
     own = frameworks.common(operands, ufunc.__name__)
     if own is None:
-        return ufunc(*operands, **options)
+        return evaluate(functools.partial(ufunc, **options) if options else ufunc, *operands)
     plain = (x.item() if is_number(x) and hasattr(x, "item") else x for x in operands)
     return own.apply(ufunc.__name__, *unify(*plain), **options)
+
+
+def evaluate(formula: Callable[..., Any], *operands: Any) -> Any:
+    """`formula(*operands)`, for a pure function that makes new arrays element by element.
+
+    On large NumPy arrays, one that is written in ufuncs, `where` and `astype` takes a single pass.
+    """
+    for x in operands:
+        if type(x) is np.ndarray and x.size >= LARGE:
+            if all(type(y) is np.ndarray or isinstance(y, NUMBERS) for y in operands):
+                return backends.of().evaluate(formula, operands)
+            break
+    return formula(*operands)
 
 
 def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Array) -> Array:

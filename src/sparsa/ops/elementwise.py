@@ -64,7 +64,7 @@ def elementwise(
     operands, shape = prepare(operands, name)
     sparse = [k for k, x in enumerate(operands) if isinstance(x, SparseTensor)]
     if not sparse:
-        return function(*operands)
+        return arrays.evaluate(function, *operands)
     leaders = [k for k in sparse if k in confining and operands[k].fill_value == 0]
     mixed = any(not arrays.is_number(x) for k, x in enumerate(operands) if k not in sparse)
     dense = mixed and not leaders and fill is None
@@ -81,7 +81,7 @@ def elementwise(
     arguments = [
         aligned[k] if k in aligned else _at(x, pattern, len(shape)) for k, x in enumerate(operands)
     ]
-    values = function(*arguments)
+    values = arrays.evaluate(function, *arguments)
     del stored, aligned, arguments
     if mixed and not dense:
         return SparseTensor.of(

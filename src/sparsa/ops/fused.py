@@ -127,7 +127,7 @@ def of_fills(
         whole = np.integer | np.bool_
         fills = [np.float64(x) if isinstance(x, whole) else x for x in fills]
     try:
-        return function(*fills)
+        return arrays.evaluate(function, *fills)
     except ValueError:  # such as of a negative integer power, which matters only if it is read
         if pattern.nnz < math.prod(pattern.shape) and 0 not in values.shape[1:]:
             raise

@@ -1,5 +1,6 @@
 """Any reduction of any tensor, brought to one form: groups of entries, and what is absent."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -65,7 +66,9 @@ class Lines:
     def map(self, function: Callable[[Any, Array], Array]) -> "Lines":
         """With `function(namespace, x)` of the values and of the fill."""
         fill = function(np, np.asarray(self.fill))[()]
-        return self.holding(function(self.xp, self.values), fill)
+        return self.holding(
+            arrays.evaluate(functools.partial(function, self.xp), self.values), fill
+        )
 
     def astype(self, dtype: np.dtype) -> "Lines":
         """With the elements cast to `dtype`."""

@@ -7,6 +7,7 @@ from sparsa.backends.cpu.kernels.contractions import mttkrp, sampled_product
 from sparsa.backends.cpu.kernels.convolution import convolve, correlate, shifted_pairs
 from sparsa.backends.cpu.kernels.copying import contiguous, put, scatter, take
 from sparsa.backends.cpu.kernels.extremes import extreme_spmm
+from sparsa.backends.cpu.kernels.formulas import evaluate
 from sparsa.backends.cpu.kernels.heads import head_sddmm, head_spmm
 from sparsa.backends.cpu.kernels.keyed import first_gaps, keyed_sizes
 from sparsa.backends.cpu.kernels.linear import project
@@ -36,6 +37,7 @@ __all__ = [
     "contiguous",
     "convolve",
     "correlate",
+    "evaluate",
     "expand",
     "extreme_spmm",
     "first_gaps",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous, take
+from sparsa.backends.cpu.kernels.formulas import evaluate
 from sparsa.backends.cpu.kernels.merging import merge, merge_blocks, pairing_of
 from sparsa.backends.cpu.kernels.pairing import ARITHMETIC, Operation, operate
 from sparsa.backends.cpu.kernels.rows import expand
@@ -29,15 +30,17 @@ SMALL = 1 << 16  # elements that NumPy is through with before a second thread wo
 
 
 def apply(ufunc: np.ufunc, x: np.ndarray, y: Any) -> np.ndarray:
-    if x.size < SMALL or ufunc.nout > 1:
+    if x.size < SMALL:
         return ufunc(x, y)
-    number = np.ndim(y) == 0
-    dtype = ufunc(x[:0], y if number else y[:0]).dtype
+    number, dtype = np.ndim(y) == 0, x.dtype
+    if (
+        ufunc not in ARITHMETIC
+        or dtype not in REALS
+        or np.result_type(x, y) != dtype
+        or not (number or y.dtype == dtype)
+    ):
+        return evaluate(ufunc, (x, y))
     out = empty(x.shape, dtype)
-    if ufunc not in ARITHMETIC or dtype not in REALS or x.dtype != dtype:
-        return ufunc(x, y, out=out)
-    if not number and y.dtype != dtype:
-        return ufunc(x, y, out=out)
     shape = shape_for(dtype)
     y = np.full(shape.vector.size, y, dtype) if number else contiguous(y)
     arguments = ARITHMETIC[ufunc], contiguous(x), y, int(not number), None, out, shape

@@ -8,7 +8,17 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.extending import intrinsic, models, register_model
 
-from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, call, constant
+from sparsa.backends.cpu.runtime.buffers import (
+    F32,
+    F64,
+    I32,
+    I64,
+    Buffer,
+    Emitted,
+    call,
+    constant,
+    like,
+)
 from sparsa.backends.cpu.runtime.vectors import (
     Vector,
     each_part,
@@ -144,18 +154,47 @@ def converted(_: Any, x: Any, buffer: Buffer) -> Emitted:
             builder, args[0], x, buffer.scalar
         )
     result = Vector(buffer.element, x.lanes, x.parts)
-    source, target = x.part, result.part
-    signed = getattr(x.element, "signed", False)
-    if x.floating and result.floating:
-        instruction = "fptrunc" if source.element == ir.DoubleType() else "fpext"
-    elif x.floating or result.floating:
-        instruction = "fptosi" if x.floating else "sitofp" if signed else "uitofp"
-    elif target.element.width < source.element.width:
-        instruction = "trunc"
+    rule = functools.partial(_converted, x, result, buffer.stored == "float16")
+    return result(x, buffer), lambda context, builder, _, args: each_part(
+        builder, functools.partial(rule, builder), args[0]
+    )
+
+
+def _converted(
+    source: Vector, target: Vector, to_half: bool, builder: ir.IRBuilder, x: ir.Value
+) -> ir.Value:
+    kind, lanes = like(x.type, target.part.element), range(source.lanes)
+    signed = getattr(source.element, "signed", False)
+    if target.element == types.boolean:
+        differs = builder.fcmp_unordered if source.floating else builder.icmp_unsigned
+        x = differs("!=", x, constant(x.type, 0))
+        if source.complex:
+            x = builder.or_(*(shuffle(builder, x, x, (2 * k + i for k in lanes)) for i in (0, 1)))
+        return builder.zext(x, target.part)
+    if source.floating and not target.floating:
+        # Through a wider integer, so that a number that does not fit wraps as it does in NumPy.
+        fits = target.element == types.int32 or kind.element.width < 32
+        return builder.trunc(builder.fptosi(x, like(kind, I32 if fits else I64)), kind)
+    if not source.floating and not target.floating:
+        if kind.element.width < x.type.element.width:
+            return builder.trunc(x, kind)
+        return builder.sext(x, kind) if signed else builder.zext(x, kind)
+    if not source.floating:
+        y = builder.sitofp(x, kind) if signed else builder.uitofp(x, kind)
+    elif x.type.element != F64:
+        y = builder.fpext(x, kind)
     else:
-        instruction = "sext" if signed else "zext"
+        y = _rounded_to_odd(builder, x) if to_half else builder.fptrunc(x, kind)
+    if target.complex and not source.complex:
+        places = (place for k in lanes for place in (k, len(lanes)))
+        return shuffle(builder, y, constant(kind, 0), places)
+    return y
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        return each_part(builder, lambda p: getattr(builder, instruction)(p, target), args[0])
 
-    return result(x, buffer), emit
+def _rounded_to_odd(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """Doubles as floats that round to half precision as they would have done directly."""
+    words = like(x.type, I64)
+    bits, dropped = builder.bitcast(x, words), constant(words, (1 << 29) - 1)
+    sticky = builder.add(builder.and_(bits, dropped), dropped)
+    bits = builder.and_(builder.or_(bits, sticky), builder.not_(dropped))
+    return builder.fptrunc(builder.bitcast(bits, x.type), like(x.type, F32))

@@ -1,0 +1,112 @@
+"""Elementwise work on values that are large enough to go block by block."""
+
+import numpy as np
+import pytest
+from oracle import BFLOAT16
+
+import sparsa
+from sparsa import arrays
+
+pytestmark = [
+    pytest.mark.usefixtures("several_threads"),
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),
+]
+
+LENGTH = 10_007  # some blocks, and then no whole vector
+
+
+@pytest.fixture(autouse=True)
+def everything_is_large(monkeypatch):
+    from sparsa.backends.cpu.kernels import formulas
+
+    monkeypatch.setattr(arrays, "LARGE", 1000)
+    monkeypatch.setattr(arrays, "LARGE_COPY", 1000)
+    monkeypatch.setattr(formulas, "CHEAP_BYTES", 0)
+
+
+def numbers(dtype, shape=LENGTH, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(0, 30, shape) * (rng.random(shape) < 0.9)
+    if np.dtype(dtype).kind not in "biu":
+        x.flat[5:9] = np.nan, np.inf, -np.inf, -0.0
+    return (x + 1j * x[::-1] if np.dtype(dtype).kind == "c" else x).astype(dtype)
+
+
+def tensor(values):
+    return sparsa.coo(np.arange(len(values))[None], values, (len(values) + 1, *values.shape[1:]))
+
+
+def assert_values(found, expected):
+    assert found.dtype == expected.dtype
+    wide = np.float32 if expected.dtype == BFLOAT16 else expected.dtype
+    np.testing.assert_array_equal(found.values.astype(wide), expected.astype(wide))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "i8", "f2", BFLOAT16, "f4", "c16"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        np.abs,
+        np.sqrt,
+        np.nan_to_num,
+        np.copy,
+        lambda x: x * 2.5,
+        lambda x: x > 3,
+        lambda x: np.power(x, 3),
+        lambda x: np.round(x, 1) if x.dtype != bool else x,
+        lambda x: np.clip(x, -3, 1000),
+        lambda x: np.where(x, x, 1),
+        lambda x: np.isclose(x, 20, 0.5, equal_nan=True),
+    ],
+)
+def test_the_bits_are_numpys(formula, dtype):
+    x = numbers(dtype)
+    assert_values(formula(tensor(x)), formula(x))
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        pair.split(">")
+        for pair in [
+            "f8>f2",
+            "f4>c16",
+            "c16>c8",
+            "c8>?",
+            "f4>?",
+            "f8>i2",
+            "f4>u4",
+            "i8>?",
+            "u1>i4",
+            "i8>u1",
+        ]
+    ],
+)
+def test_casts(source, target):
+    x = numbers(source)
+    if np.dtype(target).kind in "iu":
+        x = np.abs(np.nan_to_num(x, posinf=0, neginf=0))
+    if target == "f2":
+        x[:2] = 1 + 2**-11 + 2**-40, 1 + 3 * 2**-11 - 2**-40  # rounding twice would move these
+    assert_values(tensor(x).astype(target), x.astype(target))
+
+
+@pytest.mark.parametrize("shape", [(701, 1, 1), (5,), (3, 1), (701, 3, 1), (701, 3, 5)])
+def test_dense_axes_broadcast(shape):
+    x, y = numbers("f4", (700, 3, 5)), np.asfortranarray(numbers("f8", shape, 1) + 0.5)
+    assert_values(tensor(x) * y, x * (y[:700] if len(y) == 701 else y))
+
+
+def test_errors_are_reported_as_numpy_is_told_to():
+    x = np.ones(LENGTH)
+    x[7000], x[9000] = 0, -1
+    with pytest.warns(RuntimeWarning) as caught:
+        np.log(tensor(x))
+    assert {str(w.message).split()[0] for w in caught} == {"divide", "invalid"}
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+        np.sqrt(tensor(x))
+    with pytest.raises(ValueError, match="negative"):
+        2 ** tensor(x.astype(int))
+    with pytest.raises(OverflowError):
+        tensor(x.astype("i1")) + 1000
+    assert (tensor(x.astype("i1")) < 1000).values.all()
