@@ -5,7 +5,7 @@ GPU_PYTHON ?= .venv/gpu/bin/python
 GPU_READY := $(if $(filter .venv/%,$(GPU_PYTHON)),.venv/gpu/ready)
 EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
 
-.PHONY: demo test test-neighbours test-gpu bench bench-training bench-layers bench-gpu
+.PHONY: demo test test-neighbours test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/demo/ready
@@ -28,6 +28,14 @@ test-gpu: $(GPU_READY)
 # make bench [ARGS="--ops spmm"]
 bench: .venv/bench/ready
 	@.venv/bench/bin/python -m benchmarks $(ARGS)
+
+# make bench-sweep [ARGS="--match sum"]
+bench-sweep: .venv/bench/ready
+	@.venv/bench/bin/python -m benchmarks.sweep $(ARGS)
+
+# make bench-programs [ARGS="--programs galerkin"]
+bench-programs: .venv/bench/ready
+	@.venv/bench/bin/python -m benchmarks.programs $(ARGS)
 
 # make bench-layers [ARGS="--tables linear"]
 bench-layers: .venv/bench/ready
