@@ -11,8 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import machine, report, runner
-from benchmarks.cases import cases_of_keys
+from benchmarks import chart, machine, report, runner
 from benchmarks.inputs import GENERATED, Input, real_inputs
 from benchmarks.libraries import PEERS, SUBJECT
 from benchmarks.operations import GROUPS, OPERATIONS
@@ -54,7 +53,7 @@ def _parse(inputs: Sequence[Input]) -> argparse.Namespace:
         "--cache",
         type=Path,
         metavar="DIR",
-        help="keep inputs and references here; empty it when their definitions change",
+        help="keep inputs and references here; empty it when their definitions or seed change",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every measurement")
     parser.add_argument(
@@ -71,13 +70,8 @@ def _parse(inputs: Sequence[Input]) -> argparse.Namespace:
         help="measure nothing, and report on these saved runs; the last run of a case counts",
     )
     parser.add_argument("--summary", action="store_true", help="leave out the tables of cases")
-    options = parser.parse_args()
-    for run in options.report or ():
-        if not run.cases:
-            run.cases = cases_of_keys(run.measurements, inputs)
-            if lost := run.measurements.keys() - {case.key for case in run.cases}:
-                parser.error(f"argument --report: no case {min(lost)!r}; is $SPARSA_DATA set?")
-    return options
+    parser.add_argument("--chart", type=Path, metavar="IMAGE", help="also draw the ratios")
+    return parser.parse_args()
 
 
 def _run(options: argparse.Namespace, catalogue: Sequence[Input]) -> Results:
@@ -113,6 +107,8 @@ def main() -> int:
     results = merged(options.report) if options.report else _run(options, catalogue)
     if options.json:
         results.save(options.json)
+    if options.chart:
+        chart.draw(results, options.chart)
     print(report.render(results, options.summary))
     failed = any(results.of(case, SUBJECT).failures for case in results.cases)
     return int(failed or SUBJECT in results.absent)

@@ -1,7 +1,6 @@
 """A case is an operation on an input at one dtype and width."""
 
 import random
-from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import cycle, islice
 
@@ -32,20 +31,6 @@ class Case:
     def operands(self, pattern: Sparse) -> tuple[Operand, ...]:
         a = with_random_values(pattern, self.dtype)
         return OPERATIONS[self.operation].operands(a, self.width)
-
-
-def cases_of_keys(keys: Collection[str], inputs: Iterable[Input]) -> list[Case]:
-    """The cases that `keys` name. Their inputs are built, to count the entries."""
-    names = {key.split()[1] for key in keys}
-    patterns = ((source, source.build()) for source in inputs if source.name in names)
-    return [
-        case
-        for source, pattern in patterns
-        for operation in OPERATIONS
-        if any(key.startswith(f"{operation} {source.name} ") for key in keys)
-        for case in sample_cases(operation, source, pattern)
-        if case.key in keys
-    ]
 
 
 def sample_cases(name: str, source: Input, pattern: Sparse) -> list[Case]:

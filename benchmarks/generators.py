@@ -1,9 +1,17 @@
-"""Generated patterns. Each is a function of its arguments alone."""
+"""Generated patterns. Each is a function of its arguments and of `$BENCHMARK_SEED`."""
+
+import os
 
 import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.operands import Array, Batch
+
+SEED = int(os.environ.get("BENCHMARK_SEED", "0"))  # tuning uses 0, and a published run a new one
+
+
+def _rng(size: int) -> np.random.Generator:
+    return np.random.default_rng([size, SEED])
 
 
 def from_coords(rows: Array, columns: Array, shape: tuple[int, int]) -> sp.csr_array:
@@ -13,13 +21,13 @@ def from_coords(rows: Array, columns: Array, shape: tuple[int, int]) -> sp.csr_a
 
 
 def uniform(size: int, entries: int) -> sp.csr_array:
-    rows, columns = np.random.default_rng(size).integers(size, size=(2, entries), dtype=np.int32)
+    rows, columns = _rng(size).integers(size, size=(2, entries), dtype=np.int32)
     return from_coords(np.sort(rows), columns, (size, size))
 
 
 def power_law(nodes: int, entries: int) -> sp.csr_array:
     """An undirected Chung-Lu graph with degree exponent 2.5, its nodes in random order."""
-    rng = np.random.default_rng(nodes)
+    rng = _rng(nodes)
     ranks = (nodes * rng.random((2, entries // 2)) ** 3).astype(np.int64)
     ends = rng.permutation(nodes)[ranks]
     return from_coords(ends.ravel(), ends[::-1].ravel(), (nodes, nodes))
@@ -27,7 +35,7 @@ def power_law(nodes: int, entries: int) -> sp.csr_array:
 
 def pruned(height: int, width: int) -> sp.csr_array:
     """A weight matrix at 90% unstructured sparsity."""
-    rows, columns = np.nonzero(np.random.default_rng(height).random((height, width)) < 0.1)
+    rows, columns = np.nonzero(_rng(height).random((height, width)) < 0.1)
     return from_coords(rows, columns, (height, width))
 
 
@@ -53,14 +61,14 @@ def tensor(coords: Array, shape: tuple[int, ...]) -> Batch:
 
 def scattered(shape: tuple[int, ...], entries: int, skew: float = 1) -> Batch:
     """Uniform, or with a `skew` above 1 crowded into a few places of each axis, as counts are."""
-    rng = np.random.default_rng(entries)
+    rng = _rng(entries)
     coords = [rng.permutation(n)[(n * rng.random(entries) ** skew).astype(int)] for n in shape]
     return tensor(np.stack(coords), shape)
 
 
 def ragged(count: int, size: int, entries: int) -> Batch:
     """Square matrices whose entry counts differ by up to a factor of ten."""
-    rng = np.random.default_rng(count)
+    rng = _rng(count)
     shares = rng.uniform(1, 10, count)
     batches = rng.choice(count, entries, p=shares / shares.sum())
     rows, columns = rng.integers(size, size=(2, entries))

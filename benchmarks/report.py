@@ -42,7 +42,7 @@ def _ratio(theirs: float | None, ours: float | None) -> float | None:
     return theirs / ours if theirs and ours else None
 
 
-def _row(case: Case, results: Results) -> Row:
+def row_of(case: Case, results: Results) -> Row:
     ours, baseline = results.of(case, SUBJECT), results.of(case, BASELINE)
     time = min(ours.times.values(), default=None)
     peer_time, peer = results.fastest_peer(case) or (None, "-")
@@ -97,7 +97,7 @@ def render(results: Results, summary_only: bool = False) -> str:
     groups = {
         operation: rows
         for operation in OPERATIONS
-        if (rows := [_row(case, results) for case in cases if case.operation == operation])
+        if (rows := [row_of(case, results) for case in cases if case.operation == operation])
     }
     failures = [
         f"- {library} on {case.key}: {failure}"

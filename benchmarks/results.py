@@ -55,7 +55,7 @@ class Results:
     @classmethod
     def load(cls, path: Path) -> "Results":
         results = cls(**(saved := json.loads(path.read_text())))
-        results.cases = [Case(**fields) for fields in saved.get("cases", ())]
+        results.cases = [Case(**fields) for fields in saved["cases"]]
         results.measurements = {
             key: {name: Measurement(**fields) for name, fields in row.items()}
             for key, row in saved["measurements"].items()
