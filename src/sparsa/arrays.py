@@ -5,6 +5,7 @@ and through the array's own `namespace`, and names dtypes as NumPy does.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -12,12 +13,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sparsa import backends, dtypes, frameworks
+from sparsa.backends.cpu.memory import empty
 
 Array: TypeAlias = Any
 DLPACK_CUDA = 2  # kDLCUDA
+LONG = 1 << 14  # elements, from which the CPU's kernels and recycled memory beat NumPy
 NUMBERS = (bool, int, float, complex, np.generic)
 LARGE = 1 << 15  # elements from which the back end can be sooner through a formula than NumPy
-LARGE_COPY = 1 << 20  # likewise, the bytes of a plain copy
+LARGE_COPY = 1 << 20  # likewise, the bytes of a plain cast
 
 
 def namespace(x: Array) -> ModuleType:
@@ -199,10 +202,10 @@ def astype(x: Array, dtype: np.dtype) -> Array:
 
 def copy(x: Array) -> Array:
     """A row-major copy of `x`."""
-    if type(x) in backends.ON_DEVICE:
+    if type(x) is np.ndarray and x.size >= LONG and x.dtype in dtypes.SUPPORTED:
+        return backends.of(x).copy(x)
+    if type(x) in backends.PLAIN:
         return x.copy()
-    if type(x) is np.ndarray and x.nbytes >= LARGE_COPY and x.dtype in dtypes.SUPPORTED:
-        return evaluate(lambda v: v.copy(), x)
     return own.copy(x) if (own := frameworks.of(x)) else np.array(x, order="C")
 
 
@@ -265,8 +268,9 @@ def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Array) ->
     """A new array of `value`, in the library and on the device of `like`."""
     if type(like) in backends.ON_DEVICE:
         return type(like)(full(shape, value, dtype, like.tensor))
-    own = frameworks.of(like)
-    return own.full(shape, value, dtype, like) if own else np.full(shape, value, dtype)
+    if own := frameworks.of(like):
+        return own.full(shape, value, dtype, like)
+    return (np if math.prod(shape) < LONG else backends.of()).full(shape, value, np.dtype(dtype))
 
 
 def arange(stop: int, like: Array) -> Array:
@@ -274,7 +278,19 @@ def arange(stop: int, like: Array) -> Array:
     dtype = dtypes.index_dtype(stop - 1)
     if backends.ON_DEVICE and (device := device_of(like)) is not None:
         return backends.of_cuda("array").arange(stop, dtype, device)
+    if stop >= LONG:
+        return backends.of().counting(0, 1, empty((stop,), dtype))
     return np.arange(stop, dtype=dtype)
+
+
+def is_long(indices: Array) -> bool:
+    """Whether `indices` are a row of int32 or int64 that the CPU's kernels should work on."""
+    return (
+        type(indices) is np.ndarray
+        and indices.size >= LONG
+        and indices.ndim == 1
+        and indices.dtype in (dtypes.INT32, dtypes.INT64)
+    )
 
 
 def wide(indices: Array) -> Array:

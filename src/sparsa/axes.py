@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
+from sparsa import arrays, backends, dtypes
 from sparsa.arrays import Array
+from sparsa.backends.cpu.memory import empty
 
 Shape = tuple[int, ...]
 Axes = tuple[int, ...]
@@ -19,7 +20,7 @@ MAX_RANK = 32
 def as_shape(shape: Any, operation: str) -> Shape:
     """`shape`, a length or a sequence of them, as a checked tuple."""
     try:
-        lengths = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+        lengths = tuple(map(operator.index, shape if _is_sequence(shape) else (shape,)))
     except TypeError:
         raise TypeError(f"{operation}: shape {shape!r} must hold integers") from None
     if lengths and (min(lengths) < 0 or max(lengths) > dtypes.INT64_MAX):
@@ -39,13 +40,13 @@ def as_integer(value: Any, name: str, operation: str) -> int:
 
 def as_integers(values: Any, name: str, operation: str) -> tuple[int, ...]:
     """`values`, one integer or a sequence of them, as a tuple."""
-    given = values if np.iterable(values) else (values,)
-    return tuple(as_integer(value, name, operation) for value in given)
+    given = values if _is_sequence(values) else (values,)
+    return tuple([as_integer(value, name, operation) for value in given])
 
 
 def as_axis(axis: Any, ndim: int, operation: str) -> int:
     """`axis` counted from the front, or NumPy's `AxisError`."""
-    axis = as_integer(axis, "axis", operation)
+    axis = axis if type(axis) is int else as_integer(axis, "axis", operation)
     if not -ndim <= axis < ndim:
         raise np.exceptions.AxisError(axis, ndim, operation)
     return axis % ndim
@@ -55,7 +56,9 @@ def as_axes(axis: Any, ndim: int, operation: str) -> Axes:
     """One axis, several distinct ones or None for all, counted from the front."""
     if axis is None:
         return tuple(range(ndim))
-    axes = tuple(as_axis(one, ndim, operation) for one in (axis if np.iterable(axis) else [axis]))
+    if not _is_sequence(axis):
+        return (as_axis(axis, ndim, operation),)
+    axes = tuple([as_axis(one, ndim, operation) for one in axis])
     if len(set(axes)) < len(axes):
         raise ValueError(f"{operation}: axes {axis} name an axis twice")
     return axes
@@ -100,28 +103,56 @@ def holding(indices: Array, bound: int) -> Array:
     return arrays.wide(indices) if bound > dtypes.INT32_MAX else indices
 
 
+def shifted(indices: Array, offset: int, length: int, scale: int = 1) -> Array:
+    """`indices * scale + offset`, which lie on an axis of `length`."""
+    if scale == 1 and not offset:
+        return indices
+    if arrays.is_long(indices):
+        out = empty(indices.shape, dtypes.index_dtype(length - 1))
+        return backends.of().scaled(indices, scale, offset, out)
+    indices = holding(indices, min(length + abs(offset) + abs(scale), dtypes.INT64_MAX))
+    indices = indices if scale == 1 else indices * scale
+    return indices + offset if offset else indices
+
+
 def ravel(coords: Sequence[Array], lengths: Sequence[int]) -> Array:
     """The row-major flat positions of `coords`: one or more axes. See `holding` for the type."""
+    flat = coords[0]
     if len(coords) == 1:
-        return coords[0]
-    size = math.prod(length or 1 for length in lengths)
+        return flat
+    size = math.prod(lengths) or math.prod([length or 1 for length in lengths])
     if size > 2**63 and 0 not in lengths:
-        flat = holding(coords[0], size)
+        flat = holding(flat, size)
+    elif all(map(arrays.is_long, coords)):
+        out = empty(flat.shape, dtypes.index_dtype(size))
+        for coordinate, length in zip(coords[1:], lengths[1:], strict=True):
+            flat = backends.of().scaled(flat, length, coordinate, out)
+        return flat
     else:
-        flat = arrays.astype(coords[0], dtypes.index_dtype(size))
-    for coordinate, length in zip(coords[1:], lengths[1:], strict=True):
-        flat = flat * length
-        flat += coordinate
+        flat = arrays.astype(flat, dtypes.index_dtype(size))
+    for k in range(1, len(lengths)):
+        flat = flat * lengths[k]
+        flat += coords[k]
     return flat
 
 
 def unravel(flat: Array, lengths: Sequence[int]) -> list[Array]:
     """The coordinates of row-major flat positions: the reverse of `ravel`."""
-    if max(lengths[1:], default=0) > dtypes.INT32_MAX and arrays.dtype_of(flat) == dtypes.INT32:
+    if len(lengths) < 2:
+        return [flat] if lengths else []
+    coords, long = [], arrays.is_long(flat)
+    if not long and max(lengths[1:]) > dtypes.INT32_MAX and arrays.dtype_of(flat) == dtypes.INT32:
         flat = arrays.wide(flat)
-    coords = []
-    for length in reversed(lengths[1:]):
-        quotient = flat // (length or 1)
-        coords.append(flat - quotient * length)
-        flat = quotient
-    return [flat, *reversed(coords)] if lengths else []
+    for k in range(len(lengths) - 1, 0, -1):
+        length = lengths[k] or 1
+        if long:
+            flat, remainder = backends.of().divided(flat, math.prod(lengths[:k]), length)
+        else:
+            quotient = flat // length
+            flat, remainder = quotient, flat - quotient * length
+        coords.append(remainder)
+    return [flat, *reversed(coords)]
+
+
+def _is_sequence(x: Any) -> bool:
+    return type(x) is tuple or (type(x) is not int and np.iterable(x))

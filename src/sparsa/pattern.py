@@ -9,7 +9,7 @@ import numpy as np
 import sparsa
 from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, as_shape, holding, ravel, replaced, unravel
+from sparsa.axes import Axes, Shape, as_shape, ravel, replaced, shifted, unravel
 from sparsa.layout import Groups, Layout
 from sparsa.validation import checked_coords
 
@@ -46,7 +46,17 @@ class Pattern:
     [[0, 1], [0, 1]]
     """
 
-    __slots__ = ("__weakref__", "_columns", "_compressed", "_derived", "_matrix", "_nnz", "_shape")
+    __slots__ = (
+        "__weakref__",
+        "_columns",
+        "_compressed",
+        "_derived",
+        "_indices",
+        "_indptr",
+        "_matrix",
+        "_nnz",
+        "_shape",
+    )
     __array_ufunc__ = None
 
     _shape: Shape
@@ -55,6 +65,8 @@ class Pattern:
     _compressed: bool  # whether the pattern was made from an `indptr`
     _matrix: Layout | None
     _derived: dict[Hashable, Any]
+    _indptr: Array  # this and the next as users get them; None until then
+    _indices: Array
 
     def __init__(self, coords: Any, shape: Any = None) -> None:
         shape = None if shape is None else as_shape(shape, "Pattern")
@@ -78,10 +90,11 @@ class Pattern:
         pattern = cls.__new__(cls)
         if backends.ON_DEVICE:
             indptr, indices = _on_one_device([indptr, indices])
-        nnz, indices = len(indices), _sealed(indices, shape[-1] - 1)
+        nnz, indices = len(indices), _sealed(indices, shape[-1])
         pattern._shape, pattern._nnz, pattern._derived, pattern._compressed = shape, nnz, {}, True
         pattern._columns = [None] * (len(shape) - 1) + [indices]
-        pattern._matrix = Layout(_sealed(indptr, nnz), indices, shape[-1])
+        pattern._matrix = Layout(_sealed(indptr, nnz + 1), indices, shape[-1])
+        pattern._indptr = pattern._indices = None
         return pattern
 
     @classmethod
@@ -107,8 +120,9 @@ class Pattern:
     def _set(self, columns: Sequence[Array], shape: Shape, nnz: int) -> None:
         self._shape, self._nnz, self._derived = shape, nnz, {}
         columns = _on_one_device(columns) if backends.ON_DEVICE else columns
-        self._columns = [_sealed(columns[axis], n - 1) for axis, n in enumerate(shape)]
-        self._compressed, self._matrix = False, None
+        self._columns = [*map(_sealed, columns, shape)]
+        self._compressed = False
+        self._matrix = self._indptr = self._indices = None
 
     def _zeros(self) -> Array:
         return arrays.full((self._nnz,), 0, dtypes.INT32, self.sample)
@@ -135,18 +149,27 @@ class Pattern:
         """The position of each entry, shaped `(ndim, nnz)`. Read-only."""
         if not self._shape:
             return arrays.read_only(np.empty((0, self._nnz), dtypes.INT32))
-        stack = arrays.namespace(self.sample).stack
-        return self.derived("coords", lambda: arrays.read_only(stack(self.columns)))[...]
+
+        def build() -> Array:
+            joined = primitives.interleave(self.columns, None)
+            return arrays.read_only(joined.reshape((len(self._shape), self._nnz)))
+
+        return self.derived("coords", build)[...]
 
     @property
     def indptr(self) -> Array:
         """Where each row starts, over all axes but the last, flattened. Read-only."""
-        return self.matrix.indptr[...]
+        if self._indptr is None:
+            self._indptr = arrays.read_only(self.matrix.indptr)
+        return self._indptr[...]
 
     @property
     def indices(self) -> Array:
         """The coordinate of each entry on the last axis. Read-only."""
-        return (self._columns[-1] if self._shape else self.matrix.indices)[...]
+        if self._indices is None:
+            own = self._columns[-1] if self._shape else self.matrix.indices
+            self._indices = arrays.read_only(own)
+        return self._indices[...]
 
     @property
     def nbytes(self) -> int:
@@ -181,8 +204,8 @@ class Pattern:
     def matrix(self) -> Layout:
         """The CSR form: the layout with the last axis as columns and all others as rows."""
         if self._matrix is None:
-            indptr = _sealed(self._compress(tuple(range(self.ndim - 1))), self._nnz)
-            indices = self._columns[-1] if self._shape else _sealed(self._zeros(), 0)
+            indptr = _sealed(self._compress(tuple(range(self.ndim - 1))), self._nnz + 1)
+            indices = self._columns[-1] if self._shape else _sealed(self._zeros(), 1)
             self._matrix = Layout(indptr, indices, math.prod(self._shape[-1:]))
         return self._matrix
 
@@ -194,14 +217,15 @@ class Pattern:
     @property
     def columns(self) -> list[Array]:
         """The coordinates on each axis, as separate arrays."""
-        return [self.column(axis) for axis in range(self.ndim)]
+        if self._compressed:
+            self.column(0)
+        return self._columns.copy()
 
     def column(self, axis: int) -> Array:
         """The coordinate of each entry on `axis`."""
         if self._columns[axis] is None:
             rows = primitives.expand(self.matrix.indptr, self._nnz)
-            leading = zip(unravel(rows, self._shape[:-1]), self._shape, strict=False)
-            self._columns[:-1] = [_sealed(column, length - 1) for column, length in leading]
+            self._columns[:-1] = [*map(_sealed, unravel(rows, self._shape[:-1]), self._shape)]
         return self._columns[axis]
 
     def lengths(self, axes: Axes) -> Shape:
@@ -211,8 +235,8 @@ class Pattern:
     def flat(self, axes: Axes) -> Array:
         """Each entry's row-major position over `axes`, as `axes.ravel` gives it."""
         axes = self._long(axes)
-        if not axes:
-            return self._zeros()
+        if len(axes) < 2:
+            return self.column(axes[0]) if axes else self._zeros()
         return ravel([self.column(axis) for axis in axes], self.lengths(axes))
 
     def on(self, device: Any) -> "Pattern":
@@ -313,13 +337,13 @@ class Pattern:
             axes == (1, 0)
             and type(values) is np.ndarray
             and self._derived.keys() <= {"coords"}
-            and self._matrix is not None
-            and "T" not in vars(self._matrix)
+            and (matrix := self.rows) is not None
+            and "T" not in vars(matrix)
             and min(self._shape) > 1
             and affordable(self._shape[1], self._nnz)
         ):
             # Most matrices are transposed once. Only a second time is the order worth keeping.
-            indptr, indices, values = primitives.transpose(self._matrix, values)
+            indptr, indices, values = primitives.transpose(matrix, values)
             made = self._derived["transposed"] = Pattern.of_rows(indptr, indices, self._shape[::-1])
             return made, values
         pattern, order = self.permuted(axes)
@@ -350,8 +374,7 @@ class Pattern:
     def embedded(self, axis: int, before: int, length: int) -> "Pattern":
         """The pattern on an `axis` that is grown to `length`, with `before` new places in front."""
         shape = replaced(self._shape, axis, length)
-        moved = holding(self.column(axis), length)
-        moved = moved + before if before else moved
+        moved = shifted(self.column(axis), before, length)
         if self._compressed and axis == self.ndim - 1:
             return Pattern.of_rows(self.matrix.indptr, moved, shape)
         columns = self.columns
@@ -362,16 +385,21 @@ class Pattern:
         """The `indptr` over every position of the first few `axes`."""
         return self.matrix.indptr if axes == self.ndim - 1 else self._compress(tuple(range(axes)))
 
-    def subset(self, positions: Array) -> "Pattern":
-        """The pattern of the entries at these increasing `positions`."""
-        if not self._compressed:
-            columns = [primitives.take(column, positions) for column in self._columns]
-            return Pattern.of_sorted(columns, self._shape, len(positions))
-        indptr = arrays.namespace(positions).searchsorted(positions, self.matrix.indptr)
-        return Pattern.of_rows(indptr, primitives.take(self._columns[-1], positions), self._shape)
+    def subset(self, chosen: Array, threshold: Any = 0) -> "tuple[Pattern, Array | None]":
+        """The entries where `primitives.select` finds `chosen` true; their places, None for all."""
+        indptr = self.matrix.indptr if self._compressed else None
+        places, indptr = primitives.select(chosen, indptr, threshold)
+        if len(places) == self._nnz:
+            return self, None
+        if indptr is None:
+            columns = [primitives.take(column, places) for column in self._columns]
+            return Pattern.of_sorted(columns, self._shape, len(places)), places
+        indices = primitives.take(self._columns[-1], places)
+        return Pattern.of_rows(indptr, indices, self._shape), places
 
     def _long(self, axes: Any) -> Axes:
-        return tuple([axis for axis in axes if self._shape[axis] != 1])
+        shape = self._shape
+        return tuple([axis for axis in axes if shape[axis] != 1] if 1 in shape else axes)
 
     def _leads(self, rows: Axes, columns: Axes) -> bool:
         """Whether the entries already lie in the order of this layout."""
@@ -422,7 +450,8 @@ class Pattern:
         if not _equal(self._columns[-1][::step], other._columns[-1][::step]):
             return False
         if self._compressed or other._compressed:
-            return _equal(self.indptr, other.indptr) and _equal(self.indices, other.indices)
+            own, theirs = self.matrix, other.matrix
+            return _equal(own.indptr, theirs.indptr) and _equal(own.indices, theirs.indices)
         return all(map(_equal, self._columns, other._columns))
 
     def __hash__(self) -> int:
@@ -457,10 +486,14 @@ def _on_one_device(indices: Sequence[Array]) -> Sequence[Array]:
     return [arrays.to_device(x, device) for x in indices]
 
 
-def _sealed(indices: Array, bound: int) -> Array:
-    if type(indices) is np.ndarray and indices.dtype is dtypes.INT32 and indices.flags.c_contiguous:
-        return np.frombuffer(indices.data.toreadonly(), dtypes.INT32)
-    return arrays.read_only(arrays.narrow(indices, bound))
+def _sealed(indices: Array, stop: int) -> Array:
+    """`indices`, which are below `stop`, as a pattern keeps them."""
+    if type(indices) is not np.ndarray:
+        return arrays.read_only(arrays.narrow(indices, stop - 1))
+    if indices.dtype is not dtypes.INT32 or not indices.flags.c_contiguous:
+        indices = np.ascontiguousarray(arrays.narrow(indices, stop - 1))
+    indices.setflags(False)
+    return indices
 
 
 def _ascending(axes: Any) -> bool:

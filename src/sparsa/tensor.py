@@ -82,7 +82,7 @@ class SparseTensor:
         if backends.ON_DEVICE:
             pattern = pattern.on(arrays.device_of(values))
         shape = pattern.shape if values.ndim == 1 else pattern.shape + tuple(values.shape[1:])
-        kind = arrays.dtype_of(values).type
+        kind = (values.dtype if type(values) is np.ndarray else arrays.dtype_of(values)).type
         fields = pattern, values, fill if type(fill) is kind else kind(fill), shape, False, False
         tensor = cls.__new__(cls)
         tensor._storage = tuple.__new__(Storage, fields)  # half the cost of calling the class

@@ -74,5 +74,5 @@ def _coords(levels: list[Level], nnz: int) -> list[np.ndarray]:
             if level.pointers is not None:
                 at = primitives.expand(level.pointers, level.positions)[at]
         else:
-            at, *coords[:0] = unravel(at, (1, *level.lengths))
+            at, *coords[:0] = unravel(at, (int(at.max()) + 1, *level.lengths))
     return coords

@@ -18,7 +18,7 @@ from sparsa.ops.keys import Selection, as_element, as_items, as_selection
 from sparsa.ops.operands import same_fill, together
 from sparsa.ops.picking import find_entry
 from sparsa.ops.sampling import sample
-from sparsa.ops.selectors import Picks, Selector, marked, nonzero
+from sparsa.ops.selectors import Picks, Selector, marked
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -69,7 +69,9 @@ def overwritten(
         return pattern, arrays.copy(written)
     # The same pattern object, where that will do, keeps what has been derived from it.
     pattern = pattern if merged.nnz == pattern.nnz else merged
-    return pattern, primitives.put(written, nonzero(right >= 0), primitives.take(values, left, 0))
+    return pattern, primitives.put(
+        written, primitives.nonzero(right >= 0), primitives.take(values, left, 0)
+    )
 
 
 def _is_full_mask(item: Any, ndim: int) -> bool:
@@ -121,9 +123,8 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor
     xp, fill = arrays.namespace(values), a.fill_value
 
     if _absent_is(value, fill):
-        kept = _untouched(pattern, selectors)
-        if len(kept) < pattern.nnz:
-            pattern, values = pattern.subset(kept), primitives.take(values, kept)
+        pattern, kept = pattern.subset(~_covered(pattern, selectors))
+        values = primitives.take(values, kept)
         if not isinstance(value, SparseTensor) or not value.nnz:
             return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
         value = resplit(getitem(value, (None,) * (len(shape) - value.ndim) + (...,)), rank)
@@ -154,13 +155,13 @@ def _absent_is(value: Any, fill: Any) -> bool:
     return arrays.is_number(value) and same_fill(value, fill)
 
 
-def _untouched(pattern: Pattern, selectors: Sequence[Selector]) -> Array:
-    """The positions of the entries that `selectors` do not pick."""
+def _covered(pattern: Pattern, selectors: Sequence[Selector]) -> Array:
+    """Whether `selectors` pick each entry."""
     covered = arrays.full((pattern.nnz,), True, np.dtype(bool), pattern.sample)
     for selector in selectors:
         if not selector.whole:
             covered = covered & selector.covers([pattern.column(axis) for axis in selector.axes])
-    return nonzero(~covered)
+    return covered
 
 
 def _targets(
@@ -175,7 +176,7 @@ def _targets(
         if isinstance(selector, Picks) and (lasts := _lasts(selector)) is not None:
             own = primitives.take(lasts, numbers)
             final = own if final is None else final & own
-    kept = None if final is None else nonzero(final)
+    kept = None if final is None else primitives.nonzero(final)
     written = primitives.take(written, kept)
     coords = [primitives.take(columns[axis], kept) for axis in range(len(shape))]
     pattern, order = Pattern.of_entries(coords, shape, len(written))

@@ -64,7 +64,8 @@ def from_dense(
         x = to_dense(x)
     split = as_split(sparse_ndim, shape, "from_dense")
     entries = arrays.namespace(x).reshape(x, (math.prod(shape[:split]), *shape[split:]))
-    kept = _distinct(entries, fill, threshold, "from_dense")
+    chosen, reach = _distinct(entries, fill, threshold, "from_dense")
+    kept, _ = primitives.select(chosen, None, reach)
     pattern = Pattern.of_sorted(unravel(kept, shape[:split]), shape[:split], len(kept))
     return SparseTensor.of(pattern, primitives.take(entries, kept), fill)
 
@@ -84,10 +85,16 @@ def stored_in_full(x: Array) -> SparseTensor:
 def prune(a: SparseTensor, threshold: float, operation: str = "prune") -> SparseTensor:
     """See `SparseTensor.prune`."""
     pattern, values = a.parts()
-    kept = _distinct(values, a.fill_value, threshold, operation)
-    if len(kept) < pattern.nnz:
-        pattern = pattern.subset(kept)
-    return SparseTensor.of(pattern, primitives.take(values, kept), a.fill_value)
+    chosen, reach = _distinct(values, a.fill_value, threshold, operation)
+    return SparseTensor.of(*filtered(pattern, values, chosen, reach), a.fill_value)
+
+
+def filtered(
+    pattern: Pattern, values: Array, chosen: Array, threshold: Any = 0
+) -> tuple[Pattern, Array]:
+    """`Pattern.subset`, with values of its own even if every entry stays."""
+    pattern, kept = pattern.subset(chosen, threshold)
+    return pattern, arrays.copy(values) if kept is None else primitives.take(values, kept)
 
 
 def to_dense(x: Any) -> Array:
@@ -185,29 +192,36 @@ def require_zero_fill(a: SparseTensor, operation: str) -> None:
         )
 
 
-def _distinct(entries: Array, fill: Any, threshold: float, operation: str) -> Array:
-    """The positions of the `entries` with an element further than `threshold` from `fill`."""
-    if not arrays.is_number(threshold) or np.iscomplexobj(threshold):
+def _distinct(entries: Array, fill: Any, threshold: Any, operation: str) -> tuple[Array, Any]:
+    """A row and a threshold by which `primitives.select` finds the `entries` that are stored.
+
+    Those have an element further than `threshold` from `fill`.
+    """
+    if not arrays.is_number(threshold) or (
+        type(threshold) is not int and np.iscomplexobj(threshold)
+    ):
         raise TypeError(f"{operation}: threshold is {threshold!r}, but it must be a real number")
     if not threshold >= 0:
         raise ValueError(f"{operation}: threshold is {threshold}, but it must not be negative")
-    entries = arrays.as_plain(entries, operation)
+    entries, dtype = arrays.as_plain(entries, operation), fill.dtype
+    if threshold and dtype.kind not in "biu" and not math.isinf(threshold):
+        # Beyond the dtype's range, a finite threshold would turn infinite.
+        threshold = min(threshold, float(ml_dtypes.finfo(dtype).max))
+    if (
+        type(entries) is np.ndarray
+        and len(entries) == entries.size >= arrays.LONG
+        and not fill
+        and (dtypes.is_floating(dtype) or (not threshold and dtype.itemsize <= 8))
+    ):
+        return entries.reshape(-1), threshold
     xp = arrays.namespace(entries)
     with np.errstate(all="ignore"):
         differs = entries == entries if fill != fill else entries != fill.item()
-        if threshold and arrays.dtype_of(entries).kind in "biu":
+        if threshold and dtype.kind in "biu":
             # Not by subtraction, which could wrap.
-            reach: float = math.floor(min(threshold, 2**64))
-            numbers = arrays.astype(entries, np.dtype("u1")) if fill.dtype == bool else entries
+            reach = math.floor(min(threshold, 2**64))
+            numbers = arrays.astype(entries, np.dtype("u1")) if dtype.kind == "b" else entries
             differs = (numbers > fill.item() + reach) | (numbers < fill.item() - reach)
         elif threshold:
-            # Beyond the dtype's range, a finite threshold would turn infinite.
-            reach = (
-                threshold
-                if math.isinf(threshold)
-                else min(threshold, float(ml_dtypes.finfo(fill.dtype).max))
-            )
-            differs &= ~(xp.abs(entries - fill.item()) <= reach)
-    if differs.ndim > 1:
-        differs = xp.any(differs, axis=tuple(range(1, differs.ndim)))
-    return xp.nonzero(differs)[0]
+            differs &= ~(xp.abs(entries - fill.item()) <= threshold)
+    return xp.any(differs, axis=tuple(range(1, differs.ndim))) if differs.ndim > 1 else differs, 0

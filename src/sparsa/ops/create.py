@@ -15,8 +15,6 @@ from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_coords, checked_indices, checked_indptr
 
-FEW_VALUES = 1 << 14  # their own library reorders fewer than this as fast, with nothing to compile
-
 
 def coo(coords: Any, values: Any, shape: Any = None, *, fill_value: Any = 0) -> SparseTensor:
     """A tensor from the coordinates of its entries, in any order. Duplicates are summed.
@@ -102,9 +100,12 @@ def from_entries(
     pattern, origin = Pattern.of_entries(columns, shape, len(values), borrowed)
     if isinstance(origin, Groups):
         # Gathering first lets many loads be under way at once, which the sums' branches prevent.
-        runs, values = Groups(origin.indptr, None, origin.nnz), _reordered(values, origin.order)
+        runs, values = (
+            Groups(origin.indptr, None, origin.nnz),
+            primitives.take(values, origin.order),
+        )
         return SparseTensor.of(pattern, primitives.segment_sum(runs, values), fill)
-    return SparseTensor.of(pattern, _reordered(values, origin), fill)
+    return SparseTensor.of(pattern, primitives.take(values, origin), fill)
 
 
 def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -> SparseTensor:
@@ -237,12 +238,6 @@ def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
     if not 0 <= split <= len(shape):
         raise ValueError(f"{operation}: sparse_ndim is {sparse_ndim}, but the shape is {shape}")
     return split
-
-
-def _reordered(values: Array, order: Array | None) -> Array:
-    if order is not None and type(values) is np.ndarray and values.size < FEW_VALUES:
-        return values.take(order, axis=0)
-    return primitives.take(values, order)
 
 
 def _random_pattern(shape: Shape, nnz: int, rng: "np.random.Generator") -> Pattern:

@@ -1,6 +1,8 @@
 """Diagonals and triangles."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,11 +12,10 @@ from sparsa.axes import Shape, as_axes, as_integer, as_shape, broadcasts_to, hol
 from sparsa.ops.align import broadcast_pattern, locate
 from sparsa.ops.assign import overwritten
 from sparsa.ops.casting import as_assigned
-from sparsa.ops.convert import asarray, resplit, stored_in_full, to_dense
+from sparsa.ops.convert import asarray, filtered, resplit, stored_in_full, to_dense
 from sparsa.ops.operands import same_fill
 from sparsa.ops.refilling import with_fill
 from sparsa.ops.sampling import sample
-from sparsa.ops.selectors import nonzero
 from sparsa.ops.shape import broadcast_to, moveaxis, nothing_stored
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -133,7 +134,7 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
     def elsewhere(pattern: Pattern) -> Array:
         first, *others = pattern.columns
         first = holding(first, n + 1) % (n + 1) if wrap else first
-        return sum(first != other for other in others)
+        return functools.reduce(operator.or_, [first != other for other in others])
 
     new = primitives.take(source, steps % len(source))
     _overwrite(a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere)
@@ -187,10 +188,10 @@ def _entries_on(pattern: Pattern, i: int, j: int, k: int) -> tuple[Pattern, Arra
     if pattern.ndim == 2 and pattern.has_rows and length < pattern.nnz:
         steps = holding(arrays.arange(length, pattern.sample), max(pattern.shape))
         found = locate(pattern, [steps + max(-k, 0), steps + max(k, 0)], length)
-        columns = [nonzero(found >= 0)]
+        columns = [primitives.nonzero(found >= 0)]
         kept = found[columns[0]]
     else:
-        kept = nonzero(_offsets(pattern, i, j) == k)
+        kept = primitives.nonzero(_offsets(pattern, i, j) == k)
         sources = [j if axis == i and k < 0 else axis for axis in range(pattern.ndim) if axis != j]
         columns = [primitives.take(pattern.column(axis), kept) for axis in sources]
     shape = tuple(length if axis == i else n for axis, n in enumerate(pattern.shape) if axis != j)
@@ -212,8 +213,7 @@ def _triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> SparseTen
     pattern, values = resplit(a, a.ndim).parts()
     if not pattern.has_rows or not pattern.nnz:
         offsets = _offsets(pattern, a.ndim - 2, a.ndim - 1)
-        kept = nonzero(offsets <= k if lower else offsets >= k)
-        return SparseTensor.of(pattern.subset(kept), primitives.take(values, kept))
+        return SparseTensor.of(*filtered(pattern, values, offsets <= k if lower else offsets >= k))
     indptr, starts = primitives.triangle(pattern.matrix, a.shape[-2], k, lower)
     indices, values = (primitives.take_runs(x, starts, indptr) for x in (pattern.indices, values))
     return SparseTensor.of(Pattern.of_rows(indptr, indices, a.shape), values)
@@ -250,8 +250,8 @@ def _overwrite(
     """Put the values `new` on `pattern`, after dropping what `elsewhere`, if given, leaves out."""
     own, values = resplit(a, a.ndim).parts()
     if elsewhere is not None:
-        kept = nonzero(elsewhere(own))
-        own, values = own.subset(kept), primitives.take(values, kept)
+        own, kept = own.subset(elsewhere(own))
+        values = primitives.take(values, kept)
         del kept
     result = SparseTensor.of(*overwritten(own, values, pattern, new), a.fill_value)
     a.rebind(resplit(result, a.sparse_ndim))

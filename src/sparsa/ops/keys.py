@@ -10,7 +10,7 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.axes import MAX_RANK, Axes, Shape, broadcast_shapes
 from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.operands import CONVERTERS
-from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed, nonzero
+from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.tensor import SparseTensor
 
 _BASIC = (int, slice, type(None), type(Ellipsis))
@@ -182,7 +182,7 @@ def _as_advanced(item: Any, axis: int, shape: Shape, operation: str) -> _Advance
         coords = list(item.nonzero())
         return _Advanced(axes, coords[0].shape, coords)
     pattern, values = resplit(item, item.ndim).parts()
-    marked = pattern.subset(nonzero(~values if item.fill_value else values))
+    marked = pattern.subset(~values if item.fill_value else values)[0]
     if not item.fill_value:
         return _Advanced(axes, (marked.nnz,), marked.columns)
     rest = AllBut(axes, marked, ())

@@ -9,7 +9,7 @@ from sparsa.arrays import Array
 from sparsa.axes import Shape, unravel
 from sparsa.layout import Layout
 from sparsa.ops.align import locate
-from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed, nonzero, take_indices
+from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.pattern import Pattern, affordable
 
 
@@ -92,7 +92,7 @@ def submatrix(
 def look_up(pattern: Pattern, values: Array, coords: Sequence[Array]) -> tuple[Array, Array]:
     """Which of the positions `coords` are stored, and their values."""
     places = locate(pattern, coords, len(coords[0]))
-    found = nonzero(places >= 0)
+    found = primitives.nonzero(places >= 0)
     return found, primitives.take(values, places[found])
 
 
@@ -166,15 +166,15 @@ def _pick_entries(
         break
 
     def column_of(axis: int) -> Array:
-        return take_indices(pattern.column(axis)[start:stop], entries)
+        return primitives.take(pattern.column(axis)[start:stop], entries)
 
     ordered, bisected = True, k
     for k, selector in enumerate(selectors):
         if k in numbers or selector.whole or (k <= bisected and _is_steady(selector)):
             continue
         found, own = selector.find([column_of(axis) for axis in selector.axes])
-        entries = found if entries is None else take_indices(entries, found)
-        numbers = {k: take_indices(earlier, found) for k, earlier in numbers.items()} | {k: own}
+        entries = found if entries is None else primitives.take(entries, found)
+        numbers = {k: primitives.take(earlier, found) for k, earlier in numbers.items()} | {k: own}
         ordered &= isinstance(selector, AllBut) or (
             isinstance(selector, Span) and selector.picked.step > 0
         )

@@ -8,16 +8,12 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, ravel, unravel
 from sparsa.ops.align import locate
 from sparsa.ops.numbering import Numbering
 from sparsa.pattern import Pattern
-
-FEW_POSITIONS = 8192  # that take no longer to gather than a kernel takes to set up
 
 
 class Span:
@@ -53,8 +49,12 @@ class Span:
 
     def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         """Which of the positions `columns` are picked, in increasing order, and their numbers."""
-        found = nonzero(self.covers(columns))
-        offsets, start, step = take_indices(columns[0], found), self.picked.start, self.picked.step
+        found = primitives.nonzero(self.covers(columns))
+        offsets, start, step = (
+            primitives.take(columns[0], found),
+            self.picked.start,
+            self.picked.step,
+        )
         if start or step != 1:
             offsets = _roomy(offsets, self.bounds[1]) - start
         return found, offsets if step == 1 else offsets // step
@@ -121,7 +121,7 @@ class AllBut:
 
     def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         """See `Span.find`."""
-        holes, found = self._holes(), nonzero(self.covers(columns))
+        holes, found = self._holes(), primitives.nonzero(self.covers(columns))
         flat = arrays.wide(primitives.take(ravel(columns, self.excluded.shape), found))
         return found, flat - arrays.namespace(holes).searchsorted(holes, flat)
 
@@ -142,20 +142,6 @@ def listed(selector: Selector, like: Array) -> list[Array]:
         return selector.coords
     primitives.require(16 * selector.size * len(selector.axes), f"{selector.size:,} indices")
     return selector.coordinates(arrays.arange(selector.size, like))
-
-
-def nonzero(mask: Array) -> Array:
-    """The positions at which a row of booleans is True."""
-    return (
-        mask.nonzero()[0] if type(mask) is np.ndarray else arrays.namespace(mask).nonzero(mask)[0]
-    )
-
-
-def take_indices(indices: Array, positions: Array | None) -> Array:
-    """`primitives.take` of `indices`. For a few, their own library is done sooner."""
-    if positions is not None and len(positions) < FEW_POSITIONS:
-        return arrays.take(indices, positions, 0)
-    return primitives.take(indices, positions)
 
 
 def marked(positions: Array, length: int) -> Array:

@@ -20,7 +20,6 @@ from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.contraction import contract, contract_at
 from sparsa.ops.elementwise import call
 from sparsa.ops.factors import Factor, Labels, Lengths, among, arrange, as_factor, shape_of
-from sparsa.ops.selectors import nonzero
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -137,10 +136,10 @@ def masked(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -
     reached = contract_at(
         _ones(a.x, pattern), a.labels, _ones(b.x, pattern), b.labels, pattern, labels
     )
-    places = nonzero(reached)
-    if len(places) < pattern.nnz:
-        pattern, values = pattern.subset(places), primitives.take(values, places)
-    values = values * contract_at(a.x, a.labels, b.x, b.labels, pattern, labels)
+    pattern, places = pattern.subset(reached)
+    values = primitives.take(values, places) * contract_at(
+        a.x, a.labels, b.x, b.labels, pattern, labels
+    )
     return summed(Term(SparseTensor.of(pattern, values), labels), keep)
 
 
@@ -241,7 +240,7 @@ def _sparse_diagonal(a: SparseTensor, i: int, j: int) -> SparseTensor:
         entries = arrays.wide(arrays.arange(pattern.nnz, pattern.sample))
         values = primitives.take(values, entries * a.shape[j] + pattern.column(i))
     else:
-        places = nonzero(pattern.column(i) == pattern.column(j))
+        places = primitives.nonzero(pattern.column(i) == pattern.column(j))
         axes = tuple(axis for axis in range(split) if axis != j)
         columns = [primitives.take(pattern.column(axis), places) for axis in axes]
         pattern = Pattern.of_sorted(columns, pattern.lengths(axes))

@@ -16,7 +16,7 @@ from sparsa.primitives.linear import project
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
 from sparsa.primitives.reductions import segment_reduce, segment_sizes
 from sparsa.primitives.scattering import scattered_spmm
-from sparsa.primitives.selection import match, take_columns, take_rows
+from sparsa.primitives.selection import match, nonzero, select, take_columns, take_rows
 from sparsa.primitives.structure import bucket, compress, expand, group, locate, merge, ranges
 from sparsa.primitives.values import (
     contiguous,
@@ -53,6 +53,7 @@ __all__ = [
     "match",
     "merge",
     "mttkrp",
+    "nonzero",
     "project",
     "put",
     "ranges",
@@ -66,6 +67,7 @@ __all__ = [
     "segment_softmax",
     "segment_softmax_grad",
     "segment_sum",
+    "select",
     "shifted_pairs",
     "sort",
     "spgemm",

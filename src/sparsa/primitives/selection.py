@@ -4,10 +4,31 @@ The matrix of these primitives is an `indptr`, which need not start at 0, and `i
 increase within each row. `rows` lists rows in any order and with repeats, or is None for all.
 """
 
+from typing import Any
+
+import numpy as np
+
 from sparsa import backends
 from sparsa.arrays import Array
 from sparsa.primitives.structure import ranges
 from sparsa.primitives.values import take
+
+
+def select(x: Array, indptr: Array | None = None, threshold: Any = 0) -> tuple[Array, Array | None]:
+    """The positions at which the row `x` is True, and how many of them are below each of `indptr`.
+
+    NumPy's array may also hold numbers of up to 8 bytes, which are true unless they are 0. Real
+    floats are true unless their magnitude is within `threshold`.
+    """
+    if type(x) is np.ndarray:
+        return backends.of(x).select(x, indptr, threshold)
+    (positions,) = x.nonzero()
+    return positions, None if indptr is None else np.searchsorted(positions, indptr)
+
+
+def nonzero(mask: Array) -> Array:
+    """The positions at which a plain row of booleans is True."""
+    return select(mask)[0]
 
 
 def take_rows(

@@ -14,7 +14,6 @@ from sparsa.layout import Groups, Keyed
 from sparsa.ops.convert import to_dense
 from sparsa.ops.operands import as_operand
 from sparsa.ops.outputs import deliver
-from sparsa.ops.selectors import nonzero
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
@@ -209,7 +208,9 @@ class _Plan:
         elif affordable(count, pattern.nnz if self.dense else pattern.nnz // 4):
             groups, self.complete = _all_groups(pattern, kept), True
             if not self.dense:
-                self.chosen = arrays.narrow(nonzero(primitives.segment_sizes(groups) > 0), count)
+                self.chosen = arrays.narrow(
+                    primitives.nonzero(primitives.segment_sizes(groups) > 0), count
+                )
                 self._occupy(unravel(self.chosen, pattern.lengths(kept)), len(self.chosen))
         else:
             groups, occupied = pattern.groups(kept)

@@ -5,14 +5,16 @@ from sparsa.backends.cpu.kernels.attending import attention, attention_grad
 from sparsa.backends.cpu.kernels.combining import apply, apply_at, apply_merged, apply_rows
 from sparsa.backends.cpu.kernels.contractions import mttkrp, sampled_product
 from sparsa.backends.cpu.kernels.convolution import convolve, correlate, shifted_pairs
-from sparsa.backends.cpu.kernels.copying import contiguous, put, scatter, take
+from sparsa.backends.cpu.kernels.copying import contiguous, copy, full, put, scatter, take
 from sparsa.backends.cpu.kernels.extremes import extreme_spmm
+from sparsa.backends.cpu.kernels.filtering import select
 from sparsa.backends.cpu.kernels.formulas import evaluate
 from sparsa.backends.cpu.kernels.heads import head_sddmm, head_spmm
 from sparsa.backends.cpu.kernels.keyed import first_gaps, keyed_sizes
 from sparsa.backends.cpu.kernels.linear import project
 from sparsa.backends.cpu.kernels.masked import masked_spgemm, sddmm
 from sparsa.backends.cpu.kernels.merging import locate, merge
+from sparsa.backends.cpu.kernels.positions import counting, divided, scaled
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
 from sparsa.backends.cpu.kernels.rows import bucket, bucket_rows, compress, expand, ranges
 from sparsa.backends.cpu.kernels.selection import match, take_columns, take_rows
@@ -36,11 +38,15 @@ __all__ = [
     "compress",
     "contiguous",
     "convolve",
+    "copy",
     "correlate",
+    "counting",
+    "divided",
     "evaluate",
     "expand",
     "extreme_spmm",
     "first_gaps",
+    "full",
     "group",
     "head_sddmm",
     "head_spmm",
@@ -55,12 +61,14 @@ __all__ = [
     "put",
     "ranges",
     "sampled_product",
+    "scaled",
     "scatter",
     "scattered_spmm",
     "sddmm",
     "segment_reduce",
     "segment_softmax",
     "segment_softmax_grad",
+    "select",
     "shifted_pairs",
     "sort",
     "spgemm",

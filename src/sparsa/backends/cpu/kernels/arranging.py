@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import contiguous, take
+from sparsa.backends.cpu.kernels.copying import WORDS, contiguous, copy, take
+from sparsa.backends.cpu.kernels.positions import scaled
 from sparsa.backends.cpu.kernels.rows import bucket_rows, running_total, search
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
@@ -14,10 +15,7 @@ from sparsa.backends.cpu.runtime.vectors import Shape, add, load_some, shape_for
 from sparsa.dtypes import INT64_MAX, index_dtype
 from sparsa.layout import Layout
 
-SHARED_BYTES = 1 << 18  # a plain copy of more than this is worth sharing between threads
-STRETCH = 1 << 12  # entries of such a copy that count as one run
-
-_WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+SMALL_PART = 1 << 12  # elements, below which handing a part to a kernel is slower than copying it
 
 
 def take_runs(values: np.ndarray, starts: np.ndarray, indptr: np.ndarray) -> np.ndarray:
@@ -38,11 +36,7 @@ def interleave(
     out = empty((nnz, *parts[0].shape[1:]), dtype)
     offsets = offsets or [0] * len(parts)
     if indptrs is None:
-        start = 0
-        for part, offset in zip(parts, offsets, strict=True):
-            _copy_whole(part.astype(dtype, copy=False), out[start : start + len(part)], offset)
-            start += len(part)
-        return out
+        return _concatenate(parts, offsets, out)
     # A group of one part goes after that group of the earlier parts and before that of the later.
     targets = indptrs[0][:-1].astype(index_dtype(nnz))
     for indptr in indptrs[1:]:
@@ -61,7 +55,7 @@ def transpose(layout: Layout, values: np.ndarray) -> tuple[np.ndarray, np.ndarra
         indptr, indices, order = bucket_rows(*matrix, None)
         return indptr, indices, take(values, order)
     # Values the size of an index ride along in place of the order.
-    words = contiguous(values).view(_WORDS[values.itemsize])
+    words = contiguous(values).view(WORDS[values.itemsize])
     indptr, indices, words = bucket_rows(*matrix, words)
     return indptr, indices, words.view(values.dtype)
 
@@ -75,15 +69,22 @@ def triangle(layout: Layout, height: int, k: int, lower: bool) -> tuple[np.ndarr
     return running_total(indptr[1:] - cuts), cuts
 
 
-def _copy_whole(source: np.ndarray, out: np.ndarray, offset: int) -> None:
-    if out.nbytes > SHARED_BYTES:
-        edges = np.arange(0, len(out) + STRETCH, STRETCH, dtype=index_dtype(len(out) + STRETCH))
-        edges[-1] = len(out)
-        _copy(source, edges, edges, out, edges, offset)
-    elif offset and len(out):
-        np.add(source, offset, out=out)
-    else:
-        out[...] = source
+def _concatenate(
+    parts: Sequence[np.ndarray], offsets: Sequence[int], out: np.ndarray
+) -> np.ndarray:
+    if out.size < SMALL_PART * len(parts):
+        np.concatenate(parts, out=out)
+        if any(offsets) and out.size:
+            out += np.array(offsets).repeat([*map(len, parts)])
+        return out
+    start = 0
+    for part, offset in zip(parts, offsets, strict=True):
+        place, start = out[start : start + len(part)], start + len(part)
+        if offset or part.dtype != out.dtype:
+            scaled(part, 1, offset, place)
+        else:
+            copy(part, place)
+    return out
 
 
 def _copy(
@@ -95,7 +96,7 @@ def _copy(
     offset: int,
 ) -> None:
     if source.size and out.size:
-        word, count = _WORDS[min(out.itemsize, 8)], len(indptr) - 1
+        word, count = WORDS[min(out.itemsize, 8)], len(indptr) - 1
         width = math.prod(out.shape[1:]) * out.itemsize // word.itemsize
         words = contiguous(source).view(word), out.view(word), width, offset, shape_for(word)
         work = 2 * count + int(indptr[-1]) * width // 4

@@ -5,13 +5,17 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.memory import ALIGNMENT, SMALLEST_BLOCK, empty
-from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import (
     Shape,
+    load,
     load_some,
     shape_for,
     size,
@@ -20,7 +24,9 @@ from sparsa.backends.cpu.runtime.vectors import (
     transpose_tile,
 )
 
-_WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+FEW = 1 << 12  # elements, which NumPy moves before a kernel is set up, with nothing to compile
+SHARED_BYTES = 1 << 18  # a plain copy or fill of more than this is worth sharing between threads
 
 # A load across two cache lines costs about twice one within a line. Aligning an operand pays once
 # each row is read this often, and sooner if the copy stays in cache.
@@ -28,6 +34,11 @@ REUSE, CACHED_REUSE, CACHED_COPY_BYTES = 64, 12, 5 << 20
 
 
 def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndarray:
+    if fill is None and len(positions) * values.size < FEW * len(values):
+        # NumPy's `take` would first make all of `values` contiguous.
+        if values.flags.c_contiguous:
+            return values.take(positions, 0)
+        return np.ascontiguousarray(values[positions])
     out = empty((len(positions), *values.shape[1:]), values.dtype)
     if fill is not None and not len(values):
         out[...] = fill
@@ -42,15 +53,42 @@ def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndar
 
 
 def scatter(values: np.ndarray, positions: np.ndarray, length: int, fill: Any) -> np.ndarray:
-    out = empty((length, *values.shape[1:]), values.dtype)
-    if fill is not None:
+    shape, dtype = (length, *values.shape[1:]), values.dtype
+    return put(values, positions, empty(shape, dtype) if fill is None else full(shape, fill, dtype))
+
+
+def full(shape: tuple[int, ...], fill: Any, dtype: np.dtype) -> np.ndarray:
+    """`np.full`, on all threads."""
+    out = empty(shape, dtype)
+    if out.nbytes <= SHARED_BYTES:
         out[...] = fill
-    return put(values, positions, out)
+        return out
+    line = np.full(ALIGNMENT // dtype.itemsize, fill, dtype).view(WORDS[8])
+    flat, lines = out.reshape(-1), out.nbytes // ALIGNMENT
+    whole = lines * ALIGNMENT // dtype.itemsize
+    _fill(lines, None, 2 * lines, line, flat[:whole].view(line.dtype), shape_for(line.dtype))
+    flat[whole:] = fill
+    return out
+
+
+def copy(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """`x` in a new row-major array, or in `out`, which is one of the same shape and dtype."""
+    if out is None and not x.flags.c_contiguous:
+        return contiguous(x)
+    out = empty(x.shape, x.dtype) if out is None else out
+    if out.nbytes > SHARED_BYTES and x.flags.c_contiguous:
+        lines = -(-out.nbytes // ALIGNMENT)
+        _copy(lines, None, 3 * lines, x.reshape(-1).view(np.int8), out.reshape(-1).view(np.int8))
+    else:
+        out[...] = x
+    return out
 
 
 def put(values: np.ndarray, positions: np.ndarray, into: np.ndarray) -> np.ndarray:
     into = contiguous(into)
-    if values.size:
+    if values.size < FEW:
+        into[positions] = values
+    else:
         (source, width), (target, _) = as_words(contiguous(values)), as_words(into)
         shape = shape_for(source.dtype) if width > 1 else None
         positions = np.ascontiguousarray(positions)
@@ -63,13 +101,13 @@ def contiguous(x: np.ndarray) -> np.ndarray:
     if x.flags.c_contiguous:
         return x
     out = empty(x.shape, x.dtype)
-    if x.nbytes >= SMALLEST_BLOCK // 16 and x.itemsize in _WORDS:
+    if x.nbytes >= SMALLEST_BLOCK // 16 and x.itemsize in WORDS:
         # NumPy is slow at the commonest case: a stack of matrices, each of them transposed.
         axes = list(range(x.ndim))
         for i, j in itertools.combinations(axes, 2):
             source = x.transpose(axes[:i] + axes[j:] + axes[i:j])
             if source.flags.c_contiguous:
-                word = _WORDS[x.itemsize]
+                word = WORDS[x.itemsize]
                 rows, columns = math.prod(x.shape[j:]), math.prod(x.shape[i:j])
                 shape = shape_for(word, 8 if x.itemsize < 4 else None)
                 tiles = math.prod(x.shape[:i]) * math.prod(
@@ -96,7 +134,7 @@ def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
     if stride == row and x.ctypes.data % min(row, ALIGNMENT) == 0:
         return x
     out = empty((*x.shape[:-1], stride // x.itemsize), x.dtype)
-    word = _WORDS[min(x.itemsize, 8)]
+    word = WORDS[min(x.itemsize, 8)]
     lengths = row // word.itemsize, stride // word.itemsize
     _pad(
         x.size // width,
@@ -114,7 +152,32 @@ def as_words(x: np.ndarray) -> tuple[np.ndarray, int]:
     """A contiguous `x` as integers, and how many of them make one of its rows."""
     row = x.nbytes // len(x)
     size = min(row & -row, 8)
-    return x.reshape(-1).view(_WORDS[size]), row // size
+    return x.reshape(-1).view(WORDS[size]), row // size
+
+
+@intrinsic
+def _copy_bytes(_: Any, source: Buffer, out: Buffer, start: Any, stop: Any) -> Emitted:
+    """`out[start:stop] = source[start:stop]` by the C library, which knows the CPU's best way."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        count = builder.sub(args[3], args[2])
+        origin, target = (out.address(context, builder, x, args[2], count) for x in args[:2])
+        cgutils.raw_memcpy(builder, target, origin, count, I64(1))
+
+    return types.none(source, out, types.int64, types.int64), emit
+
+
+@kernel
+def _copy(first: int, last: int, thread: int, source: Buffer, out: Buffer) -> None:
+    stop = last * ALIGNMENT
+    _copy_bytes(source, out, first * ALIGNMENT, stop if stop < len(out) else len(out))
+
+
+@kernel
+def _fill(first: int, last: int, thread: int, line: Buffer, out: Buffer, shape: Shape) -> None:
+    run = load(line, 0, shape)
+    for i in range(first, last):
+        store(out, i * size(shape), size(shape), run)
 
 
 @kernel

@@ -1,0 +1,52 @@
+"""Building, filtering and reshaping at sizes where kernels take over from NumPy."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from oracle import assert_same
+
+import sparsa
+
+SHAPE = (37, 41, 103)
+
+
+def scattered(shape=SHAPE, dtype="f8", density=0.4):
+    rng = np.random.default_rng(0)
+    return (rng.integers(-40, 40, shape) * (rng.random(shape) < density)).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "f2", "f4", "i8", "f8", "c8", "c16"])
+def test_from_dense_stores_what_is_not_zero(dtype):
+    x = scattered(dtype=dtype)
+    if x.dtype.kind in "fc":
+        x[0, 0, :3] = -0.0, np.nan, -np.inf
+    a = sparsa.from_dense(x)
+    assert np.array_equal(a.coords, x.nonzero())
+    assert_same(a, x)
+
+
+@pytest.mark.parametrize("dtype", ["f2", ml_dtypes.bfloat16, "f4", "f8"])
+@pytest.mark.parametrize("threshold", [0.1, np.float64(0.1), 3, 1e300, np.inf])
+def test_pruning_compares_alike_at_every_size(dtype, threshold):
+    line = np.array([0, 0.1, -0.1, np.nan, 0.0999, 3, -3.1, np.inf, 0.11]).astype(dtype)
+    starts, columns = np.arange(3001) * len(line), np.arange(len(line))
+    few = sparsa.coo([columns], line).prune(threshold).indices
+    many = sparsa.csr(starts, np.tile(columns, 3000), np.tile(line, 3000), (3000, len(line)))
+    assert np.array_equal(many.prune(threshold).indices, np.tile(few, 3000))
+    assert np.array_equal(many.prune(threshold).indptr, np.arange(3001) * len(few))
+
+
+@pytest.mark.parametrize("shape", [(7, 2**21 + 1, 3**17), (2**31 + 11, 5, 2**27 - 1)])
+def test_flat_positions_are_exact(shape):
+    rng = np.random.default_rng(0)
+    coords = [rng.choice([0, 1, n // 2, n - 1, *rng.integers(n, size=40)], 60_000) for n in shape]
+    a = sparsa.coo(coords, 1.0, shape)
+    line = a.reshape(-1)
+    assert np.array_equal(line.indices, np.ravel_multi_index(a.coords, shape))
+    assert line.reshape(shape).pattern == a.pattern
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f4", "c16"])
+def test_a_large_dense_form_holds_the_fill(dtype):
+    x = scattered((1001, 303), dtype) + 1
+    assert np.array_equal(sparsa.from_dense(x, fill_value=1).copy().to_dense(), x)
