@@ -20,7 +20,7 @@ DLPACK_CUDA = 2  # kDLCUDA
 LONG = 1 << 14  # elements, from which the CPU's kernels and recycled memory beat NumPy
 NUMBERS = (bool, int, float, complex, np.generic)
 LARGE = 1 << 15  # elements from which the back end can be sooner through a formula than NumPy
-LARGE_COPY = 1 << 20  # likewise, the bytes of a plain cast
+LARGE_COPY = 1 << 19  # likewise, the bytes of a plain cast
 
 
 def namespace(x: Array) -> ModuleType:
@@ -196,8 +196,12 @@ def astype(x: Array, dtype: np.dtype) -> Array:
         if type(x) is not np.ndarray or x.size < LARGE or not x.flags.c_contiguous:
             return x.astype(dtype)
         slow = x.nbytes >= LARGE_COPY or x.dtype in dtypes.HALF or dtype in dtypes.HALF
-        return evaluate(lambda v: v.astype(dtype), x) if slow else x.astype(dtype)
+        return evaluate(_astype, x, dtype) if slow else x.astype(dtype)
     return own.astype(x, dtype)
+
+
+def _astype(x: Array, dtype: np.dtype) -> Array:
+    return x.astype(dtype)
 
 
 def copy(x: Array) -> Array:
@@ -246,7 +250,7 @@ def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
         return ufunc(*operands, **options)
     own = frameworks.common(operands, ufunc.__name__)
     if own is None:
-        return evaluate(functools.partial(ufunc, **options) if options else ufunc, *operands)
+        return ufunc(*operands, **options) if options else evaluate(ufunc, *operands)
     plain = (x.item() if is_number(x) and hasattr(x, "item") else x for x in operands)
     return own.apply(ufunc.__name__, *unify(*plain), **options)
 
@@ -255,10 +259,11 @@ def evaluate(formula: Callable[..., Any], *operands: Any) -> Any:
     """`formula(*operands)`, for a pure function that makes new arrays element by element.
 
     On large NumPy arrays, one that is written in ufuncs, `where` and `astype` takes a single pass.
+    Its steps are remembered, so whatever else it depends on must be among the `operands`.
     """
     for x in operands:
         if type(x) is np.ndarray and x.size >= LARGE:
-            if all(type(y) is np.ndarray or isinstance(y, NUMBERS) for y in operands):
+            if frameworks.common(operands, "sparsa") is None:
                 return backends.of().evaluate(formula, operands)
             break
     return formula(*operands)

@@ -1,6 +1,5 @@
 """Functions that work element by element. One path serves them all."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from sparsa.arrays import Array
 from sparsa.axes import Shape, broadcast_shapes
 from sparsa.ops.align import broadcast_pattern, join, merge
 from sparsa.ops.convert import resplit, to_dense
-from sparsa.ops.fused import PYTHON_NUMBERS, directly, of_fills
+from sparsa.ops.fused import PYTHON_NUMBERS, directly, of_fills, on_one_pattern
 from sparsa.ops.operands import as_fill, as_operand, together, values_of
 from sparsa.ops.sampling import sample
 from sparsa.pattern import Pattern
@@ -45,7 +44,7 @@ def call(ufunc: np.ufunc, *operands: Any) -> Any:
     confining = CONFINING.get(ufunc, ())
     if ufunc.nout == 1 and (result := directly(ufunc, operands, confining)) is not None:
         return result
-    return elementwise(functools.partial(arrays.apply, ufunc), operands, ufunc.__name__, confining)
+    return elementwise(ufunc, operands, ufunc.__name__, confining)
 
 
 def elementwise(
@@ -54,17 +53,24 @@ def elementwise(
     name: str,
     confining: Sequence[int] = (),
     fill: Any = None,
+    options: Sequence[Any] = (),
 ) -> Any:
-    """`function`, which maps arrays and numbers to new ones element by element, of `operands`.
+    """`function(*options, *operands)`, for a ufunc or for a formula as `arrays.evaluate` takes it.
 
     The result is stored only where those of the `confining` operands that have fill 0 are. A `fill`
     is the result wherever all sparse operands are absent, whatever the dense ones hold. A function
     that returns a tuple gives a tuple.
     """
+    if type(function) is np.ufunc:
+        compute: Callable[..., Any] = arrays.apply
+    elif (result := on_one_pattern(function, options, operands, name)) is None:
+        compute = arrays.evaluate
+    else:
+        return result
     operands, shape = prepare(operands, name)
     sparse = [k for k, x in enumerate(operands) if isinstance(x, SparseTensor)]
     if not sparse:
-        return arrays.evaluate(function, *operands)
+        return compute(function, *options, *operands)
     leaders = [k for k in sparse if k in confining and operands[k].fill_value == 0]
     mixed = any(not arrays.is_number(x) for k, x in enumerate(operands) if k not in sparse)
     dense = mixed and not leaders and fill is None
@@ -72,7 +78,8 @@ def elementwise(
         primitives.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
         if frameworks.of(values_of(operands[sparse[0]])):
             # Overlaying would leave `x / 0` in the graph where entries are stored: NaN gradients.
-            return function(*(to_dense(x) if k in sparse else x for k, x in enumerate(operands)))
+            operands = [to_dense(x) if k in sparse else x for k, x in enumerate(operands)]
+            return compute(function, *options, *operands)
     pattern, stored = _align([operands[k] for k in leaders or sparse], shape, union=not leaders)
     if shape[pattern.ndim :]:
         size = pattern.nnz * math.prod(shape[pattern.ndim :]) * _itemsize(operands)
@@ -81,7 +88,7 @@ def elementwise(
     arguments = [
         aligned[k] if k in aligned else _at(x, pattern, len(shape)) for k, x in enumerate(operands)
     ]
-    values = arrays.evaluate(function, *arguments)
+    values = compute(function, *options, *arguments)
     del stored, aligned, arguments
     if mixed and not dense:
         return SparseTensor.of(
@@ -94,8 +101,9 @@ def elementwise(
             return _overlaid(pattern, values, absent, shape, name)
         return SparseTensor.of(pattern, values, 0 if leaders and absent != 0 else absent)
 
-    fills = [x.fill_value if k in sparse else x for k, x in enumerate(operands)]
-    absent = of_fills(function, fills, pattern, values[0] if type(values) is tuple else values)
+    fills = [*options, *(x.fill_value if k in sparse else x for k, x in enumerate(operands))]
+    first = values[0] if type(values) is tuple else values
+    absent = of_fills(function, fills, pattern, first, dense)
     return tuple(map(finish, values, absent)) if type(values) is tuple else finish(values, absent)
 
 

@@ -1,7 +1,6 @@
-"""The common forms of a ufunc, each on its shortest path. `elementwise` gives the same results."""
+"""The common elementwise calls, each on its shortest path. `elementwise` gives the same results."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,19 +9,13 @@ import numpy as np
 from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import with_rank
+from sparsa.memo import remembered
 from sparsa.ops.align import as_matrices, places_in
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
-
-# On a zero fill and a finite number these cannot warn, and cost a tenth of a guarded ufunc call.
-_OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-}
 
 
 def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int]) -> Any:
@@ -104,31 +97,68 @@ def _is_plain(x: Any) -> bool:
     return type(x) in PYTHON_NUMBERS or (isinstance(x, np.generic) and x.dtype in dtypes.SUPPORTED)
 
 
+def on_one_pattern(
+    function: Callable[..., Any], options: Sequence[Any], operands: Sequence[Any], name: str
+) -> SparseTensor | None:
+    """`function` of plain numbers and of tensors that differ only in their values and fills."""
+    values, fills, first = [*options], [*options], None
+    for x in operands:
+        if type(x) is SparseTensor:
+            pattern, own, fill, shape, transposed, conjugated = held = x.storage
+            first = first or held
+            alike = pattern is first[0] and shape == first[3] and type(own) is type(first[1])
+            if transposed or conjugated or not alike or backends.ON_DEVICE:
+                return None
+            values.append(own)
+            fills.append(fill)
+        elif _is_plain(x):
+            values.append(x)
+            fills.append(x)
+        else:
+            return None
+    return first and _result(
+        function, pattern, arrays.evaluate(function, *values), fills, False, name
+    )
+
+
 def _result(
-    ufunc: np.ufunc, pattern: Pattern, values: Array, fills: Sequence[Any], confined: bool
+    function: Any,
+    pattern: Pattern,
+    values: Array,
+    fills: Sequence[Any],
+    confined: bool,
+    name: str = "",
 ) -> SparseTensor:
-    dtype, plain = arrays.dtype_of(values), _OPERATORS.get(ufunc)
-    if dtype not in dtypes.SUPPORTED:
-        dtypes.supported(dtype, ufunc.__name__)
-    if plain and dtype.kind == "f" and not fills[0] and math.isfinite(fills[1]):
-        absent = plain(*fills)
-    else:
-        absent = of_fills(ufunc, fills, pattern, values)
+    if (dtype := arrays.dtype_of(values)) not in dtypes.SUPPORTED:
+        dtypes.supported(dtype, name or function.__name__)
+    absent = of_fills(function, fills, pattern, values)
     return SparseTensor.of(pattern, values, 0 if confined and absent else absent)
 
 
-@np.errstate(all="ignore")
 def of_fills(
-    function: Callable[..., Any], fills: Sequence[Any], pattern: Pattern, values: Array
+    function: Callable[..., Any],
+    fills: Sequence[Any],
+    pattern: Pattern,
+    values: Array,
+    dense: bool = False,
 ) -> Any:
-    """What `function`, which gave `values`, gives elsewhere: perhaps unused, so never a warning."""
+    """What `function`, which gave `values`, gives elsewhere. Some `fills` may be `dense` arrays."""
     if type(values) is not np.ndarray and arrays.dtype_of(values).kind not in "biu":
         # A framework makes floats of integers where NumPy would not, or not as wide ones.
         whole = np.integer | np.bool_
         fills = [np.float64(x) if isinstance(x, whole) else x for x in fills]
     try:
-        return arrays.evaluate(function, *fills)
+        return (_quietly if dense else _of_numbers)(function, *fills)
     except ValueError:  # such as of a negative integer power, which matters only if it is read
         if pattern.nnz < math.prod(pattern.shape) and 0 not in values.shape[1:]:
             raise
         return arrays.dtype_of(values).type(0)
+
+
+@np.errstate(all="ignore")
+def _quietly(function: Callable[..., Any], *operands: Any) -> Any:
+    """The result may never be read, so it is worth no warning."""
+    return arrays.evaluate(function, *operands)
+
+
+_of_numbers = remembered(_quietly)

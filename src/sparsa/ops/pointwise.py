@@ -1,6 +1,5 @@
 """Named elementwise functions. Each takes sparse tensors, dense arrays and numbers alike."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_integer
 from sparsa.ops.convert import to_dense
-from sparsa.ops.elementwise import call, elementwise, prepare
+from sparsa.ops.elementwise import call, elementwise
 from sparsa.ops.operands import as_operand, same_fill, values_of
 from sparsa.ops.shape import ravel
 from sparsa.ops.ufuncs import deliver_broadcast, select
@@ -34,7 +33,7 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
         return nonzero(condition)
     if x is None or y is None:
         raise ValueError("where: give both x and y, or neither")
-    (condition, x, y), _ = prepare((condition, x, y), "where")
+    x, y = (z if arrays.is_number(z) else as_operand(z, "where") for z in (x, y))
     keeps_fill = isinstance(x, SparseTensor) and arrays.is_number(y) and same_fill(x.fill_value, y)
     return elementwise(select, (condition, x, y), "where", fill=y if keeps_fill else None)
 
@@ -95,45 +94,31 @@ def clip(
     """
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
         raise ValueError("clip: give each bound once, as a_min and a_max or as min and max")
-    bounds = [a_min if min is None else min, a_max if max is None else max]
-
-    def limited(x: Array, *given: Any) -> Array:
-        rest = iter(given)
-        return _clipped(x, *(None if b is None else next(rest) for b in bounds))
-
-    operands = [as_operand(a, "clip"), *(bound for bound in bounds if bound is not None)]
-    return deliver_broadcast(elementwise(limited, operands, "clip"), out, "clip")
+    low, high = a_min if min is None else min, a_max if max is None else max
+    operands = [as_operand(a, "clip"), *(bound for bound in (low, high) if bound is not None)]
+    result = elementwise(_limited, operands, "clip", options=(low is None, high is None))
+    return deliver_broadcast(result, out, "clip")
 
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
     """`a` rounded to `decimals` places, with halves going to the even neighbour."""
     decimals = as_integer(decimals, "decimals", "round")
-
-    def rounded(x: Array) -> Array:
-        result = arrays.apply(np.round, x, decimals=decimals)
-        return arrays.copy(x) if result is x else result
-
-    return deliver_broadcast(_each(rounded, a, "round"), out, "round")
+    return deliver_broadcast(_each(_rounded, a, "round", decimals), out, "round")
 
 
 def real(val: Any) -> Any:
     """The real part."""
-    return _each(lambda x: arrays.namespace(x).real(x), val, "real")
+    return _each(_real, val, "real")
 
 
 def imag(val: Any) -> Any:
     """The imaginary part."""
-
-    def part(x: Array) -> Array:
-        xp = arrays.namespace(x)
-        return xp.imag(x) if arrays.dtype_of(x).kind == "c" else xp.zeros_like(x)
-
-    return _each(part, val, "imag")
+    return _each(_imag, val, "imag")
 
 
 def angle(z: Any, deg: bool = False) -> Any:
     """The argument of complex numbers, in radians or in degrees."""
-    radians = _each(functools.partial(arrays.apply, np.angle), z, "angle")
+    radians = _each(arrays.apply, z, "angle", np.angle)
     return call(np.multiply, radians, 180 / math.pi) if deg else radians
 
 
@@ -144,21 +129,17 @@ def nan_to_num(
 
     With `copy=False`, a tensor is rebound to the result.
     """
-
-    def finite(values: Array) -> Array:
-        return arrays.apply(np.nan_to_num, values, nan=nan, posinf=posinf, neginf=neginf)
-
     x = as_operand(x, "nan_to_num")
-    return deliver_broadcast(_each(finite, x, "nan_to_num"), None if copy else x, "nan_to_num")
+    result = _each(_finite, x, "nan_to_num", nan, posinf, neginf)
+    return deliver_broadcast(result, None if copy else x, "nan_to_num")
 
 
 def relu(a: Any) -> Any:
     """`maximum(a, 0)`."""
     a = as_operand(a, "relu")
-    zero = arrays.dtype_of(a).type(0)
     if frameworks.of(values_of(a)):  # their `maximum` has slope 1/2 at 0, and their `relu` 0
-        return _each(lambda x: select(x <= 0, zero, x), a, "relu")
-    return call(np.maximum, a, zero)
+        return _each(_rectified, a, "relu")
+    return call(np.maximum, a, arrays.dtype_of(a).type(0))
 
 
 def sigmoid(a: Any) -> Any:
@@ -166,26 +147,17 @@ def sigmoid(a: Any) -> Any:
 
     `a.map(sigmoid)` changes the stored entries alone.
     """
-
-    def logistic(x: Array) -> Array:
-        dtype = np.exp.resolve_dtypes((arrays.dtype_of(x), None))[-1]
-        x = arrays.astype(x, dtypes.accumulator(dtype))
-        xp = arrays.namespace(x)
-        negative = xp.real(x) < 0
-        small = xp.exp(xp.where(negative, x, -x))
-        return arrays.astype(xp.where(negative, small, 1) / (1 + small), dtype)
-
-    return _each(logistic, a, "sigmoid")
+    return _each(_logistic, a, "sigmoid")
 
 
 def hard_sigmoid(a: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
     """`clip(alpha * a + beta, 0, 1)`, with the defaults of ONNX."""
-    return _each(lambda x: _clipped(alpha * x + beta, 0, 1), a, "hard_sigmoid")
+    return elementwise(_ramp, (as_operand(a, "hard_sigmoid"), alpha, beta), "hard_sigmoid")
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     """Where `abs(a - b) <= atol + rtol * abs(b)`, as NumPy's `isclose`."""
-    return elementwise(functools.partial(_close, equal_nan), (a, b, rtol, atol), "isclose")
+    return elementwise(_close, (a, b, rtol, atol), "isclose", options=(bool(equal_nan),))
 
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
@@ -223,8 +195,50 @@ def isin(
     return _each(among, element, "isin")
 
 
-def _each(function: Callable[[Array], Array], a: Any, name: str) -> Any:
-    return elementwise(function, [as_operand(a, name)], name)
+def _each(function: Callable[..., Array], a: Any, name: str, *options: Any) -> Any:
+    return elementwise(function, [as_operand(a, name)], name, options=options)
+
+
+# The formulas, on arrays and numbers.
+
+
+def _rounded(decimals: int, x: Array) -> Array:
+    result = arrays.apply(np.round, x, decimals=decimals)
+    return arrays.copy(x) if result is x else result
+
+
+def _real(x: Array) -> Array:
+    return arrays.namespace(x).real(x)
+
+
+def _imag(x: Array) -> Array:
+    xp = arrays.namespace(x)
+    return xp.imag(x) if arrays.dtype_of(x).kind == "c" else xp.zeros_like(x)
+
+
+def _finite(nan: Any, posinf: Any, neginf: Any, x: Array) -> Array:
+    return arrays.apply(np.nan_to_num, x, nan=nan, posinf=posinf, neginf=neginf)
+
+
+def _rectified(x: Array) -> Array:
+    return select(x <= 0, arrays.dtype_of(x).type(0), x)
+
+
+def _logistic(x: Array) -> Array:
+    dtype = np.exp.resolve_dtypes((arrays.dtype_of(x), None))[-1]
+    x = arrays.astype(x, dtypes.accumulator(dtype))
+    xp = arrays.namespace(x)
+    negative = xp.real(x) < 0
+    small = xp.exp(xp.where(negative, x, -x))
+    return arrays.astype(xp.where(negative, small, 1) / (1 + small), dtype)
+
+
+def _ramp(x: Array, alpha: Any, beta: Any) -> Array:
+    return _clipped(alpha * x + beta, 0, 1)
+
+
+def _limited(no_low: bool, no_high: bool, x: Array, *bounds: Any) -> Array:
+    return _clipped(x, None if no_low else bounds[0], None if no_high else bounds[-1])
 
 
 def _same(x: Any, y: Any) -> Any:

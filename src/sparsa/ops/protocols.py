@@ -141,7 +141,7 @@ def _on_elements(name: str) -> Callable[..., Any]:
     """NumPy's function `name` of one array, which works element by element."""
 
     def function(x: Any, out: Any = None) -> Any:
-        result = elementwise(lambda v: arrays.apply(getattr(np, name), v), [x], name)
+        result = elementwise(arrays.apply, [x], name, options=(getattr(np, name),))
         return deliver_broadcast(result, out, name)
 
     return function

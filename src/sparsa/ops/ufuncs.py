@@ -92,6 +92,12 @@ def in_place(ufunc: np.ufunc, a: SparseTensor, b: Any) -> Any:
     if not is_known(b):
         return NotImplemented
     name = ufunc.__name__
+    if type(b) in PYTHON_NUMBERS and ufunc is not np.matmul:
+        result = operator(ufunc, a, b)
+        if result.dtype != a.dtype:
+            return deliver_broadcast(result, a, name)
+        a.rebind(result)
+        return a
     if ufunc is not np.matmul:
         (_, b), shape = prepare([a, b], name)
         _check_shape(shape, a, name)

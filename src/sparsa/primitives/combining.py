@@ -19,7 +19,7 @@ def apply(ufunc: np.ufunc, x: Array, y: Any) -> Array:
     """`ufunc(x, y)`, of two arrays of one shape or of an array and a plain number."""
     if type(x) is not np.ndarray or frameworks.of(y):
         return arrays.apply(ufunc, x, y)
-    return backends.of(x).apply(ufunc, x, y)
+    return ufunc(x, y) if x.size < arrays.LARGE else backends.of(x).apply(ufunc, x, y)
 
 
 def apply_at(ufunc: np.ufunc, x: Array, y: Array, positions: Array) -> Array:

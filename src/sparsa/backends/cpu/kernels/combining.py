@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsa.arrays import LARGE
 from sparsa.backends.cpu.kernels.copying import contiguous, take
 from sparsa.backends.cpu.kernels.formulas import evaluate
 from sparsa.backends.cpu.kernels.merging import merge, merge_blocks, pairing_of
@@ -26,25 +27,17 @@ from sparsa.dtypes import FLOAT32, FLOAT64
 from sparsa.layout import Layout
 
 REALS = frozenset({FLOAT32, FLOAT64})
-SMALL = 1 << 16  # elements that NumPy is through with before a second thread would help
 
 
 def apply(ufunc: np.ufunc, x: np.ndarray, y: Any) -> np.ndarray:
-    if x.size < SMALL:
-        return ufunc(x, y)
-    number, dtype = np.ndim(y) == 0, x.dtype
-    if (
-        ufunc not in ARITHMETIC
-        or dtype not in REALS
-        or np.result_type(x, y) != dtype
-        or not (number or y.dtype == dtype)
-    ):
-        return evaluate(ufunc, (x, y))
-    out = empty(x.shape, dtype)
-    shape = shape_for(dtype)
-    y = np.full(shape.vector.size, y, dtype) if number else contiguous(y)
-    arguments = ARITHMETIC[ufunc], contiguous(x), y, int(not number), None, out, shape
-    _apply(-(-x.size // shape.vector.size), None, x.size // 4, *arguments)
+    # A formula is traced anew for each number, and those of arithmetic change from call to call.
+    number, dtype = type(y) in (int, float) or isinstance(y, x.dtype.type), x.dtype
+    if not (number and dtype in REALS and ufunc in ARITHMETIC):
+        return ufunc(x, y) if x.size < LARGE else evaluate(ufunc, (x, y))
+    out, shape = empty(x.shape, dtype), shape_for(dtype)
+    y = np.array(y, dtype).repeat(shape.vector.size)
+    arguments = ARITHMETIC[ufunc], contiguous(x), y, 0, None, out, shape
+    _apply(-(-x.size // shape.vector.size), None, x.nbytes // 32, *arguments)
     return out
 
 

@@ -14,9 +14,11 @@ from llvmlite import ir
 from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.monoids import converted
+from sparsa.backends.cpu.memory import ALIGNMENT
 from sparsa.backends.cpu.runtime import compiler
 from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, constant
 from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.launcher import ARRAY_DATA, TUPLE_ITEMS
 from sparsa.backends.cpu.runtime.vectors import (
     Shape,
     Vector,
@@ -27,11 +29,12 @@ from sparsa.backends.cpu.runtime.vectors import (
     splat,
     store,
 )
-from sparsa.backends.cpu.runtime.words import invoke, poke, stack
+from sparsa.backends.cpu.runtime.words import invoke, peek, poke, stack
 
 # A step is listed as the three words of its `Loop`, its number of operands, and four words for
-# each: an address, what one row and one thread add to that, and the bytes between two elements.
+# each: the number of its array, and in bytes an offset, what a row adds, and what an element does.
 HEAD, OPERAND = 4, 4
+RESULT, SCRATCH, INPUTS = range(3)
 FLAGS = 0x1F  # the bits of C's floating-point status that hold all four errors, on any platform
 LANES = 32
 
@@ -74,9 +77,7 @@ def ufunc_loop(ufunc: Any, dtypes: tuple[np.dtype, ...]) -> Loop:
 @functools.cache
 def cast_loop(source: np.dtype, target: np.dtype) -> Loop:
     """`out = x`."""
-    if source == target:
-        source = target = _WORDS[source.itemsize]
-    elif (source.kind == "c" and target.kind not in "bc") or (
+    if (source.kind == "c" and target.kind not in "bc") or (
         source.kind not in "biu" and target == np.uint64
     ):
         raise TypeError(f"no step casts {source} to {target}")
@@ -149,17 +150,23 @@ def _stretch(
 
 
 @kernel
-def run_steps(
+def run(
     first: int,
     last: int,
     thread: int,
     steps: Buffer,
+    arrays: int,
+    apart: int,
     block: int,
     rows: int,
     width: int,
     flagged: Buffer,
 ) -> None:
-    """All `steps` on each `block` of rows. `flagged[f]` names a row from which flags `f` arose."""
+    """All `steps` on each `block` of rows. `arrays` is the address of a tuple of them.
+
+    Each thread's scratch space lies `apart` from the next. `flagged[f]` is left at the end of a
+    block by which the floating-point flags `f` had been raised.
+    """
     data, strides, words, length = stack(32), stack(32), stack(64), stack(8)
     invoke("feclearexcept", (FLAGS,))
     seen = 0
@@ -170,7 +177,10 @@ def run_steps(
         while s < len(steps):
             for k in range(steps[s + 3]):
                 q = s + HEAD + OPERAND * k
-                address = steps[q] + i * steps[q + 1] + thread * steps[q + 2]
+                address = peek(peek(arrays + TUPLE_ITEMS + 8 * steps[q]) + ARRAY_DATA)
+                if steps[q] == SCRATCH:
+                    address = (address + thread * apart + ALIGNMENT - 1) & -ALIGNMENT
+                address += steps[q + 1] + i * steps[q + 2]
                 poke(data + 8 * k, address)
                 poke(strides + 8 * k, steps[q + 3])
                 poke(words + 16 * k, address)
@@ -183,5 +193,5 @@ def run_steps(
             raised = invoke("fetestexcept", (FLAGS,)) & FLAGS
             if raised & ~seen:
                 seen |= raised
-                flagged[seen] = i
+                flagged[seen] = i + block
             s += HEAD + OPERAND * steps[s + 3]
