@@ -263,3 +263,23 @@ def test_pytorch_values_run_on_its_threads_or_ours_in_any_thread_and_after_fork(
         print(os.waitpid(child, 0)[1])
     """
     assert run(PRELUDE, script, SPARSA_NUM_THREADS=2) == "0"
+
+
+@needs_affinity
+def test_workers_that_blas_crowds_out_give_the_same_bits_and_stay_nice():
+    code = """
+        import os
+        import numpy as np
+        import sparsa
+
+        os.nice(3)
+        a = sparsa.random((40_000, 40_000), 3e-4, rng=0)
+        x = np.ones(40_000)
+        expected = a @ x
+        for _ in range(300):
+            x @ x
+            assert np.array_equal(a @ x, expected)
+        newest = max(map(int, os.listdir("/proc/self/task")))
+        print(os.getpriority(os.PRIO_PROCESS, newest) == os.getpriority(os.PRIO_PROCESS, 0))
+    """
+    assert run(code) == "True"

@@ -6,11 +6,16 @@ a while after each job, and only then sleep. The caller works too and takes over
 not yet started, so it never waits for a worker to wake. Which thread runs a piece has no effect on
 the result.
 
+A worker that offers its core to a thread which never offers it back, as NumPy's BLAS threads do not
+while they wait, is gone for a whole time slice. One that sleeps is let in as soon as it is woken.
+So a worker that has missed a long job while awake sleeps straight after each of the next few.
+
 The team is one block of memory with a line per thread. Line 0 is the caller's.
 """
 
 import os
 
+from sparsa.backends.cpu.runtime.scheduling import CPU_MASK, POSSIBLE
 from sparsa.backends.cpu.runtime.words import (
     invoke,
     pause,
@@ -24,7 +29,8 @@ from sparsa.backends.cpu.runtime.words import (
 
 LINE = 128  # bytes: cache lines are fetched in pairs
 # Fields of a worker's line. A mailbox holds one of the states below, or the address of a job.
-MAILBOX, CURSOR, BELL, THREAD, SHARE = 0, 8, 16, 24, 32
+# WAKER is the CPU of the caller if that had to wake the worker for its latest job, else -1.
+MAILBOX, CURSOR, BELL, THREAD, SHARE, MAKE_WAY, NAPS, WAKER = range(0, 64, 8)
 IDLE, ASLEEP, RUNNING = 0, 1, 2
 # Fields of the lines before the caller's. LIMIT points to the thread count, or 0 if it is unknown.
 TAKEN = -LINE
@@ -52,6 +58,9 @@ PIECES_PER_THREAD = 8  # evens out threads that start late or run slowly
 
 SPINS = 128  # looks at a mailbox between two offers to give up the core
 PATIENCE = 128 * SPINS  # looks before sleeping: about half a millisecond
+NAPS_PER_MISS = 16  # jobs to sleep after, for each one missed
+NAP_WORK = 100_000  # for each thread: pays for waking it
+NAP_PATIENCE = 4 * SPINS  # bridges the gap between two kernels of one operation
 ROUND = 16  # pieces per thread between two checks for Ctrl-C
 YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
@@ -142,7 +151,9 @@ def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
             lender = peek(peek(team + LENDER))
             end = team + LINE * (1 if lender else threads)
             for line in range(team + LINE, end, LINE):
+                poke(line + WAKER, -1)
                 if update("xchg", line + MAILBOX, job) == ASLEEP:
+                    poke(line + WAKER, invoke("sched_getcpu", ()) & CPU_MASK if POSSIBLE else 0)
                     invoke("PyThread_release_lock", (peek(line + BELL),))
             if lender:
                 poke(job + TEAM, team)
@@ -151,7 +162,9 @@ def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
             else:
                 invoke(peek(team + SHARE), (team, job, 0))
             for line in range(team + LINE, end, LINE):
-                replace(line + MAILBOX, job, IDLE)
+                missed = replace(line + MAILBOX, job, IDLE)
+                if missed and work > threads * NAP_WORK and peek(line + WAKER) < 0:
+                    update("add", line + NAPS, NAPS_PER_MISS)
                 looks = 0
                 while peek(line + MAILBOX) == RUNNING:
                     looks += 1
@@ -176,17 +189,21 @@ def serve(line: int, _b: int, _c: int) -> None:
     """A worker's whole life."""
     looks = 0
     while True:
-        job = peek(line + MAILBOX)
+        job, napping = peek(line + MAILBOX), peek(line + NAPS) > 0
+        patience = NAP_PATIENCE if napping else PATIENCE
         looks += 1
         if job > RUNNING and replace(line + MAILBOX, job, RUNNING):
             thread = peek(line + THREAD)
             invoke(peek(line + SHARE), (line - LINE * thread, job, thread))
             poke(line + MAILBOX, IDLE)
             looks = 0
-        elif looks > PATIENCE and replace(line + MAILBOX, IDLE, ASLEEP):
+        elif looks > patience and replace(line + MAILBOX, IDLE, ASLEEP):
+            update("add", line + NAPS, -1 if napping else 0)
             invoke("PyThread_acquire_lock", (peek(line + BELL), 1))
+            if napping and POSSIBLE:
+                invoke(peek(line + MAKE_WAY), (peek(line + WAKER), 0, 0))
             looks = 0
-        elif looks % SPINS == 0:
+        elif looks % SPINS == 0 and not napping:
             invoke(YIELD, ())
         pause()
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsa.backends import loading
 from sparsa.backends.cpu import threads
-from sparsa.backends.cpu.runtime import compiler, launcher
+from sparsa.backends.cpu.runtime import compiler, launcher, scheduling
 
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
 
@@ -70,6 +70,9 @@ def _start_worker(line: int, thread: int) -> bool:
     _poke(line + launcher.BELL, bell)
     _poke(line + launcher.THREAD, thread)
     _poke(line + launcher.MAILBOX, launcher.IDLE)
+    _poke(line + launcher.NAPS, 0)
+    if scheduling.POSSIBLE:
+        _poke(line + launcher.MAKE_WAY, compiler.address(scheduling.make_way))
     serve = compiler.address(launcher.serve)
     return bool(_c("PyThread_start_new_thread", serve, line, result=ctypes.c_long) != -1)
 
