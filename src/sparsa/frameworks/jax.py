@@ -8,6 +8,7 @@ import jax
 import jax.numpy as xp
 import jax.scipy.special
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 
 from sparsa.frameworks import Call, lacking
 
@@ -134,14 +135,17 @@ def run(call: Call, operands: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
 
 
 def _forward(call: Call, *operands: jax.Array) -> tuple[jax.Array, ...]:
-    def on_host(*given: jax.Array) -> tuple[np.ndarray, ...]:
-        made = call.forward(*map(np.asarray, given))
-        return tuple(x.astype(held(x.dtype), copy=False) for x in made)
-
     if not is_tracked(operands):
-        return tuple(map(from_result, on_host(*operands)))
+        made = call.forward(*map(np.asarray, operands))
+        return tuple(from_result(x.astype(held(x.dtype), copy=False)) for x in made)
+
+    def on_host(_: Any, outs: Sequence[Any], *given: Any) -> None:
+        for out, x in zip(outs, call.forward(*map(np.asarray, given)), strict=True):
+            np.asarray(out)[...] = x
+
+    # This lends XLA's own buffers, where `pure_callback` makes a JAX array of each.
     results = tuple(jax.ShapeDtypeStruct(shape, held(dtype)) for shape, dtype in call.results)
-    return jax.pure_callback(on_host, results, *operands, vmap_method="sequential")
+    return buffer_callback(on_host, results, vmap_method="sequential")(*operands)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
