@@ -109,13 +109,12 @@ def is_number(x: object) -> bool:
 
 def dtype_of(x: Array) -> np.dtype:
     """The dtype of `x`, an array or a tensor, as NumPy names it."""
-    dtype = x.dtype
-    return dtype if isinstance(dtype, np.dtype) else _named(dtype)
+    return x.dtype if type(x) is np.ndarray else _named(x.dtype)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256, typed=True)
 def _named(dtype: object) -> np.dtype:
-    return dtypes.supported(dtype, "dtype")
+    return dtype if isinstance(dtype, np.dtype) else dtypes.supported(dtype, "dtype")
 
 
 def unify(*operands: Array, operation: str = "sparsa") -> tuple[Array, ...]:

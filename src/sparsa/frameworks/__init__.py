@@ -22,8 +22,8 @@ class Call(NamedTuple):
     `forward` maps NumPy arrays to a tuple of new ones, whose shapes and dtypes are `results`.
     `pullback(gradients, needed, *kept)` gives the gradient of each operand that is `needed`, and
     None for the others. It is written with primitives, so it can be differentiated in turn, and as
-    a plain transpose: a framework that conjugates does so around it. `kept` lists the arrays that
-    it reads, by their places among the operands followed by the results.
+    a plain transpose: a framework that conjugates does so around it. It takes NumPy's arrays too.
+    `kept` lists the arrays that it reads, by their places among the operands and then the results.
     """
 
     forward: Callable[..., tuple[np.ndarray, ...]]

@@ -2,12 +2,13 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import array_api_compat.torch
 import numpy as np
 import torch
-from torch.autograd.forward_ad import unpack_dual
+from torch.autograd import forward_ad
 
 from sparsa import backends, dtypes
 from sparsa.backends.cpu import threads
@@ -21,6 +22,7 @@ _parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
 _OPENMP = ctypes.cast(_parallel, ctypes.c_void_p).value or 0
 NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.SUPPORTED}
 NUMPY = {native: np.dtype(dtype.name) for dtype, native in NATIVE.items()}
+_UNKNOWN_CODES = "Q" + dtypes.bfloat16.char  # of NumPy's dtypes, to `torch.from_numpy`
 # Ufuncs that PyTorch has under another name. Its `equal` and `mod` mean something else.
 _RENAMED = {
     "conjugate": "conj_physical",
@@ -39,6 +41,8 @@ _RENAMED = {
 
 def check(x: torch.Tensor, operation: str) -> None:
     """Refuse a tensor that cannot be values."""
+    if x.is_cpu and x.layout is torch.strided and x.dtype in NUMPY and not backends.EMULATED:
+        return
     if x.layout != torch.strided:
         raise TypeError(f"{operation}: values must be a dense tensor, not {x.layout}")
     if device_of(x) is not None:
@@ -50,7 +54,7 @@ def check(x: torch.Tensor, operation: str) -> None:
 
 
 def is_dense(x: torch.Tensor) -> bool:
-    return x.layout == torch.strided
+    return x.layout is torch.strided
 
 
 def held(dtype: np.dtype) -> np.dtype:
@@ -118,8 +122,8 @@ def to_numpy(x: torch.Tensor, operation: str = "") -> np.ndarray:
 
 def to_plain(x: torch.Tensor, operation: str = "") -> Any:
     """`to_numpy`, or its like on a GPU."""
-    if device_of(x) is None:
-        return to_numpy(x)
+    if not (x.is_cuda or backends.EMULATED):
+        return to_numpy(x) if x.dtype is torch.bfloat16 else x.numpy(force=True)
     return backends.of_cuda("array").OnDevice(x.detach().resolve_conj().resolve_neg())
 
 
@@ -141,9 +145,11 @@ def from_result(x: Any) -> torch.Tensor:
     """The same memory as a new plain array."""
     if type(x) is not np.ndarray:
         return x.tensor
-    if (code := x.dtype.char) == dtypes.bfloat16.char:
-        return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(x.view(np.uint64) if code == "Q" else x)
+    if (code := x.dtype.char) not in _UNKNOWN_CODES:
+        return torch.from_numpy(x)
+    if code == "Q":
+        return torch.from_numpy(x.view(np.uint64))
+    return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
 
 
 def promoted(x: np.dtype, y: np.dtype) -> np.dtype:
@@ -215,11 +221,14 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
 
 def is_tracked(operands: Sequence[torch.Tensor]) -> bool:
     """Whether a function of `operands` must be recorded for differentiation."""
-    for x in operands:
-        # `run` refuses forward mode, where going around it would lose the tangent in silence.
-        if (x.requires_grad and torch.is_grad_enabled()) or unpack_dual(x).tangent is not None:
-            return True
-    return False
+    if torch.is_grad_enabled():
+        for x in operands:
+            if x.requires_grad:
+                return True
+    # `run` refuses forward mode, where going around it would lose the tangent in silence.
+    return forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(x).tangent is not None for x in operands
+    )
 
 
 def run(call: Call, operands: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
@@ -246,17 +255,34 @@ class _Primitive(torch.autograd.Function):
     def forward(ctx: Any, call: Call, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
         results = tuple(map(from_result, compute(call.forward, operands)))
         ctx.pullback = call.pullback
-        kept = [(operands + results)[k] for k in call.kept]
-        ctx.save_for_backward(*kept)
-        ctx.shapes = [x.shape for x in kept]
+        both = operands + results
+        ctx.save_for_backward(*[both[k] for k in call.kept])
+        ctx.shapes = [both[k].shape for k in call.kept]
         return results
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         # PyTorch's gradient is the conjugate of the transpose.
-        conjugates = tuple(g.conj() if g.is_complex() else g for g in gradients)
-        kept = ctx.saved_tensors
+        conjugates = tuple([g.conj() if g.is_complex() else g for g in gradients])
+        kept, needed = ctx.saved_tensors, ctx.needs_input_grad[1:]
         if [x.shape for x in kept] != ctx.shapes:
             raise RuntimeError("an operand of sparsa was resized between forward and backward")
-        found = ctx.pullback(conjugates, ctx.needs_input_grad[1:], *kept)
-        return None, *(g.conj_physical() if g is not None and g.is_complex() else g for g in found)
+        given = conjugates + kept
+        if is_tracked(given) or device_of(given[0]) is not None:
+            found = ctx.pullback(conjugates, needed, *kept)
+        else:
+            found = compute(partial(_pull_plain, ctx.pullback, len(gradients), needed), given)
+        return None, *[g.conj_physical() if g is not None and g.is_complex() else g for g in found]
+
+
+@np.errstate(all="ignore")
+def _pull_plain(pullback: Any, count: int, needed: Any, *given: np.ndarray) -> list[Any]:
+    """A pullback that is not differentiated in turn, without a conversion at each of its steps."""
+    found = [*pullback(given[:count], needed, *given[count:])]
+    for k, x in enumerate(found):
+        if x is not None:
+            # PyTorch adds into a gradient whose memory it takes for that gradient's own.
+            for g in given[:count]:
+                x = x.copy() if np.may_share_memory(x, g) else x
+            found[k] = from_result(x if x.flags.carray else x.copy())
+    return found

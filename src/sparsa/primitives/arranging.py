@@ -8,6 +8,7 @@ import numpy as np
 from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.layout import Layout
+from sparsa.primitives.gradients import at_rest
 from sparsa.primitives.structure import ranges
 from sparsa.primitives.values import take
 
@@ -26,6 +27,8 @@ def take_runs(values: Array, starts: Array, indptr: Array) -> Array:
     """The array whose group `i` of `indptr` holds the `values` from `starts[i]` on."""
     if type(values) is np.ndarray:
         return backends.of(values).take_runs(values, starts, indptr)
+    if own := at_rest(values):
+        return own.from_result(own.compute(lambda v: take_runs(v, starts, indptr), [values]))
     return take(values, ranges(starts, indptr[1:] - indptr[:-1], len(values))[1])
 
 

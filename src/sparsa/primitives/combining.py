@@ -4,6 +4,7 @@ Each is `arrays.apply` of some `take`s, and has the gradient of that composition
 back end need not warn of overflow or of division by zero.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ import numpy as np
 from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
 from sparsa.layout import Groups, Layout
+from sparsa.primitives.gradients import at_rest, differentiable
 from sparsa.primitives.structure import merge
-from sparsa.primitives.values import spread, take
+from sparsa.primitives.values import scatter, spread, take
+
+_ROUNDED_ONCE = {np.add, np.subtract, np.multiply, np.divide}
 
 
 def apply(ufunc: np.ufunc, x: Array, y: Any) -> Array:
@@ -26,6 +30,10 @@ def apply_at(ufunc: np.ufunc, x: Array, y: Array, positions: Array) -> Array:
     """`ufunc(x, take(y, positions))`, of vectors."""
     if type(x) is type(y) is np.ndarray:
         return backends.of(x).apply_at(ufunc, x, y, positions)
+    if own := _fusing(ufunc, x, y):
+        return own.from_result(
+            own.compute(lambda *z: _quietly(apply_at, ufunc, *z, positions), (x, y))
+        )
     return arrays.apply(ufunc, x, take(y, positions))
 
 
@@ -33,6 +41,10 @@ def apply_rows(ufunc: np.ufunc, x: Array, y: Array, indptr: Array) -> Array:
     """`ufunc(x, take(y, expand(indptr)))`, of vectors: `y` has one element for each row."""
     if type(x) is type(y) is np.ndarray:
         return backends.of(x).apply_rows(ufunc, x, y, indptr)
+    if own := _fusing(ufunc, x, y):
+        return own.from_result(
+            own.compute(lambda *z: _quietly(apply_rows, ufunc, *z, indptr), (x, y))
+        )
     return arrays.apply(ufunc, x, spread(Groups(indptr, None, len(x)), y))
 
 
@@ -45,6 +57,37 @@ def apply_merged(
     """
     if type(x) is type(y) is np.ndarray:
         return backends.of(x).apply_merged(ufunc, a, x, b, y, fills, union)
+    if own := _fusing(ufunc, x, y):
+        merged, values = own.compute(
+            lambda x, y: _quietly(apply_merged, ufunc, a, x, b, y, fills, union), (x, y)
+        )
+        return merged, own.from_result(values)
     merged, left, right = merge(a, b, union)
     absent = fills if union else (None, None)
-    return merged, arrays.apply(ufunc, take(x, left, absent[0]), take(y, right, absent[1]))
+    return merged, arrays.apply(ufunc, *map(_lined_up, (x, y), (left, right), absent))
+
+
+def _lined_up(values: Array, origins: Array | None, fill: Any) -> Array:
+    """`take` for one side of a merge, where no entry repeats and so the gradient needs no sum."""
+    if origins is None or type(values) in backends.PLAIN:
+        return take(values, origins, fill)
+    length = len(values)
+
+    def pullback(g: Array) -> Array:
+        if fill is None:
+            return scatter(g, origins, length, 0)
+        return take(g, np.flatnonzero(origins >= 0))
+
+    shape = len(origins), *values.shape[1:]
+    return differentiable(lambda v: take(v, origins, fill), (values,), shape, pullback)
+
+
+def _fusing(ufunc: np.ufunc, x: Array, y: Array) -> Any:
+    """The framework of `x` and `y`, if the back end's one pass gives what its own steps would."""
+    own = at_rest(x, y) if ufunc in _ROUNDED_ONCE else None
+    return own if own and x.dtype is y.dtype and arrays.dtype_of(x).char in "fd" else None
+
+
+@np.errstate(all="ignore")
+def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)

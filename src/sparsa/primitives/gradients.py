@@ -25,8 +25,10 @@ def differentiable(
     `kept` (places in `operands`, or `RESULT`), to that operand's gradient, without conjugating.
     The result has `dtype`, by default that of the first operand.
     """
-    operands = arrays.unify(*operands)
     own = frameworks.of(operands[0])
+    if own is None or len(operands) > 2 or frameworks.of(operands[-1]) is not own:
+        operands = arrays.unify(*operands)
+        own = frameworks.of(operands[0])
     if not own.is_tracked(operands):
         return own.from_result(own.compute(forward, operands))
 
@@ -37,6 +39,17 @@ def differentiable(
     result = tuple(shape), arrays.dtype_of(operands[0]) if dtype is None else dtype
     call = frameworks.Call(lambda *given: (forward(*given),), [result], pullback, kept)
     return own.run(call, operands)[0]
+
+
+def at_rest(*operands: Array) -> Any:
+    """The one framework of `operands`, if they are on the host and no transformation follows them.
+
+    Its `compute` then gives them to a kernel that has no gradient rule.
+    """
+    own = frameworks.of(operands[0])
+    if own is None or frameworks.of(operands[-1]) is not own or own.is_tracked(operands):
+        return None
+    return own if own.device_of(operands[0]) is None else None
 
 
 def run(call: frameworks.Call, operands: Sequence[Array]) -> tuple[Array, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsa import backends
 from sparsa.arrays import Array
+from sparsa.primitives.gradients import at_rest
 from sparsa.primitives.structure import ranges
 from sparsa.primitives.values import take
 
@@ -37,6 +38,11 @@ def take_rows(
     """The `indptr`, `indices` and `values` of `matrix[rows, start:stop]`, for any `window`."""
     if type(values) in backends.PLAIN:
         return backends.of(values, indices).take_rows(indptr, indices, values, rows, window)
+    if own := at_rest(values):
+        *structure, values = own.compute(
+            lambda v: take_rows(indptr, indices, v, rows, window), [values]
+        )
+        return structure[0], structure[1], own.from_result(values)
     starts = take(indptr[:-1], rows)
     indptr, places = ranges(starts, take(indptr[1:], rows) - starts, len(indices))
     indices = take(indices, places)

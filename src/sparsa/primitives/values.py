@@ -101,7 +101,6 @@ def segment_softmax_grad(groups: Groups, y: Array, g: Array) -> Array:
 
     An entry of weight 0 counts as absent, whatever slope the loss gives it.
     """
-    xp = arrays.namespace(y)
     if arrays.dtype_of(y).kind == "c":
         real, imaginary = (segment_softmax_grad(groups, y.real, x) for x in (g.real, g.imag))
         return real + 1j * imaginary
@@ -109,7 +108,7 @@ def segment_softmax_grad(groups: Groups, y: Array, g: Array) -> Array:
         return backends.of(y).segment_softmax_grad(groups, y, g)
 
     def of_weights(u: Array, y: Array, g: Array) -> Array:
-        g = xp.where(y == 0, y, g)
+        g = arrays.namespace(y).where(y == 0, y, g)
         g_mean, u_mean = (spread(groups, segment_sum(groups, y * x)) for x in (g, u))
         return u * (g - g_mean) - g * u_mean
 

@@ -52,15 +52,19 @@ head_spmm = primitive(multiply)
 
 
 @primitive
-def extreme_spmm(kind: str, layout: Rows, values: Tensor, x: Tensor, places: bool) -> Tensor:
+def extreme_spmm(
+    kind: str, layout: Rows, values: Tensor, x: Tensor, with_winners: bool
+) -> tuple[Tensor, ...]:
     out = x.new_empty((layout.count, *x.shape[1:]))
     index = narrow(layout.indptr[:0], layout.nnz).dtype
-    winners = torch.empty_like(out, dtype=index) if places else None
+    winners = torch.empty_like(out, dtype=index) if with_winners else None
     terms = Terms(rows_together(x), layout.indices, values, layout.order)
     # Integers wrap before they are compared.
     exact = accumulator(x.dtype) if x.is_floating_point() or x.dtype is torch.bool else x.dtype
     fold(kind, levels_of(layout), terms, out, exact, winners=winners)
-    return out if winners is None else winners
+    if winners is None:
+        return (out,)
+    return out, winners if layout.order is None else layout.order[winners]
 
 
 def _strips(rows: Sequence[Tensor], factors: Sequence[Tensor]) -> Iterator[Tensor]:

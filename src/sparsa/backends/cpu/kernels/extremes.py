@@ -12,7 +12,7 @@ from sparsa.backends.cpu.kernels.monoids import Monoid, combine
 from sparsa.backends.cpu.kernels.planning import is_distant
 from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD
 from sparsa.backends.cpu.memory import empty
-from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, like, through
+from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, like, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.vectors import (
     MAX_PARTS,
@@ -26,30 +26,55 @@ from sparsa.backends.cpu.runtime.vectors import (
     size,
     splat,
     store,
+    total,
 )
-from sparsa.dtypes import index_dtype
+from sparsa.dtypes import accumulator, index_dtype
 from sparsa.layout import Layout
 
 _MONOIDS = {kind: Monoid(kind) for kind in ("max", "min")}
 
 
 def extreme_spmm(
-    kind: str, layout: Layout, values: np.ndarray, x: np.ndarray, places: bool
-) -> np.ndarray:
+    kind: str, layout: Layout, values: np.ndarray, x: np.ndarray, with_winners: bool
+) -> tuple[np.ndarray, ...]:
     heads, width = x.shape[1:]
     positions = index_dtype(layout.nnz)
-    out = empty((layout.count, heads, width), positions if places else x.dtype)
+    out = empty((layout.count, heads, width), x.dtype)
+    winners = empty(out.shape, positions) if with_winners else None
     if out.size:
         _extreme_spmm(
             layout.count,
             layout.indptr,
             (layout.nnz + 4 * layout.count) * heads * (2 + width * x.itemsize // 32),
             *(layout.indptr, layout.indices, layout.order, contiguous(values), contiguous(x)),
-            *((None, out) if places else (out, None)),
-            *(heads, width, is_distant(layout, x.nbytes), _MONOIDS[kind]),
+            *(out, winners, heads, width, is_distant(layout, x.nbytes), _MONOIDS[kind]),
             *_strips_for(x.dtype, positions, width),
         )
-    return out
+    return (out,) if winners is None else (out, winners)
+
+
+def extreme_grad(
+    layout: Layout,
+    g: np.ndarray,
+    values: np.ndarray,
+    x: np.ndarray,
+    winners: np.ndarray,
+    of_values: bool,
+) -> tuple[Any, np.ndarray]:
+    (heads, width), back = x.shape[1:], layout.T
+    dx, slopes = empty(x.shape, x.dtype), None
+    if of_values:
+        slopes = (empty if width else np.zeros)(values.shape, accumulator(x.dtype))
+    if dx.size:
+        _extreme_grad(
+            back.count,
+            back.indptr,
+            (back.nnz + 4 * back.count) * heads * (4 + width * x.itemsize // 16),
+            *(back.indptr, back.indices, back.order, *map(contiguous, (g, values, x, winners))),
+            *(slopes, dx, heads, width),
+            *_strips_for(x.dtype, winners.dtype, min(width, shape_for(x.dtype).vector.lanes)),
+        )
+    return None if slopes is None else slopes.astype(x.dtype, copy=False), dx
 
 
 @functools.cache
@@ -85,7 +110,7 @@ def _extreme_spmm(
     order: Buffer | None,
     values: Buffer,
     x: Buffer,
-    out: Buffer | None,
+    out: Buffer,
     places: Buffer | None,
     heads: int,
     width: int,
@@ -107,13 +132,56 @@ def _extreme_spmm(
                     if distant and p + LOOKAHEAD < len(indices):
                         prefetch_vector(x, indices[p + LOOKAHEAD] * row + k, shape)
                     features = load_some(x, indices[p] * row + k, count, nothing)
-                    term = fma(values[through(order, p) * heads + head], features, nothing)
+                    entry = through(order, p)
+                    term = fma(values[entry * heads + head], features, nothing)
                     if p == start:
-                        best, winners = term, splat(positions, p)
+                        best, winners = term, splat(positions, entry)
                     else:
                         old, best = best, combine(monoid, best, term)
-                        winners = _where_same(old, best, winners, splat(positions, p))
-                if out is not None:
-                    store(out, i * row + k, count, best)
+                        winners = _where_same(old, best, winners, splat(positions, entry))
+                store(out, i * row + k, count, best)
                 if places is not None:
                     store(places, i * row + k, count, winners)
+
+
+@kernel
+def _extreme_grad(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    indices: Buffer,
+    order: Buffer | None,
+    g: Buffer,
+    values: Buffer,
+    x: Buffer,
+    winners: Buffer,
+    slopes: Buffer | None,
+    dx: Buffer,
+    heads: int,
+    width: int,
+    shape: Shape,
+    positions: Shape,
+) -> None:
+    """Each row of `x` collects from the results that it won, so no two threads add to one place."""
+    nothing, nobody, row = splat(shape, 0), splat(positions, -1), heads * width
+    for j in range(first, last):
+        for head in range(heads):
+            for strip in range(0, width, size(shape)):
+                k, count = head * width + strip, width - strip
+                own, sums = load_some(x, j * row + k, count, nothing), nothing
+                for p in range(indptr[j], indptr[j + 1]):
+                    if p + LOOKAHEAD < len(indices):
+                        prefetch(g, indices[p + LOOKAHEAD] * row + k)
+                        prefetch(winners, indices[p + LOOKAHEAD] * row + k)
+                    entry, at = splat(positions, through(order, p)), indices[p] * row + k
+                    won, slope = (
+                        load_some(winners, at, count, nobody),
+                        load_some(g, at, count, nothing),
+                    )
+                    q = through(order, p) * heads + head
+                    sums = _where_same(won, entry, fma(values[q], slope, sums), sums)
+                    if slopes is not None:
+                        part = total(_where_same(won, entry, own * slope, nothing))
+                        slopes[q] = slopes[q] + part if strip else part
+                store(dx, j * row + k, count, sums)
