@@ -130,6 +130,22 @@ def test_wide_rows_and_integers(reduce):
     assert_array_equal(aggregate(a, x, reduce), dense_aggregate(a, x, reduce), strict=True)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_gradient_of_maxima_over_several_strips(dtype):
+    a = graph((30, 20), (2,), 0.3)
+    rows, columns = torch.tensor(a.coords)
+    # Distinct small integers, so that no term is rounded and none ties.
+    ranks = np.argsort(features(20, 2, 37), axis=0)
+    values, x = inputs = [
+        torch.tensor(z, dtype=dtype, requires_grad=True) for z in (np.sign(a.values) * 2, ranks + 1)
+    ]
+    terms = torch.full((30, 20, 2, 37), -torch.inf, dtype=dtype)
+    terms = terms.index_put((rows, columns), values[..., None] * x[columns])
+    expected = torch.autograd.grad(terms.max(1).values.sum(), inputs)
+    found = torch.autograd.grad(aggregate(a.with_values(values), x, "max").sum(), inputs)
+    torch.testing.assert_close(found, expected)
+
+
 def test_only_edges_take_part():
     a = sparsa.coo([[1, 1, 1, 2], [1, 2, 3, 0]], [1.0, 1.0, -1.0, 1.0], (3, 4))
     x = np.array([[np.nan], [-2.0], [-4.0], [np.inf]])

@@ -6,9 +6,8 @@ from sparsa.backends.cpu.kernels.combining import apply, apply_at, apply_merged,
 from sparsa.backends.cpu.kernels.contractions import mttkrp, sampled_product
 from sparsa.backends.cpu.kernels.convolution import convolve, correlate, shifted_pairs
 from sparsa.backends.cpu.kernels.copying import contiguous, copy, full, put, scatter, take
-from sparsa.backends.cpu.kernels.filtering import select
-from sparsa.backends.cpu.kernels.copying import contiguous, put, scatter, take
 from sparsa.backends.cpu.kernels.extremes import extreme_grad, extreme_spmm
+from sparsa.backends.cpu.kernels.filtering import select
 from sparsa.backends.cpu.kernels.formulas import evaluate
 from sparsa.backends.cpu.kernels.heads import head_sddmm, head_spmm
 from sparsa.backends.cpu.kernels.keyed import first_gaps, keyed_sizes
