@@ -4,32 +4,41 @@ Which kernel runs, and so the order of each sum, depends on the pattern alone.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.kernels.planning import sample, segments_of
+from sparsa.backends.cpu.kernels.likeness import likeness, run_ends
+from sparsa.backends.cpu.kernels.planning import segments_of
 from sparsa.backends.cpu.kernels.spmv_transposed import plan_scattering
 from sparsa.backends.cpu.memory import allocator, require
-from sparsa.backends.cpu.runtime.buffers import Buffer, through, zero
-from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, tail, through, zero
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
+from sparsa.backends.cpu.runtime.lanes import QUAD, load_columns, prefetch_once
 from sparsa.backends.cpu.runtime.vectors import (
     Shape,
+    Vector,
     add,
     fma,
     gather,
     last_lanes,
+    load,
     shape_for,
     size,
     splat,
+    store,
     total,
 )
 from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
-REMEMBERED_ROWS = 8_000  # a branch predictor learns the lengths of about this many rows
+REMEMBERED_ROWS = 12_000  # a branch predictor learns the lengths of about this many rows
 LONG_ROW = 64  # entries on average, from which eight lanes beat four
 NARROWED_ENTRIES = 100_000  # from here on, indices no longer stay in the core's own cache
+STREAMED_BYTES = 24 << 20  # a larger matrix would only push the vector out of the cache
+LOOKAHEAD = 256  # entries: more than one memory latency of work
+SHIFTED, REPEATED, UNEVEN = 0.8, 0.25, 0.25  # shares of the rows from which each method pays
 
 Plan = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -37,43 +46,99 @@ Plan = Callable[[np.ndarray, np.ndarray], np.ndarray]
 def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
     plan = layout.plans.get(x.dtype)
     if plan is None:
-        plan = plan_scattering(layout, x.dtype) or _plan_gathering(layout, x.dtype)
-        layout.plans[x.dtype] = plan
+        # Many matrices are used once, and would never earn back a close look at their pattern.
+        again = x.dtype in layout.plans
+        plan = plan_scattering(layout, x.dtype, again) or _plan_gathering(layout, x.dtype, again)
+        layout.plans[x.dtype] = plan if again else None
     if values.flags.c_contiguous and x.flags.c_contiguous:
         return plan(values, x)
     return plan(contiguous(values), contiguous(x))
 
 
-def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
-    require(layout.count * dtype.itemsize, "the product of a matrix and a vector")
-    rows, segments = (layout.count,), segments_of(layout)
-    indptr, targets, spills, order = (
-        segments.indptr,
-        segments.targets,
-        segments.spills,
-        layout.order,
+def _plan_gathering(layout: Layout, dtype: np.dtype, thorough: bool) -> Plan:
+    """A `thorough` plan is faster, and adds up in the same order."""
+    rows, nnz, itemsize = (layout.count,), layout.nnz, dtype.itemsize
+    require(layout.count * itemsize, "the product of a matrix and a vector")
+    segments, like = segments_of(layout), likeness(layout)
+    indptr, spills, indices, order = segments.indptr, segments.spills, layout.indices, layout.order
+    count, plain = len(indptr) - 1, order is None and not spills
+    shifted = plain and like.shifted > SHIFTED and dtype.kind != "c"
+    repeated = plain and like.repeated > REPEATED and nnz > 12 * count
+    streamed = order is None and not shifted and nnz * (itemsize + 4) > STREAMED_BYTES
+    uneven = not shifted and (
+        repeated or streamed or (count > REMEMBERED_ROWS and like.uneven > UNEVEN)
     )
-    count, indices = len(indptr) - 1, layout.indices
-    work = layout.nnz + 4 * count
-    allocate = allocator(layout.count * dtype.itemsize, aligned=False)
-    shape = shape_for(dtype, 8 if layout.nnz > LONG_ROW * count and dtype.itemsize < 16 else 4)
-    uneven = False
-    if count > REMEMBERED_ROWS:
-        changes = np.diff(sample(indptr), 2)
-        uneven = bool(4 * np.count_nonzero(changes) > changes.size)
-    if layout.nnz > NARROWED_ENTRIES and layout.shape[1] <= 2**16:
-        indices = indices.astype(np.uint16)
-    structure = count, indptr, work, indptr, targets, indices, order
+    long = nnz > LONG_ROW * count and itemsize < 16 and not shifted
+    repeats = shifts = tile = None
+    if thorough and shifted:
+        tile = shape_for(dtype, 8 if itemsize > 4 else 16)
+        shifts = run_ends(layout, 1, tile.vector.size)
+    elif thorough:
+        repeats = run_ends(layout, 0, 2) if repeated else None
+        if nnz > NARROWED_ENTRIES and layout.shape[1] <= 2**16:
+            indices = indices.astype(np.uint16)
+    structure = count, indptr, nnz + 4 * count, indptr, segments.targets, indices, order
+    options = repeats, shifts, streamed, uneven, shape_for(dtype, 8 if long else QUAD), tile
+    allocate = allocator(layout.count * itemsize, aligned=False)
 
     def plan(values: np.ndarray, x: np.ndarray) -> np.ndarray:
         out = allocate(rows, dtype)
         spill = np.empty(spills, accumulator(dtype)) if spills else None
-        _spmv(*structure, values, x, out, spill, uneven, shape)
+        _spmv(*structure, values, x, out, spill, *options)
         if spill is not None:
             segments.finish(spill[None, :, None], out[None, :, None])
         return out
 
     return plan
+
+
+@inline
+def _shifted_rows(length: int, indices: Buffer, values: Buffer, x: Buffer, tile: Shape) -> Vector:
+    """The sums of a `tile` of rows of this `length`. Each diagonal meets a stretch of `x`."""
+    a = b = c = w = y = z = result = splat(tile, 0)
+    for q in range(0, length, QUAD):
+        for k in range(QUAD):
+            prefetch(values, (length + q + k) * size(tile) + 2 * LOOKAHEAD)
+        a, b, c, d = load_columns(values, q, length, tile)
+        if q + QUAD <= length:
+            result, w = (
+                fma(a, load(x, indices[q], tile), result),
+                fma(b, load(x, indices[q + 1], tile), w),
+            )
+            y, z = (
+                fma(c, load(x, indices[q + 2], tile), y),
+                fma(d, load(x, indices[q + 3], tile), z),
+            )
+    result = add(add(result, y), add(w, z))
+    for q in range(length & -QUAD, length):
+        result, a, b = fma(a, load(x, indices[q], tile), result), b, c
+    return result
+
+
+@inline
+def _repeated_rows(
+    p: int,
+    stop: int,
+    second: int,
+    third: int,
+    indices: Buffer,
+    values: Buffer,
+    x: Buffer,
+    shape: Shape,
+) -> tuple[Any, Any, Any]:
+    """The sums of the row from `p` to `stop`, and of two whose values lie that much further on."""
+    a = b = c = nothing = splat(shape, 0)
+    while p + size(shape) < stop:
+        met = gather(x, indices, p, shape)
+        a, b = fma(load(values, p, shape), met, a), fma(load(values, p + second, shape), met, b)
+        c = fma(load(values, p + third, shape), met, c)
+        p += size(shape)
+    q = stop - size(shape)
+    met = gather(x, indices, q, shape)
+    a = add(a, last_lanes(fma(load(values, q, shape), met, nothing), stop - p))
+    b = add(b, last_lanes(fma(load(values, q + second, shape), met, nothing), stop - p))
+    c = add(c, last_lanes(fma(load(values, q + third, shape), met, nothing), stop - p))
+    return total(a), total(b), total(c)
 
 
 @kernel
@@ -89,19 +154,50 @@ def _spmv(
     x: Buffer,
     out: Buffer,
     spill: Buffer | None,
+    repeats: Buffer | None,
+    shifts: Buffer | None,
+    streamed: bool,
     uneven: bool,
     shape: Shape,
+    tile: Shape,
 ) -> None:
     """Where row lengths are `uneven`, a loop over a row's last few entries would be mispredicted.
 
     One more vector then ends where the row does, less the lanes that reach back too far.
+    `repeats` and `shifts` are the `run_ends` of such rows.
     """
     lanes, nothing = size(shape), splat(shape, 0)
-    p = indptr[first]
-    for segment in range(first, last):
-        stop, sums, result = indptr[segment + 1], nothing, zero(out)
+    segment, p = first, indptr[first]
+    while segment < last:
+        stop = indptr[segment + 1]
+        if shifts is not None:
+            end = shifts[segment]
+            if end:
+                for row in range(segment, min(end, last), size(tile)):
+                    top = min(row, end - size(tile))  # the last tile overlaps the one before it
+                    own, met = tail(values, indptr[top]), tail(x, top - segment)
+                    store(
+                        out,
+                        top,
+                        size(tile),
+                        _shifted_rows(stop - p, tail(indices, p), own, met, tile),
+                    )
+                segment, p = end, indptr[end]
+                continue
+        if repeats is not None:
+            more = min(repeats[segment] - segment - 1, 2)
+            if more > 0 and stop >= lanes:
+                out[segment], out[segment + 1], out[segment + more] = _repeated_rows(
+                    p, stop, stop - p, more * (stop - p), indices, values, x, shape
+                )
+                segment, p = segment + more + 1, stop + more * (stop - p)
+                continue
+        sums, result = nothing, zero(out)
         if uneven and stop >= lanes:
             while p + lanes < stop:
+                if streamed:
+                    prefetch_once(values, p + LOOKAHEAD)
+                    prefetch_once(indices, p + LOOKAHEAD)
                 sums = fma(gather(values, order, p, shape), gather(x, indices, p, shape), sums)
                 p += lanes
             q = stop - lanes
@@ -121,3 +217,4 @@ def _spmv(
             out[i] = result
         else:
             spill[~i] = result
+        segment += 1

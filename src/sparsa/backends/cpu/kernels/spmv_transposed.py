@@ -33,7 +33,7 @@ LONG_ROW = 32  # entries on average, from which going row by row saves more than
 
 
 def plan_scattering(
-    layout: Layout, dtype: np.dtype
+    layout: Layout, dtype: np.dtype, thorough: bool
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
     """The product with `layout` as a function of values and vector, if it can be done this way."""
     source = layout.source
