@@ -69,5 +69,12 @@ def parts(x: Any) -> Iterator[Any]:
         yield from x.storage[:2]
     elif hasattr(x, "has_canonical_format"):
         yield from parts([*vars(x).values()])
-    elif hasattr(x, "nbytes") and not getattr(x, "is_sparse", False):
+    elif getattr(x, "is_sparse", False):
+        yield from (x._indices(), x._values())
+    elif "sparse" in str(getattr(x, "layout", "")):
+        by_rows = str(x.layout).endswith("r")
+        yield from (x.col_indices() if by_rows else x.row_indices(), x.values())
+    elif hasattr(x, "tree_flatten"):
+        yield from x.tree_flatten()[0]
+    elif hasattr(x, "nbytes") and not hasattr(x, "dask"):
         yield x
