@@ -14,6 +14,7 @@ from sparsa.primitives.gaps import first_gaps
 from sparsa.primitives.heads import extreme_spmm, head_sddmm, head_spmm
 from sparsa.primitives.linear import project
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
+from sparsa.primitives.readings import read
 from sparsa.primitives.reductions import segment_reduce, segment_sizes
 from sparsa.primitives.scattering import scattered_spmm
 from sparsa.primitives.selection import match, nonzero, select, take_columns, take_rows
@@ -57,6 +58,7 @@ __all__ = [
     "project",
     "put",
     "ranges",
+    "read",
     "require",
     "sampled_product",
     "scatter",

@@ -10,6 +10,8 @@ from sparsa.arrays import Array
 from sparsa.layout import Groups, Keyed
 from sparsa.primitives import values as moving
 from sparsa.primitives.gradients import RESULT, differentiable
+from sparsa.primitives.readings import read
+from sparsa.reading import VALUE, Reading
 
 
 def segment_reduce(
@@ -19,6 +21,7 @@ def segment_reduce(
     fill: Any,
     length: int = 1,
     dtype: np.dtype | None = None,
+    reading: Reading = VALUE,
 ) -> Array:
     """Each group of `values`, combined along the first axis. Further axes ride along.
 
@@ -28,6 +31,8 @@ def segment_reduce(
     The result has the dtype of `values`. For the first three kinds `dtype` may name a wider one,
     which is complex only if they are. `groups.order` may repeat and skip positions, so that rows
     can be gathered and reduced in one step; that use has no gradient.
+
+    With a `reading`, all of this holds of what the entries read as, and `dtype` must be given.
 
     With `y` the result and `g` its gradient, both read at an entry's group by `take(_, ids)`:
 
@@ -42,6 +47,10 @@ def segment_reduce(
     and, or, xor    the bits of integers and booleans    none
     ==============  ===================================  ==========================================
     """
+    if reading is not VALUE:
+        if type(values) is np.ndarray and values.dtype.kind != "c":
+            return backends.of().segment_reduce(kind, groups, values, fill, length, dtype, reading)
+        values = read(reading, groups, values)
     if type(values) in backends.PLAIN:
         return backends.of(values).segment_reduce(kind, groups, values, fill, length, dtype)
     own = arrays.dtype_of(values)

@@ -9,6 +9,7 @@ import numpy as np
 from sparsa import arrays, dtypes
 from sparsa.arrays import Array
 from sparsa.ops.reduce.lines import Lines
+from sparsa.reading import Reading
 
 BOOL, UINT64 = np.dtype(bool), np.dtype(np.uint64)
 
@@ -32,8 +33,12 @@ def total(lines: Lines, dtype: np.dtype, kind: str = "sum") -> Array:
 
 def repeated(lines: Lines, term: Any) -> Array:
     """The sum of `term` over each line's absent elements: 0 without any, even of infinity."""
-    absent = lines.beside(lines.absent())
-    return lines.xp.where(absent > 0, absent * term, 0)
+    return arrays.evaluate(times, lines.beside(lines.absent()), term)
+
+
+def times(count: Array, term: Any) -> Array:
+    """`count * term`, which is 0 for a count of 0."""
+    return arrays.namespace(count).where(count > 0, count * term, 0)
 
 
 def _product(lines: Lines, dtype: np.dtype) -> Array:
@@ -106,11 +111,11 @@ def _parity(lines: Lines, dtype: np.dtype) -> Array:
 
 
 def without_nan(lines: Lines, value: Any) -> Lines:
-    """With `value` in place of NaN."""
+    """With `value` in place of NaN. A fold of these lines must have that for its identity."""
     if lines.dtype.kind in "biu":
         return lines
-    dtype = lines.dtype
-    return lines.map(lambda xp, x: xp.where(x != x, arrays.full((), value, dtype, x), x))
+    fill = lines.fill if lines.fill == lines.fill else lines.dtype.type(value)
+    return lines.read(Reading("value", value), fill)
 
 
 def farthest(kind: str, dtype: np.dtype) -> Any:
@@ -119,14 +124,20 @@ def farthest(kind: str, dtype: np.dtype) -> Any:
     return complex(end, end) if dtype.kind == "c" else end
 
 
+def rules_out(result: Array, number: Any) -> bool:
+    """Whether `result` is known to hold `number` nowhere. A framework's may be traced."""
+    return type(result) is np.ndarray and not np.count_nonzero(result == number)
+
+
 def _skipping(kind: str) -> Callable[[Lines, np.dtype], Array]:
     """The max or min of what is not NaN; NaN if there is no such element."""
 
     def fold(lines: Lines, dtype: np.dtype) -> Array:
-        result = _once(kind)(without_nan(lines, farthest(kind, dtype)), dtype)
-        if dtype.kind in "biu":
+        end = farthest(kind, dtype)
+        result = _once(kind)(without_nan(lines, end), dtype)
+        if dtype.kind in "biu" or rules_out(result, end):
             return result
-        found = _once("max")(lines.map(lambda _, x: x == x), BOOL)
+        found = _once("max")(lines.numbers(), BOOL)
         return lines.xp.where(found, result, arrays.full((), np.nan, dtype, result))
 
     return fold
@@ -136,14 +147,13 @@ def log_sum_exp(lines: Lines, dtype: np.dtype) -> Array:
     """Shifted by each line's maximum, so that nothing overflows."""
     lines, xp = lines.astype(dtypes.accumulator(dtype)), lines.xp
     with np.errstate(all="ignore"):
-        real = lines.map(lambda xp, x: xp.real(x)) if dtype.kind == "c" else lines
+        real = lines.holding(xp.real(lines.values), lines.fill.real) if dtype.kind == "c" else lines
         top = real.holding(arrays.detached(real.values), real.fill).fold("max", real.fill, 0)
-        top = xp.where(xp.isfinite(top), top, 0)
-        weights = lines.holding(xp.exp(lines.values - lines.spread(top)), 0)
-        mass = weights.fold("sum", 0, 0)
+        shift = xp.where(xp.isfinite(top), top, 0)
+        mass = lines.read(Reading("weight", centres=shift), lines.fill).fold("sum", 0, 0)
         if lines.has_absent:
-            mass = mass + repeated(lines, xp.exp(lines.fill.item() - top))
-        return arrays.astype(xp.log(mass) + top, dtype)
+            mass = mass + repeated(lines, xp.exp(lines.fill.item() - shift))
+        return arrays.astype(xp.log(mass) + (shift if dtype.kind == "c" else top), dtype)
 
 
 class Fold(NamedTuple):

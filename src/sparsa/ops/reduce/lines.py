@@ -1,6 +1,5 @@
 """Any reduction of any tensor, brought to one form: groups of entries, and what is absent."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +14,7 @@ from sparsa.ops.convert import to_dense
 from sparsa.ops.operands import as_operand
 from sparsa.ops.outputs import deliver
 from sparsa.pattern import Pattern, affordable
+from sparsa.reading import NONZERO, NUMBER, VALUE, Reading
 from sparsa.tensor import SparseTensor
 
 PERIOD = 2**62  # multiples and powers of 64-bit integers repeat within a few of these
@@ -27,9 +27,11 @@ class Lines:
     Line `i` stores group `i` of `values` and is `fill` elsewhere, unless only the `stored` entries
     count. Further axes of `values` ride along, and so does a result's first axis over the lines.
     `places()` is where in its line each entry lies, if the lines follow a single axis.
+
+    The `values` may be a `reading` of those `given`, which a fold takes in without making them.
     """
 
-    __slots__ = ("fill", "groups", "length", "places", "stored", "values")
+    __slots__ = ("dtype", "fill", "given", "groups", "length", "places", "reading", "stored")
 
     def __init__(
         self,
@@ -40,18 +42,21 @@ class Lines:
         stored: bool,
         places: Callable[[], Array],
     ) -> None:
-        self.groups, self.values, self.fill = groups, values, fill
+        self.groups, self.given, self.fill, self.reading = groups, values, fill, VALUE
         self.length, self.stored, self.places = length, stored, places
+        self.dtype = arrays.dtype_of(values)
 
     @property
-    def dtype(self) -> np.dtype:
-        """The dtype of the values and the fill."""
-        return arrays.dtype_of(self.values)
+    def values(self) -> Array:
+        """The stored elements."""
+        if self.reading is not VALUE:
+            self.given, self.reading = primitives.read(self.reading, self.groups, self.given), VALUE
+        return self.given
 
     @property
     def xp(self) -> Any:
         """The namespace of the values."""
-        return arrays.namespace(self.values)
+        return arrays.namespace(self.given)
 
     @property
     def has_absent(self) -> bool:
@@ -62,34 +67,58 @@ class Lines:
         """The same lines with other elements."""
         return Lines(self.groups, values, fill, self.length, self.stored, self.places)
 
-    def map(self, function: Callable[[Any, Array], Array]) -> "Lines":
-        """With `function(namespace, x)` of the values and of the fill."""
-        fill = function(np, np.asarray(self.fill))[()]
-        return self.holding(
-            arrays.evaluate(functools.partial(function, self.xp), self.values), fill
-        )
+    def read(self, reading: Reading, fill: np.generic) -> "Lines":
+        """With that `reading` of the entries, which has the dtype of the new `fill`."""
+        lines = self.holding(self.values, fill)
+        lines.reading, lines.dtype = reading, fill.dtype
+        return lines
+
+    def numbers(self) -> "Lines":
+        """With True for each element that is not NaN."""
+        return self.read(NUMBER, self.fill == self.fill)
 
     def astype(self, dtype: np.dtype) -> "Lines":
         """With the elements cast to `dtype`."""
         if dtype == self.dtype:
             return self
-        fill = self.fill if dtype.kind in "bc" else self.fill.real
+        if dtype.kind == "b":
+            return self.read(NONZERO, self.fill != 0)
+        fill = self.fill if dtype.kind == "c" else self.fill.real
         return self.holding(arrays.astype(self.values, dtype), np.array(fill).astype(dtype)[()])
 
     def beside(self, x: Array) -> Array:
         """`x`, which was made from indices, in the library of the values."""
-        return arrays.beside(x, self.values)
+        return arrays.beside(x, self.given)
+
+    def for_each(self, name: str, build: Callable[[], Array]) -> Array:
+        """`build()`, a number for each line that follows from the pattern, kept under `name`.
+
+        It broadcasts against a result, and must not be written to.
+        """
+        plans, key = self.groups.plans, (name, self.length)
+        if key not in plans:
+            plans[key] = build()
+        found = plans[key]
+        return (
+            found
+            if self.given.ndim == 1
+            else found.reshape((len(found), *[1] * (self.given.ndim - 1)))
+        )
 
     def sizes(self) -> Array:
-        """How many entries each line stores, as int64 that broadcasts against a result."""
-        sizes = arrays.wide(primitives.segment_sizes(self.groups))
-        return sizes.reshape((self.groups.count,) + (1,) * (self.values.ndim - 1))
+        """How many entries each line stores, as int64."""
+        return self.for_each("sizes", lambda: arrays.wide(primitives.segment_sizes(self.groups)))
 
     def absent(self) -> Array:
         """How many elements each line lacks, as float64."""
-        if self.length <= dtypes.INT64_MAX:
-            return arrays.astype(self.length - self.sizes(), dtypes.FLOAT64)
-        return as_float(self.length) - arrays.astype(self.sizes(), dtypes.FLOAT64)
+
+        def build() -> Array:
+            sizes = primitives.segment_sizes(self.groups)
+            if self.length <= dtypes.INT64_MAX:
+                return arrays.astype(self.length - arrays.wide(sizes), dtypes.FLOAT64)
+            return as_float(self.length) - arrays.astype(sizes, dtypes.FLOAT64)
+
+        return self.for_each("absent", build)
 
     def absent_exponent(self) -> Array:
         """`absent` as int64: reduced, if need be, so that powers of integers stay the same."""
@@ -101,10 +130,13 @@ class Lines:
 
     def fold(self, kind: str, fill: Any, empty: Any, dtype: np.dtype | None = None) -> Array:
         """The entries combined, with `fill` once if any is absent; `empty` if nothing counts."""
-        length = min(self.length, dtypes.INT64_MAX)
+        length = self.length if self.length < dtypes.INT64_MAX else dtypes.INT64_MAX
         if self.stored or not length:
             fill, length = empty, 1
-        return primitives.segment_reduce(kind, self.groups, self.values, fill, length, dtype)
+        dtype = self.dtype if dtype is None else dtype
+        return primitives.segment_reduce(
+            kind, self.groups, self.given, fill, length, dtype, self.reading
+        )
 
 
 def as_float(number: int) -> float:

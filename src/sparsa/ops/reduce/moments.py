@@ -1,11 +1,14 @@
 """Means, variances and norms of lines."""
 
+from typing import Any
+
 import numpy as np
 
 from sparsa import arrays, dtypes
 from sparsa.arrays import Array
-from sparsa.ops.reduce.folds import readable_as, repeated, total, without_nan
+from sparsa.ops.reduce.folds import BOOL, readable_as, times, total, without_nan
 from sparsa.ops.reduce.lines import Lines, as_float
+from sparsa.reading import SIZE, Reading
 
 
 def inexact(dtype: np.dtype) -> np.dtype:
@@ -21,15 +24,20 @@ def real(dtype: np.dtype) -> np.dtype:
 def _root(x: Array, order: float = 2) -> Array:
     """`x ** (1 / order)`. At 0 its slope counts as 0, so that a line of zeros spreads no NaN."""
     xp = arrays.namespace(x)
-    if type(x) is np.ndarray or order < 0:
+    if xp is np or order < 0:
         return xp.sqrt(x) if order == 2 else x ** (1 / order)
     return xp.where(x == 0, 0, xp.where(x == 0, 1, x) ** (1 / order))
+
+
+def _counter(lines: Lines) -> np.dtype:
+    """The cheapest dtype that can count the elements of a line."""
+    return dtypes.INT32 if lines.length <= dtypes.INT32_MAX else dtypes.FLOAT64
 
 
 def _mean(lines: Lines, exact: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
     """The mean in at least `exact`, and how many elements it is of."""
     if skip_nan:
-        count = total(lines.map(lambda _, x: x == x), dtypes.FLOAT64)
+        count = arrays.astype(total(lines.numbers(), _counter(lines)), dtypes.FLOAT64)
         lines = without_nan(lines, 0)
     elif lines.stored:
         count = lines.beside(arrays.astype(lines.sizes(), dtypes.FLOAT64))
@@ -51,29 +59,35 @@ def mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> Array:
 
 def variance(lines: Lines, dtype: np.dtype, ddof: float, skip_nan: bool, root: bool) -> Array:
     """In two passes, so that a large mean cancels nothing. Absent elements enter as one term."""
-    xp, own = lines.xp, inexact(lines.dtype)
-    exact = np.promote_types(dtypes.accumulator(own), dtypes.accumulator(dtype))
+    exact = np.promote_types(dtypes.accumulator(inexact(lines.dtype)), dtypes.accumulator(dtype))
     with np.errstate(all="ignore"):
         centre, count = _mean(lines, exact, skip_nan)
         centre = arrays.astype(centre, exact)
-        # PyTorch subtracts nothing from a boolean.
-        lines = lines.astype(exact) if lines.dtype.kind == "b" else lines
-        deviations = lines.values - lines.spread(centre)
-        if skip_nan:
-            deviations = xp.where(lines.values == lines.values, deviations, 0)
-        if exact.kind == "c":
-            deviations = xp.abs(deviations)
-        squares = lines.holding(deviations, 0).fold("squares", 0, 0, dtypes.FLOAT64)
+        offsets = lines.read(
+            Reading("offset", 0 if skip_nan else None, centre), real(exact).type(0)
+        )
+        squares = offsets.fold("squares", 0, 0, dtypes.FLOAT64)
         if lines.has_absent and not (skip_nan and lines.fill != lines.fill):
-            gap = lines.fill.item() - centre
-            gap = arrays.astype(xp.abs(gap) if exact.kind == "c" else gap, dtypes.FLOAT64)
-            squares = squares + repeated(lines, gap * gap)
-        freedom = count - ddof
-        if isinstance(freedom, float):
-            result = squares / max(freedom, 0.0)
-        else:
-            result = squares / xp.where(freedom > 0, freedom, np.nan if skip_nan else 0.0)
-        return arrays.astype(_root(result) if root else result, dtype)
+            absent = lines.beside(lines.absent())
+            squares = arrays.evaluate(_with_absent, squares, absent, lines.fill.item(), centre)
+        return arrays.evaluate(_spread, squares, count, ddof, skip_nan, root, dtype)
+
+
+def _with_absent(squares: Array, absent: Array, fill: Any, centre: Array) -> Array:
+    gap = arrays.astype(abs(fill - centre), dtypes.FLOAT64)
+    return squares + times(absent, gap * gap)
+
+
+def _spread(
+    squares: Array, count: Any, ddof: float, skip_nan: bool, root: bool, dtype: np.dtype
+) -> Array:
+    freedom = count - ddof
+    if isinstance(freedom, float):
+        result = squares / max(freedom, 0.0)
+    else:
+        nothing = np.nan if skip_nan else 0.0
+        result = squares / arrays.namespace(squares).where(freedom > 0, freedom, nothing)
+    return arrays.astype(_root(result) if root else result, dtype)
 
 
 def norm(lines: Lines, order: float) -> Array:
@@ -81,10 +95,11 @@ def norm(lines: Lines, order: float) -> Array:
     dtype = real(inexact(lines.dtype))
     exact = dtypes.accumulator(dtype)
     if order == 0:
-        return arrays.astype(total(lines.map(lambda _, x: x != 0), exact), dtype)
+        return arrays.astype(total(lines.astype(BOOL), _counter(lines)), dtype)
     with np.errstate(all="ignore"):
         if order != 2 or lines.dtype.kind == "c":
-            lines = lines.astype(inexact(lines.dtype)).map(lambda xp, x: xp.abs(x))
+            lines = lines.astype(inexact(lines.dtype))
+            lines = lines.read(SIZE, abs(lines.fill))
         if order == 2:
             result = _root(total(lines, exact, "squares"))
         elif order == 1:
@@ -94,5 +109,7 @@ def norm(lines: Lines, order: float) -> Array:
         elif order == -np.inf:
             result = lines.fold("min", lines.fill, abs(lines.fill))
         else:
-            result = _root(total(lines.astype(exact).map(lambda _, x: x**order), exact), order)
+            lines = lines.astype(exact)
+            lines = lines.holding(arrays.apply(np.power, lines.values, order), lines.fill**order)
+            result = _root(total(lines, exact), order)
         return arrays.astype(result, dtype)

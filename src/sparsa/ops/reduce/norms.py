@@ -10,10 +10,12 @@ from sparsa.arrays import Array
 from sparsa.axes import as_axes
 from sparsa.ops.operands import as_operand
 from sparsa.ops.reduce import moments
-from sparsa.ops.reduce.folds import log_sum_exp, total
+from sparsa.ops.reduce.folds import BOOL, log_sum_exp, total
 from sparsa.ops.reduce.lines import Lines, lenient, reduce, require_elements
 from sparsa.ops.reduce.totals import max, min
 from sparsa.tensor import SparseTensor
+
+FEW_FLOATS = 2048
 
 
 def logsumexp(
@@ -54,7 +56,10 @@ def count_nonzero(
     overall = axis is None or (huge and len(as_axes(axis, a.ndim, "count_nonzero")) == a.ndim)
     if overall and not keepdims and dense is not False:
         if not isinstance(a, SparseTensor):
-            return int(np.count_nonzero(arrays.as_plain(a, "count_nonzero over all axes")))
+            x = arrays.as_plain(a, "count_nonzero over all axes")
+            # NumPy counts booleans several times as fast as it does floats.
+            large = type(x) is np.ndarray and x.size > FEW_FLOATS and x.dtype.kind not in "biu"
+            return int(np.count_nonzero(arrays.apply(np.not_equal, x, 0) if large else x))
         values = a.storage.values
         absent = a.size - math.prod(values.shape)
         return count_nonzero(values) + (absent if a.fill_value != 0 and not stored else 0)
@@ -65,7 +70,7 @@ def count_nonzero(
                 f"count_nonzero: counts of up to {lines.length:,} do not fit an index array; "
                 "count the zeros instead, as count_nonzero(a == 0)"
             )
-        return total(lines.map(lambda _, x: x != 0), np.dtype(np.intp))
+        return total(lines.astype(BOOL), np.dtype(np.intp))
 
     return reduce("count_nonzero", reducer, a, axis, None, keepdims, stored, dense)
 

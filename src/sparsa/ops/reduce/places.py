@@ -11,9 +11,10 @@ from sparsa.arrays import Array
 from sparsa.axes import as_axis
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.outputs import deliver
-from sparsa.ops.reduce.folds import farthest, without_nan
+from sparsa.ops.reduce.folds import farthest, rules_out, without_nan
 from sparsa.ops.reduce.lines import Lines, as_tensor, reduce
 from sparsa.pattern import Pattern
+from sparsa.reading import Reading
 from sparsa.tensor import SparseTensor
 
 ALL_NAN = -1
@@ -114,29 +115,33 @@ def _checked(result: Any, name: str) -> Any:
     return result.with_values(result.values) if hidden else result
 
 
-def _matches(x: Any, best: Array) -> Array:
-    return (best == x) | (x != x)
-
-
 def _along(lines: Lines, kind: str, skip_nan: bool) -> Array:
-    lines = lines.holding(arrays.detached(lines.values), lines.fill)
-    xp, length, given = lines.xp, lines.length, lines
+    lines = given = lines.holding(arrays.detached(lines.values), lines.fill)
+    xp, end = lines.xp, farthest(kind, lines.dtype)
     if skip_nan:
-        lines = without_nan(lines, farthest(kind, lines.dtype))
-    best = lines.fold(kind, lines.fill, lines.fill)
-    places = lines.places()
-    column = lines.beside(arrays.astype(places, dtypes.index_dtype(length)))
-    column = xp.reshape(column, (len(places),) + (1,) * (lines.values.ndim - 1))
-    hits = xp.where(_matches(lines.values, lines.spread(best)), column, length)
-    first = arrays.wide(lines.holding(hits, length).fold("min", length, 0))
-    if lines.has_absent:
-        gaps = lines.beside(primitives.first_gaps(lines.groups.ids, places, lines.groups.count))
-        gaps = xp.reshape(gaps, (len(first), *column.shape[1:]))
-        first = xp.where(_matches(lines.fill.item(), best) & (gaps < first), gaps, first)
-    if skip_nan:
-        numbers = given.map(lambda _, x: x == x)
+        lines = without_nan(lines, end)
+        lines = lines.holding(lines.values, lines.fill)
+    best, fill = lines.fold(kind, lines.fill, lines.fill), lines.fill.item()
+    places = arrays.astype(lines.places(), dtypes.index_dtype(lines.length))
+    hits = lines.read(Reading("place", None, best, places), arrays.dtype_of(places).type(0))
+    first = arrays.wide(hits.fold("min", np.iinfo(hits.dtype).max, 0))
+    if lines.has_absent and not (fill == fill and rules_out(best, fill)):
+        groups = lines.groups
+        gaps = lines.for_each(
+            "gaps", lambda: primitives.first_gaps(groups.ids, places, groups.count)
+        )
+        first = arrays.evaluate(_or_gap, first, lines.beside(gaps), best, fill)
+    if skip_nan and lines.dtype.kind not in "biu" and not rules_out(best, end):
+        numbers = given.numbers()
         first = xp.where(numbers.fold("max", numbers.fill, True), first, ALL_NAN)
     return first
+
+
+def _or_gap(first: Array, gaps: Array, best: Array, fill: Any) -> Array:
+    sooner = gaps < first
+    return arrays.namespace(first).where(
+        sooner if fill != fill else sooner & (best == fill), gaps, first
+    )
 
 
 def _overall(a: SparseTensor, kind: str, skip_nan: bool, stored: bool) -> int:

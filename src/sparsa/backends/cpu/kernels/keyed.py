@@ -3,19 +3,30 @@
 Each thread goes through a block of entries as they lie and combines them into results of its own.
 """
 
+from typing import Any
+
 import numpy as np
 
-from sparsa.backends.cpu.kernels.monoids import Monoid, combine, converted, corrected, lost, term
+from sparsa.backends.cpu.kernels.monoids import Monoid, across, combine, converted, corrected, lost
+from sparsa.backends.cpu.kernels.readings import Term, read
 from sparsa.backends.cpu.kernels.rows import blocks_for, tally
 from sparsa.backends.cpu.memory import empty
-from sparsa.backends.cpu.runtime.buffers import Buffer, share, zero
+from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, through, zero
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
-from sparsa.backends.cpu.runtime.vectors import add
+from sparsa.backends.cpu.runtime.vectors import Shape, Vector, add, load_some, splat
+from sparsa.backends.cpu.threads import MAX_THREADS
 from sparsa.dtypes import index_dtype
 from sparsa.layout import Keyed
 
 APART = 32  # unused keys after each block's results, so that two blocks share no cache line
+CROWDED = 8  # entries for each key, from which every block may as well have results for all keys
+
+# The values, centres, places, result and seeds, the monoid and the term, as the kernels take them.
+# A term that reads no centres is given the result in their place.
+Job = tuple[np.ndarray, np.ndarray, Any, np.ndarray, np.ndarray, Monoid, Term]
+
+_ZEROS = np.zeros(MAX_THREADS, np.int64)
 
 
 def keyed_sizes(groups: Keyed) -> np.ndarray:
@@ -30,38 +41,53 @@ def first_gaps(ids: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
     return gaps
 
 
-def reduce_keyed(
-    groups: Keyed,
-    length: int,
-    values: np.ndarray,
-    out: np.ndarray,
-    seeds: np.ndarray,
-    monoid: Monoid,
-    carried: bool,
-) -> None:
+def reduce_keyed(groups: Keyed, length: int, job: Job, carried: bool, one: Shape) -> None:
     """See `reduce_runs`. Where errors are `carried`, each lies next to its sum."""
     count, nnz, ids = groups.count, groups.nnz, np.ascontiguousarray(groups.ids)
+    values, centres, places, out, seeds, monoid, term = job
     blocks = blocks_for(nnz << carried, count << carried)
-    total = blocks * (count + APART)
-    results, sizes = empty((total << carried,), seeds.dtype), None
-    if length <= nnz and seeds.item(0) != seeds.item(1):  # a group may be full, and the fill counts
-        sizes = empty((total,), index_dtype(nnz))
-    shared = blocks, results, sizes, seeds, monoid, carried
-    _scatter(blocks, None, 2 * nnz, ids, values, *shared, threads=blocks)
-    _collect(count, None, total, length, out, *shared, threads=blocks)
+    lows, span = (
+        (_ZEROS, count) if blocks == 1 or count < nnz // CROWDED else _spans(groups, blocks)
+    )
+    results = empty((blocks * (span + APART) << carried,), seeds.dtype)
+    # The fill matters unless it is the identity, and is left out only of a group that is full.
+    sizes = keyed_sizes(groups) if length <= nnz and seeds.item(0) != seeds.item(1) else None
+    shared = blocks, lows, results, seeds, monoid, carried
+    _scatter(
+        blocks, None, 2 * nnz, ids, values, centres, places, term, one, *shared, threads=blocks
+    )
+    _collect(count, None, len(results), sizes, length, out, *shared)
+
+
+def _spans(groups: Keyed, blocks: int) -> tuple[np.ndarray, int]:
+    """The least key of each block, and how many from there on cover those of any block."""
+    if (key := ("spans", blocks)) not in groups.plans:
+        nnz = groups.nnz
+        parts = [groups.ids[nnz * b // blocks : nnz * (b + 1) // blocks] for b in range(blocks)]
+        lows = np.array([part.min() for part in parts], np.int64)
+        groups.plans[key] = lows, int(max([part.max() for part in parts] - lows)) + 1
+    return groups.plans[key]
 
 
 @inline
 def _take_in(
-    p: int, j: int, values: Buffer, results: Buffer, sizes: Buffer, monoid: Monoid, carried: bool
+    p: int,
+    j: int,
+    values: Buffer,
+    centres: Buffer,
+    places: Buffer | None,
+    results: Buffer,
+    identity: Vector,
+    monoid: Monoid,
+    term: Term,
+    carried: bool,
 ) -> None:
-    place = j << carried
-    x, before = term(monoid, converted(values[p], results)), results[place]
+    x = load_some(values, p, 1, converted(identity, values))
+    x = read(term, x, centres[j], through(places, p), identity)
+    x, before = converted(across(monoid, x), results), results[j << carried]
     if carried:
-        results[place + 1] = add(lost(x, before), results[place + 1])
-    results[place] = combine(monoid, x, before)
-    if sizes is not None:
-        sizes[j] += 1
+        results[2 * j + 1] = add(lost(x, before), results[2 * j + 1])
+    results[j << carried] = combine(monoid, x, before)
 
 
 @kernel
@@ -71,22 +97,24 @@ def _scatter(
     thread: int,
     ids: Buffer,
     values: Buffer,
+    centres: Buffer,
+    places: Buffer | None,
+    term: Term,
+    one: Shape,
     blocks: int,
+    lows: Buffer,
     all_results: Buffer,
-    all_sizes: Buffer | None,
     seeds: Buffer,
     monoid: Monoid,
     carried: bool,
 ) -> None:
     identity, nnz = seeds[0], len(ids)
     for b in range(first, last):
-        results, sizes = share(all_results, b, blocks), share(all_sizes, b, blocks)
+        results = share(all_results, b, blocks)
         for place in range(len(results)):
             results[place] = identity
-        if all_sizes is not None:
-            for j in range(len(sizes)):
-                sizes[j] = 0
-        rest = (values, results, sizes, monoid, carried)
+        by_key = tail(results, -lows[b] << carried)
+        rest = (values, centres, places, by_key, splat(one, identity), monoid, term, carried)
         for_each(_take_in, ids, nnz * b // blocks, nnz * (b + 1) // blocks, rest)
 
 
@@ -95,27 +123,25 @@ def _collect(
     first: int,
     last: int,
     thread: int,
+    sizes: Buffer | None,
     length: int,
     out: Buffer,
     blocks: int,
+    lows: Buffer,
     results: Buffer,
-    sizes: Buffer | None,
     seeds: Buffer,
     monoid: Monoid,
     carried: bool,
 ) -> None:
-    stride = len(out) + APART
+    span = len(results) // blocks >> carried
     for j in range(first, last):
-        size = 0
-        if sizes is not None:
-            for b in range(blocks):
-                size += sizes[b * stride + j]
-        result, error = seeds[int(size < length)], zero(results)
+        result, error = seeds[1 if sizes is None else int(sizes[j] < length)], zero(results)
         for b in range(blocks):
-            place = (b * stride + j) << carried
-            result = combine(monoid, results[place], result)
-            if carried:
-                error = add(results[place + 1], error)
+            if 0 <= j - lows[b] < span:
+                place = (b * span + j - lows[b]) << carried
+                result = combine(monoid, results[place], result)
+                if carried:
+                    error = add(results[place + 1], error)
         out[j] = corrected(result, error) if carried else result
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.extending import intrinsic, models, register_model
 
 from sparsa.backends.cpu.runtime.buffers import (
@@ -20,6 +20,7 @@ from sparsa.backends.cpu.runtime.buffers import (
     like,
 )
 from sparsa.backends.cpu.runtime.vectors import (
+    Shape,
     Vector,
     each_part,
     emit_add,
@@ -57,7 +58,6 @@ def _extreme(beats: str, builder: ir.IRBuilder, vector: Vector, a: Any, b: Any) 
 
 RULES: dict[str, Any] = {
     "sum": emit_add,
-    "squares": emit_add,
     "prod": _multiply,
     "max": functools.partial(_extreme, ">"),
     "min": functools.partial(_extreme, "<"),
@@ -101,18 +101,31 @@ def combine(_: Any, monoid: Monoid, a: Any, b: Any) -> Emitted:
 
 
 @intrinsic
-def term(_: Any, monoid: Monoid, x: Any) -> Emitted:
-    """What the entry `x` contributes: itself or its square."""
-    squared = monoid.kind == "squares"
-    signature, emit = lanewise(lambda builder, _, x: builder.fmul(x, x) if squared else x, x)
-    return signature.return_type(monoid, *signature.args), _after_monoid(emit)
-
-
-@intrinsic
 def across(_: Any, monoid: Monoid, vector: Vector) -> Emitted:
     """All lanes combined."""
     signature, emit = over_lanes(RULES[monoid.kind], vector)
     return signature.return_type(monoid, vector), _after_monoid(emit)
+
+
+@intrinsic
+def across_each(_: Any, monoid: Monoid, tile: Buffer, shape: Shape) -> Emitted:
+    """Lane `i` is `across` of row `i` of a square `tile`. The rows share the shuffles."""
+    vector = shape.vector
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        start = builder.bitcast(builder.extract_value(args[1], 0), vector.part.as_pointer())
+        rows = [builder.load(builder.gep(start, [I64(i)]), align=1) for i in range(vector.lanes)]
+        places, half = range(2 * vector.part.count), vector.part.count
+        while len(rows) > 1:
+            half //= 2
+            sides = [[k for k in places if k // half % 2 == side] for side in (0, 1)]
+            rows = [
+                RULES[monoid.kind](builder, vector, *(shuffle(builder, a, b, x) for x in sides))
+                for a, b in zip(rows[::2], rows[1::2], strict=True)
+            ]
+        return cgutils.pack_array(builder, rows)
+
+    return vector(monoid, tile, shape), emit
 
 
 def _after_monoid(emit: Any) -> Any:
@@ -154,15 +167,18 @@ def converted(_: Any, x: Any, buffer: Buffer) -> Emitted:
             builder, args[0], x, buffer.scalar
         )
     result = Vector(buffer.element, x.lanes, x.parts)
-    rule = functools.partial(_converted, x, result, buffer.stored == "float16")
+    to_half = buffer.stored == "float16"
     return result(x, buffer), lambda context, builder, _, args: each_part(
-        builder, functools.partial(rule, builder), args[0]
+        builder, lambda part: emit_conversion(builder, x, result, part, to_half), args[0]
     )
 
 
-def _converted(
-    source: Vector, target: Vector, to_half: bool, builder: ir.IRBuilder, x: ir.Value
+def emit_conversion(
+    builder: ir.IRBuilder, source: Vector, target: Vector, x: ir.Value, to_half: bool = False
 ) -> ir.Value:
+    """The part `x` of a `source` vector as one of `target`, which may be rounded on `to_half`."""
+    if source.element == target.element:
+        return x
     kind, lanes = like(x.type, target.part.element), range(source.lanes)
     signed = getattr(source.element, "signed", False)
     if target.element == types.boolean:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous, take
-from sparsa.backends.cpu.kernels.keyed import reduce_keyed
+from sparsa.backends.cpu.kernels.keyed import Job, reduce_keyed
 from sparsa.backends.cpu.kernels.monoids import Monoid, identity
+from sparsa.backends.cpu.kernels.readings import Term
 from sparsa.backends.cpu.kernels.segments import (
     SHARED_ELEMENTS,
     cut_long_groups,
@@ -19,59 +20,83 @@ from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.vectors import MAX_PARTS, Shape, Vector
 from sparsa.dtypes import accumulator
 from sparsa.layout import Groups, Keyed
+from sparsa.reading import VALUE, Reading
 
-BLOCK = 8  # terms that are added plainly, as in the leaves of a pairwise sum; a power of two
 SHORT_RUN = 6  # entries on average, below which half as many lanes cover most groups
 FEW_GROUPS = 4096  # results that any thread can afford a copy of
 
 
 class _Method(NamedTuple):
     monoid: Monoid
-    exact: np.dtype  # what is worked in: sums of single precision need no more than double
-    identity: Any
+    term: Term
+    seeds: np.ndarray  # the identity and 0, in what is worked in: for sums, double precision
     carried: bool  # whether rounding errors must be kept, as there is no wider type
+    cost: int  # of reading an entry, in thirty-seconds of a step of work
+    one: Shape
     runs: tuple[Shape, Shape]  # for long and for short ones
     strips: list[Shape]  # by rising width
 
 
 @functools.cache
-def _method(kind: str, dtype: np.dtype) -> _Method:
+def _method(kind: str, dtype: np.dtype, precision: np.dtype, reading: str, skips: bool) -> _Method:
+    """For a result of `dtype` that must be accurate to `precision`."""
     exact, carried = accumulator(dtype), False
     if exact.kind in "fc" and kind in ("sum", "squares", "prod"):
         exact = np.promote_types(exact, np.float64)
-        carried = exact == dtype and kind != "prod"
+        carried = exact == precision and kind != "prod"
     element, lanes = Buffer(exact).element, 8 if exact.kind == "c" else 16
-    runs = Shape(Vector(element, lanes)), Shape(Vector(element, lanes // 2))
+    one, *runs = (Shape(Vector(element, count)) for count in (1, lanes, lanes // 2))
     strips = [Shape(Vector(element, lanes, parts + 1)) for parts in range(MAX_PARTS // 4)]
-    return _Method(Monoid(kind), exact, identity(kind, exact), carried, runs, strips)
+    strips = [one, runs[1], *strips]
+    seeds, cost = np.array((identity(kind, exact), 0), exact), 32 if reading == "weight" else 6
+    monoid, term = Monoid(kind.replace("squares", "sum")), Term(reading, skips, kind == "squares")
+    return _Method(monoid, term, seeds, carried, cost, one, (runs[0], runs[1]), strips)
 
 
 def segment_reduce(
-    kind: str, groups: Groups, values: np.ndarray, fill: Any, length: int, dtype: np.dtype | None
+    kind: str,
+    groups: Groups,
+    values: np.ndarray,
+    fill: Any,
+    length: int,
+    dtype: np.dtype | None,
+    reading: Reading = VALUE,
 ) -> np.ndarray:
-    dtype = values.dtype if dtype is None else dtype
+    dtype = precision = values.dtype if dtype is None else dtype
     count, nnz = groups.count, groups.nnz
     out = empty((count, *values.shape[1:]), dtype)
     if not out.size:
         return out
-    width = out.size // count
-    method = _method(kind, dtype)
-    values, seeds = contiguous(values), np.array((method.identity, fill), method.exact)
+    name, nan, centres, places = reading
+    if centres is None:
+        centres = out
+    else:
+        centres, precision = contiguous(centres), centres.dtype
+        places = None if places is None else contiguous(places)
+    method = _method(kind, dtype, precision, name, nan is not None)
+    values, seeds, width = contiguous(values), method.seeds, out.size // count
+    if type(fill) is not int or fill:
+        seeds = seeds.copy()
+        seeds[1] = fill
+    job = values, centres, places, out, seeds, method.monoid, method.term
     # A product goes in order, so that a zero is not met by a later overflow.
     in_order = kind == "prod"
     if type(groups) is Keyed and width == 1 and not in_order and count <= nnz + FEW_GROUPS:
-        reduce_keyed(groups, length, values, out, seeds, method.monoid, method.carried)
+        reduce_keyed(groups, length, job, method.carried, method.one)
         return out
     indptr, order = groups.indptr, groups.order
-    if not in_order and nnz * width > SHARED_ELEMENTS and (cut := cut_long_groups(groups)):
-        bounds, pieces = cut
-        partial = empty((len(bounds) - 1, width), method.exact)
-        _reduce(method, bounds, bounds, 0, values, partial, seeds, order, width, nnz)
-        if kind == "squares":
-            method = _method("sum", dtype)
-        _reduce(method, pieces, indptr, length, partial, out, seeds, None, width, len(partial))
-    else:
-        _reduce(method, indptr, indptr, length, values, out, seeds, order, width, nnz)
+    if in_order or nnz * width <= SHARED_ELEMENTS or not (cut := cut_long_groups(groups)):
+        _reduce(method, indptr, indptr, length, job, order, width, nnz)
+        return out
+    bounds, pieces = cut
+    partial = empty((len(bounds) - 1, width), seeds.dtype)
+    centres = partial if centres is out else centres.repeat(pieces[1:] - pieces[:-1], axis=0)
+    _reduce(
+        method, bounds, bounds, 0, (values, centres, places, partial, *job[4:]), order, width, nnz
+    )
+    method = _method(method.monoid.kind, dtype, precision, VALUE.name, False)
+    job = partial, out, None, out, seeds, method.monoid, method.term
+    _reduce(method, pieces, indptr, length, job, None, width, len(partial))
     return out
 
 
@@ -80,24 +105,21 @@ def _reduce(
     indptr: np.ndarray,
     whole: np.ndarray,
     length: int,
-    values: np.ndarray,
-    out: np.ndarray,
-    seeds: np.ndarray,
+    job: Job,
     order: np.ndarray | None,
     width: int,
     nnz: int,
 ) -> None:
-    count = len(out)
-    monoid, _, _, carried, runs, strips = method
+    count = len(indptr) - 1
+    monoid, _, _, carried, cost, _, runs, strips = method
     if width == 1 and monoid.kind != "prod":
-        values = values if order is None else take(values, order, None)
-        rest = values, out, seeds, monoid, BLOCK, carried, runs[nnz < SHORT_RUN * count]
-        reduce_runs(
-            count, indptr, nnz * values.itemsize // 32 + 3 * count, indptr, whole, length, *rest
-        )
+        if order is not None:
+            places = None if job[2] is None else take(job[2], order)
+            job = take(job[0], order), job[1], places, *job[3:]
+        work, shape = nnz * cost // 32 + 2 * count, runs[nnz < SHORT_RUN * count]
+        reduce_runs(count, indptr, work, indptr, whole, length, *job, carried, shape)
         return
     per_strip = -(-width // -(-width // strips[-1].vector.size))
-    shape = strips[(per_strip - 1) // strips[0].vector.size]
+    shape = next(shape for shape in strips if shape.vector.size >= per_strip)
     work = (nnz + 2 * count) * (1 + width // 4)
-    rest = values, out, seeds, monoid, BLOCK, carried, shape
-    reduce_rows(count, indptr, work, indptr, whole, length, *rest, order, width)
+    reduce_rows(count, indptr, work, indptr, whole, length, *job, carried, shape, order, width)

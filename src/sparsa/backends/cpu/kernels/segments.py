@@ -1,21 +1,27 @@
 """Reductions over groups of entries that lie together, or that an `order` brings together."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.monoids import (
     Monoid,
-    across,
+    across_each,
     combine,
     converted,
     corrected,
     lost,
-    term,
 )
-from sparsa.backends.cpu.runtime.buffers import Buffer, through
+from sparsa.backends.cpu.kernels.readings import Term, leading, read
+from sparsa.backends.cpu.memory import ALIGNMENT
+from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, through
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.runtime.vectors import Shape, add, load_some, size, splat, store
+from sparsa.backends.cpu.runtime.vectors import Shape, add, load, load_some, size, splat, store
 from sparsa.layout import Groups
 
+BLOCK = 8  # terms that are added plainly, as in the leaves of a pairwise sum; a power of two
 SHARED_ELEMENTS = 1 << 16  # from here on, threads gain by sharing one long group
 PIECES = 32  # that the entries are then cut into
 
@@ -39,6 +45,20 @@ def _cut(indptr: np.ndarray, nnz: int) -> tuple[np.ndarray, np.ndarray] | None:
     return np.insert(indptr, places, bounds[1:-1]), numbers
 
 
+@intrinsic
+def _local(_: Any, like: Buffer, shape: Shape) -> Emitted:
+    """Room on the stack for a square of vectors and one more, as a buffer `like` that one."""
+    count = shape.vector.size * (shape.vector.size + 1)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        with builder.goto_entry_block():
+            room = builder.alloca(like.pointer.pointee, count)
+        room.align = ALIGNMENT
+        return like.make(builder, room, I64(count))
+
+    return like(like, shape), emit
+
+
 @kernel
 def reduce_runs(
     first: int,
@@ -48,41 +68,49 @@ def reduce_runs(
     whole: Buffer,
     length: int,
     values: Buffer,
+    centres: Buffer,
+    places: Buffer | None,
     out: Buffer,
     seeds: Buffer,
     monoid: Monoid,
-    block: int,
+    term: Term,
     carried: bool,
     shape: Shape,
 ) -> None:
     """Groups of numbers. A group of up to one vector takes no branch, however long it is.
 
     `seeds` holds the identity and the fill, in the type to work in. The fill enters where the
-    group, as `whole` gives it, is shorter than `length`. Each lane combines `block` terms plainly;
+    group, as `whole` gives it, is shorter than `length`. Each lane combines `BLOCK` terms plainly;
     the rounding errors between blocks may be `carried`.
     """
-    step, nothing = size(shape), splat(shape, 0)
-    neutral = converted(splat(shape, seeds[0]), values)
-    for i in range(first, last):
-        start, stop = indptr[i], indptr[i + 1]
-        lanes = term(monoid, converted(load_some(values, start, stop - start, neutral), seeds))
-        errors = nothing
-        p = start + step
-        while p < stop:
-            end = p + block * step if p + block * step < stop else stop
-            part = term(monoid, converted(load_some(values, p, stop - p, neutral), seeds))
+    step, nothing, identity = size(shape), splat(shape, 0), splat(shape, seeds[0])
+    blank, tile = converted(nothing, values), _local(seeds, shape)
+    for batch in range(first, last, step):
+        count = step if batch + step < last else last - batch
+        for k in range(count):
+            i = batch + k
+            p, stop = indptr[i], indptr[i + 1]
+            centre = centres[i]
+            place = identity if places is None else load_some(places, p, stop - p, identity)
+            lanes = read(term, load_some(values, p, stop - p, blank), centre, place, identity)
+            lanes, errors = leading(lanes, stop - p, identity), nothing
             p += step
-            while p < end:
-                x = converted(load_some(values, p, stop - p, neutral), seeds)
-                part = combine(monoid, part, term(monoid, x))
-                p += step
-            if carried:
-                errors = add(errors, lost(lanes, part))
-            lanes = combine(monoid, lanes, part)
-            if carried and p >= stop:
-                lanes = corrected(lanes, errors)
-        seed = seeds[int(whole[i + 1] - whole[i] < length)]
-        out[i] = combine(monoid, across(monoid, lanes), seed)
+            while p < stop:
+                end, part = p + BLOCK * step if p + BLOCK * step < stop else stop, identity
+                while p < end:
+                    place = identity if places is None else load_some(places, p, stop - p, identity)
+                    x = read(term, load_some(values, p, stop - p, blank), centre, place, identity)
+                    part = combine(monoid, part, leading(x, stop - p, identity))
+                    p += step
+                if carried:
+                    errors = add(errors, lost(lanes, part))
+                lanes = combine(monoid, lanes, part)
+                if carried and p >= stop:
+                    lanes = corrected(lanes, errors)
+            store(tile, k * step, step, lanes)
+            tile[step * step + k] = seeds[int(whole[i + 1] - whole[i] < length)]
+        found = combine(monoid, across_each(monoid, tile, shape), load(tile, step * step, shape))
+        store(out, batch, count, converted(found, out))
 
 
 @kernel
@@ -94,10 +122,12 @@ def reduce_rows(
     whole: Buffer,
     length: int,
     values: Buffer,
+    centres: Buffer,
+    places: Buffer | None,
     out: Buffer,
     seeds: Buffer,
     monoid: Monoid,
-    block: int,
+    term: Term,
     carried: bool,
     shape: Shape,
     order: Buffer | None,
@@ -105,7 +135,7 @@ def reduce_rows(
 ) -> None:
     """`reduce_runs` for groups of rows of `width`, a strip of which stays in registers."""
     nothing, identity = splat(shape, 0), splat(shape, seeds[0])
-    neutral = converted(identity, values)
+    blank = converted(nothing, values)
     count = width if width < size(shape) else size(shape)
     for i in range(first, last):
         start, stop = indptr[i], indptr[i + 1]
@@ -114,12 +144,14 @@ def reduce_rows(
             # The last strip overlaps the one before it, so that all are equally wide.
             k = strip if strip + count < width else width - count
             part, lanes, errors = seed, identity, nothing
+            centre = load_some(centres, i * width + k, count, converted(nothing, centres))
             for p in range(start, stop):
-                x = load_some(values, through(order, p) * width + k, count, neutral)
-                part = combine(monoid, part, term(monoid, converted(x, seeds)))
-                if carried and (p - start) & (block - 1) == block - 1:
+                q = through(order, p)
+                x = load_some(values, q * width + k, count, blank)
+                part = combine(monoid, part, read(term, x, centre, through(places, q), identity))
+                if carried and (p - start) & (BLOCK - 1) == BLOCK - 1:
                     errors = add(errors, lost(lanes, part))
                     lanes, part = add(lanes, part), identity
-            if carried and stop - start >= block:
+            if carried and stop - start >= BLOCK:
                 part = corrected(add(lanes, part), errors)
             store(out, i * width + k, count, converted(part, out))
