@@ -17,7 +17,7 @@ from sparsa import arrays, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_integers, as_shape, holding, replaced
 from sparsa.layout import Groups, Layout
-from sparsa.ops.operands import as_operand
+from sparsa.ops.operands import as_sparse
 from sparsa.pairs import Pairs
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -83,14 +83,6 @@ def runs(firsts: Array, counts: Array, step: int = 1) -> tuple[Array, Array]:
     origin = np.repeat(arrays.wide(arrays.arange(len(counts), counts)), counts)
     steps = arrays.arange(len(origin), origin) - (np.cumsum(counts) - counts)[origin]
     return origin, arrays.wide(firsts[origin] + steps.astype(firsts.dtype) * step)
-
-
-def as_sparse(x: Any, operation: str) -> SparseTensor:
-    """`x`, which must be sparse."""
-    x = as_operand(x, operation)
-    if not isinstance(x, SparseTensor):
-        raise TypeError(f"{operation}: x must be a sparse tensor; from_dense makes one")
-    return x
 
 
 def as_sites(x: Any, operation: str) -> SparseTensor:

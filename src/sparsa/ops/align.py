@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcast_shapes, ravel, unravel, with_rank
+from sparsa.axes import Axes, Shape, broadcast_shapes, ravel, unravel, with_rank
 from sparsa.layout import Layout
 from sparsa.ops.numbering import Numbering, number
-from sparsa.pattern import Pattern
+from sparsa.pattern import Pattern, affordable
 
 FEW_ROWS = 4096  # visiting so many takes no longer than a few calls into NumPy
 SEARCH_RATIO = 16  # a search for one entry takes as long as merging past so many
@@ -108,6 +108,10 @@ def join(a: Pattern, b: Pattern, shape: Shape) -> tuple[Pattern, Array | None, A
         pattern, right, left = join(b, a, shape)
         return pattern, left, right
     shared = tuple(axis for axis in range(len(shape)) if a.shape[axis] == b.shape[axis])
+    if a.shape == shape:
+        right = _partners(b, a, shared)
+        pattern, left = a.subset(right >= 0)
+        return pattern, left, primitives.take(right, left)
     keys = number((a, shared), (b, shared))
     indptr, partners, _ = primitives.bucket(
         keys.numbers[1], keys.count, arrays.arange(b.nnz, b.sample)
@@ -124,6 +128,15 @@ def join(a: Pattern, b: Pattern, shape: Shape) -> tuple[Pattern, Array | None, A
     ]
     pattern, order = Pattern.of_entries(columns, shape, len(places))
     return pattern, primitives.take(left, order), primitives.take(right, order)
+
+
+def _partners(a: Pattern, b: Pattern, shared: Axes) -> Array:
+    """`places_in` for an `a` that has length 1 on all axes but those `shared`."""
+    if affordable(count := math.prod(a.shape), b.nnz):
+        table = primitives.scatter(arrays.arange(a.nnz, b.sample), a.flat(shared), count, -1)
+        return primitives.take(table, b.flat(shared))
+    zeros = arrays.full((b.nnz,), 0, dtypes.INT32, b.sample)
+    return locate(a, [b.column(k) if k in shared else zeros for k in range(a.ndim)], b.nnz)
 
 
 def combine(a: Pattern, b: Pattern, union: bool) -> Pattern:

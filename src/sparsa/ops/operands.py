@@ -28,6 +28,14 @@ def as_operand(x: Any, operation: str) -> Any:
     return arrays.as_array(x, operation)
 
 
+def as_sparse(x: Any, operation: str) -> SparseTensor:
+    """`x`, which must be some kind of sparse array."""
+    x = as_operand(x, operation)
+    if not isinstance(x, SparseTensor):
+        raise TypeError(f"{operation}: needs a sparse tensor; from_dense makes one")
+    return x
+
+
 def values_of(x: Any) -> Any:
     """The array that tells where an operand lives: its values as they are held, or itself."""
     return x.storage.values if isinstance(x, SparseTensor) else x

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
-from sparsa.axes import as_integer
+from sparsa.axes import as_integer, unravel
 from sparsa.ops.convert import to_dense
 from sparsa.ops.elementwise import call, elementwise
 from sparsa.ops.operands import as_operand, same_fill, values_of
@@ -53,11 +53,19 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     if not isinstance(a, SparseTensor):
         return arrays.as_plain(a, "nonzero").nonzero()
     pattern, values = a.parts()
-    truth = arrays.as_plain(values, "nonzero") != 0  # NumPy lists booleans much faster than numbers
-    if truth.ndim == 1 and truth.all():
-        return tuple(column.astype(dtypes.INT64) for column in pattern.columns)
-    entries, *within = truth.nonzero()
-    return (*(arrays.wide(primitives.take(c, entries)) for c in pattern.columns), *within)
+    truth = arrays.astype(arrays.as_plain(values, "nonzero"), np.dtype(bool))
+    if truth.ndim > 1:
+        entries, *within = unravel(primitives.nonzero(truth.reshape(-1)), tuple(truth.shape))
+    elif truth.all():
+        return tuple(
+            arrays.copy(c) if arrays.dtype_of(c) == dtypes.INT64 else arrays.wide(c)
+            for c in pattern.columns
+        )
+    else:
+        entries, within = primitives.nonzero(truth), []
+    return tuple(
+        map(arrays.wide, [*(primitives.take(c, entries) for c in pattern.columns), *within])
+    )
 
 
 def flatnonzero(a: Any) -> Array:
@@ -71,7 +79,9 @@ def argwhere(a: Any) -> Array:
     if not a.ndim:
         return argwhere(to_dense(a)[None])[:, :0]
     columns = nonzero(a)
-    return arrays.namespace(columns[0]).stack(columns, axis=1)
+    # Column-major, as NumPy's is.
+    joined = primitives.interleave(columns, None).reshape((a.ndim, len(columns[0])))
+    return arrays.namespace(joined).permute_dims(joined, (1, 0))
 
 
 def clip(

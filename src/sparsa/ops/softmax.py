@@ -7,7 +7,7 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_axis
 from sparsa.layout import Groups
-from sparsa.ops.operands import as_operand, together
+from sparsa.ops.operands import as_operand, as_sparse, together
 from sparsa.ops.sampling import sample
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
@@ -25,7 +25,7 @@ def softmax(a: SparseTensor, axis: int = -1) -> SparseTensor:
     array([[0.5, 0. , 0.5],
            [0. , 0. , 0. ]])
     """
-    pattern, values = _sparse(a, "softmax").parts()
+    pattern, values = as_sparse(a, "softmax").parts()
     dtype = arrays.dtype_of(values)
     if dtype.kind == "c":
         raise TypeError(f"softmax: dtype {dtype} is complex, but logits must be real")
@@ -44,7 +44,7 @@ def softmax_grad(y: SparseTensor, g: Any, axis: int = -1) -> SparseTensor:
 
     `y` is the result of `softmax`. Its gradient `g` is dense, or sparse with any pattern.
     """
-    y, g = together([_sparse(y, "softmax_grad"), as_operand(g, "softmax_grad")], "softmax_grad")
+    y, g = together([as_sparse(y, "softmax_grad"), as_operand(g, "softmax_grad")], "softmax_grad")
     pattern, weights = y.parts()
     if tuple(g.shape) != y.shape:
         raise ValueError(f"softmax_grad: y has shape {y.shape}, but g has shape {tuple(g.shape)}")
@@ -69,16 +69,10 @@ def _dense_lines(pattern: Pattern, axis: int, *values: Array) -> tuple[Groups, l
     return Groups(indptr, None, count * length), flat
 
 
-def _sparse(a: Any, operation: str) -> SparseTensor:
-    a = as_operand(a, operation)
-    if not isinstance(a, SparseTensor):
-        raise TypeError(f"{operation}: needs a sparse tensor; from_dense makes one")
-    return a
-
-
 def _lines(pattern: Pattern, axis: int) -> Groups:
     """The entries that differ only along `axis`, grouped."""
     if axis == pattern.ndim - 1 and pattern.has_rows:
         return pattern.matrix
     others = tuple(other for other in range(pattern.ndim) if other != axis)
-    return pattern.groups(others, affordable(math.prod(pattern.lengths(others)), pattern.nnz))[0]
+    crowded = affordable(math.prod(pattern.lengths(others)), pattern.nnz // 8)
+    return pattern.groups(others, crowded)[0]

@@ -6,7 +6,8 @@
 import torch
 
 from sparsa import frameworks
-from sparsa.nn.windows import as_sparse, require_zero_fill
+from sparsa.nn.windows import require_zero_fill
+from sparsa.ops.operands import as_sparse
 from sparsa.tensor import SparseTensor
 
 

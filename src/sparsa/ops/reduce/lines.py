@@ -206,8 +206,8 @@ def as_tensor(x: Array) -> SparseTensor:
 class _Plan:
     """What a reduction needs that depends on the pattern and the axes alone.
 
-    Where the result is not much larger than the operand, each of its positions has a group, and no
-    sorting is needed. Otherwise only the occupied positions do.
+    Where the result is not much larger than the operand, no sorting is needed. If it is dense and
+    `complete`, each of its positions has a group. Otherwise only the occupied positions do.
     """
 
     def __init__(
@@ -233,17 +233,17 @@ class _Plan:
         self.block = math.prod(dense_shape[k - 1] for k in inner)
 
         self.occupied: Pattern | None = None  # the result's pattern, unless it is the operand's
-        self.chosen: Array | None = None  # which groups those are, if not all
         self.complete = False
         if len(kept) == split:
             groups = Groups(arrays.arange(pattern.nnz + 1, pattern.sample), None, pattern.nnz)
         elif affordable(count, pattern.nnz if self.dense else pattern.nnz // 4):
-            groups, self.complete = _all_groups(pattern, kept), True
-            if not self.dense:
-                self.chosen = arrays.narrow(
-                    primitives.nonzero(primitives.segment_sizes(groups) > 0), count
-                )
-                self._occupy(unravel(self.chosen, pattern.lengths(kept)), len(self.chosen))
+            groups = _all_groups(pattern, kept)
+            self.complete = self.dense and (
+                type(groups) is not Keyed or affordable(count, pattern.nnz // 8)
+            )
+            if not self.complete:
+                groups, chosen = _without_empty(groups)
+                self._occupy(unravel(chosen, pattern.lengths(kept)), len(chosen))
         else:
             groups, occupied = pattern.groups(kept)
             assert occupied is not None
@@ -280,12 +280,11 @@ class _Plan:
             return pattern.flat(self.axes)
 
         result = reducer(Lines(groups, values, fill, self.length, stored, places))
-        if self.dense and self.complete:
+        if self.complete:
             if tuple(result.shape) != self.shape:
                 result = xp.reshape(result, self.shape) if self.shape else result[0]
             return result
         occupied = pattern if self.occupied is None else self.occupied
-        result = primitives.take(result, self.chosen)
         if self.split < len(self.shape):
             result = xp.reshape(result, (occupied.nnz, *self.shape[self.split :]))
         nothing = Lines(NOTHING, np.empty(0, fill.dtype), fill, self.length, stored, _no_places)
@@ -299,6 +298,20 @@ class _Plan:
 
 def _no_places() -> Array:
     return np.empty(0, dtypes.INT32)
+
+
+def _without_empty(groups: Groups) -> tuple[Groups, Array]:
+    """The groups that have entries, and their numbers."""
+    chosen = arrays.narrow(primitives.nonzero(primitives.segment_sizes(groups) > 0), groups.count)
+    if len(chosen) == groups.count:
+        return groups, chosen
+    if type(groups) is Keyed:
+        ranks = primitives.scatter(arrays.arange(len(chosen), chosen), chosen, groups.count)
+        return Keyed(primitives.take(ranks, groups.ids), len(chosen)), chosen
+    starts = primitives.take(groups.indptr, chosen)
+    return Groups(
+        primitives.interleave([starts, groups.indptr[-1:]], None), None, groups.nnz
+    ), chosen
 
 
 def _all_groups(pattern: Pattern, kept: Axes) -> Groups:

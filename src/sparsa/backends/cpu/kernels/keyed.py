@@ -7,19 +7,37 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.monoids import Monoid, across, combine, converted, corrected, lost
+from sparsa.backends.cpu.kernels.monoids import (
+    Monoid,
+    across,
+    choose,
+    combine,
+    converted,
+    corrected_pairs,
+    lost,
+)
 from sparsa.backends.cpu.kernels.readings import Term, read
 from sparsa.backends.cpu.kernels.rows import blocks_for, tally
 from sparsa.backends.cpu.memory import empty
-from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, through, zero
+from sparsa.backends.cpu.runtime.bits import exceeds
+from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
-from sparsa.backends.cpu.runtime.vectors import Shape, Vector, add, load_some, splat
+from sparsa.backends.cpu.runtime.vectors import (
+    Shape,
+    Vector,
+    add,
+    load,
+    load_some,
+    size,
+    splat,
+    store,
+)
 from sparsa.backends.cpu.threads import MAX_THREADS
 from sparsa.dtypes import index_dtype
 from sparsa.layout import Keyed
 
-APART = 32  # unused keys after each block's results, so that two blocks share no cache line
+APART = 32  # keys: whole vectors of them, and enough between blocks to share no cache line
 CROWDED = 8  # entries for each key, from which every block may as well have results for all keys
 
 # The values, centres, places, result and seeds, the monoid and the term, as the kernels take them.
@@ -41,30 +59,31 @@ def first_gaps(ids: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
     return gaps
 
 
-def reduce_keyed(groups: Keyed, length: int, job: Job, carried: bool, one: Shape) -> None:
+def reduce_keyed(
+    groups: Keyed, length: int, job: Job, carried: bool, one: Shape, shape: Shape
+) -> None:
     """See `reduce_runs`. Where errors are `carried`, each lies next to its sum."""
     count, nnz, ids = groups.count, groups.nnz, np.ascontiguousarray(groups.ids)
     values, centres, places, out, seeds, monoid, term = job
-    blocks = blocks_for(nnz << carried, count << carried)
-    lows, span = (
-        (_ZEROS, count) if blocks == 1 or count < nnz // CROWDED else _spans(groups, blocks)
-    )
-    results = empty((blocks * (span + APART) << carried,), seeds.dtype)
+    blocks, lows, span = blocks_for(nnz << carried, count << carried), _ZEROS, count
+    if blocks > 1 and count > nnz // CROWDED:
+        lows, span = _spans(groups, blocks)
+    results = empty((blocks * (span + 2 * APART & -APART) << carried,), seeds.dtype)
     # The fill matters unless it is the identity, and is left out only of a group that is full.
     sizes = keyed_sizes(groups) if length <= nnz and seeds.item(0) != seeds.item(1) else None
-    shared = blocks, lows, results, seeds, monoid, carried
+    shared = blocks, lows, results, seeds, monoid, carried, shape
     _scatter(
         blocks, None, 2 * nnz, ids, values, centres, places, term, one, *shared, threads=blocks
     )
-    _collect(count, None, len(results), sizes, length, out, *shared)
+    _collect(-(-count // shape.vector.size), None, len(results) // 4, sizes, length, out, *shared)
 
 
 def _spans(groups: Keyed, blocks: int) -> tuple[np.ndarray, int]:
-    """The least key of each block, and how many from there on cover those of any block."""
+    """A multiple of `APART` below the keys of each block, and how far from it they can reach."""
     if (key := ("spans", blocks)) not in groups.plans:
         nnz = groups.nnz
         parts = [groups.ids[nnz * b // blocks : nnz * (b + 1) // blocks] for b in range(blocks)]
-        lows = np.array([part.min() for part in parts], np.int64)
+        lows = np.array([part.min() for part in parts], np.int64) & -APART
         groups.plans[key] = lows, int(max([part.max() for part in parts] - lows)) + 1
     return groups.plans[key]
 
@@ -87,7 +106,7 @@ def _take_in(
     x, before = converted(across(monoid, x), results), results[j << carried]
     if carried:
         results[2 * j + 1] = add(lost(x, before), results[2 * j + 1])
-    results[j << carried] = combine(monoid, x, before)
+    results[j << carried] = combine(monoid, before, x)
 
 
 @kernel
@@ -107,12 +126,13 @@ def _scatter(
     seeds: Buffer,
     monoid: Monoid,
     carried: bool,
+    shape: Shape,
 ) -> None:
     identity, nnz = seeds[0], len(ids)
     for b in range(first, last):
         results = share(all_results, b, blocks)
-        for place in range(len(results)):
-            results[place] = identity
+        for place in range(0, len(results), size(shape)):
+            store(results, place, size(shape), splat(shape, identity))
         by_key = tail(results, -lows[b] << carried)
         rest = (values, centres, places, by_key, splat(one, identity), monoid, term, carried)
         for_each(_take_in, ids, nnz * b // blocks, nnz * (b + 1) // blocks, rest)
@@ -132,17 +152,25 @@ def _collect(
     seeds: Buffer,
     monoid: Monoid,
     carried: bool,
+    shape: Shape,
 ) -> None:
-    span = len(results) // blocks >> carried
-    for j in range(first, last):
-        result, error = seeds[1 if sizes is None else int(sizes[j] < length)], zero(results)
+    """The items are vectors of `out`. Carried errors make two of results for each."""
+    step, span = size(shape), len(results) // blocks >> carried
+    identity, fill = splat(shape, seeds[0]), splat(shape, seeds[1])
+    for j in range(first * step, last * step, step):
+        low, high, seed = identity, identity, fill
         for b in range(blocks):
             if 0 <= j - lows[b] < span:
                 place = (b * span + j - lows[b]) << carried
-                result = combine(monoid, results[place], result)
+                low = combine(monoid, low, load(results, place, shape))
                 if carried:
-                    error = add(results[place + 1], error)
-        out[j] = corrected(result, error) if carried else result
+                    high = add(high, load(results, place + step, shape))
+        if carried:
+            low = corrected_pairs(low, high)
+        if sizes is not None:
+            found = load_some(sizes, j, len(out) - j, converted(splat(shape, 0), sizes))
+            seed = choose(exceeds(found, length - 1), identity, fill)
+        store(out, j, len(out) - j, converted(combine(monoid, low, seed), out))
 
 
 @inline

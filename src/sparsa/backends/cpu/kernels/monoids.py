@@ -43,10 +43,10 @@ def _extreme(beats: str, builder: ir.IRBuilder, vector: Vector, a: Any, b: Any) 
         return call(builder, f"llvm.{sign}{word}.{suffix(a.type)}", a.type, a, b)
     ordered, unordered = builder.fcmp_ordered, builder.fcmp_unordered
     if not vector.complex:
-        if vector.size == 1:  # where a select would become a branch
-            return call(builder, f"llvm.{word}imum.{suffix(a.type)}", a.type, a, b)
         # Only `b` is tested for NaN, so that the test need not wait for a running result `a`.
-        return builder.select(unordered("uno", b, b), b, builder.select(ordered(beats, b, a), b, a))
+        # With `b` itself for the NaN, LLVM would join the tests and lose the CPU's own maximum.
+        better = builder.select(ordered(beats, b, a), b, a)
+        return builder.select(unordered("uno", b, b), constant(b.type, np.nan), better)
     places = range(a.type.count)
     a_real, b_real = (shuffle(builder, x, x, (k & ~1 for k in places)) for x in (a, b))
     a_imag, b_imag = (shuffle(builder, x, x, (k | 1 for k in places)) for x in (a, b))
@@ -160,6 +160,32 @@ def corrected(_: Any, total: Any, error: Any) -> Emitted:
 
 
 @intrinsic
+def corrected_pairs(_: Any, low: Vector, high: Vector) -> Emitted:
+    """`corrected` of the totals and errors that take turns in `low` and then in `high`."""
+
+    def rule(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
+        places = range(2 * a.type.count)
+        sides = ((k for k in places if k // vector.step % 2 == side) for side in (0, 1))
+        return _corrected(builder, vector, *(shuffle(builder, a, b, side) for side in sides))
+
+    return lanewise(rule, low, high)
+
+
+@intrinsic
+def choose(_: Any, truth: Vector, x: Vector, y: Vector) -> Emitted:
+    """`x` in the lanes where the integer `truth` is not 0, and `y` in the rest."""
+
+    def rule(builder: ir.IRBuilder, truth: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+        mask = builder.icmp_unsigned("!=", truth, constant(truth.type, 0))
+        mask = shuffle(builder, mask, mask, (k // x.step for k in range(a.type.count)))
+        return builder.select(mask, a, b)
+
+    return x(truth, x, y), lambda context, builder, _, args: each_part(
+        builder, functools.partial(rule, builder), *args
+    )
+
+
+@intrinsic
 def converted(_: Any, x: Any, buffer: Buffer) -> Emitted:
     """The vector or scalar `x`, cast to the elements of `buffer`."""
     if not isinstance(x, Vector):
@@ -179,7 +205,10 @@ def emit_conversion(
     """The part `x` of a `source` vector as one of `target`, which may be rounded on `to_half`."""
     if source.element == target.element:
         return x
-    kind, lanes = like(x.type, target.part.element), range(source.lanes)
+    lanes = range(source.lanes)
+    if source.complex and not target.complex and target.element != types.boolean:
+        x = shuffle(builder, x, x, (2 * k for k in lanes))
+    kind = like(x.type, target.part.element)
     signed = getattr(source.element, "signed", False)
     if target.element == types.boolean:
         differs = builder.fcmp_unordered if source.floating else builder.icmp_unsigned

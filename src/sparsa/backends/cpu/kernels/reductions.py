@@ -82,7 +82,7 @@ def segment_reduce(
     # A product goes in order, so that a zero is not met by a later overflow.
     in_order = kind == "prod"
     if type(groups) is Keyed and width == 1 and not in_order and count <= nnz + FEW_GROUPS:
-        reduce_keyed(groups, length, job, method.carried, method.one)
+        reduce_keyed(groups, length, job, method.carried, method.one, method.runs[0])
         return out
     indptr, order = groups.indptr, groups.order
     if in_order or nnz * width <= SHARED_ELEMENTS or not (cut := cut_long_groups(groups)):

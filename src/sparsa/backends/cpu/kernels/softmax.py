@@ -7,6 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core.extending import intrinsic
 
+from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous, scatter, take
 from sparsa.backends.cpu.kernels.exponential import exp
 from sparsa.backends.cpu.kernels.monoids import converted
@@ -49,18 +50,24 @@ def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
     if groups.order is not None:
         values = take(values, groups.order)
     lines = values.reshape(len(values), heads).T
-    lines = contiguous(lines.astype(accumulator(values.dtype), copy=False))
+    lines = astype(contiguous(lines), accumulator(values.dtype))
     out = empty(lines.shape, lines.dtype)
     work = len(lines) * (groups.nnz + 8 * groups.count)
     shape = shape_for(out.dtype)
     _softmax(groups.count, groups.indptr, work, groups.indptr, lines, out, len(lines), shape)
-    out = contiguous(out.T).astype(values.dtype, copy=False).reshape(values.shape)
+    out = astype(contiguous(out.T), values.dtype).reshape(values.shape)
     return out if groups.order is None else scatter(out, groups.order, len(out), None)
 
 
 def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.ndarray:
     out, heads = empty(y.shape, y.dtype), math.prod(y.shape[1:])
-    if out.size:
+    if heads == 1 and groups.order is None:
+        shape = shape_for(accumulator(y.dtype))
+        operands = groups.indptr, contiguous(y), contiguous(g), out, _DOUBLE, shape
+        _softmax_grad_along(
+            groups.count, groups.indptr, groups.nnz // 2 + 4 * groups.count, *operands
+        )
+    elif out.size:
         work = (groups.nnz + groups.count) * (2 + heads // 4)
         operands = groups.indptr, groups.order, contiguous(y), contiguous(g), out, heads, _DOUBLE
         _softmax_grad(groups.count, groups.indptr, work, *operands, _lanes_for(y.dtype, heads))
@@ -78,7 +85,7 @@ def _across(groups: Groups, values: np.ndarray, heads: int) -> np.ndarray:
     work = (groups.nnz + groups.count) * (4 + heads // 4)
     operands = groups.indptr, groups.order, contiguous(values), out, heads, _DOUBLE, shape
     _softmax_across(groups.count, groups.indptr, work, *operands)
-    return out.astype(values.dtype, copy=False)
+    return astype(out, values.dtype)
 
 
 def _where_equal(builder: ir.IRBuilder, vector: Vector, a: Any, b: Any, *choices: Any) -> ir.Value:
@@ -157,6 +164,33 @@ def _softmax_grad(
                 y = load_some(weights, place, count, nothing)
                 found = y * (load_some(slopes, place, count, nothing) - means)
                 store(out, place, count, where_equal(y, 0, y, found))
+
+
+@kernel
+def _softmax_grad_along(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    weights: Buffer,
+    slopes: Buffer,
+    out: Buffer,
+    double: Buffer,
+    shape: Shape,
+) -> None:
+    """`_softmax_grad` of one head, with an entry in each lane."""
+    nothing = splat(shape, 0)
+    for i in range(first, last):
+        start, stop, sums = indptr[i], indptr[i + 1], converted(nothing, double)
+        for p in range(start, stop, size(shape)):
+            y = load_some(weights, p, stop - p, nothing)
+            term = where_equal(y, 0, y, y * load_some(slopes, p, stop - p, nothing))
+            sums = add(sums, converted(term, double))
+        mean = splat(shape, total(sums))
+        for p in range(start, stop, size(shape)):
+            y = load_some(weights, p, stop - p, nothing)
+            found = y * (load_some(slopes, p, stop - p, nothing) - mean)
+            store(out, p, stop - p, where_equal(y, 0, y, found))
 
 
 def _normalise(

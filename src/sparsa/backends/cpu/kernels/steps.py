@@ -10,21 +10,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core.extending import intrinsic
 
-from sparsa.backends.cpu.kernels.monoids import converted
+from sparsa.backends.cpu.kernels.monoids import choose, converted
 from sparsa.backends.cpu.memory import ALIGNMENT
 from sparsa.backends.cpu.runtime import compiler
-from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted, constant
+from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.launcher import ARRAY_DATA, TUPLE_ITEMS
 from sparsa.backends.cpu.runtime.vectors import (
     Shape,
     Vector,
-    each_part,
     load,
-    shuffle,
     size,
     splat,
     store,
@@ -102,18 +98,6 @@ def _compiled(function: Callable[..., None], *dtypes: np.dtype) -> Loop:
     return Loop(compiler.address(function, [*buffers, *shapes]))
 
 
-@intrinsic
-def _either(_: Any, truth: Vector, x: Vector, y: Vector) -> Emitted:
-    def choose(builder: ir.IRBuilder, truth: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
-        mask = builder.icmp_unsigned("!=", truth, constant(truth.type, 0))
-        mask = shuffle(builder, mask, mask, (k // x.step for k in range(a.type.count)))
-        return builder.select(mask, a, b)
-
-    return x(truth, x, y), lambda context, builder, _, args: each_part(
-        builder, functools.partial(choose, builder), *args
-    )
-
-
 def _cast(count: int, width: int, _: int, x: Buffer, out: Buffer, shape: Shape, __: Shape) -> None:
     whole = count & -LANES
     for p in range(0, whole, LANES):
@@ -135,7 +119,7 @@ def _choose(
 ) -> None:
     whole = count & -LANES
     for p in range(0, whole, LANES):
-        store(out, p, LANES, _either(load(truth, p, flags), load(x, p, shape), load(y, p, shape)))
+        store(out, p, LANES, choose(load(truth, p, flags), load(x, p, shape), load(y, p, shape)))
     for p in range(whole, count):
         out[p] = x[p] if truth[p] else y[p]
 
