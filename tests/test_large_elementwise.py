@@ -20,7 +20,7 @@ def ragged(rng, shape, dtype, density):
 
 
 @pytest.mark.parametrize("blocks", [True, False])
-@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8", "i1", "f2"])
 @pytest.mark.parametrize(
     ("shape", "density"), [((90, 200), 0.3), ((900, 12), 0.2), ((40, 300, 20), 0.002)]
 )

@@ -82,10 +82,9 @@ def _scaled_by(ufunc: np.ufunc, a: SparseTensor, x: Any) -> SparseTensor | None:
         return None
     by_rows = lengths[: axes[-1] + 1] == shape[: axes[-1] + 1] and axes[-1] < len(shape) - 1
     count = math.prod(lengths)
-    if not (count <= a.nnz or (arrays.is_row_major(x) and len(axes) == 1)):
+    if not (count <= a.nnz or arrays.is_row_major(x)):
         return None
-    pattern, values = a.parts()
-    factors = arrays.namespace(x).reshape(x, (count,))
+    (pattern, values), factors = a.parts(), x.reshape(count)
     if by_rows and pattern.has_rows and affordable(count, pattern.nnz):
         whole = axes[-1] == len(shape) - 2
         rows = pattern.matrix if whole else pattern.groups(axes, complete=True)[0]

@@ -11,6 +11,7 @@ from sparsa.backends.cpu.kernels.merging import merge, merge_blocks, pairing_of
 from sparsa.backends.cpu.kernels.pairing import ARITHMETIC, Operation, operate
 from sparsa.backends.cpu.kernels.rows import expand
 from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import Buffer, through
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.vectors import (
@@ -27,6 +28,8 @@ from sparsa.dtypes import FLOAT32, FLOAT64
 from sparsa.layout import Layout
 
 REALS = frozenset({FLOAT32, FLOAT64})
+# The words that this CPU can deal out to the lanes of a merge, by their size.
+LINED_UP = {n: np.dtype(f"i{n}") for n in ((1, 2, 4, 8) if machine.BYTE_COMPRESS else (4, 8))}
 
 
 def apply(ufunc: np.ufunc, x: np.ndarray, y: Any) -> np.ndarray:
@@ -73,6 +76,16 @@ def apply_merged(
     if pairing and x.ndim == 1 and (operands := _as_reals(ufunc, x, y)):
         absent = np.array(fills, operands[0].dtype)
         return merge_blocks(a, b, pairing, ARITHMETIC[ufunc], operands[0], operands[1], absent)[:2]
+    if pairing and x.ndim == 1 and x.itemsize in LINED_UP and y.itemsize in LINED_UP:
+        words = [contiguous(z).view(LINED_UP[z.itemsize]) for z in (x, y)]
+        absent = np.array(
+            [
+                np.array(f, z.dtype).view(w.dtype)
+                for f, z, w in zip(fills, (x, y), words, strict=True)
+            ]
+        )
+        merged, left, right = merge_blocks(a, b, pairing, None, words[0], words[1], absent)
+        return merged, apply(ufunc, left.view(x.dtype), right.view(y.dtype))
     merged, left, right = merge(a, b, union)
     x = take(x, left, fills[0] if union else None)
     del left

@@ -10,7 +10,6 @@ from sparsa.backends.cpu.kernels.pairing import (
     arranged,
     either,
     operate,
-    origins,
     pair,
     pairing_for,
 )
@@ -25,10 +24,12 @@ from sparsa.layout import Layout
 
 SHORT_ROW = 4  # up to this mean length, most rows fit in the narrower and cheaper block
 
+_NOWHERE = np.array((-1, -1))
+
 
 def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, np.ndarray, np.ndarray]:
     if pairing := pairing_of(a, b, union):
-        return merge_blocks(a, b, pairing, None, None, None, None)
+        return merge_blocks(a, b, pairing, None, None, None, _NOWHERE)
     rows, total = a.count, a.nnz + b.nnz
     weights = np.add(a.indptr, b.indptr, dtype=index_dtype(total))
     counts = empty((rows,), weights.dtype)
@@ -52,7 +53,7 @@ def pairing_of(a: Layout, b: Layout, union: bool) -> Pairing | None:
 def merge_blocks(
     a: Layout, b: Layout, pairing: Pairing, operation: Operation | None, x: Any, y: Any, fills: Any
 ) -> tuple[Layout, np.ndarray, Any]:
-    """`merge`; given an `operation`, its result on `x` and `y` replaces the positions."""
+    """`merge`. Values `x` and `y`, or an `operation` of them, take the place of the positions."""
     rows, work = a.count, a.nnz + b.nnz + 4 * a.count
     weights = a.indptr if a.nnz > b.nnz else b.indptr
     inputs = a.indptr, a.indices, b.indptr, b.indices, pairing, pairing.union
@@ -61,8 +62,8 @@ def merge_blocks(
     _accumulate(1, None, 0, indptr)
     shape = (indptr.item(rows),)
     indices = empty(shape, a.indices.dtype)
-    out = empty(shape, x.dtype if operation else INT32)
-    right = None if operation else empty(shape, INT32)
+    out = empty(shape, INT32 if x is None else x.dtype)
+    right = None if operation else empty(shape, INT32 if y is None else y.dtype)
     _write_blocks(rows, weights, work, *inputs, indptr, indices, operation, x, y, fills, out, right)
     return Layout(indptr, indices, a.shape[1]), out, right
 
@@ -122,13 +123,13 @@ def _write_blocks(
     indptr: Buffer,
     indices: Buffer,
     operation: Operation | None,
-    x: Buffer,
-    y: Buffer,
+    x: Buffer | None,
+    y: Buffer | None,
     fills: Buffer,
     out: Buffer,
     right: Buffer | None,
 ) -> None:
-    """Write `operation` of `x` and `y` to `out`, or else the positions to `out` and `right`."""
+    """Write `operation` of `x` and `y` to `out`, or else each of them to `out` and `right`."""
     for i in range(first, last):
         p, p_stop, q, q_stop = a_indptr[i], a_indptr[i + 1], b_indptr[i], b_indptr[i + 1]
         r, r_stop = indptr[i], indptr[i + 1]
@@ -138,14 +139,11 @@ def _write_blocks(
             columns = arranged(a_indices, p, in_a, 0, pairing)
             if union:
                 columns = either(columns, arranged(b_indices, q, in_b, 0, pairing))
+            u, v = arranged(x, p, in_a, fills[0], pairing), arranged(y, q, in_b, fills[1], pairing)
             if right is not None:
-                store(out, r, count, origins(p, in_a, pairing))
-                store(right, r, count, origins(q, in_b, pairing))
+                store(out, r, count, u)
+                store(right, r, count, v)
             if operation is not None:
-                u, v = (
-                    arranged(x, p, in_a, fills[0], pairing),
-                    arranged(y, q, in_b, fills[1], pairing),
-                )
                 store(out, r, count, operate(operation, u, v))
             store(indices, r, count, columns)
             p, q, r = p + used_a, q + used_b, r + count

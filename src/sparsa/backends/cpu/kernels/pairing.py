@@ -124,45 +124,36 @@ def pair(
 
 
 @intrinsic
-def arranged(_: Any, x: Buffer, p: Any, mask: Any, fill: Any, pairing: Pairing) -> Emitted:
-    """The elements from `x[p]` on, each at its result under a mask of `pair`; `fill` elsewhere."""
-    vector, fill = Vector(x.element, pairing.results), types.unliteral(fill)
-    kind = vector.part
+def arranged(_: Any, x: Any, p: Any, mask: Any, fill: Any, pairing: Pairing) -> Emitted:
+    """The elements from `x[p]` on, each at its result under a mask of `pair`; `fill` elsewhere.
+
+    Without an `x`, the positions themselves, as int32.
+    """
+    given, fill = isinstance(x, Buffer), types.unliteral(fill)
+    vector = Vector(x.element if given else types.int32, pairing.results)
+    kind, lanes = vector.part, vector.lanes
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        chosen = _lanes(builder, args[2], vector.lanes)
-        rest = repeat(builder, [context.cast(builder, args[3], fill, x.element)], vector.lanes)
-        if pairing.union:
+        chosen = _lanes(builder, args[2], lanes)
+        rest = repeat(builder, [context.cast(builder, args[3], fill, vector.element)], lanes)
+        start = None if given else repeat(builder, [builder.trunc(args[1], I32)], lanes)
+        if pairing.union and given:
             address = x.address(context, builder, args[0], args[1], _count(builder, args[2]))
             address = builder.bitcast(address, kind.element.as_pointer())
             name = f"llvm.masked.expandload.{suffix(kind)}"
             part = call(builder, name, kind, address, chosen, rest)
-        else:
+        elif pairing.union:
+            steps = _preceding(builder, args[2], lanes)
+            part = builder.select(chosen, builder.add(start, steps), rest)
+        elif given:
             loaded = _load(context, builder, x, args[0], args[1], chosen, constant(kind, 0))
             part = _compress(builder, loaded, chosen)
-        return cgutils.pack_array(builder, [part])
-
-    return vector(x, types.int64, types.int64, fill, pairing), emit
-
-
-@intrinsic
-def origins(_: Any, p: Any, mask: Any, pairing: Pairing) -> Emitted:
-    """`arranged` of the positions from `p` on themselves, as int32, with -1 as the fill."""
-    vector = Vector(types.int32, pairing.results)
-    kind, lanes = vector.part, vector.lanes
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        chosen, none = _lanes(builder, args[1], lanes), constant(kind, -1)
-        start = repeat(builder, [builder.trunc(args[0], I32)], lanes)
-        if pairing.union:
-            steps = _preceding(builder, args[1], lanes)
-            part = builder.select(chosen, builder.add(start, steps), none)
         else:
             steps = ir.Constant(kind, list(range(lanes)))
             part = _compress(builder, builder.add(start, steps), chosen)
         return cgutils.pack_array(builder, [part])
 
-    return vector(types.int64, types.int64, pairing), emit
+    return vector(x, types.int64, types.int64, fill, pairing), emit
 
 
 @intrinsic
@@ -183,7 +174,10 @@ def _load(
 def _compress(builder: ir.IRBuilder, part: ir.Value, chosen: ir.Value) -> ir.Value:
     """The `chosen` lanes of `part`, moved to the front."""
     kind = part.type
-    if suffix(kind) != "v16f64":
+    if getattr(kind.element, "width", 32) < 32:  # LLVM aborts on some of these
+        wide = builder.zext(part, ir.VectorType(I32, kind.count))
+        return builder.trunc(_compress(builder, wide, chosen), kind)
+    if suffix(kind) not in ("v16f64", "v16i64"):
         name = f"llvm.experimental.vector.compress.{suffix(kind)}"
         return call(builder, name, kind, part, chosen, constant(kind, 0))
     # LLVM would compress two registers through the stack, by code that crashes.
@@ -191,7 +185,7 @@ def _compress(builder: ir.IRBuilder, part: ir.Value, chosen: ir.Value) -> ir.Val
     sources = builder.zext(_compress(builder, steps, chosen), ir.VectorType(I64, 16))
     halves = range(8), range(8, 16)
     low, high = (shuffle(builder, part, part, half) for half in halves)
-    name = "llvm.x86.avx512.vpermi2var.pd.512"
+    name = f"llvm.x86.avx512.vpermi2var.{'q' if kind.element == I64 else 'pd'}.512"
     moved = [
         call(builder, name, low.type, low, shuffle(builder, sources, sources, half), high)
         for half in halves
