@@ -60,6 +60,20 @@ def test_batch_norm_is_pytorchs_on_the_stored_sites(x):
     assert torch.autograd.gradgradcheck(ours, operands, fast_mode=True)
 
 
+@pytest.mark.parametrize("channels", [(), (7,), (2, 150)])
+def test_batch_norm_of_many_sites(channels):
+    rng = np.random.default_rng(0)
+    given = [100 + rng.standard_normal(shape) for shape in ((2500, *channels), channels, channels)]
+    values, scale, bias = operands = [torch.tensor(z, requires_grad=True) for z in given]
+    a = sparsa.coo([np.arange(2500)], values, (2500, *channels))
+    expected = (values - values.mean(0)) / (
+        values.var(0, correction=0) + 1e-5
+    ).sqrt() * scale + bias
+    found, g = nn.batch_norm(a, scale, bias).values, torch.randn_like(values)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(z, operands, g) for z in (found, expected)))
+
+
 def test_batch_norm_of_half_precision_of_scalars_and_of_nothing():
     a = sparsa.asarray(np.tile(np.float16([1000, 3000]), 5000))
     assert nn.moments(a) == (2000, 1e6)
@@ -135,6 +149,13 @@ def test_pruning(rng, dtype, sparsity):
         assert_valid(result)
         np.testing.assert_array_equal(stored(result), kept.reshape(w.shape))
         np.testing.assert_array_equal(result.values, w[stored(result)], strict=True)
+
+
+@pytest.mark.parametrize(("n", "m"), [(2, 4), (3, 8), (5, 32)])
+def test_pruning_many_runs_with_ties(n, m):
+    w = np.random.default_rng(0).integers(-9, 9, (600, 64)).astype("f2")
+    kept = largest(abs(w).reshape(-1, m), n).reshape(w.shape)
+    np.testing.assert_array_equal(stored(nn.prune_n_m(w, n, m)), kept)
 
 
 def test_pruning_extreme_values():

@@ -11,6 +11,7 @@ from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, with_rank
 from sparsa.layout import Layout
+from sparsa.ops import direct
 from sparsa.ops.operands import as_operand
 from sparsa.ops.sampling import sample
 from sparsa.pattern import Pattern
@@ -52,6 +53,9 @@ def aggregate(a: Any, x: Any, reduce: str = "sum") -> Array:
         raise ValueError(f"aggregate: reduce is {reduce!r}, but must be one of {REDUCTIONS}")
     x = _dense(x, "x", "aggregate")
     a = _edges(a, x, "aggregate", weighted=reduce == "sum")
+    plain = reduce == "sum" and x.ndim == 2 and type(x) is np.ndarray
+    if plain and (product := direct.times_dense(a, False, x, None)) is not None:
+        return product
     pattern, values, _, shape, transposed, conjugated = a.storage
     plan = _plan(shape, pattern.ndim, transposed, tuple(x.shape))
     frameworks.common((values, x), "aggregate")
@@ -192,7 +196,8 @@ def _combine(reduce: str, layout: Layout, values: Array, x: Array, plan: _Plan) 
         values, x = arrays.astype(values, exact), arrays.astype(x, exact)
         sums = xp.reshape(_combine("sum", layout, values, x, plan), (layout.count, heads * width))
         counts = np.maximum(primitives.segment_sizes(layout), 1).astype(exact)
-        return arrays.astype(sums / arrays.beside(counts[:, None], sums), dtype)
+        means = arrays.apply(np.divide, sums, arrays.beside(counts[:, None], sums))
+        return arrays.astype(means, dtype)
     if reduce == "sum" and heads == 1 and width:
         values = _unless_same(xp.reshape, values, (layout.nnz,))
         if width == 1:

@@ -204,6 +204,7 @@ def _apply(
     weight = xp.reshape(weight, (groups, first // groups, second, math.prod(kernel)))
     weight = xp.permute_dims(weight, (3, 0, 1, 2) if transposed else (3, 0, 2, 1))
     values = xp.reshape(values, (len(values), groups, weight.shape[2]))
-    out = primitives.convolve(pairs, values, weight)
-    out = xp.reshape(out, (len(out), groups * weight.shape[3]))
-    return out if bias is None else out + arrays.promote(out, bias)[1]
+    if bias is not None:
+        bias = xp.reshape(arrays.promote(weight, bias)[1], (groups, weight.shape[3]))
+    out = primitives.convolve(pairs, values, weight, bias)
+    return xp.reshape(out, (len(out), groups * weight.shape[3]))

@@ -29,6 +29,8 @@ def linear(x: Array, weight: SparseTensor, bias: Array | None = None) -> Array:
             f"linear: x has shape {tuple(x.shape)} and weight has shape {weight.shape}, "
             "but they must be (..., in) and (out, in)"
         )
+    if bias is None and x.ndim == 1:
+        return matmul(weight, x)
     bias = None if bias is None else arrays.as_array(bias, "linear")
     if bias is not None and tuple(bias.shape) != weight.shape[:1]:
         raise ValueError(

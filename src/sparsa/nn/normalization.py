@@ -1,19 +1,19 @@
 """Normalisation and dropout of the stored values. Absent positions stay 0."""
 
+import math
 import numbers
 from typing import Any
-
-import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import broadcasts_to, with_rank
 from sparsa.frameworks import chance
-from sparsa.layout import Groups
 from sparsa.nn.windows import require_zero_fill
 from sparsa.ops.operands import as_sparse
 from sparsa.ops.sampling import sample
 from sparsa.tensor import SparseTensor
+
+_OPERANDS = "mean", "variance", "scale", "bias"
 
 
 def normalize(
@@ -44,11 +44,9 @@ def moments(x: SparseTensor) -> tuple[Array, Array]:
     They are float32 for half precision, and 0 if nothing is stored.
     """
     x = _floats(x, "moments")
-    values, count = arrays.astype(x.values, dtypes.accumulator(arrays.dtype_of(x))), max(x.nnz, 1)
-    everything = Groups(np.array([0, x.nnz]), None, x.nnz)
-    mean = primitives.segment_sum(everything, values)[0, ...] / count
-    squares = primitives.segment_reduce("squares", everything, values - mean, 0)
-    return mean, squares[0, ...] / count
+    found = primitives.moments(_flat(x.values, x.nnz))
+    mean, variance = (z if len(x.dense_shape) == 1 else z.reshape(x.dense_shape)[()] for z in found)
+    return mean, variance
 
 
 def batch_norm(
@@ -79,11 +77,26 @@ def dropout(x: SparseTensor, p: float = 0.5, *, rng: Any = None) -> SparseTensor
     if not isinstance(p, numbers.Real) or not 0 <= p <= 1:
         raise ValueError(f"dropout: p is {p!r}, but it must be a number from 0 to 1")
     pattern, values = x.parts()
-    xp, rate = arrays.namespace(values), float(p)
-    kept = chance.uniform(values, rng, "dropout") >= rate
-    values = arrays.astype(values, dtypes.accumulator(arrays.dtype_of(x))) / ((1 - rate) or 1)
-    zero = arrays.full((), 0, arrays.dtype_of(values), values)
-    return SparseTensor.of(pattern, arrays.astype(xp.where(kept, values, zero), arrays.dtype_of(x)))
+    rate, dtype = float(p), arrays.dtype_of(x)
+    draws, values = (
+        chance.uniform(values, rng, "dropout"),
+        arrays.astype(values, dtypes.accumulator(dtype)),
+    )
+    zero, where = (
+        arrays.full((), 0, arrays.dtype_of(values), values),
+        arrays.namespace(values).where,
+    )
+    values = arrays.evaluate(_dropped, values, draws, rate, zero, where)
+    return SparseTensor.of(pattern, arrays.astype(values, dtype))
+
+
+def _dropped(values: Array, draws: Array, rate: float, zero: Array, where: Any) -> Array:
+    return where(draws >= rate, values / ((1 - rate) or 1), zero)
+
+
+def _flat(values: Array, nnz: int) -> Array:
+    """`values` with a single axis of channels."""
+    return values if values.ndim == 2 else values.reshape(nnz, math.prod(values.shape[1:]))
 
 
 def _floats(x: Any, operation: str) -> SparseTensor:
@@ -103,31 +116,36 @@ def _normalize(
     if not isinstance(eps, numbers.Real) or not eps >= 0:
         raise ValueError(f"{operation}: eps is {eps!r}, but it must not be negative")
     pattern, values = x.parts()
-    exact = dtypes.accumulator(arrays.dtype_of(x))
+    exact, channels = dtypes.accumulator(arrays.dtype_of(x)), x.dense_shape
     frameworks.common((values, mean, variance, scale, bias), operation)
 
     def at_entries(operand: Any, name: str) -> Array:
+        """Shaped as the channels if it is the same at all entries, and else led by their axis."""
+        if type(operand) is int:
+            return arrays.full(channels, operand, exact, values)
         operand = arrays.as_array(operand, f"{operation}: {name}")
-        shape = with_rank(operand.shape, x.ndim)
+        if arrays.dtype_of(operand).kind == "c":
+            raise TypeError(f"{operation}: {name} is complex, but x has dtype {x.dtype}")
+        operand = arrays.astype(operand, exact)
+        operand = operand if operand.ndim else arrays.beside(operand, values)
+        if operand.shape == channels:
+            return operand
+        shape, xp = with_rank(operand.shape, x.ndim), arrays.namespace(operand)
         if not broadcasts_to(shape, x.shape):
             raise ValueError(
                 f"{operation}: {name} has shape {tuple(operand.shape)}, "
                 f"which does not broadcast to x of shape {x.shape}"
             )
-        if arrays.dtype_of(operand).kind == "c":
-            raise TypeError(f"{operation}: {name} is complex, but x has dtype {x.dtype}")
-        operand = arrays.astype(operand, exact)
-        operand = operand if operand.ndim else arrays.beside(operand, values)
         if any(n != 1 for n in shape[: pattern.ndim]):
             return sample(operand, pattern, x.ndim)
-        return arrays.namespace(operand).reshape(operand, (1, *shape[pattern.ndim :]))
+        return xp.broadcast_to(xp.reshape(operand, shape[pattern.ndim :]), channels)
 
-    operands = {"mean": mean, "variance": variance, "scale": 1 if scale is None else scale}
-    operands["bias"] = 0 if bias is None else bias
-    values, mean, variance, scale, bias = arrays.unify(
-        arrays.astype(values, exact), *(at_entries(v, name) for name, v in operands.items())
-    )
+    given = mean, variance, 1 if scale is None else scale, 0 if bias is None else bias
+    values, *operands = arrays.unify(values, *map(at_entries, given, _OPERANDS))
+    shape = values.shape
+    if values.ndim != 2 and all(z.ndim == len(channels) for z in operands):
+        values, operands = _flat(values, x.nnz), [z.reshape(-1) for z in operands]
+    mean, variance, scale, bias = operands
     factor = scale / arrays.namespace(values).sqrt(variance + float(eps))
-    return SparseTensor.of(
-        pattern, arrays.astype((values - mean) * factor + bias, arrays.dtype_of(x))
-    )
+    out = primitives.rescale(values, mean, factor, bias)
+    return SparseTensor.of(pattern, out if out.shape == shape else out.reshape(shape))

@@ -59,19 +59,23 @@ def avg_pool(
     )
     dtype = arrays.dtype_of(values)
     exact = dtypes.accumulator(dtype)
-    sizes = counts = primitives.segment_sizes(pools)
-    if whole:
-        taps = math.prod(slide.size for slide in window)
-        sizes = arrays.full((pattern.nnz,), taps, dtypes.FLOAT64, counts)
-    elif not stored:
-        sizes = _sizes(pattern, x.pattern, window)
+
+    def build() -> tuple[Array, Array]:
+        """The weight of each site in each of its pools, and that of each pool's absent sites."""
+        sizes = counts = primitives.segment_sizes(pools)
+        if whole:
+            taps = math.prod(slide.size for slide in window)
+            sizes = arrays.full((pattern.nnz,), taps, dtypes.FLOAT64, counts)
+        elif not stored:
+            sizes = _sizes(pattern, x.pattern, window)
+        return primitives.spread(pools, (1 / sizes).astype(exact)), 1 - counts / sizes
+
     # Weighing each site before the sum keeps that from overflowing.
-    values, shares = arrays.astype(values, exact), (1 / sizes[pools.ids]).astype(exact)
-    means = primitives.spmm(pools, shares, values[None])[0]
+    shares, absent = x.pattern.derived(("shares", window, whole, stored, exact), build)
+    means = primitives.spmm(pools, shares, arrays.astype(values, exact))
     if x.fill_value != 0 and not stored:
         with np.errstate(all="ignore"):
-            absent = np.where(counts < sizes, (1 - counts / sizes) * x.fill_value.item(), 0)
-        absent = absent.astype(exact)
+            absent = np.where(absent > 0, absent * x.fill_value.item(), 0).astype(exact)
         means = means + arrays.beside(absent[:, None], means)
     return SparseTensor.of(pattern, arrays.astype(means, dtype), x.fill_value)
 
@@ -103,14 +107,24 @@ def max_pool(
         raise TypeError(f"max_pool: dtype {x.dtype} is complex, and so has no maximum")
     values = x.values
     ones = arrays.full((pools.nnz, 1), 1, arrays.dtype_of(x), values)
-    largest = primitives.extreme_spmm("max", pools, ones, values[:, None])[:, 0]
+    largest = primitives.extreme_spmm("max", pools, ones, values[:, None])
+    largest = largest.reshape(pattern.nnz, x.shape[-1])  # indexing would copy in the gradient
     if not stored:
-        gaps = primitives.segment_sizes(pools) < _sizes(pattern, x.pattern, window)
-        _, gaps, fill = arrays.unify(largest, gaps[:, None], np.full((1, 1), x.fill_value))
-        largest = arrays.namespace(largest).where(
-            gaps & ((largest < fill) | (fill != fill)), fill, largest
+        gaps = x.pattern.derived(
+            ("gaps", window),
+            lambda: primitives.segment_sizes(pools) < _sizes(pattern, x.pattern, window),
         )
+        _, gaps, fill = arrays.unify(largest, gaps[:, None], np.full((), x.fill_value))
+        where = arrays.namespace(largest).where
+        if x.fill_value == x.fill_value:
+            largest = arrays.evaluate(_filled, largest, gaps, fill, where)
+        else:
+            largest = where(gaps, fill, largest)
     return SparseTensor.of(pattern, largest, x.fill_value)
+
+
+def _filled(largest: Array, gaps: Array, fill: Array, where: Any) -> Array:
+    return where(gaps & (largest < fill), fill, largest)
 
 
 def upsample(x: SparseTensor, scale: Any) -> SparseTensor:

@@ -4,8 +4,11 @@ Each function keeps an exact number of entries, whatever their values. Of equal 
 earlier is kept, and NaN counts as the largest. Gradients reach the kept entries of the weight.
 """
 
+import functools
+import itertools
 import math
 import numbers
+import operator
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,8 @@ from sparsa.axes import as_axis, as_integer, as_integers, unravel, with_rank
 from sparsa.ops.operands import as_operand
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
+
+SHORT = 16  # places on an axis that are better taken one at a time, each for all lines at once
 
 
 def prune_magnitude(weight: Array, sparsity: float) -> SparseTensor:
@@ -70,11 +75,13 @@ def prune_blocks(weight: Array, block: Any, sparsity: float) -> SparseTensor:
     if len(sides) > len(shape) or any(b < 1 or n % b for n, b in zip(shape, sides, strict=True)):
         raise ValueError(f"prune_blocks: blocks of shape {sides} do not tile shape {shape}")
     tiled = [length for n, b in zip(shape, sides, strict=True) for length in (n // b, b)]
-    # A power of two rounds nothing, and keeps the squares in range.
-    magnitudes = magnitudes.astype(dtypes.FLOAT64)
-    _, exponent = math.frexp(np.where(np.isfinite(magnitudes), magnitudes, 0).max(initial=0))
-    squares = np.square(magnitudes * 2.0 ** -max(exponent, -1000)).reshape(tiled)
-    norms = squares.sum(axis=tuple(range(1, len(tiled), 2)), keepdims=True)
+    exponent = 0
+    if magnitudes.dtype == dtypes.FLOAT64:
+        # A power of two rounds nothing, and keeps the squares in range.
+        _, exponent = math.frexp(arrays.evaluate(_finite, magnitudes).max(initial=0))
+    norms = arrays.evaluate(_square, magnitudes, 2.0 ** -max(exponent, -1000)).reshape(tiled)
+    for axis in range(1, len(tiled), 2):
+        norms = _summed(norms, axis)
     chosen = _all_but(norms, sparsity, "prune_blocks")
     return _kept(weight, np.broadcast_to(chosen, tiled).reshape(shape))
 
@@ -86,11 +93,33 @@ def _magnitudes(weight: Any, operation: str) -> tuple[Array, np.ndarray]:
     if not weight.ndim:
         raise ValueError(f"{operation}: weight is a single number, but it must have an axis")
     plain = arrays.as_plain(weight, operation)
-    magnitudes = np.abs(plain.astype(dtypes.accumulator(plain.dtype), copy=False))
-    if magnitudes.dtype.kind == "f":
-        return weight, np.where(np.isnan(magnitudes), np.inf, magnitudes)
+    exact = dtypes.accumulator(plain.dtype)
+    if exact.kind in "fc":
+        return weight, arrays.evaluate(_magnitude, plain, exact)
     # The most negative integer is its own absolute value, unless it is read without a sign.
-    return weight, magnitudes.astype(f"u{magnitudes.itemsize}")
+    return weight, np.abs(plain).astype(f"u{plain.itemsize}")
+
+
+def _magnitude(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return np.fmin(np.abs(x.astype(dtype)), np.inf)
+
+
+def _finite(x: np.ndarray) -> np.ndarray:
+    return np.where(x < np.inf, x, 0)
+
+
+def _square(x: np.ndarray, scale: float) -> np.ndarray:
+    return np.square(x.astype(dtypes.FLOAT64) * scale)
+
+
+def _summed(x: np.ndarray, axis: int) -> np.ndarray:
+    """With the `axis` kept. NumPy's own sum is slow along a short one."""
+    if x.shape[axis] > SHORT:
+        return x.sum(axis=axis, keepdims=True)
+    before = (slice(None),) * axis
+    return functools.reduce(
+        operator.add, (x[(*before, slice(k, k + 1))] for k in range(x.shape[axis]))
+    )
 
 
 def _all_but(scores: np.ndarray, sparsity: float, operation: str) -> np.ndarray:
@@ -104,14 +133,30 @@ def _largest(scores: np.ndarray, count: int) -> np.ndarray:
     """Where the `count` largest of each row are."""
     if not count:
         return arrays.full(scores.shape, False, np.dtype(bool), scores)
+    length = scores.shape[1]
+    if length <= SHORT and len(scores) > length**3:
+        # Each pair of columns is compared once, and the loser of each row drops a rank.
+        columns = primitives.contiguous(scores.T)
+        ranks = [arrays.full((len(scores),), k, np.dtype(np.int8), scores) for k in range(length)]
+        for earlier, later in itertools.combinations(range(length), 2):
+            overtaken = (columns[later] > columns[earlier]).astype(np.int8)
+            ranks[earlier] += overtaken
+            ranks[later] -= overtaken
+        return np.stack([rank < count for rank in ranks], axis=1)
     bar = np.partition(scores, -count, axis=1)[:, -count, None]
-    above, level = scores > bar, scores == bar
-    room = count - above.sum(axis=1, keepdims=True)
-    return above | (level & (np.cumsum(level, axis=1) <= room))
+    chosen = scores >= bar
+    if np.count_nonzero(chosen) == count * len(scores):
+        return chosen
+    level = scores == bar
+    if len(scores) == 1:
+        late = int(primitives.nonzero(level[0])[count - int(np.count_nonzero(chosen))])
+        return np.concatenate([chosen[:, :late], scores[:, late:] > bar], axis=1)
+    room = count - (scores > bar).sum(axis=1, keepdims=True)
+    return chosen & (~level | (np.cumsum(level, axis=1) <= room))
 
 
 def _kept(weight: Array, chosen: np.ndarray) -> SparseTensor:
-    positions = np.flatnonzero(chosen)
+    positions = primitives.nonzero(chosen.reshape(-1))
     pattern = Pattern.of_sorted(unravel(positions, chosen.shape), chosen.shape)
     flat = arrays.namespace(weight).reshape(weight, (chosen.size,))
     return SparseTensor.of(pattern, primitives.take(flat, positions))

@@ -5,6 +5,7 @@ pooling go from fine to coarse, and a transposed convolution goes back. Everythi
 proportion to the sites, whatever the grid, and is kept on the pattern.
 """
 
+import functools
 import itertools
 import math
 import weakref
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, primitives
+from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_integers, as_shape, holding, replaced
 from sparsa.layout import Groups, Layout
@@ -60,6 +61,14 @@ class Slide(NamedTuple):
 
     def covering(self, positions: Array, length: int) -> tuple[Array, Array]:
         """The places that cover each of `positions`, as `runs` gives them."""
+        if 2 * length > len(positions) or self.room(length) > dtypes.INT64_MAX:
+            return runs(*self._covers(positions, length))
+        # Positions repeat, and looking one up is cheaper than dividing it.
+        *tables, step = self._covers(arrays.arange(length, positions), length)
+        first, counts = (primitives.take(arrays.wide(x), positions) for x in tables)
+        return runs(first, counts, step)
+
+    def _covers(self, positions: Array, length: int) -> tuple[Array, Array, int]:
         padded = holding(arrays.wide(positions), self.room(length)) + self.before
         first = np.maximum(-((self.span - padded) // self.stride), 0)
         last = np.minimum(padded // self.stride, self.places(length) - 1)
@@ -69,7 +78,7 @@ class Slide(NamedTuple):
             residue = holding(padded // common % step, step * step)
             first = first + (residue * pow(self.stride // common, -1, step) - first) % step
         counts = np.maximum((last - first) // step + 1, 0)
-        return runs(first, counts * (padded % common == 0) if common > 1 else counts, step)
+        return first, counts * (padded % common == 0) if common > 1 else counts, step
 
 
 Window = tuple[Slide, ...]
@@ -79,10 +88,13 @@ def runs(firsts: Array, counts: Array, step: int = 1) -> tuple[Array, Array]:
     """`counts[p]` numbers, `step` apart, from each `firsts[p]`: their `p`, and the numbers."""
     total = int(counts.sum(dtype=float))
     primitives.require(32 * total, f"a map of {total:,} sites")
-    counts = arrays.wide(counts)
-    origin = np.repeat(arrays.wide(arrays.arange(len(counts), counts)), counts)
-    steps = arrays.arange(len(origin), origin) - (np.cumsum(counts) - counts)[origin]
-    return origin, arrays.wide(firsts[origin] + steps.astype(firsts.dtype) * step)
+    plain = step == 1 and firsts.dtype != object
+    starts = arrays.wide(firsts) if plain else arrays.full(counts.shape, 0, dtypes.INT64, counts)
+    indptr, numbers = primitives.ranges(starts, arrays.wide(counts), dtypes.INT64_MAX)
+    origin = primitives.expand(indptr, total)
+    if not plain:
+        numbers = firsts[origin] + numbers.astype(firsts.dtype) * step
+    return origin, arrays.wide(numbers)
 
 
 def as_sites(x: Any, operation: str) -> SparseTensor:
@@ -124,6 +136,18 @@ def as_window(
     rank: int, size: Any, stride: Any, dilation: Any, padding: Any, operation: str
 ) -> Window:
     """The arguments of a convolution or a pooling over `rank` spatial axes, checked."""
+    given = size, stride, dilation, padding
+    # Only these are remembered, since 2.0 equals 2 but is refused.
+    for x in given:
+        if not (type(x) in (int, str) or (type(x) is tuple and {*map(type, x)} == {int})):
+            return _window.__wrapped__(rank, *given, operation)
+    return _window(rank, *given, operation)
+
+
+@functools.lru_cache(maxsize=256)
+def _window(
+    rank: int, size: Any, stride: Any, dilation: Any, padding: Any, operation: str
+) -> Window:
     named = {"the kernel size": size, "stride": stride, "dilation": dilation}
     sizes, strides, dilations = (per_axis(v, rank, name, operation) for name, v in named.items())
     sides: Iterable[Any]
@@ -153,6 +177,7 @@ def as_window(
     return tuple(Slide(k, s, d, side[0], side[-1]) for k, s, d, side in axes)
 
 
+@functools.lru_cache(maxsize=256)
 def coarse_shape(fine: Shape, window: Window, operation: str) -> Shape:
     """The sparse axes of the result of sliding `window` over the sparse axes `fine`."""
     lengths = [slide.places(n) for slide, n in zip(window, fine[1:], strict=True)]
@@ -168,18 +193,18 @@ def reached(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> Pa
     """The sites of `shape` that `window` joins to `pattern`, which is coarse if `upwards`."""
 
     def build() -> Pattern:
-        # An axis at a time, which drops repeats before they multiply.
-        made = pattern
+        columns, lengths = pattern.columns, pattern.shape
         for axis, slide in enumerate(window, 1):
             if upwards:
-                origin, moved = slide.covered(made.column(axis), shape[axis])
+                origin, moved = slide.covered(columns[axis], shape[axis])
             else:
-                origin, moved = slide.covering(made.column(axis), pattern.shape[axis])
-            columns = repeated(made.columns, origin, axis, moved)
-            made, _ = Pattern.of_entries(
-                columns, replaced(made.shape, axis, shape[axis]), len(origin)
-            )
-        return made
+                origin, moved = slide.covering(columns[axis], lengths[axis])
+            columns = repeated(columns, origin, axis, moved)
+            lengths = replaced(lengths, axis, shape[axis])
+            # Where windows overlap, repeats are dropped before they multiply.
+            if slide.span >= slide.stride and axis < len(window):
+                columns = Pattern.of_entries(columns, lengths, len(origin))[0].columns
+        return Pattern.of_entries(columns, shape, len(origin))[0]
 
     return pattern.derived(("reached", window, shape, upwards), build)
 

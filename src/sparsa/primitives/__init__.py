@@ -7,6 +7,7 @@ is checked: operands have matching dtypes and lengths, and indices are in range.
 from sparsa.backends.cpu.memory import require
 from sparsa.primitives.arranging import interleave, sort, take_runs, transpose, triangle
 from sparsa.primitives.attending import attention, attention_grad
+from sparsa.primitives.channels import moments, rescale
 from sparsa.primitives.combining import apply, apply_at, apply_merged, apply_rows
 from sparsa.primitives.contractions import mttkrp, sampled_product, topk_spgemm
 from sparsa.primitives.convolution import convolve, correlate, shifted_pairs
@@ -53,6 +54,7 @@ __all__ = [
     "masked_spgemm",
     "match",
     "merge",
+    "moments",
     "mttkrp",
     "nonzero",
     "project",
@@ -60,6 +62,7 @@ __all__ = [
     "ranges",
     "read",
     "require",
+    "rescale",
     "sampled_product",
     "scatter",
     "scattered_spmm",

@@ -11,6 +11,7 @@ from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.pairs import Pairs
 from sparsa.primitives.gradients import differentiable
+from sparsa.primitives.values import total
 
 
 def shifted_pairs(targets: Array, sources: Array, shifts: Sequence[int]) -> Pairs:
@@ -21,17 +22,19 @@ def shifted_pairs(targets: Array, sources: Array, shifts: Sequence[int]) -> Pair
     return backends.of(sources).shifted_pairs(targets, sources, shifts)
 
 
-def convolve(pairs: Pairs, x: Array, weight: Array) -> Array:
-    """out[i, g] = sum of x[j, g] @ weight[k, g] over the pairs (i, j) of every tap k."""
+def convolve(pairs: Pairs, x: Array, weight: Array, bias: Array | None = None) -> Array:
+    """out[i, g] = bias[g] + sum of x[j, g] @ weight[k, g] over the pairs (i, j) of every tap k."""
     if type(x) in backends.PLAIN:
-        return backends.of(x).convolve(pairs, x, weight)
-    return differentiable(
-        partial(convolve, pairs),
-        (x, weight),
-        (pairs.shape[0], weight.shape[1], weight.shape[3]),
+        return backends.of(x).convolve(pairs, x, weight, bias)
+    operands = (x, weight) if bias is None else (x, weight, bias)
+    pullbacks = [
         lambda g, x, weight: convolve(pairs.T, g, _swapped(weight)),
         lambda g, x, weight: correlate(pairs, x, g),
-        kept=(0, 1),
+        lambda g, x, weight: total(g),
+    ]
+    shape = pairs.shape[0], weight.shape[1], weight.shape[3]
+    return differentiable(
+        partial(convolve, pairs), operands, shape, *pullbacks[: len(operands)], kept=(0, 1)
     )
 
 

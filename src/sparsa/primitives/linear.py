@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
-from sparsa.layout import Groups, Layout
+from sparsa.layout import Layout
 from sparsa.primitives.gradients import run
-from sparsa.primitives.values import segment_sum
+from sparsa.primitives.values import total
 
 
 def project(layout: Layout, values: Array, x: Array, bias: Array | None = None) -> Array:
@@ -30,7 +28,7 @@ def project(layout: Layout, values: Array, x: Array, bias: Array | None = None) 
         elif needed[1]:
             found[1] = project(layout.T, values, g)
         if any(needed[2:]):
-            found[2] = segment_sum(Groups(np.array([0, len(g)]), None, len(g)), g)[0]
+            found[2] = total(g)
         return [gradient if need else None for gradient, need in zip(found, needed, strict=True)]
 
     result = (len(x), layout.count), arrays.dtype_of(x)

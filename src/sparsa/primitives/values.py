@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.layout import Groups, Keyed
@@ -76,6 +78,11 @@ def contiguous(x: Array) -> Array:
 def segment_sum(groups: Groups, values: Array) -> Array:
     """The sum of each group, in the dtype of `values`, at least as accurate as a pairwise sum."""
     return reductions.segment_reduce("sum", groups, values, 0)
+
+
+def total(values: Array) -> Array:
+    """`segment_sum` of all entries as one group, without that group's axis."""
+    return segment_sum(Groups(np.array([0, len(values)]), None, len(values)), values)[0]
 
 
 def spread(groups: Groups, values: Array) -> Array:

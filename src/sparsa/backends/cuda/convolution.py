@@ -40,13 +40,13 @@ def _exact(x: Tensor) -> torch.dtype:
 
 
 @primitive
-def convolve(pairs: Pairs, x: Tensor, weight: Tensor) -> Tensor:
+def convolve(pairs: Pairs, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     exact = _exact(x)
     out = x.new_zeros((pairs.shape[0], weight.shape[1], weight.shape[3]), dtype=exact)
     with torch.autocast(x.device.type, enabled=False):
         for k, i, j in _taps(pairs):
             out[i] += torch.einsum("pgc,gcd->pgd", x[j].to(exact), weight[k].to(exact))
-    return out.to(x.dtype)
+    return (out if bias is None else out + bias).to(x.dtype)
 
 
 @primitive

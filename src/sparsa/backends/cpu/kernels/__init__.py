@@ -2,6 +2,7 @@
 
 from sparsa.backends.cpu.kernels.arranging import interleave, take_runs, transpose, triangle
 from sparsa.backends.cpu.kernels.attending import attention, attention_grad
+from sparsa.backends.cpu.kernels.channels import centred_sums, rescale
 from sparsa.backends.cpu.kernels.combining import apply, apply_at, apply_merged, apply_rows
 from sparsa.backends.cpu.kernels.contractions import mttkrp, sampled_product
 from sparsa.backends.cpu.kernels.convolution import convolve, correlate, shifted_pairs
@@ -35,6 +36,7 @@ __all__ = [
     "attention_grad",
     "bucket",
     "bucket_rows",
+    "centred_sums",
     "compress",
     "contiguous",
     "convolve",
@@ -61,6 +63,7 @@ __all__ = [
     "project",
     "put",
     "ranges",
+    "rescale",
     "sampled_product",
     "scaled",
     "scatter",

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
 from sparsa.backends.cpu.kernels.rows import expand, search
@@ -63,12 +64,15 @@ def shifted_pairs(targets: np.ndarray, sources: np.ndarray, shifts: Sequence[int
     return Pairs(indptr, i, j, shape)
 
 
-def convolve(pairs: Pairs, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def convolve(
+    pairs: Pairs, x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None
+) -> np.ndarray:
     taps, groups, depth, width = weight.shape
     dtype, sites = accumulator(x.dtype), pairs.shape[0]
     out = empty((sites, groups, width), dtype)
     groups, width, channelwise = _arranged(groups, depth, width)
     weight = weight.astype(dtype, copy=False)
+    bias = np.zeros(groups * width, dtype) if bias is None else np.ascontiguousarray(bias, dtype)
     weight = aligned_rows(contiguous(weight).reshape(-1, width), len(pairs.targets) * depth)
     work = _work(pairs, groups * depth, width * dtype.itemsize) + out.size // 8
     threads = threads_for(work)
@@ -77,12 +81,12 @@ def convolve(pairs: Pairs, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
         None,
         work,
         *pairs[:3],
-        *(contiguous(x.astype(dtype, copy=False)), weight, out),
+        *(astype(contiguous(x), dtype), weight, bias, out),
         *(scratch(threads, 2 * taps, INT64), threads),
         *(sites, groups, depth, width, weight.shape[1], channelwise, _strip(dtype, width)),
         threads=threads,
     )
-    return out.astype(x.dtype, copy=False)
+    return astype(out, x.dtype)
 
 
 def correlate(pairs: Pairs, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -102,7 +106,7 @@ def correlate(pairs: Pairs, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         bounds,
         _work(pairs, groups * depth, width * dtype.itemsize),
         *(bounds, pairs.targets, pairs.sources),
-        *(contiguous(z.astype(dtype, copy=False)) for z in (x, y)),
+        *(astype(contiguous(z), dtype) for z in (x, y)),
         *(parts, groups, depth, width, channelwise, _strip(dtype, width)),
     )
     total = segment_reduce("sum", Groups(firsts, None, count), parts, 0, 1, None)
@@ -193,6 +197,7 @@ def _convolve(
     sources: Buffer,
     xs: Buffer,
     weights: Buffer,
+    bias: Buffer,
     outs: Buffer,
     cursors: Buffer,
     threads: int,
@@ -219,8 +224,9 @@ def _convolve(
                 # The last strip overlaps the one before it, so that all are equally wide.
                 column = min(strip, width - count)
                 out = tail(outs, g * width + column)
+                offset = load_some(bias, g * width + column, count, nothing)
                 for i in range(block * BLOCK, end):
-                    store(out, i * groups * width, count, nothing)
+                    store(out, i * groups * width, count, offset)
                 for k in range(taps):
                     weight = tail(weights, (k * groups + g) * depth * stride + column)
                     if channelwise:

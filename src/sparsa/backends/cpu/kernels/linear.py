@@ -6,6 +6,7 @@ transposed back in tiles while it is still in the first cache.
 
 import numpy as np
 
+from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous, scatter, take
 from sparsa.backends.cpu.kernels.masked import sddmm
 from sparsa.backends.cpu.kernels.planning import has_long_sums
@@ -60,7 +61,7 @@ def project(
     )
     offsets = np.zeros(rows, dtype) if bias is None else np.ascontiguousarray(bias, dtype)
     weights = np.append(layout.indptr[:-1:lanes], layout.indptr[-1])
-    operands = layout.indptr, layout.indices, values.astype(dtype, copy=False), offsets, panels
+    operands = layout.indptr, layout.indices, astype(values, dtype), offsets, panels
     results = None if y is None else contiguous(y), out, dots, room, threads
     for start in range(0, batch, together * width):
         span = start, min(start + together * width, batch), columns, shape, side
@@ -68,22 +69,23 @@ def project(
         _project(tiles, weights, work, *operands, *results, *span, threads=threads)
     if dots is None:
         return (out,)
-    return out, _in_values_order(layout, dots).astype(x.dtype, copy=False)
+    return out, astype(_in_values_order(layout, dots), x.dtype)
 
 
 def _by_products(
     layout: Layout, values: np.ndarray, x: np.ndarray, bias: np.ndarray | None, y: np.ndarray | None
 ) -> tuple[np.ndarray, ...]:
-    own, dtype = x.dtype, accumulator(x.dtype)
-    values, x = values.astype(dtype, copy=False), contiguous(x.astype(dtype, copy=False).T)
+    # A bias must be added before half precision is rounded.
+    own, dtype = x.dtype, x.dtype if bias is None else accumulator(x.dtype)
+    values, x = astype(values, dtype), contiguous(astype(x, dtype).T)
     if x.shape[1] == 1:
         out = spmv(layout, values, x[:, 0])[None]
     else:
         out = contiguous(spmm(layout, values, x[None], None)[0].T)
     if bias is not None:
         out += bias
-    found = [out] if y is None else [out, sddmm(layout, y.astype(dtype, copy=False).T, x)]
-    return tuple(result.astype(own, copy=False) for result in found)
+    found = [out] if y is None else [out, sddmm(layout, astype(y, dtype).T, x)]
+    return tuple(astype(result, own) for result in found)
 
 
 def _in_values_order(layout: Layout, placed: np.ndarray) -> np.ndarray:
