@@ -162,3 +162,55 @@ def test_errors_name_the_shapes():
     with pytest.raises(IndexError, match="assignment: index 3"):
         a[[0, 3]] = 1
     assert_same(a, np.eye(3))
+
+
+HOLDERS = {
+    "values": lambda a: a.values,
+    "slice of values": lambda a: a.values[1:],
+    "memoryview": lambda a: a.values.data,
+    "view": lambda a: a.mT,
+    "conjugate": lambda a: a.conj(),
+    "shallow copy": copy.copy,
+    "row": lambda a: a[1],
+    "reshaped": lambda a: a.reshape(-1),
+    "SciPy": lambda a: a.to_scipy().data,
+}
+WRITES = {
+    "element": lambda a: a.__setitem__((1, 1), 7),
+    "elements": lambda a: a.__setitem__(([1, 0], [1, 1]), 7),
+    "diagonal": lambda a: a.setdiag(7),
+}
+
+
+@pytest.mark.parametrize("side", [3, 150])  # the larger lies in recycled memory
+@pytest.mark.parametrize("write", WRITES)
+def test_values_are_overwritten_only_if_nothing_else_sees_them(side, write):
+    def address(a):
+        return a.values.ctypes.data
+
+    a = sparsa.from_dense(np.ones((side, side)))
+    before = address(a)
+    WRITES[write](a)
+    assert (a[1, 1], address(a)) == (7, before)
+    for name, hold in HOLDERS.items():
+        a = sparsa.from_dense(np.ones((side, side)))
+        held = hold(a)
+        WRITES[write](a)
+        assert a[1, 1] == 7
+        assert np.max(held.values if sparsa.is_sparse(held) else held) == 1, name
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_borrowed_memory_is_never_overwritten(write):
+    memory, parent = bytearray(np.ones(4).tobytes()), np.ones(9)
+    pattern = sparsa.from_dense(np.ones((2, 2))).pattern
+    for borrow in (
+        lambda: np.frombuffer(memory),
+        lambda: np.frombuffer(memory)[:],
+        lambda: parent[:4],
+        lambda: np.broadcast_to(np.ones(1), (4,)),
+    ):
+        a = sparsa.SparseTensor(pattern, borrow())
+        WRITES[write](a)
+        assert (a[1, 1], a[1, 0]) == (7, 1)
+    assert np.frombuffer(memory).max() == parent.max() == 1

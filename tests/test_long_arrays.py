@@ -50,3 +50,59 @@ def test_flat_positions_are_exact(shape):
 def test_a_large_dense_form_holds_the_fill(dtype):
     x = scattered((1001, 303), dtype) + 1
     assert np.array_equal(sparsa.from_dense(x, fill_value=1).copy().to_dense(), x)
+
+
+def _assigned(x, key, value):
+    x = x.copy()
+    x[key] = value
+    return x
+
+
+REARRANGEMENTS = {
+    "flip": lambda x: np.flip(x, (0, -1)),
+    "flip the last": lambda x: np.flip(x, -1),
+    "roll": lambda x: np.roll(x, (5, -9), (0, -1)),
+    "roll flat": lambda x: np.roll(x, 1000),
+    "stack": lambda x: np.stack([x, x[::-1]], 1),
+    "interleave": lambda x: np.stack([x, x[::-1]], -1),
+    "concatenate": lambda x: np.concatenate([x, x[:3], x]),
+    "side by side": lambda x: np.concatenate([x, x[..., 5:], x], -1),
+    "repeat": lambda x: np.repeat(x, 3, -1),
+    "pad": lambda x: np.pad(x, 2, "reflect"),
+    "triangle": lambda x: np.triu(x, 3),
+    "diagonal": lambda x: np.diagonal(x, -2),
+    "steps": lambda x: x[::-2, 1::3],
+    "columns": lambda x: x[3:, ..., np.arange(x.shape[-1]) % 3 > 0],
+    "rows": lambda x: x[[30, 2, 2, -1], ..., 7:90],
+    "elements": lambda x: x[tuple(np.random.default_rng(0).integers(-37, 37, (x.ndim, 20_000)))],
+    "clearing": lambda x: _assigned(x, (..., [4, 90, 4]), 0),
+}
+
+
+@pytest.mark.parametrize("name", REARRANGEMENTS)
+@pytest.mark.parametrize("shape", [SHAPE, (700, 230)], ids=str)
+def test_rearranging(shape, name):
+    x = scattered(shape)
+    a = sparsa.from_dense(x)
+    for form in (a, sparsa.csr(a.indptr, a.indices, a.values, shape)):
+        assert_same(REARRANGEMENTS[name](form), REARRANGEMENTS[name](x))
+
+
+@pytest.mark.parametrize("shape", [(9000, 9000), (9000, 7000), (7000, 9000)])
+def test_a_long_band(shape):
+    offsets = [5, -8000, 0, -1, 6999, 9500]
+    lengths = [max(0, min(shape[0] + min(k, 0), shape[1] - max(k, 0))) for k in offsets]
+    diagonals = [np.arange(n) + 1.0 + k for k, n in zip(offsets, lengths, strict=True)]
+    a = sparsa.diags(diagonals, offsets, shape=shape)
+    assert a.nnz == sum(lengths)
+    assert a.pattern == sparsa.Pattern(a.coords, shape)
+    for k, diagonal in zip(offsets, diagonals, strict=True):
+        assert np.array_equal(a.diagonal(k).values, diagonal)
+
+
+@pytest.mark.parametrize("nnz", [3, 40])
+def test_random_positions_are_uniform(nnz):
+    rng, draws = np.random.default_rng(0), 1500
+    places = [sparsa.random(100, nnz=nnz, rng=rng).indices for _ in range(draws)]
+    counts, mean = np.bincount(np.concatenate(places), minlength=100), draws * nnz / 100
+    assert abs(counts - mean).max() < 4.5 * np.sqrt(mean)

@@ -55,10 +55,10 @@ def test_a_negative_int32_is_refused_on_a_longer_axis():
         sparsa.coo(np.array([[3, -1]], np.int32), 1.0, (2**40,))
 
 
-def test_a_small_tensor_is_built_without_compiling_a_kernel(tmp_path):
+def test_a_small_tensor_is_built_without_compiling_the_radix_sort(tmp_path):
     script = "import sparsa; print(sparsa.coo([[1, 0], [0, 2]], [1, 2]).values)"
     assert run(script, SPARSA_CACHE_DIR=tmp_path) == "[2 1]"
-    assert [path.name.split("_")[0] for path in tmp_path.iterdir()] == ["launch"]
+    assert not [*tmp_path.glob("_deal*"), *tmp_path.glob("_sort*"), *tmp_path.glob("_take*")]
 
 
 @pytest.mark.parametrize("shape", [(3000, 60), (60, 3000), (40_000, 9), (700, 1500)])

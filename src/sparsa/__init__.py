@@ -11,8 +11,9 @@ from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
 from sparsa.io.formats import load, save
 from sparsa.ops import assign as _assign  # noqa: F401
 from sparsa.ops import protocols as _protocols  # noqa: F401
+from sparsa.ops.banded import diags, eye
 from sparsa.ops.convert import asarray, from_dense, to_dense
-from sparsa.ops.create import coo, csr, diags, eye, random, zeros, zeros_like
+from sparsa.ops.create import coo, csr, random, zeros, zeros_like
 from sparsa.ops.diagonals import diag, diagonal, fill_diagonal, setdiag, trace, tril, triu
 from sparsa.ops.einsum import dot, einsum, inner, outer, tensordot, vdot
 from sparsa.ops.elementwise import add

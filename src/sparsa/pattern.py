@@ -151,7 +151,7 @@ class Pattern:
             return arrays.read_only(np.empty((0, self._nnz), dtypes.INT32))
 
         def build() -> Array:
-            joined = primitives.interleave(self.columns, None)
+            joined = primitives.concatenate(self.columns)
             return arrays.read_only(joined.reshape((len(self._shape), self._nnz)))
 
         return self.derived("coords", build)[...]
@@ -359,15 +359,16 @@ class Pattern:
             return Pattern.of_rows(self.matrix.indptr, self._columns[-1], shape)
         # The axes fall into runs of equal size before and after, and no digit carries across runs.
         columns: list[Array] = []
-        waiting = list(self._long(range(self.ndim)))
-        while len(columns) < len(shape):
-            start, stop = len(columns), len(columns) + 1
+        waiting, stop = iter(self._long(range(self.ndim))), 0
+        while (start := stop) < len(shape):
             old: Axes = ()
-            while excess := math.prod(shape[start:stop]) - math.prod(self.lengths(old)):
-                if excess > 0:
-                    old += (waiting.pop(0),)
+            size, due, stop = 1, shape[start], start + 1
+            while size != due:
+                if size < due:
+                    old += (next(waiting),)
+                    size *= self._shape[old[-1]]
                 else:
-                    stop += 1
+                    due, stop = due * shape[stop], stop + 1
             columns += unravel(self.flat(old), shape[start:stop])
         return Pattern.of_sorted(columns, shape, self._nnz)
 
@@ -383,7 +384,16 @@ class Pattern:
 
     def starts(self, axes: int) -> Array:
         """The `indptr` over every position of the first few `axes`."""
-        return self.matrix.indptr if axes == self.ndim - 1 else self._compress(tuple(range(axes)))
+        if axes == self.ndim - 1:
+            return self.matrix.indptr
+        return self.derived(("starts", axes), lambda: self._compress(tuple(range(axes))))
+
+    def runs(self, axes: int) -> Array:
+        """`starts`, or where that would be large, the `indptr` over the occupied positions."""
+        count = math.prod(self._shape[:axes])
+        if affordable(count, self._nnz) or (self._compressed and self._nnz):
+            return self.starts(axes)
+        return self.groups(tuple(range(axes)))[0].indptr
 
     def subset(self, chosen: Array, threshold: Any = 0) -> "tuple[Pattern, Array | None]":
         """The entries where `primitives.select` finds `chosen` true; their places, None for all."""
@@ -410,6 +420,10 @@ class Pattern:
         count = math.prod(self.lengths(rows))
         if self._matrix is not None and count and self._matrix.count >= count:
             return primitives.contiguous(self._matrix.indptr[:: self._matrix.count // count])
+        if count == 1:
+            return arrays.beside(
+                np.array([0, self._nnz], dtypes.index_dtype(self._nnz)), self.sample
+            )
         primitives.require(4 * count, f"the indptr of shape {self._shape}")
         return primitives.compress(self.flat(rows), count)
 
@@ -471,8 +485,15 @@ class Pattern:
 
 
 def _unpickle(stored: list[Array], compressed: bool, shape: Shape, nnz: int) -> Pattern:
-    # Copies, because an out-of-band buffer stays writable for whoever received it.
-    return _of_stored([arrays.copy(indices) for indices in stored], compressed, shape, nnz)
+    # An out-of-band buffer stays writable for whoever received it.
+    stored = [x if _is_frozen(x) else arrays.copy(x) for x in stored]
+    return _of_stored(stored, compressed, shape, nnz)
+
+
+def _is_frozen(x: Any) -> bool:
+    while type(x) is np.ndarray and not x.flags.writeable and x.flags.aligned:
+        x = x.base
+    return type(x) is bytes
 
 
 def _of_stored(stored: list[Array], compressed: bool, shape: Shape, nnz: int) -> Pattern:

@@ -45,11 +45,8 @@ def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[li
 def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     """A private copy of `given`, a row of whole numbers below `stop`, as `limit` explains."""
     indices = _in_range(given, stop, name, limit)
-    return (
-        indices.astype(dtypes.INT32, order="C")
-        if stop <= dtypes.INT32_MAX
-        else arrays.narrow(indices.copy(), stop)
-    )
+    narrowed = arrays.narrow(indices, stop - 1)
+    return arrays.copy(indices) if narrowed is indices else narrowed
 
 
 def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
@@ -65,11 +62,7 @@ def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
             return indices
         indices = np.asarray(indices)  # from a GPU, to find what is wrong with them
     # Read without its sign, a negative index is beyond every other, so one pass finds both faults.
-    if (
-        unsigned
-        and len(indices)
-        and int(indices.view(unsigned).max()) < min(stop, 1 << 8 * indices.itemsize - 1)
-    ):
+    if unsigned and len(indices) and 0 <= indices.item(indices.view(unsigned).argmax()) < stop:
         return indices
     if indices.dtype.kind == "f":
         _refuse(indices, indices != np.floor(indices), name, "indices must be whole numbers")
@@ -95,6 +88,9 @@ def checked_indptr(given: Any, shape: Shape, nnz: int, operation: str) -> np.nda
     indptr = checked_indices(given, nnz + 1, name, f"there are {nnz} entries")
     batches, rows = math.prod(shape[:-2]), math.prod(shape[-2:-1])
     if len(indptr) == batches * rows + 1:
+        whole = indptr.item(0) == 0 and indptr.item(-1) == nnz
+        if whole and not np.count_nonzero(indptr[1:] < indptr[:-1]):
+            return indptr
         batches, rows = 1, batches * rows
     elif len(indptr) != batches * (rows + 1):
         restarting = f", or {batches * (rows + 1)} if it restarts in each batch" * (batches > 1)

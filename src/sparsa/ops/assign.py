@@ -1,14 +1,18 @@
 """Assignment: `a[key] = value`."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, with_rank
+from sparsa.axes import Shape, unravel, with_rank
+from sparsa.backends.cpu.memory import owns_memory
 from sparsa.layout import Groups
 from sparsa.ops.align import broadcast_pattern, locate, merge
 from sparsa.ops.casting import as_assigned
@@ -31,9 +35,15 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     A number equal to the fill removes the selected entries, and a sparse value with the same fill
     puts its own in their place. Any other value is stored at every selected position.
     """
+    alone = value is not a and is_alone(a)
     items = as_items(key, a, NAME)
-    selection = as_selection(items, a.shape, NAME)
     position = as_element(items, a.shape, NAME)
+    if position and not a.dense_shape:
+        value = as_assigned(value, a.fill_value.dtype, NAME, element=True)
+        own, value = together([a, value], NAME)
+        a.rebind(_with_entry(own, position, value, alone))
+        return
+    selection = as_selection(items, a.shape, NAME)
     spelled_out = isinstance(value, list | tuple)
     value = as_assigned(value, arrays.dtype_of(a), NAME, element=position is not None)
     value = arrays.beside(value, a.storage.values) if spelled_out else value
@@ -46,24 +56,41 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     target, (a, value) = a, together([a, value], NAME)
     if 0 in selection.shape:
         return
-    if position and not a.dense_shape and not _absent_is(value, a.fill_value):
-        target.rebind(_with_entry(a, position, value))
-    elif a.ndim:
-        target.rebind(_assigned(a, selection, value))
+    if a.ndim:
+        target.rebind(_assigned(a, selection, value, alone))
     else:
-        target.rebind(getitem(_assigned(*lifted(a, selection), value), (0, ...)))
+        target.rebind(getitem(_assigned(*lifted(a, selection), value, False), (0, ...)))
+
+
+def is_alone(a: SparseTensor) -> bool:
+    """Whether nothing but `a` can see its values, so that overwriting them changes nothing else.
+
+    Another tensor, a view of NumPy's and an export each hold a reference to them or to their base.
+    """
+    # No local names them, so each count is that of the one holder and of the argument.
+    if type(a.storage.values) is not np.ndarray or not a.storage.values.flags.carray:
+        return False
+    if getrefcount(a.storage) > 2 or getrefcount(a.storage.values) > 2:
+        return False
+    if type(a.storage.values.base) is not np.ndarray:
+        return owns_memory(a.storage.values)
+    return getrefcount(a.storage.values.base) == 2 and owns_memory(a.storage.values.base)
 
 
 def overwritten(
-    pattern: Pattern, values: Array, new: Pattern, written: Array
+    pattern: Pattern, values: Array, new: Pattern, written: Array, alone: bool
 ) -> tuple[Pattern, Array]:
-    """The entries of both patterns, and new values for them: those `written` on `new` win."""
+    """The entries of both patterns, and values for them: those `written` on `new` win.
+
+    `values` are left as they are unless they are `alone`.
+    """
     values, written = arrays.unify(values, written, operation=NAME)
     if pattern.has_rows and new.nnz <= pattern.nnz:
         places = locate(pattern, new.columns, new.nnz)
-        if not new.nnz or places.min() >= 0:
-            # Joining one part is a copy that all threads share.
-            return pattern, primitives.put(written, places, primitives.interleave([values], None))
+        if not np.count_nonzero(places < 0):
+            return pattern, primitives.put(
+                written, places, values if alone else arrays.copy(values)
+            )
     merged, left, right = merge(pattern, new, union=True)
     if right is None:
         return pattern, arrays.copy(written)
@@ -87,31 +114,37 @@ def _fitted(value: Any, shape: Shape) -> Any:
     return value[(0,) * extra + (...,)] if extra > 0 else value
 
 
-def _with_entry(a: SparseTensor, position: list[int], value: Array) -> SparseTensor:
-    """`a` with one more entry, or with one replaced. Splicing it in is cheaper than a merge."""
+def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool) -> SparseTensor:
+    """`a` with one entry added, replaced or removed. Splicing is cheaper than a merge."""
     pattern, values = a.parts()
     start, stop = find_entry(pattern, position)
+    count = 0 if _absent_is(value, a.fill_value) else 1
+    gain = count - (stop - start)
+    if not gain and (not count or (alone and type(values) is np.ndarray)):
+        if count:
+            values[start] = value
+        return SparseTensor.of(pattern, values, a.fill_value)
 
     def spliced(x: Array, new: Array) -> Array:
-        return primitives.interleave([x[:start], new, x[stop:]], None)
+        return primitives.concatenate([x[:start], new, x[stop:]])
 
     def column(axis: int) -> Array:
         dtype = dtypes.index_dtype(position[axis])
-        new = arrays.full((1,), position[axis], dtype, pattern.sample)
-        return spliced(pattern.column(axis), new)
+        return spliced(
+            pattern.column(axis), arrays.full((count,), position[axis], dtype, pattern.sample)
+        )
 
-    if start == stop and a.ndim == 2 and pattern.has_rows:
-        indptr, row = arrays.wide(pattern.indptr), position[0]
-        indptr = arrays.namespace(indptr).concat([indptr[: row + 1], indptr[row + 1 :] + 1])
+    if gain and a.ndim == 2 and (matrix := pattern.rows):
+        halves = matrix.indptr[: position[0] + 1], matrix.indptr[position[0] + 1 :]
+        indptr = primitives.concatenate(halves, (0, gain), pattern.nnz + 1)
         pattern = Pattern.of_rows(indptr, column(1), a.shape)
-    elif start == stop:
-        pattern = Pattern.of_sorted([column(axis) for axis in range(a.ndim)], a.shape)
-    return SparseTensor.of(
-        pattern, spliced(values, arrays.beside(value[None], values)), a.fill_value
-    )
+    elif gain:
+        pattern = Pattern.of_sorted([*map(column, range(a.ndim))], a.shape)
+    new = arrays.beside(value[None], values) if count else values[:0]
+    return SparseTensor.of(pattern, spliced(values, new), a.fill_value)
 
 
-def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor:
+def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) -> SparseTensor:
     selectors, shape = list(selection.selectors), selection.shape
     # Dense axes that are replaced whole stay dense. The others are sparse for the time being.
     split, rank = a.ndim, len(shape)
@@ -122,30 +155,39 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any) -> SparseTensor
     pattern, values = resplit(a, split).parts()
     xp, fill = arrays.namespace(values), a.fill_value
 
-    if _absent_is(value, fill):
+    absent = _absent_is(value, fill)
+    if absent:
         pattern, kept = pattern.subset(~_covered(pattern, selectors))
         values = primitives.take(values, kept)
         if not isinstance(value, SparseTensor) or not value.nnz:
             return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
-        value = resplit(getitem(value, (None,) * (len(shape) - value.ndim) + (...,)), rank)
-        region, written = value.parts()
+        if value.ndim < len(shape):
+            value = getitem(value, (None,) * (len(shape) - value.ndim) + (...,))
+        region, written = resplit(value, rank).parts()
         region, origin = broadcast_pattern(region, shape[:rank])
         written = primitives.take(written, origin)
     else:
-        size = math.prod(shape) * a.dtype.itemsize
+        size = math.prod(shape) * a.itemsize
         primitives.require(size, f"{NAME}: storing every element of shape {shape}")
-        region, _ = broadcast_pattern(
-            Pattern.of_sorted([], (), 1), shape[:rank], like=pattern.sample
-        )
-        written = sample(arrays.beside(value, values), region, len(shape))
-    primitives.require(region.nnz * math.prod(shape[rank:]) * a.dtype.itemsize, NAME)
-    written = xp.broadcast_to(written, (region.nnz, *shape[rank:]))
-    written = xp.reshape(written, (region.nnz, *a.shape[split:]))
+        region, value = _everywhere(shape[:rank], pattern.sample), arrays.beside(value, values)
+        if isinstance(value, SparseTensor):
+            written = sample(value, region, len(shape))
+        else:
+            written = xp.broadcast_to(value, shape).reshape((region.nnz, *shape[rank:]))
+    primitives.require(region.nnz * math.prod(shape[rank:]) * a.itemsize, NAME)
+    if written.shape[1:] != shape[rank:]:
+        written = xp.broadcast_to(written, (region.nnz, *shape[rank:]))
+    written = written.reshape((region.nnz, *a.shape[split:]))
 
-    pattern, values = overwritten(
-        pattern, values, *_targets(region, written, selectors, pattern.shape)
-    )
+    new, written = _targets(region, written, selectors, pattern.shape, absent)
+    pattern, values = overwritten(pattern, values, new, written, alone)
     return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
+
+
+def _everywhere(shape: Shape, like: Array) -> Pattern:
+    size = math.prod(shape)
+    primitives.require(4 * size * (len(shape) + 1), f"{NAME}: {size:,} entries")
+    return Pattern.of_sorted(unravel(arrays.arange(size, like), shape), shape, size)
 
 
 def _absent_is(value: Any, fill: Any) -> bool:
@@ -157,37 +199,40 @@ def _absent_is(value: Any, fill: Any) -> bool:
 
 def _covered(pattern: Pattern, selectors: Sequence[Selector]) -> Array:
     """Whether `selectors` pick each entry."""
-    covered = arrays.full((pattern.nnz,), True, np.dtype(bool), pattern.sample)
-    for selector in selectors:
-        if not selector.whole:
-            covered = covered & selector.covers([pattern.column(axis) for axis in selector.axes])
-    return covered
+    covers = [s.covers([*map(pattern.column, s.axes)]) for s in selectors if not s.whole]
+    if not covers:
+        return arrays.full((pattern.nnz,), True, np.dtype(bool), pattern.sample)
+    return functools.reduce(operator.and_, covers)
 
 
 def _targets(
-    region: Pattern, written: Array, selectors: Sequence[Selector], shape: Shape
+    region: Pattern, written: Array, selectors: Sequence[Selector], shape: Shape, gaps: bool
 ) -> tuple[Pattern, Array]:
-    """Where in a tensor of `shape` the entries of the selected `region` go, and their values."""
+    """Where in a tensor of `shape` the entries of the selected `region` go, and their values.
+
+    The last pick of a position wins, even where the `region` has `gaps` and stores nothing for it.
+    """
     columns: dict[int, Array] = {}
     final = None
     for selector in selectors:
         numbers = region.flat(selector.dims)
         columns.update(zip(selector.axes, selector.coordinates(numbers), strict=True))
-        if isinstance(selector, Picks) and (lasts := _lasts(selector)) is not None:
-            own = primitives.take(lasts, numbers)
-            final = own if final is None else final & own
+        if gaps and isinstance(selector, Picks):
+            _, lasts = _distinct(selector.coords, selector.lengths, selector.size)
+            if lasts is not None and len(lasts) < selector.size:
+                own = primitives.take(marked(lasts, selector.size), numbers)
+                final = own if final is None else final & own
     kept = None if final is None else primitives.nonzero(final)
     written = primitives.take(written, kept)
     coords = [primitives.take(columns[axis], kept) for axis in range(len(shape))]
-    pattern, order = Pattern.of_entries(coords, shape, len(written))
-    return pattern, primitives.take(written, order)
+    pattern, lasts = _distinct(coords, shape, len(written))
+    return pattern, primitives.take(written, lasts)
 
 
-def _lasts(picks: Picks) -> Array | None:
-    """Whether each pick is the last of its position, and so wins; None if none is repeated."""
-    _, origin = Pattern.of_entries(picks.coords, picks.lengths, picks.size)
+def _distinct(coords: Sequence[Array], shape: Shape, count: int) -> tuple[Pattern, Array | None]:
+    """The pattern of `count` positions, and the last place of each entry among them."""
+    pattern, origin = Pattern.of_entries(coords, shape, count, borrowed=True)
     if not isinstance(origin, Groups):
-        return None
+        return pattern, origin
     ends = origin.indptr[1:] - 1
-    lasts = ends if origin.order is None else primitives.take(origin.order, ends)
-    return marked(lasts, picks.size)
+    return pattern, ends if origin.order is None else primitives.take(origin.order, ends)

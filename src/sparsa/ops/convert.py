@@ -9,6 +9,7 @@ import numpy as np
 from sparsa import arrays, backends, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_shape, unravel
+from sparsa.backends.cpu.memory import UNCHECKED_BYTES
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.create import as_split
 from sparsa.ops.operands import as_fill, as_operand, same_fill, values_of, with_array
@@ -102,16 +103,21 @@ def to_dense(x: Any) -> Array:
     x = as_operand(x, "to_dense")
     if not isinstance(x, SparseTensor):
         return x
-    primitives.require(x.size * x.dtype.itemsize, f"to_dense: shape {x.shape} of {x.dtype}")
     pattern, values, fill, shape, transposed, conjugated = x.storage
-    if not x.size:
+    size = math.prod(shape) * fill.itemsize
+    if size > UNCHECKED_BYTES:  # naming a dtype takes longer than filling a small array
+        primitives.require(size, f"to_dense: shape {shape} of {x.dtype}")
+    if not size:
         return arrays.depending(arrays.full(shape, fill, arrays.dtype_of(x), values), values)
+    values = arrays.conj(values) if conjugated else values
+    words = type(values) is np.ndarray and values.ndim == 1 and fill.itemsize <= 8
+    if words and pattern.compressed and not transposed:
+        return primitives.densify(pattern.matrix, values, fill).reshape(shape)
     axes = list(range(pattern.ndim))
     if transposed:
         axes[-2:] = axes[:-3:-1]
-    values = arrays.conj(values) if conjugated else values
     flat = primitives.scatter(values, pattern.flat(tuple(axes)), math.prod(pattern.shape), fill)
-    return arrays.namespace(flat).reshape(flat, shape)
+    return flat.reshape(shape)
 
 
 def astype(a: SparseTensor, dtype: Any, *, copy: bool = True) -> SparseTensor:

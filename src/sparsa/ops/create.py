@@ -10,10 +10,12 @@ from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_integer, as_shape, unravel
 from sparsa.layout import Groups
-from sparsa.ops.operands import as_fill, as_operand, together, values_of
+from sparsa.ops.operands import as_fill, as_operand, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_coords, checked_indices, checked_indptr
+
+FINE_GAPS = 1 << 48  # positions, up to which a random float has the bits for a gap between two
 
 
 def coo(coords: Any, values: Any, shape: Any = None, *, fill_value: Any = 0) -> SparseTensor:
@@ -82,10 +84,10 @@ def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: s
     values = _one_per_entry(values, len(indices), indices, operation)
     indptr = checked_indptr(indptr, shape, len(indices), operation)
     if type(indptr) is type(indices) is np.ndarray:
-        increasing = np.ones(len(indices) + 1, bool)
+        increasing = np.empty(len(indices) + 1, bool)
         np.greater(indices[1:], indices[:-1], out=increasing[1:-1])
-        increasing[indptr] = True
-        if increasing.all():
+        increasing[indptr] = True  # both ends are among them
+        if np.count_nonzero(increasing) == len(increasing):
             return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
     rows = primitives.expand(indptr, len(indices))
     return from_entries([*unravel(rows, shape[:-1]), indices], values, shape)
@@ -136,69 +138,6 @@ def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
     return SparseTensor.of(blank.pattern, arrays.beside(blank.values, values_of(a)))
 
 
-def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseTensor:
-    """An `N` by `M` matrix with ones on diagonal `k`."""
-    shape = as_shape((N, N if M is None else M), "eye")
-    return diags(
-        1,
-        as_integer(k, "k", "eye"),
-        shape=shape,
-        dtype=arrays.cast(np.empty(0), dtype, "eye").dtype,
-    )
-
-
-def diags(
-    diagonals: Any, offsets: Any = 0, *, shape: Any = None, dtype: Any = None
-) -> SparseTensor:
-    """A matrix from one diagonal and its offset, or from a sequence of each.
-
-    A diagonal is an array of its exact length or, given `shape`, a single number. Positive offsets
-    lie above the main diagonal. By default the matrix is square.
-
-    Examples
-    --------
-    >>> diags([-1, 2], [-1, 0], shape=(2, 3)).to_dense()
-    array([[ 2,  0,  0],
-           [-1,  2,  0]])
-    """
-    if not np.iterable(offsets):
-        diagonals, offsets = [diagonals], [offsets]
-    offsets = [as_integer(offset, "an offset", "diags") for offset in offsets]
-    diagonals = [arrays.as_array(diagonal, "diags") for diagonal in diagonals]
-    if len(diagonals) != len(offsets) or not offsets:
-        raise ValueError(
-            f"diags: {len(diagonals)} diagonals were given, and {len(offsets)} offsets"
-        )
-    if len(set(offsets)) != len(offsets):
-        raise ValueError(f"diags: offsets {offsets} repeat")
-    if shape is None:
-        sizes = [len(d) + abs(k) for d, k in zip(diagonals, offsets, strict=True) if d.ndim]
-        if not sizes:
-            raise ValueError("diags: shape is needed when every diagonal is a single number")
-        shape = (max(sizes),) * 2
-    shape = as_shape(shape, "diags")
-    if len(shape) != 2:
-        raise ValueError(f"diags: shape {shape} must have two axes")
-    if dtype is not None:
-        diagonals = [arrays.cast(diagonal, dtype, "diags") for diagonal in diagonals]
-    diagonals = arrays.unify(*together(diagonals, "diags"), operation="diags")
-    xp = arrays.namespace(diagonals[0])
-    rows, columns, parts = [], [], []
-    for diagonal, k in sorted(zip(diagonals, offsets, strict=True), key=lambda pair: pair[1]):
-        i, j = min(max(-k, 0), shape[0]), min(max(k, 0), shape[1])
-        length = min(shape[0] - i, shape[1] - j)
-        if tuple(diagonal.shape) not in ((), (1,), (length,)):
-            raise ValueError(
-                f"diags: the diagonal at offset {k} has shape {tuple(diagonal.shape)}, "
-                f"but in shape {shape} it has length {length}"
-            )
-        primitives.require(32 * length, f"diags: a diagonal of length {length:,}")
-        rows.append(np.arange(i, i + length))
-        columns.append(np.arange(j, j + length))
-        parts.append(xp.broadcast_to(diagonal, (length,)))
-    return from_entries([np.concatenate(rows), np.concatenate(columns)], xp.concat(parts), shape)
-
-
 def random(
     shape: Any,
     density: float = 0.01,
@@ -242,14 +181,32 @@ def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
 
 def _random_pattern(shape: Shape, nnz: int, rng: "np.random.Generator") -> Pattern:
     size = math.prod(shape)
-    if size <= 4 * nnz:
-        flat = np.sort(rng.choice(size, nnz, replace=False, shuffle=False))
-        return Pattern.of_sorted(unravel(flat, shape), shape, nnz)
+    if nnz and size < FINE_GAPS:
+        return Pattern.of_sorted(unravel(_random_places(size, nnz, rng), shape), shape, nnz)
     pattern = zeros(shape).pattern
     while (missing := nnz - pattern.nnz) > 0:
         drawn = [rng.integers(0, length, missing) for length in shape]
         pattern |= Pattern.of_entries(drawn, shape, missing)[0]
     return pattern
+
+
+def _random_places(size: int, count: int, rng: "np.random.Generator") -> Array:
+    """`count` distinct numbers below `size`, in order.
+
+    Each is first taken by chance, which makes the gaps geometric, and then the surplus is dropped.
+    """
+    mean = count + 4 * math.sqrt(count) + 4
+    places = np.arange(size if mean >= size else 0)
+    while len(places) < count:
+        gaps = rng.standard_exponential(int(mean + 6 * math.sqrt(mean)))
+        gaps *= -1 / math.log1p(-mean / size)
+        places = arrays.astype(gaps, dtypes.INT64)
+        places[1:] += 1
+        places.cumsum(out=places)
+        places = places[: places.searchsorted(size) if places[-1] >= size else 0]
+    kept = np.ones(len(places), bool)
+    kept[rng.choice(len(places), len(places) - count, replace=False, shuffle=False)] = False
+    return places[kept]
 
 
 def _sparse_shape(shape: Any, values: Array, operation: str) -> Shape:

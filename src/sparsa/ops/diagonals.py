@@ -8,9 +8,10 @@ from typing import Any
 
 from sparsa import arrays, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, as_axes, as_integer, as_shape, broadcasts_to, holding
-from sparsa.ops.align import broadcast_pattern, locate
-from sparsa.ops.assign import overwritten
+from sparsa.axes import Shape, as_axes, as_integer, as_shape, broadcasts_to, holding, replaced
+from sparsa.ops.align import broadcast_pattern
+from sparsa.ops.assign import is_alone, overwritten
+from sparsa.ops.banded import diagonal_coords, diagonal_length
 from sparsa.ops.casting import as_assigned
 from sparsa.ops.convert import asarray, filtered, resplit, stored_in_full, to_dense
 from sparsa.ops.operands import same_fill
@@ -89,8 +90,9 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
            [0., 0., 5.]])
     """
     _check_target(a, "setdiag")
+    alone = values is not a and is_alone(a)
     k = _clamped(as_integer(k, "k", "setdiag"), *a.shape[-2:])
-    shape = (*a.shape[:-2], _length(a.shape[-2], a.shape[-1], k))
+    shape = (*a.shape[:-2], diagonal_length(a.shape, k))
     source = as_assigned(values, arrays.dtype_of(a), "setdiag")
     if not broadcasts_to(source.shape, shape):
         raise ValueError(
@@ -104,10 +106,10 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
     pattern, new = with_fill(source, a.fill_value, "setdiag").parts()
 
     def elsewhere(own: Pattern) -> Array:
-        return _offsets(own, a.ndim - 2, a.ndim - 1) != k
+        return _compared(own, a.ndim - 2, a.ndim - 1, operator.ne, k)
 
     whole = pattern.nnz == math.prod(shape)
-    _overwrite(a, _laid_along(pattern, k, a.shape), new, None if whole else elsewhere)
+    _overwrite(a, _laid_along(pattern, k, a.shape), new, None if whole else elsewhere, alone)
 
 
 def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
@@ -117,6 +119,7 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
     no other tensor changes, and one plain number that equals the fill removes entries.
     """
     _check_target(a, "fill_diagonal")
+    alone = is_alone(a)
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError(f"fill_diagonal: the axes of shape {a.shape} must have one length")
     source, n = to_dense(as_assigned(val, arrays.dtype_of(a), "fill_diagonal")), a.shape[-1]
@@ -137,7 +140,7 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
         return functools.reduce(operator.or_, [first != other for other in others])
 
     new = primitives.take(source, steps % len(source))
-    _overwrite(a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere)
+    _overwrite(a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere, alone)
 
 
 def _clamped(k: int, rows: int, columns: int) -> int:
@@ -145,21 +148,20 @@ def _clamped(k: int, rows: int, columns: int) -> int:
     return max(-rows, min(k, columns))
 
 
-def _length(rows: int, columns: int, k: int) -> int:
-    return min(rows + min(k, 0), columns - max(k, 0))
+def _compared(pattern: Pattern, axis1: int, axis2: int, relation: Any, k: int) -> Array:
+    """For each entry, whether the diagonal that it lies on has that `relation` to `k`."""
+    i, j = pattern.column(axis1), pattern.column(axis2)
+    return arrays.evaluate(_relate, i, j, relation, k) if k else arrays.evaluate(relation, j, i)
 
 
-def _offsets(pattern: Pattern, axis1: int, axis2: int) -> Array:
-    """The diagonal that each entry lies on."""
-    longest = max(pattern.shape[axis1], pattern.shape[axis2])
-    return holding(pattern.column(axis2), longest) - pattern.column(axis1)
+def _relate(i: Array, j: Array, relation: Any, k: int) -> Array:
+    return relation(j - i, k)
 
 
 def _laid_along(line: Pattern, k: int, shape: Shape) -> Pattern:
     """The pattern in `shape` that has the last axis of `line` as diagonal `k` of its last two."""
     *leading, steps = line.columns
-    steps = holding(steps, max(shape[-2:]))
-    return Pattern.of_sorted([*leading, steps + max(-k, 0), steps + max(k, 0)], shape)
+    return Pattern.of_sorted([*leading, *diagonal_coords(steps, k, shape[-2:])], shape)
 
 
 def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: str) -> SparseTensor:
@@ -184,17 +186,17 @@ def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: s
 
 def _entries_on(pattern: Pattern, i: int, j: int, k: int) -> tuple[Pattern, Array]:
     """The pattern of diagonal `k`, on axis `i` and without the later axis `j`, and its entries."""
-    length = _length(pattern.shape[i], pattern.shape[j], k)
-    if pattern.ndim == 2 and pattern.has_rows and length < pattern.nnz:
-        steps = holding(arrays.arange(length, pattern.sample), max(pattern.shape))
-        found = locate(pattern, [steps + max(-k, 0), steps + max(k, 0)], length)
+    length = diagonal_length(pattern.lengths((i, j)), k)
+    if pattern.ndim == 2 and length < pattern.nnz and (matrix := pattern.rows):
+        wanted = diagonal_coords(arrays.arange(length, pattern.sample), k, pattern.shape)
+        found = primitives.locate(matrix, *wanted)
         columns = [primitives.nonzero(found >= 0)]
-        kept = found[columns[0]]
+        kept = primitives.take(found, columns[0])
     else:
-        kept = primitives.nonzero(_offsets(pattern, i, j) == k)
+        kept = primitives.nonzero(_compared(pattern, i, j, operator.eq, k))
         sources = [j if axis == i and k < 0 else axis for axis in range(pattern.ndim) if axis != j]
         columns = [primitives.take(pattern.column(axis), kept) for axis in sources]
-    shape = tuple(length if axis == i else n for axis, n in enumerate(pattern.shape) if axis != j)
+    shape = replaced(pattern.shape[:j], i, length) + pattern.shape[j + 1 :]
     return Pattern.of_sorted(columns, shape), kept
 
 
@@ -211,12 +213,8 @@ def _triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> SparseTen
         pattern, values = a.parts()
         return SparseTensor.of(pattern, getattr(arrays.namespace(values), operation)(values, k=k))
     pattern, values = resplit(a, a.ndim).parts()
-    if not pattern.has_rows or not pattern.nnz:
-        offsets = _offsets(pattern, a.ndim - 2, a.ndim - 1)
-        return SparseTensor.of(*filtered(pattern, values, offsets <= k if lower else offsets >= k))
-    indptr, starts = primitives.triangle(pattern.matrix, a.shape[-2], k, lower)
-    indices, values = (primitives.take_runs(x, starts, indptr) for x in (pattern.indices, values))
-    return SparseTensor.of(Pattern.of_rows(indptr, indices, a.shape), values)
+    chosen = _compared(pattern, a.ndim - 2, a.ndim - 1, operator.le if lower else operator.ge, k)
+    return SparseTensor.of(*filtered(pattern, values, chosen))
 
 
 def _whole_triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> Pattern:
@@ -245,7 +243,11 @@ def _check_target(a: Any, operation: str) -> None:
 
 
 def _overwrite(
-    a: SparseTensor, pattern: Pattern, new: Array, elsewhere: Callable[[Pattern], Array] | None
+    a: SparseTensor,
+    pattern: Pattern,
+    new: Array,
+    elsewhere: Callable[[Pattern], Array] | None,
+    alone: bool,
 ) -> None:
     """Put the values `new` on `pattern`, after dropping what `elsewhere`, if given, leaves out."""
     own, values = resplit(a, a.ndim).parts()
@@ -253,5 +255,5 @@ def _overwrite(
         own, kept = own.subset(elsewhere(own))
         values = primitives.take(values, kept)
         del kept
-    result = SparseTensor.of(*overwritten(own, values, pattern, new), a.fill_value)
+    result = SparseTensor.of(*overwritten(own, values, pattern, new, alone), a.fill_value)
     a.rebind(resplit(result, a.sparse_ndim))

@@ -11,18 +11,31 @@ from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_axis, ravel, unravel
 from sparsa.ops.convert import asarray, resplit, to_dense
-from sparsa.ops.keys import Selection, as_element, as_items, as_selection, checked, sliced
+from sparsa.ops.keys import (
+    Selection,
+    as_element,
+    as_items,
+    as_position,
+    as_selection,
+    checked,
+    sliced,
+)
 from sparsa.ops.operands import as_operand
-from sparsa.ops.picking import find_entry, look_up, pick, submatrix
+from sparsa.ops.picking import find_entry, look_up, pick, slab, submatrix
 from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor, Storage
+from sparsa.tensor import SparseTensor
 
 
 def getitem(a: SparseTensor, key: Any, operation: str = "index") -> Any:
     """`a[key]`: a NumPy scalar for an integer on each axis, and otherwise a sparse tensor."""
     items, shape = as_items(key, a, operation), a.shape
+    if len(items) == 1 and type(items[0]) is int:
+        pattern, values, fill, _, transposed, conjugated = a.storage
+        if pattern.ndim > 1 and not (transposed or conjugated):
+            pattern, entries = slab(pattern, as_position(items[0], 0, shape[0], operation))
+            return SparseTensor.of(pattern, values[entries], fill)
     if (position := as_element(items, shape, operation)) is not None:
         return _element(a, position)
     if len(shape) == 2 and (result := _of_matrix(a, items, operation)) is not None:
@@ -152,7 +165,7 @@ def _element(a: SparseTensor, position: list[int]) -> Any:
 
 
 def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTensor | None:
-    """`a[items]` for plain slices and lists, where building selectors would be most of the cost."""
+    """`a[items]` for plain slices, lists and masks, where selectors would cost the most."""
     pattern, values, fill, shape, transposed, conjugated = a.storage
     if transposed or conjugated or values.ndim > 1 or len(items) > 2 or not pattern.has_rows:
         return None
@@ -165,8 +178,10 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
                 if len(line) < 2 or not affordable(shape[axis], pattern.nnz):
                     return None
                 lines[axis] = np.arange(line.start, line.stop, line.step)
-        elif type(item) in backends.PLAIN and item.ndim == 1 and item.dtype.kind != "b":
-            lines[axis] = item
+        elif type(item) not in backends.PLAIN or item.ndim != 1:
+            return None
+        elif item.dtype.kind != "b" or len(item) == shape[axis]:
+            lines[axis] = primitives.nonzero(item) if item.dtype.kind == "b" else item
             lists.append(axis)
         else:
             return None
@@ -181,7 +196,7 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
     elif lengths != shape or not all(type(line) is range for line in lines):
         indptr, indices, values = submatrix(pattern.matrix, values, lines[0], lines[1])
         pattern = Pattern.of_rows(indptr, indices, lengths)
-    return SparseTensor.of_storage(Storage(pattern, values, fill, pattern.shape))
+    return SparseTensor.of(pattern, values, fill)
 
 
 def _select(a: SparseTensor, selection: Selection) -> SparseTensor:

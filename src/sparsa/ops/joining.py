@@ -9,18 +9,16 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import as_axis, as_shape, broadcast_shapes, replaced
+from sparsa.axes import as_axis, as_shape, broadcast_shapes
 from sparsa.ops.align import merge
 from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import resplit, stored_in_full, to_dense
 from sparsa.ops.operands import as_operand, is_sparse, together, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.refilling import with_fill
-from sparsa.ops.shape import at_least, broadcast_to, expanded, ravel, with_depth
+from sparsa.ops.shape import at_least, broadcast_to, expanded, ravel, reshaped, with_depth
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
-
-SMALL_PART = 4096  # entries, below which looking at a part takes longer than copying it
 
 
 def concatenate(
@@ -59,6 +57,12 @@ def stack(
         if tuple(x.shape) != shape:
             raise ValueError(f"stack: operand {k} has shape {x.shape}, but operand 0 has {shape}")
     axis = as_axis(axis, len(shape) + 1, "stack")
+    stacked = as_shape((*shape[:axis], len(operands), *shape[axis:]), "stack")
+    splits = [x.sparse_ndim if is_sparse(x) else 0 for x in operands]
+    if out is None and axis < min(splits) and len(operands) * shape[axis] <= dtypes.INT64_MAX:
+        # Parting an axis of the result costs less than adding one to each operand.
+        result = _concatenate(operands, axis, dtype, casting, "stack")
+        return reshaped(result, stacked, max(splits) + 1)
     operands = [expanded(x, (axis,)) for x in operands]
     return _concatenate(operands, axis, dtype, casting, "stack", out)
 
@@ -144,29 +148,35 @@ def block_diag(*arrs: Any) -> SparseTensor:
     dtype = _common_dtype(blocks, None, "same_kind", "block_diag")
     height, width = (sum(x.shape[axis] for x in blocks) for axis in (-2, -1))
     ndim = len(as_shape((*batch, height, width), "block_diag"))
-    strips, before = [], 0
+    parts = []
     for block in blocks:
         if block.shape[:-2] != batch:
             block = broadcast_to(block, batch + block.shape[-2:])
-        block = with_fill(resplit(cast(block, dtype), ndim), 0, "block_diag")
-        pattern, values = block.parts()
-        strips.append(SparseTensor.of(pattern.embedded(ndim - 1, before, width), values))
-        before += block.shape[-1]
-    return joined(strips, ndim - 2, 0, "block_diag")
+        parts.append(resplit(cast(block, dtype), ndim))
+    return joined(parts, ndim - 2, 0, "block_diag", diagonal=True)
 
 
-def joined(parts: Sequence[SparseTensor], axis: int, fill: Any, operation: str) -> SparseTensor:
-    """`concatenate` for tensors that fit together and have one dtype, giving this `fill`."""
-    split = max(part.sparse_ndim for part in parts)
-    patterns, values = zip(
-        *(with_fill(resplit(part, split), fill, operation).parts() for part in parts), strict=True
-    )
-    xp, itemsize = arrays.namespace(values[0]), parts[0].dtype.itemsize
+def joined(
+    parts: Sequence[SparseTensor], axis: int, fill: Any, operation: str, diagonal: bool = False
+) -> SparseTensor:
+    """`concatenate` for tensors that fit together and have one dtype, giving this `fill`.
+
+    If `diagonal`, they follow one another on the next axis too, which is sparse.
+    """
+    splits = [part.sparse_ndim for part in parts]
+    split = max(splits)
+    if min(splits) < split or {part.fill_value for part in parts} != {fill}:
+        parts = [with_fill(resplit(part, split), fill, operation) for part in parts]
+    patterns, values = zip(*[part.parts() for part in parts], strict=True)
+    xp, itemsize = arrays.namespace(values[0]), parts[0].itemsize
     if axis < split:
-        nnz = sum(pattern.nnz for pattern in patterns)
+        nnz = sum(map(len, values))
         size = nnz * (math.prod(values[0].shape[1:]) * itemsize + 4)
         primitives.require(size, f"{operation}: {nnz:,} entries")
-        return SparseTensor.of(*_interleaved(patterns, values, axis), fill)
+        pattern, order = _interleaved(patterns, range(axis, axis + 1 + diagonal))
+        return SparseTensor.of(
+            pattern, primitives.take(primitives.concatenate(values), order), fill
+        )
     union = patterns[0]
     for pattern in patterns[1:]:
         union = merge(union, pattern, union=True)[0]
@@ -190,7 +200,8 @@ def _operands(given: Any, operation: str) -> list[Any]:
     operands = [as_operand(x, operation) for x in given]
     if not operands:
         raise ValueError(f"{operation}: there must be at least one array")
-    if (like := next(filter(is_sparse, operands), None)) is not None:
+    if 0 < sum(map(is_sparse, operands)) < len(operands):
+        like = next(filter(is_sparse, operands))
         operands = [
             stored_in_full(arrays.beside(x, values_of(like))) if arrays.is_number(x) else x
             for x in operands
@@ -218,15 +229,14 @@ def _concatenate(
     if not first:
         raise ValueError(f"{operation}: arrays without axes cannot be joined; use stack")
     axis = as_axis(axis, len(first), operation)
-    if not axis and dtype is None and (result := _small_rows(operands, operation)) is not None:
-        return deliver(result, out, operation)
-    for k, x in enumerate(operands):
-        if x.ndim != len(first) or replaced(tuple(x.shape), axis, first[axis]) != first:
+    shapes, before, after = [x.shape for x in operands], first[:axis], first[axis + 1 :]
+    for k, own in enumerate(shapes):
+        if len(own) != len(first) or own[:axis] != before or own[axis + 1 :] != after:
             raise ValueError(
-                f"{operation}: operand {k} has shape {tuple(x.shape)} and operand 0 has {first}, "
+                f"{operation}: operand {k} has shape {tuple(own)} and operand 0 has {first}, "
                 f"but they may differ only on axis {axis}"
             )
-    shape = as_shape(replaced(first, axis, sum(x.shape[axis] for x in operands)), operation)
+    shape = as_shape((*before, sum([own[axis] for own in shapes]), *after), operation)
     dtype = _common_dtype(operands, dtype, casting, operation)
     if not all(map(is_sparse, operands)):
         primitives.require(2 * math.prod(shape) * dtype.itemsize, f"{operation}: shape {shape}")
@@ -236,34 +246,8 @@ def _concatenate(
     return deliver(joined(parts, axis, _commonest_fill(parts), operation), out, operation)
 
 
-def _small_rows(operands: list[Any], operation: str) -> SparseTensor | None:
-    """Small tensors in CSR form that differ only on the first axis, joined there; else None."""
-    if not all(map(is_sparse, operands)):
-        return None
-    patterns, values, fills, shapes, transposed, conjugated = zip(
-        *[x.storage for x in operands], strict=True
-    )
-    if any(transposed) or any(conjugated) or {*map(type, values)} != {np.ndarray}:
-        return None
-    kinds = {
-        (p.ndim > 1 and p.has_rows, x.ndim, x.dtype, fill, shape[1:])
-        for p, x, fill, shape in zip(patterns, values, fills, shapes, strict=True)
-    }
-    *bases, nnz = itertools.accumulate(map(len, values), initial=0)
-    if len(kinds) > 1 or kinds.pop()[:2] != (True, 1) or nnz > SMALL_PART * len(values):
-        return None
-    shape = as_shape((sum(shape[0] for shape in shapes), *shapes[0][1:]), operation)
-    size = nnz * (values[0].itemsize + 8) + 16 * math.prod(shape[:-1])
-    primitives.require(size, f"{operation}: {nnz:,} entries")
-    matrices = [pattern.matrix for pattern in patterns]
-    indptr = np.concatenate([[0], *(m.indptr[1:] for m in matrices)])
-    indptr[1:] += np.repeat(bases, [m.count for m in matrices])
-    pattern = Pattern.of_rows(indptr, np.concatenate([m.indices for m in matrices]), shape)
-    return SparseTensor.of(pattern, np.concatenate(values), fills[0])
-
-
 def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:
-    if all(part.fill_value == parts[0].fill_value for part in parts[1:]):
+    if len({part.fill_value for part in parts}) == 1:
         return parts[0].fill_value
     absent: dict[Any, int] = {}
     for part in parts:
@@ -276,36 +260,38 @@ def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:
     )
 
 
-def _interleaved(
-    patterns: Sequence[Pattern], values: Sequence[Array], axis: int
-) -> tuple[Pattern, Array]:
-    """Operands joined on a sparse axis: at each position before it, they follow one another."""
-    *offsets, length = itertools.accumulate((p.shape[axis] for p in patterns), initial=0)
-    shape, nnz = replaced(patterns[0].shape, axis, length), sum(p.nnz for p in patterns)
-    last, outer = len(shape) - 1, math.prod(shape[:axis])
-    runs = None
-    if outer != 1 and affordable(outer * len(patterns), nnz):
-        runs = [pattern.starts(axis) for pattern in patterns]
+def _suit_rows(patterns: Sequence[Pattern]) -> bool:
+    others = [pattern for pattern in patterns if not pattern.compressed]
+    return len(others) < len(patterns) and all(pattern.has_rows for pattern in others)
+
+
+def _interleaved(patterns: Sequence[Pattern], axes: range) -> tuple[Pattern, Array | None]:
+    """Patterns that follow one another on `axes`, at each position of the axes before those.
+
+    Also returns where the entries come from, among those of all the patterns in turn.
+    """
+    lengths, offsets = [*patterns[0].shape], {}
+    for k in axes:
+        *offsets[k], lengths[k] = itertools.accumulate([p.shape[k] for p in patterns], initial=0)
+    *bases, nnz = itertools.accumulate([p.nnz for p in patterns], initial=0)
+    shape, axis, last, order = tuple(lengths), axes[0], len(lengths) - 1, None
+    outer = math.prod(shape[:axis])
 
     def column(k: int) -> Array:
         parts = [pattern.column(k) for pattern in patterns]
-        return primitives.interleave(parts, runs, offsets if k == axis else None, shape[k] - 1)
+        return primitives.take(primitives.concatenate(parts, offsets.get(k), shape[k] - 1), order)
 
-    moved = primitives.interleave(values, runs)
-    if outer != 1 and runs is None:
-        pattern, order = Pattern.of_entries([*map(column, range(len(shape)))], shape, nnz)
-        return pattern, primitives.take(moved, order)
-    if not all(pattern.has_rows for pattern in patterns) or 0 in shape:
-        return Pattern.of_sorted([*map(column, range(len(shape)))], shape), moved
-    indptrs, xp = [p.matrix.indptr for p in patterns], arrays.namespace(patterns[0].sample)
-    indptrs = [arrays.astype(indptr, dtypes.index_dtype(nnz)) for indptr in indptrs]
-    if axis == last:
-        indptr = sum(indptrs[1:], indptrs[0])
-    elif runs is None:
-        bases = list(itertools.accumulate((p.nnz for p in patterns), initial=0))
-        ends = [indptrs[0][:1], *(indptr[1:] for indptr in indptrs)]
-        indptr = primitives.interleave(ends, None, [0, *bases[:-1]], nnz)
-    else:
-        counts = xp.concat([xp.reshape(x[1:] - x[:-1], (outer, -1)) for x in indptrs], axis=1)
-        indptr = xp.cumulative_sum(xp.reshape(counts, (-1,)), include_initial=True)
-    return Pattern.of_rows(indptr, column(last), shape), moved
+    if outer > 1 and not affordable(outer * len(patterns), nnz):
+        return Pattern.of_entries([*map(column, range(last + 1))], shape, nnz)
+    if outer > 1:
+        edges = primitives.concatenate([p.starts(axis) for p in patterns], bases, nnz)
+        edges = primitives.contiguous(edges.reshape((len(patterns), outer + 1)).T).ravel()
+        starts = edges[: -len(patterns)]
+        indptr, order = primitives.ranges(starts, edges[len(patterns) :] - starts, nnz)
+        if axis == last:
+            return Pattern.of_rows(indptr[:: len(patterns)], column(last), shape), order
+    elif outer and axis < last and _suit_rows(patterns):
+        first, *others = [pattern.matrix.indptr for pattern in patterns]
+        indptr = primitives.concatenate([first, *[x[1:] for x in others]], bases, nnz)
+        return Pattern.of_rows(indptr, column(last), shape), None
+    return Pattern.of_sorted([*map(column, range(last + 1))], shape), order

@@ -47,7 +47,7 @@ def as_element(items: list[Any], shape: Shape, operation: str) -> list[int] | No
     for item in items:
         if type(item) is not int:
             return None
-    return [_position(i, axis, shape[axis], operation) for axis, i in enumerate(items)]
+    return [as_position(i, axis, shape[axis], operation) for axis, i in enumerate(items)]
 
 
 def as_selection(items: list[Any], shape: Shape, operation: str) -> Selection:
@@ -69,7 +69,7 @@ def as_selection(items: list[Any], shape: Shape, operation: str) -> Selection:
             slot = len(result) if previous < 0 else slot if previous == place - 1 else 0
             previous = place
             if type(item) is int:
-                i = _position(item, axis, shape[axis], operation)
+                i = as_position(item, axis, shape[axis], operation)
                 selectors.append(Span(axis, shape[axis], range(i, i + 1), ()))
                 axis += 1
             else:
@@ -95,8 +95,8 @@ def checked(indices: np.ndarray, axis: int, length: int, operation: str) -> np.n
     if indices.size:
         low, high = indices.item(indices.argmin()), indices.item(indices.argmax())
         if low < 0 or high >= length:
-            _position(high, axis, length, operation)
-            _position(low, axis, length, operation)
+            as_position(high, axis, length, operation)
+            as_position(low, axis, length, operation)
             indices = indices.astype(dtypes.INT64)
             return indices + (indices >> 63 & length)
     return indices.astype(dtypes.INT64, copy=False)
@@ -158,7 +158,8 @@ def _completed(items: list[Any], shape: Shape, operation: str) -> list[Any]:
     return items + rest if gap is None else items[:gap] + rest + items[gap:]
 
 
-def _position(i: int, axis: int, length: int, operation: str) -> int:
+def as_position(i: int, axis: int, length: int, operation: str) -> int:
+    """Index `i` into an axis of `length`, counted from the front."""
     if not -length <= i < length:
         raise IndexError(
             f"{operation}: index {i} is out of bounds for axis {axis} with size {length}"
@@ -200,6 +201,10 @@ def _factors(
     advanced: list[_Advanced], block: Shape, slot: int, shape: Shape, operation: str
 ) -> list[Selector]:
     """The indices in sets that vary along different axes of `block`, which is never built."""
+    if len(block) == 1 and all(index.shape == block and index.axes for index in advanced):
+        factor = _joined(advanced, block, shape, 0 in block, operation)
+        factor.dims = (slot,)
+        return [factor]
     sets: list[tuple[set[int], list[_Advanced]]] = []
     for index in advanced:
         if index.axes:

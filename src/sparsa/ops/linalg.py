@@ -8,7 +8,7 @@ import numpy as np
 from sparsa import arrays
 from sparsa.axes import as_integer
 from sparsa.ops import diagonals, einsum, reduce
-from sparsa.ops.create import eye
+from sparsa.ops.banded import eye
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.products import matmul

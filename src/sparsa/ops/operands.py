@@ -90,6 +90,8 @@ def same_fill(x: Any, y: Any) -> bool:
 
 def as_fill(value: Any, dtype: np.dtype, operation: str) -> Any:
     """`value` as the fill of a tensor of `dtype`. Only rounding may change it."""
+    if type(value) is int and not value:
+        return dtype.type(0)
     if not arrays.is_number(value) or np.asarray(value).dtype.kind in "SUMm":
         raise TypeError(f"{operation}: fill_value must be a plain number, not {value!r}")
     number = value.item() if isinstance(value, np.generic | np.ndarray) else value

@@ -4,12 +4,14 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
+import numpy as np
+
 from sparsa import arrays, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, unravel
+from sparsa.axes import Shape, shifted, unravel
 from sparsa.layout import Layout
 from sparsa.ops.align import locate
-from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed
+from sparsa.ops.selectors import AllBut, Picks, Selector, Span, is_increasing, listed, renumbered
 from sparsa.pattern import Pattern, affordable
 
 
@@ -20,12 +22,27 @@ def find_entry(pattern: Pattern, position: Sequence[int]) -> tuple[int, int]:
         row, indptr = 0, pattern.matrix.indptr
         for i, length in zip(position, pattern.shape[:-1], strict=False):
             row = row * length + i
-        start, stop, axes = int(indptr[row]), int(indptr[row + 1]), axes[-1:]
+        start, stop, axes = indptr.item(row), indptr.item(row + 1), axes[-1:]
     for axis in axes:
         start, stop = _between(
             pattern.column(axis), position[axis], position[axis] + 1, start, stop
         )
     return start, stop
+
+
+def slab(pattern: Pattern, i: int) -> tuple[Pattern, slice]:
+    """The pattern at position `i` of the first of several axes, and the range of its entries."""
+    shape = pattern.shape[1:]
+    if not pattern.compressed:
+        first, *others = pattern.columns
+        entries = slice(*_between(first, i, i + 1, 0, len(first)))
+        return Pattern.of_sorted([column[entries] for column in others], shape), entries
+    matrix, rows = pattern.matrix, math.prod(shape[:-1])
+    entries = slice(matrix.indptr.item(i * rows), matrix.indptr.item((i + 1) * rows))
+    if len(shape) == 1:
+        return Pattern.of_sorted([matrix.indices[entries]], shape), entries
+    indptr = matrix.indptr[i * rows : (i + 1) * rows + 1] - entries.start
+    return Pattern.of_rows(indptr, matrix.indices[entries], shape), entries
 
 
 def pick(
@@ -77,9 +94,14 @@ def submatrix(
     chosen = None
     if isinstance(rows, range):
         indptr = indptr[rows.start : rows.stop + 1]
+        start, stop = indptr.item(0), indptr.item(-1)
         if whole:
-            start, stop = int(indptr[0]), int(indptr[-1])
             return indptr - start, indices[start:stop], values[start:stop]
+        listing = not isinstance(columns, range) and affordable(width, stop - start)
+        if listing and is_increasing(columns):  # no entry passes another
+            numbers = renumbered(indices[start:stop], columns, width)
+            kept, indptr = primitives.select(numbers >= 0, indptr - start)
+            return indptr, primitives.take(numbers, kept), primitives.take(values[start:stop], kept)
     else:
         chosen = rows
     if isinstance(columns, range):
@@ -93,7 +115,7 @@ def look_up(pattern: Pattern, values: Array, coords: Sequence[Array]) -> tuple[A
     """Which of the positions `coords` are stored, and their values."""
     places = locate(pattern, coords, len(coords[0]))
     found = primitives.nonzero(places >= 0)
-    return found, primitives.take(values, places[found])
+    return found, primitives.take(values, primitives.take(places, found))
 
 
 def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
@@ -101,7 +123,7 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
     last, rows, given = selectors[-1], 1, pattern.nnz
     if len(selectors) < 2 or last.axes[0] != pattern.ndim - 1 or not pattern.has_rows:
         return False
-    if not pattern.compressed and _is_band(selectors):
+    if not pattern.compressed and _keeps_slabs(selectors):
         return False
     for selector in selectors:
         if isinstance(selector, AllBut):
@@ -113,10 +135,10 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
     return affordable(rows, given) or rows <= pattern.matrix.count
 
 
-def _is_band(selectors: Sequence[Selector]) -> bool:
-    """Whether the selectors take one stretch of the entries, and one window of columns from it."""
+def _keeps_slabs(selectors: Sequence[Selector]) -> bool:
+    """Whether the selectors pick along the first axis, and a window of the last, and no more."""
     first, *middle, last = selectors
-    return _is_steady(first) and _is_steady(last) and all(selector.whole for selector in middle)
+    return len(first.axes) == 1 and _is_steady(last) and all(s.whole for s in middle)
 
 
 def _is_steady(selector: Selector) -> bool:
@@ -156,13 +178,16 @@ def _pick_entries(
     entries, start, stop = None, 0, pattern.nnz  # `entries` count from `start`
     # The entries are sorted, so bisection finds those under leading integers and the next slice.
     for k, selector in enumerate(selectors):
-        if isinstance(selector, Span):
+        if selector.whole and selector.size > 1:
+            break
+        if isinstance(selector, Span) and (_is_steady(selector) or k or selector.size > stop // 4):
             column = pattern.column(k)
             start, stop = _between(column, *selector.bounds, start, stop)
             if selector.size == 1:
                 continue
-        elif isinstance(selector, Picks) and len(selector.axes) == 1:
-            entries, numbers[k] = _runs(pattern.column(k)[start:stop], selector.coords[0])
+        elif len(selector.axes) == 1 and not isinstance(selector, AllBut):
+            (wanted,) = listed(selector, pattern.sample)
+            entries, numbers[k] = _runs(pattern, k, start, stop, wanted)
         break
 
     def column_of(axis: int) -> Array:
@@ -175,30 +200,35 @@ def _pick_entries(
         found, own = selector.find([column_of(axis) for axis in selector.axes])
         entries = found if entries is None else primitives.take(entries, found)
         numbers = {k: primitives.take(earlier, found) for k, earlier in numbers.items()} | {k: own}
-        ordered &= isinstance(selector, AllBut) or (
-            isinstance(selector, Span) and selector.picked.step > 0
-        )
+        ordered &= selector.increasing
     for k, selector in enumerate(selectors):
         if k not in numbers:
             assert isinstance(selector, Span)
             column, low = column_of(selector.axes[0]), selector.picked.start
-            numbers[k] = column - low if low and len(column) else column
+            numbers[k] = shifted(column, -low, selector.size) if len(column) else column
     values = primitives.take(values[start:stop], entries)
     return [numbers[k] for k in range(len(selectors))], values, ordered
 
 
 def _between(column: Array, low: int, high: int, start: int, stop: int) -> tuple[int, int]:
     """The part of `column[start:stop]`, which is sorted, that is from `low` and below `high`."""
+    column = column.data if type(column) is np.ndarray else column  # whose items are quick to read
     start = bisect_left(column, low, start, stop)
     return start, bisect_left(column, high, start, stop)
 
 
-def _runs(column: Array, wanted: Array) -> tuple[Array, Array]:
-    """Where the sorted `column` holds each of `wanted` in turn, and which of them each place is."""
-    xp, largest = arrays.namespace(column), int(column[-1]) if len(column) else 0
-    # In the type of `column`, or searching would first convert all of it.
-    keys = arrays.astype(xp.clip(wanted, 0, largest), arrays.dtype_of(column))
-    starts = xp.searchsorted(column, keys)
-    counts = (xp.searchsorted(column, keys, side="right") - starts) * (wanted <= largest)
-    indptr, places = primitives.ranges(starts, counts, len(column))
+def _runs(pattern: Pattern, axis: int, start: int, stop: int, wanted: Array) -> tuple[Array, Array]:
+    """Where a range of entries, sorted on `axis`, has each of `wanted` in turn, and which it is."""
+    if not axis and affordable(pattern.shape[0], len(wanted) + pattern.nnz // 64):
+        indptr = pattern.starts(1)
+        starts = primitives.take(indptr, wanted)
+        counts = primitives.take(indptr[1:], wanted) - starts
+    else:
+        column = pattern.column(axis)[start:stop]
+        xp, largest = arrays.namespace(column), int(column[-1]) if len(column) else 0
+        # In the type of `column`, or searching would first convert all of it.
+        keys = arrays.astype(xp.where(wanted > largest, largest, wanted), arrays.dtype_of(column))
+        starts = xp.searchsorted(column, keys)
+        counts = (xp.searchsorted(column, keys, side="right") - starts) * (wanted <= largest)
+    indptr, places = primitives.ranges(starts, counts, stop - start)
     return places, primitives.expand(indptr, len(places))

@@ -1,7 +1,7 @@
 """Moving and repeating the elements of one tensor along its axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from sparsa.axes import (
     as_shape,
     holding,
     replaced,
+    shifted,
     unravel,
 )
 from sparsa.ops.convert import asarray, resplit
@@ -36,8 +37,8 @@ def flip(m: Any, axis: Any = None) -> SparseTensor:
     """`m` reversed along these axes; by default, along all."""
     a = asarray(m)
     axes = as_axes(axis, a.ndim, "flip")
-    if a.ndim == 2:  # slices of a matrix need no sort
-        return a[:: -1 if 0 in axes else 1, :: -1 if 1 in axes else 1]
+    if axes == (0,):
+        return a[::-1]
     pattern, values = a.parts()
     split, xp = pattern.ndim, arrays.namespace(values)
     dense_axes = tuple(k - split + 1 for k in axes if k >= split)
@@ -45,11 +46,19 @@ def flip(m: Any, axis: Any = None) -> SparseTensor:
         values = primitives.contiguous(xp.flip(values, axis=dense_axes))
     if len(dense_axes) == len(axes):
         return SparseTensor.of(pattern, values, a.fill_value)
-    columns = [
-        (length - 1) - holding(column, length) if k in axes else column
-        for k, (column, length) in enumerate(zip(pattern.columns, pattern.shape, strict=True))
-    ]
-    return from_entries(columns, values, pattern.shape, a.fill_value)
+    # Reversing each run of entries that agree before axis `k` flips every axis from `k` on.
+    order = None
+    for k in reversed(range(split)):
+        if (k in axes) != (k - 1 in axes):
+            indptr = pattern.runs(k)
+            _, mirror = primitives.ranges(indptr[1:] - 1, indptr[1:] - indptr[:-1], pattern.nnz, -1)
+            order = mirror if order is None else primitives.take(order, mirror)
+
+    def mirrored(k: int, column: Array) -> Array:
+        return shifted(column, pattern.shape[k] - 1, pattern.shape[k], -1) if k in axes else column
+
+    flipped = _reordered(pattern, order, min(axes), mirrored)
+    return SparseTensor.of(flipped, primitives.take(values, order), a.fill_value)
 
 
 def flipud(m: Any) -> SparseTensor:
@@ -95,19 +104,15 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
     for k in range(len(axes) if len(shifts) == 1 else len(shifts)):
         totals[axes[k % len(axes)]] += shifts[k % len(shifts)]
     totals = [total % (length or 1) for total, length in zip(totals, a.shape, strict=True)]
-    if a.sparse_ndim > 1 and totals[0] and not any(totals[1:]):  # two runs of entries change places
-        return joined([a[-totals[0] :], a[: -totals[0]]], 0, a.fill_value, "roll")
     pattern, values = a.parts()
     for k, total in enumerate(totals[pattern.ndim :]):
         if total:
             values = arrays.namespace(values).roll(values, total, axis=k + 1)
-    if not any(totals[: pattern.ndim]):
-        return SparseTensor.of(pattern, values, a.fill_value)
-    columns = [
-        _rolled(column, total, length)
-        for column, total, length in zip(pattern.columns, totals, pattern.shape, strict=False)
-    ]
-    return from_entries(columns, values, pattern.shape, a.fill_value)
+    for k, total in enumerate(totals[: pattern.ndim]):
+        if total:
+            pattern, order = _rolled_along(pattern, k, total)
+            values = primitives.take(values, order)
+    return SparseTensor.of(pattern, values, a.fill_value)
 
 
 def tile(A: Any, reps: Any) -> SparseTensor:
@@ -157,13 +162,14 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> SparseTensor:
     if 0 in shape:
         return nothing_stored(a, shape, a.sparse_ndim, a.fill_value)
     counts = counts.astype(dtypes.INT64).ravel()
-    if _can_list(max(length, total), a, axis, total, "repeat"):
+    if axis != a.sparse_ndim - 1 and _can_list(max(length, total), a, axis, total, "repeat"):
         return _gathered(a, axis, np.repeat(np.arange(length), counts), "repeat")
-    column = arrays.wide(a.pattern.column(axis))
+    column = a.pattern.column(axis)
     if uniform:
-        each = arrays.full((a.nnz,), counts[0], dtypes.INT64, column)
-        return _spread(a, axis, total, [(column * int(counts[0]), each)], 1, "repeat")
-    firsts, each = (primitives.take(x, column) for x in (np.cumsum(counts) - counts, counts))
+        firsts = shifted(column, 0, total, counts.item())
+        each = arrays.full((a.nnz,), counts[0], dtypes.index_dtype(counts.item()), column)
+    else:
+        firsts, each = (primitives.take(x, column) for x in (np.cumsum(counts) - counts, counts))
     return _spread(a, axis, total, [(firsts, each)], 1, "repeat")
 
 
@@ -208,12 +214,42 @@ def pad(
     return result.copy() if result.storage.values is a.storage.values else result
 
 
+def _reordered(
+    pattern: Pattern, order: Array, first: int, moved: Callable[[int, Array], Array]
+) -> Pattern:
+    """The entries in an `order` that keeps the axes before `first`, with the rest `moved`."""
+    tail = [moved(k, primitives.take(pattern.column(k), order)) for k in range(first, pattern.ndim)]
+    if pattern.compressed and len(tail) == 1:
+        return Pattern.of_rows(pattern.matrix.indptr, tail[0], pattern.shape)
+    return Pattern.of_sorted([*map(pattern.column, range(first)), *tail], pattern.shape)
+
+
+def _rolled_along(pattern: Pattern, axis: int, shift: int) -> tuple[Pattern, Array]:
+    """In each run of entries that agree before `axis`, the two ends change places."""
+    indptr, length, xp = pattern.runs(axis), pattern.shape[axis], arrays.namespace(pattern.sample)
+    _, ranks = primitives.select(pattern.column(axis) >= length - shift, indptr)
+    passing = ranks[1:] - ranks[:-1]
+    cuts = indptr[1:] - passing
+    starts = xp.stack([cuts, indptr[:-1]], axis=1).ravel()
+    counts = xp.stack([passing, cuts - indptr[:-1]], axis=1).ravel()
+    _, order = primitives.ranges(starts, counts, pattern.nnz)
+
+    def moved(k: int, column: Array) -> Array:
+        return _rolled(column, shift, length) if k == axis else column
+
+    return _reordered(pattern, order, axis, moved), order
+
+
 def _rolled(indices: Array, shift: int, length: int) -> Array:
     """`(indices + shift) % length`, for a `shift` below `length`, without overflow."""
     if not shift:
         return indices
-    moved = holding(indices, length) - (length - shift)
-    return arrays.namespace(moved).where(moved < 0, moved + length, moved)
+    return arrays.evaluate(_wrapped, holding(indices, length), length - shift, length)
+
+
+def _wrapped(indices: Array, back: int, length: int) -> Array:
+    moved = indices - back
+    return np.where(moved < 0, moved + length, moved)
 
 
 def _roll_flat(a: SparseTensor, shift: int) -> SparseTensor:
@@ -232,6 +268,8 @@ def _exact_sum(counts: Array) -> int:
 
 def _pairs(given: Any, ndim: int, name: str) -> np.ndarray:
     table = arrays.as_constant(given, f"pad: {name}")
+    if not table.ndim:
+        return np.full((ndim, 2), table)
     try:
         return np.broadcast_to(table, (ndim, 2))
     except ValueError:
@@ -283,6 +321,8 @@ def _continued(
             places = np.where(places < n, places, period - (mode == "symmetric") - places)
             return [_gathered(a, axis, places, operation)] if start < stop else []
 
+        if a.nnz + length < FEW_PLACES:
+            return border(-before, n + after)[0]
         parts = [*border(-before, 0), a, *border(n, n + after)]
         return joined(parts, axis, a.fill_value, operation)
     column = arrays.wide(a.pattern.column(axis))
@@ -317,19 +357,21 @@ def _spread(
     """
     pattern, values = a.parts()
     xp = arrays.namespace(pattern.sample)
-    firsts, counts = (xp.reshape(xp.stack(x, axis=1), (-1,)) for x in zip(*runs, strict=True))
+    firsts, counts = (
+        xp.stack(x, axis=1).ravel() if len(x) > 1 else x[0] for x in zip(*runs, strict=True)
+    )
     _require_entries(a, _exact_sum(counts), operation)
-    indptr, places = primitives.ranges(firsts if step == 1 else firsts * 0, counts, length)
-    origin = primitives.expand(indptr, len(places))
-    if step != 1:
-        places = primitives.take(firsts, origin) + arrays.wide(places) * step
+    indptr, places = primitives.ranges(firsts, counts, length, step)
+    origin, shape = primitives.expand(indptr, len(places)), replaced(pattern.shape, axis, length)
     if len(runs) > 1:
         origin = origin // len(runs)
+    elif step == 1 and pattern.compressed and axis == pattern.ndim - 1:
+        pattern = Pattern.of_rows(primitives.take(indptr, pattern.matrix.indptr), places, shape)
+        return SparseTensor.of(pattern, primitives.take(values, origin), a.fill_value)
     columns = [
         places if k == axis else primitives.take(pattern.column(k), origin)
         for k in range(pattern.ndim)
     ]
-    shape = replaced(pattern.shape, axis, length)
     pattern, order = Pattern.of_entries(columns, shape, len(origin))
     values = primitives.take(values, primitives.take(origin, order))
     return SparseTensor.of(pattern, values, a.fill_value)

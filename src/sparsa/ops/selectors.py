@@ -8,12 +8,14 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, ravel, unravel
 from sparsa.ops.align import locate
 from sparsa.ops.numbering import Numbering
-from sparsa.pattern import Pattern
+from sparsa.pattern import Pattern, affordable
 
 
 class Span:
@@ -27,6 +29,11 @@ class Span:
         self.picked = picked if size > 1 else range(picked.start, picked.start + size)
         self.axes: Axes = (axis,)
         self.dims, self.whole = dims, size == length and self.picked.step == 1
+
+    @property
+    def increasing(self) -> bool:
+        """Whether the positions are in order."""
+        return self.picked.step > 0
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -70,6 +77,11 @@ class Picks:
         self.axes, self.lengths, self.coords, self.dims = axes, lengths, coords, dims
         self.size = len(coords[0])
 
+    @property
+    def increasing(self) -> bool:
+        """Whether the positions are known to be in order, and distinct."""
+        return is_increasing(self.coords[0])
+
     def before(self, split: int) -> "Picks":
         """The same picks, on those of their axes that are below `split`."""
         n = sum(axis < split for axis in self.axes)
@@ -81,6 +93,9 @@ class Picks:
 
     def covers(self, columns: Sequence[Array]) -> Array:
         """See `Span.covers`."""
+        if affordable(count := math.prod(self.lengths), len(columns[0])):
+            table = marked(ravel(self.coords, self.lengths), count)
+            return primitives.take(table, ravel(columns, self.lengths))
         distinct, _ = Pattern.of_entries(self.coords, self.lengths, self.size)
         found, _ = Picks(self.axes, self.lengths, distinct.columns, ()).find(columns)
         return marked(found, len(columns[0]))
@@ -90,6 +105,10 @@ class Picks:
         count = math.prod(self.lengths)
         if count <= dtypes.INT64_MAX:
             keys, wanted = ravel(columns, self.lengths), ravel(self.coords, self.lengths)
+            if affordable(count, len(keys)) and self.increasing:
+                numbers = renumbered(keys, wanted, count)
+                found = primitives.nonzero(numbers >= 0)
+                return found, primitives.take(numbers, found)
         else:
             numbering = Numbering(
                 self.lengths, [columns, self.coords], [len(columns[0]), self.size]
@@ -102,7 +121,7 @@ class AllBut:
     """Every position on some axes but those `excluded`: a sparse mask whose fill is True."""
 
     __slots__ = ("axes", "dims", "excluded", "size")
-    whole = False
+    whole, increasing = False, True
 
     def __init__(self, axes: Axes, excluded: Pattern, dims: Axes) -> None:
         self.axes, self.excluded, self.dims = axes, excluded, dims
@@ -144,8 +163,19 @@ def listed(selector: Selector, like: Array) -> list[Array]:
     return selector.coordinates(arrays.arange(selector.size, like))
 
 
+def is_increasing(indices: Array) -> bool:
+    """Whether each of `indices` is above the one before."""
+    return not np.count_nonzero(indices[1:] <= indices[:-1])
+
+
+def renumbered(keys: Array, wanted: Array, count: int) -> Array:
+    """The place of each of `keys` in the distinct `wanted`, or -1. Both are below `count`."""
+    table = primitives.scatter(arrays.arange(len(wanted), wanted), wanted, count, -1)
+    return primitives.take(table, keys)
+
+
 def marked(positions: Array, length: int) -> Array:
-    """A row of booleans that is True at the distinct `positions`: the reverse of `nonzero`."""
+    """A row of booleans that is True at `positions`: the reverse of `nonzero`."""
     return primitives.scatter(positions >= 0, positions, length, False)
 
 

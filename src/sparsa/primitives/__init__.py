@@ -5,7 +5,7 @@ is checked: operands have matching dtypes and lengths, and indices are in range.
 """
 
 from sparsa.backends.cpu.memory import require
-from sparsa.primitives.arranging import interleave, sort, take_runs, transpose, triangle
+from sparsa.primitives.arranging import concatenate, densify, sort, transpose
 from sparsa.primitives.attending import attention, attention_grad
 from sparsa.primitives.channels import moments, rescale
 from sparsa.primitives.combining import apply, apply_at, apply_merged, apply_rows
@@ -40,16 +40,17 @@ __all__ = [
     "attention_grad",
     "bucket",
     "compress",
+    "concatenate",
     "contiguous",
     "convolve",
     "correlate",
+    "densify",
     "expand",
     "extreme_spmm",
     "first_gaps",
     "group",
     "head_sddmm",
     "head_spmm",
-    "interleave",
     "locate",
     "masked_spgemm",
     "match",
@@ -82,8 +83,6 @@ __all__ = [
     "take",
     "take_columns",
     "take_rows",
-    "take_runs",
     "topk_spgemm",
     "transpose",
-    "triangle",
 ]

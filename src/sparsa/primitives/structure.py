@@ -34,9 +34,12 @@ def expand(indptr: Array, nnz: int) -> Array:
     return backends.of(indptr).expand(indptr, nnz)
 
 
-def ranges(starts: Array, counts: Array, bound: int) -> tuple[Array, Array]:
-    """The `indptr` and contents of runs of `counts[i]` numbers from `starts[i]`, below `bound`."""
-    return backends.of(starts, counts).ranges(starts, counts, bound)
+def ranges(starts: Array, counts: Array, bound: int, step: int = 1) -> tuple[Array, Array]:
+    """The `indptr` and contents of runs of `counts[i]` numbers from `starts[i]`, `step` apart.
+
+    All are below `bound`.
+    """
+    return backends.of(starts, counts).ranges(starts, counts, bound, step)
 
 
 def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, Array, Array]:

@@ -83,6 +83,11 @@ def scratch(threads: int, length: int, dtype: np.dtype, zeroed: bool = False) ->
     return array
 
 
+def owns_memory(array: np.ndarray) -> bool:
+    """Whether the memory of `array` can be reached through that array alone."""
+    return array.flags.owndata or any(block.lent() is array for block in [*_blocks.values()])
+
+
 def release_memory() -> None:
     """Give the idle memory that sparsa keeps for reuse, at most 512 MiB, back to the system."""
     _blocks.clear()

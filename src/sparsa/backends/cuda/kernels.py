@@ -3,7 +3,7 @@
 from sparsa.backends.cuda.attention import attention, attention_grad
 from sparsa.backends.cuda.convolution import convolve, correlate, shifted_pairs
 from sparsa.backends.cuda.linear import project
-from sparsa.backends.cuda.moving import contiguous, interleave, put, scatter, take
+from sparsa.backends.cuda.moving import concatenate, contiguous, put, scatter, take
 from sparsa.backends.cuda.products import (
     extreme_spmm,
     head_spmm,
@@ -14,7 +14,7 @@ from sparsa.backends.cuda.products import (
 )
 from sparsa.backends.cuda.reductions import segment_reduce
 from sparsa.backends.cuda.sampling import head_sddmm, sddmm
-from sparsa.backends.cuda.selection import match, take_columns, take_rows, triangle
+from sparsa.backends.cuda.selection import match, take_columns, take_rows
 from sparsa.backends.cuda.softmax import segment_softmax, segment_softmax_grad
 from sparsa.backends.cuda.spgemm import masked_spgemm, spgemm, topk_spgemm
 from sparsa.backends.cuda.structure import (
@@ -37,6 +37,7 @@ __all__ = [
     "bucket",
     "bucket_rows",
     "compress",
+    "concatenate",
     "contiguous",
     "convolve",
     "correlate",
@@ -46,7 +47,6 @@ __all__ = [
     "group",
     "head_sddmm",
     "head_spmm",
-    "interleave",
     "keyed_sizes",
     "locate",
     "masked_spgemm",
@@ -71,5 +71,4 @@ __all__ = [
     "take_columns",
     "take_rows",
     "topk_spgemm",
-    "triangle",
 ]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsa.backends.cuda.passing import narrow, primitive, repeats, signed
+from sparsa.backends.cuda.passing import narrow, primitive, signed
 from sparsa.frameworks.torch import NUMPY, filled
 
 
@@ -53,16 +53,7 @@ def contiguous(x: Tensor) -> Tensor:
 
 
 @primitive
-def interleave(
-    parts: Sequence[Tensor],
-    indptrs: Sequence[Tensor] | None,
-    offsets: Sequence[int] | None,
-    bound: int,
-) -> Tensor:
+def concatenate(parts: Sequence[Tensor], offsets: Sequence[int] | None, bound: int) -> Tensor:
     if offsets is not None:
         parts = [narrow(part, bound) + k for part, k in zip(parts, offsets, strict=True)]
-    joined = torch.cat(list(parts))
-    if indptrs is None:
-        return joined
-    groups = [repeats(indptr.diff(), len(x)) for indptr, x in zip(indptrs, parts, strict=True)]
-    return gathered(joined, torch.argsort(torch.cat(groups), stable=True))
+    return torch.cat(list(parts))

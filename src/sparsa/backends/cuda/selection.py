@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from sparsa.backends.cuda.moving import gathered
-from sparsa.backends.cuda.passing import Rows, count_up, narrow, primitive, running_total
+from sparsa.backends.cuda.passing import count_up, narrow, primitive
 from sparsa.backends.cuda.searching import search
 from sparsa.backends.cuda.structure import runs
 
@@ -57,11 +57,3 @@ def take_columns(
 @primitive
 def match(keys: Tensor, wanted: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return _matches(keys, wanted)[1:]
-
-
-@primitive
-def triangle(layout: Rows, height: int, k: int, lower: bool) -> tuple[Tensor, Tensor]:
-    indptr, rows = layout.indptr, count_up(layout.count, layout.indptr)
-    cuts, found = search(indptr, layout.indices, rows, rows % height + k)
-    start, stop = (indptr[:-1], cuts + found) if lower else (cuts, indptr[1:])
-    return narrow(running_total(stop - start), layout.nnz), start

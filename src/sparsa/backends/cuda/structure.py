@@ -102,8 +102,10 @@ def expand(indptr: Tensor, nnz: int) -> Tensor:
 
 
 @primitive
-def ranges(starts: Tensor, counts: Tensor, bound: int) -> tuple[Tensor, Tensor]:
-    indptr, _, numbers = runs(starts, counts)
+def ranges(starts: Tensor, counts: Tensor, bound: int, step: int) -> tuple[Tensor, Tensor]:
+    indptr, owners, numbers = runs(starts, counts)
+    if step != 1:
+        numbers = starts[owners] + (numbers.long() - starts[owners]) * step
     return indptr, narrow(numbers, bound - 1)
 
 

@@ -1,6 +1,6 @@
 """The primitives on NumPy arrays. `sparsa.primitives` states the contract of each."""
 
-from sparsa.backends.cpu.kernels.arranging import interleave, take_runs, transpose, triangle
+from sparsa.backends.cpu.kernels.arranging import concatenate, densify, transpose
 from sparsa.backends.cpu.kernels.attending import attention, attention_grad
 from sparsa.backends.cpu.kernels.channels import centred_sums, rescale
 from sparsa.backends.cpu.kernels.combining import apply, apply_at, apply_merged, apply_rows
@@ -14,11 +14,11 @@ from sparsa.backends.cpu.kernels.heads import head_sddmm, head_spmm
 from sparsa.backends.cpu.kernels.keyed import first_gaps, keyed_sizes
 from sparsa.backends.cpu.kernels.linear import project
 from sparsa.backends.cpu.kernels.masked import masked_spgemm, sddmm
-from sparsa.backends.cpu.kernels.merging import locate, merge
+from sparsa.backends.cpu.kernels.merging import merge
 from sparsa.backends.cpu.kernels.positions import counting, divided, scaled
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
 from sparsa.backends.cpu.kernels.rows import bucket, bucket_rows, compress, expand, ranges
-from sparsa.backends.cpu.kernels.selection import match, take_columns, take_rows
+from sparsa.backends.cpu.kernels.selection import locate, match, take_columns, take_rows
 from sparsa.backends.cpu.kernels.softmax import segment_softmax, segment_softmax_grad
 from sparsa.backends.cpu.kernels.sorting import group, sort
 from sparsa.backends.cpu.kernels.spgemm import spgemm
@@ -38,11 +38,13 @@ __all__ = [
     "bucket_rows",
     "centred_sums",
     "compress",
+    "concatenate",
     "contiguous",
     "convolve",
     "copy",
     "correlate",
     "counting",
+    "densify",
     "divided",
     "evaluate",
     "expand",
@@ -53,7 +55,6 @@ __all__ = [
     "group",
     "head_sddmm",
     "head_spmm",
-    "interleave",
     "keyed_sizes",
     "locate",
     "masked_spgemm",
@@ -81,8 +82,6 @@ __all__ = [
     "take",
     "take_columns",
     "take_rows",
-    "take_runs",
     "topk_spgemm",
     "transpose",
-    "triangle",
 ]

@@ -1,51 +1,45 @@
-"""Rearranging entries, a run of them at a time."""
+"""Moving all entries at once: end to end, into the transpose, or into a dense array."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import WORDS, contiguous, copy, take
+from sparsa.backends.cpu.kernels.copying import SHARED_BYTES, WORDS, contiguous, copy, take
 from sparsa.backends.cpu.kernels.positions import scaled
-from sparsa.backends.cpu.kernels.rows import bucket_rows, running_total, search
+from sparsa.backends.cpu.kernels.rows import bucket_rows
 from sparsa.backends.cpu.memory import empty
-from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.buffers import Buffer, tail
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.runtime.vectors import Shape, add, load_some, shape_for, size, splat, store
-from sparsa.dtypes import INT64_MAX, index_dtype
+from sparsa.backends.cpu.runtime.vectors import Shape, shape_for, size, splat, store
+from sparsa.dtypes import index_dtype
 from sparsa.layout import Layout
 
-SMALL_PART = 1 << 12  # elements, below which handing a part to a kernel is slower than copying it
+SMALL_PART = 1 << 10  # elements, below which handing a part to a kernel is slower than copying it
 
 
-def take_runs(values: np.ndarray, starts: np.ndarray, indptr: np.ndarray) -> np.ndarray:
-    out = empty((int(indptr[-1]), *values.shape[1:]), values.dtype)
-    _copy(values, starts, indptr, out, indptr, 0)
-    return out
-
-
-def interleave(
-    parts: Sequence[np.ndarray],
-    indptrs: Sequence[np.ndarray] | None,
-    offsets: Sequence[int] | None,
-    bound: int,
+def concatenate(
+    parts: Sequence[np.ndarray], offsets: Sequence[int] | None, bound: int
 ) -> np.ndarray:
-    nnz = sum(map(len, parts))
+    lengths, tail_shape = [*map(len, parts)], parts[0].shape[1:]
+    if offsets is None and sum(lengths) * math.prod(tail_shape) * parts[0].itemsize < SHARED_BYTES:
+        return np.ascontiguousarray(np.concatenate(parts))
     # Only indices can differ in dtype, and the widest of them holds all.
     dtype = max({x.dtype for x in parts}) if offsets is None else index_dtype(bound)
-    out = empty((nnz, *parts[0].shape[1:]), dtype)
-    offsets = offsets or [0] * len(parts)
-    if indptrs is None:
-        return _concatenate(parts, offsets, out)
-    # A group of one part goes after that group of the earlier parts and before that of the later.
-    targets = indptrs[0][:-1].astype(index_dtype(nnz))
-    for indptr in indptrs[1:]:
-        targets += indptr[:-1]
-    for k, (part, indptr, offset) in enumerate(zip(parts, indptrs, offsets, strict=True)):
-        if k:
-            targets += indptrs[k - 1][1:]
-            targets -= indptrs[k - 1][:-1]
-        _copy(part.astype(dtype, copy=False), indptr, indptr, out, targets, offset)
+    out = empty((sum(lengths), *tail_shape), dtype)
+    if out.size < (SMALL_PART if offsets else SHARED_BYTES // out.itemsize) * len(parts):
+        np.concatenate(parts, out=out)
+        if offsets:
+            out += np.array(offsets).astype(dtype).repeat(lengths)
+        return out
+    start = 0
+    for part, offset in zip(parts, offsets or [0] * len(parts), strict=True):
+        place, start = out[start : start + len(part)], start + len(part)
+        if offset or part.dtype != dtype:
+            scaled(part, 1, offset, place)
+        else:
+            copy(part, place)
     return out
 
 
@@ -60,91 +54,33 @@ def transpose(layout: Layout, values: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return indptr, indices, words.view(values.dtype)
 
 
-def triangle(layout: Layout, height: int, k: int, lower: bool) -> tuple[np.ndarray, np.ndarray]:
-    indptr = layout.indptr
-    cuts, work = empty((layout.count,), indptr.dtype), 8 * layout.count
-    _cut(layout.count, None, work, indptr, layout.indices, height, k, int(lower), cuts)
-    if lower:
-        return running_total(cuts - indptr[:-1]), indptr[:-1]
-    return running_total(indptr[1:] - cuts), cuts
-
-
-def _concatenate(
-    parts: Sequence[np.ndarray], offsets: Sequence[int], out: np.ndarray
-) -> np.ndarray:
-    if out.size < SMALL_PART * len(parts):
-        np.concatenate(parts, out=out)
-        if any(offsets) and out.size:
-            out += np.array(offsets).repeat([*map(len, parts)])
-        return out
-    start = 0
-    for part, offset in zip(parts, offsets, strict=True):
-        place, start = out[start : start + len(part)], start + len(part)
-        if offset or part.dtype != out.dtype:
-            scaled(part, 1, offset, place)
-        else:
-            copy(part, place)
+def densify(layout: Layout, values: np.ndarray, fill: Any) -> np.ndarray:
+    out, word = empty(layout.shape, values.dtype), WORDS[values.itemsize]
+    words = contiguous(values).view(word), int(fill.view(word)), out.view(word), shape_for(word)
+    work = layout.nnz + out.nbytes // 32
+    _densify(layout.count, None, work, layout.indptr, layout.indices, layout.shape[1], *words)
     return out
 
 
-def _copy(
-    source: np.ndarray,
-    starts: np.ndarray,
-    indptr: np.ndarray,
-    out: np.ndarray,
-    targets: np.ndarray,
-    offset: int,
-) -> None:
-    if source.size and out.size:
-        word, count = WORDS[min(out.itemsize, 8)], len(indptr) - 1
-        width = math.prod(out.shape[1:]) * out.itemsize // word.itemsize
-        words = contiguous(source).view(word), out.view(word), width, offset, shape_for(word)
-        work = 2 * count + int(indptr[-1]) * width // 4
-        _copy_runs(count, indptr, work, contiguous(starts), indptr, targets, *words)
-
-
 @kernel
-def _copy_runs(
-    first: int,
-    last: int,
-    thread: int,
-    starts: Buffer,
-    indptr: Buffer,
-    targets: Buffer,
-    source: Buffer,
-    out: Buffer,
-    width: int,
-    offset: int,
-    shape: Shape,
-) -> None:
-    """Copy as many entries as group i has from starts[i] to targets[i], adding `offset`."""
-    for i in range(first, last):
-        p, q, count = starts[i] * width, targets[i] * width, (indptr[i + 1] - indptr[i]) * width
-        while True:
-            store(out, q, count, add(load_some(source, p, count, splat(shape, 0)), offset))
-            p, q, count = p + size(shape), q + size(shape), count - size(shape)
-            if count <= 0:
-                break
-
-
-@kernel
-def _cut(
+def _densify(
     first: int,
     last: int,
     thread: int,
     indptr: Buffer,
     indices: Buffer,
-    height: int,
-    k: int,
-    beyond: int,
-    cuts: Buffer,
+    width: int,
+    values: Buffer,
+    fill: int,
+    out: Buffer,
+    shape: Shape,
 ) -> None:
-    """cuts[i] = the first entry of row i from diagonal `k + beyond` on."""
-    row = first % height
+    """Each row gets its entries while it is still in cache from being filled."""
+    run, whole = splat(shape, fill), width - width % size(shape)
     for i in range(first, last):
-        start, stop = indptr[i], indptr[i + 1]
-        # The sum would overflow only beyond every column.
-        cuts[i] = (
-            stop if k > INT64_MAX - row - beyond else search(indices, start, stop, row + k + beyond)
-        )
-        row = 0 if row + 1 == height else row + 1
+        row = tail(out, i * width)
+        for j in range(0, whole, size(shape)):
+            store(row, j, size(shape), run)
+        store(row, whole, width - whole, run)
+        for p in range(indptr[i], indptr[i + 1]):
+            row[indices[p]] = values[p]

@@ -13,10 +13,10 @@ from sparsa.backends.cpu.kernels.pairing import (
     pair,
     pairing_for,
 )
-from sparsa.backends.cpu.kernels.rows import running_total, search
+from sparsa.backends.cpu.kernels.rows import running_total
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime import machine
-from sparsa.backends.cpu.runtime.buffers import Buffer, through
+from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.vectors import store
 from sparsa.dtypes import INT32, INT32_MAX, index_dtype
@@ -66,15 +66,6 @@ def merge_blocks(
     right = None if operation else empty(shape, INT32 if y is None else y.dtype)
     _write_blocks(rows, weights, work, *inputs, indptr, indices, operation, x, y, fills, out, right)
     return Layout(indptr, indices, a.shape[1]), out, right
-
-
-def locate(layout: Layout, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    out = empty(rows.shape, index_dtype(layout.nnz))
-    wanted = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
-    _locate(
-        len(out), None, 16 * len(out), layout.indptr, layout.indices, layout.order, *wanted, out
-    )
-    return out
 
 
 @kernel
@@ -186,21 +177,3 @@ def _merge(
                 indices[r + k - p], left[r + k - p], right[r + k - p] = a_indices[k], k, -1
             for k in range(q, q_stop):
                 indices[r + k - q], left[r + k - q], right[r + k - q] = b_indices[k], -1, k
-
-
-@kernel
-def _locate(
-    first: int,
-    last: int,
-    thread: int,
-    indptr: Buffer,
-    indices: Buffer,
-    order: Buffer | None,
-    rows: Buffer,
-    columns: Buffer,
-    out: Buffer,
-) -> None:
-    for k in range(first, last):
-        start, stop = indptr[rows[k]], indptr[rows[k] + 1]
-        p = search(indices, start, stop, columns[k])
-        out[k] = through(order, p) if p < stop and indices[p] == columns[k] else -1

@@ -1,5 +1,7 @@
 """Between row numbers and `indptr`, and sorting entries into rows."""
 
+import functools
+
 import numpy as np
 
 from sparsa.backends.cpu.memory import allocator, empty
@@ -51,14 +53,22 @@ def expand(indptr: np.ndarray, nnz: int) -> np.ndarray:
     return out
 
 
-def ranges(starts: np.ndarray, counts: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
+def ranges(
+    starts: np.ndarray, counts: np.ndarray, bound: int, step: int
+) -> tuple[np.ndarray, np.ndarray]:
     indptr = running_total(counts)
     out = empty((int(indptr[-1]),), index_dtype(bound - 1))
     shape = shape_for(out.dtype)
-    steps = np.arange(shape.vector.size, dtype=out.dtype)
+    steps = _steps(shape.vector.size, step, out.dtype)
     work = len(out) // 4 + len(counts)
     _runs(len(counts), indptr, work, indptr, np.ascontiguousarray(starts), steps, out, shape)
     return indptr, out
+
+
+@functools.lru_cache(maxsize=16)
+def _steps(lanes: int, step: int, dtype: np.dtype) -> np.ndarray:
+    """How far each lane is from the first, and the next vector. Only unused lanes can wrap."""
+    return (np.arange(lanes + 1) * step).astype(dtype)
 
 
 def bucket(
@@ -143,6 +153,10 @@ def _mark_end(p: int, i: int, indptr: Buffer) -> None:
 def _compress(first: int, last: int, thread: int, rows: Buffer, indptr: Buffer) -> None:
     """indptr[i] = how many of the sorted `rows` are below i."""
     p = search(rows, 0, len(rows), first)
+    if len(rows) > 4 * LONG_ROW * len(indptr):
+        for i in range(first, last):
+            indptr[i] = search(rows, 0, len(rows), i)
+        return
     # Mark where each row ends, then carry the marks over empty rows: neither loop branches on data.
     indptr[first] = p
     for i in range(first + 1, last):
@@ -165,7 +179,7 @@ def _runs(
     out: Buffer,
     shape: Shape,
 ) -> None:
-    """Fill group i of `out` with i, or, given `starts`, with the numbers from starts[i] on."""
+    """Fill group i of `out` with i, or, given `starts`, with `steps` from starts[i]."""
     for i in range(first, last):
         start, stop = indptr[i], indptr[i + 1]
         run = splat(shape, through(starts, i))
@@ -177,7 +191,7 @@ def _runs(
             if start >= stop:
                 break
             if steps is not None:
-                run = add(run, size(shape))
+                run = add(run, steps[size(shape)])
 
 
 @inline

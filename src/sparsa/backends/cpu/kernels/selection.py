@@ -3,12 +3,13 @@
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import as_words, contiguous
-from sparsa.backends.cpu.kernels.rows import running_total, search
+from sparsa.backends.cpu.kernels.rows import running_total
 from sparsa.backends.cpu.memory import allocator, empty, scratch
 from sparsa.backends.cpu.runtime.bits import exceeds, ones
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.vectors import (
+    PART_BYTES,
     Shape,
     add,
     load_some,
@@ -19,9 +20,10 @@ from sparsa.backends.cpu.runtime.vectors import (
     total,
 )
 from sparsa.dtypes import INT32, INT32_MAX, INT64, index_dtype
+from sparsa.layout import Layout
 
 AHEAD = 12  # rows between asking for one and reading it, which is about one trip to memory
-SCANNED = 64  # entries, up to which counting those below a column beats bisection
+SCANNED = 32  # entries, up to which counting those below a column beats bisection
 RANKED = 48  # entries, up to which comparing all pairs of a row beats flagging its columns
 DIRECT = 4  # slots per look-up, up to which clearing a slot for each column beats hashing
 SPARE = 8  # hash slots per key, so that most look-ups of a missing key end at the first
@@ -94,6 +96,13 @@ def match(keys: np.ndarray, wanted: np.ndarray, count: int) -> tuple[np.ndarray,
     return places, numbers
 
 
+def locate(layout: Layout, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    out, indices = empty(rows.shape, index_dtype(layout.nnz)), layout.indices
+    wanted = contiguous(rows), contiguous(columns), out, shape_for(indices.dtype)
+    _locate(len(out), None, 6 * len(out), layout.indptr, indices, layout.order, *wanted)
+    return out
+
+
 def _extents(
     indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray | None, window: tuple[int, int] | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
@@ -108,8 +117,6 @@ def _extents(
     if window is None:
         _measure(count, None, 2 * count, indptr, rows, None, 0, 0, None, starts, counts)
     else:
-        if window[1] > INT32_MAX and indices.dtype == INT32:
-            indices = indices.astype(INT64)
         shape = shape_for(indices.dtype)
         _measure(count, None, 8 * count, indptr, rows, indices, *window, shape, starts, counts)
     new_indptr = running_total(counts)
@@ -144,6 +151,18 @@ def _below(indices: Buffer, start: int, stop: int, j: int, shape: Shape) -> int:
     return total(found)
 
 
+@inline
+def _place_of(indices: Buffer, start: int, stop: int, j: int, shape: Shape) -> int:
+    """The first place from `start` to `stop` where the sorted `indices` are at least `j`."""
+    if j > INT32_MAX and size(shape) * 4 == PART_BYTES:
+        return stop
+    while stop - start > SCANNED:
+        middle = (start + stop) >> 1
+        below = indices[middle] < j
+        start, stop = middle + 1 if below else start, stop if below else middle
+    return start + _below(indices, start, stop, j, shape)
+
+
 @kernel
 def _measure(
     first: int,
@@ -162,13 +181,37 @@ def _measure(
         i = through(rows, k)
         start, stop = indptr[i], indptr[i + 1]
         if indices is not None:
-            if stop - start > SCANNED:
-                start = search(indices, start, stop, low)
-                stop = search(indices, start, stop, high)
-            else:
-                end = start + _below(indices, start, stop, high, shape)
-                start, stop = start + _below(indices, start, stop, low, shape), end
+            end = _place_of(indices, start, stop, high, shape)
+            start, stop = _place_of(indices, start, stop, low, shape), end
         starts[k], counts[k] = start, stop - start
+
+
+@kernel
+def _locate(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    indices: Buffer,
+    order: Buffer | None,
+    rows: Buffer,
+    columns: Buffer,
+    out: Buffer,
+    shape: Shape,
+) -> None:
+    for k in range(first, last):
+        if k + 2 * AHEAD < last:
+            prefetch(indptr, rows[k + 2 * AHEAD])
+            coming = rows[k + AHEAD]
+            prefetch(indices, (indptr[coming] + indptr[coming + 1]) >> 1)
+            prefetch(indices, indptr[coming])
+        start, stop, j = indptr[rows[k]], indptr[rows[k] + 1], columns[k]
+        p = _place_of(indices, start, stop, j, shape)
+        out[k] = -1
+        if start < stop:
+            # With no branch on whether the entry is there, which nothing could predict.
+            p -= p == stop
+            out[k] = through(order, p) | -(indices[p] != j)
 
 
 @kernel

@@ -1,0 +1,115 @@
+"""Making matrices from their diagonals."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, as_integer, as_shape, shifted
+from sparsa.ops.create import from_entries
+from sparsa.ops.operands import together
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseTensor:
+    """An `N` by `M` matrix with ones on diagonal `k`."""
+    shape = as_shape((N, N if M is None else M), "eye")
+    k = max(-shape[0], min(as_integer(k, "k", "eye"), shape[1]))
+    one, length = arrays.cast(np.ones(1), dtype, "eye"), diagonal_length(shape, k)
+    primitives.require(16 * length, f"eye: a diagonal of length {length:,}")
+    pattern = Pattern.of_sorted(diagonal_coords(arrays.arange(length, None), k, shape), shape)
+    return SparseTensor.of(pattern, arrays.full((length,), 1, arrays.dtype_of(one), one))
+
+
+def diags(
+    diagonals: Any, offsets: Any = 0, *, shape: Any = None, dtype: Any = None
+) -> SparseTensor:
+    """A matrix from one diagonal and its offset, or from a sequence of each.
+
+    A diagonal is an array of its exact length or, given `shape`, a single number. Positive offsets
+    lie above the main diagonal. By default the matrix is square.
+
+    Examples
+    --------
+    >>> diags([-1, 2], [-1, 0], shape=(2, 3)).to_dense()
+    array([[ 2,  0,  0],
+           [-1,  2,  0]])
+    """
+    if not np.iterable(offsets):
+        diagonals, offsets = [diagonals], [offsets]
+    offsets = [as_integer(offset, "an offset", "diags") for offset in offsets]
+    diagonals = [arrays.as_array(diagonal, "diags") for diagonal in diagonals]
+    if len(diagonals) != len(offsets) or not offsets:
+        raise ValueError(
+            f"diags: {len(diagonals)} diagonals were given, and {len(offsets)} offsets"
+        )
+    if len(set(offsets)) != len(offsets):
+        raise ValueError(f"diags: offsets {offsets} repeat")
+    if shape is None:
+        sizes = [len(d) + abs(k) for d, k in zip(diagonals, offsets, strict=True) if d.ndim]
+        if not sizes:
+            raise ValueError("diags: shape is needed when every diagonal is a single number")
+        shape = (max(sizes),) * 2
+    shape = as_shape(shape, "diags")
+    if len(shape) != 2:
+        raise ValueError(f"diags: shape {shape} must have two axes")
+    if dtype is not None:
+        diagonals = [arrays.cast(diagonal, dtype, "diags") for diagonal in diagonals]
+    diagonals = arrays.unify(*together(diagonals, "diags"), operation="diags")
+    xp, dtype = arrays.namespace(diagonals[0]), arrays.common_dtype(diagonals, "diags")
+    parts = {}
+    for diagonal, k in sorted(zip(diagonals, offsets, strict=True), key=lambda pair: pair[1]):
+        length = diagonal_length(shape, k)
+        if tuple(diagonal.shape) not in ((), (1,), (length,)):
+            raise ValueError(
+                f"diags: the diagonal at offset {k} has shape {tuple(diagonal.shape)}, "
+                f"but in shape {shape} it has length {length}"
+            )
+        primitives.require(32 * length, f"diags: a diagonal of length {length:,}")
+        parts[k] = xp.broadcast_to(arrays.astype(diagonal, dtype), (length,))
+    values = primitives.concatenate([*parts.values()])
+    lines = {k: len(part) for k, part in parts.items() if len(part)} or {0: 0}
+    if len(lines) > 1 and shape[0] <= len(values) >= arrays.LONG:
+        pattern, order = _band([*lines], shape)
+        return SparseTensor.of(pattern, primitives.take(values, order))
+    coords = [diagonal_coords(arrays.arange(n, None), k, shape) for k, n in lines.items()]
+    if len(lines) == 1:
+        return SparseTensor.of(Pattern.of_sorted(coords[0], shape), values)
+    return from_entries([*map(primitives.concatenate, zip(*coords, strict=True))], values, shape)
+
+
+def diagonal_length(shape: Shape, k: int) -> int:
+    """How many elements diagonal `k` of the last two axes has."""
+    return max(0, min(shape[-2] + min(k, 0), shape[-1] - max(k, 0)))
+
+
+def diagonal_coords(steps: Array, k: int, shape: Shape) -> list[Array]:
+    """The rows and the columns of the elements that are these `steps` along diagonal `k`."""
+    return [shifted(steps, max(-k, 0), shape[0]), shifted(steps, max(k, 0), shape[1])]
+
+
+def _band(offsets: Sequence[int], shape: Shape) -> tuple[Pattern, Array]:
+    """The pattern of these increasing diagonals, and where its entries are among them in turn."""
+    height, width = shape
+    *bases, nnz = itertools.accumulate([diagonal_length(shape, k) for k in offsets], initial=0)
+
+    def below(column: int) -> Array:
+        """For each row, how many diagonals meet it before `column`."""
+        ends = [min(max(column - k, 0), height) for k in reversed(offsets)]
+        return np.arange(len(offsets), -1, -1, dtypes.INT32).repeat(np.diff([0, *ends, height]))
+
+    firsts = below(0)
+    indptr, lines = primitives.ranges(firsts, below(width) - firsts, len(offsets))
+    rows = primitives.expand(indptr, nnz)
+
+    def from_row(distances: Sequence[int], bound: int) -> Array:
+        found = primitives.take(np.array(distances, dtypes.index_dtype(bound + height)), lines)
+        found += rows
+        return found
+
+    order = from_row([base + min(k, 0) for base, k in zip(bases, offsets, strict=True)], nnz)
+    return Pattern.of_rows(indptr, from_row(offsets, width), shape), order
