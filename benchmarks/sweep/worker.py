@@ -67,8 +67,10 @@ class Session:
         wanted = [name for name in names_in(code) if name in OPERANDS]
         neutral = [given[name] for name in wanted]
 
-        def build() -> list[Any]:
-            return [library.convert(operand, format, case) for operand in neutral]
+        def build(given: list[Any] = neutral) -> list[Any]:
+            return [
+                build(x) if type(x) is list else library.convert(x, format, case) for x in given
+            ]
 
         start = perf_counter()
         operands = build()

@@ -1,9 +1,317 @@
 """Building, converting, reshaping and indexing."""
 
-from benchmarks.sweep.call import SAME, Call
-from benchmarks.sweep.idioms import in_order  # noqa: F401
+import pickle  # noqa: F401
+from functools import partial
+from itertools import islice, pairwise  # noqa: F401
+from math import prod
+from typing import Any
 
-CALLS = [
-    Call("xp.swapaxes(a, 0, 1)", scipy="in_order(a.T)", torch="a.transpose(0, 1).coalesce()"),
-    Call("a[rows]", scipy=SAME, torch="a.index_select(0, rows).coalesce()", whole=False),
+import numpy as np
+
+from benchmarks.operands import Array
+from benchmarks.sweep.call import (
+    BOUNDED,
+    EAGER,
+    EVERY,
+    HUGE,
+    MATRICES,
+    NUMBERS,
+    NUMPY,
+    SAME,
+    SQUARE,
+    TENSORS,
+    UNTRACED,
+    Call,
+)
+from benchmarks.sweep.idioms import in_order  # noqa: F401
+from benchmarks.sweep.operands import Dense, Entries, Given, define
+
+PLANES = (*MATRICES, *HUGE)
+SPARSE = (*PLANES, *TENSORS)  # without dense axes
+COUNTABLE = (*BOUNDED, "wide")  # with fewer than 2**63 elements
+PIECES = 200
+
+
+def assigned(a: Any, key: Any, value: Any) -> Any:
+    a[key] = value
+    return a
+
+
+def after(result: None, a: Any) -> Any:
+    """The operand of a call that works in place."""
+    return a
+
+
+def pruned(a: Any, threshold: float) -> Any:
+    """SciPy's array without its small entries."""
+    a = a.copy()
+    a.data[abs(a.data) <= threshold] = 0
+    a.eliminate_zeros()
+    return a
+
+
+def cleared(a: Any, rows: Array) -> Any:
+    """SciPy's matrix without the entries of some rows."""
+    chosen = np.zeros(a.shape[0], bool)
+    chosen[rows] = True
+    a.data[chosen.repeat(np.diff(a.indptr))] = 0
+    a.eliminate_zeros()
+    return a
+
+
+def _drawn(g: Given, share: float, repeats: bool = False) -> Array:
+    """Some of the entries of `a`, in random order."""
+    nnz = len(g["a"].values)
+    count = max(1, int(share * nnz))
+    return g.rng.integers(nnz, size=count) if repeats else g.rng.permutation(nnz)[:count]
+
+
+def _mixed(g: Given) -> Array:
+    """The entries of `a` in random order within each row."""
+    return np.argsort(g["a"].coords[0] + g.rng.random(len(g["a"].values)) / 2)
+
+
+def _other_shape(g: Given) -> tuple[int, int]:
+    size = prod(g.shape)
+    width = next(n for n in range(min(g.shape[-1] // 2, 10_000), 0, -1) if size % n == 0)
+    return size // width, width
+
+
+def _pieces(g: Given) -> list[Entries]:
+    """`a` dealt out to many tensors of a few rows each."""
+    coords, values, (height, *rest) = g["a"].coords, g["a"].values, g.shape
+    step = -(-height // min(PIECES, len(values) // 25 + 1))
+    edges = np.searchsorted(coords[0], np.arange(0, height + step, step))
+    lowered = np.concatenate([coords[:1] % step, coords[1:]])
+    return [Entries(lowered[:, i:j].copy(), values[i:j], (step, *rest)) for i, j in pairwise(edges)]
+
+
+define(
+    coords=lambda g: g["a"].coords,
+    coords64=lambda g: g["a"].coords.astype(np.int64),
+    starts=lambda g: g["a"].indptr,
+    entries=lambda g: Dense(g["a"].values),
+    shuffled=lambda g: g["a"].coords.take(_drawn(g, 1), axis=1),
+    repeated=lambda g: g["a"].coords.take(_drawn(g, 1, repeats=True), axis=1),
+    unsorted=lambda g: g["a"].coords[1].take(_mixed(g)),
+    mostly_zero=lambda g: Dense(g["a"].to_dense()),
+    count=lambda g: len(g["a"].values),
+    pieces=_pieces,
+    other_shape=_other_shape,
+    # Keys: one stored position, some that are stored, and as many of which half are.
+    spot=lambda g: tuple(g["a"].coords[:, len(g["a"].values) // 2].tolist()),
+    spots=lambda g: tuple(g["a"].coords[:, _drawn(g, 0.1)].astype(np.int64)),
+    probes=lambda g: tuple(g["b"].coords[:, ::10][:, ::-1].astype(np.int64)),
+    row_mask=lambda g: g.rng.random(g.shape[0]) < 0.5,
+    column_mask=lambda g: g.rng.random(g.shape[1]) < 0.5,
+    flat=lambda g: g.rng.integers(prod(g.shape), size=len(g["a"].values) // 10 + 1),
+    band=lambda g: g.dense(min(g.shape)),
+)
+
+_built = partial(Call, dense=(), interfaces=UNTRACED)
+_made = partial(Call, on=("matrix",), interfaces=("numpy",), dense=())
+_read = partial(Call, whole=False, fresh=False, dense=(), dtypes=("float64",), interfaces=EAGER)
+_picked = partial(Call, whole=False)
+_written = partial(Call, interfaces=EAGER)
+
+
+def _coo(coords: str) -> Call:
+    made = f"sp.coo_array((entries, tuple({coords})), shape, copy=True)"
+    return _built(
+        f"sparsa.coo({coords}, entries, shape)",
+        scipy=(f"in_order({made})", f"sp.csr_array((entries, tuple({coords})), shape)"),
+        torch=f"torch.sparse_coo_tensor({coords}, entries, shape, check_invariants=True)"
+        ".coalesce()",
+    )
+
+
+BUILDING = [
+    *map(_coo, ("coords", "coords64", "shuffled", "repeated")),
+    *(
+        _built(
+            f"sparsa.csr(starts, {indices}, entries, shape)",
+            # Unless asked, SciPy neither checks the indices nor keeps them from the caller.
+            scipy=f"in_order(after((s := sp.csr_array((entries, {indices}, starts), shape, "
+            "copy=True)).check_format(), s))",
+            on=MATRICES,
+        )
+        for indices in ("coords[1]", "unsorted")
+    ),
+    _built("sparsa.Pattern(shuffled, shape)", on=SPARSE, interfaces=("numpy",)),
+    Call(
+        "sparsa.from_dense(mostly_zero)",
+        scipy=("sp.csr_array(mostly_zero)", "sp.coo_array(mostly_zero)"),
+        torch=("mostly_zero.to_sparse()", "mostly_zero.to_sparse_csr()"),
+        dense="mostly_zero",
+        on=("pruned", *BOUNDED),
+        interfaces=UNTRACED,
+    ),
+    _built("sparsa.from_dense(mostly_zero, threshold=1.25)", on=("pruned", *BOUNDED)),
+    _built(
+        "sparsa.from_dense(mostly_zero, sparse_ndim=len(shape) - 1)",
+        torch="mostly_zero.to_sparse(len(shape) - 1)",
+        on=("channels", "batch"),
+    ),
+    _built("sparsa.asarray(mostly_zero)", scipy="sp.csr_array(mostly_zero)", on=("pruned",)),
+    _made("sparsa.zeros(shape, dtype)", scipy="sp.coo_array(shape, dtype=dtype)", on=EVERY),
+    _picked("xp.zeros_like(a)", scipy="sp.coo_array(a.shape, dtype=a.dtype)", torch=SAME),
+    _made("sparsa.eye(count, dtype=dtype)", scipy="sp.eye_array(count, dtype=dtype, format='csr')"),
+    _made(
+        "sparsa.diags([1, 2, 3], [-1, 0, 1], shape=(count // 3,) * 2, dtype=dtype)",
+        scipy="sp.diags_array([1, 2, 3], offsets=[-1, 0, 1], shape=(count // 3,) * 2, "
+        "dtype=dtype, format='csr')",
+    ),
+    _built("sparsa.diags(entries)", scipy="sp.diags_array(entries, format='csr')", on=("matrix",)),
+    _built("xp.diag(sparsa.asarray(entries))", on=("matrix",)),
+    _made(
+        "sparsa.random(shape, count / prod(shape), dtype=dtype, rng=0)",
+        scipy="in_order(sp.random_array(shape, density=count / prod(shape), dtype=dtype, rng=0))",
+        on=SPARSE,
+        random=True,
+    ),
+    _picked(
+        "sparsa.SparseTensor(a.pattern, entries)",
+        scipy="sp.csr_array((entries, a.indices, a.indptr), a.shape)",
+    ),
+    _picked(
+        "a.with_values(entries)", scipy="sp.csr_array((entries, a.indices, a.indptr), a.shape)"
+    ),
 ]
+
+CONVERTING = [
+    Call("a.copy()", scipy=SAME, torch="a.clone()"),
+    Call("a.prune()", scipy="after((s := a.copy()).eliminate_zeros(), s)", interfaces=UNTRACED),
+    Call("a.prune(1.25)", scipy="pruned(a, 1.25)", interfaces=UNTRACED),
+    Call("a.to_dense()", scipy="a.toarray()", torch=SAME, on=("pruned",), max_entries=5_000_000),
+    Call("sparsa.to_dense(a)", "a.toarray()", "a.to_dense()", on=BOUNDED, max_entries=50_000),
+    Call("a.mT.to_dense()", "a.T.toarray(order='C')", on=("pruned",), max_entries=5_000_000),
+    Call("a.tolist()", "a.toarray().tolist()", on=("pruned",), max_entries=3000, interfaces=EAGER),
+    _built("a.to_batched_csr()", on=("batch", *MATRICES), interfaces=EAGER),
+    _built("a.coords", scipy="np.stack(a.tocoo(copy=False).coords)", interfaces=EAGER),
+    _built("a.indptr", on=(*TENSORS, *MATRICES), interfaces=EAGER),
+    _built("a.nnz_per_batch", on=TENSORS, interfaces=EAGER),
+    _read("a.indices, a.values, a.pattern, a.fill_value, a.device, sparsa.is_sparse(a)"),
+    _read("a.shape, a.ndim, a.size, a.dtype, a.itemsize, a.sparse_ndim, a.dense_shape"),
+    _read("a.nnz, a.density, a.sparsity, a.nbytes"),
+    Call("pickle.loads(pickle.dumps(a, 5))", scipy=SAME, interfaces=("numpy",)),
+]
+
+_swapped = {"scipy": "in_order(a.T)", "torch": "a.transpose(0, 1).coalesce()"}
+RESHAPING = [
+    Call("xp.swapaxes(a, 0, 1)", **_swapped, on=(*PLANES, *TENSORS, "channels")),
+    Call("sparsa.transpose(a)", "in_order(a.T)", dense="a.T", on=SPARSE),
+    Call(
+        "a.mT.copy()",
+        scipy=("in_order(a.T)", "in_order(a.transpose((0, 2, 1)))"),
+        torch="a.transpose(-2, -1).coalesce()",
+    ),
+    _picked("a.T", scipy=SAME, on=PLANES),
+    _picked("sparsa.matrix_transpose(a)", scipy="a.T", dense="a.mT", on=PLANES),
+    Call(
+        "xp.moveaxis(a, 0, -1)",
+        scipy="in_order(a.transpose((*range(1, a.ndim), 0)))",
+        torch="a.permute(*range(1, a.ndim), 0).coalesce()",
+        on=(*TENSORS, "channels"),
+    ),
+    Call("xp.reshape(a, other_shape)", scipy="a.reshape(other_shape)", on=COUNTABLE),
+    Call("a.reshape(shape[0], -1)", scipy=SAME, on=(*TENSORS, "channels")),
+    Call("a.reshape(-1, shape[-1])", scipy=SAME, on=TENSORS),
+    Call("xp.ravel(a)", scipy="a.reshape(-1)", on=COUNTABLE),
+    Call("a.flatten()", scipy="a.reshape(-1, copy=True)", on=COUNTABLE),
+    Call("xp.expand_dims(a, 0)", scipy="sp.expand_dims(a, axis=0)"),
+    Call("xp.expand_dims(a, -1)", scipy="sp.expand_dims(a, axis=-1)"),
+    Call("xp.squeeze(a[None])", scipy="a[None].reshape(shape)"),
+    Call("xp.broadcast_to(a, (3, *shape))", scipy="sp.vstack([a] * 3)", max_entries=5_000_000),
+    Call("xp.broadcast_to(a[spot[0]], shape)", on=SQUARE, whole=False, max_entries=200_000),
+]
+
+_twice = partial(Call, max_entries=5_000_000)
+JOINING = [
+    _twice("xp.concatenate([a, b])", "sp.vstack([a, b])", "torch.cat([a, b]).coalesce()"),
+    _twice("xp.concatenate([a, b], -1)", "sp.hstack([a, b])", "torch.cat([a, b], -1).coalesce()"),
+    _twice("xp.vstack([a, b])", "sp.vstack([a, b])", on=PLANES),
+    _twice("xp.hstack([a, b])", "sp.hstack([a, b])", "torch.hstack([a, b]).coalesce()"),
+    _twice("xp.stack([a, b])", "sp.vstack([a, b])", "torch.stack([a, b]).coalesce()"),
+    _twice("xp.stack([a, b], -1)", torch="torch.stack([a, b], -1).coalesce()"),
+    _twice("xp.block([[a, b], [b, a]])", "sp.block_array([[a, b], [b, a]])", on=PLANES),
+    _twice("sparsa.block_diag(a, b)", "sp.block_diag([a, b])", on=SPARSE),
+    Call("xp.vstack(pieces)", "sp.vstack(pieces)", "torch.vstack(pieces).coalesce()"),
+    Call("xp.hstack(pieces)", "sp.hstack(pieces)", "torch.hstack(pieces).coalesce()"),
+    Call("xp.stack(pieces)", "sp.vstack(pieces)", "torch.stack(pieces).coalesce()"),
+    Call("sparsa.block_diag(pieces)", "sp.block_diag(pieces)", on=MATRICES),
+    Call(
+        "xp.split(a, [shape[0] // 3, shape[0] // 2])",
+        "[a[i:j] for i, j in pairwise([0, shape[0] // 3, shape[0] // 2, None])]",
+    ),
+    Call(
+        "xp.split(a, [shape[1] // 3, shape[1] // 2], 1)",
+        "[a[:, i:j] for i, j in pairwise([0, shape[1] // 3, shape[1] // 2, None])]",
+    ),
+    _twice("xp.tile(a, (2, 2))", "sp.block_array([[a, a], [a, a]])"),
+    _twice("xp.repeat(a, 3, 0)", "a[np.arange(shape[0]).repeat(3)]"),
+    _twice("xp.repeat(a, 3, -1)", "in_order(a[:, np.arange(shape[1]).repeat(3)])"),
+    Call("xp.pad(a, 2)"),
+    Call("xp.pad(a, 2, 'reflect')"),
+    Call("xp.flip(a, 0)", "in_order(a[::-1])"),
+    Call("xp.flip(a, -1)", "in_order(a[..., ::-1])"),
+    Call("xp.flip(a)"),
+    Call("xp.roll(a, 7, 0)", "sp.vstack([a[-7:], a[:-7]])"),
+    Call("xp.roll(a, 7, -1)", "sp.hstack([a[:, -7:], a[:, :-7]])"),
+    Call("xp.roll(a, 7)", on=COUNTABLE),
+]
+
+DIAGONALS = [
+    Call("xp.diagonal(a, 0, -2, -1)", "a.diagonal()"),
+    Call("xp.diag(a, 1)", "a.diagonal(1)", on=PLANES),
+    Call("xp.trace(a)", "a.trace()", on=PLANES, dtypes=NUMBERS),
+    Call("xp.tril(a)", "sp.tril(a)"),
+    Call("xp.triu(a, 1)", "sp.triu(a, 1)"),
+    _written("after(a.setdiag(band), a)", SAME, dense=(), on=MATRICES),
+    _written(
+        "after(sparsa.setdiag(a, 0), a)",
+        "after(a.setdiag(0) or a.eliminate_zeros(), a)",
+        dense=(),
+    ),
+    _written("after(xp.fill_diagonal(a, 1), a)", "after(a.setdiag(1), a)", on=MATRICES),
+]
+
+INDEXING = [
+    _picked("a[spot]", SAME, SAME, fresh=False),
+    _picked("a.item(*spot)", "a[spot]", on=SPARSE, interfaces=EAGER, fresh=False),
+    _picked("a[spot[0]]", SAME, SAME, fresh=False),
+    _picked("a[[spot[0]]]", SAME, fresh=False),
+    _picked("[*islice(a, 20)]", SAME, SAME, interfaces=EAGER),
+    Call("a[:, spot[1]]", SAME, SAME),
+    _picked("a[shape[0] // 4 : shape[0] // 2]", SAME),
+    Call("a[:, shape[1] // 4 : shape[1] // 2]", SAME),
+    Call("a[..., : shape[-1] // 2]", SAME, on=(*TENSORS, "channels")),
+    _picked("a[: shape[0] // 2, : shape[1] // 2]", SAME),
+    _picked("a[::3]", SAME),
+    Call("a[:, ::3]", SAME),
+    _picked("a[rows]", SAME, "a.index_select(0, rows).coalesce()"),
+    Call("a[:, columns]", "in_order(a[:, columns])", "a.index_select(1, columns).coalesce()"),
+    _picked("a[rows[:, None], columns]", "in_order(a[rows][:, columns])"),
+    _picked("a.T[columns]", "in_order(a.T[columns])", on=PLANES),
+    _picked("a[spots]", SAME),
+    _picked("a[probes]", SAME),
+    _picked("a[row_mask]", SAME, on=BOUNDED),
+    Call("a[:, column_mask]", SAME, on=BOUNDED),
+    Call("a[b > 1.25]", SAME, on=SPARSE, dtypes=("float64", "float32"), interfaces=NUMPY),
+    _picked("xp.take(a, rows, 0)", "a[rows]"),
+    _picked("xp.take(a, flat)", "a[np.unravel_index(flat, shape)]", on=COUNTABLE),
+    _picked("xp.compress(row_mask, a, 0)", "a[row_mask]", on=BOUNDED),
+]
+
+ASSIGNING = [
+    _written("assigned(a, spot, 3)", SAME, whole=False),
+    _written("assigned(a, (0,) * len(spot), 3)", SAME),
+    _written("assigned(a, spots, 3)", SAME, whole=False),
+    _written("assigned(a, probes, 3)", SAME),
+    _written("assigned(a, rows, 0)", "cleared(a, rows)"),
+    _written("assigned(a, (slice(None), columns), 0)"),
+    _written("assigned(a, spot[0], 3)", SAME, on=(*SQUARE, "batch", "channels")),
+    _written("assigned(a, slice(10), b[:10])", SAME),
+    _written("assigned(a, b > 1.25, 3)", SAME, on=SPARSE, dtypes=("float64", "float32")),
+]
+
+CALLS = [*BUILDING, *CONVERTING, *RESHAPING, *JOINING, *DIAGONALS, *INDEXING, *ASSIGNING]
