@@ -80,7 +80,7 @@ def argwhere(a: Any) -> Array:
         return argwhere(to_dense(a)[None])[:, :0]
     columns = nonzero(a)
     # Column-major, as NumPy's is.
-    joined = primitives.interleave(columns, None).reshape((a.ndim, len(columns[0])))
+    joined = primitives.concatenate(columns).reshape((a.ndim, len(columns[0])))
     return arrays.namespace(joined).permute_dims(joined, (1, 0))
 
 

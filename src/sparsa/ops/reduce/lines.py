@@ -309,9 +309,7 @@ def _without_empty(groups: Groups) -> tuple[Groups, Array]:
         ranks = primitives.scatter(arrays.arange(len(chosen), chosen), chosen, groups.count)
         return Keyed(primitives.take(ranks, groups.ids), len(chosen)), chosen
     starts = primitives.take(groups.indptr, chosen)
-    return Groups(
-        primitives.interleave([starts, groups.indptr[-1:]], None), None, groups.nnz
-    ), chosen
+    return Groups(primitives.concatenate([starts, groups.indptr[-1:]]), None, groups.nnz), chosen
 
 
 def _all_groups(pattern: Pattern, kept: Axes) -> Groups:
