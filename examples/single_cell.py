@@ -43,8 +43,10 @@ def prepare(counts: Any, count: int) -> tuple[np.ndarray, Any]:
     if not len(seen):
         raise ValueError(f"no gene is seen in {LEAST_CELLS} cells")
     counts = counts[:, seen]
-    counts = counts[counts.sum(axis=1) > 0]
-    scaled = counts / counts.sum(axis=1, keepdims=True) * TOTAL
+    totals = counts.sum(axis=1)
+    if not totals.all():
+        counts, totals = counts[totals > 0], totals[totals > 0]
+    scaled = counts * (TOTAL / totals)[:, None]
     chosen = variable_genes(scaled.mean(axis=0), scaled.var(axis=0, ddof=1), count)
     return seen[chosen], np.log1p(scaled[:, chosen])
 

@@ -52,13 +52,13 @@ def test_columns_at_the_limits_of_their_dtype(step):
         assert_same(found.values, expected.values)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u1", "f2", "?"])
 def test_one_pattern(dtype):
     rng = np.random.default_rng(2)
     a = ragged(rng, (5, 151, 301), dtype, 0.5)
     x, b = dense(a), a.with_values(a.values[::-1])
     assert a.nnz > 2**16
-    for found, expected in [(a * 3, x * 3), (a - b, x - dense(b)), (a > 2, x > 2), (a / 2, x / 2)]:
+    for found, expected in [(a * 3, x * 3), (a + b, x + dense(b)), (a > 2, x > 2), (a / 2, x / 2)]:
         assert found.pattern is a.pattern
         assert_same(dense(found), expected)
     for shape in [(5, 151, 1), (5, 1, 1), (151, 1), (301,), (5, 1, 301), x.shape]:

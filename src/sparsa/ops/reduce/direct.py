@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsa import arrays, dtypes, primitives
+from sparsa.axes import Shape
 from sparsa.layout import Groups, Keyed
 from sparsa.tensor import SparseTensor
 
@@ -21,8 +22,8 @@ _KINDS: dict[np.ufunc, str] = {np.add: "sum", np.maximum: "max", np.minimum: "mi
 def directly(ufunc: np.ufunc, a: SparseTensor, axis: Any) -> Any:
     """`a` reduced to a number, to its last axis or to the rows of a matrix; otherwise None."""
     pattern, values, fill, shape, transposed, conjugated = a.storage
-    kind, nnz = _KINDS.get(ufunc), pattern.nnz
-    if kind is None or conjugated or not nnz:
+    kind = _KINDS.get(ufunc)
+    if kind is None or conjugated or not (nnz := len(values)):
         return None
     if axis is None:
         return _overall(ufunc, a) if pattern.ndim else None
@@ -30,27 +31,34 @@ def directly(ufunc: np.ufunc, a: SparseTensor, axis: Any) -> Any:
         return None
     if type(axis) is not int and not (type(axis) is tuple and {*map(type, axis)} == {int}):
         return None
-    kept, shape = _kept(axis, len(shape), transposed), pattern.shape
+    by_rows, count, length = _kept(axis, shape, transposed)
     groups: Groups
-    if kept == len(shape) - 1 and shape[-1] <= nnz:
-        groups = Keyed(pattern.column(kept), shape[-1])
-    elif kept == 0 and len(shape) == 2 and shape[0] <= nnz:
+    if count > nnz:
+        return None
+    if by_rows:
         groups = pattern.matrix
+    elif (
+        kind == "sum" or nnz <= FEW_ELEMENTS
+    ):  # otherwise the sizes of the groups are worth keeping
+        groups = Keyed(pattern.sample, count)
     else:
         return None
-    length = min(math.prod(shape) // groups.count, dtypes.INT64_MAX)
     return primitives.segment_reduce(kind, groups, values, 0 if kind == "sum" else fill, length)
 
 
 @functools.lru_cache(maxsize=256)
-def _kept(axis: int | tuple[int, ...], ndim: int, transposed: bool) -> int | None:
-    """The axis of the pattern that is left, if the axes `axis` are valid and leave just one."""
-    axes = (axis,) if isinstance(axis, int) else axis
+def _kept(axis: int | tuple[int, ...], shape: Shape, transposed: bool) -> tuple[bool, Any, int]:
+    """Whether the rows of the pattern are left and not its last axis, how many, and how long.
+
+    There are infinitely many if `axis` is not valid or leaves anything else.
+    """
+    axes, ndim = (axis,) if isinstance(axis, int) else axis, len(shape)
     left = set(range(ndim)) - {k + ndim if k < 0 else k for k in axes}
-    if len(left) != 1 or len(axes) != ndim - 1:
-        return None
-    (kept,) = left
-    return 2 * ndim - 3 - kept if transposed and kept >= ndim - 2 else kept
+    if len(left) == 1 and len(axes) == ndim - 1 and shape[kept := left.pop()]:
+        is_last = kept == ndim - 1 - transposed
+        if is_last or ndim == 2:
+            return not is_last, shape[kept], min(math.prod(shape) // shape[kept], dtypes.INT64_MAX)
+    return False, math.inf, 0
 
 
 def _overall(ufunc: np.ufunc, a: SparseTensor) -> Any:
@@ -58,8 +66,17 @@ def _overall(ufunc: np.ufunc, a: SparseTensor) -> Any:
     count = math.prod(values.shape)
     if not count or fill.dtype in dtypes.HALF:  # NumPy works on bfloat16 in its own precision
         return None
-    if ufunc is np.add:
-        accurate = arrays.is_row_major(values)  # NumPy adds in pairs only along memory
-        return values.sum() if accurate and not fill and count <= FEW_ELEMENTS else None
-    result = values.max() if ufunc is np.maximum else values.min()
-    return arrays.apply(ufunc, result, fill) if count < math.prod(shape) else result
+    if type(values) is np.ndarray:
+        # NumPy adds in pairs only along memory.
+        if count > FEW_ELEMENTS or not values.flags.c_contiguous or (ufunc is np.add and fill):
+            return None
+        result = ufunc.reduce(values, None)
+    elif ufunc is np.add:
+        return values.sum() if arrays.is_row_major(values) and not fill else None
+    else:
+        result = values.max() if ufunc is np.maximum else values.min()
+    return (
+        result
+        if ufunc is np.add or count == math.prod(shape)
+        else arrays.apply(ufunc, result, fill)
+    )

@@ -1,13 +1,15 @@
-"""Arithmetic on values. Kernels do the four operations on real floats, and NumPy does the rest."""
+"""Arithmetic on values. Kernels do the four operations on real numbers, and formulas the rest."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from sparsa.arrays import LARGE
+from sparsa.arrays import LARGE, astype
 from sparsa.backends.cpu.kernels.copying import contiguous, take
 from sparsa.backends.cpu.kernels.formulas import evaluate
 from sparsa.backends.cpu.kernels.merging import merge, merge_blocks, pairing_of
+from sparsa.backends.cpu.kernels.monoids import converted
 from sparsa.backends.cpu.kernels.pairing import ARITHMETIC, Operation, operate
 from sparsa.backends.cpu.kernels.rows import expand
 from sparsa.backends.cpu.memory import empty
@@ -17,49 +19,51 @@ from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.vectors import (
     Shape,
     gather,
-    load,
     load_some,
     shape_for,
     size,
     splat,
     store,
 )
-from sparsa.dtypes import FLOAT32, FLOAT64
 from sparsa.layout import Layout
 
-REALS = frozenset({FLOAT32, FLOAT64})
 # The words that this CPU can deal out to the lanes of a merge, by their size.
 LINED_UP = {n: np.dtype(f"i{n}") for n in ((1, 2, 4, 8) if machine.BYTE_COMPRESS else (4, 8))}
 
 
 def apply(ufunc: np.ufunc, x: np.ndarray, y: Any) -> np.ndarray:
+    if x.size < LARGE:
+        return ufunc(x, y)
     # A formula is traced anew for each number, and those of arithmetic change from call to call.
-    number, dtype = type(y) in (int, float) or isinstance(y, x.dtype.type), x.dtype
-    if not (number and dtype in REALS and ufunc in ARITHMETIC):
-        return ufunc(x, y) if x.size < LARGE else evaluate(ufunc, (x, y))
-    out, shape = empty(x.shape, dtype), shape_for(dtype)
-    y = np.array(y, dtype).repeat(shape.vector.size)
-    arguments = ARITHMETIC[ufunc], contiguous(x), y, 0, None, out, shape
-    _apply(-(-x.size // shape.vector.size), None, x.nbytes // 32, *arguments)
+    kind = type(y) if type(y) in (int, float) else y.dtype if isinstance(y, np.generic) else None
+    if kind is None or (found := _arithmetic(ufunc, x.dtype, kind)) is None:
+        return evaluate(ufunc, (x, y))
+    operation, dtype, shape = found
+    out, y = empty(x.shape, dtype), np.array(y, dtype).repeat(shape.vector.size)
+    arguments = operation, contiguous(x), y, 0, None, out, shape
+    _apply(-(-x.size // shape.vector.size), None, out.nbytes // 32, *arguments)
     return out
 
 
 def apply_at(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    if (operands := _as_reals(ufunc, x, y)) is None:
+    if (found := _arithmetic(ufunc, x.dtype, y.dtype)) is None or (
+        y.dtype != found[1] and len(y) > len(x)
+    ):
         return apply(ufunc, x, take(y, positions))
-    out, shape = empty(x.shape, operands[0].dtype), shape_for(operands[0].dtype)
-    arguments = ARITHMETIC[ufunc], *operands, 1, contiguous(positions), out, shape
-    _apply(-(-len(x) // shape.vector.size), None, len(x) // 2, *arguments)
+    (operation, dtype, shape), nnz = found, len(x)
+    out = empty(x.shape, dtype)
+    arguments = operation, contiguous(x), _as(y, dtype), 1, contiguous(positions), out, shape
+    _apply(-(-nnz // shape.vector.size), None, nnz // 2, *arguments)
     return out
 
 
 def apply_rows(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, indptr: np.ndarray) -> np.ndarray:
-    if (operands := _as_reals(ufunc, x, y)) is None:
+    if (found := _arithmetic(ufunc, x.dtype, y.dtype)) is None:
         return apply(ufunc, x, take(y, expand(indptr, len(x))))
-    out, shape = empty(x.shape, operands[0].dtype), shape_for(operands[0].dtype)
-    _apply_rows(
-        len(y), indptr, len(x) // 4 + len(y), ARITHMETIC[ufunc], *operands, indptr, out, shape
-    )
+    operation, dtype, shape = found
+    out = empty(x.shape, dtype)
+    arguments = operation, contiguous(x), _as(y, dtype), indptr, out, shape
+    _apply_rows(len(y), indptr, len(x) // 4 + len(y), *arguments)
     return out
 
 
@@ -73,9 +77,10 @@ def apply_merged(
     union: bool,
 ) -> tuple[Layout, np.ndarray]:
     pairing = pairing_of(a, b, union)
-    if pairing and x.ndim == 1 and (operands := _as_reals(ufunc, x, y)):
-        absent = np.array(fills, operands[0].dtype)
-        return merge_blocks(a, b, pairing, ARITHMETIC[ufunc], operands[0], operands[1], absent)[:2]
+    found = _arithmetic(ufunc, x.dtype, y.dtype)
+    if pairing and x.ndim == 1 and found and (dtype := found[1]).itemsize >= 4:
+        absent = np.array(fills, dtype)
+        return merge_blocks(a, b, pairing, found[0], _as(x, dtype), _as(y, dtype), absent)[:2]
     if pairing and x.ndim == 1 and x.itemsize in LINED_UP and y.itemsize in LINED_UP:
         words = [contiguous(z).view(LINED_UP[z.itemsize]) for z in (x, y)]
         absent = np.array(
@@ -94,16 +99,17 @@ def apply_merged(
     return merged, apply(ufunc, x, y)
 
 
-def _as_reals(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray) -> tuple[Any, Any] | None:
-    """The operands as a kernel takes them, if there is one for this `ufunc` and these dtypes."""
-    if ufunc not in ARITHMETIC:
+@functools.cache
+def _arithmetic(ufunc: np.ufunc, x: np.dtype, y: Any) -> tuple[Operation, np.dtype, Shape] | None:
+    """How the kernels do `ufunc` of these dtypes, if they do, and the dtype of the result."""
+    if ufunc not in ARITHMETIC or (x.kind == "b" and getattr(y, "kind", "") == "b"):
         return None
-    if x.dtype != y.dtype or x.dtype not in REALS:
-        dtype = ufunc.resolve_dtypes((x.dtype, y.dtype, None))[-1]
-        if dtype not in REALS:
-            return None
-        x, y = x.astype(dtype, copy=False), y.astype(dtype, copy=False)
-    return contiguous(x), contiguous(y)
+    dtype = ufunc.resolve_dtypes((x, y, None))[-1]
+    return None if dtype.kind == "c" else (ARITHMETIC[ufunc], dtype, shape_for(dtype))
+
+
+def _as(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return x if x.dtype is dtype and x.flags.c_contiguous else contiguous(astype(x, dtype))
 
 
 @kernel
@@ -120,14 +126,15 @@ def _apply(
     shape: Shape,
 ) -> None:
     """The items are vectors of `out`. With a `step` of 0, `y` is one vector for them all."""
-    lanes = size(shape)
+    lanes, blank = size(shape), converted(splat(shape, 0), x)
     for p in range(first * lanes, last * lanes, lanes):
         if p + lanes <= len(out):
-            other = gather(y, positions, p * step, shape)
-            store(out, p, lanes, operate(operation, load(x, p, shape), other))
+            run = converted(load_some(x, p, lanes, blank), out)
+            store(out, p, lanes, operate(operation, run, gather(y, positions, p * step, shape)))
         else:
             for k in range(p, len(out)):
-                out[k] = operate(operation, x[k], y[through(positions, k * step)])
+                run = converted(load_some(x, k, 1, blank), out)
+                store(out, k, 1, operate(operation, run, y[through(positions, k * step)]))
 
 
 @kernel
@@ -142,10 +149,11 @@ def _apply_rows(
     out: Buffer,
     shape: Shape,
 ) -> None:
+    blank = converted(splat(shape, 0), x)
     for i in range(first, last):
         p, stop, other = indptr[i], indptr[i + 1], splat(shape, y[i])
         while True:
-            run = load_some(x, p, stop - p, splat(shape, 0))
+            run = converted(load_some(x, p, stop - p, blank), out)
             store(out, p, stop - p, operate(operation, run, other))
             p += size(shape)
             if p >= stop:

@@ -14,13 +14,12 @@ from sparsa.backends.cpu.kernels.monoids import (
     combine,
     converted,
     corrected_pairs,
-    lost,
 )
 from sparsa.backends.cpu.kernels.readings import Term, read
 from sparsa.backends.cpu.kernels.rows import blocks_for, tally
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.bits import exceeds
-from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, through
+from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import (
@@ -38,6 +37,9 @@ from sparsa.dtypes import index_dtype
 from sparsa.layout import Keyed
 
 APART = 32  # keys: whole vectors of them, and enough between blocks to share no cache line
+# No load passes a store whose key is still on its way from memory, so those are fetched early.
+CHUNK, AHEAD = 64, 512
+NEAR_BYTES = 1 << 20
 CROWDED = 8  # entries for each key, from which every block may as well have results for all keys
 
 # The values, centres, places, result and seeds, the monoid and the term, as the kernels take them.
@@ -72,9 +74,9 @@ def reduce_keyed(
     # The fill matters unless it is the identity, and is left out only of a group that is full.
     sizes = keyed_sizes(groups) if length <= nnz and seeds.item(0) != seeds.item(1) else None
     shared = blocks, lows, results, seeds, monoid, carried, shape
-    _scatter(
-        blocks, None, 2 * nnz, ids, values, centres, places, term, one, *shared, threads=blocks
-    )
+    distant = 0 if results.nbytes < NEAR_BYTES * blocks else 1 if centres is out else 2
+    read_as = values, centres, places, term, one, distant
+    _scatter(blocks, None, 2 * nnz, ids, *read_as, *shared, threads=blocks)
     _collect(-(-count // shape.vector.size), None, len(results) // 4, sizes, length, out, *shared)
 
 
@@ -105,7 +107,8 @@ def _take_in(
     x = read(term, x, centres[j], through(places, p), identity)
     x, before = converted(across(monoid, x), results), results[j << carried]
     if carried:
-        results[2 * j + 1] = add(lost(x, before), results[2 * j + 1])
+        # Kahan's estimate of what is lost: within a rounding of `x`, and half the work.
+        results[2 * j + 1] += x - (before + x - before)
     results[j << carried] = combine(monoid, before, x)
 
 
@@ -120,6 +123,7 @@ def _scatter(
     places: Buffer | None,
     term: Term,
     one: Shape,
+    distant: int,
     blocks: int,
     lows: Buffer,
     all_results: Buffer,
@@ -128,6 +132,7 @@ def _scatter(
     carried: bool,
     shape: Shape,
 ) -> None:
+    """`distant` is how many of the results and the centres are too large for the nearer caches."""
     identity, nnz = seeds[0], len(ids)
     for b in range(first, last):
         results = share(all_results, b, blocks)
@@ -135,7 +140,17 @@ def _scatter(
             store(results, place, size(shape), splat(shape, identity))
         by_key = tail(results, -lows[b] << carried)
         rest = (values, centres, places, by_key, splat(one, identity), monoid, term, carried)
-        for_each(_take_in, ids, nnz * b // blocks, nnz * (b + 1) // blocks, rest)
+        stop = nnz * (b + 1) // blocks
+        for p in range(nnz * b // blocks, stop, CHUNK):
+            for ahead in range(p + AHEAD, p + AHEAD + CHUNK, 8):
+                prefetch(ids, ahead)
+                prefetch(values, ahead)
+            if distant and p + 2 * CHUNK <= stop:
+                for q in range(p + CHUNK, p + 2 * CHUNK):
+                    prefetch(by_key, ids[q] << carried)
+                    if distant > 1:
+                        prefetch(centres, ids[q])
+            for_each(_take_in, ids, p, p + CHUNK if p + CHUNK < stop else stop, rest)
 
 
 @kernel

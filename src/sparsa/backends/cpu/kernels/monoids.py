@@ -143,7 +143,8 @@ def _lost(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir
 def _corrected(builder: ir.IRBuilder, vector: Vector, total: Any, error: Any) -> ir.Value:
     if not vector.floating:
         return total
-    matters = builder.fcmp_ordered("!=", error, constant(error.type, 0))
+    # `error - error` is 0, or NaN for an error that is not finite, which must be left out too.
+    matters = builder.fcmp_ordered("!=", error, builder.fsub(error, error))
     return builder.select(matters, builder.fadd(total, error), total)
 
 

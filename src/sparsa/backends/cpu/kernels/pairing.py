@@ -52,17 +52,21 @@ register_model(Operation)(models.OpaqueModel)
 
 pairing_for = functools.cache(Pairing)
 ARITHMETIC: dict[np.ufunc, Operation] = {
-    np.add: Operation("fadd"),
-    np.subtract: Operation("fsub"),
-    np.multiply: Operation("fmul"),
-    np.divide: Operation("fdiv"),
+    np.add: Operation("add"),
+    np.subtract: Operation("sub"),
+    np.multiply: Operation("mul"),
+    np.divide: Operation("div"),
 }
 
 
 @intrinsic
 def operate(_: Any, operation: Operation, x: Any, y: Any) -> Emitted:
     """`operation` on vectors or scalars."""
-    signature, emit = lanewise(lambda b, _, u, v: getattr(b, operation.instruction)(u, v), x, y)
+
+    def rule(builder: ir.IRBuilder, vector: Vector, u: ir.Value, v: ir.Value) -> ir.Value:
+        return getattr(builder, "f" * vector.floating + operation.instruction)(u, v)
+
+    signature, emit = lanewise(rule, x, y)
     result = signature.return_type(operation, *signature.args)
     return result, lambda context, builder, _, args: emit(context, builder, signature, args[1:])
 

@@ -35,9 +35,10 @@ def running_total(counts: np.ndarray) -> np.ndarray:
 
 def tally(keys: np.ndarray, count: int) -> np.ndarray:
     """How often each number below `count` is among `keys`."""
-    counts = empty((count,), index_dtype(len(keys)))
-    _count_keys(1, None, len(keys), 1, keys, counts, count, threads=1)
-    return counts
+    blocks = blocks_for(len(keys), 4 * count)
+    counts = empty((blocks, count), index_dtype(len(keys)))
+    _count_keys(blocks, None, 2 * len(keys), blocks, keys, counts, count, threads=blocks)
+    return counts[0] if blocks == 1 else counts.sum(axis=0, dtype=counts.dtype)
 
 
 def compress(rows: np.ndarray, count: int) -> np.ndarray:
