@@ -171,6 +171,17 @@ def test_a_header_claims_no_memory(path, peak_bytes, claimed, found):
     assert peak_bytes(load) < 2**22
 
 
+def test_damage_to_a_long_array_is_refused(path):
+    a = sparsa.random((300, 400), density=0.5, rng=0)
+    sparsa.save(path, a)
+    assert_same(sparsa.load(path), a.to_dense())
+    content = bytearray(path.read_bytes())
+    content[content.index(a.values[-9:].tobytes())] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="CRC"):
+        sparsa.load(path)
+
+
 def test_damage_is_refused_or_harmless(path):
     x = sample((4, 6))
     sparsa.save(path, sparsa.from_dense(x, fill_value=1))

@@ -211,8 +211,17 @@ CALLS = [
     _host("done(a.to_scipy('dia'))", scipy="done(a.todia())", on=("pruned",), max_entries=50_000),
     _listed("a.to_scipy('lil')", scipy="a.tolil()"),
     _listed("a.to_scipy('dok')", scipy="a.todok()"),
-    _any("a.to_torch()", torch="a.to_sparse_coo().clone()", interfaces=("numpy", "torch")),
-    _host("a.to_torch('csr')", torch="a.to_sparse_csr().clone()", interfaces=("numpy", "torch")),
+    _any(
+        "a.to_torch()",
+        torch="torch.sparse_coo_tensor(a.indices().clone(), a.values(), shape, is_coalesced=True)",
+        interfaces=("numpy", "torch"),
+    ),
+    _host(
+        "a.to_torch('csr')",
+        torch="torch.sparse_csr_tensor("
+        "a.crow_indices().clone(), a.col_indices().clone(), a.values(), shape)",
+        interfaces=("numpy", "torch"),
+    ),
     _host("a.to_torch('csc')", torch="a.to_sparse_csc()"),
     _host(
         "done(a[:shape[0] // 2 * 2, :shape[1] // 2 * 2].to_torch('bsr', blocksize=BLOCK))",

@@ -2,11 +2,14 @@
 
 # Their own fork hooks take locks that importing Numba needs. Registered first, they run after ours.
 import concurrent.futures.thread  # noqa: F401
+import contextlib
 import functools
+import gc
 import importlib
 import logging  # noqa: F401
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -31,13 +34,26 @@ ON_DEVICE: set[type] = set()
 _cpu: Any = None
 
 
+@contextlib.contextmanager
+def building() -> Iterator[None]:
+    """Hold `loading`, with the cycle collector off: Numba makes many objects that all stay."""
+    with loading:
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if enabled:
+                gc.enable()
+
+
 def of(*arrays: Any) -> Any:
     """The module that implements the primitives for these plain arrays, loaded on first use."""
     global _cpu
     if ON_DEVICE and not ON_DEVICE.isdisjoint(map(type, arrays)):
         return of_cuda("kernels")
     if _cpu is None:
-        with loading:
+        with building():
             _cpu = importlib.import_module("sparsa.backends.cpu.kernels")
     return _cpu
 

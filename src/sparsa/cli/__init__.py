@@ -1,6 +1,8 @@
 """The `sparsa` command: its arguments, and how it ends."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -67,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and give its exit status."""
+    atexit.register(gc.freeze)  # searching all of Numba for cycles would delay the exit
     # As an exception, so that a file half written is removed and workers are stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     try:

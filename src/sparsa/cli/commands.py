@@ -1,21 +1,20 @@
-"""What each command does. A docstring here is the command's help."""
+"""What each command does. A docstring here is the command's help.
+
+`rich` is imported only where something is drawn, since a command may be over in as little time.
+"""
 
 import json
 import math
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console, RenderableType
-
 import sparsa
-from sparsa.bench import race, standings
 from sparsa.bench.libraries import PEERS, SUBJECT, is_installed
 from sparsa.cli import structure
 from sparsa.cli.progress import bar
 from sparsa.io.atomic import replacing
 from sparsa.io.formats import format_of
 from sparsa.pictures import captions
-from sparsa.pictures.terminal import Sketch
 from sparsa.tensor import SparseTensor
 
 IMAGES = (".png", ".svg", ".pdf")
@@ -60,6 +59,8 @@ def convert(path: Path, output: Path) -> None:
 def spy(path: Path, output: Path | None) -> None:
     """draw where the entries are, in the terminal or as an image"""
     if output is None:
+        from sparsa.pictures.terminal import Sketch
+
         _show(Sketch(_load(path)))
         return
     if (suffix := output.suffix.lower()) not in IMAGES:
@@ -71,6 +72,8 @@ def spy(path: Path, output: Path | None) -> None:
 
 def bench(path: Path, width: int, peers: list[str] | None) -> None:
     """time sparsa's products on this matrix, beside whichever peers are installed"""
+    from sparsa.bench import race, standings
+
     if width < 1:
         raise ValueError(f"bench: --width is {width}, but it must be at least 1")
     if missing := [name for name in peers or () if not is_installed(name)]:
@@ -90,8 +93,10 @@ def bench(path: Path, width: int, peers: list[str] | None) -> None:
         raise ValueError("bench: sparsa failed, as listed above")
 
 
-def _show(renderable: RenderableType) -> None:
+def _show(renderable: Any) -> None:
     """Through `print`, as rich would answer a closed pipe in its own way."""
+    from rich.console import Console
+
     console = Console()
     with console.capture() as drawn:
         console.print(renderable)

@@ -5,19 +5,19 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
-from rich.console import Console
-from rich.progress import Progress
-
 DELAY_SECONDS = 0.4  # work that ends sooner shows no bar
 
 
 @contextlib.contextmanager
 def bar(label: str) -> Iterator[Callable[[float], None]]:
     """A function to call with the share that is done. Only a terminal sees anything of it."""
-    console = Console(stderr=True)
-    progress = Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not sys.stderr.isatty()
-    )
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    progress = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = progress.add_task(label, total=None)
     timer = threading.Timer(DELAY_SECONDS, progress.start)
     timer.start()

@@ -1,13 +1,10 @@
 """One block in an `.npz` file, with a checksum for each of its arrays.
 
-A product that is out of core reads every block in every iteration. So the arrays go straight into
-recycled memory, and XXH3 stands in for the zip file's CRC, which takes longer than the product.
+A product that is out of core reads every block in every iteration. So XXH3 stands in for the zip
+file's CRC, which takes longer than the product.
 """
 
-import math
 import os
-import struct
-import zipfile
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple
 
@@ -25,10 +22,6 @@ from sparsa.io.progress import Progress
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_indptr
-
-BYTES_PER_READ = 1 << 18  # each is hashed while it is in the core's own cache
-# The fixed part of a member's header in a zip file. It ends with the lengths of the rest.
-LOCAL_HEADER = struct.Struct("<26xHH")
 
 
 class Written(NamedTuple):
@@ -69,35 +62,22 @@ def read_block(
     return a
 
 
-def _digest(array: np.ndarray) -> xxhash.xxh3_64:
+def _digest(array: np.ndarray | npz.Header) -> xxhash.xxh3_64:
     return xxhash.xxh3_64(f"{array.dtype.str} {array.shape}".encode())
 
 
 class _Checked(npz.Archive):
     def __init__(self, file: BinaryIO, size: int, checksums: dict[str, str]) -> None:
         super().__init__(file, size, Progress())
-        self._file, self._checksums = file, checksums
+        self._checksums = checksums
         if sorted(self.names) != sorted(checksums):
             raise ValueError(f"it holds {self.names}, but the manifest lists {list(checksums)}")
 
     def items(self, member: IO[bytes], name: str, header: npz.Header) -> np.ndarray:
-        info, (shape, by_columns, dtype, start) = self.zip.getinfo(member.name), header
-        corrupt = ValueError(f"{name} does not match the manifest's checksum; the block is corrupt")
-        size = math.prod(shape) * dtype.itemsize
-        if by_columns or info.compress_type != zipfile.ZIP_STORED or size > self.size:
-            raise corrupt
-        self._file.seek(info.header_offset)
-        lengths = LOCAL_HEADER.unpack(self._file.read(LOCAL_HEADER.size))
-        self._file.seek(sum(lengths) + start, os.SEEK_CUR)
-        array = memory.empty(shape, dtype)
-        data, digest = array.reshape(-1).view(np.uint8).data, _digest(array)
-        for at in range(0, size, BYTES_PER_READ):
-            part = data[at : at + BYTES_PER_READ]
-            if self._file.readinto(part) != len(part):  # type: ignore[attr-defined]
-                raise corrupt
-            digest.update(part)
-        if digest.hexdigest() != self._checksums[name]:
-            raise corrupt
+        digest = _digest(header)
+        array = self.in_place(self.zip.getinfo(member.name), header, digest.update)
+        if array is None or digest.hexdigest() != self._checksums[name]:
+            raise ValueError(f"{name} does not match the manifest's checksum; the block is corrupt")
         return array
 
     def rows(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
-from sparsa.axes import as_integers
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_integers, shifted
 from sparsa.ops.convert import resplit
 from sparsa.ops.create import from_entries
 from sparsa.ops.transpose import transpose
@@ -22,12 +23,24 @@ def swapped(a: SparseTensor) -> SparseTensor:
 
 def unblocked(blocks: SparseTensor) -> SparseTensor:
     """The matrices whose blocks are the first two dense axes of `blocks`."""
-    n = blocks.sparse_ndim
+    (pattern, values), n = blocks.parts(), blocks.sparse_ndim
     *batch, rows, columns, height, width = blocks.shape[: n + 2]
-    pattern, values = resplit(blocks, n + 2).parts()
-    *leading, i, j, down, across = map(arrays.wide, pattern.columns)
-    coords = [*leading, i * height + down, j * width + across]
-    return from_entries(coords, values, (*batch, rows * height, columns * width))
+    shape, count = (*batch, rows * height, columns * width), pattern.nnz * height
+    # Each row of a block is a run of columns. The rows of the result list those block by block.
+    indptr = pattern.indptr
+    lengths = np.repeat(indptr[1:] - indptr[:-1], height)
+    edges, places = primitives.ranges(np.repeat(indptr[:-1], height), lengths, pattern.nnz)
+    down = primitives.take(
+        arrays.arange(len(lengths), edges) % height, primitives.expand(edges, count)
+    )
+    lines = arrays.namespace(values).reshape(values, (count, *values.shape[2:]))
+    values = primitives.take(lines, shifted(places, 0, count, height) + down)
+    firsts = primitives.take(shifted(pattern.indices, 0, shape[-1], width), places)
+    _, indices = primitives.ranges(
+        firsts, arrays.full((count,), width, dtypes.INT64, firsts), shape[-1]
+    )
+    made = Pattern.of_rows(shifted(edges, 0, count * width + 1, width), indices, shape)
+    return SparseTensor.of(made, values.reshape(made.nnz, *values.shape[2:]))
 
 
 def blocked(a: SparseTensor, blocksize: Any, operation: str) -> SparseTensor:
@@ -63,12 +76,21 @@ def elements(a: SparseTensor, operation: str) -> tuple[Pattern, np.ndarray]:
 
 def writable(values: Any, operation: str) -> np.ndarray:
     """`values` as a row-major NumPy array that may be written to, with no copy if they can be."""
-    return np.require(arrays.as_numpy(values, operation), requirements=["C", "W"])
+    values = arrays.as_numpy(values, operation)
+    return values if values.flags.c_contiguous and values.flags.writeable else arrays.copy(values)
 
 
-def owned(indices: np.ndarray) -> np.ndarray:
-    """An int64 copy of `indices`, as other libraries write into theirs."""
-    return np.array(indices, dtypes.INT64, order="C")
+def owned(x: Array, dtype: np.dtype = dtypes.INT64) -> Array:
+    """A copy of `x` in `dtype`, as other libraries write into their indices."""
+    return arrays.copy(x) if x.dtype == dtype else arrays.astype(x, dtype)
+
+
+def owned_coords(pattern: Pattern, axis: int = 0, dtype: np.dtype = dtypes.INT64) -> Array:
+    """A copy of `coords`, or for `axis` 1 of its transpose, which the pattern does not keep."""
+    if not pattern.ndim:
+        return np.empty((pattern.nnz, 0) if axis else (0, pattern.nnz), dtype)
+    joined = primitives.interleave(pattern.columns, None).reshape(pattern.ndim, pattern.nnz)
+    return arrays.astype(primitives.contiguous(joined.T) if axis else joined, dtype)
 
 
 def require_format(format: Any, formats: Collection[str], operation: str) -> None:

@@ -30,9 +30,10 @@ def read(x: Any) -> SparseTensor:
         return _without_padding([_indices(x.row), _indices(x.col)], _values(x, ()), x.shape)
     indices = _indices(x.indices)
     batch, (count, rank) = x.shape[: indices.ndim - 2], indices.shape[-2:]
-    indices = np.broadcast_to(indices, (*batch, count, rank))
-    leading = unravel(np.arange(math.prod(batch)).repeat(count), batch)
-    columns = [*leading, *(indices[..., axis].ravel() for axis in range(rank))]
+    total = math.prod(batch) * count
+    indices = np.broadcast_to(indices, (*batch, count, rank)).reshape(total, rank)
+    leading = unravel(arrays.arange(total, indices), (*batch, count))[:-1] if batch else []
+    columns = [*leading, *primitives.contiguous(indices.T)]
     return _without_padding(columns, _values(x, batch), x.shape)
 
 
@@ -41,8 +42,8 @@ def _from_compressed(x: Any) -> SparseTensor:
     indices, indptr = _indices(x.indices), _indices(x.indptr)
     shape = x.shape[: indices.ndim + 1]
     indptr = np.broadcast_to(indptr, (*shape[:-2], indptr.shape[-1]))
-    used = np.arange(indices.shape[-1]) < indptr[..., -1:]
-    columns = np.broadcast_to(indices, used.shape)[used]
+    used = arrays.arange(indices.shape[-1], indices) < indptr[..., -1:]
+    columns = _kept(np.broadcast_to(indices, used.shape).ravel(), used.ravel())
     rows = primitives.expand(checked_indptr(indptr, shape, len(columns), "asarray"), len(columns))
     values = _kept(_values(x, shape[:-2]), used.ravel())
     return _without_padding([*unravel(rows, shape[:-1]), columns], values, x.shape)
@@ -64,6 +65,9 @@ def _values(x: Any, batch: Shape) -> jax.Array:
 
 def _without_padding(columns: Sequence[np.ndarray], values: Array, shape: Shape) -> SparseTensor:
     """As in `todense`, negative indices count from the end, and those outside are padding."""
+    axes = zip(columns, shape, strict=False)
+    if columns and all(0 <= c.min(initial=0) <= c.max(initial=0) < length for c, length in axes):
+        return from_coords(columns, values, shape, "asarray")
     inside, wrapped = np.ones(len(values), bool), []
     for column, length in zip(columns, shape, strict=False):
         if column.min(initial=0) < 0:
@@ -75,7 +79,7 @@ def _without_padding(columns: Sequence[np.ndarray], values: Array, shape: Shape)
 
 
 def _kept(values: Array, keep: np.ndarray) -> Array:
-    return values if keep.all() else primitives.take(values, np.flatnonzero(keep))
+    return values if keep.all() else primitives.take(values, primitives.nonzero(keep))
 
 
 def export(a: SparseTensor, format: str) -> Any:
@@ -89,20 +93,22 @@ def export(a: SparseTensor, format: str) -> Any:
     values = values if isinstance(values, jax.Array) else _exactly(values)
     options: Any = {"shape": a.shape, "indices_sorted": True, "unique_indices": True}
     if format == "bcoo":
-        return sparse.BCOO((values, jnp.asarray(pattern.coords.T, index_dtype)), **options)
+        coords = framework.from_result(forms.owned_coords(pattern, 1, index_dtype))
+        return sparse.BCOO((values, coords), **options)
     starts, indptr, indices, _ = to_batched_csr(SparseTensor.of(pattern, values))
     *batch, rows, columns = pattern.shape
     counts = np.diff(starts)
-    slots = np.arange(counts.max(initial=0))
-    if (counts != len(slots)).any():
+    most = int(counts.max(initial=0))
+    if (counts != most).any():
+        slots = np.arange(most)
         places = np.where(slots < counts[:, None], starts[:-1, None] + slots, -1).ravel()
         values = primitives.take(values, places, 0)
         indices = np.where(places < 0, index_dtype.type(columns), indices[places])
         options["unique_indices"] = False  # the padding repeats
     parts = (
-        values.reshape(*batch, len(slots), *values.shape[1:]),
-        jnp.asarray(indices.reshape(*batch, len(slots)), index_dtype),
-        jnp.asarray(indptr.reshape(*batch, rows + 1), index_dtype),
+        values.reshape(*batch, most, *values.shape[1:]) if batch else values,
+        framework.from_result(forms.owned(indices, index_dtype).reshape(*batch, most)),
+        framework.from_result(forms.owned(indptr, index_dtype).reshape(*batch, rows + 1)),
     )
     return sparse.BCSR(parts, **options)
 
@@ -111,10 +117,10 @@ def _exactly(values: Array) -> jax.Array:
     """A copy, since JAX counts on its arrays never changing. It may narrow but never round."""
     given = arrays.as_numpy(values, "to_jax")
     with np.errstate(all="ignore"):
-        held = given.astype(framework.held(given.dtype))
+        held = forms.owned(given, framework.held(given.dtype))
     if held.dtype != given.dtype and (lost := (held != given) & (given == given)).any():
         raise TypeError(
             f"to_jax: JAX would change {given[lost][0]} to fit it in {held.dtype}; "
             f"set jax_enable_x64, or use astype('{held.dtype}') first"
         )
-    return jnp.asarray(held)
+    return framework.from_result(primitives.contiguous(held))

@@ -51,5 +51,5 @@ def export(a: SparseTensor, format: str) -> Any:
     if format == "gcxs" and a.ndim > 1:
         parts = values, forms.owned(pattern.indices), forms.owned(pattern.indptr)
         return sparse.GCXS(parts, compressed_axes=tuple(range(a.ndim - 1)), **options)
-    coords = forms.owned(pattern.coords)
+    coords = forms.owned_coords(pattern)
     return sparse.COO(coords, values, sorted=True, has_duplicates=False, **options).asformat(format)

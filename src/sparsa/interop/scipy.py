@@ -1,5 +1,6 @@
 """SciPy's sparse arrays and matrices."""
 
+from array import array
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from sparsa import arrays, dtypes
-from sparsa.axes import Shape
+from sparsa import arrays, dtypes, primitives
+from sparsa.axes import Shape, unravel
 from sparsa.interop import forms
-from sparsa.ops.convert import require_zero_fill
+from sparsa.ops.convert import require_zero_fill, resplit
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.tensor import SparseTensor
 
@@ -42,7 +43,7 @@ def _apart(values: np.ndarray) -> np.ndarray:
     SciPy's `eliminate_zeros` closes up compressed values in place. That leaves its own matrix the
     same, but would put every later value of the tensor at the wrong position.
     """
-    return values.copy() if (values == 0).any() else values
+    return arrays.copy(values) if np.count_nonzero(values == 0) else values
 
 
 def _from_blocks(x: Any) -> SparseTensor:
@@ -52,9 +53,22 @@ def _from_blocks(x: Any) -> SparseTensor:
 
 
 def _from_lists(x: Any) -> SparseTensor:
-    indptr = np.cumsum([0, *map(len, x.rows)])
-    values = arrays.as_array(np.fromiter(chain.from_iterable(x.data), x.dtype), "asarray")
-    return from_rows(indptr, list(chain.from_iterable(x.rows)), values, x.shape, "asarray")
+    """Once the lists fit each other, SciPy can join them. It reads through no index on the way."""
+    lengths = [*map(len, x.rows)]
+    if len(lengths) != x.shape[0] or lengths != [*map(len, x.data)]:
+        raise ValueError(
+            f"asarray: rows and data must each have {x.shape[0]} lists, of equal lengths"
+        )
+    return _from_compressed(x.tocsr(), x.shape)
+
+
+def _from_keys(x: Any) -> SparseTensor:
+    if x.ndim == 1 or {*map(len, x.keys())} != {2}:
+        return _from_coordinates(x)
+    values = arrays.as_array(np.fromiter(x.values(), x.dtype), "asarray")
+    # Unlike NumPy, `array` is quick and refuses a fraction.
+    coords = np.frombuffer(array("q", [*chain.from_iterable(x.keys())]), dtypes.INT64)
+    return from_coords(coords.reshape(-1, 2).T, values, x.shape, "asarray")
 
 
 def _from_diagonals(x: Any) -> SparseTensor:
@@ -62,10 +76,13 @@ def _from_diagonals(x: Any) -> SparseTensor:
     data = arrays.as_array(x.data, "asarray")
     if data.ndim != 2 or x.offsets.shape != data.shape[:1]:
         raise ValueError(f"asarray: data has shape {data.shape}, but offsets has {x.offsets.shape}")
-    d, j = np.nonzero(data[:, : x.shape[1]])
-    i = j - x.offsets[d]
-    inside = (i >= 0) & (i < x.shape[0])
-    return from_coords([i[inside], j[inside]], data[d, j][inside], x.shape, "asarray")
+    data, offsets = primitives.contiguous(data[:, : x.shape[1]]), arrays.wide(x.offsets)
+    j, first = np.arange(data.shape[1]), offsets[:, None]
+    last = np.minimum(first, dtypes.INT64_MAX - x.shape[0]) + x.shape[0]
+    places = primitives.nonzero(((data != 0) & (j >= first) & (j < last)).ravel())
+    d, j = unravel(places, data.shape)
+    i = arrays.apply(np.subtract, j, primitives.take(offsets, d))
+    return from_coords([i, j], primitives.take(data.ravel(), places), x.shape, "asarray")
 
 
 _READERS: dict[str, Callable[[Any], SparseTensor]] = {
@@ -73,6 +90,7 @@ _READERS: dict[str, Callable[[Any], SparseTensor]] = {
     "csc": lambda x: _from_compressed(x, x.shape[::-1]).mT.copy(),
     "bsr": _from_blocks,
     "lil": _from_lists,
+    "dok": _from_keys,
     "dia": _from_diagonals,
 }
 
@@ -88,14 +106,17 @@ def export(a: SparseTensor, format: str | None) -> Any:
         raise ValueError("to_scipy: SciPy has no sparse array without axes")
     if a.ndim != 2 and format not in (None, "coo", *(("csr", "dok") if a.ndim == 1 else ())):
         raise ValueError(f"to_scipy: SciPy's {format} cannot have shape {a.shape}; use 'coo'")
-    pattern, values = forms.elements(a, "to_scipy")
+    pattern, values = forms.elements(
+        forms.swapped(resplit(a, 2)) if format == "csc" else a, "to_scipy"
+    )
     # SciPy writes into its indices, so it gets copies.
     compressible = a.ndim == 2 and (pattern.has_rows or a.shape[0] <= _ROWS_WORTH_AN_INDPTR)
-    if format == "csr" or (compressible and format != "coo"):
-        parts = _apart(values), pattern.indices.copy(), pattern.indptr.copy()
-        result = scipy.sparse.csr_array(parts, shape=a.shape)
+    if format in ("csr", "csc") or (compressible and format != "coo"):
+        kind = scipy.sparse.csc_array if format == "csc" else scipy.sparse.csr_array
+        parts = _apart(values), arrays.copy(pattern.indices), arrays.copy(pattern.indptr)
+        result = kind(parts, shape=a.shape)
     else:
-        coords = tuple(column.copy() for column in pattern.columns)
+        coords = tuple(map(arrays.copy, pattern.columns))
         result = scipy.sparse.coo_array((values, coords), shape=a.shape)
     result.has_canonical_format = True
     return result.asformat(format)

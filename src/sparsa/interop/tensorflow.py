@@ -50,7 +50,7 @@ def export(a: SparseTensor, format: str) -> Any:
             "to_tensorflow: TensorFlow's CSR has two or three axes and 32-bit indices, "
             f"which cannot hold shape {a.shape} with {pattern.nnz:,} entries; use 'coo'"
         )
-    x = tf.SparseTensor(forms.owned(pattern.coords.T), values, a.shape)
+    x = tf.SparseTensor(forms.owned_coords(pattern, 1), values, a.shape)
     if format == "coo":
         return x
     return tf.raw_ops.SparseTensorToCSRSparseMatrix(

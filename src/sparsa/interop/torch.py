@@ -44,6 +44,7 @@ def _from_compressed(x: torch.Tensor, format: str) -> SparseTensor:
     indptr = x.ccol_indices() if by_column else x.crow_indices()
     indices = x.row_indices() if by_column else x.col_indices()
     n = indptr.ndim - 1
+    indptr, indices = (arrays.as_plain(z, "asarray") for z in (indptr, indices))
     if (wrong := indptr[..., -1:] != indices.shape[-1]).any():
         raise ValueError(
             f"asarray: indptr covers {int(indptr[..., -1:][wrong][0])} entries, "
@@ -53,7 +54,7 @@ def _from_compressed(x: torch.Tensor, format: str) -> SparseTensor:
     height, width = values.shape[1:3] if in_blocks else (1, 1)
     grid = x.shape[n] // height, x.shape[n + 1] // width
     shape = (*x.shape[:n], *(grid[::-1] if by_column else grid), *values.shape[1:])
-    a = from_rows(indptr, indices.flatten(), values, shape, "asarray")
+    a = from_rows(indptr, indices.reshape(-1), values, shape, "asarray")
     a = forms.swapped(a) if by_column else a
     a = forms.unblocked(a) if in_blocks else a
     if a.shape != x.shape:
@@ -75,13 +76,20 @@ def export(a: SparseTensor, format: Any, blocksize: Any = None) -> torch.Tensor:
     pattern, values = (a if format == "coo" else forms.as_matrices(a, "to_torch")).parts()
     if not isinstance(values, torch.Tensor):
         values = framework.from_numpy(arrays.as_numpy(values, "to_torch"))
-    return _Exported.apply(values, SparseTensor.of(pattern, values.detach()), format, blocksize)
+    if framework.is_tracked([values]):
+        return _Exported.apply(values, SparseTensor.of(pattern, values.detach()), format, blocksize)
+    return _in_layout(SparseTensor.of(pattern, values), format, blocksize)
+
+
+def _in_layout(a: SparseTensor, format: str, blocksize: Any) -> torch.Tensor:
+    return _to_coordinates(a) if format == "coo" else _to_compressed(a, format, blocksize)
 
 
 def _to_coordinates(a: SparseTensor) -> torch.Tensor:
-    coords = _owned(a.coords, a.values)
+    pattern, values = a.parts()
+    coords = framework.beside(forms.owned_coords(pattern), values)
     return torch.sparse_coo_tensor(
-        coords, _plain(a.values), a.shape, is_coalesced=True, check_invariants=False
+        coords, _plain(values), a.shape, is_coalesced=True, check_invariants=False
     )
 
 
@@ -89,26 +97,28 @@ def _to_compressed(a: SparseTensor, format: str, blocksize: Any) -> torch.Tensor
     shape = a.shape
     a = forms.blocked(a, blocksize, "to_torch") if format in _IN_BLOCKS else a
     a = forms.swapped(a) if format in _BY_COLUMN else a
-    starts, indptr, indices, values = to_batched_csr(a)
-    counts, batch = starts[1:] - starts[:-1], a.pattern.shape[:-2]
-    if (counts != counts[:1]).any():
-        raise ValueError(
-            f"to_torch: the batches store from {counts.min()} to {counts.max()} entries, "
-            f"but {format} needs as many in each; use 'coo'"
-        )
-    count = a.nnz // (math.prod(batch) or 1)
+    pattern, values = a.parts()
+    batch, indptr, indices = pattern.shape[:-2], pattern.indptr, pattern.indices
+    if batch:
+        starts, indptr, *_ = to_batched_csr(a)
+        counts = starts[1:] - starts[:-1]
+        if (counts != counts[:1]).any():
+            raise ValueError(
+                f"to_torch: the batches store from {counts.min()} to {counts.max()} entries, "
+                f"but {format} needs as many in each; use 'coo'"
+            )
+    parts = [_owned(indptr, values), _owned(indices, values), _plain(values)]
+    if batch:
+        count = a.nnz // (math.prod(batch) or 1)
+        tails = (pattern.shape[-2] + 1,), (count,), (count, *a.dense_shape)
+        parts = [part.reshape(batch + tail) for part, tail in zip(parts, tails, strict=True)]
     return torch.sparse_compressed_tensor(
-        _owned(indptr, values).reshape(*batch, a.pattern.shape[-2] + 1),
-        _owned(indices, values).reshape(*batch, count),
-        _plain(values).reshape(*batch, count, *a.dense_shape),
-        shape,
-        layout=LAYOUTS[format],
-        check_invariants=False,
+        parts[0], parts[1], parts[2], shape, layout=LAYOUTS[format], check_invariants=False
     )
 
 
 def _owned(indices: Any, like: torch.Tensor) -> torch.Tensor:
-    return framework.beside(arrays.copy(arrays.wide(indices)), like)
+    return framework.beside(forms.owned(indices), like)
 
 
 def _plain(values: torch.Tensor) -> torch.Tensor:
@@ -142,7 +152,7 @@ class _Exported(torch.autograd.Function):
         ctx: Any, values: torch.Tensor, a: SparseTensor, format: str, blocksize: Any
     ) -> torch.Tensor:
         ctx.a = a
-        return _to_coordinates(a) if format == "coo" else _to_compressed(a, format, blocksize)
+        return _in_layout(a, format, blocksize)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsa import dtypes
 from sparsa.axes import as_shape
+from sparsa.backends.cpu import memory
 from sparsa.io.binary import BYTES_PER_PART, joined, opened
 from sparsa.io.levels import assembled, read_levels
 from sparsa.io.progress import Progress
@@ -58,7 +59,8 @@ class Container:
             raise ValueError(f"it has Binsparse version {version}, but this sparsa reads only 0.1")
         self._types = _key(self.header, "data_types", dict)
         self._group, self._size, self._progress = group, size, progress
-        progress.total = sum(self._dataset(name).nbytes for name in self._types if name in group)
+        self._datasets = {name: self._dataset(name) for name in group if name in self._types}
+        progress.total = sum(dataset.nbytes for dataset in self._datasets.values())
 
     def indices(self, name: str) -> np.ndarray:
         found = self._array(name, _key(self._types, name, str))
@@ -80,13 +82,19 @@ class Container:
     def _array(self, name: str, declared: str) -> np.ndarray:
         if declared not in TYPES:
             raise ValueError(f"{name} has type {declared!r}, not one of {', '.join(TYPES)}")
-        dtype, dataset = TYPES[declared], self._dataset(name)
+        dtype, dataset = TYPES[declared], self._datasets.get(name) or self._dataset(name)
         stored = _stored(dtype)
         given = dataset.dtype.newbyteorder("=")
         if given != stored and not (dtype.kind == "b" and given in (np.int8, np.bool_)):
             raise ValueError(f"{name} is declared as {declared}, but it is stored as {given}")
         if dataset.size * stored.itemsize % dtype.itemsize:
             raise ValueError(f"{name} is complex, but it has an odd length, {dataset.size}")
+        if not dataset.chunks and dataset.dtype == stored and dataset.nbytes > BYTES_PER_PART:
+            items = memory.empty(dataset.shape, stored)
+            for part in _slices(items):
+                dataset.read_direct(items, part, part)
+                self._progress.add(items[part].nbytes)
+            return items != 0 if dtype.kind == "b" else items.view(dtype)
         # In whole chunks, or HDF5 would decompress a large one for each of its parts.
         chunk = dataset.chunks[0] if dataset.chunks else 1
         step = max(BYTES_PER_PART // stored.itemsize // chunk, 1) * chunk
@@ -170,10 +178,20 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
         group.attrs["binsparse"] = json.dumps({"binsparse": header})
         for name, array in found.items():
             items = array.view(_stored(array.dtype))
+            if items.nbytes <= BYTES_PER_PART:
+                group.create_dataset(name, data=items)
+                progress.add(items.nbytes)
+                continue
             dataset = group.create_dataset(name, items.shape, items.dtype)
-            for start in range(0, len(items), step := BYTES_PER_PART // items.itemsize):
-                dataset[start : start + step] = part = items[start : start + step]
-                progress.add(part.nbytes)
+            for part in _slices(items):
+                dataset[part] = items[part]
+                progress.add(items[part].nbytes)
+
+
+def _slices(items: np.ndarray) -> list[slice]:
+    """Enough for a progress bar. Each call of h5py costs as much as a few hundred kilobytes."""
+    step = max(BYTES_PER_PART, min(items.nbytes // 4, 16 * BYTES_PER_PART)) // items.itemsize
+    return [slice(start, start + step) for start in range(0, len(items), step)]
 
 
 def _stored(dtype: np.dtype) -> np.dtype:

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from sparsa.backends import loading
+from sparsa.backends import building
 from sparsa.io.atomic import replacing
 from sparsa.io.progress import Callback, reporting
 from sparsa.io.text import COMPRESSIONS, compressing
@@ -103,7 +103,7 @@ def format_of(path: Path, operation: str) -> Format:
 
 
 def _module(found: Format) -> ModuleType:
-    with loading:
+    with building():
         return importlib.import_module(found.module)
 
 

@@ -2,8 +2,11 @@
 
 import io
 import math
+import os
+import struct
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple
 
@@ -11,6 +14,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes
 from sparsa.axes import Shape, as_shape
+from sparsa.backends.cpu import memory
 from sparsa.io.binary import BYTES_PER_PART, joined, opened
 from sparsa.io.progress import Progress
 from sparsa.ops.convert import asarray
@@ -20,6 +24,9 @@ from sparsa.tensor import SparseTensor
 
 VERSION = 1  # of the layout "sparsa"
 LONGEST_HEADER = 1 << 14  # more than NumPy accepts
+BYTES_PER_READ = 1 << 18  # each is checked while it is in the core's own cache
+# The fixed part of a member's header in a zip file. It ends with the lengths of the rest.
+LOCAL_HEADER = struct.Struct("<26xHH")
 HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
 
 
@@ -37,6 +44,7 @@ class Archive:
 
     def __init__(self, file: BinaryIO, size: int, progress: Progress) -> None:
         self.zip, self.size, self._progress = zipfile.ZipFile(file), size, progress
+        self._file = file
         progress.total = sum(member.file_size for member in self.zip.infolist())
         self.names = [name.removesuffix(".npy") for name in self.zip.namelist()]
 
@@ -59,7 +67,19 @@ class Archive:
     def items(self, member: IO[bytes], name: str, header: Header) -> np.ndarray:
         """The array that follows `header` in `member`."""
         shape, by_columns, dtype, start = header
-        member.seek(start)
+        info = self.zip.getinfo(member.name)
+        member.seek(0)
+        crc = zlib.crc32(member.read(start))
+
+        def check(part: memoryview) -> None:
+            nonlocal crc
+            crc = zlib.crc32(part, crc)
+
+        plain = dtype.isnative and dtype.kind in "iufc" and info.file_size > LONGEST_HEADER
+        if plain and (items := self.in_place(info, header, check)) is not None:
+            if crc != info.CRC:
+                raise ValueError(f"Bad CRC-32 for file {member.name!r}")
+            return items
 
         def parts() -> Iterator[np.ndarray]:
             while data := member.read(BYTES_PER_PART - BYTES_PER_PART % dtype.itemsize):
@@ -68,6 +88,31 @@ class Archive:
 
         items = joined(parts(), name, dtype, math.prod(shape), self.size)
         return np.asarray(items.reshape(shape, order="F" if by_columns else "C"), order="C")
+
+    def in_place(
+        self, info: zipfile.ZipInfo, header: Header, check: Callable[[memoryview], None]
+    ) -> np.ndarray | None:
+        """`items`, read straight into recycled memory; None unless the file holds just them.
+
+        `check` is given their bytes, a part at a time.
+        """
+        shape, by_columns, dtype, start = header
+        size = math.prod(shape) * dtype.itemsize
+        whole = start + size == info.file_size == info.compress_size <= self.size
+        if by_columns or info.compress_type != zipfile.ZIP_STORED or not whole:
+            return None
+        self._file.seek(info.header_offset)
+        lengths = LOCAL_HEADER.unpack(self._file.read(LOCAL_HEADER.size))
+        self._file.seek(sum(lengths) + start, os.SEEK_CUR)
+        array = memory.empty(shape, dtype)
+        data = array.reshape(-1).view(np.uint8).data
+        for at in range(0, size, BYTES_PER_READ):
+            part = data[at : at + BYTES_PER_READ]
+            if self._file.readinto(part) != len(part):  # type: ignore[attr-defined]
+                raise ValueError(f"the file ends within {info.filename}")
+            check(part)
+            self._progress.add(len(part))
+        return array
 
     def indices(self, name: str, ndim: int = 1) -> np.ndarray:
         """An array of integers. NumPy saves an empty tuple of them as floats."""

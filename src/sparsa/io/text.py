@@ -2,13 +2,15 @@
 
 import codecs
 import contextlib
+import functools
 import importlib
 import os
 import re
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from sparsa.backends.cpu.threads import get_num_threads
 from sparsa.io.progress import Progress
@@ -22,6 +24,9 @@ BLOCKS, SMALLEST_BLOCK = 12, 1 << 16  # so that scratch space stays small beside
 LONGEST_LINE = 1 << 24  # so that a file which is not text is refused before it fills the memory
 LONGEST_QUOTE = 60
 GZIP_LEVEL = 6  # that of the gzip command; Python's own default is much slower
+# The text that is compressed on its own: several times gzip's window, or one block of bzip2's.
+STREAM_BYTES = {"gzip": 1 << 17, "bz2": 900_000, "lzma": 1 << 20}
+MOST_COMPRESSORS = 8  # each of xz's takes about 100 MB
 
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
 
@@ -95,16 +100,46 @@ def opened(path: Path, progress: Progress | None = None) -> Iterator[Text]:
             raise ValueError(f"load: {path}, from line {text.line + 1} on: {error}") from None
 
 
-def compressing(file: BinaryIO, path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
+@contextlib.contextmanager
+def compressing(file: BinaryIO, path: Path) -> Iterator[Any]:
     """What to write to, so that `file` is compressed as the name of `path` says."""
     module = COMPRESSIONS.get(path.suffix.lower())
     if module is None:
-        return contextlib.nullcontext(file)
-    library = importlib.import_module(module)
+        yield file
+        return
+    compress = importlib.import_module(module).compress
     if module == "gzip":
-        # With no name and no time in it, the same tensor always gives the same bytes.
-        return library.GzipFile("", "wb", GZIP_LEVEL, file, mtime=0)
-    return library.open(file, "wb")
+        # With no time in it, the same tensor always gives the same bytes.
+        compress = functools.partial(compress, compresslevel=GZIP_LEVEL, mtime=0)
+    with _Streams(file, compress, STREAM_BYTES[module]) as streams:
+        yield streams
+        streams.finish()
+
+
+class _Streams(ThreadPoolExecutor):
+    """Text that is compressed in parts, at once. Each format reads joined streams as one."""
+
+    def __init__(self, file: BinaryIO, compress: Callable[[Any], bytes], size: int) -> None:
+        self._ahead = min(get_num_threads(), MOST_COMPRESSORS)
+        super().__init__(self._ahead)
+        self._file, self._compress, self._size, self._text = file, compress, size, bytearray()
+        self._coming: deque[Future[bytes]] = deque()
+
+    def write(self, text: Any) -> None:
+        self._text += memoryview(text)
+        while len(self._text) > self._size:
+            if len(self._coming) > self._ahead:
+                self._file.write(self._coming.popleft().result())
+            self._coming.append(self.submit(self._compress, self._text[: self._size]))
+            del self._text[: self._size]
+
+    def writelines(self, pieces: Iterable[Any]) -> None:
+        for piece in pieces:
+            self.write(piece)
+
+    def finish(self) -> None:
+        last = self._compress(self._text)
+        self._file.writelines([*(part.result() for part in self._coming), last])
 
 
 def line_at(block: bytes, start: int) -> bytes:
