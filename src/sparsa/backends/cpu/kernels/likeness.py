@@ -11,7 +11,7 @@ import numpy as np
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
-from sparsa.backends.cpu.runtime.lanes import QUAD, differs
+from sparsa.backends.cpu.runtime.lanes import QUAD, unequal
 from sparsa.backends.cpu.runtime.vectors import Shape, add, load_some, shape_for, size, splat
 from sparsa.dtypes import INT64, index_dtype
 from sparsa.layout import Layout
@@ -62,7 +62,7 @@ def follows(indptr: Buffer, indices: Buffer, i: int, shift: int, shape: Shape) -
         return False
     while p < stop:
         before = load_some(indices, p - length, stop - p, splat(shape, 0))
-        if differs(add(before, shift), load_some(indices, p, stop - p, splat(shape, shift))):
+        if unequal(add(before, shift), load_some(indices, p, stop - p, splat(shape, shift))):
             return False
         p += size(shape)
     return length > 0

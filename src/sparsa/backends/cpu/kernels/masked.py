@@ -5,8 +5,8 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
 from sparsa.backends.cpu.kernels.planning import is_distant
 from sparsa.backends.cpu.kernels.rows import search
-from sparsa.backends.cpu.kernels.spgemm.product import Product, in_layout_order, needs_double
-from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD, strip_for
+from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double
+from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD, prefetch_row, strip_for
 from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, through, zero
@@ -19,13 +19,11 @@ from sparsa.backends.cpu.runtime.vectors import (
     fold,
     load,
     load_some,
-    prefetch_vector,
     shape_for,
     size,
     splat,
     total,
 )
-from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
 SEARCH_COST = 16  # one binary search, in steps of walking along a row
@@ -59,15 +57,15 @@ def masked_spgemm(
         exact = masked_spgemm(a, a_values.astype(double), b, b_values.astype(double), mask)
         return exact.astype(a_values.dtype)
     out = empty((mask.nnz,), a_values.dtype)
-    product = Product(a, b, accumulator(out.dtype))
+    product = Product(a, a_values, b, b_values, spanned=False)
     weights, threads, columns = product.weights + mask.indptr, product.threads, product.columns
     sums = scratch(threads, columns, product.dtype, zeroed=True)
     _masked_spgemm(
         a.count,
         weights,
         product.work + mask.nnz,
-        *(a.indptr, a.indices, in_layout_order(a, a_values)),
-        *(b.indptr, b.indices, in_layout_order(b, b_values)),
+        *(a.indptr, a.indices, product.a_values),
+        *(b.indptr, b.indices, product.b_values),
         *(mask.indptr, mask.indices, mask.order, out, sums, threads, columns),
         threads=threads,
     )
@@ -97,7 +95,7 @@ def _dot_products(
         own = load_some(x, i * width, width, nothing)
         for p in range(indptr[i], indptr[i + 1]):
             if distant and p + LOOKAHEAD < len(indices):
-                prefetch_vector(y, indices[p + LOOKAHEAD] * stride, shape)
+                prefetch_row(y, indices[p + LOOKAHEAD] * stride, min(width, size(shape)), shape)
             row = indices[p] * stride
             sums = fold(own, load_some(y, row, width, nothing))
             if not whole:

@@ -10,6 +10,7 @@ from sparsa.layout import Layout
 LONGEST_SEGMENT = 4096
 LONGEST_SUM = 4 * LONGEST_SEGMENT  # terms that one running float32 sum may be left with
 CACHED_BYTES = 12 << 20
+NARROWED_ENTRIES = 100_000  # from here on, indices no longer stay in the core's own cache
 
 
 @dataclass(slots=True)
@@ -53,6 +54,11 @@ def has_long_sums(layout: Layout) -> bool:
     if min(layout.nnz, layout.shape[1]) <= LONGEST_SUM:
         return False
     return bool((layout.indptr[1:] - layout.indptr[:-1]).max() > LONGEST_SUM)
+
+
+def narrowed(indices: np.ndarray, count: int) -> np.ndarray:
+    """`indices`, which are below `count`, in 16 bits if they fit."""
+    return indices.astype(np.uint16) if count <= 2**16 else indices
 
 
 def sample(indices: np.ndarray) -> np.ndarray:

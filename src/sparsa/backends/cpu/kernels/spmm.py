@@ -8,9 +8,11 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
 from sparsa.backends.cpu.kernels.planning import is_distant, segments_of
+from sparsa.backends.cpu.kernels.spmv import spmv
 from sparsa.backends.cpu.memory import ALIGNMENT, allocator, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
+from sparsa.backends.cpu.runtime.lanes import prefetch_once
 from sparsa.backends.cpu.runtime.vectors import (
     MAX_PARTS,
     Shape,
@@ -30,6 +32,7 @@ from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
 LOOKAHEAD = 16  # entries: about one memory latency of work
+NEAREST_CACHE_BYTES, OWN_CACHE_BYTES = 32 << 10, 512 << 10
 STREAMED_BYTES = 12 << 20  # a larger result would only push the operand out of the cache
 
 
@@ -40,6 +43,12 @@ def spmm(layout: Layout, values: np.ndarray, x: np.ndarray, out: np.ndarray | No
     # Programs repeat one shape, and working out the rest takes as long as a small product.
     shape, dtype, plan = layout.plans.get("spmm", (None, None, None))
     if shape != x.shape or dtype is not x.dtype:
+        if x.shape[::2] == (1, 1):
+            product = spmv(layout, values, x.reshape(-1))[None, :, None]
+            if out is None:
+                return product
+            out[...] = product
+            return out
         if out is None:
             out = empty((len(x), layout.count, x.shape[2]), x.dtype)  # fails first, if it must
         plan = plan_spmm(layout, len(x), x.shape[2], x.dtype)
@@ -59,6 +68,7 @@ def plan_spmm(
     distant = is_distant(layout, layout.shape[1] * row)
     interleaved = is_narrow(shape) and not distant
     size, strip = heads * layout.count * row, shape.vector.size * dtype.itemsize
+    zigzag = layout.nnz * strip > NEAREST_CACHE_BYTES * count and not (distant or interleaved)
     large = size > STREAMED_BYTES and (row | strip) % ALIGNMENT == 0 and strip <= row
     allocate = allocator(size)
 
@@ -67,7 +77,7 @@ def plan_spmm(
         spill = empty((heads, spills, width), accumulator(dtype)) if spills else None
         x = aligned_rows(x, reads)
         streamed = large and out.ctypes.data % ALIGNMENT == 0
-        options = distant, interleaved, streamed, weighing, shape
+        options = distant, interleaved, zigzag, streamed, weighing, shape
         _spmm(*structure, values, x, out, spill, heads, width, x.shape[2], *options)
         if spill is not None:
             segments.finish(spill, out)
@@ -84,9 +94,21 @@ def strip_for(dtype: np.dtype, width: int) -> Shape:
     return shape_for(dtype, -(-width // strips))
 
 
+def cached_width(rows: int, dtype: np.dtype) -> int:
+    """How many columns of a dense operand stay in a core's own cache; at least two lines' worth."""
+    return max(OWN_CACHE_BYTES // (rows * ALIGNMENT), 2) * ALIGNMENT // dtype.itemsize
+
+
 def is_narrow(shape: Shape) -> bool:
     """Whether four sums of this shape fit in registers."""
     return shape.vector.parts <= MAX_PARTS // 4
+
+
+@inline
+def prefetch_row(x: Buffer, offset: int, count: int, shape: Shape) -> None:
+    """Start bringing in `count` elements, which may reach into one line more than they fill."""
+    prefetch_vector(x, offset, shape)
+    prefetch(x, offset + count - 1)
 
 
 @inline
@@ -115,6 +137,7 @@ def _multiply(
     stride: int,
     distant: bool,
     interleaved: bool,
+    zigzag: bool,
     streamed: bool,
     weighing: bool,
     shape: Shape,
@@ -122,10 +145,12 @@ def _multiply(
     """A strip of the output row stays in registers while the sparse row is read.
 
     A narrow strip is `interleaved` over four sums, so that no addition waits for the one before.
+    Going `zigzag`, a row starts with the rows of `x` that the one before has left in the cache.
     In `weighing`, each head has values of its own, and an entry whose value is 0 takes no part.
     """
     nothing = splat(shape, 0)
     count = width if width < size(shape) else size(shape)
+    ahead = LOOKAHEAD if size(shape) > 16 else 3 * LOOKAHEAD
     for head in range(heads):
         values = share(all_values, head, heads) if weighing else all_values
         for strip in range(0, width, count):
@@ -144,11 +169,18 @@ def _multiply(
                         s2, s3 = _term(p + 2, s2, operands), _term(p + 3, s3, operands)
                         p += 4
                     sums = add(add(sums, s1), add(s2, s3))
+                if zigzag and segment & 1:
+                    for q in range(stop - 1, p - 1, -1):
+                        sums = _term(q, sums, operands)
+                    p = stop
                 while p < stop:
-                    if distant and p + LOOKAHEAD < len(indices):
-                        prefetch_vector(x, indices[p + LOOKAHEAD] * stride, shape)
-                        if order is not None:
-                            prefetch(values, order[p + LOOKAHEAD])
+                    if distant and p + ahead < len(indices):
+                        prefetch_row(x, indices[p + ahead] * stride, count, shape)
+                        prefetch_once(indices, p + 8 * ahead)
+                        if order is None:
+                            prefetch_once(values, p + 8 * ahead)
+                        else:
+                            prefetch(values, order[p + ahead])
                     sums = _term(p, sums, operands)
                     p += 1
                 i = through(targets, segment)

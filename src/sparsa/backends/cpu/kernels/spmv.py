@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.likeness import likeness, run_ends
-from sparsa.backends.cpu.kernels.planning import segments_of
+from sparsa.backends.cpu.kernels.planning import NARROWED_ENTRIES, narrowed, segments_of
 from sparsa.backends.cpu.kernels.spmv_transposed import plan_scattering
 from sparsa.backends.cpu.memory import allocator, require
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, tail, through, zero
@@ -35,7 +35,6 @@ from sparsa.layout import Layout
 
 REMEMBERED_ROWS = 12_000  # a branch predictor learns the lengths of about this many rows
 LONG_ROW = 64  # entries on average, from which eight lanes beat four
-NARROWED_ENTRIES = 100_000  # from here on, indices no longer stay in the core's own cache
 STREAMED_BYTES = 24 << 20  # a larger matrix would only push the vector out of the cache
 LOOKAHEAD = 256  # entries: more than one memory latency of work
 SHIFTED, REPEATED, UNEVEN = 0.8, 0.25, 0.25  # shares of the rows from which each method pays
@@ -46,6 +45,7 @@ Plan = Callable[[np.ndarray, np.ndarray], np.ndarray]
 def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
     plan = layout.plans.get(x.dtype)
     if plan is None:
+        require(layout.count * x.itemsize, "the product of a matrix and a vector")
         # Many matrices are used once, and would never earn back a close look at their pattern.
         again = x.dtype in layout.plans
         plan = plan_scattering(layout, x.dtype, again) or _plan_gathering(layout, x.dtype, again)
@@ -58,7 +58,6 @@ def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
 def _plan_gathering(layout: Layout, dtype: np.dtype, thorough: bool) -> Plan:
     """A `thorough` plan is faster, and adds up in the same order."""
     rows, nnz, itemsize = (layout.count,), layout.nnz, dtype.itemsize
-    require(layout.count * itemsize, "the product of a matrix and a vector")
     segments, like = segments_of(layout), likeness(layout)
     indptr, spills, indices, order = segments.indptr, segments.spills, layout.indices, layout.order
     count, plain = len(indptr) - 1, order is None and not spills
@@ -75,8 +74,7 @@ def _plan_gathering(layout: Layout, dtype: np.dtype, thorough: bool) -> Plan:
         shifts = run_ends(layout, 1, tile.vector.size)
     elif thorough:
         repeats = run_ends(layout, 0, 2) if repeated else None
-        if nnz > NARROWED_ENTRIES and layout.shape[1] <= 2**16:
-            indices = indices.astype(np.uint16)
+        indices = narrowed(indices, layout.shape[1]) if nnz > NARROWED_ENTRIES else indices
     structure = count, indptr, nnz + 4 * count, indptr, segments.targets, indices, order
     options = repeats, shifts, streamed, uneven, shape_for(dtype, 8 if long else QUAD), tile
     allocate = allocator(layout.count * itemsize, aligned=False)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.planning import LONGEST_SUM
+from sparsa.backends.cpu.kernels.planning import LONGEST_SUM, NARROWED_ENTRIES, narrowed
 from sparsa.backends.cpu.kernels.rows import expand, tally
 from sparsa.backends.cpu.memory import allocator
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail
@@ -37,7 +37,7 @@ def plan_scattering(
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
     """The product with `layout` as a function of values and vector, if it can be done this way."""
     source = layout.source
-    if source is None or source.order is not None or layout.count > 4 * layout.nnz + 64:
+    if source is None or source.order is not None:
         return None
     nnz, columns, indptr, indices = source.nnz, layout.count, source.indptr, source.indices
     exact = given = accumulator(dtype)
@@ -46,6 +46,9 @@ def plan_scattering(
     if long and tally(indices, columns).max(initial=0) > LONGEST_SUM:
         exact = np.promote_types(exact, np.float64)
     rows = None if nnz > LONG_ROW * source.count else expand(indptr, nnz)
+    if thorough and nnz > NARROWED_ENTRIES:
+        indices = narrowed(indices, columns)
+        rows = None if rows is None else narrowed(rows, source.count)
     shape, collected = shape_for(exact), dtype if exact == given else exact
     allocate = allocator(columns * dtype.itemsize)
     stretches = -(-columns // shape.vector.size)
@@ -56,8 +59,11 @@ def plan_scattering(
         if threads not in divided:
             divided[threads] = _divide(indptr, indices, columns, rows is None, shape.vector.size)
         blocks, length = divided[threads]
-        sums, out = allocate((length,), exact), allocate((columns,), collected)
+        sums = allocate((length,), exact)
         _scatter(len(blocks), None, 2 * nnz, blocks, indptr, rows, indices, values, x, sums, shape)
+        if len(blocks) == 1 and length >= columns and exact is dtype:
+            return sums[:columns]
+        out = allocate((columns,), collected)
         _collect(stretches, None, length // 8, blocks, sums, out, shape)
         return out if collected is dtype else out.astype(dtype)
 
@@ -73,7 +79,10 @@ def _divide(
     whole vectors, and where its sum for column 0 would be.
     """
     nnz = len(indices)
-    count = min(threads_for(nnz), nnz // (columns + 1) + 2)
+    count = min(threads_for(nnz), nnz // (columns + 1) + 1 + (2 * nnz > columns))
+    if count == 1:
+        length = -(-columns // lanes) * lanes
+        return np.array([(0, len(indptr) - 1 if by_rows else nnz, 0, length, 0)], np.int64), length
     cuts = [nnz * k // count for k in range(count + 1)]
     if by_rows:
         cuts = np.searchsorted(indptr, cuts).tolist()

@@ -14,7 +14,7 @@ from numba.core import cgutils, types
 from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.rows import running_total
-from sparsa.backends.cpu.kernels.spgemm.product import Product, in_layout_order
+from sparsa.backends.cpu.kernels.spgemm.product import Product, move
 from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
 from sparsa.backends.cpu.memory import empty, require, scratch
 from sparsa.backends.cpu.runtime.bits import exceeds, ones
@@ -37,13 +37,12 @@ from sparsa.backends.cpu.runtime.vectors import (
     fma,
     lanewise,
     load,
-    load_some,
     shape_for,
     size,
     splat,
     store,
 )
-from sparsa.dtypes import HALF, accumulator, is_floating
+from sparsa.dtypes import HALF, is_floating
 from sparsa.layout import Layout
 
 BLOCK = 64  # sums that are compared with the bar at once: one for each bit of a word
@@ -59,7 +58,7 @@ def topk_spgemm(
     a: Layout, a_values: np.ndarray, b: Layout, b_values: np.ndarray, k: int, floor: Any
 ) -> tuple[Layout, np.ndarray]:
     dtype = a_values.dtype
-    product = Product(a, b, accumulator(dtype))
+    product = Product(a, a_values, b, b_values, spanned=False)
     weights, threads, columns, index = product.weights, product.threads, b.shape[1], product.index
     longest, counts = min(k, columns, product.total), empty((a.count,), index)
     _reserve(a.count, None, a.count, weights, longest, counts)
@@ -69,8 +68,8 @@ def topk_spgemm(
     indices, values = empty((most,), index), empty((most,), dtype)
     _topk(
         *(a.count, weights, 2 * product.work, weights),
-        *(a.indptr, a.indices, in_layout_order(a, a_values)),
-        *(b.indptr, b.indices, in_layout_order(b, b_values)),
+        *(a.indptr, a.indices, product.a_values),
+        *(b.indptr, b.indices, product.b_values),
         *(starts, counts, indices, values, _bounds(floor, dtype), threads, columns),
         scratch(threads, columns + BLOCK, product.dtype, zeroed=True),
         scratch(threads, columns, np.dtype(np.uint8), zeroed=True),
@@ -258,12 +257,6 @@ def _reserve(first: int, last: int, thread: int, weights: Buffer, k: int, counts
         counts[i] = products if products < k else k
 
 
-@inline
-def _move_down(x: Buffer, p: int, q: int, n: int, shape: Shape) -> None:
-    for t in range(0, n, size(shape)):
-        store(x, q + t, n - t, load_some(x, p + t, n - t, splat(shape, 0)))
-
-
 @kernel
 def _close_up(
     first: int,
@@ -281,8 +274,8 @@ def _close_up(
     for i in range(len(counts)):
         p, n = starts[i], counts[i]
         if p != q:
-            _move_down(indices, p, q, n, index_shape)
-            _move_down(words, p, q, n, shape)
+            move(indices, p, indices, q, n, index_shape)
+            move(words, p, words, q, n, shape)
         starts[i] = q
         q += n
     starts[len(counts)] = q

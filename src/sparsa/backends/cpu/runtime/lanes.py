@@ -44,15 +44,14 @@ def load_columns(_: Any, buffer: Buffer, offset: Any, stride: Any, shape: Shape)
 
 
 @intrinsic
-def differs(_: Any, a: Vector, b: Vector) -> Emitted:
-    """Whether two integer vectors of one part differ in any lane."""
+def unequal(_: Any, a: Vector, b: Vector) -> Emitted:
+    """The lanes in which two integer vectors of one part differ, as the bits of a word."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         lanes = builder.icmp_unsigned("!=", *(builder.extract_value(arg, 0) for arg in args))
-        bits = builder.bitcast(lanes, ir.IntType(a.lanes))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+        return builder.zext(builder.bitcast(lanes, ir.IntType(a.lanes)), I64)
 
-    return types.boolean(a, b), emit
+    return types.int64(a, b), emit
 
 
 @intrinsic

@@ -1,42 +1,64 @@
 """A sparse matrix times a sparse matrix, row by row, with columns in order and no sort.
 
-A first pass counts each output row, so the result is allocated once, at its size. The second adds
-a row's products into dense sums and flags their columns, then lists the flagged columns in order.
-`clustered` does both a vector of columns at a time, and `scattered` a column at a time.
+A first pass counts each output row, so the result is allocated once, at its size. A row's products
+are added into dense sums and their columns flagged, and then the flagged columns are listed in
+order. `scattered` does that a column at a time, `clustered` a vector of columns at a time, and
+`nearby` while it counts. A `survey` chooses among them, unless `b` is `crowded`.
 """
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.spgemm.clustered import Clustered, is_clustered
-from sparsa.backends.cpu.kernels.spgemm.product import (
-    Product,
-    accumulate,
-    in_layout_order,
-    needs_double,
-)
+from sparsa.backends.cpu.kernels.spgemm.clustered import Clustered
+from sparsa.backends.cpu.kernels.spgemm.crowded import crowded_spgemm, is_crowded
+from sparsa.backends.cpu.kernels.spgemm.nearby import SMALL, Nearby
+from sparsa.backends.cpu.kernels.spgemm.product import Product, accumulate, lanes_for, needs_double
 from sparsa.backends.cpu.kernels.spgemm.scattered import Scattered
+from sparsa.backends.cpu.kernels.spgemm.survey import survey
 from sparsa.backends.cpu.memory import empty, require
+from sparsa.backends.cpu.runtime import machine
 from sparsa.dtypes import FLOAT32, accumulator, index_dtype
 from sparsa.layout import Layout
+
+REACH = 48  # columns of a row for each product, up to which `nearby` may scan all their flags
+SHARING = 1.8  # products for each entry, from which copying the result beats counting it first
+ENTRIES_PER_BLOCK = 2.8, 5  # from which `clustered` beats `scattered`, and `nearby`
 
 
 def spgemm(
     a: Layout, a_values: np.ndarray | None, b: Layout, b_values: np.ndarray | None
 ) -> tuple[Layout, np.ndarray | None]:
+    if is_crowded(a, a_values, b):
+        return crowded_spgemm(a, a_values, b, b_values)
     if a_values is not None and b_values is not None and (double := needs_double(a, a_values)):
         result, values = spgemm(a, a_values.astype(double), b, b_values.astype(double))
         return result, np.asarray(values).astype(a_values.dtype)
-    product = Product(a, b, FLOAT32 if a_values is None else accumulator(a_values.dtype))
-    method = Clustered(product) if is_clustered(product) else Scattered(product)
+    method = _method(a, a_values, b, b_values)
+    product = method.product
     indptr = empty((a.count + 1,), index_dtype(product.total))
     method.count(indptr[1:])
     nnz, longest = accumulate(indptr)
     itemsize = product.index.itemsize + (0 if a_values is None else a_values.itemsize)
     require(nnz * itemsize, f"matmul: a product with {nnz:,} entries")
-    result, values = Layout(indptr, empty((nnz,), product.index), b.shape[1]), None
-    if a_values is not None and b_values is not None:
-        a_values, b_values = in_layout_order(a, a_values), in_layout_order(b, b_values)
-        values = empty((nnz,), a_values.dtype)
+    result = Layout(indptr, empty((nnz,), product.index), b.shape[1])
+    values = None if a_values is None else empty((nnz,), a_values.dtype)
     if nnz:
-        method.fill(a_values, b_values, result, values, longest)
+        method.fill(result, values, longest)
     return result, values
+
+
+def _method(
+    a: Layout, a_values: np.ndarray | None, b: Layout, b_values: np.ndarray | None
+) -> Clustered | Nearby | Scattered:
+    dtype = FLOAT32 if a_values is None else accumulator(a_values.dtype)
+    found = survey(a, b, lanes_for(dtype, b.shape[1]))
+    products, entries, reach, blocks, rows = found
+    small = products * a.count < SMALL * rows
+    nearby = reach < REACH * products or b.shape[1] < REACH
+    nearby = nearby and (small or products > SHARING * entries)
+    # Only AVX-512 deals values out to lanes in one instruction, and all of `b` must be blocked.
+    blockable = machine.AVX512 and dtype.itemsize >= 4 and b.nnz > 2048
+    blockable = blockable and products * a.count > 2 * b.nnz * rows
+    if blockable and products > ENTRIES_PER_BLOCK[nearby] * blocks:
+        return Clustered(Product(a, a_values, b, b_values, spanned=True))
+    product = Product(a, a_values, b, b_values, spanned=not nearby)
+    return Nearby(product, found) if nearby else Scattered(product)

@@ -6,11 +6,9 @@ its lanes.
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.planning import sample
 from sparsa.backends.cpu.kernels.spgemm.flags import BYTE, drain, emit, upper_levels, workspace
 from sparsa.backends.cpu.kernels.spgemm.product import Product
 from sparsa.backends.cpu.memory import empty, scratch
-from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.bits import blend, load_packed, ones
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -18,17 +16,7 @@ from sparsa.backends.cpu.runtime.vectors import Shape, fma, load, shape_for, siz
 from sparsa.dtypes import INT64
 from sparsa.layout import Layout
 
-ENTRIES_PER_BLOCK = 2.3  # from which a block costs less than its entries
 LANE_BITS = 0xFFFF
-
-
-def is_clustered(product: Product) -> bool:
-    """Whether blocks would pay. Only AVX-512 deals values out to lanes in one instruction."""
-    b = product.b
-    if not machine.AVX512 or product.dtype.itemsize < 4 or b.nnz < max(8 * b.count, 2048):
-        return False
-    numbers = sample(b.indices) // product.lanes
-    return numbers.size > ENTRIES_PER_BLOCK * np.count_nonzero(numbers[:, 1:] != numbers[:, :-1])
 
 
 class Clustered:
@@ -48,19 +36,12 @@ class Clustered:
         stamps = scratch(p.threads, p.columns // p.lanes + 1, INT64, zeroed=True)
         _count(p.a.count, p.weights, p.work, *self.operands, stamps, counts, threads=p.threads)
 
-    def fill(
-        self,
-        a_values: np.ndarray | None,
-        b_values: np.ndarray | None,
-        result: Layout,
-        values: np.ndarray | None,
-        longest: int,
-    ) -> None:
+    def fill(self, result: Layout, values: np.ndarray | None, longest: int) -> None:
         """Write the indices of `result`, and its `values`."""
         p = self.product
         _fill(
             *(p.a.count, p.weights, p.work, *self.operands),
-            *(a_values, b_values, result.indptr, result.indices, values),
+            *(p.a_values, p.b_values, result.indptr, result.indices, values),
             *workspace(p, longest, values is not None),
             *(shape_for(p.dtype, p.lanes), shape_for(BYTE, p.lanes)),
             threads=p.threads,

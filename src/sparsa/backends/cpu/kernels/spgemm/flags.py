@@ -7,6 +7,7 @@ line of 64 below it, so that the columns of a sparse row are found without a sca
 import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.product import Product
+from sparsa.backends.cpu.kernels.spgemm.survey import BYTE
 from sparsa.backends.cpu.memory import scratch
 from sparsa.backends.cpu.runtime.bits import SLACK, list_bits, ones, set_flags
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, zero
@@ -14,8 +15,6 @@ from sparsa.backends.cpu.runtime.kernel import inline
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.runtime.vectors import Shape, shape_for, splat, store
 from sparsa.dtypes import INT64
-
-BYTE = np.dtype(np.uint8)
 
 
 def workspace(product: Product, longest: int, with_sums: bool) -> tuple[object, ...]:

@@ -1,5 +1,7 @@
 """The size of a sparse product's work, and how it is shared out."""
 
+from typing import Any
+
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous, take
@@ -7,9 +9,9 @@ from sparsa.backends.cpu.kernels.planning import has_long_sums
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.bits import SLACK
 from sparsa.backends.cpu.runtime.buffers import Buffer
-from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
-from sparsa.backends.cpu.runtime.vectors import shape_for
-from sparsa.dtypes import INT64, accumulator, index_dtype
+from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
+from sparsa.backends.cpu.runtime.vectors import PART_BYTES, Shape, load_some, size, splat, store
+from sparsa.dtypes import FLOAT32, INT64, accumulator, index_dtype
 from sparsa.layout import Layout
 
 QUEUE = 512  # products that are lined up at a time, few enough to stay in the nearest cache
@@ -17,16 +19,18 @@ LOOKAHEAD = 8  # entries of `a` by which rows of `b` are prefetched
 
 
 class Product:
-    """`a @ b`, to be summed in `dtype`.
+    """`a @ b`, to be summed in `dtype`. The values, if there are any, lie row by row.
 
-    `weights` is the running total of scalar products over its rows. `spans` holds, for each entry
-    of `a`, where the row of `b` that it meets starts and stops.
+    `weights` is the running total of scalar products over its rows. `spans` holds, if `spanned`,
+    for each entry of `a`, where the row of `b` that it meets starts and stops.
     """
 
-    def __init__(self, a: Layout, b: Layout, dtype: np.dtype) -> None:
-        self.a, self.b, self.dtype, self.columns = a, b, dtype, b.shape[1]
+    def __init__(self, a: Layout, a_values: Any, b: Layout, b_values: Any, spanned: bool) -> None:
+        self.a, self.b, self.columns = a, b, b.shape[1]
+        self.a_values, self.b_values = row_by_row(a, a_values), row_by_row(b, b_values)
+        self.dtype = FLOAT32 if a_values is None else accumulator(a_values.dtype)
         self.weights = weights = empty((a.count + 1,), INT64)
-        self.spans = empty((a.nnz + LOOKAHEAD + 1, 2), b.indptr.dtype)
+        self.spans = empty((a.nnz + LOOKAHEAD + 1, 2), b.indptr.dtype) if spanned else None
         arguments = a.indptr, a.indices, b.indptr, weights, self.spans
         _count_products(a.count, a.indptr, 2 * a.nnz + 4 * a.count, *arguments)
         self.total, _ = accumulate(weights)
@@ -34,9 +38,14 @@ class Product:
         self.queued = min(self.total, QUEUE)
         # Each thread has dense sums of its own, which must stay small beside the operands.
         affordable = max(2, (2 * (a.nnz + b.nnz) + 2**22) // (self.columns + 1))
-        self.threads = min(threads_for(self.work), affordable)
+        self.threads = min(threads_for(self.work), affordable, a.count or 1)
         self.index = index_dtype(self.columns + SLACK)
-        self.lanes = min(shape_for(dtype).vector.size, shape_for(self.index).vector.size)
+        self.lanes = lanes_for(self.dtype, self.columns)
+
+
+def lanes_for(dtype: np.dtype, columns: int) -> int:
+    """How many sums in `dtype`, and as many column numbers, fit one part of a vector."""
+    return PART_BYTES // max(dtype.itemsize, index_dtype(columns + SLACK).itemsize)
 
 
 def accumulate(counts: np.ndarray) -> tuple[int, int]:
@@ -53,9 +62,18 @@ def needs_double(a: Layout, values: np.ndarray | None) -> np.dtype | None:
     return np.promote_types(accumulator(values.dtype), np.float64)
 
 
-def in_layout_order(layout: Layout, values: np.ndarray) -> np.ndarray:
-    """`values` row by row, for kernels that read each of them many times."""
+def row_by_row(layout: Layout, values: np.ndarray | None) -> np.ndarray | None:
+    """`values` in the order of `layout`, for kernels that read each of them many times."""
+    if values is None:
+        return None
     return contiguous(values) if layout.order is None else take(values, layout.order)
+
+
+@inline
+def move(source: Buffer, p: int, out: Buffer, q: int, count: int, shape: Shape) -> None:
+    """`out[q : q + count] = source[p : p + count]`. Within one buffer, `q` must not pass `p`."""
+    for t in range(0, count, size(shape)):
+        store(out, q + t, count - t, load_some(source, p + t, count - t, splat(shape, 0)))
 
 
 @kernel
@@ -76,12 +94,13 @@ def _count_products(
     a_indices: Buffer,
     b_indptr: Buffer,
     out: Buffer,
-    spans: Buffer,
+    spans: Buffer | None,
 ) -> None:
     for i in range(first, last):
         products = 0
         for p in range(a_indptr[i], a_indptr[i + 1]):
             start, stop = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]
-            spans[2 * p], spans[2 * p + 1] = start, stop
+            if spans is not None:
+                spans[2 * p], spans[2 * p + 1] = start, stop
             products += stop - start
         out[i + 1] = products

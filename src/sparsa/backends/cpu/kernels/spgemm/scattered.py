@@ -63,19 +63,12 @@ class Scattered:
             threads=p.threads,
         )
 
-    def fill(
-        self,
-        a_values: np.ndarray | None,
-        b_values: np.ndarray | None,
-        result: Layout,
-        values: np.ndarray | None,
-        longest: int,
-    ) -> None:
+    def fill(self, result: Layout, values: np.ndarray | None, longest: int) -> None:
         """Write the indices of `result`, and its `values`."""
         p = self.product
         _fill(
             *(p.a.count, p.weights, 2 * p.work, *self.operands),
-            *(a_values, b_values, result.indptr, result.indices, values),
+            *(p.a_values, p.b_values, result.indptr, result.indices, values),
             None if values is None else scratch(p.threads, p.queued + 2 * SLACK, p.dtype),
             *workspace(p, longest, values is not None),
             *(shape_for(p.dtype, p.lanes), shape_for(p.index, 2 * p.lanes)),
