@@ -89,7 +89,7 @@ def owned_coords(pattern: Pattern, axis: int = 0, dtype: np.dtype = dtypes.INT64
     """A copy of `coords`, or for `axis` 1 of its transpose, which the pattern does not keep."""
     if not pattern.ndim:
         return np.empty((pattern.nnz, 0) if axis else (0, pattern.nnz), dtype)
-    joined = primitives.interleave(pattern.columns, None).reshape(pattern.ndim, pattern.nnz)
+    joined = primitives.concatenate(pattern.columns).reshape(pattern.ndim, pattern.nnz)
     return arrays.astype(primitives.contiguous(joined.T) if axis else joined, dtype)
 
 
