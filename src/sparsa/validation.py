@@ -8,7 +8,10 @@ import numpy as np
 from sparsa import arrays, dtypes
 from sparsa.axes import Shape, as_shape
 
-_UNSIGNED = {dtypes.INT32: np.uint32, dtypes.INT64: np.uint64}
+_UNSIGNED: dict[np.dtype, np.dtype] = {
+    dtypes.INT32: np.dtype(np.uint32),
+    dtypes.INT64: np.dtype(np.uint64),
+}
 
 
 def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[list[Any], Shape]:
@@ -49,6 +52,15 @@ def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     return arrays.copy(indices) if narrowed is indices else narrowed
 
 
+def is_within(indices: Any, stop: int) -> bool:
+    """Whether `indices` are some int32 or int64 of NumPy's, all from 0 and below `stop`."""
+    unsigned = _UNSIGNED.get(indices.dtype)
+    if unsigned is None or type(indices) is not np.ndarray or not indices.size:
+        return False
+    # Read without its sign, a negative index is beyond every other, so one pass finds both faults.
+    return bool(0 <= indices.item(indices.view(unsigned).argmax()) < stop)
+
+
 def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     """`given` as int32 or int64, with no copy if it is, once it is known to hold valid indices."""
     if isinstance(given, np.ndarray) and type(given) is not np.ndarray and np.ma.is_masked(given):
@@ -56,13 +68,12 @@ def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     indices = arrays.as_plain(given, name)
     if indices.ndim != 1:
         raise ValueError(f"{name} has shape {indices.shape}, but it must have one axis")
-    unsigned = _UNSIGNED.get(indices.dtype)
     if type(indices) is not np.ndarray:
-        if unsigned and indices.min(0) >= 0 and (not len(indices) or int(indices.max()) < stop):
+        known = indices.dtype in _UNSIGNED and indices.min(0) >= 0
+        if known and (not len(indices) or int(indices.max()) < stop):
             return indices
         indices = np.asarray(indices)  # from a GPU, to find what is wrong with them
-    # Read without its sign, a negative index is beyond every other, so one pass finds both faults.
-    if unsigned and len(indices) and 0 <= indices.item(indices.view(unsigned).argmax()) < stop:
+    if is_within(indices, stop):
         return indices
     if indices.dtype.kind == "f":
         _refuse(indices, indices != np.floor(indices), name, "indices must be whole numbers")

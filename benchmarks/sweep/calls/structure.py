@@ -192,6 +192,7 @@ CONVERTING = [
     _built("a.nnz_per_batch", on=TENSORS, interfaces=EAGER),
     _read("a.indices, a.values, a.pattern, a.fill_value, a.device, sparsa.is_sparse(a)"),
     _read("a.shape, a.ndim, a.size, a.dtype, a.itemsize, a.sparse_ndim, a.dense_shape"),
+    _read("a.conj(), a.to_device('cpu')"),
     _read("a.nnz, a.density, a.sparsity, a.nbytes"),
     Call("pickle.loads(pickle.dumps(a, 5))", scipy=SAME, interfaces=("numpy",)),
 ]
@@ -221,7 +222,11 @@ RESHAPING = [
     Call("xp.expand_dims(a, 0)", scipy="sp.expand_dims(a, axis=0)"),
     Call("xp.expand_dims(a, -1)", scipy="sp.expand_dims(a, axis=-1)"),
     Call("xp.squeeze(a[None])", scipy="a[None].reshape(shape)"),
-    Call("xp.broadcast_to(a, (3, *shape))", scipy="sp.vstack([a] * 3)", max_entries=5_000_000),
+    Call(
+        "xp.broadcast_to(a, (3, *shape))",
+        scipy="sp.vstack([a] * 3).reshape((3, *shape))",
+        max_entries=5_000_000,
+    ),
     Call("xp.broadcast_to(a[spot[0]], shape)", on=SQUARE, whole=False, max_entries=200_000),
 ]
 
@@ -231,13 +236,21 @@ JOINING = [
     _twice("xp.concatenate([a, b], -1)", "sp.hstack([a, b])", "torch.cat([a, b], -1).coalesce()"),
     _twice("xp.vstack([a, b])", "sp.vstack([a, b])", on=PLANES),
     _twice("xp.hstack([a, b])", "sp.hstack([a, b])", "torch.hstack([a, b]).coalesce()"),
-    _twice("xp.stack([a, b])", "sp.vstack([a, b])", "torch.stack([a, b]).coalesce()"),
+    _twice(
+        "xp.stack([a, b])",
+        "sp.vstack([a, b]).reshape((2, *shape))",
+        "torch.stack([a, b]).coalesce()",
+    ),
     _twice("xp.stack([a, b], -1)", torch="torch.stack([a, b], -1).coalesce()"),
     _twice("xp.block([[a, b], [b, a]])", "sp.block_array([[a, b], [b, a]])", on=PLANES),
     _twice("sparsa.block_diag(a, b)", "sp.block_diag([a, b])", on=SPARSE),
     Call("xp.vstack(pieces)", "sp.vstack(pieces)", "torch.vstack(pieces).coalesce()"),
     Call("xp.hstack(pieces)", "sp.hstack(pieces)", "torch.hstack(pieces).coalesce()"),
-    Call("xp.stack(pieces)", "sp.vstack(pieces)", "torch.stack(pieces).coalesce()"),
+    Call(
+        "xp.stack(pieces)",
+        "sp.vstack(pieces).reshape((len(pieces), *pieces[0].shape))",
+        "torch.stack(pieces).coalesce()",
+    ),
     Call("sparsa.block_diag(pieces)", "sp.block_diag(pieces)", on=MATRICES),
     Call(
         "xp.split(a, [shape[0] // 3, shape[0] // 2])",

@@ -14,6 +14,8 @@ from sparsa.ops.numbering import Numbering, number
 from sparsa.pattern import Pattern, affordable
 
 FEW_ROWS = 4096  # visiting so many takes no longer than a few calls into NumPy
+LONG_ROW = 64  # entries on average, from which searches are better taken in step
+FEW_SEARCHES = 128  # that are over before that could be set up
 SEARCH_RATIO = 16  # a search for one entry takes as long as merging past so many
 
 
@@ -39,20 +41,14 @@ def broadcast_pattern(
     grid.insert(slot, pattern.nnz)
     nnz, like = math.prod(grid), pattern.sample if like is None else like
     primitives.require(4 * nnz * (len(shape) + 1), f"broadcasting to {nnz:,} entries in {shape}")
-    xp = arrays.namespace(like)
-
-    def spread(line: Array | None, place: int) -> Array:
-        if not nnz:
-            return arrays.arange(0, like)
-        line = arrays.arange(grid[place], like) if line is None else line
-        outer, inner = math.prod(grid[:place]), math.prod(grid[place + 1 :])
-        return xp.reshape(xp.broadcast_to(line[:, None], (outer, len(line), inner)), (nnz,))
-
+    digits = unravel(arrays.arange(nnz, like), grid)
+    positions = None if nnz == pattern.nnz else digits[slot]
     columns = [
-        spread(own[axis], slot) if axis in own else spread(None, new.index(axis) + (axis > slot))
+        primitives.take(own[axis], positions)
+        if axis in own
+        else digits[new.index(axis) + (axis > slot)]
         for axis in range(len(shape))
     ]
-    positions = None if nnz == pattern.nnz else spread(None, slot)
     if all(shape[axis] == 1 for axis in new if slot < axis < max(own, default=0)):
         return Pattern.of_sorted(columns, shape, nnz), positions
     result, order = Pattern.of_entries(columns, shape, nnz)
@@ -149,14 +145,40 @@ def combine(a: Pattern, b: Pattern, union: bool) -> Pattern:
 
 def locate(pattern: Pattern, columns: Sequence[Array], count: int) -> Array:
     """Which entry of `pattern` is at each of `count` positions, or -1."""
-    zeros = arrays.full((count,), 0, dtypes.INT32, pattern.sample) if pattern.ndim < 2 else None
-    last = columns[-1] if columns else zeros
-    if pattern.has_rows:
-        rows = ravel(columns[:-1], pattern.shape[:-1]) if pattern.ndim > 1 else zeros
-        return primitives.locate(pattern.matrix, rows, last)
-    members = [pattern.columns[:-1], columns[:-1]]
-    keys = Numbering(pattern.shape[:-1], members, [pattern.nnz, count])
-    return primitives.locate(_by_rows(pattern, keys.numbers[0], keys), keys.numbers[1], last)
+    if pattern.ndim > 1 and _goes_by_rows(pattern, count):
+        matrix = pattern.matrix
+        if count < FEW_SEARCHES or matrix.nnz < LONG_ROW * matrix.count:
+            return primitives.locate(matrix, ravel(columns[:-1], pattern.shape[:-1]), columns[-1])
+    return arrays.evaluate(_place_or_none, *ranges_at(pattern, columns, count))
+
+
+def ranges_at(pattern: Pattern, columns: Sequence[Array], count: int) -> tuple[Array, Array]:
+    """The range of the entry at each of `count` positions, or the empty one where it would go."""
+    axes = range(pattern.ndim)
+    if pattern.ndim > 1 and _goes_by_rows(pattern, count):
+        indptr, rows = pattern.matrix.indptr, ravel(columns[:-1], pattern.shape[:-1])
+        starts, stops, axes = (
+            primitives.take(indptr, rows),
+            primitives.take(indptr[1:], rows),
+            axes[-1:],
+        )
+    else:
+        dtype = dtypes.index_dtype(pattern.nnz)
+        starts, stops = (arrays.full((count,), n, dtype, pattern.sample) for n in (0, pattern.nnz))
+    for axis in axes:
+        starts, stops = primitives.equal_ranges(pattern.column(axis), starts, stops, columns[axis])
+    return starts, stops
+
+
+def _goes_by_rows(pattern: Pattern, count: int) -> bool:
+    """Whether `count` searches repay making the CSR form."""
+    return pattern.compressed or (
+        pattern.has_rows and pattern.nnz < 4 * SEARCH_RATIO * count + FEW_ROWS
+    )
+
+
+def _place_or_none(starts: Array, stops: Array) -> Array:
+    return starts | (stops - starts - 1)
 
 
 def _by_rows(pattern: Pattern, numbers: Array, rows: Numbering) -> Layout:

@@ -11,10 +11,10 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, unravel, with_rank
+from sparsa.axes import Shape, holding, unravel, with_rank
 from sparsa.backends.cpu.memory import owns_memory
 from sparsa.layout import Groups
-from sparsa.ops.align import broadcast_pattern, locate, merge
+from sparsa.ops.align import broadcast_pattern, ranges_at
 from sparsa.ops.casting import as_assigned
 from sparsa.ops.convert import resplit
 from sparsa.ops.index import getitem, lifted
@@ -85,20 +85,33 @@ def overwritten(
     `values` are left as they are unless they are `alone`.
     """
     values, written = arrays.unify(values, written, operation=NAME)
-    if pattern.has_rows and new.nnz <= pattern.nnz:
-        places = locate(pattern, new.columns, new.nnz)
-        if not np.count_nonzero(places < 0):
-            return pattern, primitives.put(
-                written, places, values if alone else arrays.copy(values)
-            )
-    merged, left, right = merge(pattern, new, union=True)
-    if right is None:
-        return pattern, arrays.copy(written)
-    # The same pattern object, where that will do, keeps what has been derived from it.
-    pattern = pattern if merged.nnz == pattern.nnz else merged
-    return pattern, primitives.put(
-        written, primitives.nonzero(right >= 0), primitives.take(values, left, 0)
-    )
+    places, stops = ranges_at(pattern, new.columns, new.nnz)
+    missing, earlier = primitives.select(places == stops, arrays.arange(new.nnz, places))
+    if not len(missing):
+        return pattern, primitives.put(written, places, values if alone else arrays.copy(values))
+    # Each run of old entries is taken from one place before its start, which leaves a hole.
+    nnz, gaps = pattern.nnz + len(missing), primitives.take(places, missing)
+    ends = arrays.beside(np.array([0, pattern.nnz], dtypes.index_dtype(nnz + 1)), places)
+    edges = primitives.concatenate([ends[:1], gaps, ends[1:]])
+    order = primitives.ranges(edges[:-1] - 1, edges[1:] - edges[:-1] + 1, pattern.nnz)[1][1:]
+    places = holding(places, nnz) + earlier
+
+    def merged(old: Array, own: Array) -> Array:
+        return primitives.put(own, places, primitives.take(old, order, 0))
+
+    def column(axis: int) -> Array:
+        old, own = pattern.column(axis), new.column(axis)
+        dtype = max(arrays.dtype_of(old), arrays.dtype_of(own))
+        return merged(arrays.astype(old, dtype), arrays.astype(own, dtype))
+
+    last, shape = pattern.ndim - 1, pattern.shape
+    if not pattern.compressed:
+        return Pattern.of_sorted([*map(column, range(last + 1))], shape, nnz), merged(
+            values, written
+        )
+    rows = primitives.take(new.flat(tuple(range(last))), missing)
+    indptr = holding(pattern.matrix.indptr, nnz) + primitives.compress(rows, pattern.matrix.count)
+    return Pattern.of_rows(indptr, column(last), shape), merged(values, written)
 
 
 def _is_full_mask(item: Any, ndim: int) -> bool:
@@ -134,8 +147,9 @@ def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool)
             pattern.column(axis), arrays.full((count,), position[axis], dtype, pattern.sample)
         )
 
-    if gain and a.ndim == 2 and (matrix := pattern.rows):
-        halves = matrix.indptr[: position[0] + 1], matrix.indptr[position[0] + 1 :]
+    if gain and a.ndim == 2 and pattern.compressed:
+        indptr, row = pattern.matrix.indptr, position[0]
+        halves = indptr[: row + 1], indptr[row + 1 :]
         indptr = primitives.concatenate(halves, (0, gain), pattern.nnz + 1)
         pattern = Pattern.of_rows(indptr, column(1), a.shape)
     elif gain:

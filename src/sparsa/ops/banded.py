@@ -100,16 +100,15 @@ def _band(offsets: Sequence[int], shape: Shape) -> tuple[Pattern, Array]:
     def below(column: int) -> Array:
         """For each row, how many diagonals meet it before `column`."""
         ends = [min(max(column - k, 0), height) for k in reversed(offsets)]
-        return np.arange(len(offsets), -1, -1, dtypes.INT32).repeat(np.diff([0, *ends, height]))
+        return np.arange(len(offsets), -1, -1, dtype=np.int32).repeat(np.diff([0, *ends, height]))
 
     firsts = below(0)
     indptr, lines = primitives.ranges(firsts, below(width) - firsts, len(offsets))
     rows = primitives.expand(indptr, nnz)
 
     def from_row(distances: Sequence[int], bound: int) -> Array:
-        found = primitives.take(np.array(distances, dtypes.index_dtype(bound + height)), lines)
-        found += rows
-        return found
+        table = np.array(distances, dtypes.index_dtype(bound + height))
+        return arrays.apply(np.add, primitives.take(table, lines), rows)
 
     order = from_row([base + min(k, 0) for base, k in zip(bases, offsets, strict=True)], nnz)
     return Pattern.of_rows(indptr, from_row(offsets, width), shape), order

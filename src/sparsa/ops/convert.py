@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsa import arrays, backends, dtypes, frameworks, primitives
 from sparsa.arrays import Array
-from sparsa.axes import as_shape, unravel
+from sparsa.axes import as_shape, shifted, unravel
 from sparsa.backends.cpu.memory import UNCHECKED_BYTES
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.create import as_split
@@ -203,8 +203,8 @@ def _distinct(entries: Array, fill: Any, threshold: Any, operation: str) -> tupl
 
     Those have an element further than `threshold` from `fill`.
     """
-    if not arrays.is_number(threshold) or (
-        type(threshold) is not int and np.iscomplexobj(threshold)
+    if type(threshold) not in (int, float) and (
+        not arrays.is_number(threshold) or np.iscomplexobj(threshold)
     ):
         raise TypeError(f"{operation}: threshold is {threshold!r}, but it must be a real number")
     if not threshold >= 0:
@@ -213,21 +213,33 @@ def _distinct(entries: Array, fill: Any, threshold: Any, operation: str) -> tupl
     if threshold and dtype.kind not in "biu" and not math.isinf(threshold):
         # Beyond the dtype's range, a finite threshold would turn infinite.
         threshold = min(threshold, float(ml_dtypes.finfo(dtype).max))
-    if (
-        type(entries) is np.ndarray
-        and len(entries) == entries.size >= arrays.LONG
-        and not fill
-        and (dtypes.is_floating(dtype) or (not threshold and dtype.itemsize <= 8))
-    ):
-        return entries.reshape(-1), threshold
-    xp = arrays.namespace(entries)
-    with np.errstate(all="ignore"):
-        differs = entries == entries if fill != fill else entries != fill.item()
-        if threshold and dtype.kind in "biu":
-            # Not by subtraction, which could wrap.
-            reach = math.floor(min(threshold, 2**64))
-            numbers = arrays.astype(entries, np.dtype("u1")) if dtype.kind == "b" else entries
-            differs = (numbers > fill.item() + reach) | (numbers < fill.item() - reach)
-        elif threshold:
-            differs &= ~(xp.abs(entries - fill.item()) <= threshold)
-    return xp.any(differs, axis=tuple(range(1, differs.ndim))) if differs.ndim > 1 else differs, 0
+    direct = not fill and (dtypes.is_floating(dtype) or (not threshold and dtype.itemsize <= 8))
+    if direct and type(entries) is np.ndarray and entries.size >= arrays.LONG:
+        elements = primitives.contiguous(entries).reshape(-1)
+    else:
+        with np.errstate(all="ignore"):
+            elements, threshold = _differs(entries, fill, threshold).reshape(-1), 0
+    if entries.ndim == 1:
+        return elements, threshold
+    edges = shifted(
+        arrays.arange(len(entries) + 1, entries), 0, entries.size + 1, math.prod(entries.shape[1:])
+    )
+    _, before = primitives.select(elements, edges, threshold)
+    return before[1:] != before[:-1], 0
+
+
+def _differs(entries: Array, fill: Any, threshold: Any) -> Array:
+    number, kind = fill.item(), fill.dtype.kind
+    if threshold and kind in "biu":
+        # Not by subtraction, which could wrap.
+        reach = math.floor(min(threshold, 2**64))
+        numbers = arrays.astype(entries, np.dtype("u1")) if kind == "b" else entries
+        return (numbers > number + reach) | (numbers < number - reach)
+    if threshold:
+        return arrays.evaluate(_beyond, entries, number, threshold)
+    return entries == entries if fill != fill else arrays.evaluate(np.not_equal, entries, number)
+
+
+def _beyond(entries: Array, fill: Any, threshold: Any) -> Array:
+    differs = entries == entries if fill != fill else entries != fill
+    return differs & ~(np.abs(entries - fill) <= threshold)

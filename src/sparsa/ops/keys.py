@@ -12,6 +12,7 @@ from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.operands import CONVERTERS
 from sparsa.ops.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.tensor import SparseTensor
+from sparsa.validation import is_within
 
 _BASIC = (int, slice, type(None), type(Ellipsis))
 _AXES = operator.attrgetter("axes")
@@ -92,7 +93,7 @@ def as_selection(items: list[Any], shape: Shape, operation: str) -> Selection:
 
 def checked(indices: np.ndarray, axis: int, length: int, operation: str) -> np.ndarray:
     """`indices` into an axis of `length`, as int64 counted from the front."""
-    if indices.size:
+    if indices.size and not is_within(indices, length):
         low, high = indices.item(indices.argmin()), indices.item(indices.argmax())
         if low < 0 or high >= length:
             as_position(high, axis, length, operation)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsa import arrays, primitives
+from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, shifted, unravel
 from sparsa.layout import Layout
@@ -18,7 +18,7 @@ from sparsa.pattern import Pattern, affordable
 def find_entry(pattern: Pattern, position: Sequence[int]) -> tuple[int, int]:
     """The range of the entry at `position`, or the empty one where that entry would go."""
     start, stop, axes = 0, pattern.nnz, range(pattern.ndim)
-    if pattern.ndim > 1 and pattern.has_rows:
+    if pattern.ndim > 1 and pattern.compressed:
         row, indptr = 0, pattern.matrix.indptr
         for i, length in zip(position, pattern.shape[:-1], strict=False):
             row = row * length + i
@@ -123,7 +123,7 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
     last, rows, given = selectors[-1], 1, pattern.nnz
     if len(selectors) < 2 or last.axes[0] != pattern.ndim - 1 or not pattern.has_rows:
         return False
-    if not pattern.compressed and _keeps_slabs(selectors):
+    if not pattern.compressed and _suits_a_scan(selectors, pattern.shape):
         return False
     for selector in selectors:
         if isinstance(selector, AllBut):
@@ -135,10 +135,11 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
     return affordable(rows, given) or rows <= pattern.matrix.count
 
 
-def _keeps_slabs(selectors: Sequence[Selector]) -> bool:
-    """Whether the selectors pick along the first axis, and a window of the last, and no more."""
+def _suits_a_scan(selectors: Sequence[Selector], shape: Shape) -> bool:
+    """Whether the selectors keep the order after the first axis, and a good part of the rows."""
     first, *middle, last = selectors
-    return len(first.axes) == 1 and _is_steady(last) and all(s.whole for s in middle)
+    wide = [_is_steady(s) and 4 * s.size >= shape[s.axes[0]] for s in middle]
+    return len(first.axes) == 1 and _is_steady(last) and all(wide)
 
 
 def _is_steady(selector: Selector) -> bool:
@@ -224,11 +225,9 @@ def _runs(pattern: Pattern, axis: int, start: int, stop: int, wanted: Array) -> 
         starts = primitives.take(indptr, wanted)
         counts = primitives.take(indptr[1:], wanted) - starts
     else:
-        column = pattern.column(axis)[start:stop]
-        xp, largest = arrays.namespace(column), int(column[-1]) if len(column) else 0
-        # In the type of `column`, or searching would first convert all of it.
-        keys = arrays.astype(xp.where(wanted > largest, largest, wanted), arrays.dtype_of(column))
-        starts = xp.searchsorted(column, keys)
-        counts = (xp.searchsorted(column, keys, side="right") - starts) * (wanted <= largest)
+        column, dtype = pattern.column(axis)[start:stop], dtypes.index_dtype(stop)
+        ends = (arrays.full((len(wanted),), end, dtype, column) for end in (0, stop - start))
+        starts, stops = primitives.equal_ranges(column, next(ends), next(ends), wanted)
+        counts = stops - starts
     indptr, places = primitives.ranges(starts, counts, stop - start)
     return places, primitives.expand(indptr, len(places))

@@ -19,7 +19,16 @@ from sparsa.primitives.readings import read
 from sparsa.primitives.reductions import segment_reduce, segment_sizes
 from sparsa.primitives.scattering import scattered_spmm
 from sparsa.primitives.selection import match, nonzero, select, take_columns, take_rows
-from sparsa.primitives.structure import bucket, compress, expand, group, locate, merge, ranges
+from sparsa.primitives.structure import (
+    bucket,
+    compress,
+    equal_ranges,
+    expand,
+    group,
+    locate,
+    merge,
+    ranges,
+)
 from sparsa.primitives.values import (
     contiguous,
     put,
@@ -45,6 +54,7 @@ __all__ = [
     "convolve",
     "correlate",
     "densify",
+    "equal_ranges",
     "expand",
     "extreme_spmm",
     "first_gaps",

@@ -15,7 +15,7 @@ from sparsa.primitives.structure import ranges
 from sparsa.primitives.values import take
 
 
-def select(x: Array, indptr: Array | None = None, threshold: Any = 0) -> tuple[Array, Array | None]:
+def select(x: Array, indptr: Array = None, threshold: Any = 0) -> tuple[Array, Array]:
     """The positions at which the row `x` is True, and how many of them are below each of `indptr`.
 
     NumPy's array may also hold numbers of up to 8 bytes, which are true unless they are 0. Real

@@ -50,6 +50,14 @@ def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, Array, Array]:
     return backends.of(a.indptr, b.indptr).merge(a, b, union)
 
 
+def equal_ranges(indices: Array, starts: Array, stops: Array, wanted: Array) -> tuple[Array, Array]:
+    """The part of each sorted `indices[starts[k]:stops[k]]` that equals `wanted[k]`.
+
+    An empty part lies where that number would go.
+    """
+    return backends.of(indices, wanted).equal_ranges(indices, starts, stops, wanted)
+
+
 def locate(layout: Layout, rows: Array, columns: Array) -> Array:
     """Where in `values` the entry at each of `rows` and `columns` is, or -1."""
     return backends.of(layout.indptr, rows).locate(layout, rows, columns)

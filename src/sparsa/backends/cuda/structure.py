@@ -123,6 +123,13 @@ def locate(layout: Rows, rows: Tensor, columns: Tensor) -> Tensor:
 
 
 @primitive
+def equal_ranges(indices: Tensor, starts: Tensor, stops: Tensor, wanted: Tensor) -> Any:
+    edges, rows = torch.stack([starts, stops], 1).reshape(-1), 2 * count_up(len(wanted), wanted)
+    found = (search(edges, indices, rows, wanted.long() + beyond)[0] for beyond in (0, 1))
+    return tuple(narrow(places, len(indices)) for places in found)
+
+
+@primitive
 def merge(a: Rows, b: Rows, union: bool) -> tuple[Layout, Tensor, Tensor]:
     in_b, shared = search(b.indptr, b.indices, a.owners, a.indices)
     before = running_total(shared)

@@ -18,7 +18,13 @@ from sparsa.backends.cpu.kernels.merging import merge
 from sparsa.backends.cpu.kernels.positions import counting, divided, scaled
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
 from sparsa.backends.cpu.kernels.rows import bucket, bucket_rows, compress, expand, ranges
-from sparsa.backends.cpu.kernels.selection import locate, match, take_columns, take_rows
+from sparsa.backends.cpu.kernels.selection import (
+    equal_ranges,
+    locate,
+    match,
+    take_columns,
+    take_rows,
+)
 from sparsa.backends.cpu.kernels.softmax import segment_softmax, segment_softmax_grad
 from sparsa.backends.cpu.kernels.sorting import group, sort
 from sparsa.backends.cpu.kernels.spgemm import spgemm
@@ -46,6 +52,7 @@ __all__ = [
     "counting",
     "densify",
     "divided",
+    "equal_ranges",
     "evaluate",
     "expand",
     "extreme_grad",

@@ -34,11 +34,13 @@ REUSE, CACHED_REUSE, CACHED_COPY_BYTES = 64, 12, 5 << 20
 
 
 def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndarray:
-    if fill is None and len(positions) * values.size < FEW * len(values):
+    if len(positions) * values.size < FEW * len(values):
         # NumPy's `take` would first make all of `values` contiguous.
-        if values.flags.c_contiguous:
-            return values.take(positions, 0)
-        return np.ascontiguousarray(values[positions])
+        whole = values.flags.c_contiguous
+        out = values.take(positions, 0) if whole else np.ascontiguousarray(values[positions])
+        if fill is not None:
+            out[positions < 0] = fill
+        return out
     out = empty((len(positions), *values.shape[1:]), values.dtype)
     if fill is not None and not len(values):
         out[...] = fill
@@ -100,8 +102,10 @@ def put(values: np.ndarray, positions: np.ndarray, into: np.ndarray) -> np.ndarr
 def contiguous(x: np.ndarray) -> np.ndarray:
     if x.flags.c_contiguous:
         return x
+    if x.nbytes < SMALLEST_BLOCK // 16:
+        return x.copy()
     out = empty(x.shape, x.dtype)
-    if x.nbytes >= SMALLEST_BLOCK // 16 and x.itemsize in WORDS:
+    if x.itemsize in WORDS:
         # NumPy is slow at the commonest case: a stack of matrices, each of them transposed.
         axes = list(range(x.ndim))
         for i, j in itertools.combinations(axes, 2):

@@ -89,7 +89,7 @@ def _flag(
             bits = _beyond(words, 64 * w, mask, limit)
         else:
             for p in range(64 * w, len(words)):
-                bits |= (np.uint64(words[p] & mask) > np.uint64(limit)) << (p & 63)
+                bits |= int(np.uint64(words[p] & mask) > np.uint64(limit)) << (p & 63)
         flags[w], counts[w] = bits, ones(bits)
 
 

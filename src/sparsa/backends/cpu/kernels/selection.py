@@ -24,6 +24,7 @@ from sparsa.layout import Layout
 
 AHEAD = 12  # rows between asking for one and reading it, which is about one trip to memory
 SCANNED = 32  # entries, up to which counting those below a column beats bisection
+TOGETHER = 32  # searches that are under way at once
 RANKED = 48  # entries, up to which comparing all pairs of a row beats flagging its columns
 DIRECT = 4  # slots per look-up, up to which clearing a slot for each column beats hashing
 SPARE = 8  # hash slots per key, so that most look-ups of a missing key end at the first
@@ -101,6 +102,17 @@ def locate(layout: Layout, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     wanted = contiguous(rows), contiguous(columns), out, shape_for(indices.dtype)
     _locate(len(out), None, 6 * len(out), layout.indptr, indices, layout.order, *wanted)
     return out
+
+
+def equal_ranges(
+    indices: np.ndarray, starts: np.ndarray, stops: np.ndarray, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    dtype, count = index_dtype(len(indices)), len(wanted)
+    given = (contiguous(x.astype(dtype, copy=False)) for x in (starts, stops))
+    found = empty((count,), dtype), empty((count,), dtype)
+    arrays = indices, *given, contiguous(wanted), *found, empty((count,), dtype)
+    _bisect(count, None, 32 * count, *arrays, shape_for(indices.dtype))
+    return found
 
 
 def _extents(
@@ -212,6 +224,44 @@ def _locate(
             # With no branch on whether the entry is there, which nothing could predict.
             p -= p == stop
             out[k] = through(order, p) | -(indices[p] != j)
+
+
+@kernel
+def _bisect(
+    first: int,
+    last: int,
+    thread: int,
+    indices: Buffer,
+    starts: Buffer,
+    stops: Buffer,
+    wanted: Buffer,
+    new_starts: Buffer,
+    new_stops: Buffer,
+    high: Buffer,
+    shape: Shape,
+) -> None:
+    """Several searches take each step together, so that their trips to memory overlap."""
+    for base in range(first, last, TOGETHER):
+        end = base + TOGETHER if base + TOGETHER < last else last
+        for beyond in range(2):
+            low, longest = new_stops if beyond else new_starts, 0
+            for k in range(base, end):
+                low[k], high[k] = starts[k], stops[k]
+                longest |= stops[k] - starts[k]
+                prefetch(indices, (starts[k] + stops[k]) >> 1)
+            while longest > SCANNED:
+                longest >>= 1
+                for k in range(base, end):
+                    start, stop = low[k], high[k]
+                    if start < stop:
+                        middle = (start + stop) >> 1
+                        # Masks, since a branch would be mispredicted every other time.
+                        below = (indices[middle] - wanted[k] - beyond) >> 63
+                        start += (middle + 1 - start) & below
+                        low[k], high[k] = start, middle + ((stop - middle) & below)
+                        prefetch(indices, (start + high[k]) >> 1)
+            for k in range(base, end):
+                low[k] = _place_of(indices, low[k], high[k], wanted[k] + beyond, shape)
 
 
 @kernel

@@ -84,10 +84,10 @@ def _sort_wide(coords: Sequence[np.ndarray], widths: Sequence[int], room: int) -
     """For coordinates that no key holds: by their first `room` bits, then the ties by the rest."""
     nnz = len(coords[0])
     if nnz < FEW // 64:
-        order = np.lexsort(coords[::-1]).astype(index_dtype(nnz))
-        if (order[1:] > order[:-1]).all():
+        places = np.lexsort(coords[::-1]).astype(index_dtype(nnz))
+        if (places[1:] > places[:-1]).all():
             return _without_repeats(coords, None)
-        return _without_repeats([column.take(order) for column in coords], order)
+        return _without_repeats([column.take(places) for column in coords], places)
     k = next(k for k in range(len(widths)) if sum(widths[: k + 1]) > room)
     cut = sum(widths[: k + 1]) - room
     heads = [*coords[:k], coords[k] >> cut]
