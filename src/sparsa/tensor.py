@@ -464,10 +464,7 @@ class SparseTensor:
 
     def __matmul__(self, other: Any) -> Any:
         # These products are so common, and can be so small, that each step shows.
-        if type(other) is np.ndarray:
-            product = sparsa.ops.direct.times_dense(self, False, other, None)
-            return sparsa.matmul(self, other) if product is None else product
-        if frameworks.of(other):
+        if type(other) is np.ndarray or type(other) is SparseTensor or frameworks.of(other):
             return sparsa.matmul(self, other)
         return sparsa.ops.ufuncs.operator(np.matmul, self, other)
 

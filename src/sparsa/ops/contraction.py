@@ -8,8 +8,11 @@ either in `out` or has length 1.
 import math
 from typing import Any
 
+import numpy as np
+
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
+from sparsa.layout import Groups
 from sparsa.ops.convert import resplit, stored_in_full
 from sparsa.ops.factors import (
     Factor,
@@ -27,6 +30,7 @@ from sparsa.ops.transpose import transpose
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
+HEAD_COPIES = 4  # numbers for each stored one, which cost less than giving each an index
 ENTRY = object()  # the label of the first axis of `values`
 
 
@@ -41,7 +45,8 @@ def contract(a: Any, a_labels: Labels, b: Any, b_labels: Labels, out: Labels) ->
     summed = among(a_labels, b_labels, absent=out)
     if summed and a.fill_value == 0 and not among(a_labels[: a.sparse_ndim], summed):
         return _within_entries(a, a_labels, b, b_labels, out)
-    return _sparse_dense(a, a_labels, b, b_labels, out)
+    product = _by_heads(a, a_labels, b, b_labels, out) if a.dense_shape else None
+    return _sparse_dense(a, a_labels, b, b_labels, out) if product is None else product
 
 
 def contract_at(
@@ -49,7 +54,9 @@ def contract_at(
 ) -> Array:
     """`contract`, at the entries of `mask` alone, which has the axes `out`. Sparse fills are 0."""
     if isinstance(a, SparseTensor) or isinstance(b, SparseTensor):
-        a, b = (x if isinstance(x, SparseTensor) else stored_in_full(x) for x in (a, b))
+        if not isinstance(a, SparseTensor):  # the work is in proportion to the first one's entries
+            a, a_labels, b, b_labels = b, b_labels, a, a_labels
+        b = b if isinstance(b, SparseTensor) else stored_in_full(b)
         left, right = as_factor(a, a_labels), as_factor(b, b_labels)
         layouts = Matrices(left, right, out, Factor(mask, None, out)).layouts
         x, y = arrays.promote(left.values, right.values)
@@ -85,7 +92,9 @@ def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: La
     primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
     x, y = arrange(x, x_labels, batch, rows, inner), arrange(y, y_labels, batch, inner, columns)
     x, y = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (x, y))
-    return restore(arrays.astype(x @ y, dtype), batch + rows + columns, lengths, out)
+    # With nothing to sum over, NumPy's matrix product would still be called for each batch.
+    product = arrays.apply(np.multiply, x, y) if x.shape[2] == 1 else x @ y
+    return restore(arrays.astype(product, dtype), batch + rows + columns, lengths, out)
 
 
 def _sparse_dense(
@@ -114,8 +123,6 @@ def _sparse_dense(
     layout, x = factor.layout(rows, inner), arrange(x, x_labels, heads, inner, width)
     if a.fill_value != 0:
         product = filled_spmm(layout, values, a.fill_value, x, math.prod(shape_of(batch, lengths)))
-    elif x.shape[0] == x.shape[2] == 1:
-        product = primitives.spmv(layout, values, x[0, :, 0])
     else:
         product = primitives.spmm(layout, values, x)
     product = arrays.conj(product) if mirrored else product
@@ -133,6 +140,10 @@ def _sparse_sparse(
     ):
         # Conjugating the small operand and the result instead leaves the large one uncopied.
         return _sparse_sparse(a.conj(), a_labels, b.conj(), b_labels, out).conj().copy()
+    sparse = a_labels[: a.sparse_ndim] + b_labels[: b.sparse_ndim]
+    dense = a_labels[a.sparse_ndim :] + b_labels[b.sparse_ndim :]
+    if dense and not among(dense, sparse) and a.nnz and b.nnz:
+        return _by_blocks(a, a_labels, b, b_labels, out)
     left, right = as_factor(a, a_labels), as_factor(b, b_labels)
     matrices = Matrices(left, right, out)
     x, y = arrays.promote(left.values, right.values)
@@ -140,8 +151,91 @@ def _sparse_sparse(
     pattern, order = matrices.pattern(product, out)
     result = SparseTensor.of(pattern, primitives.take(values, order))
     # Trailing axes that are dense wherever they occur are stored in full, so they stay dense.
-    sparse = among(out, a_labels[: a.sparse_ndim] + b_labels[: b.sparse_ndim])
-    return resplit(result, max(map(out.index, sparse), default=-1) + 1)
+    return resplit(result, max(map(out.index, among(out, sparse)), default=-1) + 1)
+
+
+def _by_heads(
+    a: SparseTensor, a_labels: Labels, x: Array, x_labels: Labels, out: Labels
+) -> Array | None:
+    """`_sparse_dense` with a head for each place on the dense axes, which then need no indices.
+
+    That takes a copy of `x`, and a sum, for each head; None if those would outweigh the entries.
+    """
+    pattern, values = a.parts()
+    sparse, heads = a_labels[: pattern.ndim], a_labels[pattern.ndim :]
+    rows, inner, width = among(out, sparse), among(sparse, x_labels), among(out, absent=a_labels)
+    lengths = lengths_of(a, a_labels, x, x_labels)
+    count, columns, many, wide = (
+        math.prod(shape_of(g, lengths)) for g in (rows, inner, heads, width)
+    )
+    spare = (columns if among(heads, absent=x_labels) else 0) + (
+        count if among(heads, absent=out) else 0
+    )
+    if a.fill_value != 0 or 0 in lengths.values() or spare * wide > HEAD_COPIES * pattern.nnz:
+        return None
+    values, x = arrays.promote(values, x)
+    dtype, xp = arrays.dtype_of(x), arrays.namespace(x)
+    primitives.require(
+        count * many * wide * dtype.itemsize, f"a dense product of shape {shape_of(out, lengths)}"
+    )
+    inner = among(rows, inner) + among(inner, absent=rows)
+    layout = Factor(pattern, None, sparse).layout(rows, inner)
+    x = arrange(x, x_labels, inner, *(among((label,), x_labels) for label in heads), width)
+    x = xp.reshape(xp.broadcast_to(x, (columns, *a.dense_shape, wide)), (columns, many, wide))
+    summed = tuple(1 + heads.index(label) for label in among(heads, absent=out))
+    exact = dtypes.accumulator(dtype) if summed else dtype
+    values, x = (arrays.astype(z, exact) for z in (xp.reshape(values, (pattern.nnz, many)), x))
+    product = primitives.head_spmm(layout, values, x)
+    if summed:
+        product = xp.sum(
+            xp.reshape(product, (count, *a.dense_shape, wide)), axis=summed, dtype=x.dtype
+        )
+    return restore(arrays.astype(product, dtype), rows + among(heads, out) + width, lengths, out)
+
+
+def _by_blocks(
+    a: SparseTensor, a_labels: Labels, b: SparseTensor, b_labels: Labels, out: Labels
+) -> SparseTensor:
+    """Where no axis is sparse in one and dense in the other, entries multiply as dense blocks."""
+    (left, x), (right, y) = a.parts(), b.parts()
+    own, others = a_labels[: left.ndim], b_labels[: right.ndim]
+    sparse, dense = among(out, own + others), among(out, absent=own + others)
+    matrices = Matrices(Factor(left, None, own), Factor(right, None, others), sparse)
+    first, second = matrices.layouts
+    product, _ = primitives.spgemm(first, None, second, None)
+    # Entry p of `first` meets entry q of `second`, and the pairs are sorted by where they fall.
+    starts, stops = (primitives.take(z, first.indices) for z in (second.indptr, second.indptr[1:]))
+    meetings, q = primitives.ranges(starts, stops - starts, second.nnz)
+    p = primitives.expand(meetings, len(q))
+    places = primitives.locate(
+        product,
+        primitives.take(primitives.expand(first.indptr, first.nnz), p),
+        primitives.take(second.indices, q),
+    )
+    indptr, p, order = primitives.bucket(places, product.nnz, p)
+    p, q = (
+        z if side.order is None else primitives.take(side.order, z)
+        for side, z in ((first, p), (second, primitives.take(q, order)))
+    )
+    x, y = arrays.promote(x, y)
+    dtype, parts = arrays.dtype_of(x), []
+    x, y = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (x, y))
+    block = math.prod(shape_of(dense, lengths_of(a, a_labels, b, b_labels)))
+    primitives.require(product.nnz * block * dtype.itemsize, f"a product of {product.nnz:,} blocks")
+    size = len(p) * (block + math.prod(a.dense_shape) + math.prod(b.dense_shape))
+    step = product.nnz * BLOCK_ELEMENTS // (size + 1) + 1
+    for start in range(0, product.nnz or 1, step):
+        edges = indptr[start : start + step + 1]
+        low, high = int(edges[0]), int(edges[-1])
+        terms = _dense_dense(
+            *(primitives.take(x, p[low:high]), (ENTRY, *a_labels[left.ndim :])),
+            *(primitives.take(y, q[low:high]), (ENTRY, *b_labels[right.ndim :])),
+            (ENTRY, *dense),
+        )
+        parts.append(primitives.segment_sum(Groups(edges - low, None, high - low), terms))
+    pattern, order = matrices.pattern(product, sparse)
+    values = arrays.astype(primitives.take(arrays.namespace(x).concat(parts), order), dtype)
+    return transpose(SparseTensor.of(pattern, values), tuple(map((sparse + dense).index, out)))
 
 
 def _within_entries(

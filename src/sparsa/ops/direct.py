@@ -50,15 +50,12 @@ def times_dense(a: Any, transpose: bool, x: Array, out: Any) -> Array | None:
 def block_times_dense(a: SparseTensor, transpose: bool, x: np.ndarray) -> np.ndarray | None:
     """`times_dense` for a block of Dask's: a matrix with NumPy's values.
 
-    Dask passes a vector as a column, and may use a block too briefly to transpose it.
+    Dask may use a block too briefly to transpose it.
     """
     pattern, values, fill, shape, transposed, conjugated = a.storage
     if x.ndim != 2 or len(x) != shape[0 if transpose else 1] or not x.size:
         return None
-    if x.shape[1] == 1:
-        product = times_dense(a, transpose, x[:, 0], None)
-        return None if product is None else product[:, None]
-    if transposed == transpose or conjugated or fill or not pattern.has_rows:
+    if x.shape[1] == 1 or transposed == transpose or conjugated or fill or not pattern.has_rows:
         return None
     values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
     return primitives.scattered_spmm(pattern.matrix, values, x)
@@ -91,7 +88,7 @@ def times_sparse(a: Any, b: Any, out: Any) -> Any:
     if type(a) is not SparseTensor or type(b) is not SparseTensor:
         return None
     first, second = a.storage, b.storage
-    if not len(first.shape) == len(second.shape) == 2 or first.shape[1] != second.shape[0]:
+    if len(second.shape) != 2 or len(first.shape) > 2 or first.shape[-1:] != second.shape[:1]:
         return None
     if not affordable(max(first.shape + second.shape), first.pattern.nnz + second.pattern.nnz):
         return None
@@ -100,7 +97,24 @@ def times_sparse(a: Any, b: Any, out: Any) -> Any:
         return None
     x, y = arrays.promote(first.values, second.values)
     product, values = primitives.spgemm(left, x, right, y)
-    return SparseTensor.of(Pattern.of_rows(product.indptr, product.indices, product.shape), values)
+    shape = first.shape[:-1] + second.shape[1:]
+    return SparseTensor.of(Pattern.of_rows(product.indptr, product.indices, shape), values)
+
+
+def over(a: Any, i: int, b: Any, j: int) -> Any:
+    """The product of vectors or matrices, summed over axis `i` of `a` and axis `j` of `b`."""
+    if not (0 < a.ndim < 3 and 0 < b.ndim < 3 and -a.ndim <= i < a.ndim and -b.ndim <= j < b.ndim):
+        return None
+    if _has_dense_axes(a) or _has_dense_axes(b):
+        return None
+    flipped, b = a.ndim == 2 and i % 2 == 0, b.T if b.ndim == 2 and j % 2 else b
+    if _is_array(b):
+        return times_dense(a, flipped, b, None)
+    return times_sparse(a.T if flipped else a, b, None)
+
+
+def _has_dense_axes(x: Any) -> bool:
+    return type(x) is SparseTensor and x.storage.values.ndim > 1
 
 
 def _is_array(x: Any) -> bool:

@@ -8,11 +8,12 @@ import numpy as np
 
 from sparsa import arrays, dtypes
 from sparsa.axes import Axes, as_axes, as_axis, as_integer, broadcast_shapes
+from sparsa.ops import direct
 from sparsa.ops.casting import check_cast
 from sparsa.ops.network import evaluate
 from sparsa.ops.operands import as_operand, together, values_of
 from sparsa.ops.outputs import deliver
-from sparsa.ops.subscripts import parse, split_arguments
+from sparsa.ops.subscripts import as_matmul, parse, split_arguments
 from sparsa.ops.terms import Term
 from sparsa.tensor import SparseTensor
 
@@ -61,7 +62,14 @@ def einsum(
            [ 9, 24]])
     """
     subscripts, given = split_arguments(operands)
-    given = together([as_operand(x, "einsum") for x in given], "einsum")
+    given = [as_operand(x, "einsum") for x in given]
+    if len(given) == 2 and out is dtype is None and order == "K":
+        plain = as_matmul(subscripts, given[0].ndim, given[1].ndim)
+        if plain:
+            first, i, j = plain
+            if (product := direct.over(given[first], i, given[1 - first], j)) is not None:
+                return product
+    given = together(given, "einsum")
     inputs, labels = parse(subscripts, tuple(tuple(x.shape) for x in given))
     if order not in ORDERS:
         raise ValueError(f"einsum: order is {order!r}, but it must be 'K', 'A', 'C' or 'F'")
@@ -96,12 +104,12 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     5.0
     """
     a, b = as_operand(a, "tensordot"), as_operand(b, "tensordot")
-    if not np.iterable(axes):
+    if type(axes) is int or not np.iterable(axes):
         count = as_integer(axes, "axes", "tensordot")
         axes = range(-count, 0), range(count)
     if len(axes := tuple(axes)) != 2:
         raise ValueError(f"tensordot: axes is {axes}, but it must be a number or a pair")
-    if any(side is None for side in axes):
+    if axes[0] is None or axes[1] is None:
         raise TypeError(f"tensordot: axes is {axes}, but it must hold integers")
     return _over(a, axes[0], b, axes[1], "tensordot")
 
@@ -179,8 +187,15 @@ def _flat(x: Any) -> Any:
     return x if x.ndim == 1 else x.reshape((math.prod(x.shape),))
 
 
+def _only(axes: Any) -> Any:
+    return axes[0] if type(axes) in (tuple, list, range) and len(axes) == 1 else axes
+
+
 def _over(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
     """`tensordot` over these axes."""
+    i, j = _only(a_axes), _only(b_axes)
+    if type(i) is type(j) is int and (product := direct.over(a, i, b, j)) is not None:
+        return product
     a_axes, b_axes = as_axes(a_axes, a.ndim, operation), as_axes(b_axes, b.ndim, operation)
     if [a.shape[axis] for axis in a_axes] != [b.shape[axis] for axis in b_axes]:
         raise ValueError(

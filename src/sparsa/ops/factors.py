@@ -17,6 +17,9 @@ from sparsa.tensor import SparseTensor
 Labels = tuple[Hashable, ...]
 Lengths = dict[Hashable, int]
 
+ROWS, INNER, COLUMNS = range(3)
+SIDES = (ROWS, INNER), (INNER, COLUMNS), (ROWS, COLUMNS)  # of `a`, of `b` and of a mask
+
 
 class Factor(NamedTuple):
     """A sparse operand with one number per entry. A lazy transpose is just swapped labels."""
@@ -88,40 +91,42 @@ class Matrices:
         self.rows, self.columns = among(out, a.labels), among(out, b.labels, absent=a.labels)
         inner = shared + among(a.labels, b.labels, absent=out)
         factors = [a, b] if mask is None else [a, b, mask]
-        sides = [(self.rows, inner), (inner, self.columns), (self.rows, self.columns)]
+        groups = self.rows, inner, self.columns
         self.lengths = lengths_of(a.pattern, a.labels, b.pattern, b.labels)
         nnz = sum(f.pattern.nnz for f in factors)
-        self._numberings: list[Numbering] | None = None
-        if all(
-            affordable(math.prod(shape_of(g, self.lengths)), nnz)
-            for g in (self.rows, inner, self.columns)
-        ):
-            self.layouts = [f.layout(*side) for f, side in zip(factors, sides, strict=False)]
-            return
-        rows = number(*((f.pattern, f.axes(self.rows)) for f in factors[::2]))
-        middle = number(*((f.pattern, f.axes(inner)) for f in factors[:2]))
-        columns = number(*((f.pattern, f.axes(self.columns)) for f in factors[1:]))
-        self._numberings = [rows, columns]
-        self.layouts = [
-            layout_of(down.numbers[i], across.numbers[j], (down.count, across.count))
-            for down, i, across, j in [
-                (rows, 0, middle, 0),
-                (middle, 1, columns, 0),
-                (rows, 1, columns, 1),
-            ][: len(factors)]
-        ]
+        self._numberings: dict[int, Numbering] = {}
+        numbers, counts = {}, [math.prod(shape_of(group, self.lengths)) for group in groups]
+        for g, group in enumerate(groups):
+            if not affordable(counts[g], nnz):
+                members = [k for k in range(len(factors)) if g in SIDES[k]]
+                used = number(*((factors[k].pattern, factors[k].axes(group)) for k in members))
+                numbers.update(zip([(k, g) for k in members], used.numbers, strict=True))
+                self._numberings[g], counts[g] = used, used.count
+
+        def layout(k: int, f: Factor) -> Layout:
+            down, across = SIDES[k]
+            if (k, down) not in numbers and (k, across) not in numbers:
+                return f.layout(groups[down], groups[across])
+            rows, columns = (
+                numbers[k, g] if (k, g) in numbers else f.pattern.flat(f.axes(groups[g]))
+                for g in SIDES[k]
+            )
+            return layout_of(rows, columns, (counts[down], counts[across]))
+
+        self.layouts = [layout(k, f) for k, f in enumerate(factors)]
 
     def pattern(self, product: Layout, out: Labels) -> tuple[Pattern, Array | None]:
         """The pattern on the axes `out` of a rows by columns matrix, and its entries' order."""
         labels, shape = self.rows + self.columns, shape_of(out, self.lengths)
-        if self._numberings is not None:
-            rows, columns = self._numberings
-            coords = rows.coordinates(product.ids) + columns.coordinates(product.indices)
-        elif labels == out and len(self.columns) == 1:
-            return Pattern.of_rows(product.indptr, product.indices, shape), None
-        else:
-            coords = unravel(product.ids, shape_of(self.rows, self.lengths))
-            coords += unravel(product.indices, shape_of(self.columns, self.lengths))
+        columns = self._coordinates(COLUMNS, self.columns, product.indices)
+        if labels == out and len(columns) == 1 and ROWS not in self._numberings:
+            return Pattern.of_rows(product.indptr, columns[0], shape), None
+        coords = self._coordinates(ROWS, self.rows, product.ids) + columns
         if labels == out:
             return Pattern.of_sorted(coords, shape, product.nnz), None
         return Pattern.of_entries([coords[labels.index(k)] for k in out], shape, product.nnz)
+
+    def _coordinates(self, group: int, labels: Labels, numbers: Array) -> list[Array]:
+        if group in self._numberings:
+            return self._numberings[group].coordinates(numbers)
+        return unravel(numbers, shape_of(labels, self.lengths))

@@ -1,6 +1,7 @@
 """The Kronecker product."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from sparsa import arrays, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_shape, holding, unravel, with_rank
+from sparsa.ops.convert import stored_in_full
 from sparsa.ops.elementwise import call
 from sparsa.ops.operands import as_operand, is_sparse, together
 from sparsa.ops.shape import reshaped
@@ -33,11 +35,11 @@ def kron(a: Any, b: Any) -> Any:
     shape = as_shape([m * n for m, n in pairs], "kron")
     if not (a.ndim and b.ndim):
         return call(np.multiply, a, b)
-    if _is_plain_matrix(a) and _is_plain_matrix(b):
-        nnz = a.nnz * b.nnz
-        if affordable(shape[0] + a.nnz * b.shape[0], nnz):
-            primitives.require(nnz * (12 + 2 * b.itemsize), f"kron: {nnz:,} entries")
-            return _of_matrices(a, b, shape)
+    nnz = _entries(a) * _entries(b) if is_sparse(a) or is_sparse(b) else 0
+    if nnz and affordable(shape[0] + _entries(a) * b.shape[0], nnz):
+        primitives.require(nnz * (8 + 2 * arrays.dtype_of(b).itemsize), f"kron: {nnz:,} entries")
+        a, b = (x if is_sparse(x) else stored_in_full(x) for x in (a, b))
+        return _of_matrices(a, b, shape)
     a, b = _spaced(a, [(m, 1) for m, _ in pairs]), _spaced(b, [(1, n) for _, n in pairs])
     product = call(np.multiply, a, b)
     if not is_sparse(product):
@@ -45,34 +47,36 @@ def kron(a: Any, b: Any) -> Any:
     return reshaped(product, shape, ndim - len(product.dense_shape) // 2)
 
 
-def _is_plain_matrix(x: Any) -> bool:
-    return is_sparse(x) and x.ndim == x.sparse_ndim == 2 and x.fill_value == 0 and x.nnz > 0
+def _entries(x: Any) -> int:
+    """How many numbers a dense matrix holds, or a sparse one with fill 0; 0 for anything else."""
+    if not is_sparse(x):
+        return math.prod(x.shape) if x.ndim == 2 else 0
+    return x.nnz if x.ndim == x.sparse_ndim == 2 and x.fill_value == 0 else 0
 
 
 def _of_matrices(a: SparseTensor, b: SparseTensor, shape: Shape) -> SparseTensor:
-    """Row `(i, k)` holds row `k` of `b` once for each entry in row `i` of `a`, in order."""
+    """Row `(i, k)` has a run for each entry `p` in row `i` of `a`: row `k` of `b`, times it.
+
+    The runs are taken from the table of every entry of `a` with every entry of `b`.
+    """
     (left, x), (right, y) = a.parts(), b.parts()
-
-    def entries(pattern: Pattern, rows: Array) -> tuple[Array, Array]:
-        indptr = pattern.indptr
-        starts, counts = (primitives.take(z, rows) for z in (indptr, indptr[1:] - indptr[:-1]))
-        del rows
-        return primitives.ranges(starts, counts, pattern.nnz)
-
-    # Each array of indices is as long as the result, so none is held beyond its last use.
+    take, nnz = primitives.take, left.nnz * right.nnz
+    lengths, heights = (z.indptr[1:] - z.indptr[:-1] for z in (left, right))
     i, k = unravel(arrays.arange(shape[0], left.sample), (a.shape[0], b.shape[0]))
-    blocks, p = entries(left, i)
-    runs, q = entries(right, primitives.take(k, primitives.expand(blocks, len(p))))
-    indptr, runs = primitives.take(runs, blocks), primitives.expand(runs, len(q))
-    p = primitives.take(p, runs)
-    del runs
-    indices = primitives.take(holding(left.indices, shape[1]), p)
-    indices *= b.shape[1]
-    indices += primitives.take(right.indices, q)
-    x = primitives.take(x, p)
-    del p
-    values = primitives.apply_at(np.multiply, x, y, q)
-    return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
+    blocks, p = primitives.ranges(take(left.indptr, i), take(lengths, i), left.nnz)
+    k = take(k, primitives.expand(blocks, len(p)))
+    runs, places = primitives.ranges(
+        holding(p, nnz) * right.nnz + take(right.indptr, k), take(heights, k), nnz
+    )
+    del i, k, p
+
+    def in_order(ufunc: np.ufunc, u: Array, v: Array) -> Array:
+        return take(arrays.apply(ufunc, u[:, None], v[None]).reshape(-1), places)
+
+    indices = in_order(np.add, holding(left.indices, shape[1]) * b.shape[1], right.indices)
+    return SparseTensor.of(
+        Pattern.of_rows(take(runs, blocks), indices, shape), in_order(np.multiply, x, y)
+    )
 
 
 def _spaced(x: Any, pairs: list[tuple[int, int]]) -> Any:

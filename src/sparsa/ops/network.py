@@ -76,7 +76,8 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
         if only_step is not None:
             terms = [only_step[0]([terms[k] for k in only_step[1]], out, lengths, split is None)]
         while len(terms) > 1:
-            step, chosen = _next_step(terms, out, lengths)
+            sizes = tuple([term.size for term in terms])
+            step, chosen = _next_step(_sketches(terms), sizes, out, tuple(lengths.items()))
             rest = [term for k, term in enumerate(terms) if k not in chosen]
             keep, dense = _needed(terms, chosen, out), split is None and not rest
             x, labels = step([terms[k] for k in chosen], keep, lengths, dense)
@@ -162,36 +163,39 @@ def _needed(terms: Sequence[Term | Sketch], chosen: tuple[int, ...], out: Labels
     return tuple(dict.fromkeys((*out, *others)))
 
 
-def _next_step(terms: Sequence[Term], out: Labels, lengths: Lengths) -> Step:
+@functools.lru_cache(maxsize=256)
+def _next_step(
+    terms: Sketches, sizes: Shape, out: Labels, axes: tuple[tuple[Any, int], ...]
+) -> Step:
     """The cheapest step among those whose result is no larger than the operands and the output.
 
     A step that takes several terms at once comes first, since it needs no temporary.
     """
-    sketches = _sketches(terms)
-    if (only_step := _only_step(sketches, out)) is not None:
+    if (only_step := _only_step(terms, out)) is not None:
         return only_step
+    lengths = dict(axes)
 
     def estimate(chosen: tuple[int, ...], keep: Labels) -> tuple[int, int]:
         """The products and the result's size, if entries lie at random."""
         work, labels = 1, set[Any]()
-        for term in (terms[k] for k in chosen):
-            work = -(-work * term.size // math.prod(lengths[k] for k in labels & {*term.labels}))
-            labels.update(term.labels)
+        for m in chosen:
+            work = -(-work * sizes[m] // math.prod(lengths[k] for k in labels & {*terms[m].labels}))
+            labels.update(terms[m].labels)
         labels.intersection_update(keep)
         bounds = [
-            term.size * math.prod(lengths[k] for k in labels.difference(term.labels))
-            for term in (terms[k] for k in chosen)
+            sizes[m] * math.prod(lengths[k] for k in labels.difference(terms[m].labels))
+            for m in chosen
         ]
         return work, min(work, math.prod(lengths[k] for k in labels), *bounds)
 
-    limit = sum(term.size for term in terms) + estimate(tuple(range(len(terms))), out)[1]
+    limit = sum(sizes) + estimate(tuple(range(len(terms))), out)[1]
 
     def cost(step: Step) -> tuple[int, bool, int]:
         work, size = estimate(step[1], _needed(terms, step[1], out))
         return max(size, limit), step[0] is paired, work + size
 
     pairs = itertools.combinations(range(len(terms)), 2)
-    return min([*_steps_of_several(sketches, out), *((paired, pair) for pair in pairs)], key=cost)
+    return min([*_steps_of_several(terms, out), *((paired, pair) for pair in pairs)], key=cost)
 
 
 def _steps_of_several(terms: Sketches, out: Labels) -> Iterator[Step]:
@@ -201,10 +205,13 @@ def _steps_of_several(terms: Sketches, out: Labels) -> Iterator[Step]:
         alike: dict[frozenset[Any], list[int]] = {}
         for m, term in enumerate(terms):
             added = frozenset(term.labels).difference(first.labels)
-            if added and (term.confines or not term.sparse):
+            if m != k and (not term.sparse or (added and term.confines)) and term.labels:
                 alike.setdefault(added, []).append(m)
         for added, members in alike.items():
-            if len(dense := [m for m in members if not terms[m].sparse]) > 1:
+            dense = [m for m in members if not terms[m].sparse]
+            # With no label added, it takes a sum over sparse axes to be more than scaling.
+            sums = among(first.sparse_labels, absent=_needed(terms, (k, *dense), out))
+            if len(dense) > 1 and (added or (sums and first.labels == first.sparse_labels)):
                 yield fused, (k, *dense)
             for pair in itertools.combinations(members, 2):
                 a, b = (terms[m] for m in pair)

@@ -95,6 +95,11 @@ def paired(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -
         return summed(Term(call(np.multiply, _spread(a, labels), _spread(b, labels)), labels), keep)
     if a.confines and not b.sparse and not dense and among(a.sparse_labels, inner):
         return fused([a, b], keep, lengths, dense)
+    if a.confines and b.confines:
+        # In any other order than that of a matrix product, the result would have to be sorted.
+        if a.labels[0] in inner and b.labels[-1] in inner:
+            a, b = b, a
+        keep = tuple(dict.fromkeys(among(a.labels + b.labels, keep)))
     if a.confines and not dense:
         # No dense axis may come first: it would turn sparse, and each entry into many.
         keep = among(keep, a.sparse_labels + b.sparse_labels) + keep

@@ -9,6 +9,7 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
 from sparsa.backends.cpu.kernels.planning import CACHED_BYTES, segments_of
 from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD
+from sparsa.backends.cpu.kernels.spmv import spmv
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -34,10 +35,14 @@ def mttkrp(
     groups: Groups, values: np.ndarray, rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]
 ) -> np.ndarray:
     width, dtype = factors[0].shape[1], values.dtype
-    out = empty((groups.count, width), dtype)
     if "runs" not in groups.plans:
         groups.plans["runs"] = segments_of(Layout(groups.indptr, rows[0], groups.nnz))
     segments = groups.plans["runs"]
+    if width == len(factors) == 1:
+        layout = Layout(groups.indptr, contiguous(rows[0]), len(factors[0]), groups.order)
+        layout.plans["segments"] = segments
+        return spmv(layout, values, factors[0][:, 0])[:, None]
+    out = empty((groups.count, width), dtype)
     spill = empty((segments.spills, width), accumulator(dtype)) if segments.spills else None
     count = len(segments.indptr) - 1
     _mttkrp(
