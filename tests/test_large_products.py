@@ -204,3 +204,66 @@ def test_out_may_overlap_the_sparse_operand():
     expected = dense(a) @ dense(a)
     assert sparsa.matmul(a, a, out=a) is a
     assert_array_equal(dense(a), expected)
+
+
+def like_rows(rng, kind, dtype):
+    """Enough entries for rows that repeat or shift their columns to go several at a time."""
+    if kind == "mesh":
+        nodes = stored(make(rng, (150, 200), density=0.05))
+        structure = np.repeat(np.repeat(nodes, rng.integers(1, 6, 150), 0), 3, 1)
+    else:
+        offsets = {"stencil": [-40, -1, 0, 1, 40], "band": range(-35, 36), "four": [0, 1, 2, 3]}[
+            kind
+        ]
+        size = 12_000 // len(offsets) + 400
+        structure = sum(np.eye(size, size + 3, k, bool) for k in offsets) > 0
+        structure[rng.integers(0, size, size // 100)] = False
+    coords = np.nonzero(structure)
+    return sparsa.coo(coords, rng.normal(size=len(coords[0])).astype(dtype), structure.shape)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("kind", ["mesh", "stencil", "band", "four"])
+def test_like_rows_give_the_same_bits_every_time(kind, dtype):
+    rng = np.random.default_rng(0)
+    a = like_rows(rng, kind, dtype)
+    x = rng.normal(size=a.shape[1]).astype(dtype)
+    x[[50, 300]], a.values[[1000, 5000]] = np.nan, np.inf
+    first, *later = [a @ x for _ in range(3)]
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(first, times(a, x), atol=1e-4)
+    for result in later:
+        assert_array_equal(result, first)
+
+
+def assert_sparse_product(a, b):
+    expected = a.to_scipy() @ b.to_scipy()
+    expected.sort_indices()
+    product = a @ b
+    assert_array_equal(product.indptr, expected.indptr)
+    assert_array_equal(product.indices, expected.indices)
+    assert_array_equal(product.values, expected.data)
+    assert a.pattern @ b.pattern == product.pattern
+
+
+def test_rows_that_a_sample_misjudges():
+    """Most rows of the product are narrow and share columns; a stretch of them is neither."""
+    rng, n = np.random.default_rng(0), 4000
+    a = sparsa.diags([1.0, 2, 3, 1, 2, 1], range(6), shape=(n, n))
+    rows = np.repeat(np.arange(n), 6)
+    columns = rows + np.tile(np.arange(6), n)
+    for start in (0, 700, 2100, 3900):
+        odd = (start <= rows) & (rows < start + 20)
+        extra = np.repeat(rows[odd], 20), rng.integers(0, 500_000, 20 * odd.sum())
+        assert_sparse_product(a, sparsa.coo(np.hstack([[rows, columns], extra]), 1.0, (n, 500_000)))
+
+
+@pytest.mark.parametrize("special", [1, np.inf])
+def test_a_crowded_operand_keeps_its_absent_zeros(special):
+    rng = np.random.default_rng(0)
+    a, b = make(rng, (40, 3000), density=0.3), make(rng, (3000, 53), density=0.15)
+    a, b = (x.with_values(np.abs(x.values) + 1) for x in (a, b))
+    a.values[7], b.values[[5, 900]] = special, np.inf
+    b = b * sparsa.from_dense(np.arange(53) % 7 > 0)
+    assert_sparse_product(a, b)
+    assert_sparse_product(a.mT.copy().mT, b.mT.copy().mT)

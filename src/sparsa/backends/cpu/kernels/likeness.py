@@ -40,15 +40,14 @@ def likeness(layout: Layout) -> Likeness:
     return Likeness(*[count / PROBES for count in votes.tolist()])
 
 
-def run_ends(layout: Layout, shift: int, least: int) -> np.ndarray:
+def run_ends(indptr: np.ndarray, indices: np.ndarray, shift: int, least: int) -> np.ndarray:
     """For each row, the end of its run of rows with this `shift`; 0 if that has under `least` rows.
 
     A run of several rows leaves room for reading a `QUAD` of entries past it.
     """
-    ends, shape = empty((layout.count,), index_dtype(layout.count)), shape_for(layout.indices.dtype)
-    _mark(
-        layout.count, layout.indptr, layout.nnz, layout.indptr, layout.indices, ends, shift, shape
-    )
+    count, shape = len(indptr) - 1, shape_for(indices.dtype)
+    ends = empty((count,), index_dtype(count))
+    _mark(count, indptr, len(indices), indptr, indices, ends, shift, shape)
     _end_runs(1, None, 0, ends, least)
     return ends
 

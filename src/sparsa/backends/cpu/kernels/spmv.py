@@ -3,6 +3,7 @@
 Which kernel runs, and so the order of each sum, depends on the pattern alone.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +31,7 @@ from sparsa.backends.cpu.runtime.vectors import (
     store,
     total,
 )
-from sparsa.dtypes import accumulator
+from sparsa.dtypes import accumulator, index_dtype
 from sparsa.layout import Layout
 
 REMEMBERED_ROWS = 12_000  # a branch predictor learns the lengths of about this many rows
@@ -46,17 +47,14 @@ def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
     plan = layout.plans.get(x.dtype)
     if plan is None:
         require(layout.count * x.itemsize, "the product of a matrix and a vector")
-        # Many matrices are used once, and would never earn back a close look at their pattern.
-        again = x.dtype in layout.plans
-        plan = plan_scattering(layout, x.dtype, again) or _plan_gathering(layout, x.dtype, again)
-        layout.plans[x.dtype] = plan if again else None
+        plan = plan_scattering(layout, x.dtype) or _plan_gathering(layout, x.dtype)
+        layout.plans[x.dtype] = plan
     if values.flags.c_contiguous and x.flags.c_contiguous:
         return plan(values, x)
     return plan(contiguous(values), contiguous(x))
 
 
-def _plan_gathering(layout: Layout, dtype: np.dtype, thorough: bool) -> Plan:
-    """A `thorough` plan is faster, and adds up in the same order."""
+def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
     rows, nnz, itemsize = (layout.count,), layout.nnz, dtype.itemsize
     segments, like = segments_of(layout), likeness(layout)
     indptr, spills, indices, order = segments.indptr, segments.spills, layout.indices, layout.order
@@ -68,18 +66,20 @@ def _plan_gathering(layout: Layout, dtype: np.dtype, thorough: bool) -> Plan:
         repeated or streamed or (count > REMEMBERED_ROWS and like.uneven > UNEVEN)
     )
     long = nnz > LONG_ROW * count and itemsize < 16 and not shifted
-    repeats = shifts = tile = None
-    if thorough and shifted:
-        tile = shape_for(dtype, 8 if itemsize > 4 else 16)
-        shifts = run_ends(layout, 1, tile.vector.size)
-    elif thorough:
-        repeats = run_ends(layout, 0, 2) if repeated else None
-        indices = narrowed(indices, layout.shape[1]) if nnz > NARROWED_ENTRIES else indices
+    tile = shape_for(dtype, 8 if itemsize > 4 else 16) if shifted else None
+    ends = np.zeros(count, index_dtype(count)) if shifted or repeated else None
+    if nnz > NARROWED_ENTRIES and not shifted:
+        indices = narrowed(indices, layout.shape[1])
     structure = count, indptr, nnz + 4 * count, indptr, segments.targets, indices, order
-    options = repeats, shifts, streamed, uneven, shape_for(dtype, 8 if long else QUAD), tile
+    runs = (None, ends) if shifted else (ends, None)
+    options = *runs, streamed, uneven, shape_for(dtype, 8 if long else QUAD), tile
     allocate = allocator(layout.count * itemsize, aligned=False)
+    calls, whole = itertools.count(), layout.indices
 
     def plan(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        # A matrix that is used once would not earn the search for runs back. They change no bit.
+        if ends is not None and next(calls) == 1:
+            ends[:] = run_ends(indptr, whole, int(shifted), tile.vector.size if tile else 2)
         out = allocate(rows, dtype)
         spill = np.empty(spills, accumulator(dtype)) if spills else None
         _spmv(*structure, values, x, out, spill, *options)

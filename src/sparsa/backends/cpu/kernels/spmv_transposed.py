@@ -33,7 +33,7 @@ LONG_ROW = 32  # entries on average, from which going row by row saves more than
 
 
 def plan_scattering(
-    layout: Layout, dtype: np.dtype, thorough: bool
+    layout: Layout, dtype: np.dtype
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
     """The product with `layout` as a function of values and vector, if it can be done this way."""
     source = layout.source
@@ -46,7 +46,7 @@ def plan_scattering(
     if long and tally(indices, columns).max(initial=0) > LONGEST_SUM:
         exact = np.promote_types(exact, np.float64)
     rows = None if nnz > LONG_ROW * source.count else expand(indptr, nnz)
-    if thorough and nnz > NARROWED_ENTRIES:
+    if nnz > NARROWED_ENTRIES:
         indices = narrowed(indices, columns)
         rows = None if rows is None else narrowed(rows, source.count)
     shape, collected = shape_for(exact), dtype if exact == given else exact
