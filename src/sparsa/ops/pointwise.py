@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives
@@ -231,12 +232,16 @@ def _finite(nan: Any, posinf: Any, neginf: Any, x: Array) -> Array:
 
 
 def _rectified(x: Array) -> Array:
+    if _in_torch(x):
+        return x.relu()
     return select(x <= 0, arrays.dtype_of(x).type(0), x)
 
 
 def _logistic(x: Array) -> Array:
     dtype = np.exp.resolve_dtypes((arrays.dtype_of(x), None))[-1]
     x = arrays.astype(x, dtypes.accumulator(dtype))
+    if _in_torch(x):
+        return arrays.astype(x.sigmoid(), dtype)
     xp = arrays.namespace(x)
     negative = xp.real(x) < 0
     small = xp.exp(xp.where(negative, x, -x))
@@ -263,12 +268,22 @@ def _close(equal_nan: bool, *operands: Any) -> Array:
 def _clipped(x: Any, low: Any, high: Any) -> Array:
     if frameworks.common((x, low, high), "clip") is None:
         return np.clip(x, low, high)
+    given = [bound for bound in (low, high) if bound is not None]
+    if _in_torch(x) and {*map(type, given)} in ({int}, {float}, {int, float}):
+        largest = ml_dtypes.finfo(arrays.dtype_of(x)).max
+        if all(abs(bound) <= float(largest) for bound in given):
+            return x.clamp(low, high)
     # An element that equals a bound keeps its whole gradient, which JAX's `clip` would halve.
     for bound, beyond in ((low, np.less), (high, np.greater)):
         if bound is not None:
             outside = arrays.apply(np.logical_or, arrays.apply(beyond, x, bound), bound != bound)
             x = select(outside, bound, x)
     return x
+
+
+def _in_torch(x: Any) -> bool:
+    """Whether `x` holds PyTorch's real floats, which it would take through `where` one by one."""
+    return dtypes.is_torch(getattr(x, "dtype", None)) and dtypes.is_floating(arrays.dtype_of(x))
 
 
 def _everywhere(truth: Any) -> bool:

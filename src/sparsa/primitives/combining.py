@@ -5,16 +5,17 @@ back end need not warn of overflow or of division by zero.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
-from sparsa.layout import Groups, Layout
+from sparsa.layout import Groups, Keyed, Layout
 from sparsa.primitives.gradients import at_rest, differentiable
 from sparsa.primitives.structure import merge
-from sparsa.primitives.values import scatter, spread, take
+from sparsa.primitives.values import scatter, segment_sum, spread, take
 
 _ROUNDED_ONCE = {np.add, np.subtract, np.multiply, np.divide}
 
@@ -30,9 +31,9 @@ def apply_at(ufunc: np.ufunc, x: Array, y: Array, positions: Array) -> Array:
     """`ufunc(x, take(y, positions))`, of vectors."""
     if type(x) is type(y) is np.ndarray:
         return backends.of(x).apply_at(ufunc, x, y, positions)
-    if own := _fusing(ufunc, x, y):
-        return own.from_result(
-            own.compute(lambda *z: _quietly(apply_at, ufunc, *z, positions), (x, y))
+    if _fuses(ufunc, x, y):
+        return _fused(
+            ufunc, lambda *z: apply_at(ufunc, *z, positions), x, y, Keyed(positions, len(y))
         )
     return arrays.apply(ufunc, x, take(y, positions))
 
@@ -41,11 +42,10 @@ def apply_rows(ufunc: np.ufunc, x: Array, y: Array, indptr: Array) -> Array:
     """`ufunc(x, take(y, expand(indptr)))`, of vectors: `y` has one element for each row."""
     if type(x) is type(y) is np.ndarray:
         return backends.of(x).apply_rows(ufunc, x, y, indptr)
-    if own := _fusing(ufunc, x, y):
-        return own.from_result(
-            own.compute(lambda *z: _quietly(apply_rows, ufunc, *z, indptr), (x, y))
-        )
-    return arrays.apply(ufunc, x, spread(Groups(indptr, None, len(x)), y))
+    rows = Groups(indptr, None, len(x))
+    if _fuses(ufunc, x, y):
+        return _fused(ufunc, lambda *z: apply_rows(ufunc, *z, indptr), x, y, rows)
+    return arrays.apply(ufunc, x, spread(rows, y))
 
 
 def apply_merged(
@@ -57,7 +57,7 @@ def apply_merged(
     """
     if type(x) is type(y) is np.ndarray:
         return backends.of(x).apply_merged(ufunc, a, x, b, y, fills, union)
-    if own := _fusing(ufunc, x, y):
+    if _fuses(ufunc, x, y) and (own := at_rest(x, y)):
         merged, values = own.compute(
             lambda x, y: _quietly(apply_merged, ufunc, a, x, b, y, fills, union), (x, y)
         )
@@ -82,10 +82,30 @@ def _lined_up(values: Array, origins: Array | None, fill: Any) -> Array:
     return differentiable(lambda v: take(v, origins, fill), (values,), shape, pullback)
 
 
-def _fusing(ufunc: np.ufunc, x: Array, y: Array) -> Any:
-    """The framework of `x` and `y`, if the back end's one pass gives what its own steps would."""
-    own = at_rest(x, y) if ufunc in _ROUNDED_ONCE else None
-    return own if own and x.dtype is y.dtype and arrays.dtype_of(x).char in "fd" else None
+def _fuses(ufunc: np.ufunc, x: Array, y: Array) -> bool:
+    """Whether the CPU's one pass over a framework's arrays gives what its own steps would."""
+    alike = ufunc in _ROUNDED_ONCE and frameworks.of(x) is frameworks.of(y) and x.dtype == y.dtype
+    return alike and arrays.dtype_of(x).char in "fd" and arrays.device_of(x) is None
+
+
+def _fused(
+    ufunc: np.ufunc, function: Callable[..., Array], x: Array, y: Array, groups: Groups
+) -> Array:
+    """`function`, which is `ufunc` of `x` and of the one of `y` for each entry's group."""
+    adds = ufunc in (np.add, np.subtract)
+
+    def of_y(g: Array, *kept: Array) -> Array:
+        terms = g if adds else apply(np.multiply, g, kept[0])
+        if ufunc is np.divide:
+            terms = function(function(terms, kept[1]), kept[1])
+        sums = segment_sum(groups, terms)
+        return sums if ufunc in (np.add, np.multiply) else -sums
+
+    def of_x(g: Array, *kept: Array) -> Array:
+        return g if adds else function(g, kept[1])
+
+    forward = partial(_quietly, function)
+    return differentiable(forward, (x, y), x.shape, of_x, of_y, kept=() if adds else (0, 1))
 
 
 @np.errstate(all="ignore")

@@ -4,6 +4,7 @@
 that each entry meets.
 """
 
+import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -30,7 +31,13 @@ def mttkrp(groups: Groups, values: Array, rows: Sequence[Array], factors: Sequen
         return found if groups.order is None else scatter(found, groups.order, groups.nnz)
 
     def of_factor(m: int, g: Array, weights: Array, *kept: Array) -> Array:
-        return _of_factor(m, take(weights, groups.order), every_row(), [*kept, g])
+        # Training repeats one product, and sorting its entries takes longer than multiplying.
+        given, found = groups.plans.get(("by factor", m), ((), ()))
+        same = len(given) == len(rows) and all(map(operator.is_, given, rows))
+        if not same or found[0].count != len(kept[m]):
+            found = _by_factor(m, every_row(), len(kept[m]))
+            groups.plans["by factor", m] = tuple(rows), found
+        return _of_factor(m, take(weights, groups.order), *found, [*kept, g])
 
     return differentiable(
         lambda weights, *given: mttkrp(groups, weights, rows, given),
@@ -46,26 +53,34 @@ def sampled_product(rows: Sequence[Array], factors: Sequence[Array]) -> Array:
     """out[p] = sum of the elements of prod factors[m][rows[m][p]]: SDDMM on many axes."""
     if type(factors[0]) in backends.PLAIN:
         return backends.of(factors[0]).sampled_product(rows, factors)
+
+    def of_factor(m: int, g: Array, *kept: Array) -> Array:
+        return _of_factor(m, g, *_by_factor(m, rows, len(kept[m])), kept)
+
     return differentiable(
         lambda *given: sampled_product(rows, given),
         tuple(factors),
         (len(rows[0]),),
-        *(partial(lambda m, g, *kept: _of_factor(m, g, rows, kept), m) for m in range(len(rows))),
+        *(partial(of_factor, m) for m in range(len(rows))),
         kept=range(len(factors)),
     )
 
 
-def _of_factor(m: int, weights: Array, rows: Sequence[Array], factors: Sequence[Array]) -> Array:
-    """The gradient for factor `m` of `sum(weights * sampled_product(rows, factors))`."""
-    groups = Keyed(rows[m], len(factors[m]))
-    others = [k for k in range(len(factors)) if k != m]
-    if not others:
+def _by_factor(m: int, rows: Sequence[Array], count: int) -> tuple[Groups, list[Array]]:
+    """The entries by their row of factor `m`, and in that order their rows of the others."""
+    groups = Keyed(rows[m], count)
+    return groups, [take(own, groups.order) for k, own in enumerate(rows) if k != m]
+
+
+def _of_factor(
+    m: int, weights: Array, groups: Groups, rows: Sequence[Array], factors: Sequence[Array]
+) -> Array:
+    """The gradient for factor `m` of the sum of `weights` times a `sampled_product`."""
+    if not rows:
         return arrays.namespace(weights).broadcast_to(
             segment_sum(groups, weights)[:, None], tuple(factors[m].shape)
         )
-    return mttkrp(
-        groups, weights, [take(rows[k], groups.order) for k in others], [factors[k] for k in others]
-    )
+    return mttkrp(groups, weights, rows, [x for k, x in enumerate(factors) if k != m])
 
 
 def topk_spgemm(

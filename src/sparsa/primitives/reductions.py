@@ -9,7 +9,7 @@ from sparsa import arrays, backends, dtypes
 from sparsa.arrays import Array
 from sparsa.layout import Groups, Keyed
 from sparsa.primitives import values as moving
-from sparsa.primitives.gradients import RESULT, differentiable
+from sparsa.primitives.gradients import RESULT, at_rest, differentiable
 from sparsa.primitives.readings import read
 from sparsa.reading import VALUE, Reading
 
@@ -50,13 +50,21 @@ def segment_reduce(
     if reading is not VALUE:
         if type(values) is np.ndarray and values.dtype.kind != "c":
             return backends.of().segment_reduce(kind, groups, values, fill, length, dtype, reading)
+        given = [values] if reading.centres is None else [values, reading.centres]
+        if arrays.dtype_of(values).kind != "c" and (own := at_rest(*given)):
+
+            def fused(v: Array, centres: Array = None) -> Array:
+                plain = reading._replace(centres=centres)
+                return segment_reduce(kind, groups, v, fill, length, dtype, plain)
+
+            return own.from_numpy(own.compute(fused, given))
         values = read(reading, groups, values)
     if type(values) in backends.PLAIN:
         return backends.of(values).segment_reduce(kind, groups, values, fill, length, dtype)
-    own = arrays.dtype_of(values)
+    stored = arrays.dtype_of(values)
 
     def pullback(g: Array, *kept: Array) -> Array:
-        return arrays.astype(_PULLBACKS[kind](groups, fill, length, g, *kept), own)
+        return arrays.astype(_PULLBACKS[kind](groups, fill, length, g, *kept), stored)
 
     return differentiable(
         lambda v: segment_reduce(kind, groups, v, fill, length, dtype),
@@ -75,7 +83,7 @@ def _sum_pullback(groups: Groups, fill: Any, length: int, g: Array) -> Array:
 def _squares_pullback(
     groups: Groups, fill: Any, length: int, g: Array, x: Array, y: Array
 ) -> Array:
-    return 2 * moving.spread(groups, g) * x
+    return arrays.apply(np.multiply, moving.spread(groups, 2 * g), x)
 
 
 def _prod_pullback(groups: Groups, fill: Any, length: int, g: Array, x: Array, y: Array) -> Array:
@@ -97,10 +105,14 @@ def _extreme_pullback(
     groups: Groups, fill: Any, length: int, g: Array, x: Array, y: Array
 ) -> Array:
     xp, exact = arrays.namespace(x), dtypes.accumulator(arrays.dtype_of(y))
-    winners = (x == moving.spread(groups, y)) | (x != x)
+    winners = arrays.evaluate(_wins, x, moving.spread(groups, y))
     ties = segment_reduce("sum", groups, arrays.astype(winners, exact), 0)
     share = moving.spread(groups, g / xp.where(ties == 0, xp.ones_like(ties), ties))
-    return xp.where(winners, share, xp.zeros_like(share))
+    return arrays.apply(np.where, winners, share, 0)
+
+
+def _wins(x: Array, best: Array) -> Array:
+    return (x == best) | (x != x)
 
 
 _PULLBACKS: dict[str, Callable[..., Array]] = {

@@ -29,12 +29,22 @@ def take(
     length = len(values)
 
     def pullback(g: Array) -> Array:
-        if fill is None:
-            return segment_sum(groups() if groups else Keyed(positions, length), g)
-        return segment_sum(Keyed(arrays.wide(positions) + 1, length + 1), g)[1:]
+        if fill is not None:
+            return segment_sum(Keyed(arrays.wide(positions) + 1, length + 1), g)[1:]
+        if groups is None and _distinct(positions, length):
+            return scatter(g, positions, length, None if len(positions) == length else 0)
+        return segment_sum(groups() if groups else Keyed(positions, length), g)
 
     shape = len(positions), *values.shape[1:]
     return differentiable(lambda v: take(v, positions, fill), (values,), shape, pullback)
+
+
+def _distinct(positions: Array, length: int) -> bool:
+    """Whether no position repeats, where finding that out costs far less than summing would."""
+    if type(positions) is not np.ndarray or len(positions) > length:
+        return False
+    marks = scatter(np.ones(len(positions), bool), positions, length, False)
+    return bool(np.count_nonzero(marks) == len(positions))
 
 
 def scatter(values: Array, positions: Array, length: int, fill: object = None) -> Array:
