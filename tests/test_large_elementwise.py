@@ -67,6 +67,18 @@ def test_one_pattern(dtype):
         assert_same(dense(a / factors), np.where(x, x / factors, 0))
 
 
+@pytest.mark.parametrize("lengths", [[160_000], [0, 5_000, 0, 140_000, 3, 14_997, 0]])
+def test_threads_share_an_enormous_row(lengths):
+    rng = np.random.default_rng(3)
+    x, y = np.zeros((2, len(lengths), 200_000))
+    for i, length in enumerate(lengths):
+        x[i, rng.choice(200_000, length, replace=False)] = 1
+    y[rng.random(y.shape) < 0.1] = 2
+    a, b = sparsa.asarray(x), sparsa.asarray(y)
+    assert_same(a + b, x + y)
+    assert_same(a * b, x * y)
+
+
 def test_memory_follows_the_result(peak_bytes):
     a, b = (sparsa.random((2000, 2000), 0.05, rng=seed) for seed in (0, 1))
     for call in (lambda: a + b, lambda: a * b, lambda: np.maximum(a, b), lambda: a * np.ones(2000)):

@@ -98,8 +98,13 @@ CALLS = [
     _values("np.sqrt(a)", "np.sqrt(a.data)", "a.sqrt()", torch="a.sqrt()"),
     _values("np.tanh(a)", "np.tanh(a.data)", "a.tanh()", torch="a.tanh()"),
     _values("np.exp(a)"),
-    _values("a.astype('float32')", "a.data.astype('float32')", torch="a.float()", dtypes=REALS),
-    _values("a.astype('float16')", torch="a.half()", dtypes=REALS),
+    _values(
+        "a.astype('float32')",
+        "a.data.astype('float32')",
+        torch="a.to(torch.float32, copy=True)",
+        dtypes=REALS,
+    ),
+    _values("a.astype('float16')", torch="a.to(torch.float16, copy=True)", dtypes=REALS),
     _values("a.astype(bool)", "a.data.astype(bool)", interfaces=FORWARD),
     _values("a.copy()", "a.data.copy()", torch="a.clone()"),
     _values("a.map(lambda z: z * z + 1)", "a.data * a.data + 1", dense=(), dtypes=NUMBERS),
@@ -213,8 +218,12 @@ CALLS = [
     _reduction("xp.all(a, axis=0)", interfaces=FORWARD),
     _reduction("xp.argmax(a, axis=-1)", scipy="a.argmax(axis=-1)", **_REAL_RESULT),
     _reduction("xp.argmin(a, axis=0)", scipy="a.argmin(axis=0)", **_REAL_RESULT),
-    _reduction("xp.count_nonzero(a, axis=0)", scipy="a.count_nonzero(0)", interfaces=FORWARD),
-    _reduction("xp.count_nonzero(a, axis=-1)", scipy="a.count_nonzero(-1)", interfaces=FORWARD),
+    _reduction(
+        "xp.count_nonzero(a, axis=0)", scipy="a.tocsr().count_nonzero(0)", interfaces=FORWARD
+    ),
+    _reduction(
+        "xp.count_nonzero(a, axis=-1)", scipy="a.tocsr().count_nonzero(-1)", interfaces=FORWARD
+    ),
     _reduction("sparsa.logsumexp(a, axis=-1)", dense="np.log(np.exp(a).sum(-1))", dtypes=FLOATS),
     _reduction("sparsa.logsumexp(a, axis=0, stored=True)", dense=(), dtypes=FLOATS),
     _reduction(

@@ -16,6 +16,7 @@ from sparsa.pattern import Pattern, affordable
 FEW_ROWS = 4096  # visiting so many takes no longer than a few calls into NumPy
 LONG_ROW = 64  # entries on average, from which searches are better taken in step
 FEW_SEARCHES = 128  # that are over before that could be set up
+SHORT_ROW = 8  # entries of both operands, on average
 SEARCH_RATIO = 16  # a search for one entry takes as long as merging past so many
 
 
@@ -69,11 +70,12 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
     shape, nnz, last = a.shape, a.nnz + b.nnz, a.ndim - 1
     if not shape:
         return a.matrix, b.matrix, lambda m: Pattern.of_sorted([], (), m.nnz)
-    count = math.prod(shape[:last])
-    # Rows that are mostly empty cost more to visit than several axes cost to flatten.
-    if count <= max(nnz, FEW_ROWS) or (last == 1 and a.has_rows and b.has_rows):
+    count, compressed = math.prod(shape[:last]), a.compressed or b.compressed
+    # Short rows cost more to visit than several axes cost to flatten, unless those need expanding.
+    most = max(nnz if compressed else nnz // SHORT_ROW, FEW_ROWS)
+    if count <= most or (last == 1 and a.has_rows and b.has_rows):
         return a.matrix, b.matrix, lambda m: Pattern.of_rows(m.indptr, m.indices, shape)
-    split = max(k for k in range(last) if math.prod(shape[:k]) <= max(nnz, FEW_ROWS))
+    split = max(k for k in range(last) if math.prod(shape[:k]) <= max(nnz // SHORT_ROW, FEW_ROWS))
     if math.prod(length or 1 for length in shape[split:]) <= dtypes.INT64_MAX:
         axes = tuple(range(split)), tuple(range(split, last + 1))
 

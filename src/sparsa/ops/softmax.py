@@ -71,8 +71,9 @@ def _dense_lines(pattern: Pattern, axis: int, *values: Array) -> tuple[Groups, l
 
 def _lines(pattern: Pattern, axis: int) -> Groups:
     """The entries that differ only along `axis`, grouped."""
-    if axis == pattern.ndim - 1 and pattern.has_rows:
+    shape = pattern.shape
+    crowded = affordable(math.prod(shape[:axis] + shape[axis + 1 :]), pattern.nnz // 8)
+    if axis == len(shape) - 1 and (crowded or pattern.compressed):
         return pattern.matrix
-    others = tuple(other for other in range(pattern.ndim) if other != axis)
-    crowded = affordable(math.prod(pattern.lengths(others)), pattern.nnz // 8)
+    others = tuple(other for other in range(len(shape)) if other != axis)
     return pattern.groups(others, crowded)[0]

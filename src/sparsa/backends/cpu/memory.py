@@ -18,7 +18,7 @@ APART = 256  # bytes: a core also fetches the lines next to those that it uses
 SMALLEST_BLOCK = 1 << 16  # the C allocator recycles smaller ones itself
 SMALLEST_MAPPED = 1 << 19  # and, once it has seen one freed, those below this, though unaligned
 KEPT_BYTES = 1 << 29  # the most that may lie idle
-KEPT_BLOCKS = 24
+KEPT_BLOCKS = 48
 UNCHECKED_BYTES = 1 << 28  # asking the system takes longer than filling less than this
 
 
@@ -56,7 +56,8 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
             break
     else:
         _make_room(size)
-        require(size, f"an array of shape {shape} and dtype {dtype}")
+        if size > UNCHECKED_BYTES:  # naming a dtype is slow
+            require(size, f"an array of shape {shape} and dtype {dtype}")
         raw = np.empty(size + ALIGNMENT, np.uint8)
         memory = raw.data[-raw.ctypes.data % ALIGNMENT :]
     # Through a memoryview, so that every view of the result refers to `array` itself.

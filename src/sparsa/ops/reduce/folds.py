@@ -28,16 +28,11 @@ def total(lines: Lines, dtype: np.dtype, kind: str = "sum") -> Array:
             return result + lines.beside(whole.item() - sizes * each.item())
         fill = lines.fill.item()
         fill = fill * fill if kind == "squares" else fill
-        return arrays.astype(result + repeated(lines, fill), dtype)
-
-
-def repeated(lines: Lines, term: Any) -> Array:
-    """The sum of `term` over each line's absent elements: 0 without any, even of infinity."""
-    return arrays.evaluate(times, lines.beside(lines.absent()), term)
+        return arrays.astype(result + times(lines.beside(lines.absent()), fill), dtype)
 
 
 def times(count: Array, term: Any) -> Array:
-    """`count * term`, which is 0 for a count of 0."""
+    """`count * term`, which is 0 for a count of 0 even if `term` is infinite."""
     return arrays.namespace(count).where(count > 0, count * term, 0)
 
 
@@ -149,11 +144,25 @@ def log_sum_exp(lines: Lines, dtype: np.dtype) -> Array:
     with np.errstate(all="ignore"):
         real = lines.holding(xp.real(lines.values), lines.fill.real) if dtype.kind == "c" else lines
         top = real.holding(arrays.detached(real.values), real.fill).fold("max", real.fill, 0)
-        shift = xp.where(xp.isfinite(top), top, 0)
+        shift = arrays.evaluate(_finite_or_zero, top)
         mass = lines.read(Reading("weight", centres=shift), lines.fill).fold("sum", 0, 0)
-        if lines.has_absent:
-            mass = mass + repeated(lines, xp.exp(lines.fill.item() - shift))
-        return arrays.astype(xp.log(mass) + (shift if dtype.kind == "c" else top), dtype)
+        absent = lines.beside(lines.absent()) if lines.has_absent else None
+        top = shift if dtype.kind == "c" else top
+        return arrays.evaluate(_logarithm, mass, absent, lines.fill.item(), shift, top, dtype)
+
+
+def _finite_or_zero(x: Array) -> Array:
+    xp = arrays.namespace(x)
+    return xp.where(xp.isfinite(x), x, 0)
+
+
+def _logarithm(
+    mass: Array, absent: Any, fill: Any, shift: Array, top: Array, dtype: np.dtype
+) -> Array:
+    xp = arrays.namespace(mass)
+    if absent is not None:
+        mass = mass + times(absent, xp.exp(fill - shift))
+    return arrays.astype(xp.log(mass) + top, dtype)
 
 
 class Fold(NamedTuple):

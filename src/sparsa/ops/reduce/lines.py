@@ -269,24 +269,29 @@ class _Plan:
         self, name: str, reducer: Reducer, pattern: Pattern, values: Array, fill: Any, stored: bool
     ) -> Any:
         """The result, for these values on the pattern that the plan was made for."""
-        groups, xp = self.groups, arrays.namespace(values)
+        groups = self.groups
         if self.permutation is not None:
+            xp = arrays.namespace(values)
             values = xp.permute_dims(primitives.take(values, self.order), self.permutation)
             values = xp.reshape(values, (groups.nnz, *self.riding))
 
         def places() -> Array:
             if self.permutation is not None:
-                return arrays.arange(groups.nnz, pattern.sample) % max(self.block, 1)
+                runs, index = (groups.nnz // (self.block or 1),), dtypes.index_dtype(self.block)
+                starts, counts = (
+                    arrays.full(runs, n, index, pattern.sample) for n in (0, self.block)
+                )
+                return primitives.ranges(starts, counts, self.block)[1]
             return pattern.flat(self.axes)
 
         result = reducer(Lines(groups, values, fill, self.length, stored, places))
         if self.complete:
             if tuple(result.shape) != self.shape:
-                result = xp.reshape(result, self.shape) if self.shape else result[0]
+                result = result.reshape(self.shape) if self.shape else result[0]
             return result
         occupied = pattern if self.occupied is None else self.occupied
         if self.split < len(self.shape):
-            result = xp.reshape(result, (occupied.nnz, *self.shape[self.split :]))
+            result = result.reshape((occupied.nnz, *self.shape[self.split :]))
         nothing = Lines(NOTHING, np.empty(0, fill.dtype), fill, self.length, stored, _no_places)
         tensor = SparseTensor.of(occupied, result, reducer(nothing)[0])
         if not self.dense:

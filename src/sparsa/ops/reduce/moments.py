@@ -34,8 +34,9 @@ def _counter(lines: Lines) -> np.dtype:
     return dtypes.INT32 if lines.length <= dtypes.INT32_MAX else dtypes.FLOAT64
 
 
-def _mean(lines: Lines, exact: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
-    """The mean in at least `exact`, and how many elements it is of."""
+def _mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
+    """The mean in `dtype`, and how many elements it is of."""
+    exact = inexact(dtypes.accumulator(dtype))
     if skip_nan:
         count = arrays.astype(total(lines.numbers(), _counter(lines)), dtypes.FLOAT64)
         lines = without_nan(lines, 0)
@@ -45,7 +46,12 @@ def _mean(lines: Lines, exact: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
         count = as_float(lines.length)
     # In double precision, which neither a huge length nor the sum of its fills overflows.
     wide = np.promote_types(exact, dtypes.FLOAT64) if lines.length > 2**24 else exact
-    return total(readable_as(lines, wide), wide if exact.kind in "fc" else exact) / count, count
+    sums = total(readable_as(lines, wide), wide)
+    return arrays.evaluate(_divided, sums, count, dtype), count
+
+
+def _divided(sums: Array, count: Any, dtype: np.dtype) -> Array:
+    return arrays.astype(sums / count, dtype)
 
 
 def mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> Array:
@@ -53,8 +59,7 @@ def mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> Array:
     with np.errstate(all="ignore"):
         if dtype.kind in "biu":
             lines = lines.astype(dtype)
-        exact = inexact(dtypes.accumulator(dtype))
-        return arrays.astype(_mean(lines, exact, skip_nan)[0], dtype)
+        return _mean(lines, dtype, skip_nan)[0]
 
 
 def variance(lines: Lines, dtype: np.dtype, ddof: float, skip_nan: bool, root: bool) -> Array:
@@ -62,7 +67,6 @@ def variance(lines: Lines, dtype: np.dtype, ddof: float, skip_nan: bool, root: b
     exact = np.promote_types(dtypes.accumulator(inexact(lines.dtype)), dtypes.accumulator(dtype))
     with np.errstate(all="ignore"):
         centre, count = _mean(lines, exact, skip_nan)
-        centre = arrays.astype(centre, exact)
         offsets = lines.read(
             Reading("offset", 0 if skip_nan else None, centre), real(exact).type(0)
         )

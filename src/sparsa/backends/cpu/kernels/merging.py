@@ -14,6 +14,7 @@ from sparsa.backends.cpu.kernels.pairing import (
     pairing_for,
 )
 from sparsa.backends.cpu.kernels.rows import running_total
+from sparsa.backends.cpu.kernels.segments import SHARED_ELEMENTS, cut_long_groups
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import Buffer
@@ -54,9 +55,13 @@ def merge_blocks(
     a: Layout, b: Layout, pairing: Pairing, operation: Operation | None, x: Any, y: Any, fills: Any
 ) -> tuple[Layout, np.ndarray, Any]:
     """`merge`. Values `x` and `y`, or an `operation` of them, take the place of the positions."""
-    rows, work = a.count, a.nnz + b.nnz + 4 * a.count
-    weights = a.indptr if a.nnz > b.nnz else b.indptr
-    inputs = a.indptr, a.indices, b.indptr, b.indices, pairing, pairing.union
+    a_indptr, b_indptr, whole = a.indptr, b.indptr, None
+    if a.nnz > SHARED_ELEMENTS and (cut := cut_long_groups(a)):
+        a_indptr, whole = cut
+        b_indptr = _cut_alike(a, a_indptr, whole, b)
+    rows, weights = len(a_indptr) - 1, a_indptr if a.nnz > b.nnz else b_indptr
+    work = a.nnz + b.nnz + 4 * rows
+    inputs = a_indptr, a.indices, b_indptr, b.indices, pairing, pairing.union
     indptr = empty((rows + 1,), INT32)
     _count_blocks(rows, weights, work // 2, *inputs, indptr)
     _accumulate(1, None, 0, indptr)
@@ -65,7 +70,20 @@ def merge_blocks(
     out = empty(shape, INT32 if x is None else x.dtype)
     right = None if operation else empty(shape, INT32 if y is None else y.dtype)
     _write_blocks(rows, weights, work, *inputs, indptr, indices, operation, x, y, fills, out, right)
-    return Layout(indptr, indices, a.shape[1]), out, right
+    return Layout(indptr if whole is None else indptr[whole], indices, a.shape[1]), out, right
+
+
+def _cut_alike(a: Layout, bounds: np.ndarray, whole: np.ndarray, b: Layout) -> np.ndarray:
+    """The rows of `b`, cut at the same columns as `cut_long_groups` has cut those of `a`."""
+    found = np.empty(len(bounds), b.indptr.dtype)
+    found[whole] = b.indptr
+    for i in np.flatnonzero(whole[1:] - whole[:-1] > 1):
+        inside, row = slice(whole[i] + 1, whole[i + 1]), b.indices[b.indptr[i] : b.indptr[i + 1]]
+        # A cut may fall at the very end of a row.
+        places, stop = bounds[inside], a.indptr[i + 1]
+        before = row.searchsorted(a.indices[np.minimum(places, stop - 1)])
+        found[inside] = b.indptr[i] + np.where(places < stop, before, len(row))
+    return found
 
 
 @kernel

@@ -95,18 +95,22 @@ def reduce_runs(
             lanes = read(term, load_some(values, p, stop - p, blank), centre, place, identity)
             lanes, errors = leading(lanes, stop - p, identity), nothing
             p += step
-            while p < stop:
-                end, part = p + BLOCK * step if p + BLOCK * step < stop else stop, identity
-                while p < end:
-                    place = identity if places is None else load_some(places, p, stop - p, identity)
-                    x = read(term, load_some(values, p, stop - p, blank), centre, place, identity)
-                    part = combine(monoid, part, leading(x, stop - p, identity))
-                    p += step
+            while p + BLOCK * step <= stop:
+                part = identity
+                for q in range(p, p + BLOCK * step, step):
+                    place = identity if places is None else load(places, q, shape)
+                    x = read(term, load_some(values, q, step, blank), centre, place, identity)
+                    part = combine(monoid, part, x)
                 if carried:
                     errors = add(errors, lost(lanes, part))
+                lanes, p = combine(monoid, lanes, part), p + BLOCK * step
+            if stop - indptr[i] > step:
+                part = corrected(identity, errors) if carried else identity
+                for q in range(p, stop, step):
+                    place = identity if places is None else load_some(places, q, stop - q, identity)
+                    x = read(term, load_some(values, q, stop - q, blank), centre, place, identity)
+                    part = combine(monoid, part, leading(x, stop - q, identity))
                 lanes = combine(monoid, lanes, part)
-                if carried and p >= stop:
-                    lanes = corrected(lanes, errors)
             store(tile, k * step, step, lanes)
             tile[step * step + k] = seeds[int(whole[i + 1] - whole[i] < length)]
         found = combine(monoid, across_each(monoid, tile, shape), load(tile, step * step, shape))

@@ -40,6 +40,7 @@ BLOCK = 1024  # entries summed in their own precision before the sum moves on in
 # With a head in each lane, an entry takes as long as this many do with an entry in each lane.
 ACROSS_COST = 8
 GROUP_COST = 40  # of a group's maximum and sum over lanes, in the same unit
+FEW_LANES = 4  # which are combined sooner, where most groups fit in them
 _DOUBLE = np.zeros(1)
 
 
@@ -53,7 +54,7 @@ def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
     lines = astype(contiguous(lines), accumulator(values.dtype))
     out = empty(lines.shape, lines.dtype)
     work = len(lines) * (groups.nnz + 8 * groups.count)
-    shape = shape_for(out.dtype)
+    shape = _lanes_along(groups, out.dtype)
     _softmax(groups.count, groups.indptr, work, groups.indptr, lines, out, len(lines), shape)
     out = astype(contiguous(out.T), values.dtype).reshape(values.shape)
     return out if groups.order is None else scatter(out, groups.order, len(out), None)
@@ -62,7 +63,7 @@ def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
 def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.ndarray:
     out, heads = empty(y.shape, y.dtype), math.prod(y.shape[1:])
     if heads == 1 and groups.order is None:
-        shape = shape_for(accumulator(y.dtype))
+        shape = _lanes_along(groups, accumulator(y.dtype))
         operands = groups.indptr, contiguous(y), contiguous(g), out, _DOUBLE, shape
         _softmax_grad_along(
             groups.count, groups.indptr, groups.nnz // 2 + 4 * groups.count, *operands
@@ -72,6 +73,10 @@ def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.nda
         operands = groups.indptr, groups.order, contiguous(y), contiguous(g), out, heads, _DOUBLE
         _softmax_grad(groups.count, groups.indptr, work, *operands, _lanes_for(y.dtype, heads))
     return out
+
+
+def _lanes_along(groups: Groups, dtype: np.dtype) -> Shape:
+    return shape_for(dtype, FEW_LANES if 2 * groups.nnz < FEW_LANES * groups.count else None)
 
 
 def _lanes_for(dtype: np.dtype, heads: int) -> Shape:
