@@ -35,7 +35,9 @@ def apply(ufunc: np.ufunc, x: np.ndarray, y: Any) -> np.ndarray:
     if x.size < LARGE:
         return ufunc(x, y)
     # A formula is traced anew for each number, and those of arithmetic change from call to call.
-    kind = type(y) if type(y) in (int, float) else y.dtype if isinstance(y, np.generic) else None
+    kind: Any = (
+        type(y) if type(y) in (int, float) else y.dtype if isinstance(y, np.generic) else None
+    )
     if kind is None or (found := _arithmetic(ufunc, x.dtype, kind)) is None:
         return evaluate(ufunc, (x, y))
     operation, dtype, shape = found

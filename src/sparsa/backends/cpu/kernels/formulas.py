@@ -70,6 +70,8 @@ def _per_row(x: np.ndarray, width: int) -> int:
 
 
 def _laid_out(x: np.ndarray, per_row: int, width: int) -> np.ndarray:
-    if per_row < width:
-        x = x[(slice(None), *[0] * (x.ndim - 1))] if per_row else x[: rows_per_block(width)]
+    if not per_row:
+        x = x[: rows_per_block(width)]
+    while 0 < per_row < width and x.ndim > 1:
+        x = x[:, 0]
     return contiguous(x) if x.flags.aligned else x.copy()

@@ -64,10 +64,8 @@ def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.nda
     out, heads = empty(y.shape, y.dtype), math.prod(y.shape[1:])
     if heads == 1 and groups.order is None:
         shape = _lanes_along(groups, accumulator(y.dtype))
-        operands = groups.indptr, contiguous(y), contiguous(g), out, _DOUBLE, shape
-        _softmax_grad_along(
-            groups.count, groups.indptr, groups.nnz // 2 + 4 * groups.count, *operands
-        )
+        along = groups.indptr, contiguous(y), contiguous(g), out, _DOUBLE, shape
+        _softmax_grad_along(groups.count, groups.indptr, groups.nnz // 2 + 4 * groups.count, *along)
     elif out.size:
         work = (groups.nnz + groups.count) * (2 + heads // 4)
         operands = groups.indptr, groups.order, contiguous(y), contiguous(g), out, heads, _DOUBLE

@@ -155,7 +155,8 @@ class _Tape:
         if result.slot != steps.SCRATCH:
             raise ValueError("the result is an operand")
         result.slot, result.per_row = steps.RESULT, self.width
-        listed, size = [], 0
+        listed: list[int] = []
+        size = 0
         for loop, terms in self.steps:
             if (made := terms[-1]) is not result:
                 # With a gap, because some of NumPy's loops take arrays that touch to overlap.
