@@ -70,11 +70,11 @@ def einsum(
             if (product := direct.over(given[first], i, given[1 - first], j)) is not None:
                 return product
     given = together(given, "einsum")
-    inputs, labels = parse(subscripts, tuple(tuple(x.shape) for x in given))
+    inputs, labels = parse(subscripts, tuple([tuple(x.shape) for x in given]))
     if order not in ORDERS:
         raise ValueError(f"einsum: order is {order!r}, but it must be 'K', 'A', 'C' or 'F'")
     if dtype is None:
-        target = [out] if isinstance(out, np.ndarray | SparseTensor) else []
+        target = [out] if isinstance(out, (np.ndarray, SparseTensor)) else []
         dtype = arrays.common_dtype([*map(values_of, given + target)], "einsum", product=True)
     else:
         dtype = dtypes.supported(dtype, "einsum")

@@ -63,13 +63,14 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
     if 0 in lengths.values():
         return _zeros(shape, split, dtype, [values_of(term.x) for term in terms])
     exact = dtypes.accumulator(dtype)
-    like = next((x for term in terms if frameworks.of(x := values_of(term.x))), None)
-    if like is not None:
-        terms = [term._replace(x=arrays.beside(term.x, like)) for term in terms]
+    for term in terms:
+        if type(like := values_of(term.x)) is not np.ndarray and frameworks.of(like):
+            terms = [Term(arrays.beside(x, like), labels) for x, labels in terms]
+            break
     with np.errstate(all="ignore"):
         terms = [
-            Term(x if x.dtype is dtype is exact else cast(cast(x, dtype), exact), labels)
-            for x, labels in terms
+            t if t.x.dtype is dtype is exact else Term(cast(cast(t.x, dtype), exact), t.labels)
+            for t in terms
         ]
         for k, labels, keep in reductions:
             terms[k] = summed(Term(diagonal(terms[k]).x, labels), keep)
@@ -91,12 +92,14 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
 
 
 def _sketches(terms: Sequence[Term]) -> Sketches:
-    return tuple(
-        Sketch(labels, x.shape, x.sparse_ndim, not x.fill_value)
-        if isinstance(x, SparseTensor)
-        else Sketch(labels, tuple(x.shape), None, False)
-        for x, labels in terms
-    )
+    return tuple([_sketch(x, labels) for x, labels in terms])
+
+
+def _sketch(x: Any, labels: Labels) -> Sketch:
+    if isinstance(x, SparseTensor):
+        pattern, _, fill, shape, _, _ = x.storage
+        return tuple.__new__(Sketch, (labels, shape, len(pattern.shape), not fill))
+    return tuple.__new__(Sketch, (labels, tuple(x.shape), None, False))  # half a call's cost
 
 
 @functools.lru_cache(maxsize=256)

@@ -83,7 +83,8 @@ def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
         return scaled(product, alpha)
     if type(c) in PYTHON_NUMBERS:
         return add(product, beta * (type(c)() if beta == 0 else c), alpha=alpha)
-    broadcast_shapes([tuple(product.shape), tuple(c.shape)], "gemm, the product and c")
+    if product.shape != c.shape:
+        broadcast_shapes([tuple(product.shape), tuple(c.shape)], "gemm, the product and c")
     if arrays.is_number(beta) and beta == 0:
         like = values_of(c)
         zero = arrays.full((), 0, arrays.dtype_of(c), like)

@@ -19,7 +19,7 @@ def split_arguments(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     """The subscripts and the operands, from either form of a call."""
     if len(arguments) < 2:
         raise ValueError("einsum: needs subscripts and an operand, or an operand and its sublist")
-    if isinstance(arguments[0], str | bytes):
+    if isinstance(arguments[0], (str, bytes)):
         first = arguments[0]
         return first if isinstance(first, str) else first.decode("latin-1"), arguments[1:]
     paired = len(arguments) // 2 * 2

@@ -5,6 +5,7 @@ order is cheapest. What a tensor with fill 0 takes part in stays sparse unless `
 otherwise, so that an absent zero is still absent when it meets inf in a later step.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -115,21 +116,19 @@ def fused(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) ->
     """
     first, *others = terms
     factor = as_factor(first.x, first.labels)
-    added = among(others[0].labels, absent=first.labels)
-    if among(added, absent=keep):
+    added, kept, axes = _roles(factor.labels, others[0].labels, keep)
+    if axes is None:
         return summed(_sampled(factor, others, keep, lengths), keep)
-    pattern, kept = factor.pattern, among(keep, factor.labels)
     meets, factors = _rows_of(factor, others, added)
     shape = shape_of(kept + added, lengths)
     if dense:
         size = math.prod(shape) * first.x.dtype.itemsize
         primitives.require(size, f"a dense product of shape {shape}")
-    groups, occupied, rows = _grouped(pattern, factor.axes(kept), meets, dense)
+    groups, occupied, rows = _grouped(factor.pattern, axes, meets, dense)
     sums = primitives.mttkrp(groups, factor.values, rows, factors)
-    xp = arrays.namespace(sums)
     if occupied is None:
-        return Term(xp.reshape(sums, shape), kept + added)
-    sums = xp.reshape(sums, (occupied.nnz, *shape[len(kept) :]))
+        return Term(sums.reshape(shape), kept + added)
+    sums = sums.reshape((occupied.nnz, *shape[len(kept) :]))
     return Term(SparseTensor.of(occupied, sums), kept + added)
 
 
@@ -146,6 +145,19 @@ def masked(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -
         a.x, a.labels, b.x, b.labels, pattern, labels
     )
     return summed(Term(SparseTensor.of(pattern, values), labels), keep)
+
+
+@functools.lru_cache(maxsize=256)
+def _roles(own: Labels, other: Labels, keep: Labels) -> tuple[Labels, Labels, Axes | None]:
+    """The labels that `other` adds, those of `own` to keep, and their axes if all added are kept."""
+    added, kept = among(other, absent=own), among(keep, own)
+    return added, kept, None if among(added, absent=keep) else tuple(map(own.index, kept))
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(own: Labels, other: Labels, added: Labels) -> tuple[Labels, Axes]:
+    shared = among(other, absent=added)
+    return shared, tuple(map(own.index, shared))
 
 
 def _sampled(factor: Factor, others: Sequence[Term], keep: Labels, lengths: Lengths) -> Term:
@@ -166,9 +178,12 @@ def _rows_of(
     factor: Factor, others: Sequence[Term], added: Labels
 ) -> tuple[tuple[Axes, ...], list[Array]]:
     """The axes of `factor` on which it meets each dense term, and that term with those as rows."""
-    shared = [among(term.labels, absent=added) for term in others]
-    matrices = [arrange(*term, own, added) for term, own in zip(others, shared, strict=True)]
-    return tuple(map(factor.axes, shared)), matrices
+    meets, matrices = [], []
+    for x, labels in others:
+        shared, axes = _shared(factor.labels, labels, added)
+        meets.append(axes)
+        matrices.append(arrange(x, labels, shared, added))
+    return tuple(meets), matrices
 
 
 def _grouped(

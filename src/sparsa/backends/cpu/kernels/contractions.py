@@ -51,7 +51,7 @@ def mttkrp(
         (groups.nnz + count) * len(factors) * (2 + width * dtype.itemsize // 64),
         *(segments.indptr, segments.targets, groups.order, contiguous(values), out, spill),
         *_operands(rows, factors),
-        sum(x.nbytes for x in factors) > CACHED_BYTES // 4,
+        sum([x.nbytes for x in factors]) > CACHED_BYTES // 4,
         _strip_for(dtype, width),
     )
     if spill is not None:

@@ -49,7 +49,8 @@ BLOCK = 64  # sums that are compared with the bar at once: one for each bit of a
 FEW = 32  # products, up to which a row is ranked by comparing all pairs, with no heap
 QUEUE = 2048  # sums that are lined up to be compared, few enough to stay in the nearest cache
 ESTIMATED = 128  # the greatest `k` for which a first bar saves more than it costs
-SCANNED = 16  # columns per product, up to which reading all sums beats revisiting the products
+HOPEFUL = 4  # products for each of the `k`, from which enough sums are likely to be positive
+SCANNED = 8  # columns per product, up to which reading all sums beats revisiting the products
 RANKED = 256  # entries, up to which comparing all pairs of columns beats a heap sort
 LOOKAHEAD = 4  # entries of `a` by which rows of `b` are prefetched
 
@@ -60,21 +61,22 @@ def topk_spgemm(
     dtype = a_values.dtype
     product = Product(a, a_values, b, b_values, spanned=False)
     weights, threads, columns, index = product.weights, product.threads, b.shape[1], product.index
-    longest, counts = min(k, columns, product.total), empty((a.count,), index)
+    longest, counts = min(k, columns, product.heaviest), empty((a.count,), index)
     _reserve(a.count, None, a.count, weights, longest, counts)
     starts = running_total(counts)
     most = starts.item(-1)
     require(most * (index.itemsize + dtype.itemsize), f"matmul_topk: up to {most:,} entries")
     indices, values = empty((most,), index), empty((most,), dtype)
+    queued = min(QUEUE, product.heaviest) + BLOCK
     _topk(
         *(a.count, weights, 2 * product.work, weights),
         *(a.indptr, a.indices, product.a_values),
-        *(b.indptr, b.indices, product.b_values),
+        *(b.indptr, b.indices.astype(index, copy=False), product.b_values),
         *(starts, counts, indices, values, _bounds(floor, dtype), threads, columns),
         scratch(threads, columns + BLOCK, product.dtype, zeroed=True),
         scratch(threads, columns, np.dtype(np.uint8), zeroed=True),
-        scratch(threads, QUEUE + BLOCK, dtype),
-        scratch(threads, QUEUE, index),
+        scratch(threads, queued, dtype),
+        scratch(threads, queued, index),
         scratch(threads, longest + 2 * ESTIMATED + BLOCK, dtype),
         scratch(threads, longest + BLOCK, index),
         *(dtype in HALF, shape_for(dtype, BLOCK), shape_for(dtype), shape_for(index)),
@@ -181,6 +183,7 @@ def _first_bar(sums: Buffer, length: int, k: int, floor: Any, tops: Buffer, part
 def _select(
     sums: Buffer,
     columns: Buffer | None,
+    offset: int,
     length: int,
     floor: Any,
     best: Buffer,
@@ -190,7 +193,7 @@ def _select(
     block: Shape,
     part: Shape,
 ) -> int:
-    """`_offer` those of `sums` that stand a chance. Their `columns` are -1 where they are blank."""
+    """`_offer` those of `sums` that stand a chance. Their `columns`, from `offset`, are -1 if blank."""
     bar = best[0] if n == k else floor
     if n < k and k <= ESTIMATED and 2 * k < length:
         bar = _first_bar(sums, length, k, floor, tail(best, k), part)
@@ -200,7 +203,7 @@ def _select(
             t = base + ones(~bits & (bits - 1))
             bits &= bits - 1
             if t < length and through(columns, t) >= 0:
-                n = _offer(best, where, n, k, sums[t], through(columns, t))
+                n = _offer(best, where, n, k, sums[t], offset + through(columns, t))
         if n == k:
             bar = best[0]
     return n
@@ -214,6 +217,11 @@ def _collect(
     value, flag = sums[j], flags[j]
     queue[at + q], owners[at + q] = value if flag else blank, j | (flag - 1)
     sums[j], flags[j] = zero(sums), 0
+
+
+@inline
+def _take_sum(q: int, j: int, queue: Buffer, sums: Buffer) -> None:
+    queue[q], sums[j] = sums[j], zero(sums)
 
 
 @inline
@@ -337,35 +345,40 @@ def _topk(
             lined_up = queue, owners, few, few_columns
             counts[i] = _keep_best(lanes, k, lined_up, row_indices, row_values)
             continue
-        done = k == 0
-        if not half and products * SCANNED > columns and products > 2 * k:
-            # A positive sum was surely reached, so flags are needed only if too few are positive.
-            for p in range(start, stop):
-                row = a_indices[p]
-                rest = (a_values[p], b_values, sums, 0)
-                for_each(add_scaled, b_indices, b_indptr[row], b_indptr[row + 1], rest)
-            n = _select(sums, None, columns, positive, best, where, 0, k, block, part)
-            for base in range(0, columns, BLOCK):
-                store(sums, base, BLOCK, splat(block, 0))
-            done = n == k or floor > nothing
-        if not done:
+        # A positive sum was surely reached, so flags are needed only if too few are positive.
+        for flagged in range(int(products <= HOPEFUL * k and floor <= nothing), 2 if k else 0):
             for p in range(start, stop):
                 _fetch(p + LOOKAHEAD, a_indices, b_indptr, b_indices, b_values)
-                row = a_indices[p]
-                flagged = (a_values[p], b_values, sums, flags)
-                for_each(_add_and_flag, b_indices, b_indptr[row], b_indptr[row + 1], flagged)
-            n = queued = 0
-            for p in range(start, stop):
+                q, end, weight = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1], a_values[p]
+                if flagged:
+                    for_each(_add_and_flag, b_indices, q, end, (weight, b_values, sums, flags))
+                else:
+                    for_each(add_scaled, b_indices, q, end, (weight, b_values, sums, 0))
+            n, queued, left, bar = 0, 0, products, floor if flagged else positive
+            if not (half or flagged) and products * SCANNED > columns:
+                left = 0
+                for base in range(0, columns, QUEUE):
+                    some, part_sums = min(columns - base, QUEUE), tail(sums, base)
+                    n = _select(part_sums, None, base, some, bar, best, where, n, k, block, part)
+                    for t in range(0, some, BLOCK):
+                        store(part_sums, t, BLOCK, splat(block, 0))
+            for p in range(start, stop if left else start):
                 q, end = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]
                 while q < end:
-                    some = end - q if end - q < QUEUE - queued else QUEUE - queued
-                    lined = (queued - q, sums, flags, queue, owners, blank)
-                    for_each(_collect, b_indices, q, q + some, lined)
-                    q, queued, products = q + some, queued + some, products - some
-                    if queued == QUEUE or products == 0:
+                    some = min(end - q, QUEUE - queued)
+                    if flagged:
+                        lined = (queued - q, sums, flags, queue, owners, blank)
+                        for_each(_collect, b_indices, q, q + some, lined)
+                    else:
+                        move(b_indices, q, owners, queued, some, index_shape)
+                        for_each(_take_sum, b_indices, q, q + some, (tail(queue, queued - q), sums))
+                    q, queued, left = q + some, queued + some, left - some
+                    if queued == QUEUE or left == 0:
                         store(queue, queued, BLOCK, splat(block, blank))
-                        n = _select(queue, owners, queued, floor, best, where, n, k, block, part)
+                        n = _select(queue, owners, 0, queued, bar, best, where, n, k, block, part)
                         queued = 0
+            if n == k or floor > nothing:
+                break
         counts[i] = n
         if n <= RANKED:
             for t in range(0, n, size(index_shape)):

@@ -45,7 +45,7 @@ class Nearby:
             scratch(p.threads, 64 * lines, BYTE, zeroed=True),
             scratch(p.threads, 2 * lines + 2, INT64),
             scratch(p.threads, p.columns // STRETCH + 1, INT64, zeroed=True),
-            scratch(p.threads, min(p.columns, p.total) + SLACK, p.index),
+            scratch(p.threads, min(p.columns, p.heaviest) + SLACK, p.index),
             *(shape_for(BYTE), self.places),
         )
         _sum(*self.operands, counts, *self.kept, self.share, threads=p.threads)

@@ -21,8 +21,8 @@ LOOKAHEAD = 8  # entries of `a` by which rows of `b` are prefetched
 class Product:
     """`a @ b`, to be summed in `dtype`. The values, if there are any, lie row by row.
 
-    `weights` is the running total of scalar products over its rows. `spans` holds, if `spanned`,
-    for each entry of `a`, where the row of `b` that it meets starts and stops.
+    `weights` is the running total of scalar products over its rows, and `heaviest` the most in one.
+    If `spanned`, `spans` holds where the row of `b` starts and stops that each entry of `a` meets.
     """
 
     def __init__(self, a: Layout, a_values: Any, b: Layout, b_values: Any, spanned: bool) -> None:
@@ -33,7 +33,7 @@ class Product:
         self.spans = empty((a.nnz + LOOKAHEAD + 1, 2), b.indptr.dtype) if spanned else None
         arguments = a.indptr, a.indices, b.indptr, weights, self.spans
         _count_products(a.count, a.indptr, 2 * a.nnz + 4 * a.count, *arguments)
-        self.total, _ = accumulate(weights)
+        self.total, self.heaviest = accumulate(weights)
         self.work = 2 * self.total + 8 * a.nnz + 32 * a.count
         self.queued = min(self.total, QUEUE)
         # Each thread has dense sums of its own, which must stay small beside the operands.
