@@ -56,7 +56,10 @@ def contract_at(
     if isinstance(a, SparseTensor) or isinstance(b, SparseTensor):
         if not isinstance(a, SparseTensor):  # the work is in proportion to the first one's entries
             a, a_labels, b, b_labels = b, b_labels, a, a_labels
-        b = b if isinstance(b, SparseTensor) else stored_in_full(b)
+        if not isinstance(b, SparseTensor):
+            labels = among(out, a_labels, b_labels) + among(a_labels, b_labels, absent=out)
+            labels += among(out, b_labels, absent=a_labels)
+            b, b_labels = stored_in_full(arrange(b, b_labels, *zip(labels))), labels
         left, right = as_factor(a, a_labels), as_factor(b, b_labels)
         layouts = Matrices(left, right, out, Factor(mask, None, out)).layouts
         x, y = arrays.promote(left.values, right.values)

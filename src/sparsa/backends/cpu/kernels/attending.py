@@ -143,7 +143,7 @@ def _dots(block: tuple[Any, ...], own: Buffer, rows: tuple[Any, ...], out: Buffe
     first, last, indptr, indices, distant = block
     x, width, stride, whole, _, strip, part = rows
     sddmm_rows(
-        first, last, 0, indptr, indices, None, own, x, out, width, stride,
+        first, last, 0, indptr, None, indices, None, own, x, out, width, stride,
         distant, whole, strip, part,
     )  # fmt: skip
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
-from sparsa.backends.cpu.kernels.planning import is_distant
+from sparsa.backends.cpu.kernels.planning import is_distant, segments_of
 from sparsa.backends.cpu.kernels.rows import search
 from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double
 from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD, prefetch_row, strip_for
@@ -36,7 +36,8 @@ def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     shape = strip_for(dtype, width)
     part = shape_for(dtype, shape.vector.lanes)
     work = (layout.nnz + layout.count) * (3 + width * dtype.itemsize // 64)
-    entries = layout.indptr, layout.indices, layout.order
+    segments = segments_of(layout)
+    entries = segments.indptr, segments.rows, layout.indices, layout.order
     operands = (
         x,
         y,
@@ -46,7 +47,7 @@ def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         is_distant(layout, y.nbytes),
         width <= shape.vector.size,
     )
-    _sddmm(layout.count, layout.indptr, work, *entries, *operands, shape, part)
+    _sddmm(len(segments.indptr) - 1, segments.indptr, work, *entries, *operands, shape, part)
     return out
 
 
@@ -77,6 +78,7 @@ def _dot_products(
     last: int,
     thread: int,
     indptr: Buffer,
+    rows: Buffer | None,
     indices: Buffer,
     order: Buffer | None,
     x: Buffer,
@@ -91,9 +93,10 @@ def _dot_products(
 ) -> None:
     """out[p] = x[i] . y[j]. If it fits `shape` as a `whole`, x[i] stays in registers."""
     nothing = splat(shape, 0)
-    for i in range(first, last):
+    for segment in range(first, last):
+        i = through(rows, segment)
         own = load_some(x, i * width, width, nothing)
-        for p in range(indptr[i], indptr[i + 1]):
+        for p in range(indptr[segment], indptr[segment + 1]):
             if distant and p + LOOKAHEAD < len(indices):
                 prefetch_row(y, indices[p + LOOKAHEAD] * stride, min(width, size(shape)), shape)
             row = indices[p] * stride

@@ -26,6 +26,7 @@ class Segments:
     spills: int = 0
     long_rows: np.ndarray | None = None
     first_spills: np.ndarray | None = None
+    rows: np.ndarray | None = None  # of each segment, if any row is cut
 
     def finish(self, spill: np.ndarray, out: np.ndarray) -> None:
         """Complete `out`, shaped (heads, rows, width), from `spill`, (heads, spills, width)."""
@@ -90,7 +91,8 @@ def _cut(indptr: np.ndarray, lengths: np.ndarray) -> Segments:
     rows = long_rows[owner]
     bounds = np.insert(indptr, rows + 1, indptr[rows] + within * LONGEST_SEGMENT)
     targets = np.arange(len(lengths), dtype=np.min_scalar_type(-max(len(bounds), 2**31)))
+    owners = np.insert(targets, rows + 1, rows)
     targets[long_rows] = ~first_spills
     targets = np.insert(targets, rows + 1, ~(first_spills[owner] + within))
     spills = len(long_rows) + len(rows)
-    return Segments(bounds, targets, spills, long_rows, first_spills)
+    return Segments(bounds, targets, spills, long_rows, first_spills, owners)
