@@ -40,7 +40,7 @@ def _parse(real: list[str]) -> argparse.Namespace:
     add("--cpu", nargs="+", choices=sorted(set(cases.CPUS)))
     for name in ("size", "width", "threads"):
         add(f"--{name}", nargs="+", type=int)
-    add("--samples", type=int, default=4, help="sampled cases for each call")
+    add("--samples", type=int, default=3, help="sampled cases for each call")
     add("--no-ladder", action="store_true", help="leave out the three fixed sizes")
     add("--seed", type=int, help="of the inputs and the sample; by default a new one")
     add("--tuning", action="store_true", help="leave out the held-out matrices")

@@ -8,9 +8,9 @@ from typing import Any
 
 from benchmarks.sweep.call import FLOATS, Call, names_in
 
-SMALL, MEDIUM, LARGE = 100, 200_000, 2_000_000
+SMALL, MEDIUM, LARGE = 100, 100_000, 1_000_000
 # What a sampled case draws from. Repeats make the dear choices rarer.
-SIZES = (*[100, 3_000, 50_000, 500_000] * 4, 5_000_000, 5_000_000, 20_000_000)
+SIZES = (*[100, 3_000, 50_000, 500_000] * 9, 5_000_000, 5_000_000, 20_000_000)
 ORDERS = ("C", "C", "F", "strided")
 WIDTHS = (3, 7, 16, 33, 100)
 THREADS = (0, 0, 0, 1)
@@ -57,7 +57,7 @@ def _plain(call: Call, size: int, seed: int) -> Case:
 def ladder(call: Call, seed: int) -> list[Case]:
     """The plainest conditions at three sizes, of which the last is ten times the second."""
     top = min(LARGE, call.max_entries)
-    return [_plain(call, size, seed) for size in (SMALL, top // 10, top)]
+    return [_plain(call, size, seed) for size in (SMALL, max(top // 10, SMALL), top)]
 
 
 def sampled(call: Call, seed: int, real: Sequence[str]) -> Iterator[Case]:

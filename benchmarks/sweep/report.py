@@ -78,7 +78,7 @@ def _growths(run: Run) -> Iterator[tuple[float, float, float, str]]:
     """At ten times the entries: how much time and peak memory grow, and how much the bytes do."""
     for code, seed in dict.fromkeys((case.code, case.seed) for case in run.outcomes):
         small, large = (run.outcomes.get(case) for case in ladder(CALLS[code], seed)[1:])
-        if small and large and small.time and large.time:
+        if small and large and small is not large and small.time and large.time:
             job = max(large.moved, WEIGHED_FROM) / max(small.moved, WEIGHED_FROM)
             peak = max(large.peak, WEIGHED_FROM) / max(small.peak, WEIGHED_FROM)
             yield large.time / small.time, peak, job, code

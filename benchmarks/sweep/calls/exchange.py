@@ -247,6 +247,8 @@ CALLS = [
     _text("drawn(lambda: sparsa.spy(a))", scipy="drawn(lambda: spy_on(a))", max_entries=500_000),
     _host("done(repr(a))", scipy="done(repr(a))", on=EVERY, whole=False),
     _host("done(a._repr_html_())", on=EVERY),
+    _host("sparsa.set_num_threads(sparsa.get_num_threads())", max_entries=100),
+    _host("sparsa.release_memory()", max_entries=100),
     _command("command('info', mtx)", scipy="script('(a != a.T).nnz', mtx)"),
     _command(
         "command('convert', mtx, new('.npz'))",
