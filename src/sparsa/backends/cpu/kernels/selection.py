@@ -25,6 +25,7 @@ from sparsa.layout import Layout
 AHEAD = 12  # rows between asking for one and reading it, which is about one trip to memory
 SCANNED = 32  # entries, up to which counting those below a column beats bisection
 TOGETHER = 32  # searches that are under way at once
+NEAR = 255  # entries
 RANKED = 48  # entries, up to which comparing all pairs of a row beats flagging its columns
 DIRECT = 4  # slots per look-up, up to which clearing a slot for each column beats hashing
 SPARE = 8  # hash slots per key, so that most look-ups of a missing key end at the first
@@ -246,9 +247,17 @@ def _bisect(
         for beyond in range(2):
             low, longest = new_stops if beyond else new_starts, 0
             for k in range(base, end):
-                low[k], high[k] = starts[k], stops[k]
-                longest |= stops[k] - starts[k]
-                prefetch(indices, (starts[k] + stops[k]) >> 1)
+                start, stop, before = starts[k], stops[k], base - 1
+                # A part is mostly short, and searches in order mostly end near the one before.
+                if beyond:
+                    start = new_starts[k]
+                elif base > first and starts[before] == start and stops[before] == stop:
+                    start = new_starts[before] if wanted[before] <= wanted[k] else start
+                near = start + (SCANNED // 2 if beyond else NEAR)
+                if near < stop and indices[near] > wanted[k]:
+                    stop = near
+                low[k], high[k], longest = start, stop, longest | stop - start
+                prefetch(indices, (start + stop) >> 1)
             while longest > SCANNED:
                 longest >>= 1
                 for k in range(base, end):
