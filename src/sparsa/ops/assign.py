@@ -14,7 +14,7 @@ from sparsa.arrays import Array
 from sparsa.axes import Shape, holding, unravel, with_rank
 from sparsa.backends.cpu.memory import owns_memory
 from sparsa.layout import Groups
-from sparsa.ops.align import broadcast_pattern, ranges_at
+from sparsa.ops.align import broadcast_pattern, locate, ranges_at
 from sparsa.ops.casting import as_assigned
 from sparsa.ops.convert import resplit
 from sparsa.ops.index import getitem, lifted
@@ -56,7 +56,9 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     target, (a, value) = a, together([a, value], NAME)
     if 0 in selection.shape:
         return
-    if a.ndim:
+    if (result := _onto_stored(a, selection, value, alone)) is not None:
+        target.rebind(result)
+    elif a.ndim:
         target.rebind(_assigned(a, selection, value, alone))
     else:
         target.rebind(getitem(_assigned(*lifted(a, selection), value, False), (0, ...)))
@@ -156,6 +158,24 @@ def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool)
         pattern = Pattern.of_sorted([*map(column, range(a.ndim))], a.shape)
     new = arrays.beside(value[None], values) if count else values[:0]
     return SparseTensor.of(pattern, spliced(values, new), a.fill_value)
+
+
+def _onto_stored(
+    a: SparseTensor, selection: Selection, value: Any, alone: bool
+) -> SparseTensor | None:
+    """The result if index arrays name stored entries of NumPy's values, which needs no sort."""
+    picks = selection.selectors[0] if len(selection.selectors) == 1 else None
+    if not isinstance(picks, Picks) or a.dense_shape or _absent_is(value, a.fill_value):
+        return None
+    if not (type(value) is type(a.storage.values) is np.ndarray):
+        return None
+    pattern, values = a.parts()
+    places = locate(pattern, picks.coords, picks.size)
+    if np.count_nonzero(places < 0):
+        return None
+    values = values if alone else arrays.copy(values)
+    values[places.reshape(selection.shape)] = value
+    return SparseTensor.of(pattern, values, a.fill_value)
 
 
 def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) -> SparseTensor:

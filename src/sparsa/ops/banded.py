@@ -97,13 +97,13 @@ def _band(offsets: Sequence[int], shape: Shape) -> tuple[Pattern, Array]:
     height, width = shape
     *bases, nnz = itertools.accumulate([diagonal_length(shape, k) for k in offsets], initial=0)
 
-    def below(column: int) -> Array:
-        """For each row, how many diagonals meet it before `column`."""
+    def reaching(column: int) -> Array:
+        """For each row, how many diagonals meet it in `column` or later."""
         ends = [min(max(column - k, 0), height) for k in reversed(offsets)]
-        return np.arange(len(offsets), -1, -1, dtype=np.int32).repeat(np.diff([0, *ends, height]))
+        return primitives.expand(np.array([0, *ends, height]), height)
 
-    firsts = below(0)
-    indptr, lines = primitives.ranges(firsts, below(width) - firsts, len(offsets))
+    begun = reaching(0)
+    indptr, lines = primitives.ranges(len(offsets) - begun, begun - reaching(width), len(offsets))
     rows = primitives.expand(indptr, nnz)
 
     def from_row(distances: Sequence[int], bound: int) -> Array:

@@ -12,8 +12,7 @@ from sparsa.backends.cpu.runtime.vectors import Shape, add, load, shape_for, siz
 from sparsa.dtypes import INT32, INT64, index_dtype
 
 CHUNK = 512  # entries whose destinations are worked out, and prefetched, before any is moved
-CACHED = 1 << 17  # entries whose results stay in cache, so that prefetching is wasted
-LONG_ROW = 32  # entries on average, from which going row by row pays for several times as many
+LONG_ROW = 128  # entries on average, from which searching for a row's end beats reading them all
 ALONE = 1 << 14  # entries that one thread scatters sooner than two can, with merging their shares
 
 
@@ -99,15 +98,9 @@ def bucket_rows(
     blocks, cursors, starts, rows, new_order = _prepared(
         keys, count, index_dtype(height - 1), order
     )
-    arrays = order, cursors, rows, new_order
-    if nnz < (CACHED if nnz < LONG_ROW * height else 4 * CACHED):
-        _place_rows(blocks, None, 4 * nnz, blocks, keys, indptr, *arrays, threads=blocks)
-    else:
-        places, shape = np.empty(blocks * CHUNK, cursors.dtype), shape_for(rows.dtype)
-        expanding = indptr, np.empty(2 * blocks * CHUNK, rows.dtype), shape
-        _place(
-            blocks, None, 4 * nnz, blocks, keys, None, *arrays, places, *expanding, threads=blocks
-        )
+    arrays = order, cursors, rows, new_order, np.empty(blocks * CHUNK, cursors.dtype)
+    expanding = indptr, np.empty(2 * blocks * CHUNK, rows.dtype), shape_for(rows.dtype)
+    _place(blocks, None, 4 * nnz, blocks, keys, None, *arrays, *expanding, threads=blocks)
     return starts, rows, new_order
 
 
@@ -154,7 +147,7 @@ def _mark_end(p: int, i: int, indptr: Buffer) -> None:
 def _compress(first: int, last: int, thread: int, rows: Buffer, indptr: Buffer) -> None:
     """indptr[i] = how many of the sorted `rows` are below i."""
     p = search(rows, 0, len(rows), first)
-    if len(rows) > 4 * LONG_ROW * len(indptr):
+    if len(rows) > LONG_ROW * len(indptr):
         for i in range(first, last):
             indptr[i] = search(rows, 0, len(rows), i)
         return
@@ -288,35 +281,3 @@ def _place(
                 for_each(_move, places, 0, n, (p, rows, order, moved, new_order))
             if payload is not None:
                 for_each(_move, places, 0, n, (p, tail(payload, p), order, moved, new_order))
-
-
-@inline
-def _put(
-    p: int, key: int, i: int, cursor: Buffer, order: Buffer, rows: Buffer, new_order: Buffer
-) -> None:
-    q = cursor[key]
-    cursor[key], rows[q], new_order[q] = q + 1, i, through(order, p)
-
-
-@kernel
-def _place_rows(
-    first: int,
-    last: int,
-    thread: int,
-    blocks: int,
-    keys: Buffer,
-    indptr: Buffer,
-    order: Buffer | None,
-    cursors: Buffer,
-    rows: Buffer,
-    new_order: Buffer,
-) -> None:
-    """`_place` in one step, for results that stay in cache."""
-    for block in range(first, last):
-        cursor = share(cursors, block, blocks)
-        start, stop = len(keys) * block // blocks, len(keys) * (block + 1) // blocks
-        i = search(indptr, 1, len(indptr), start + 1) - 1
-        while start < stop:
-            end = indptr[i + 1] if indptr[i + 1] < stop else stop
-            for_each(_put, keys, start, end, (i, cursor, order, rows, new_order))
-            start, i = end, i + 1

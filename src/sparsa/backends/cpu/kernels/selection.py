@@ -22,7 +22,7 @@ from sparsa.backends.cpu.runtime.vectors import (
 from sparsa.dtypes import INT32, INT32_MAX, INT64, index_dtype
 from sparsa.layout import Layout
 
-AHEAD = 12  # rows between asking for one and reading it, which is about one trip to memory
+AHEAD = 24  # rows between asking for one and reading it, which is about one trip to memory
 SCANNED = 32  # entries, up to which counting those below a column beats bisection
 TOGETHER = 32  # searches that are under way at once
 NEAR = 255  # entries
