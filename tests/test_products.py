@@ -113,3 +113,11 @@ def test_gemm(kinds, data):
     c = data.draw(tensors(shape, fills=True) | arrays(shape))
     assert_same(sparsa.gemm(a, b, c, alpha=2, beta=-0.5), 2 * product - 0.5 * dense(c))
     assert_same(sparsa.gemm(a, b, alpha=0.5), 0.5 * product)
+
+
+def test_a_fill_loses_no_digits_to_a_large_stored_position():
+    a = sparsa.coo([[0, 1], [0, 3]], [0.0, 2.0], (3, 4), fill_value=1)
+    for large in (1e30, np.inf):
+        x = np.array([large, 1, 2, 3])
+        np.testing.assert_array_equal((a @ x)[1:], [large, large])
+        np.testing.assert_array_equal((a @ x)[0], 6 if large < np.inf else np.nan)

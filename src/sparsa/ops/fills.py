@@ -1,7 +1,7 @@
 """Products of tensors whose fill is not 0.
 
-Shifting the fill to 0 and adding a correction would subtract, which cancels digits and turns an
-infinity into NaN. These add up only terms that the dense product has.
+Shifting the fill to 0 and adding a correction subtracts, which can cancel digits and turn an
+infinity into NaN. Wherever it might, these add up only terms that the dense product has.
 """
 
 import math
@@ -26,10 +26,16 @@ def filled_spmm(layout: Layout, values: Array, fill: Any, x: Array, blocks: int)
     """
     dtype, xp = arrays.dtype_of(x), arrays.namespace(x)
     values, x = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (values, x))
-    rows, starts, stops = _runs(layout, blocks)
-    index = arrays.namespace(rows)
     with np.errstate(all="ignore"):
-        result = primitives.spmm(layout, values, x)
+        result, unsafe = primitives.spmm(layout, values, x), None
+        if type(x) is np.ndarray and dtype.kind != "b" and np.isfinite(fill):
+            absent, unsafe = _by_subtraction(layout, x, blocks)
+            result += absent * x.dtype.type(fill)
+            if not unsafe.any():
+                return arrays.astype(result, dtype)
+        rows, starts, stops = _runs(layout, blocks)
+        index = arrays.namespace(rows)
+        stops = stops if unsafe is None else stops * unsafe[rows]
         nodes = x * arrays.dtype_of(x).type(fill).item() if dtype.kind != "b" else x
         while len(left := index.nonzero(starts < stops)[0]):
             rows, starts, stops = (primitives.take(z, left) for z in (rows, starts, stops))
@@ -46,6 +52,30 @@ def filled_spmm(layout: Layout, values: Array, fill: Any, x: Array, blocks: int)
             nodes = xp.add(nodes[:, :paired:2], nodes[:, 1:paired:2])
             starts, stops = (starts + 1) // 2, stops // 2
     return arrays.astype(result, dtype)
+
+
+def _by_subtraction(layout: Layout, x: np.ndarray, blocks: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's sum of `x` at its absent positions, and the rows that get 0 as it is unsafe there.
+
+    It is safe where the stored positions hold at most half of the magnitude of `x`.
+    """
+    (heads, columns, width), count = x.shape, layout.count
+    whole = Layout(np.arange(blocks + 1) * (columns // blocks), arrays.arange(columns, x), columns)
+
+    def sums(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        every, stored = (
+            primitives.spmm(own, arrays.full((own.nnz,), 1, z.dtype, z), z)
+            for own in (whole, layout)
+        )
+        return every[:, :, None], stored.reshape(heads, blocks, -1, width)
+
+    absent, unsafe = np.subtract(*sums(x)).reshape(heads, count, width), np.zeros(count, bool)
+    if x.dtype.kind in "fc":
+        every, stored = sums(np.abs(x))
+        if not (safe := stored <= np.where(np.isfinite(every), every / 2, -1)).all():
+            unsafe = ~safe.reshape(absent.shape).all(axis=(0, 2))
+            absent[:, unsafe] = 0
+    return absent, unsafe
 
 
 def _runs(layout: Layout, blocks: int) -> tuple[Array, Array, Array]:

@@ -149,7 +149,7 @@ def masked(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -
 
 @functools.lru_cache(maxsize=256)
 def _roles(own: Labels, other: Labels, keep: Labels) -> tuple[Labels, Labels, Axes | None]:
-    """The labels that `other` adds, those of `own` to keep, and their axes if all added are kept."""
+    """The labels that `other` adds, those kept of `own`, and their axes if all added are kept."""
     added, kept = among(other, absent=own), among(keep, own)
     return added, kept, None if among(added, absent=keep) else tuple(map(own.index, kept))
 

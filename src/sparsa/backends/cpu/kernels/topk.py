@@ -193,7 +193,7 @@ def _select(
     block: Shape,
     part: Shape,
 ) -> int:
-    """`_offer` those of `sums` that stand a chance. Their `columns`, from `offset`, are -1 if blank."""
+    """`_offer` the `sums` that stand a chance. Their `columns` follow `offset`; -1 is a blank."""
     bar = best[0] if n == k else floor
     if n < k and k <= ESTIMATED and 2 * k < length:
         bar = _first_bar(sums, length, k, floor, tail(best, k), part)
