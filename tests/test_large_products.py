@@ -267,3 +267,20 @@ def test_a_crowded_operand_keeps_its_absent_zeros(special):
     b = b * sparsa.from_dense(np.arange(53) % 7 > 0)
     assert_sparse_product(a, b)
     assert_sparse_product(a.mT.copy().mT, b.mT.copy().mT)
+
+
+def test_a_matrix_of_mostly_empty_rows():
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 7, 200_000) * (rng.random(200_000) < 0.07)
+    lengths[[0, 5000, -1]] = 0, 30_000, 0
+    a, x = with_row_lengths(rng, lengths, 20_000), small_numbers(rng, 20_000, "f8")
+    assert_array_equal(a @ x, times(a, x))
+    assert_array_equal(x @ a.mT.copy(), times(a, x))
+
+
+@pytest.mark.parametrize("columns", [[0, 1, 2], [1, 0, 2]])
+def test_a_diagonal_scales_only_stored_entries(columns):
+    d = sparsa.coo([range(3), columns], [np.inf, 2, 3], (3, 3))
+    a = sparsa.from_dense([[0, 1, 0], [2, 0, 3], [0, 0, 0]])
+    assert_sparse_product(d, a)
+    assert_sparse_product(a, d)

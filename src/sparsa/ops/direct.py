@@ -96,6 +96,12 @@ def times_sparse(a: Any, b: Any, out: Any) -> Any:
     if left is None or right is None:
         return None
     x, y = arrays.promote(first.values, second.values)
+    if not first.transposed and _is_diagonal(second.pattern):
+        with np.errstate(all="ignore"):
+            return SparseTensor.of(first.pattern, x) * y
+    if not second.transposed and _is_diagonal(first.pattern):
+        with np.errstate(all="ignore"):
+            return SparseTensor.of(second.pattern, y) * x[:, None]
     product, values = primitives.spgemm(left, x, right, y)
     shape = first.shape[:-1] + second.shape[1:]
     return SparseTensor.of(Pattern.of_rows(product.indptr, product.indices, shape), values)
@@ -111,6 +117,14 @@ def over(a: Any, i: int, b: Any, j: int) -> Any:
     if _is_array(b):
         return times_dense(a, flipped, b, None)
     return times_sparse(a.T if flipped else a, b, None)
+
+
+def _is_diagonal(pattern: Pattern) -> bool:
+    """Whether it is the whole diagonal of a square matrix, which only scales the other operand."""
+    if pattern.shape != (pattern.nnz, pattern.nnz):
+        return False
+    steps = arrays.arange(pattern.nnz + 1, pattern.sample)
+    return bool((pattern.indices == steps[:-1]).all() and (pattern.indptr == steps).all())
 
 
 def _has_dense_axes(x: Any) -> bool:

@@ -158,6 +158,10 @@ def vdot(a: Any, b: Any, /) -> Any:
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     """The sum of `conj(x1) * x2` over `axis` of each. Their other axes are broadcast."""
     operands = as_operand(x1, "vecdot"), as_operand(x2, "vecdot")
+    if type(axis) is int and operands[0].ndim == 1:
+        product = direct.over(_conj(operands[0]), axis, operands[1], axis)
+        if product is not None:
+            return product
     shapes, lengths, labels = [], set(), []
     for x in operands:
         k, shape, others = as_axis(axis, x.ndim, "vecdot"), tuple(x.shape), range(1 - x.ndim, 0)

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.dtypes import INT64, index_dtype
 from sparsa.layout import Layout
 
 # A longer row is cut into segments, so that threads share it and its rounding error stays small.
@@ -42,19 +45,19 @@ def segments_of(layout: Layout) -> Segments:
     if segments is None:
         indptr = layout.indptr
         segments = Segments(indptr)
-        if min(layout.nnz, layout.shape[1]) > LONGEST_SUM:
-            lengths = indptr[1:] - indptr[:-1]
-            if lengths.max() > LONGEST_SEGMENT:
-                segments = _cut(indptr, lengths)
+        if min(layout.nnz, layout.shape[1]) > LONGEST_SUM and _longest(indptr) > LONGEST_SEGMENT:
+            segments = cut(indptr)
         layout.plans["segments"] = segments
     return segments
 
 
 def has_long_sums(layout: Layout) -> bool:
     """Whether a row is too long to be added up by one running sum in single precision."""
-    if min(layout.nnz, layout.shape[1]) <= LONGEST_SUM:
-        return False
-    return bool((layout.indptr[1:] - layout.indptr[:-1]).max() > LONGEST_SUM)
+    return min(layout.nnz, layout.shape[1]) > LONGEST_SUM and _longest(layout.indptr) > LONGEST_SUM
+
+
+def _longest(indptr: np.ndarray) -> int:
+    return int((indptr[1:] - indptr[:-1]).max())
 
 
 def narrowed(indices: np.ndarray, count: int) -> np.ndarray:
@@ -82,17 +85,47 @@ def is_distant(layout: Layout, size: int) -> bool:
     return layout.plans["scattered"]
 
 
-def _cut(indptr: np.ndarray, lengths: np.ndarray) -> Segments:
-    long_rows = np.flatnonzero(lengths > LONGEST_SEGMENT)
-    extra = (lengths[long_rows] - 1) // LONGEST_SEGMENT
-    first_spills = np.cumsum(extra + 1) - (extra + 1)
-    owner = np.repeat(np.arange(len(long_rows)), extra)
-    within = np.arange(len(owner)) + owner + 1 - first_spills[owner]
-    rows = long_rows[owner]
-    bounds = np.insert(indptr, rows + 1, indptr[rows] + within * LONGEST_SEGMENT)
-    targets = np.arange(len(lengths), dtype=np.min_scalar_type(-max(len(bounds), 2**31)))
-    owners = np.insert(targets, rows + 1, rows)
-    targets[long_rows] = ~first_spills
-    targets = np.insert(targets, rows + 1, ~(first_spills[owner] + within))
-    spills = len(long_rows) + len(rows)
-    return Segments(bounds, targets, spills, long_rows, first_spills, owners)
+def cut(indptr: np.ndarray, occupied: bool = False) -> Segments:
+    """The segments of all rows, or of the `occupied` ones alone."""
+    count, nnz = len(indptr) - 1, indptr.item(-1)
+    most = (min(count, nnz) if occupied else count) + nnz // LONGEST_SEGMENT + 1
+    bounds, (targets, rows) = (
+        np.empty(most, indptr.dtype),
+        np.empty((2, most), index_dtype(count + most)),
+    )
+    long_rows, first_spills = np.empty((2, nnz // LONGEST_SEGMENT + 1), INT64)
+    sizes = np.empty(3, INT64)
+    _cut(1, None, 0, indptr, int(occupied), bounds, targets, rows, long_rows, first_spills, sizes)
+    n, long, spills = sizes.tolist()
+    return Segments(
+        bounds[: n + 1], targets[:n], spills, long_rows[:long], first_spills[:long], rows[:n]
+    )
+
+
+@kernel
+def _cut(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    shortest: int,
+    bounds: Buffer,
+    targets: Buffer,
+    rows: Buffer,
+    long_rows: Buffer,
+    first_spills: Buffer,
+    sizes: Buffer,
+) -> None:
+    n = long = spills = 0
+    for i in range(len(indptr) - 1):
+        start, stop = indptr[i], indptr[i + 1]
+        if stop - start <= LONGEST_SEGMENT:
+            bounds[n], targets[n], rows[n] = start, i, i
+            n += stop - start >= shortest
+            continue
+        long_rows[long], first_spills[long], long = i, spills, long + 1
+        for p in range(start, stop, LONGEST_SEGMENT):
+            bounds[n], targets[n], rows[n] = p, ~spills, i
+            n, spills = n + 1, spills + 1
+    bounds[n] = indptr[len(indptr) - 1]
+    sizes[0], sizes[1], sizes[2] = n, long, spills

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.copying import contiguous, full
 from sparsa.backends.cpu.kernels.likeness import likeness, run_ends
-from sparsa.backends.cpu.kernels.planning import NARROWED_ENTRIES, narrowed, segments_of
+from sparsa.backends.cpu.kernels.planning import NARROWED_ENTRIES, cut, narrowed, segments_of
 from sparsa.backends.cpu.kernels.spmv_transposed import plan_scattering
 from sparsa.backends.cpu.memory import allocator, require
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, tail, through, zero
@@ -56,14 +56,15 @@ def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
     rows, nnz, itemsize = (layout.count,), layout.nnz, dtype.itemsize
-    segments, like = segments_of(layout), likeness(layout)
+    hollow, like = layout.count > 2 * nnz + REMEMBERED_ROWS, likeness(layout)
+    segments = cut(layout.indptr, occupied=True) if hollow else segments_of(layout)
     indptr, spills, indices, order = segments.indptr, segments.spills, layout.indices, layout.order
-    count, plain = len(indptr) - 1, order is None and not spills
+    count, plain = len(indptr) - 1, order is None and segments.targets is None
     shifted = plain and like.shifted > SHIFTED and dtype.kind != "c"
     repeated = plain and like.repeated > REPEATED and nnz > 12 * count
     streamed = order is None and not shifted and nnz * (itemsize + 4) > STREAMED_BYTES
     uneven = not shifted and (
-        repeated or streamed or (count > REMEMBERED_ROWS and like.uneven > UNEVEN)
+        repeated or streamed or (count > REMEMBERED_ROWS and (hollow or like.uneven > UNEVEN))
     )
     long = nnz > LONG_ROW * count and itemsize < 16 and not shifted
     tile = shape_for(dtype, 8 if itemsize > 4 else 16) if shifted else None
@@ -80,7 +81,7 @@ def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
         # A matrix that is used once would not earn the search for runs back. They change no bit.
         if ends is not None and next(calls) == 1:
             ends[:] = run_ends(indptr, whole, int(shifted), tile.vector.size if tile else 2)
-        out = allocate(rows, dtype)
+        out = full(rows, 0, dtype) if hollow else allocate(rows, dtype)
         spill = np.empty(spills, accumulator(dtype)) if spills else None
         _spmv(*structure, values, x, out, spill, *options)
         if spill is not None:
