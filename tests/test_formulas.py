@@ -110,3 +110,17 @@ def test_errors_are_reported_as_numpy_is_told_to():
     with pytest.raises(OverflowError):
         tensor(x.astype("i1")) + 1000
     assert (tensor(x.astype("i1")) < 1000).values.all()
+
+
+def test_numpy_lends_its_loops():
+    from sparsa.backends.cpu.kernels.tracing import Input, trace
+
+    assert trace(np.log1p, 1, Input(np.dtype("f4"), 1)) is not None
+
+
+def test_numbers_that_compare_equal_are_told_apart():
+    a = tensor(np.ones(LENGTH, "i1"))
+    assert [np.maximum(a, x).dtype for x in (1, 1.0, True)] == ["i1", "f8", "i1"]
+    for zero, sign in ((0.0, 1), (-0.0, -1)):
+        result = np.copysign(a + 1, zero)
+        assert (result.values[-1], result.fill_value) == (2 * sign, sign)

@@ -79,6 +79,20 @@ def test_mid_sized(shape, density):
             assert_same(getattr(a, name)(axis), getattr(x, name)(axis), rtol=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("shape", "density"), [((40_000, 5), 0.9), ((900, 20, 20), 0.2), ((3, 400_000), 0.04)]
+)
+@pytest.mark.usefixtures("several_threads")
+def test_nan_among_many_entries(shape, density):
+    rng = np.random.default_rng(5)
+    x = np.where(rng.random(shape) < density, rng.normal(size=shape), 0)
+    x.flat[rng.integers(x.size, size=40)] = rng.choice([np.nan, np.inf, -np.inf], 40)
+    a, axis = sparsa.from_dense(x), x.ndim - 2
+    for function in (np.sum, np.min, np.argmin, np.nanmax, np.nanvar, np.count_nonzero):
+        assert_same(function(a, axis=axis), function(x, axis=axis), rtol=1e-9)
+    assert_same(sparsa.logsumexp(a, axis), np.log(np.exp(x).sum(axis)), rtol=1e-9)
+
+
 @pytest.mark.usefixtures("several_threads")
 def test_one_enormous_row_among_short_and_empty_ones():
     rng = np.random.default_rng(3)

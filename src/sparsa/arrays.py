@@ -250,6 +250,8 @@ def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
     own = frameworks.common(operands, ufunc.__name__)
     if own is None:
         return ufunc(*operands, **options) if options else evaluate(ufunc, *operands)
+    if len(operands) == 1:
+        return own.apply(ufunc.__name__, *operands, **options)
     plain = (x.item() if is_number(x) and hasattr(x, "item") else x for x in operands)
     return own.apply(ufunc.__name__, *unify(*plain), **options)
 

@@ -113,10 +113,8 @@ def _overlaid(pattern: Pattern, values: Array, absent: Array, shape: Shape, name
     if tuple(absent.shape) != shape:
         primitives.require(math.prod(shape) * absent.dtype.itemsize, f"{name}: shape {shape}")
         absent = arrays.copy(xp.broadcast_to(absent, shape))
-    entries = xp.reshape(absent, (math.prod(pattern.shape), *shape[pattern.ndim :]))
-    return xp.reshape(
-        primitives.put(values, pattern.flat(tuple(range(pattern.ndim))), entries), shape
-    )
+    entries = absent.reshape((math.prod(pattern.shape), *shape[pattern.ndim :]))
+    return primitives.put(values, pattern.flat(tuple(range(pattern.ndim))), entries).reshape(shape)
 
 
 def _itemsize(operands: Sequence[Any]) -> int:
@@ -155,6 +153,9 @@ def _at(x: Any, pattern: Pattern, ndim: int) -> Any:
 
 def _align(tensors: list[SparseTensor], shape: Shape, union: bool) -> tuple[Pattern, list[Array]]:
     """The union or intersection of `tensors`, broadcast to `shape`, and each one's values on it."""
+    if len(tensors) == 1 and tensors[0].shape == shape:
+        pattern, values = tensors[0].parts()
+        return pattern, [values]
     split = len(shape) - min(len(a.dense_shape) for a in tensors)
     parts = [resplit(a, split - (len(shape) - a.ndim)).parts() for a in tensors]
     if union or len(tensors) == 1:

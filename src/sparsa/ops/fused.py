@@ -1,5 +1,6 @@
 """The common elementwise calls, each on its shortest path. `elementwise` gives the same results."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import with_rank
+from sparsa.axes import Axes, Shape, broadcasts_to, with_rank
 from sparsa.memo import remembered
 from sparsa.ops.align import as_matrices, places_in
 from sparsa.ops.operands import as_operand, values_of
@@ -16,6 +17,7 @@ from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+_WHOLE = np.integer, np.bool_
 
 
 def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int]) -> Any:
@@ -73,23 +75,31 @@ def _of_tensors(ufunc: np.ufunc, a: SparseTensor, b: SparseTensor, *confined: bo
 
 def _scaled_by(ufunc: np.ufunc, a: SparseTensor, x: Any) -> SparseTensor | None:
     """A tensor that confines `ufunc`, with a dense `x` that broadcasts to its shape."""
-    shape = a.shape
-    if isinstance(x, SparseTensor) or a.dense_shape or not 0 < x.ndim <= len(shape):
+    if isinstance(x, SparseTensor) or a.storage.values.ndim > 1:
         return None
-    lengths = with_rank(x.shape, len(shape))
-    axes = tuple(axis for axis, n in enumerate(lengths) if n != 1)
-    if not axes or any(lengths[axis] != shape[axis] for axis in axes):
+    axes, count, by_rows = _spanned(x.shape, a.shape)
+    if not axes or not (count <= a.nnz or arrays.is_row_major(x)):
         return None
-    by_rows = lengths[: axes[-1] + 1] == shape[: axes[-1] + 1] and axes[-1] < len(shape) - 1
-    count = math.prod(lengths)
-    if not (count <= a.nnz or arrays.is_row_major(x)):
-        return None
-    (pattern, values), factors = a.parts(), x.reshape(count)
+    (pattern, values), factors = a.parts(), x if x.ndim == 1 else x.reshape(count)
     if by_rows and pattern.has_rows and affordable(count, pattern.nnz):
-        whole = axes[-1] == len(shape) - 2
+        whole = axes[-1] == pattern.ndim - 2
         rows = pattern.matrix if whole else pattern.groups(axes, complete=True)[0]
         return SparseTensor.of(pattern, primitives.apply_rows(ufunc, values, factors, rows.indptr))
     return SparseTensor.of(pattern, primitives.apply_at(ufunc, values, factors, pattern.flat(axes)))
+
+
+@functools.lru_cache(maxsize=256)
+def _spanned(own: Shape, shape: Shape) -> tuple[Axes, int, bool]:
+    """The axes of `shape` along which `own` varies, its size, and whether those axes lead.
+
+    There are none if it does not broadcast to `shape`.
+    """
+    lengths = with_rank(own, len(shape))
+    axes = tuple(axis for axis, n in enumerate(lengths) if n != 1)
+    if not axes or not broadcasts_to(own, shape):
+        return (), 0, False
+    stop = axes[-1] + 1
+    return axes, math.prod(own), lengths[:stop] == shape[:stop] and stop < len(shape)
 
 
 def _is_plain(x: Any) -> bool:
@@ -144,8 +154,7 @@ def of_fills(
     """What `function`, which gave `values`, gives elsewhere. Some `fills` may be `dense` arrays."""
     if type(values) is not np.ndarray and arrays.dtype_of(values).kind not in "biu":
         # A framework makes floats of integers where NumPy would not, or not as wide ones.
-        whole = np.integer | np.bool_
-        fills = [np.float64(x) if isinstance(x, whole) else x for x in fills]
+        fills = [np.float64(x) if isinstance(x, _WHOLE) else x for x in fills]
     try:
         return (_quietly if dense else _of_numbers)(function, *fills)
     except ValueError:  # such as of a negative integer power, which matters only if it is read

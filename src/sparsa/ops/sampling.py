@@ -20,13 +20,14 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
     if not isinstance(x, SparseTensor):
         xp = arrays.namespace(x)
         axes = tuple(axis for axis in range(split) if shape[axis] != 1)
-        x = xp.reshape(x, pattern.lengths(axes) + shape[split:])
+        lengths = pattern.lengths(axes)
+        x = x.reshape(lengths + shape[split:])
         if not axes:
             return xp.broadcast_to(x[None], (pattern.nnz, *shape[split:]))
-        if math.prod(x.shape[: len(axes)]) > pattern.nnz and not arrays.is_row_major(x):
+        if math.prod(lengths) > pattern.nnz and not arrays.is_row_major(x):
             # Cheaper than making all of it row-major, which a broadcast array may not even fit.
             return arrays.indexed(x, [pattern.column(axis) for axis in axes])
-        entries = xp.reshape(x, (math.prod(pattern.lengths(axes)), *shape[split:]))
+        entries = x.reshape((math.prod(lengths), *shape[split:]))
         return primitives.take(
             entries, pattern.flat(axes), groups=lambda: pattern.groups(axes, complete=True)[0]
         )

@@ -12,6 +12,7 @@ from sparsa.primitives.combining import apply, apply_at, apply_merged, apply_row
 from sparsa.primitives.contractions import mttkrp, sampled_product, topk_spgemm
 from sparsa.primitives.convolution import convolve, correlate, shifted_pairs
 from sparsa.primitives.gaps import first_gaps
+from sparsa.primitives.gradients import at_rest
 from sparsa.primitives.heads import extreme_spmm, head_sddmm, head_spmm
 from sparsa.primitives.linear import project
 from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
@@ -45,6 +46,7 @@ __all__ = [
     "apply_at",
     "apply_merged",
     "apply_rows",
+    "at_rest",
     "attention",
     "attention_grad",
     "bucket",

@@ -48,7 +48,9 @@ def segment_reduce(
     ==============  ===================================  ==========================================
     """
     if reading is not VALUE:
-        if type(values) is np.ndarray and values.dtype.kind != "c":
+        # Keyed entries are read one by one, which is too slow for an exponential.
+        fuses = reading.name != "weight" or type(groups) is not Keyed
+        if type(values) is np.ndarray and values.dtype.kind != "c" and fuses:
             return backends.of().segment_reduce(kind, groups, values, fill, length, dtype, reading)
         given = [values] if reading.centres is None else [values, reading.centres]
         if arrays.dtype_of(values).kind != "c" and (own := at_rest(*given)):

@@ -284,7 +284,13 @@ class _Plan:
                 return primitives.ranges(starts, counts, self.block)[1]
             return pattern.flat(self.axes)
 
-        result = reducer(Lines(groups, values, fill, self.length, stored, places))
+        def along(values: Array) -> Array:
+            return reducer(Lines(groups, values, fill, self.length, stored, places))
+
+        if type(values) is not np.ndarray and (own := primitives.at_rest(values)):
+            result = own.from_numpy(own.compute(along, [values]))  # one trip for all its steps
+        else:
+            result = along(values)
         if self.complete:
             if tuple(result.shape) != self.shape:
                 result = result.reshape(self.shape) if self.shape else result[0]

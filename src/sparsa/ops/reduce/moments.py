@@ -73,7 +73,8 @@ def variance(lines: Lines, dtype: np.dtype, ddof: float, skip_nan: bool, root: b
         squares = offsets.fold("squares", 0, 0, dtypes.FLOAT64)
         if lines.has_absent and not (skip_nan and lines.fill != lines.fill):
             absent = lines.beside(lines.absent())
-            squares = arrays.evaluate(_with_absent, squares, absent, lines.fill.item(), centre)
+            fill = lines.fill.item() * 1  # PyTorch subtracts nothing from a boolean
+            squares = arrays.evaluate(_with_absent, squares, absent, fill, centre)
         return arrays.evaluate(_spread, squares, count, ddof, skip_nan, root, dtype)
 
 
