@@ -14,7 +14,7 @@ from sparsa.ops.numbering import Numbering, number
 from sparsa.pattern import Pattern, affordable
 
 FEW_ROWS = 4096  # visiting so many takes no longer than a few calls into NumPy
-LONG_ROW = 64  # entries on average, from which searches are better taken in step
+LONG_ROW = 1024  # entries on average, from which searches are better taken in step
 FEW_SEARCHES = 128  # that are over before that could be set up
 SHORT_ROW = 8  # entries of both operands, on average
 SEARCH_RATIO = 16  # a search for one entry takes as long as merging past so many

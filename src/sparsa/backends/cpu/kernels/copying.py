@@ -47,7 +47,7 @@ def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndar
     elif out.size:
         (source, width), (target, _) = as_words(contiguous(values)), as_words(out)
         absent = None if fill is None else as_words(np.full_like(out[:1], fill))[0]
-        shape = shape_for(source.dtype) if width > 1 else None
+        shape = _shape_of_row(source.dtype, width)
         positions = np.ascontiguousarray(positions)
         work = len(out) * (1 + width // 8)
         _take(len(out), None, work, source, positions, absent, target, width, shape)
@@ -92,7 +92,7 @@ def put(values: np.ndarray, positions: np.ndarray, into: np.ndarray) -> np.ndarr
         into[positions] = values
     else:
         (source, width), (target, _) = as_words(contiguous(values)), as_words(into)
-        shape = shape_for(source.dtype) if width > 1 else None
+        shape = _shape_of_row(source.dtype, width)
         positions = np.ascontiguousarray(positions)
         work = len(values) * (2 + width // 8)
         _put(len(values), None, work, source, positions, target, width, shape)
@@ -150,6 +150,11 @@ def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
         shape_for(word),
     )
     return out
+
+
+def _shape_of_row(word: np.dtype, width: int) -> Shape | None:
+    """Masked lanes cost as much as others, so the pair of a complex number has its own vector."""
+    return None if width == 1 else shape_for(word, 2 if width == 2 else None)
 
 
 def as_words(x: np.ndarray) -> tuple[np.ndarray, int]:
