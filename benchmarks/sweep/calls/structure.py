@@ -13,6 +13,7 @@ from benchmarks.sweep.call import (
     BOUNDED,
     EAGER,
     EVERY,
+    FORWARD,
     HUGE,
     MATRICES,
     NUMBERS,
@@ -154,7 +155,7 @@ BUILDING = [
     ),
     _built("sparsa.asarray(mostly_zero)", scipy="sp.csr_array(mostly_zero)", on=("pruned",)),
     _made("sparsa.zeros(shape, dtype)", scipy="sp.coo_array(shape, dtype=dtype)", on=EVERY),
-    _picked("xp.zeros_like(a)", scipy="sp.coo_array(a.shape, dtype=a.dtype)", torch=SAME),
+    _picked("xp.zeros_like(a)", "sp.coo_array(a.shape, dtype=a.dtype)", SAME, interfaces=FORWARD),
     _made("sparsa.eye(count, dtype=dtype)", scipy="sp.eye_array(count, dtype=dtype, format='csr')"),
     _made(
         "sparsa.diags([1, 2, 3], [-1, 0, 1], shape=(count // 3,) * 2, dtype=dtype)",
@@ -221,7 +222,7 @@ RESHAPING = [
     Call("a.flatten()", scipy="a.reshape(-1, copy=True)", on=COUNTABLE),
     Call("xp.expand_dims(a, 0)", scipy="sp.expand_dims(a, axis=0)"),
     Call("xp.expand_dims(a, -1)", scipy="sp.expand_dims(a, axis=-1)"),
-    Call("xp.squeeze(a[None])", scipy="a[None].reshape(shape)"),
+    Call("xp.squeeze(a[None])", scipy="a.tocoo(copy=False)[None].reshape(shape)"),
     Call(
         "xp.broadcast_to(a, (3, *shape))",
         scipy="sp.vstack([a] * 3).reshape((3, *shape))",
@@ -231,6 +232,7 @@ RESHAPING = [
 ]
 
 _twice = partial(Call, max_entries=5_000_000)
+_listed = partial(Call, interfaces=FORWARD)
 JOINING = [
     _twice("xp.concatenate([a, b])", "sp.vstack([a, b])", "torch.cat([a, b]).coalesce()"),
     _twice("xp.concatenate([a, b], -1)", "sp.hstack([a, b])", "torch.cat([a, b], -1).coalesce()"),
@@ -244,19 +246,19 @@ JOINING = [
     _twice("xp.stack([a, b], -1)", torch="torch.stack([a, b], -1).coalesce()"),
     _twice("xp.block([[a, b], [b, a]])", "sp.block_array([[a, b], [b, a]])", on=PLANES),
     _twice("sparsa.block_diag(a, b)", "sp.block_diag([a, b])", on=SPARSE),
-    Call("xp.vstack(pieces)", "sp.vstack(pieces)", "torch.vstack(pieces).coalesce()"),
-    Call("xp.hstack(pieces)", "sp.hstack(pieces)", "torch.hstack(pieces).coalesce()"),
-    Call(
+    _listed("xp.vstack(pieces)", "sp.vstack(pieces)", "torch.vstack(pieces).coalesce()"),
+    _listed("xp.hstack(pieces)", "sp.hstack(pieces)", "torch.hstack(pieces).coalesce()"),
+    _listed(
         "xp.stack(pieces)",
         "sp.vstack(pieces).reshape((len(pieces), *pieces[0].shape))",
         "torch.stack(pieces).coalesce()",
     ),
-    Call("sparsa.block_diag(pieces)", "sp.block_diag(pieces)", on=MATRICES),
-    Call(
+    _listed("sparsa.block_diag(pieces)", "sp.block_diag(pieces)", on=MATRICES),
+    _listed(
         "xp.split(a, [shape[0] // 3, shape[0] // 2])",
         "[a[i:j] for i, j in pairwise([0, shape[0] // 3, shape[0] // 2, None])]",
     ),
-    Call(
+    _listed(
         "xp.split(a, [shape[1] // 3, shape[1] // 2], 1)",
         "[a[:, i:j] for i, j in pairwise([0, shape[1] // 3, shape[1] // 2, None])]",
     ),
