@@ -291,3 +291,10 @@ def test_order_of_contraction_avoids_dense_temporaries(text, peak_bytes):
     operands = [{"ij": a, "kl": x[:32]}.get(term, x) for term in text.split("->")[0].split(",")]
     sparsa.einsum(text, *operands)
     assert peak_bytes(lambda: sparsa.einsum(text, *operands)) < 2 * (a.nbytes + 2 * x.nbytes)
+
+
+def test_a_sum_over_a_long_dense_axis_is_accurate():
+    n, tenth = 100_000, np.float32(0.1)
+    a = sparsa.coo([[0, 0, 1], [0, 1, 1]], np.full((3, n), tenth), (2, 2, n))
+    found = sparsa.tensordot(a, np.ones((2, n, 2), np.float32))
+    np.testing.assert_allclose(found[1], n * float(tenth), rtol=2e-5)

@@ -31,6 +31,7 @@ from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 HEAD_COPIES = 4  # numbers for each stored one, which cost less than giving each an index
+SUMMED_HEADS = 1024  # that NumPy may add one by one, as it does across rows, and stay accurate
 ENTRY = object()  # the label of the first axis of `values`
 
 
@@ -175,6 +176,8 @@ def _by_heads(
         count if among(heads, absent=out) else 0
     )
     if a.fill_value != 0 or 0 in lengths.values() or spare * wide > HEAD_COPIES * pattern.nnz:
+        return None
+    if math.prod(shape_of(among(heads, absent=out), lengths)) > SUMMED_HEADS:
         return None
     values, x = arrays.promote(values, x)
     dtype, xp = arrays.dtype_of(x), arrays.namespace(x)
