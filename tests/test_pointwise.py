@@ -113,6 +113,11 @@ def test_results_have_values_of_their_own():
         assert not np.shares_memory(result.values, a.values)
 
 
+def test_a_replacement_may_be_a_list():
+    x = np.array([np.nan, 0, 1])
+    assert_same(np.nan_to_num(sparsa.asarray(x), nan=[2]), np.nan_to_num(x, nan=[2]))
+
+
 def test_bad_arguments():
     a = sparsa.eye(2)
     with pytest.raises(ValueError, match="where"):

@@ -26,6 +26,8 @@ def remembered(function: Callable[..., T]) -> Callable[..., T]:
                 key.append(repr(x) if isinstance(x, _OF_PYTHON) else x)
         try:
             return known[tuple(key)]
+        except TypeError:  # an argument, such as a list, that cannot be a key
+            return function(formula, *arguments)
         except KeyError:
             result = function(formula, *arguments)
         if getattr(formula, "__closure__", None) is None:  # which could keep an operand alive
