@@ -206,7 +206,7 @@ def test_out_may_overlap_the_sparse_operand():
     assert_array_equal(dense(a), expected)
 
 
-def like_rows(rng, kind, dtype):
+def like_rows(rng, kind, dtype, size=None):
     """Enough entries for rows that repeat or shift their columns to go several at a time."""
     if kind == "mesh":
         nodes = stored(make(rng, (150, 200), density=0.05))
@@ -215,9 +215,9 @@ def like_rows(rng, kind, dtype):
         offsets = {"stencil": [-40, -1, 0, 1, 40], "band": range(-35, 36), "four": [0, 1, 2, 3]}[
             kind
         ]
-        size = 12_000 // len(offsets) + 400
-        structure = sum(np.eye(size, size + 3, k, bool) for k in offsets) > 0
-        structure[rng.integers(0, size, size // 100)] = False
+        size = size or 12_000 // len(offsets) + 400
+        structure = sparsa.diags([True] * len(offsets), offsets, shape=(size, size + 3)).to_dense()
+        structure[rng.integers(0, size, size // 400)] = False
     coords = np.nonzero(structure)
     return sparsa.coo(coords, rng.normal(size=len(coords[0])).astype(dtype), structure.shape)
 
@@ -284,3 +284,13 @@ def test_a_diagonal_scales_only_stored_entries(columns):
     a = sparsa.from_dense([[0, 1, 0], [2, 0, 3], [0, 0, 0]])
     assert_sparse_product(d, a)
     assert_sparse_product(a, d)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("left", "right"), [("stencil", "four"), ("four", "band")])
+def test_a_product_of_shifted_rows(left, right, dtype):
+    rng = np.random.default_rng(0)
+    a, b = (like_rows(rng, kind, dtype, 2600) for kind in (left, right))
+    a, b = (x.with_values(np.ceil(np.abs(x.values))) for x in (a[:, :-3], b))
+    a.values[3000], b.values[5000] = np.inf, np.nan
+    assert_sparse_product(a, b)

@@ -17,6 +17,7 @@ from sparsa.dtypes import INT64, index_dtype
 from sparsa.layout import Layout
 
 PROBES = 64
+SHIFTED, REPEATED, UNEVEN = 0.8, 0.25, 0.25  # shares of the rows from which methods for them pay
 FEW_ENTRIES = 8_000  # are multiplied sooner than they are looked at
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
 from sparsa.backends.cpu.kernels.planning import is_distant, segments_of
 from sparsa.backends.cpu.kernels.rows import search
-from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double
+from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double, prefetch_met
 from sparsa.backends.cpu.kernels.spmm import LOOKAHEAD, prefetch_row, strip_for
 from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
 from sparsa.backends.cpu.memory import empty, scratch
@@ -144,6 +144,7 @@ def _masked_spgemm(
         for r in range(start, stop):
             sums[indices[r]] = zero(sums)
         for p in range(a_indptr[i], a_indptr[i + 1]):
+            prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
             k, weight = a_indices[p], a_values[p]
             q, q_stop = b_indptr[k], b_indptr[k + 1]
             if q_stop - q <= SEARCH_COST * (stop - start):

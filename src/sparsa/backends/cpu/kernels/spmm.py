@@ -32,7 +32,7 @@ from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
 LOOKAHEAD = 16  # entries: about one memory latency of work
-NEAREST_CACHE_BYTES, OWN_CACHE_BYTES = 32 << 10, 512 << 10
+NEAREST_CACHE_BYTES = 32 << 10
 STREAMED_BYTES = 12 << 20  # a larger result would only push the operand out of the cache
 
 
@@ -92,11 +92,6 @@ def strip_for(dtype: np.dtype, width: int) -> Shape:
     lanes = shape_for(dtype).vector.lanes
     strips = -(-width // (lanes * MAX_PARTS))
     return shape_for(dtype, -(-width // strips))
-
-
-def cached_width(rows: int, dtype: np.dtype) -> int:
-    """How many columns of a dense operand stay in a core's own cache; at least two lines' worth."""
-    return max(OWN_CACHE_BYTES // (rows * ALIGNMENT), 2) * ALIGNMENT // dtype.itemsize
 
 
 def is_narrow(shape: Shape) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous, full
-from sparsa.backends.cpu.kernels.likeness import likeness, run_ends
+from sparsa.backends.cpu.kernels.likeness import REPEATED, SHIFTED, UNEVEN, likeness, run_ends
 from sparsa.backends.cpu.kernels.planning import NARROWED_ENTRIES, cut, narrowed, segments_of
 from sparsa.backends.cpu.kernels.spmv_transposed import plan_scattering
 from sparsa.backends.cpu.memory import allocator, require
@@ -38,7 +38,6 @@ REMEMBERED_ROWS = 12_000  # a branch predictor learns the lengths of about this 
 LONG_ROW = 64  # entries on average, from which eight lanes beat four
 STREAMED_BYTES = 24 << 20  # a larger matrix would only push the vector out of the cache
 LOOKAHEAD = 256  # entries: more than one memory latency of work
-SHIFTED, REPEATED, UNEVEN = 0.8, 0.25, 0.25  # shares of the rows from which each method pays
 
 Plan = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

@@ -14,7 +14,7 @@ from numba.core import cgutils, types
 from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.rows import running_total
-from sparsa.backends.cpu.kernels.spgemm.product import Product, move
+from sparsa.backends.cpu.kernels.spgemm.product import Product, move, prefetch_met
 from sparsa.backends.cpu.kernels.spmv_transposed import add_scaled
 from sparsa.backends.cpu.memory import empty, require, scratch
 from sparsa.backends.cpu.runtime.bits import exceeds, ones
@@ -22,7 +22,6 @@ from sparsa.backends.cpu.runtime.buffers import (
     I64,
     Buffer,
     Emitted,
-    prefetch,
     share,
     tail,
     through,
@@ -52,7 +51,6 @@ ESTIMATED = 128  # the greatest `k` for which a first bar saves more than it cos
 HOPEFUL = 4  # products for each of the `k`, from which enough sums are likely to be positive
 SCANNED = 8  # columns per product, up to which reading all sums beats revisiting the products
 RANKED = 256  # entries, up to which comparing all pairs of columns beats a heap sort
-LOOKAHEAD = 4  # entries of `a` by which rows of `b` are prefetched
 
 
 def topk_spgemm(
@@ -230,14 +228,6 @@ def _add_and_flag(p: int, j: int, weight: Any, values: Buffer, sums: Buffer, fla
 
 
 @inline
-def _fetch(p: int, a_indices: Buffer, indptr: Buffer, indices: Buffer, values: Buffer) -> None:
-    """Prefetch the row of `b` that entry `p` of `a` meets."""
-    if p < len(a_indices):
-        prefetch(indices, indptr[a_indices[p]])
-        prefetch(values, indptr[a_indices[p]])
-
-
-@inline
 def _keep_best(lanes: int, k: int, lined_up: Any, indices: Buffer, values: Buffer) -> int:
     """Write out the best `k` of those sums whose `lanes` are set, and return how many there are."""
     queue, owners, shape, index_shape = lined_up
@@ -333,7 +323,7 @@ def _topk(
         if products <= FEW:
             firsts = 0  # the products that are the first in their column
             for p in range(start, stop):
-                _fetch(p + LOOKAHEAD, a_indices, b_indptr, b_indices, b_values)
+                prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
                 for q in range(b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]):
                     j = owners[n] = b_indices[q]
                     firsts, n = firsts | (1 - flags[j]) << n, n + 1
@@ -348,7 +338,7 @@ def _topk(
         # A positive sum was surely reached, so flags are needed only if too few are positive.
         for flagged in range(int(products <= HOPEFUL * k and floor <= nothing), 2 if k else 0):
             for p in range(start, stop):
-                _fetch(p + LOOKAHEAD, a_indices, b_indptr, b_indices, b_values)
+                prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
                 q, end, weight = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1], a_values[p]
                 if flagged:
                     for_each(_add_and_flag, b_indices, q, end, (weight, b_values, sums, flags))

@@ -3,7 +3,8 @@
 A first pass counts each output row, so the result is allocated once, at its size. A row's products
 are added into dense sums and their columns flagged, and then the flagged columns are listed in
 order. `scattered` does that a column at a time, `clustered` a vector of columns at a time, and
-`nearby` while it counts. A `survey` chooses among them, unless `b` is `crowded`.
+`nearby` while it counts. A `survey` chooses among them, unless `b` is `crowded` or the rows
+of both operands are `shifted`.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from sparsa.backends.cpu.kernels.spgemm.crowded import crowded_spgemm, is_crowde
 from sparsa.backends.cpu.kernels.spgemm.nearby import SMALL, Nearby
 from sparsa.backends.cpu.kernels.spgemm.product import Product, accumulate, lanes_for, needs_double
 from sparsa.backends.cpu.kernels.spgemm.scattered import Scattered
+from sparsa.backends.cpu.kernels.spgemm.shifted import shifted_spgemm
 from sparsa.backends.cpu.kernels.spgemm.survey import survey
 from sparsa.backends.cpu.memory import empty, require
 from sparsa.backends.cpu.runtime import machine
@@ -32,6 +34,16 @@ def spgemm(
     if a_values is not None and b_values is not None and (double := needs_double(a, a_values)):
         result, values = spgemm(a, a_values.astype(double), b, b_values.astype(double))
         return result, np.asarray(values).astype(a_values.dtype)
+    if a_values is not None and b_values is not None:
+        shifted = shifted_spgemm(a, a_values, b, b_values, _row_by_row)
+        if shifted is not None:
+            return shifted
+    return _row_by_row(a, a_values, b, b_values)
+
+
+def _row_by_row(
+    a: Layout, a_values: np.ndarray | None, b: Layout, b_values: np.ndarray | None
+) -> tuple[Layout, np.ndarray | None]:
     method = _method(a, a_values, b, b_values)
     product = method.product
     indptr = empty((a.count + 1,), index_dtype(product.total))

@@ -4,23 +4,28 @@ A strip of its columns at a time is made dense. One SpMM of booleans then gives 
 there, and another its values.
 """
 
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.kernels.rows import running_total, search
+from sparsa.backends.cpu.kernels.rows import running_total
 from sparsa.backends.cpu.kernels.spgemm.product import row_by_row
 from sparsa.backends.cpu.kernels.spgemm.survey import BYTE
-from sparsa.backends.cpu.kernels.spmm import cached_width, plan_spmm
+from sparsa.backends.cpu.kernels.spmm import plan_spmm
 from sparsa.backends.cpu.memory import empty, require
 from sparsa.backends.cpu.runtime.bits import ones
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.lanes import unequal
-from sparsa.backends.cpu.runtime.vectors import Shape, load_some, shape_for, size, splat
+from sparsa.backends.cpu.runtime.vectors import Shape, load_some, shape_for, size, splat, store
 from sparsa.dtypes import INT32, INT64
 from sparsa.layout import Layout
 
 BOOL = np.dtype(bool)
+STRIP_BYTES = 1 << 19  # stay in a core's own cache
 LONG_ROW = 8  # entries of `a`, from which a row pays for being gone through several times
 BYTES_PER_ENTRY = 100  # of dense `b`, up to which this is the fastest method
 LEAST_PRODUCTS = 100_000  # pay for its several launches
@@ -43,42 +48,32 @@ def crowded_spgemm(
 ) -> tuple[Layout, np.ndarray | None]:
     """`spgemm`, by this method."""
     columns, dtype = b.shape[1], BOOL if a_values is None else a_values.dtype
-    width = min(columns, cached_width(b.count, dtype))
-    padded, strips = (width + 7) & -8, range(0, columns, width)
-
-    def times_strip(left: np.ndarray, right: np.ndarray, start: int) -> np.ndarray:
-        x = empty((1, b.count, padded), left.dtype)
-        x.view(np.uint8).fill(0)
-        work = 2 * b.nnz // len(strips) + 16 * b.count
-        _spread(b.count, b.indptr, work, b.indptr, b.indices, right, x, start, width, padded)
-        return plan_spmm(a, 1, padded, x.dtype)(left, x, None)
-
+    # A strip of booleans is as many bytes wide as one of values, and so holds several of those.
+    wide = min(-(-columns * dtype.itemsize // 64), max(STRIP_BYTES // (64 * b.count), 4)) * 64
     stored, counts = np.ones(max(a.nnz, b.nnz), BOOL), np.zeros(a.count, INT64)
-    reached = [times_strip(stored, stored, start).view(INT64) for start in strips]
-    for words in reached:
-        _count(a.count, None, words.size + 4 * a.count, words, padded // 8, counts)
+    reached = list(_strips(a, stored, b, stored, wide))
+    for flags in reached:
+        _count(a.count, None, flags.size // 8 + 4 * a.count, flags.view(INT64), wide // 8, counts)
     indptr = running_total(counts)
     nnz, cursors = indptr.item(-1), indptr[:-1].copy()
     require(nnz * (4 + dtype.itemsize), f"matmul: a product with {nnz:,} entries")
-    indices, values, sums = empty((nnz,), INT32), None, None
+    indices, values, width = empty((nnz,), INT32), None, wide // dtype.itemsize
+    strips: Iterator[Any] = itertools.repeat(None)
     if a_values is not None:
-        a_values, b_values, values = (
-            contiguous(a_values),
-            row_by_row(b, b_values),
-            empty((nnz,), dtype),
-        )
-    for start, words in zip(strips, reached, strict=True):
-        if a_values is not None and b_values is not None:
-            sums = times_strip(a_values, b_values, start)
-        work = 2 * nnz // len(strips) + 16 * a.count
+        values = empty((nnz,), dtype)
+        strips = _strips(a, contiguous(a_values), b, row_by_row(b, b_values), width)
+    work = 2 * nnz * width // columns + 16 * a.count
+    for start, sums in zip(range(0, columns, width), strips, strict=False):
+        flags = reached[start // wide].view(BYTE).reshape(-1)[start % wide :]
         _keep(
             a.count,
             indptr,
             work,
-            words.view(np.uint8),
+            flags,
+            wide,
             sums,
             start,
-            padded,
+            width,
             cursors,
             indices,
             values,
@@ -87,26 +82,50 @@ def crowded_spgemm(
     return Layout(indptr, indices, columns), values
 
 
+def _strips(a: Layout, a_values: Any, b: Layout, b_values: Any, width: int) -> Iterator[Any]:
+    """The dense product, `width` columns at a time."""
+    x, cursors = empty((1, b.count, width), a_values.dtype), b.indptr[:-1].copy()
+    plan, work = plan_spmm(a, 1, width, x.dtype), 2 * b.nnz * width // b.shape[1] + x.nbytes // 32
+    for start in range(0, b.shape[1], width):
+        _spread(
+            b.count,
+            None,
+            work,
+            cursors,
+            b.indptr,
+            b.indices,
+            b_values,
+            x,
+            start,
+            width,
+            shape_for(x.dtype),
+        )
+        yield plan(a_values, x, None)
+
+
 @kernel
 def _spread(
     first: int,
     last: int,
     thread: int,
+    cursors: Buffer,
     indptr: Buffer,
     indices: Buffer,
     values: Buffer,
     out: Buffer,
     start: int,
     width: int,
-    stride: int,
+    shape: Shape,
 ) -> None:
-    """Write the entries in the `width` columns from `start` on into the dense `out`."""
+    """Make `out` the `width` columns from `start` on, whose entries the `cursors` have come to."""
+    for t in range(first * width, last * width, size(shape)):
+        store(out, t, last * width - t, splat(shape, 0))
     for k in range(first, last):
-        q, stop = indptr[k], indptr[k + 1]
-        q = search(indices, q, stop, start) if start else q
+        q, stop = cursors[k], indptr[k + 1]
         while q < stop and indices[q] < start + width:
-            out[k * stride + indices[q] - start] = values[q]
+            out[k * width + indices[q] - start] = values[q]
             q += 1
+        cursors[k] = q
 
 
 @kernel
@@ -122,9 +141,10 @@ def _keep(
     last: int,
     thread: int,
     flags: Buffer,
+    stride: int,
     sums: Buffer,
     start: int,
-    stride: int,
+    width: int,
     cursors: Buffer,
     indices: Buffer,
     values: Buffer | None,
@@ -133,13 +153,14 @@ def _keep(
     """Append the flagged `sums` of a strip to their rows."""
     for i in range(first, last):
         p = cursors[i]
-        for base in range(0, stride, size(line)):
-            at = i * stride + base
-            bits = unequal(load_some(flags, at, stride - base, splat(line, 0)), splat(line, 0))
+        for base in range(0, width, size(line)):
+            bits = unequal(
+                load_some(flags, i * stride + base, width - base, splat(line, 0)), splat(line, 0)
+            )
             while bits:
                 k = ones(~bits & (bits - 1))
                 indices[p] = start + base + k
                 if values is not None:
-                    values[p] = sums[at + k]
+                    values[p] = sums[i * width + base + k]
                 p, bits = p + 1, bits & (bits - 1)
         cursors[i] = p

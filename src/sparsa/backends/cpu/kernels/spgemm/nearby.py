@@ -7,7 +7,7 @@ are summed at once, into room shared out by an estimate. Any that find none are 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.flags import emit
-from sparsa.backends.cpu.kernels.spgemm.product import Product, move
+from sparsa.backends.cpu.kernels.spgemm.product import Product, move, prefetch_met
 from sparsa.backends.cpu.kernels.spgemm.survey import BYTE, Survey
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.bits import SLACK, list_bits, ones, set_flags
@@ -110,8 +110,10 @@ def _sum(
         low, high, products = len(flags), 0, weights[i + 1] - weights[i]
         for p in range(a_indptr[i], a_indptr[i + 1] if products else 0):
             q, stop = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]
+            prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
             if q < stop:
-                low, high = min(low, b_indices[q]), max(high, b_indices[stop - 1])
+                j = b_indices[q]
+                low = min(low, j)
                 if values is not None:
                     weight = a_values[p]
                 while q < stop:
@@ -120,6 +122,7 @@ def _sum(
                         sums[j] = fma(b_values[q], weight, sums[j])
                     flags[j] = 1
                     q += 1
+                high = max(high, j)
         n = count = 0
         far, step = high - low > STRETCH * products, len(flags)
         if far:  # the survey missed such rows, so they are few, but each could take very long

@@ -8,7 +8,7 @@ from sparsa.backends.cpu.kernels.copying import contiguous, take
 from sparsa.backends.cpu.kernels.planning import has_long_sums
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.bits import SLACK
-from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.vectors import PART_BYTES, Shape, load_some, size, splat, store
 from sparsa.dtypes import FLOAT32, INT64, accumulator, index_dtype
@@ -67,6 +67,19 @@ def row_by_row(layout: Layout, values: np.ndarray | None) -> np.ndarray | None:
     if values is None:
         return None
     return contiguous(values) if layout.order is None else take(values, layout.order)
+
+
+@inline
+def prefetch_met(
+    p: int, a_indices: Buffer, indptr: Buffer, indices: Buffer, values: Buffer | None
+) -> None:
+    """Prefetch the start of the row of `b` that is met a few entries of `a` after `p`."""
+    if p + LOOKAHEAD < len(a_indices):
+        q = indptr[a_indices[p + LOOKAHEAD]]
+        prefetch(indices, q)
+        if values is not None:
+            prefetch(values, q)
+            prefetch(values, q + 8)
 
 
 @inline
