@@ -156,7 +156,7 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
             if s != 1:
                 column = arrays.wide(columns[axis])
                 firsts, stops = (_first_place(column + k, s, shape[axis]) for k in (0, 1))
-                origin, moved = windows.runs(firsts, stops - firsts)
+                origin, moved = windows.runs(firsts, stops - firsts, 1, shape[axis])
                 columns = windows.repeated(columns, origin, axis, moved)
                 entries = primitives.take(entries, origin)
         made, order = Pattern.of_entries(columns, shape[: pattern.ndim], len(entries))

@@ -57,16 +57,16 @@ class Slide(NamedTuple):
         """The positions below `length` that each of `places` covers, as `runs` gives them."""
         first, counts = self.taps_inside(places, length)
         origins = holding(arrays.wide(places), self.room(length)) * self.stride - self.before
-        return runs(origins + first * self.dilation, counts, self.dilation)
+        return runs(origins + first * self.dilation, counts, self.dilation, length)
 
     def covering(self, positions: Array, length: int) -> tuple[Array, Array]:
         """The places that cover each of `positions`, as `runs` gives them."""
-        if 2 * length > len(positions) or self.room(length) > dtypes.INT64_MAX:
-            return runs(*self._covers(positions, length))
+        if 2 * length > len(positions) or (room := self.room(length)) > dtypes.INT64_MAX:
+            return runs(*self._covers(positions, length), self.places(length))
         # Positions repeat, and looking one up is cheaper than dividing it.
         *tables, step = self._covers(arrays.arange(length, positions), length)
-        first, counts = (primitives.take(arrays.wide(x), positions) for x in tables)
-        return runs(first, counts, step)
+        first, counts = (primitives.take(arrays.narrow(x, room), positions) for x in tables)
+        return runs(first, counts, step, self.places(length))
 
     def _covers(self, positions: Array, length: int) -> tuple[Array, Array, int]:
         padded = holding(arrays.wide(positions), self.room(length)) + self.before
@@ -84,17 +84,18 @@ class Slide(NamedTuple):
 Window = tuple[Slide, ...]
 
 
-def runs(firsts: Array, counts: Array, step: int = 1) -> tuple[Array, Array]:
-    """`counts[p]` numbers, `step` apart, from each `firsts[p]`: their `p`, and the numbers."""
+def runs(firsts: Array, counts: Array, step: int, bound: int) -> tuple[Array, Array]:
+    """`counts[p]` numbers below `bound`, `step` apart, from each `firsts[p]`, after their `p`."""
     total = int(counts.sum(dtype=float))
     primitives.require(32 * total, f"a map of {total:,} sites")
     plain = step == 1 and firsts.dtype != object
-    starts = arrays.wide(firsts) if plain else arrays.full(counts.shape, 0, dtypes.INT64, counts)
-    indptr, numbers = primitives.ranges(starts, arrays.wide(counts), dtypes.INT64_MAX)
+    starts = firsts if plain else arrays.full(counts.shape, 0, dtypes.INT32, counts)
+    counts = counts if counts.dtype != object else arrays.wide(counts)
+    indptr, numbers = primitives.ranges(starts, counts, bound if plain else total)
     origin = primitives.expand(indptr, total)
-    if not plain:
-        numbers = firsts[origin] + numbers.astype(firsts.dtype) * step
-    return origin, arrays.wide(numbers)
+    if plain:
+        return origin, numbers
+    return origin, arrays.wide(firsts[origin] + numbers.astype(firsts.dtype) * step)
 
 
 def as_sites(x: Any, operation: str) -> SparseTensor:

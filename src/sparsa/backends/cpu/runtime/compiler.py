@@ -9,12 +9,10 @@ an address and a length for a buffer, the value for an integer, nothing for a co
 returns what the function returns (0 for None), or -1 if the function raised.
 """
 
-import contextlib
 import functools
-import gc
 import hashlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +23,7 @@ from llvmlite import ir
 from numba.core import compiler, config, types
 from numba.core.compiler_lock import global_compiler_lock
 
-from sparsa.backends import loading
+from sparsa.backends import building, loading
 from sparsa.backends.cpu.runtime import cache, dialect, machine
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer
 
@@ -53,7 +51,7 @@ def address(function: Callable[..., Any], arguments: Sequence[types.Type] = ()) 
             # Without its sources, as in a frozen program, stale code cannot be told from fresh.
             code = cache.read(symbol) if _SOURCES else None
             if code is None:
-                with _without_collector():
+                with building():
                     code = _compile(function, arguments, symbol)
                 cache.write(symbol, code)
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -69,16 +67,7 @@ def _engine() -> llvm.ExecutionEngine:
     return engine
 
 
-@contextlib.contextmanager
-def _without_collector() -> Iterator[None]:
-    """Compiling makes so many objects that searching them for cycles takes a fifth of the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+_generator = functools.cache(machine.target_machine)  # apart from the engine's, which it owns
 
 
 def _compile(function: Callable[..., Any], arguments: Sequence[types.Type], symbol: str) -> bytes:
@@ -91,7 +80,7 @@ def _compile(function: Callable[..., Any], arguments: Sequence[types.Type], symb
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"
 
-    generator = machine.target_machine()
+    generator = _generator()
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     # Most loops here run over one short row, where remainder loops only add mispredictions.
     tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False

@@ -13,6 +13,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core import (
+    cgutils,
     codegen,
     compiler,
     compiler_machinery,
@@ -26,22 +27,11 @@ from numba.core import (
     untyped_passes,
 )
 from numba.core.extending import intrinsic
+from numba.core.rewrites.static_getitem import RewriteConstGetitems
 
-from sparsa.backends.cpu.runtime.buffers import Emitted
+from sparsa.backends.cpu.runtime.buffers import I64, Emitted
 
 NAME = "sparsa"
-PASSES = (
-    untyped_passes.TranslateByteCode,
-    untyped_passes.FixupArgs,
-    untyped_passes.GenericRewrites,  # for constant indices into tuples
-    untyped_passes.DeadBranchPrune,
-    untyped_passes.ReconstructSSA,
-    untyped_passes.DeadBranchPrune,
-    typed_passes.NopythonTypeInference,
-    typed_passes.PreLowerStripPhis,
-    typed_passes.NativeLowering,
-    typed_passes.NoPythonBackend,
-)
 
 
 def lower(function: Callable[..., Any], signature: Sequence[types.Type]) -> compiler.CompileResult:
@@ -91,7 +81,8 @@ class _Typing(typing.BaseContext):
         self.install_registry(mathdecl.registry)
 
     def resolve_value_type(self, value: Any) -> types.Type:
-        return super().resolve_value_type(self._BUILTINS.get(id(value), value))
+        value = self._BUILTINS.get(id(value), value)
+        return self._lookup_global(value) or super().resolve_value_type(value)
 
     def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
         """Inference asks the same many times over, and Numba tries every overload each time."""
@@ -101,7 +92,42 @@ class _Typing(typing.BaseContext):
         return self._resolved[key]
 
 
+def _start_range(builder: Any, args: Any) -> Any:
+    start, stop, step = cgutils.unpack_tuple(builder, args[0], 3)
+    cursor = cgutils.alloca_once(builder, I64)
+    builder.store(start, cursor)
+    return cgutils.make_anonymous_struct(builder, [cursor, stop, step, cursor])
+
+
+def _step_range(builder: Any, args: Any) -> Any:
+    cursor, stop, step = cgutils.unpack_tuple(builder, args[0], 3)
+    k, compare = builder.load(cursor), builder.icmp_signed
+    builder.store(builder.add(k, step, flags=["nsw"]), cursor)
+    inside = builder.select(
+        compare(">", step, I64(0)), compare("<", k, stop), compare(">", k, stop)
+    )
+    return cgutils.make_anonymous_struct(builder, [k, inside])
+
+
+# Numba counts the steps of a range first, which takes a division and much code for each loop.
+_LOOPS = {
+    ("getiter", (types.range_state64_type,)): _start_range,
+    ("iternext", (types.range_iter64_type,)): _step_range,
+}
+_sizes: dict[str, int] = {}
+
+
 class _Lowering(cpu.CPUContext):
+    def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
+        own = _LOOPS.get((function, signature.args))
+        return own or super().get_function(function, signature, _firstcall)
+
+    def get_abi_sizeof(self, kind: Any) -> int:
+        """Asked for each variable, and LLVM parses a module to answer."""
+        if (name := str(kind)) not in _sizes:
+            _sizes[name] = super().get_abi_sizeof(kind)
+        return _sizes[name]
+
     def load_additional_registries(self) -> None:
         from numba.core import optional  # noqa: F401
         from numba.cpython import builtins, iterators, mathimpl, numbers, rangeobj, tupleobj  # noqa: F401
@@ -122,10 +148,52 @@ class _Target(registry.CPUTarget):
         return _Lowering(self.typing_context, NAME)
 
 
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
+class _ConstantIndices(compiler_machinery.FunctionPass):
+    """Numba's one rewrite that kernels need, for tuples, without the analysis that follows it."""
+
+    _name = "sparsa_constant_indices"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        rewrite, blocks = RewriteConstGetitems(), state.func_ir.blocks
+        for label, block in blocks.items():
+            if rewrite.match(state.func_ir, block, None, None):
+                blocks[label] = rewrite.apply()
+        return True
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _StripPhis(typed_passes.PreLowerStripPhis):
+    """Likewise without working out how long variables live, which only reference counts need."""
+
+    _name = "sparsa_strip_phis"
+
+    def run_pass(self, state: Any) -> bool:
+        self._strip_phi_nodes(state.func_ir)
+        return True
+
+
+_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    _ConstantIndices,
+    untyped_passes.DeadBranchPrune,
+    untyped_passes.ReconstructSSA,
+    untyped_passes.DeadBranchPrune,
+    typed_passes.NopythonTypeInference,
+    _StripPhis,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
+
+
 class _Compiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[compiler_machinery.PassManager]:
         manager = compiler_machinery.PassManager(NAME)
-        for step in PASSES:
+        for step in _PASSES:
             manager.add_pass(step, step.name())
         manager.finalize()
         return [manager]
