@@ -33,7 +33,7 @@ def apply_at(ufunc: np.ufunc, x: Array, y: Array, positions: Array) -> Array:
         return backends.of(x).apply_at(ufunc, x, y, positions)
     if _fuses(ufunc, x, y):
         return _fused(
-            ufunc, lambda *z: apply_at(ufunc, *z, positions), x, y, Keyed(positions, len(y))
+            ufunc, partial(apply_at, ufunc, positions=positions), x, y, Keyed(positions, len(y))
         )
     return arrays.apply(ufunc, x, take(y, positions))
 
@@ -44,7 +44,7 @@ def apply_rows(ufunc: np.ufunc, x: Array, y: Array, indptr: Array) -> Array:
         return backends.of(x).apply_rows(ufunc, x, y, indptr)
     rows = Groups(indptr, None, len(x))
     if _fuses(ufunc, x, y):
-        return _fused(ufunc, lambda *z: apply_rows(ufunc, *z, indptr), x, y, rows)
+        return _fused(ufunc, partial(apply_rows, ufunc, indptr=indptr), x, y, rows)
     return arrays.apply(ufunc, x, spread(rows, y))
 
 

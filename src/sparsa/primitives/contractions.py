@@ -37,7 +37,7 @@ def mttkrp(groups: Groups, values: Array, rows: Sequence[Array], factors: Sequen
         if not same or found[0].count != len(kept[m]):
             found = _by_factor(m, every_row(), len(kept[m]))
             groups.plans["by factor", m] = tuple(rows), found
-        return _of_factor(m, take(weights, groups.order), *found, [*kept, g])
+        return _of_factor(m, take(weights, groups.order), found[0], found[1], [*kept, g])
 
     return differentiable(
         lambda weights, *given: mttkrp(groups, weights, rows, given),
