@@ -171,6 +171,11 @@ OPERATIONS = {
         lambda a, x, y: sparsa.einsum("ijk,ir,jr,kr->ijk", a, x, y[:3], y), T, x=(2, 2), y=(4, 2)
     ),
     "einsum of tensors": Operation(lambda a, b: sparsa.einsum("ij,ik,kj->ij", a, a, b), M, (4, 4)),
+    "einsum by heads": Operation(
+        lambda a, x: sparsa.einsum("ijk,jk->i", a, x), (2, 2, 2), x=(2, 2), split=2
+    ),
+    "einsum by blocks": Operation(lambda a: sparsa.einsum("ijh,kjh->ikh", a, a), T, split=2),
+    "product with a diagonal": Operation(lambda a, x: a @ sparsa.diags([x], [0]), M, x=(4,)),
     "einsum with traces": Operation(
         lambda a, x: sparsa.einsum("ii,jjk->k", a, x), (3, 3), x=(2, 2, 2)
     ),

@@ -12,6 +12,7 @@ from oracle import (
     dense,
     make,
     shapes,
+    small_numbers,
     stored,
     tensors,
 )
@@ -298,3 +299,15 @@ def test_a_sum_over_a_long_dense_axis_is_accurate():
     a = sparsa.coo([[0, 0, 1], [0, 1, 1]], np.full((3, n), tenth), (2, 2, n))
     found = sparsa.tensordot(a, np.ones((2, n, 2), np.float32))
     np.testing.assert_allclose(found[1], n * float(tenth), rtol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "subscripts",
+    ["ijab,jb->ia", "ijab,jbf->fai", "ijab,jkbc->ikac", "ijab,jkbc->iakc", "ijab,ijbc->ijac"],
+)
+def test_blocks_on_dense_axes(subscripts):
+    rng, second = np.random.default_rng(0), subscripts[5:].partition("-")[0]
+    a = sparsa.coo(rng.integers(0, 9, (2, 60)), small_numbers(rng, (60, 3, 3), "f8"), (9, 9, 3, 3))
+    b = a[::-1] if len(second) == 4 else small_numbers(rng, (9, 3, 1)[: len(second)], "f8")
+    expected = np.einsum(subscripts, dense(a), sparsa.to_dense(b))
+    np.testing.assert_array_equal(sparsa.to_dense(sparsa.einsum(subscripts, a, b)), expected)

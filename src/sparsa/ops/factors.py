@@ -95,7 +95,8 @@ class Matrices:
         self.lengths = lengths_of(a.pattern, a.labels, b.pattern, b.labels)
         nnz = sum(f.pattern.nnz for f in factors)
         self._numberings: dict[int, Numbering] = {}
-        numbers, counts = {}, [math.prod(shape_of(group, self.lengths)) for group in groups]
+        numbers: dict[tuple[int, int], Array] = {}
+        counts = [math.prod(shape_of(group, self.lengths)) for group in groups]
         for g, group in enumerate(groups):
             if not affordable(counts[g], nnz):
                 members = [k for k in range(len(factors)) if g in SIDES[k]]

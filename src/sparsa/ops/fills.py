@@ -73,7 +73,7 @@ def _by_subtraction(layout: Layout, x: np.ndarray, blocks: int) -> tuple[np.ndar
     if x.dtype.kind in "fc":
         every, stored = sums(np.abs(x))
         if not (safe := stored <= np.where(np.isfinite(every), every / 2, -1)).all():
-            unsafe = ~safe.reshape(absent.shape).all(axis=(0, 2))
+            unsafe[:] = ~safe.reshape(absent.shape).all(axis=(0, 2))
             absent[:, unsafe] = 0
     return absent, unsafe
 

@@ -62,7 +62,7 @@ def needs_double(a: Layout, values: np.ndarray | None) -> np.dtype | None:
     return np.promote_types(accumulator(values.dtype), np.float64)
 
 
-def row_by_row(layout: Layout, values: np.ndarray | None) -> np.ndarray | None:
+def row_by_row(layout: Layout, values: Any) -> Any:
     """`values` in the order of `layout`, for kernels that read each of them many times."""
     if values is None:
         return None
