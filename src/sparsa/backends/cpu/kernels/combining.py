@@ -60,7 +60,9 @@ def apply_at(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, positions: np.ndarra
 
 
 def apply_rows(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, indptr: np.ndarray) -> np.ndarray:
-    if (found := _arithmetic(ufunc, x.dtype, y.dtype)) is None:
+    found = _arithmetic(ufunc, x.dtype, y.dtype)
+    # Other CPUs mask narrow elements one by one.
+    if found is None or (x.itemsize < 4 and not machine.AVX512):
         return apply(ufunc, x, take(y, expand(indptr, len(x))))
     operation, dtype, shape = found
     out = empty(x.shape, dtype)

@@ -29,8 +29,8 @@ FEW_GROUPS = 4096  # results that any thread can afford a copy of
 class _Method(NamedTuple):
     monoid: Monoid
     term: Term
-    seeds: np.ndarray  # the identity and 0, in what is worked in: for sums, double precision
-    carried: bool  # whether rounding errors must be kept, as there is no wider type
+    seeds: np.ndarray  # the identity and 0, in the type that is worked in
+    carried: bool  # whether rounding errors must be kept, as no wider type is used
     cost: int  # of reading an entry, in thirty-seconds of a step of work
     one: Shape
     runs: tuple[Shape, Shape]  # for long and for short ones
@@ -38,10 +38,17 @@ class _Method(NamedTuple):
 
 
 @functools.cache
-def _method(kind: str, dtype: np.dtype, precision: np.dtype, reading: str, skips: bool) -> _Method:
-    """For a result of `dtype` that must be accurate to `precision`."""
+def _method(
+    kind: str, dtype: np.dtype, precision: np.dtype, reading: str, skips: bool, in_lanes: bool
+) -> _Method:
+    """For a result of `dtype` that must be accurate to `precision`.
+
+    A sum `in_lanes` is pairwise as it is, and so needs no wider type.
+    """
     exact, carried = accumulator(dtype), False
-    if exact.kind in "fc" and kind in ("sum", "squares", "prod"):
+    if exact.kind in "fc" and in_lanes:
+        carried = True
+    elif exact.kind in "fc" and kind in ("sum", "squares", "prod"):
         exact = np.promote_types(exact, np.float64)
         carried = exact == precision and kind != "prod"
     element, lanes = Buffer(exact).element, 8 if exact.kind == "c" else 16
@@ -73,15 +80,17 @@ def segment_reduce(
     else:
         centres, precision = contiguous(centres), centres.dtype
         places = None if places is None else contiguous(places)
-    method = _method(kind, dtype, precision, name, nan is not None)
-    values, seeds, width = contiguous(values), method.seeds, out.size // count
+    # A product goes in order, so that a zero is not met by a later overflow.
+    width, in_order = out.size // count, kind == "prod"
+    keyed = type(groups) is Keyed and width == 1 and not in_order and count <= nnz + FEW_GROUPS
+    in_lanes = kind == "sum" and width == 1 and not keyed
+    method = _method(kind, dtype, precision, name, nan is not None, in_lanes)
+    values, seeds = contiguous(values), method.seeds
     if type(fill) is not int or fill:
         seeds = seeds.copy()
         seeds[1] = fill
     job = values, centres, places, out, seeds, method.monoid, method.term
-    # A product goes in order, so that a zero is not met by a later overflow.
-    in_order = kind == "prod"
-    if type(groups) is Keyed and width == 1 and not in_order and count <= nnz + FEW_GROUPS:
+    if keyed:
         reduce_keyed(groups, length, job, method.carried, method.one, method.runs[0])
         return out
     indptr, order = groups.indptr, groups.order
@@ -94,7 +103,7 @@ def segment_reduce(
     _reduce(
         method, bounds, bounds, 0, (values, centres, places, partial, *job[4:]), order, width, nnz
     )
-    method = _method(method.monoid.kind, dtype, precision, VALUE.name, False)
+    method = _method(method.monoid.kind, dtype, precision, VALUE.name, False, in_lanes)
     job = partial, out, None, out, seeds, method.monoid, method.term
     _reduce(method, pieces, indptr, length, job, None, width, len(partial))
     return out

@@ -9,6 +9,7 @@ from numba.core.extending import intrinsic
 from sparsa.backends.cpu.kernels.monoids import (
     Monoid,
     across_each,
+    choose,
     combine,
     converted,
     corrected,
@@ -17,8 +18,18 @@ from sparsa.backends.cpu.kernels.monoids import (
 from sparsa.backends.cpu.kernels.readings import Term, leading, read
 from sparsa.backends.cpu.memory import ALIGNMENT
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, through
-from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.runtime.vectors import Shape, add, load, load_some, size, splat, store
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
+from sparsa.backends.cpu.runtime.vectors import (
+    Shape,
+    Vector,
+    add,
+    lanewise,
+    load,
+    load_some,
+    size,
+    splat,
+    store,
+)
 from sparsa.layout import Groups
 
 BLOCK = 8  # terms that are added plainly, as in the leaves of a pairwise sum; a power of two
@@ -47,8 +58,8 @@ def _cut(indptr: np.ndarray, nnz: int) -> tuple[np.ndarray, np.ndarray] | None:
 
 @intrinsic
 def _local(_: Any, like: Buffer, shape: Shape) -> Emitted:
-    """Room on the stack for a square of vectors and one more, as a buffer `like` that one."""
-    count = shape.vector.size * (shape.vector.size + 1)
+    """Room on the stack for a square of vectors, as a buffer `like` that one."""
+    count = shape.vector.size**2
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         with builder.goto_entry_block():
@@ -57,6 +68,24 @@ def _local(_: Any, like: Buffer, shape: Shape) -> Emitted:
         return like.make(builder, room, I64(count))
 
     return like(like, shape), emit
+
+
+@intrinsic
+def _exceed(_: Any, starts: Vector, stops: Vector, limit: Any) -> Emitted:
+    """Not 0 in the lanes whose range is longer than `limit`."""
+
+    def rule(builder: ir.IRBuilder, vector: Vector, start: Any, stop: Any, most: Any) -> ir.Value:
+        return builder.zext(builder.icmp_signed(">", builder.sub(stop, start), most), start.type)
+
+    return lanewise(rule, starts, stops, limit)
+
+
+@inline
+def _from(values: Buffer, p: int, blank: Vector, step: int) -> Vector:
+    """A vector from `values[p]` on. It is masked only at the very end: many CPUs do that slowly."""
+    if p + step <= len(values):
+        return load_some(values, p, step, blank)
+    return load_some(values, p, len(values) - p, blank)
 
 
 @kernel
@@ -85,6 +114,7 @@ def reduce_runs(
     """
     step, nothing, identity = size(shape), splat(shape, 0), splat(shape, seeds[0])
     blank, tile = converted(nothing, values), _local(seeds, shape)
+    no_bounds, limit = converted(nothing, whole), min(length - 1, whole[len(whole) - 1])
     for batch in range(first, last, step):
         count = step if batch + step < last else last - batch
         for k in range(count):
@@ -92,7 +122,7 @@ def reduce_runs(
             p, stop = indptr[i], indptr[i + 1]
             centre = centres[i]
             place = identity if places is None else load_some(places, p, stop - p, identity)
-            lanes = read(term, load_some(values, p, stop - p, blank), centre, place, identity)
+            lanes = read(term, _from(values, p, blank, step), centre, place, identity)
             lanes, errors = leading(lanes, stop - p, identity), nothing
             p += step
             while p + BLOCK * step <= stop:
@@ -108,12 +138,14 @@ def reduce_runs(
                 part = corrected(identity, errors) if carried else identity
                 for q in range(p, stop, step):
                     place = identity if places is None else load_some(places, q, stop - q, identity)
-                    x = read(term, load_some(values, q, stop - q, blank), centre, place, identity)
+                    x = read(term, _from(values, q, blank, step), centre, place, identity)
                     part = combine(monoid, part, leading(x, stop - q, identity))
                 lanes = combine(monoid, lanes, part)
             store(tile, k * step, step, lanes)
-            tile[step * step + k] = seeds[int(whole[i + 1] - whole[i] < length)]
-        found = combine(monoid, across_each(monoid, tile, shape), load(tile, step * step, shape))
+        starts = load_some(whole, batch, count, no_bounds)
+        full = _exceed(starts, load_some(whole, batch + 1, count, no_bounds), limit)
+        seed = choose(full, identity, splat(shape, seeds[1]))
+        found = combine(monoid, across_each(monoid, tile, shape), seed)
         store(out, batch, count, converted(found, out))
 
 
