@@ -98,6 +98,8 @@ def test_a_long_band(shape):
     assert a.pattern == sparsa.Pattern(a.coords, shape)
     for k, diagonal in zip(offsets, diagonals, strict=True):
         assert np.array_equal(a.diagonal(k).values, diagonal)
+    constant = sparsa.diags([1, 2, 3], [0, -1, 5], shape=shape)
+    assert [{*constant.diagonal(k).values.tolist()} for k in (0, -1, 5)] == [{1}, {2}, {3}]
 
 
 @pytest.mark.parametrize("nnz", [3, 40])

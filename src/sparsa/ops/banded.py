@@ -70,11 +70,15 @@ def diags(
                 f"but in shape {shape} it has length {length}"
             )
         primitives.require(32 * length, f"diags: a diagonal of length {length:,}")
-        parts[k] = xp.broadcast_to(arrays.astype(diagonal, dtype), (length,))
-    values = primitives.concatenate([*parts.values()])
-    lines = {k: len(part) for k, part in parts.items() if len(part)} or {0: 0}
-    if len(lines) > 1 and shape[0] <= len(values) >= arrays.LONG:
-        pattern, order = _band([*lines], shape)
+        parts[k] = arrays.astype(diagonal, dtype).reshape((-1,)), length
+    lines = {k: length for k, (_, length) in parts.items() if length} or {0: 0}
+    banded = len(lines) > 1 and shape[0] <= sum(lines.values()) >= arrays.LONG
+    constant = banded and all(len(part) == 1 and length for part, length in parts.values())
+    values = primitives.concatenate(
+        [x if constant or len(x) == n else xp.broadcast_to(x, (n,)) for x, n in parts.values()]
+    )
+    if banded:
+        pattern, order = _band([*lines], shape, constant)
         return SparseTensor.of(pattern, primitives.take(values, order))
     coords = [diagonal_coords(arrays.arange(n, None), k, shape) for k, n in lines.items()]
     if len(lines) == 1:
@@ -92,8 +96,11 @@ def diagonal_coords(steps: Array, k: int, shape: Shape) -> list[Array]:
     return [shifted(steps, max(-k, 0), shape[0]), shifted(steps, max(k, 0), shape[1])]
 
 
-def _band(offsets: Sequence[int], shape: Shape) -> tuple[Pattern, Array]:
-    """The pattern of these increasing diagonals, and where its entries are among them in turn."""
+def _band(offsets: Sequence[int], shape: Shape, constant: bool) -> tuple[Pattern, Array]:
+    """The pattern of these increasing diagonals, and where its entries are among them in turn.
+
+    If they are `constant`, each diagonal counts as one entry there.
+    """
     height, width = shape
     *bases, nnz = itertools.accumulate([diagonal_length(shape, k) for k in offsets], initial=0)
 
@@ -105,10 +112,13 @@ def _band(offsets: Sequence[int], shape: Shape) -> tuple[Pattern, Array]:
     begun = reaching(0)
     indptr, lines = primitives.ranges(len(offsets) - begun, begun - reaching(width), len(offsets))
     rows = primitives.expand(indptr, nnz)
+    del begun
 
     def from_row(distances: Sequence[int], bound: int) -> Array:
-        table = np.array(distances, dtypes.index_dtype(bound + height))
-        return arrays.apply(np.add, primitives.take(table, lines), rows)
+        found = primitives.take(np.array(distances, dtypes.index_dtype(bound + height)), lines)
+        found += rows
+        return found
 
-    order = from_row([base + min(k, 0) for base, k in zip(bases, offsets, strict=True)], nnz)
+    distances = [base + min(k, 0) for base, k in zip(bases, offsets, strict=True)]
+    order = lines if constant else from_row(distances, nnz)
     return Pattern.of_rows(indptr, from_row(offsets, width), shape), order

@@ -6,6 +6,7 @@ from typing import Any
 from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.layout import Layout
+from sparsa.primitives.gradients import at_rest
 
 
 def sort(
@@ -25,6 +26,8 @@ def concatenate(
     if backends.PLAIN.issuperset(map(type, parts)):
         return backends.of(*parts).concatenate(parts, offsets, bound)
     parts = arrays.unify(*parts)
+    if own := at_rest(*parts):
+        return own.from_result(own.compute(lambda *given: concatenate(given), parts))
     return arrays.namespace(parts[0]).concat(parts)
 
 
