@@ -109,11 +109,15 @@ def times_sparse(a: Any, b: Any, out: Any) -> Any:
 
 def over(a: Any, i: int, b: Any, j: int) -> Any:
     """The product of vectors or matrices, summed over axis `i` of `a` and axis `j` of `b`."""
-    if not (0 < a.ndim < 3 and 0 < b.ndim < 3 and -a.ndim <= i < a.ndim and -b.ndim <= j < b.ndim):
+    m, n = len(a.shape), len(b.shape)
+    if not (0 < m < 3 and 0 < n < 3 and -m <= i < m and -n <= j < n):
         return None
+    flipped = m == 2 and i % 2 == 0
+    if type(b) is np.ndarray:
+        return times_dense(a, flipped, b.T if j % n else b, None)
     if _has_dense_axes(a) or _has_dense_axes(b):
         return None
-    flipped, b = a.ndim == 2 and i % 2 == 0, b.T if b.ndim == 2 and j % 2 else b
+    b = b.T if j % n else b
     if _is_array(b):
         return times_dense(a, flipped, b, None)
     return times_sparse(a.T if flipped else a, b, None)

@@ -10,6 +10,7 @@ from sparsa import arrays, dtypes
 from sparsa.axes import Axes, as_axes, as_axis, as_integer, broadcast_shapes
 from sparsa.ops import direct
 from sparsa.ops.casting import check_cast
+from sparsa.ops.kronecker import kron
 from sparsa.ops.network import evaluate
 from sparsa.ops.operands import as_operand, together, values_of
 from sparsa.ops.outputs import deliver
@@ -119,6 +120,9 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
     If either has no axes, it scales the other. The result's type is as for `einsum`.
     """
+    plain = out is None and type(b) is np.ndarray and b.ndim < 3
+    if plain and (product := direct.times_dense(a, False, b, None)) is not None:
+        return product
     a, b = as_operand(a, "dot"), as_operand(b, "dot")
     left, right = ((-1,), (max(b.ndim - 2, 0),)) if a.ndim and b.ndim else ((), ())
     result = _over(a, left, b, right, "dot")
@@ -141,7 +145,11 @@ def outer(a: Any, b: Any, out: Any = None) -> Any:
     """The matrix of every element of `a` times every element of `b`. It is sparse if `*` is."""
     a, b = together([as_operand(a, "outer"), as_operand(b, "outer")], "outer")
     a, b = arrays.beside(a, values_of(b)), arrays.beside(b, values_of(a))
-    result = _over(_flat(a), (), _flat(b), (), "outer")
+    a, b = _flat(a), _flat(b)
+    if not isinstance(a, SparseTensor) and isinstance(b, SparseTensor) and b.sparse_ndim:
+        result = kron(a[:, None], b[None])  # which builds the rows with no sort
+    else:
+        result = _over(a, (), b, (), "outer")
     return deliver(result, out, "outer", "same_kind")
 
 

@@ -68,15 +68,14 @@ def _of_matrices(a: SparseTensor, b: SparseTensor, shape: Shape) -> SparseTensor
     runs, places = primitives.ranges(
         holding(p, nnz) * right.nnz + take(right.indptr, k), take(heights, k), nnz
     )
-    del i, k, p
+    indptr = take(runs, blocks)
+    del i, k, p, runs, blocks
 
     def in_order(ufunc: np.ufunc, u: Array, v: Array) -> Array:
         return take(arrays.apply(ufunc, u[:, None], v[None]).reshape(-1), places)
 
     indices = in_order(np.add, holding(left.indices, shape[1]) * b.shape[1], right.indices)
-    return SparseTensor.of(
-        Pattern.of_rows(take(runs, blocks), indices, shape), in_order(np.multiply, x, y)
-    )
+    return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), in_order(np.multiply, x, y))
 
 
 def _spaced(x: Any, pairs: list[tuple[int, int]]) -> Any:

@@ -3,6 +3,7 @@
 Which kernel runs, and so the order of each sum, depends on the pattern alone.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -37,6 +38,7 @@ from sparsa.layout import Layout
 REMEMBERED_ROWS = 12_000  # a branch predictor learns the lengths of about this many rows
 LONG_ROW = 64  # entries on average, from which eight lanes beat four
 STREAMED_BYTES = 24 << 20  # a larger matrix would only push the vector out of the cache
+UNPLANNED = 3_000  # entries and rows that are multiplied sooner than a plan is made
 LOOKAHEAD = 256  # entries: more than one memory latency of work
 
 Plan = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -44,13 +46,26 @@ Plan = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
     plan = layout.plans.get(x.dtype)
+    if not (values.flags.c_contiguous and x.flags.c_contiguous):
+        values, x = contiguous(values), contiguous(x)
     if plan is None:
-        require(layout.count * x.itemsize, "the product of a matrix and a vector")
+        count = layout.count
+        if layout.nnz + count < UNPLANNED and layout.source is None:
+            out, rows = (
+                np.empty(count, x.dtype),
+                (layout.indptr, None, layout.indices, layout.order),
+            )
+            _spmv(count, None, 0, *rows, values, x, out, None, *_unplanned(x.dtype))
+            return out
+        require(count * x.itemsize, "the product of a matrix and a vector")
         plan = plan_scattering(layout, x.dtype) or _plan_gathering(layout, x.dtype)
         layout.plans[x.dtype] = plan
-    if values.flags.c_contiguous and x.flags.c_contiguous:
-        return plan(values, x)
-    return plan(contiguous(values), contiguous(x))
+    return plan(values, x)
+
+
+@functools.cache
+def _unplanned(dtype: np.dtype) -> tuple[Any, ...]:
+    return None, None, False, False, shape_for(dtype, QUAD), None
 
 
 def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:

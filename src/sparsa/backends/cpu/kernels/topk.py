@@ -24,7 +24,6 @@ from sparsa.backends.cpu.runtime.buffers import (
     Emitted,
     share,
     tail,
-    through,
     zero,
 )
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -52,6 +51,8 @@ HOPEFUL = 4  # products for each of the `k`, from which enough sums are likely t
 SCANNED = 8  # columns per product, up to which reading all sums beats revisiting the products
 RANKED = 256  # entries, up to which comparing all pairs of columns beats a heap sort
 
+_COUNTING = np.arange(QUEUE, dtype=np.int32)
+
 
 def topk_spgemm(
     a: Layout, a_values: np.ndarray, b: Layout, b_values: np.ndarray, k: int, floor: Any
@@ -77,6 +78,7 @@ def topk_spgemm(
         scratch(threads, queued, index),
         scratch(threads, longest + 2 * ESTIMATED + BLOCK, dtype),
         scratch(threads, longest + BLOCK, index),
+        _COUNTING.astype(index, copy=False),
         *(dtype in HALF, shape_for(dtype, BLOCK), shape_for(dtype), shape_for(index)),
         *(shape_for(dtype, FEW), shape_for(index, FEW)),
         threads=threads,
@@ -180,7 +182,7 @@ def _first_bar(sums: Buffer, length: int, k: int, floor: Any, tops: Buffer, part
 @inline
 def _select(
     sums: Buffer,
-    columns: Buffer | None,
+    columns: Buffer,
     offset: int,
     length: int,
     floor: Any,
@@ -200,8 +202,8 @@ def _select(
         while bits:
             t = base + ones(~bits & (bits - 1))
             bits &= bits - 1
-            if t < length and through(columns, t) >= 0:
-                n = _offer(best, where, n, k, sums[t], offset + through(columns, t))
+            if t < length and columns[t] >= 0:
+                n = _offer(best, where, n, k, sums[t], offset + columns[t])
         if n == k:
             bar = best[0]
     return n
@@ -304,6 +306,7 @@ def _topk(
     all_owners: Buffer,
     all_best: Buffer,
     all_where: Buffer,
+    counting: Buffer,
     half: bool,
     block: Shape,
     part: Shape,
@@ -349,7 +352,9 @@ def _topk(
                 left = 0
                 for base in range(0, columns, QUEUE):
                     some, part_sums = min(columns - base, QUEUE), tail(sums, base)
-                    n = _select(part_sums, None, base, some, bar, best, where, n, k, block, part)
+                    n = _select(
+                        part_sums, counting, base, some, bar, best, where, n, k, block, part
+                    )
                     for t in range(0, some, BLOCK):
                         store(part_sums, t, BLOCK, splat(block, 0))
             for p in range(start, stop if left else start):

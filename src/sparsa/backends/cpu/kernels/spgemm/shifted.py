@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import take
 from sparsa.backends.cpu.kernels.likeness import SHIFTED, likeness, run_ends
-from sparsa.backends.cpu.kernels.rows import ranges, running_total
+from sparsa.backends.cpu.kernels.rows import running_total
 from sparsa.backends.cpu.kernels.spgemm.product import move, row_by_row
 from sparsa.backends.cpu.memory import empty, require, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
@@ -55,10 +54,11 @@ def shifted_spgemm(
     a_values, b_values = row_by_row(a, a_values), row_by_row(b, b_values)
     b = Layout(b.indptr, b.indices, columns)
     leaders = leaders[: count.item() + 1]
-    starts = a.indptr[leaders[:-1]]
-    indptr, places = ranges(starts, a.indptr[leaders[:-1] + 1] - starts, a.nnz, 1)
+    starts, stops = a.indptr[leaders[:-1]], a.indptr[leaders[:-1] + 1]
+    indptr = running_total(stops - starts)
+    places = np.repeat(starts - indptr[:-1], stops - starts) + np.arange(indptr.item(-1))
     led, led_values = usual(
-        Layout(indptr, take(a.indices, places), b.count, places), a_values, b, b_values
+        Layout(indptr, a.indices[places], b.count), a_values[places], b, b_values
     )
     lengths = led.indptr[1:] - led.indptr[:-1]
     indptr = running_total(np.repeat(lengths, leaders[1:] - leaders[:-1]))
