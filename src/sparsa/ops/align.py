@@ -67,13 +67,15 @@ def merge(a: Pattern, b: Pattern, union: bool) -> tuple[Pattern, Array | None, A
 
 def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layout], Pattern]]:
     """Patterns of one shape as matrices in their own order, and the way back from such a matrix."""
-    shape, nnz, last = a.shape, a.nnz + b.nnz, a.ndim - 1
-    if not shape:
+    if not (shape := a.shape):
         return a.matrix, b.matrix, lambda m: Pattern.of_sorted([], (), m.nnz)
-    count, compressed = math.prod(shape[:last]), a.compressed or b.compressed
+    count, last = math.prod(shape[:-1]), len(shape) - 1
     # Short rows cost more to visit than several axes cost to flatten, unless those need expanding.
-    most = max(nnz if compressed else nnz // SHORT_ROW, FEW_ROWS)
-    if count <= most or (last == 1 and a.has_rows and b.has_rows):
+    if (
+        count <= FEW_ROWS
+        or count <= (nnz := a.nnz + b.nnz) // (1 if a.compressed or b.compressed else SHORT_ROW)
+        or (last == 1 and a.has_rows and b.has_rows)
+    ):
         return a.matrix, b.matrix, lambda m: Pattern.of_rows(m.indptr, m.indices, shape)
     split = max(k for k in range(last) if math.prod(shape[:k]) <= max(nnz // SHORT_ROW, FEW_ROWS))
     if math.prod(length or 1 for length in shape[split:]) <= dtypes.INT64_MAX:

@@ -54,10 +54,13 @@ def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int])
 
 def _of_tensors(ufunc: np.ufunc, a: SparseTensor, b: SparseTensor, *confined: bool) -> Any:
     """Two tensors of one shape and split, whose patterns need at most a merge."""
-    own, others = a.storage, b.storage
-    if own.shape != others.shape or own.values.ndim != others.values.ndim:
+    pattern, x, fill, shape, *view = a.storage
+    other, y, other_fill, other_shape, *other_view = b.storage
+    if shape != other_shape or x.ndim != y.ndim:
         return None
-    (pattern, x), (other, y), fills = a.parts(), b.parts(), (own.fill, others.fill)
+    if True in view or True in other_view:
+        (pattern, x), (other, y) = a.parts(), b.parts()
+    fills = fill, other_fill
     if pattern == other:
         values = primitives.apply(ufunc, x, y)
     elif confined[0] != confined[1]:
@@ -70,7 +73,7 @@ def _of_tensors(ufunc: np.ufunc, a: SparseTensor, b: SparseTensor, *confined: bo
         first, second, restore = as_matrices(pattern, other)
         merged, values = primitives.apply_merged(ufunc, first, x, second, y, fills, not confined[0])
         pattern = restore(merged)
-    return _result(ufunc, pattern, values, fills, any(confined))
+    return _result(ufunc, pattern, values, fills, True in confined)
 
 
 def _scaled_by(ufunc: np.ufunc, a: SparseTensor, x: Any) -> SparseTensor | None:

@@ -23,6 +23,7 @@ from sparsa.backends.cpu.runtime.vectors import store
 from sparsa.dtypes import INT32, INT32_MAX, index_dtype
 from sparsa.layout import Layout
 
+ALONE = 4096  # steps of work
 SHORT_ROW = 4  # up to this mean length, most rows fit in the narrower and cheaper block
 
 _NOWHERE = np.array((-1, -1))
@@ -60,16 +61,37 @@ def merge_blocks(
         a_indptr, whole = cut
         b_indptr = _cut_alike(a, a_indptr, whole, b)
     rows, weights = len(a_indptr) - 1, a_indptr if a.nnz > b.nnz else b_indptr
-    work = a.nnz + b.nnz + 4 * rows
-    inputs = a_indptr, a.indices, b_indptr, b.indices, pairing, pairing.union
-    indptr = empty((rows + 1,), INT32)
-    _count_blocks(rows, weights, work // 2, *inputs, indptr)
-    _accumulate(1, None, 0, indptr)
-    shape = (indptr.item(rows),)
-    indices = empty(shape, a.indices.dtype)
-    out = empty(shape, INT32 if x is None else x.dtype)
-    right = None if operation else empty(shape, INT32 if y is None else y.dtype)
-    _write_blocks(rows, weights, work, *inputs, indptr, indices, operation, x, y, fills, out, right)
+    room, union = a.nnz + b.nnz, pairing.union
+    work = room + 4 * rows
+    inputs = a_indptr, a.indices, b_indptr, b.indices, pairing, union
+    # What is too little to share among threads is written in order, into room for all entries.
+    allocate = empty if (counted := work >= ALONE) else np.empty
+    indptr = allocate((rows + 1,), INT32)
+    if counted:
+        _count_blocks(rows, weights, work // 2, *inputs, indptr)
+        _accumulate(1, None, 0, indptr)
+        room = indptr.item(rows)
+    indices = allocate((room,), a.indices.dtype)
+    out = allocate((room,), INT32 if x is None else x.dtype)
+    right = None if operation else allocate((room,), INT32 if y is None else y.dtype)
+    _write_blocks(
+        rows,
+        weights,
+        work * counted,
+        *inputs,
+        counted,
+        indptr,
+        indices,
+        operation,
+        x,
+        y,
+        fills,
+        out,
+        right,
+    )
+    if not counted:
+        nnz = indptr.item(rows)
+        indices, out, right = indices[:nnz], out[:nnz], None if right is None else right[:nnz]
     return Layout(indptr if whole is None else indptr[whole], indices, a.shape[1]), out, right
 
 
@@ -129,6 +151,7 @@ def _write_blocks(
     b_indices: Buffer,
     pairing: Pairing,
     union: bool,
+    counted: bool,
     indptr: Buffer,
     indices: Buffer,
     operation: Operation | None,
@@ -138,11 +161,17 @@ def _write_blocks(
     out: Buffer,
     right: Buffer | None,
 ) -> None:
-    """Write `operation` of `x` and `y` to `out`, or else each of them to `out` and `right`."""
+    """Write `operation` of `x` and `y` to `out`, or else each of them to `out` and `right`.
+
+    Unless the rows have been `counted`, one thread must do them all, and fills in `indptr`.
+    """
+    r = 0
     for i in range(first, last):
         p, p_stop, q, q_stop = a_indptr[i], a_indptr[i + 1], b_indptr[i], b_indptr[i + 1]
-        r, r_stop = indptr[i], indptr[i + 1]
-        while r < r_stop:
+        r, r_stop = (indptr[i], indptr[i + 1]) if counted else (r, 0)
+        if not counted:
+            indptr[i] = r
+        while r < r_stop if counted else int(p < p_stop) + int(q < q_stop) > (0 if union else 1):
             found = pair(a_indices, p, p_stop, b_indices, q, q_stop, pairing)
             used_a, used_b, count, in_a, in_b = found
             columns = arranged(a_indices, p, in_a, 0, pairing)
@@ -156,6 +185,8 @@ def _write_blocks(
                 store(out, r, count, operate(operation, u, v))
             store(indices, r, count, columns)
             p, q, r = p + used_a, q + used_b, r + count
+    if not counted:
+        indptr[last] = r
 
 
 @kernel

@@ -72,7 +72,8 @@ def segment_reduce(
     dtype = precision = values.dtype if dtype is None else dtype
     count, nnz = groups.count, groups.nnz
     out = empty((count, *values.shape[1:]), dtype)
-    if not out.size:
+    if not nnz or not out.size:
+        out[...] = fill
         return out
     name, nan, centres, places = reading
     if centres is None:
