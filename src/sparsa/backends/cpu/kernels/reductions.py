@@ -92,6 +92,7 @@ def segment_reduce(
         seeds[1] = fill
     job = values, centres, places, out, seeds, method.monoid, method.term
     if keyed:
+        assert type(groups) is Keyed
         reduce_keyed(groups, length, job, method.carried, method.one, method.runs[0])
         return out
     indptr, order = groups.indptr, groups.order
