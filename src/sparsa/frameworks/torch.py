@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import array_api_compat.torch
@@ -23,6 +23,8 @@ _OPENMP = ctypes.cast(_parallel, ctypes.c_void_p).value or 0
 NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.SUPPORTED}
 NUMPY = {native: np.dtype(dtype.name) for dtype, native in NATIVE.items()}
 _UNKNOWN_CODES = "Q" + dtypes.bfloat16.char  # of NumPy's dtypes, to `torch.from_numpy`
+_TAKE_NUMBERS = {"multiply", "divide", "less", "less_equal", "greater", "greater_equal"}
+_FULL = {torch.float32, torch.float64}
 # Ufuncs that PyTorch has under another name. Its `equal` and `mod` mean something else.
 _RENAMED = {
     "conjugate": "conj_physical",
@@ -169,15 +171,11 @@ def product_dtype(x: torch.Tensor) -> np.dtype:
 
 def apply(name: str, *operands: Any, **options: Any) -> Any:
     """The function that NumPy or `scipy.special` has under `name`, of tensors and numbers."""
-    own = _RENAMED.get(name, name)
-    function = _ADAPTED.get(name) or getattr(
-        torch if hasattr(np, name) else torch.special, own, None
-    )
-    if function is None:
-        raise lacking(NAME, f"function for {name}")
-    if name not in _ADAPTED:
-        like = next(x for x in operands if isinstance(x, torch.Tensor))
-        operands = tuple(x if isinstance(x, torch.Tensor) else _number(x, like) for x in operands)
+    function, first = _function(name), operands[0]
+    # PyTorch's own way with a number gives the same here, and spares a tensor.
+    if name not in _ADAPTED and not (name in _TAKE_NUMBERS and getattr(first, "dtype", 0) in _FULL):
+        like = first if isinstance(first, torch.Tensor) else next(filter(torch.is_tensor, operands))
+        operands = tuple([x if isinstance(x, torch.Tensor) else _number(x, like) for x in operands])
     try:
         return function(*operands, **options)
     except RuntimeError as error:
@@ -186,6 +184,15 @@ def apply(name: str, *operands: Any, **options: Any) -> Any:
         ):
             raise TypeError(f"{name}: {error}") from error
         raise
+
+
+@cache
+def _function(name: str) -> Callable[..., Any]:
+    module = torch if hasattr(np, name) else torch.special
+    function = _ADAPTED.get(name) or getattr(module, _RENAMED.get(name, name), None)
+    if function is None:
+        raise lacking(NAME, f"function for {name}")
+    return function
 
 
 def _number(x: Any, like: torch.Tensor) -> torch.Tensor:

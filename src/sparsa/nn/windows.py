@@ -230,10 +230,25 @@ def pairs_between(coarse: Pattern, fine: Pattern, window: Window) -> Pairs:
             sources = sources * n + (positions + slide.before)
             taps = itertools.product(shifts, range(slide.size))
             shifts = [shift * n + k * slide.dilation for shift, k in taps]
-        return primitives.shifted_pairs(targets, sources, shifts)
+        centred = all(s.stride == 1 and 2 * s.before == s.span for s in window)
+        if coarse is not fine or not centred or len(shifts) < 2:
+            return primitives.shifted_pairs(targets, sources, shifts)
+        half = primitives.shifted_pairs(targets, sources, shifts[: (len(shifts) + 1) // 2])
+        return _mirrored(half, len(shifts))
 
     # A weak reference compares as its pattern does, and keeps it no longer than its tensors.
     return fine.derived(("pairs", window, weakref.ref(coarse)), build)
+
+
+def _mirrored(half: Pairs, taps: int) -> Pairs:
+    """All `taps` of a centred window on one pattern, where opposite ones join the same sites."""
+    spans = [slice(*ends) for ends in itertools.pairwise(half.indptr.tolist())][taps // 2 - 1 :: -1]
+    targets, sources = (
+        primitives.concatenate([own, *(other[span] for span in spans)])
+        for own, other in (half[1:3], half.T[1:3])
+    )
+    rest = half.indptr[-1] + np.cumsum([span.stop - span.start for span in spans])
+    return Pairs(np.concatenate([half.indptr, rest]), targets, sources, half.shape)
 
 
 def pools(fine: Pattern, window: Window, shape: Shape) -> tuple[Pattern, Layout]:

@@ -169,7 +169,7 @@ def _extreme_grad(
         for head in range(heads):
             for strip in range(0, width, size(shape)):
                 k, count = head * width + strip, width - strip
-                own, sums = load_some(x, j * row + k, count, nothing), nothing
+                sums = nothing
                 for p in range(indptr[j], indptr[j + 1]):
                     if p + LOOKAHEAD < len(indices):
                         prefetch(g, indices[p + LOOKAHEAD] * row + k)
@@ -182,6 +182,7 @@ def _extreme_grad(
                     q = through(order, p) * heads + head
                     sums = _where_same(won, entry, fma(values[q], slope, sums), sums)
                     if slopes is not None:
+                        own = load_some(x, j * row + k, count, nothing)
                         part = total(_where_same(won, entry, own * slope, nothing))
                         slopes[q] = slopes[q] + part if strip else part
                 store(dx, j * row + k, count, sums)
