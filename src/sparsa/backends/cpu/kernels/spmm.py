@@ -1,12 +1,14 @@
 """A sparse matrix times a stack of dense matrices."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import aligned_rows, contiguous
+from sparsa.backends.cpu.kernels.likeness import REPEATED, likeness
 from sparsa.backends.cpu.kernels.planning import is_distant, segments_of
 from sparsa.backends.cpu.kernels.spmv import spmv
 from sparsa.backends.cpu.memory import ALIGNMENT, allocator, empty
@@ -69,6 +71,7 @@ def plan_spmm(
     interleaved = is_narrow(shape) and not distant
     size, strip = heads * layout.count * row, shape.vector.size * dtype.itemsize
     zigzag = layout.nnz * strip > NEAREST_CACHE_BYTES * count and not (distant or interleaved)
+    zigzag = zigzag and _rows_overlap(layout)
     large = size > STREAMED_BYTES and (row | strip) % ALIGNMENT == 0 and strip <= row
     allocate = allocator(size)
 
@@ -92,6 +95,12 @@ def strip_for(dtype: np.dtype, width: int) -> Shape:
     lanes = shape_for(dtype).vector.lanes
     strips = -(-width // (lanes * MAX_PARTS))
     return shape_for(dtype, -(-width // strips))
+
+
+def _rows_overlap(layout: Layout) -> bool:
+    """Whether a row has many of the columns of the one before."""
+    like = likeness(layout)
+    return like.repeated + like.shifted > REPEATED or 5 * layout.nnz > math.prod(layout.shape)
 
 
 def is_narrow(shape: Shape) -> bool:
