@@ -14,13 +14,7 @@ EXACT_POWER = 22  # the last power of ten that a double holds exactly
 def _clip(x: Any, low: Any, high: Any) -> Any:
     if low is None or high is None:
         return np.minimum(x, high) if low is None else np.maximum(x, low)
-    dtype = np.clip(
-        *(np.zeros(1, v.dtype) if hasattr(v, "dtype") else v for v in (x, low, high))
-    ).dtype
-    # With `x` second, so that a zero which equals a bound keeps its sign.
-    return (
-        NotImplemented if dtype.kind == "c" else np.minimum(high, np.maximum(low, x.astype(dtype)))
-    )
+    return np._core.umath.clip(x, low, high)  # type: ignore[attr-defined]
 
 
 def _round(x: Any, decimals: int) -> Any:

@@ -27,7 +27,8 @@ CHEAP = frozenset(
     for name in names.split()
 )
 _OF_BITS = np.nextafter, np.spacing  # which cannot be worked out in a wider type
-_KNOW_NUMBERS = np.power, np.floor_divide, np.remainder  # and have loops of their own for one
+# These have loops of their own for a later operand that is one number.
+_KNOW_NUMBERS = "power", "floor_divide", "remainder", "clip"
 
 
 class Input(NamedTuple):
@@ -90,12 +91,8 @@ class _Term(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         # Another library's loops may report errors through Python, as that of integer powers does.
-        if (
-            method != "__call__"
-            or options
-            or ufunc.nout > 1
-            or vars(np).get(ufunc.__name__) != ufunc
-        ):
+        own = ufunc is vars(np._core.umath).get(ufunc.__name__)  # type: ignore[attr-defined]
+        if method != "__call__" or options or ufunc.nout > 1 or not own:
             return NotImplemented
         given = [BOOL if type(x) is bool else getattr(x, "dtype", type(x)) for x in inputs]
         due = ufunc.resolve_dtypes((*given, None))
@@ -104,8 +101,9 @@ class _Term(NDArrayOperatorsMixin):
         # NumPy does the same with half precision, but an element at a time.
         exact = due if ufunc in _OF_BITS else tuple(map(accumulator, due))
         terms = [self.tape.term(*each) for each in zip(inputs, due, exact, strict=False)]
-        if ufunc in _KNOW_NUMBERS and type(inputs[1]) is not _Term:
-            terms[1].stride = 0
+        for x, term in zip(inputs[1:], terms[1:], strict=True):
+            if ufunc.__name__ in _KNOW_NUMBERS and type(x) is not _Term:
+                term.stride = 0
         costly = ufunc not in CHEAP or due[0].kind == "c"
         result = self.tape.step(steps.ufunc_loop(ufunc, exact), terms, exact[-1], costly)
         return result.astype(due[-1])
