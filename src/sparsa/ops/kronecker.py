@@ -65,9 +65,12 @@ def _of_matrices(a: SparseTensor, b: SparseTensor, shape: Shape) -> SparseTensor
     i, k = unravel(arrays.arange(shape[0], left.sample), (a.shape[0], b.shape[0]))
     blocks, p = primitives.ranges(take(left.indptr, i), take(lengths, i), left.nnz)
     k = take(k, primitives.expand(blocks, len(p)))
-    runs, places = primitives.ranges(
-        holding(p, nnz) * right.nnz + take(right.indptr, k), take(heights, k), nnz
-    )
+    # These arrays can each be as long as the result, so none is held beyond its last use.
+    p = holding(p, nnz)
+    p *= right.nnz
+    p += take(right.indptr, k)
+    k = take(heights, k)
+    runs, places = primitives.ranges(p, k, nnz)
     indptr = take(runs, blocks)
     del i, k, p, runs, blocks
 

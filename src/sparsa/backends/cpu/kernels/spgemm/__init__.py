@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.clustered import Clustered
 from sparsa.backends.cpu.kernels.spgemm.crowded import crowded_spgemm, is_crowded
-from sparsa.backends.cpu.kernels.spgemm.nearby import SMALL, Nearby
+from sparsa.backends.cpu.kernels.spgemm.nearby import Nearby
 from sparsa.backends.cpu.kernels.spgemm.product import Product, accumulate, lanes_for, needs_double
 from sparsa.backends.cpu.kernels.spgemm.scattered import Scattered
 from sparsa.backends.cpu.kernels.spgemm.shifted import shifted_spgemm
@@ -22,6 +22,7 @@ from sparsa.dtypes import FLOAT32, accumulator, index_dtype
 from sparsa.layout import Layout
 
 REACH = 48  # columns of a row for each product, up to which `nearby` may scan all their flags
+SMALL = 1 << 16  # products, up to which one pass less is worth copying the result
 SHARING = 1.8  # products for each entry, from which copying the result beats counting it first
 ENTRIES_PER_BLOCK = 2.8, 5  # from which `clustered` beats `scattered`, and `nearby`
 

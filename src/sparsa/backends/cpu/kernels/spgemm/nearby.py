@@ -20,7 +20,7 @@ from sparsa.layout import Layout
 SPARE = 1.25  # room, over what the estimate asks for
 WHOLE = 256  # the share of the products that room is given for, when it is given for all
 STRETCH = 1024  # columns that a row which reaches far can skip at once
-SMALL = 1 << 16  # products, up to which all get room
+FEW = 1 << 13  # products, up to which all get room
 
 
 class Nearby:
@@ -28,7 +28,7 @@ class Nearby:
 
     def __init__(self, product: Product, found: Survey) -> None:
         self.product, self.share = product, WHOLE
-        if product.total > SMALL and found.products:
+        if product.total > FEW and found.products:
             self.share = min(int(SPARE * WHOLE * found.entries / found.products) + 1, WHOLE)
 
     def count(self, counts: np.ndarray) -> None:
