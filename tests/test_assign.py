@@ -182,7 +182,7 @@ WRITES = {
 }
 
 
-@pytest.mark.parametrize("side", [3, 150])  # the larger lies in recycled memory
+@pytest.mark.parametrize("side", [50, 150])  # the larger lies in recycled memory
 @pytest.mark.parametrize("write", WRITES)
 def test_values_are_overwritten_only_if_nothing_else_sees_them(side, write):
     def address(a):

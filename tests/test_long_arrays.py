@@ -75,6 +75,7 @@ REARRANGEMENTS = {
     "columns": lambda x: x[3:, ..., np.arange(x.shape[-1]) % 3 > 0],
     "rows": lambda x: x[[30, 2, 2, -1], ..., 7:90],
     "elements": lambda x: x[tuple(np.random.default_rng(0).integers(-37, 37, (x.ndim, 20_000)))],
+    "inserting": lambda x: _assigned(x, (slice(None, None, 9), ..., [4, 0, 4, -1]), 5),
     "clearing": lambda x: _assigned(x, (..., [4, 90, 4]), 0),
 }
 
@@ -108,3 +109,14 @@ def test_random_positions_are_uniform(nnz):
     places = [sparsa.random(100, nnz=nnz, rng=rng).indices for _ in range(draws)]
     counts, mean = np.bincount(np.concatenate(places), minlength=100), draws * nnz / 100
     assert abs(counts - mean).max() < 4.5 * np.sqrt(mean)
+
+
+def test_inserting_on_huge_axes():
+    rng, shape = np.random.default_rng(0), (2**40, 2**40)
+    old, new = rng.integers(60, size=(2, 9000)), rng.integers(70, size=(2, 500)) << [[0], [28]]
+    a = sparsa.coo(old, True, shape).astype(float)
+    expected = dict.fromkeys(zip(*old.tolist(), strict=True), 1.0)
+    expected |= zip(zip(*new.tolist(), strict=True), range(2, 502), strict=True)
+    a[tuple(new)] = np.arange(2, 502)
+    found = zip(zip(*a.coords.tolist(), strict=True), a.values, strict=True)
+    assert [*found] == sorted(expected.items())

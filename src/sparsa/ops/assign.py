@@ -27,6 +27,7 @@ from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 NAME = "assignment"
+FEW = 2048  # entries, which are sorted anew sooner than they are searched
 
 
 def setitem(a: SparseTensor, key: Any, value: Any) -> None:
@@ -87,6 +88,12 @@ def overwritten(
     `values` are left as they are unless they are `alone`.
     """
     values, written = arrays.unify(values, written, operation=NAME)
+    if pattern.ndim and (count := pattern.nnz + new.nnz) < FEW:
+        both = zip(pattern.columns, new.columns, strict=True)
+        made, lasts = _distinct([*map(primitives.concatenate, both)], pattern.shape, count)
+        values = primitives.take(primitives.concatenate([values, written]), lasts)
+        # The same pattern object, where that will do, keeps what has been derived from it.
+        return pattern if made.nnz == pattern.nnz else made, values
     places, stops = ranges_at(pattern, new.columns, new.nnz)
     missing, earlier = primitives.select(places == stops, arrays.arange(new.nnz, places))
     if not len(missing):

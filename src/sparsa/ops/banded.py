@@ -72,7 +72,7 @@ def diags(
         primitives.require(32 * length, f"diags: a diagonal of length {length:,}")
         parts[k] = arrays.astype(diagonal, dtype).reshape((-1,)), length
     lines = {k: length for k, (_, length) in parts.items() if length} or {0: 0}
-    banded = len(lines) > 1 and shape[0] <= sum(lines.values()) >= arrays.LONG
+    banded = len(lines) > 1 and shape[0] <= sum(lines.values())
     constant = banded and all(len(part) == 1 and length for part, length in parts.values())
     values = primitives.concatenate(
         [x if constant or len(x) == n else xp.broadcast_to(x, (n,)) for x, n in parts.values()]

@@ -16,6 +16,8 @@ from sparsa.ops.operands import as_fill, as_operand, same_fill, values_of, with_
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
+LARGEST_HALF = 65504  # every floating type reaches this far
+
 
 class BatchedCSR(NamedTuple):
     """The CSR arrays of TensorFlow and Paddle."""
@@ -210,7 +212,7 @@ def _distinct(entries: Array, fill: Any, threshold: Any, operation: str) -> tupl
     if not threshold >= 0:
         raise ValueError(f"{operation}: threshold is {threshold}, but it must not be negative")
     entries, dtype = arrays.as_plain(entries, operation), fill.dtype
-    if threshold and dtype.kind not in "biu" and not math.isinf(threshold):
+    if LARGEST_HALF < threshold < math.inf and dtype.kind not in "biu":
         # Beyond the dtype's range, a finite threshold would turn infinite.
         threshold = min(threshold, float(ml_dtypes.finfo(dtype).max))
     direct = not fill and (dtypes.is_floating(dtype) or (not threshold and dtype.itemsize <= 8))

@@ -40,7 +40,8 @@ def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:
     """The `sum` along a `diagonal`."""
-    return _diagonal(asarray(a), offset, axis1, axis2, "trace").sum(axis=-1, dtype=dtype, out=out)
+    line = _diagonal(asarray(a), offset, axis1, axis2, "trace")
+    return line.sum(axis=-1 if line.ndim > 1 else None, dtype=dtype, out=out)
 
 
 def diag(v: Any, k: int = 0) -> SparseTensor:

@@ -109,6 +109,8 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: None = None) 
         raise ValueError(f"compress: condition has shape {condition.shape}, but must have one axis")
     axis = None if axis is None else as_axis(axis, a.ndim, "compress")
     (mask,) = as_items(condition != 0, a, "compress")
+    if type(mask) is np.ndarray:
+        return _along(a, primitives.nonzero(mask), axis, "compress")
     (selector,), _ = as_selection([mask], mask.shape, "compress")
     if isinstance(selector, AllBut) and axis is not None and mask.shape[0] <= a.shape[axis]:
         before = (slice(None),) * axis
@@ -170,7 +172,8 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
     if transposed or conjugated or values.ndim > 1 or len(items) > 2 or not pattern.has_rows:
         return None
     lines: list[Any] = [range(shape[0]), range(shape[1])]
-    lists = []
+    lists, crossed = [], len(items) == 2 and _is_grid(*items)
+    items = [item.ravel() for item in items] if crossed else items
     for axis, item in enumerate(items):
         if type(item) is slice:
             line = lines[axis] = sliced(item, shape[axis], operation)
@@ -186,17 +189,28 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
         else:
             return None
     lengths = len(lines[0]), len(lines[1])
-    if 0 in lengths or (len(lists) == 2 and lengths[0] != lengths[1]):
+    paired = len(lists) == 2 and not crossed
+    if 0 in lengths or (paired and lengths[0] != lengths[1]):
         return None
     for axis in lists:
         lines[axis] = checked(lines[axis], axis, shape[axis], operation)
-    if len(lists) == 2:
+    if paired:
         found, values = look_up(pattern, values, lines)
         pattern = Pattern.of_sorted([found], lengths[:1])
     elif lengths != shape or not all(type(line) is range for line in lines):
         indptr, indices, values = submatrix(pattern.matrix, values, lines[0], lines[1])
         pattern = Pattern.of_rows(indptr, indices, lengths)
     return SparseTensor.of(pattern, values, fill)
+
+
+def _is_grid(rows: Any, columns: Any) -> bool:
+    """Whether these are a column and a row of indices, as `np.ix_` makes them."""
+    return (
+        type(rows) is type(columns) is np.ndarray
+        and rows.shape[1:] == (1,)
+        and columns.shape[:-1] in ((), (1,))
+        and "b" not in (rows.dtype.kind, columns.dtype.kind)
+    )
 
 
 def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
