@@ -61,7 +61,7 @@ def test_a_small_tensor_is_built_without_compiling_the_radix_sort(tmp_path):
     assert not [*tmp_path.glob("_deal*"), *tmp_path.glob("_sort*"), *tmp_path.glob("_take*")]
 
 
-@pytest.mark.parametrize("shape", [(3000, 60), (60, 3000), (40_000, 9), (700, 1500)])
+@pytest.mark.parametrize("shape", [(3000, 60), (60, 3000), (40_000, 9), (9, 40_001), (700, 1500)])
 @pytest.mark.parametrize("dtype", ["f4", "i2"])
 def test_transposing_on_several_threads(shape, dtype, several_threads):
     x = np.random.default_rng(0).integers(0, 4, shape).astype(dtype)

@@ -4,16 +4,30 @@ import functools
 
 import numpy as np
 
-from sparsa.backends.cpu.memory import allocator, empty
+from sparsa.backends.cpu.memory import APART, allocator, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
-from sparsa.backends.cpu.runtime.vectors import Shape, add, load, shape_for, size, splat, store
+from sparsa.backends.cpu.runtime.vectors import (
+    Shape,
+    add,
+    load,
+    load_some,
+    shape_for,
+    size,
+    splat,
+    store,
+    total,
+)
 from sparsa.dtypes import INT32, INT64, index_dtype
 
-CHUNK = 512  # entries whose destinations are worked out, and prefetched, before any is moved
+CHUNK = 256  # entries whose destinations are worked out, and prefetched, before any is moved
 LONG_ROW = 128  # entries on average, from which searching for a row's end beats reading them all
+MANY_KEYS = 1 << 14  # whose starts are worth working out on several threads
+STRIDE = CHUNK + APART  # of a block's scratch space, so that no two share a cache line
 ALONE = 1 << 14  # entries that one thread scatters sooner than two can, with merging their shares
+
+_NO_TOTALS = np.zeros(1, INT64)  # for a single part, which never reads or writes it
 
 
 def blocks_for(nnz: int, count: int) -> int:
@@ -84,7 +98,7 @@ def bucket(
         cursors,
         moved,
         new_order,
-        np.empty(blocks * CHUNK, cursors.dtype),
+        np.empty(blocks * STRIDE, cursors.dtype),
     )
     _place(blocks, None, 4 * len(keys), blocks, *arrays, None, None, None, threads=blocks)
     return indptr, moved, new_order
@@ -98,8 +112,8 @@ def bucket_rows(
     blocks, cursors, starts, rows, new_order = _prepared(
         keys, count, index_dtype(height - 1), order
     )
-    arrays = order, cursors, rows, new_order, np.empty(blocks * CHUNK, cursors.dtype)
-    expanding = indptr, np.empty(2 * blocks * CHUNK, rows.dtype), shape_for(rows.dtype)
+    arrays = order, cursors, rows, new_order, np.empty(blocks * STRIDE, cursors.dtype)
+    expanding = indptr, np.empty(blocks * STRIDE, rows.dtype), shape_for(rows.dtype)
     _place(blocks, None, 4 * nnz, blocks, keys, None, *arrays, *expanding, threads=blocks)
     return starts, rows, new_order
 
@@ -112,7 +126,11 @@ def _prepared(
     blocks, index, allocate = blocks_for(nnz, count), index_dtype(nnz), allocator(8 * (nnz + count))
     cursors, indptr = allocate((blocks * count,), index), allocate((count + 1,), index)
     _count_keys(blocks, None, 2 * nnz, blocks, keys, cursors, count, threads=blocks)
-    _start_buckets(1, None, 0, cursors, indptr, blocks, count)
+    parts, totals, shape = 1, _NO_TOTALS, shape_for(index)
+    if blocks > 1 and count > MANY_KEYS:
+        parts, totals = blocks, np.empty(blocks, INT64)
+        _start_buckets(parts, None, count, cursors, indptr, blocks, totals, 1, shape)
+    _start_buckets(parts, None, 2 * count, cursors, indptr, blocks, totals, 0, shape, threads=parts)
     new_order = allocate((nnz,), index if order is None else order.dtype)
     return blocks, cursors, indptr, allocate((nnz,), payload), new_order
 
@@ -207,14 +225,36 @@ def _count_keys(
 
 @kernel
 def _start_buckets(
-    first: int, last: int, thread: int, counts: Buffer, indptr: Buffer, blocks: int, count: int
+    first: int,
+    last: int,
+    thread: int,
+    counts: Buffer,
+    indptr: Buffer,
+    blocks: int,
+    totals: Buffer,
+    summing: int,
+    shape: Shape,
 ) -> None:
-    p = 0
-    for j in range(count):
-        indptr[j] = p
-        for block in range(blocks):
-            counts[block * count + j], p = p, p + counts[block * count + j]
-    indptr[count] = p
+    """Sum the `counts` of each part of the keys or, given those `totals`, turn them into starts."""
+    count = len(indptr) - 1
+    for part in range(first, last):
+        start, stop = count * part // len(totals), count * (part + 1) // len(totals)
+        if summing:
+            sums = nothing = splat(shape, 0)
+            for block in range(blocks):
+                for j in range(start, stop, size(shape)):
+                    sums = add(sums, load_some(counts, block * count + j, stop - j, nothing))
+            totals[part] = total(sums)
+            continue
+        p = 0
+        for earlier in range(part):
+            p += totals[earlier]
+        for j in range(start, stop):
+            indptr[j] = p
+            for block in range(blocks):
+                counts[block * count + j], p = p, p + counts[block * count + j]
+        if part == len(totals) - 1:
+            indptr[count] = p
 
 
 @inline
