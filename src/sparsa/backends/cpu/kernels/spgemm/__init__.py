@@ -67,7 +67,9 @@ def _method(
     products, entries, reach, blocks, rows = found
     small = products * a.count < SMALL * rows
     nearby = reach < REACH * products or b.shape[1] < REACH
-    nearby = nearby and (small or products > SHARING * entries)
+    # It holds the result twice, which must stay small beside the operands.
+    modest = entries * a.count < 2 * (a.nnz + b.nnz) * rows
+    nearby = nearby and (small or (modest and products > SHARING * entries))
     # Only AVX-512 deals values out to lanes in one instruction, and all of `b` must be blocked.
     blockable = machine.AVX512 and dtype.itemsize >= 4 and b.nnz > 2048
     blockable = blockable and products * a.count > 2 * b.nnz * rows

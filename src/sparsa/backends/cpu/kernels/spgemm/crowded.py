@@ -50,6 +50,8 @@ def crowded_spgemm(
     columns, dtype = b.shape[1], BOOL if a_values is None else a_values.dtype
     # A strip of booleans is as many bytes wide as one of values, and so holds several of those.
     wide = min(-(-columns * dtype.itemsize // 64), max(STRIP_BYTES // (64 * b.count), 4)) * 64
+    width = wide // dtype.itemsize
+    wide = min(wide, (-(-columns // width) * width + 7) & -8)
     stored, counts = np.ones(max(a.nnz, b.nnz), BOOL), np.zeros(a.count, INT64)
     reached = list(_strips(a, stored, b, stored, wide))
     for flags in reached:
@@ -57,7 +59,7 @@ def crowded_spgemm(
     indptr = running_total(counts)
     nnz, cursors = indptr.item(-1), indptr[:-1].copy()
     require(nnz * (4 + dtype.itemsize), f"matmul: a product with {nnz:,} entries")
-    indices, values, width = empty((nnz,), INT32), None, wide // dtype.itemsize
+    indices, values = empty((nnz,), INT32), None
     strips: Iterator[Any] = itertools.repeat(None)
     if a_values is not None:
         values = empty((nnz,), dtype)
