@@ -49,7 +49,8 @@ def crowded_spgemm(
     """`spgemm`, by this method."""
     columns, dtype = b.shape[1], BOOL if a_values is None else a_values.dtype
     # A strip of booleans is as many bytes wide as one of values, and so holds several of those.
-    wide = min(-(-columns * dtype.itemsize // 64), max(STRIP_BYTES // (64 * b.count), 4)) * 64
+    lines = min(STRIP_BYTES, 6 * b.nnz) // (64 * b.count)
+    wide = min(-(-columns * dtype.itemsize // 64), max(lines, 4)) * 64
     width = wide // dtype.itemsize
     wide = min(wide, (-(-columns // width) * width + 7) & -8)
     stored, counts = np.ones(max(a.nnz, b.nnz), BOOL), np.zeros(a.count, INT64)
