@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, ravel, unravel, with_rank
-from sparsa.layout import Layout
-from sparsa.ops.numbering import Numbering, number
+from sparsa.layout import Groups, Layout
+from sparsa.ops.numbering import number
 from sparsa.pattern import Pattern, affordable
 
 FEW_ROWS = 4096  # visiting so many takes no longer than a few calls into NumPy
@@ -86,9 +86,16 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
             return Pattern.of_sorted(leading + unravel(m.indices, shape[split:]), shape)
 
         return a.layout(*axes), b.layout(*axes), unflattened
-    rows = number((a, tuple(range(last))), (b, tuple(range(last))))
-    first, second = (_by_rows(p, n, rows) for p, n in zip((a, b), rows.numbers, strict=True))
-    return first, second, lambda m: Pattern.of_sorted([*rows.coordinates(m.ids), m.indices], shape)
+    # Otherwise the rows are those that either occupies: the same merge, with one axis fewer.
+    (a_groups, a_rows), (b_groups, b_rows) = (p.groups(tuple(range(last))) for p in (a, b))
+    assert a_rows is not None and b_rows is not None
+    rows, left, right = merge(a_rows, b_rows, union=True)
+
+    def restored(m: Layout) -> Pattern:
+        leading = [primitives.take(column, m.ids) for column in rows.columns]
+        return Pattern.of_sorted([*leading, m.indices], shape)
+
+    return _by_rows(a, a_groups, left), _by_rows(b, b_groups, right), restored
 
 
 def places_in(a: Pattern, b: Pattern) -> Array:
@@ -185,5 +192,10 @@ def _place_or_none(starts: Array, stops: Array) -> Array:
     return starts | (stops - starts - 1)
 
 
-def _by_rows(pattern: Pattern, numbers: Array, rows: Numbering) -> Layout:
-    return Layout(primitives.compress(numbers, rows.count), pattern.indices, pattern.shape[-1])
+def _by_rows(pattern: Pattern, groups: Groups, origins: Array | None) -> Layout:
+    """The matrix whose row `i` is group `origins[i]`, or empty for -1."""
+    indptr = groups.indptr
+    if origins is not None:
+        _, before = primitives.select(origins >= 0, arrays.arange(len(origins) + 1, origins))
+        indptr = primitives.take(indptr, before)
+    return Layout(indptr, pattern.indices, pattern.shape[-1])
