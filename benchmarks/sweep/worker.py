@@ -107,6 +107,10 @@ class Session:
         read = sum(size for key, size in before.items() if key not in after)
         written = sum(size for key, size in after.items() if key not in before)
         moved = (read if CALLS[self.case.code].whole else written) + written
+        if not before and not after and CALLS[self.case.code].whole:
+            # From a file or Dask to another: the tensor is read and written on the way.
+            entries = Given(self.case, self.folder)["a"]
+            moved = 2 * (entries.values.nbytes + entries.coords[-1].nbytes)
         passes = 2 if self.case.interface == "backward" else 1
         return {"moved": passes * moved, "held": sum((before | after).values()), "peak": peak}
 
