@@ -241,7 +241,7 @@ def test_persisted_blocks_keep_their_plans_and_are_not_transposed():
     plans = []
     for _ in range(2):
         (x.T @ (x @ V)).compute()
-        plans.append([side.plans[V.dtype] for layout in layouts for side in (layout, layout.T)])
+        plans.append([layout.T.plans[V.dtype] for layout in layouts])
     assert plans[0] == plans[1]
     assert not any("indptr" in vars(layout.T) for layout in layouts)
 

@@ -84,3 +84,13 @@ def test_memory_follows_the_result(peak_bytes):
     for call in (lambda: a + b, lambda: a * b, lambda: np.maximum(a, b), lambda: a * np.ones(2000)):
         result = call()
         assert peak_bytes(call) <= a.nbytes + b.nbytes + 2 * result.nbytes
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("ufunc", [np.exp, np.log1p, np.tanh, np.sqrt, np.reciprocal])
+def test_every_half_precision_number_gives_numpys_bits(ufunc, dtype):
+    every = np.tile(np.arange(2**16, dtype=np.uint16), 2).view(dtype)
+    a = sparsa.coo([np.arange(len(every))], every)
+    with np.errstate(all="ignore"):
+        found, expected = (x.astype("f4") for x in (ufunc(a).values, ufunc(every)))
+    np.testing.assert_array_equal(found, expected)

@@ -26,7 +26,8 @@ CHEAP = frozenset(
     )
     for name in names.split()
 )
-_OF_BITS = np.nextafter, np.spacing  # which cannot be worked out in a wider type
+# Rounding these from single precision gives the bits of NumPy's slow loops for half precision.
+_WIDENED = {ufunc.__name__ for ufunc in CHEAP} | {"sqrt", "clip", "sign"}
 # These have loops of their own for a later operand that is one number.
 _KNOW_NUMBERS = "power", "floor_divide", "remainder", "clip"
 
@@ -98,8 +99,7 @@ class _Term(NDArrayOperatorsMixin):
         due = ufunc.resolve_dtypes((*given, None))
         if ufunc is np.power and due[1].kind == "i" and (type(inputs[1]) is _Term or inputs[1] < 0):
             return NotImplemented
-        # NumPy does the same with half precision, but an element at a time.
-        exact = due if ufunc in _OF_BITS else tuple(map(accumulator, due))
+        exact = tuple(map(accumulator, due)) if ufunc.__name__ in _WIDENED else due
         terms = [self.tape.term(*each) for each in zip(inputs, due, exact, strict=False)]
         for x, term in zip(inputs[1:], terms[1:], strict=True):
             if ufunc.__name__ in _KNOW_NUMBERS and type(x) is not _Term:
