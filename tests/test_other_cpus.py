@@ -21,6 +21,8 @@ CHECKS = """
     np.testing.assert_allclose((a @ a).to_dense(), full @ full)
     np.testing.assert_allclose(full @ a, full @ full)
     np.testing.assert_allclose(sparsa.softmax(a).to_dense().sum(1), 1)
+    b, x = (a * 3).astype("i1"), np.arange(200 * 37).astype("i1").reshape(200, 37)
+    np.testing.assert_array_equal(b @ x, b.to_dense() @ x)
     print("right")
 """
 

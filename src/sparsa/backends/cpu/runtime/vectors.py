@@ -27,6 +27,7 @@ from sparsa.backends.cpu.runtime.buffers import (
     Emitted,
     call,
     constant,
+    length,
     like,
     read,
 )
@@ -293,6 +294,25 @@ def _addresses(
     return [builder.bitcast(builder.gep(base, [I64(k)]), pointer) for k in offsets], mask
 
 
+def _whole_if_cheaper(
+    builder: ir.IRBuilder, buffer: Buffer, allowed: ir.Value, whole: Any, masked: Any
+) -> Any:
+    """`masked()`, or `whole()` where that is `allowed` and a mask would take a branch per lane."""
+    if machine.AVX512 or buffer.itemsize >= 4:
+        return masked()
+    found = []
+    with builder.if_else(allowed, likely=True) as branches:
+        for branch, emit in zip(branches, (whole, masked), strict=True):
+            with branch:
+                found.append((emit(), builder.block))
+    if isinstance(found[0][0].type, ir.VoidType):
+        return None
+    merged = builder.phi(found[0][0].type)
+    for value, block in found:
+        merged.add_incoming(value, block)
+    return merged
+
+
 def _load(buffer: Buffer, vector: Vector, partial: bool) -> Callable[..., ir.Value]:
     assert buffer.element == vector.element
 
@@ -304,7 +324,16 @@ def _load(buffer: Buffer, vector: Vector, partial: bool) -> Callable[..., ir.Val
         if partial:
             kind = buffer.memory_type(vector.part)
             name = f"llvm.masked.load.{suffix(kind)}.p0"
-            raw = call(builder, name, kind, addresses[-1], I32(1), mask, constant(kind, 0))
+            # Where the buffer goes on, the lanes that are read too many are replaced below.
+            room = builder.sub(length(builder, args[0]), args[1])
+            some = builder.icmp_signed(">", count, I64(0))
+            raw = _whole_if_cheaper(
+                builder,
+                buffer,
+                builder.and_(some, builder.icmp_signed(">=", room, I64(vector.size))),
+                lambda: builder.load(addresses[-1], align=1),
+                lambda: call(builder, name, kind, addresses[-1], I32(1), mask, constant(kind, 0)),
+            )
             other = builder.extract_value(args[3], vector.parts - 1)
             parts.append(builder.select(mask, buffer.widen(builder, raw), other))
         return cgutils.pack_array(builder, parts)
@@ -322,7 +351,7 @@ def load(_: Any, buffer: Buffer, offset: Any, shape: Shape) -> Emitted:
 def load_some(_: Any, buffer: Buffer, offset: Any, count: Any, rest: Vector) -> Emitted:
     """Up to `count` elements from `buffer[offset]` on, then the lanes of `rest`.
 
-    Nothing past them is read. `count` must cover every part but the last.
+    Nothing past the buffer is read. `count` must cover every part but the last.
     """
     return rest(buffer, types.int64, types.int64, rest), _load(buffer, rest, True)
 
@@ -336,7 +365,13 @@ def _store(buffer: Buffer, vector: Vector) -> Callable[..., None]:
         for part, address in zip(parts, addresses, strict=False):
             builder.store(part, address, align=1)
         name = f"llvm.masked.store.{suffix(last.type)}.p0"
-        call(builder, name, ir.VoidType(), last, addresses[-1], I32(1), mask)
+        _whole_if_cheaper(
+            builder,
+            buffer,
+            builder.icmp_signed(">=", args[2], I64(vector.size)),
+            lambda: builder.store(last, addresses[-1], align=1),
+            lambda: call(builder, name, ir.VoidType(), last, addresses[-1], I32(1), mask),
+        )
 
     return emit
 
