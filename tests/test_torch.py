@@ -349,3 +349,10 @@ def test_a_sparse_layer_works_inside_a_transformer_and_after_loading_for_inferen
         torch.testing.assert_close(block(x), due)
     block(x).sum().backward()
     assert layer.values.grad.shape == (24,)
+
+
+@pytest.mark.parametrize("bounds", [(0, 1), (None, -1), (-127, None), (3, 2)])
+def test_clipping_integers(bounds):
+    full = np.array([[-128, 0, 2], [127, -1, 0]], np.int8)
+    found = sparsa.clip(sparsa.from_dense(torch.tensor(full)), *bounds).to_dense().numpy()
+    np.testing.assert_array_equal(found, np.clip(full, *bounds), strict=True)

@@ -13,7 +13,7 @@ from sparsa.ops.align import broadcast_pattern, join, merge
 from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.fused import PYTHON_NUMBERS, directly, of_fills, on_one_pattern
 from sparsa.ops.operands import as_fill, as_operand, together, values_of
-from sparsa.ops.sampling import sample
+from sparsa.ops.sampling import places_on, sample
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -114,7 +114,8 @@ def _overlaid(pattern: Pattern, values: Array, absent: Array, shape: Shape, name
         primitives.require(math.prod(shape) * absent.dtype.itemsize, f"{name}: shape {shape}")
         absent = arrays.copy(xp.broadcast_to(absent, shape))
     entries = absent.reshape((math.prod(pattern.shape), *shape[pattern.ndim :]))
-    return primitives.put(values, pattern.flat(tuple(range(pattern.ndim))), entries).reshape(shape)
+    places = places_on(pattern, tuple(range(pattern.ndim)))
+    return primitives.put(values, places, entries).reshape(shape)
 
 
 def _itemsize(operands: Sequence[Any]) -> int:

@@ -13,6 +13,7 @@ from sparsa.axes import Axes, Shape, broadcasts_to, with_rank
 from sparsa.memo import remembered
 from sparsa.ops.align import as_matrices, places_in
 from sparsa.ops.operands import as_operand, values_of
+from sparsa.ops.sampling import places_on
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
@@ -88,7 +89,8 @@ def _scaled_by(ufunc: np.ufunc, a: SparseTensor, x: Any) -> SparseTensor | None:
         whole = axes[-1] == pattern.ndim - 2
         rows = pattern.matrix if whole else pattern.groups(axes, complete=True)[0]
         return SparseTensor.of(pattern, primitives.apply_rows(ufunc, values, factors, rows.indptr))
-    return SparseTensor.of(pattern, primitives.apply_at(ufunc, values, factors, pattern.flat(axes)))
+    places = places_on(pattern, axes)
+    return SparseTensor.of(pattern, primitives.apply_at(ufunc, values, factors, places))
 
 
 @functools.lru_cache(maxsize=256)

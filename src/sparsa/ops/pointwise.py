@@ -269,10 +269,13 @@ def _clipped(x: Any, low: Any, high: Any) -> Array:
     if frameworks.common((x, low, high), "clip") is None:
         return np.clip(x, low, high)
     given = [bound for bound in (low, high) if bound is not None]
-    if _in_torch(x) and {*map(type, given)} in ({int}, {float}, {int, float}):
-        largest = ml_dtypes.finfo(arrays.dtype_of(x)).max
-        if all(abs(bound) <= float(largest) for bound in given):
-            return x.clamp(low, high)
+    kinds, largest = {*map(type, given)}, None
+    if _in_torch(x) and kinds in ({int}, {float}, {int, float}):
+        largest = float(ml_dtypes.finfo(arrays.dtype_of(x)).max)
+    elif kinds == {int} and dtypes.is_torch(x.dtype) and arrays.dtype_of(x).kind == "i":
+        largest = np.iinfo(arrays.dtype_of(x)).max
+    if largest is not None and all(abs(bound) <= largest for bound in given):
+        return x.clamp(low, high)
     # An element that equals a bound keeps its whole gradient, which JAX's `clip` would halve.
     for bound, beyond in ((low, np.less), (high, np.greater)):
         if bound is not None:

@@ -5,10 +5,17 @@ from typing import Any
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import ravel, with_rank
+from sparsa.axes import Axes, ravel, with_rank
 from sparsa.ops.align import broadcast_pattern, locate, places_in
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
+
+
+def places_on(pattern: Pattern, axes: Axes) -> Array:
+    """`pattern.flat(axes)`, kept for the next dense operand where it has to be worked out."""
+    if len(axes) < 2:
+        return pattern.flat(axes)
+    return pattern.derived(("flat", axes), lambda: pattern.flat(axes))
 
 
 def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
@@ -29,7 +36,7 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
             return arrays.indexed(x, [pattern.column(axis) for axis in axes])
         entries = x.reshape((math.prod(lengths), *shape[split:]))
         return primitives.take(
-            entries, pattern.flat(axes), groups=lambda: pattern.groups(axes, complete=True)[0]
+            entries, places_on(pattern, axes), groups=lambda: pattern.groups(axes, complete=True)[0]
         )
 
     own, values = x.parts()

@@ -25,8 +25,11 @@ _QUICK = frozenset(dtype for dtype in SUPPORTED - HALF if dtype.kind != "c")
 
 def evaluate(formula: Callable[..., Any], operands: Sequence[Any]) -> Any:
     given = [x for x in operands if type(x) is np.ndarray and x.ndim]
-    if formula in CHEAP and all(x.nbytes < CHEAP_BYTES and x.dtype in _QUICK for x in given):
-        return formula(*operands)
+    if formula in CHEAP and all(x.dtype in _QUICK for x in given):
+        # A strided row, such as the real parts of complex values, would first be copied.
+        strided = any(x.ndim == 1 and x.strides[0] > x.itemsize for x in given)
+        if strided or all(x.nbytes < CHEAP_BYTES for x in given):
+            return formula(*operands)
     shape, width = given[0].shape, 1
     if all(x.shape == shape and x.flags.c_contiguous and x.flags.aligned for x in given):
         views, counts = None, [1] * len(given)
