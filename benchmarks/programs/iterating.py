@@ -18,13 +18,20 @@ def _run(
     solve: Solver,
     library: libraries.Library,
     form: libraries.Form,
-    transpose: bool,
+    transposer: str | None,
     a: sp.csr_array,
     watch: Stopwatch,
 ) -> Array:
-    with watch:
-        given = a.T.tocsr() if transpose else a
-    matrix: Any = form.converters[0](given)
+    """Handing a transpose over from one library to another is not timed."""
+    convert = form.converters[0]
+    if transposer is None:
+        matrix: Any = convert(a)
+    else:
+        (transposition, *_) = libraries.load(transposer).forms["transpose"]
+        given = transposition.converters[0](a)
+        with watch:
+            matrix = transposition.call(given)
+        matrix = convert(matrix)
 
     def product(x: Array) -> Array:
         x = form.converters[1](x)
@@ -36,13 +43,16 @@ def _run(
 
 
 def versions_of(solve: Solver, name: str, transposed: bool) -> dict[str, Version]:
-    """For a `transposed` product, a peer may also have SciPy transpose the matrix once."""
+    """For a `transposed` product the matrix is transposed once. A peer may also use it as it is."""
     library = libraries.load(name)
-    ways = [("spmv_t" if transposed else "spmv", False)]
-    ways += [("spmv", True)] * (transposed and name != libraries.SUBJECT)
+    ways: list[tuple[str, str | None]] = [("spmv", None)]
+    if transposed and name == libraries.SUBJECT:
+        ways = [("spmv", name)]
+    elif transposed:
+        ways = [("spmv", libraries.BASELINE), ("spmv_t", None)]
     return {
-        form.name + ", transposed once" * once: partial(_run, solve, library, form, once)
-        for operation, once in ways
+        form.name + ", transposed once" * bool(by): partial(_run, solve, library, form, by)
+        for operation, by in ways
         for form in library.forms.get(operation, ())
         if form.max_nnz > libraries.MEDIUM_NNZ
     }

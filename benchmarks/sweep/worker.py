@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from math import inf
 from pathlib import Path
 from time import perf_counter
@@ -72,6 +73,9 @@ class Session:
                 build(x) if type(x) is list else library.convert(x, format, case) for x in given
             ]
 
+        for name in ("torch", "tensorflow"):  # their import is no part of a first call
+            if name in code and find_spec(name):
+                import_module(name)
         start = perf_counter()
         operands = build()
         step = library.prepare(function_of(code, wanted, names), operands, case)
