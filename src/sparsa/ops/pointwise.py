@@ -13,8 +13,8 @@ from sparsa.axes import as_integer, unravel
 from sparsa.ops.convert import to_dense
 from sparsa.ops.elementwise import call, elementwise
 from sparsa.ops.operands import as_operand, same_fill, values_of
+from sparsa.ops.outputs import deliver_broadcast, select
 from sparsa.ops.shape import ravel
-from sparsa.ops.ufuncs import deliver_broadcast, select
 from sparsa.tensor import SparseTensor
 
 

@@ -28,9 +28,10 @@ from sparsa.ops.convert import astype
 from sparsa.ops.create import zeros_like
 from sparsa.ops.elementwise import elementwise
 from sparsa.ops.operands import as_operand
+from sparsa.ops.outputs import deliver_broadcast
 from sparsa.ops.products import matmul
 from sparsa.ops.shape import broadcast_to
-from sparsa.ops.ufuncs import array_ufunc, deliver_broadcast
+from sparsa.ops.ufuncs import array_ufunc
 from sparsa.tensor import SparseTensor
 
 

@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-import sparsa
 from sparsa import arrays, dtypes, frameworks
-from sparsa.axes import broadcast_shapes
 from sparsa.ops.casting import cast
-from sparsa.ops.convert import resplit, to_dense
+from sparsa.ops.convert import to_dense
+from sparsa.ops.einsum import einsum, vecdot
 from sparsa.ops.elementwise import call, elementwise, prepare
 from sparsa.ops.fused import PYTHON_NUMBERS
-from sparsa.ops.operands import CONVERTERS, as_operand, same_fill
-from sparsa.ops.outputs import check_out
+from sparsa.ops.operands import CONVERTERS, as_operand
+from sparsa.ops.outputs import check_shape, deliver_broadcast, select
 from sparsa.ops.products import matmul
-from sparsa.pattern import Pattern
+from sparsa.ops.reduce import ufunc_reduce
 from sparsa.tensor import SparseTensor
 
 _COMMON = PYTHON_NUMBERS | {SparseTensor, np.ndarray}
@@ -52,7 +51,7 @@ def torch_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any] | 
     x, y = args
     if name.startswith("__i") or (name.endswith("_") and not name.endswith("__")):
         result = operator(ufunc, x if ufunc in (np.add, np.subtract) else x.clone(), y)
-        _check_shape(tuple(result.shape), x, name, exactly=True)
+        check_shape(tuple(result.shape), x, name, exactly=True)
         return x.copy_(to_dense(result))
     return operator(ufunc, x, y)
 
@@ -100,10 +99,10 @@ def in_place(ufunc: np.ufunc, a: SparseTensor, b: Any) -> Any:
         return a
     if ufunc is not np.matmul:
         (_, b), shape = prepare([a, b], name)
-        _check_shape(shape, a, name)
+        check_shape(shape, a, name)
         return deliver_broadcast(operator(ufunc, a, b), a, name)
     product = matmul(a, b)
-    _check_shape(tuple(product.shape), a, name, exactly=True)
+    check_shape(tuple(product.shape), a, name, exactly=True)
     return deliver_broadcast(product, a, name)
 
 
@@ -116,43 +115,13 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
         return NotImplemented
     name = ufunc.__name__
     if method == "reduce":
-        return sparsa.ops.reduce.ufunc_reduce(ufunc, inputs[0], out=outs[0], **kwargs)
+        return ufunc_reduce(ufunc, inputs[0], out=outs[0], **kwargs)
     if method == "outer":
         x, y = (as_operand(x, name) for x in inputs)
         inputs = _with_trailing_axes(x, y.ndim), y
     elif method != "__call__":
         raise TypeError(f"{name}.{method} does not take a SparseTensor; call to_dense() first")
     return _call(ufunc, inputs, outs, **kwargs)
-
-
-def deliver_broadcast(
-    result: Any, out: Any, name: str, casting: Any = "same_kind", where: Any = True
-) -> Any:
-    """`deliver` for a ufunc, which broadcasts to `out`. A tensor can take a dense result."""
-    if out is None:
-        return result
-    result = as_operand(result, name)
-    check_out(out, arrays.dtype_of(result), casting, name)
-    _check_shape(tuple(result.shape), out, name)
-    if isinstance(out, np.ndarray):
-        mask = True if where is True else to_dense(where)
-        np.copyto(out, arrays.as_constant(to_dense(result), f"{name}: out"), casting, mask)
-        return out
-    result = cast(result, arrays.dtype_of(out))
-    if where is not True or tuple(result.shape) != out.shape:
-        kept = isinstance(result, SparseTensor) and same_fill(result.fill_value, out.fill_value)
-        result = elementwise(
-            select, (where, result, out), name, fill=out.fill_value if kept else None
-        )
-    if not isinstance(result, SparseTensor):
-        result = SparseTensor.of(Pattern.of_sorted([], (), 1), result[None], out.fill_value)
-    out.rebind(resplit(result, out.sparse_ndim))
-    return out
-
-
-def select(condition: Any, x: Any, y: Any) -> Any:
-    """`where`, on arrays and numbers."""
-    return arrays.apply(np.where, condition, x, y)
 
 
 def _call(
@@ -181,7 +150,7 @@ def _call(
     if ufunc is np.matmul:
         result = matmul(*inputs)
     elif ufunc is np.vecdot:
-        result = sparsa.ops.einsum.vecdot(*inputs, axis=axis)
+        result = vecdot(*inputs, axis=axis)
     elif ufunc in _VECTOR_PRODUCTS:
         result = _vector_product(ufunc, *inputs)
     elif ufunc.signature is not None:
@@ -200,7 +169,7 @@ def _call(
         if where is not True and out is None:  # NumPy leaves the other elements unspecified
             one = elementwise(lambda w, x: select(w, x, x), (where, one), name, fill=_fill_of(one))
         elif where is not True:
-            _check_shape(tuple(where.shape), out, name)
+            check_shape(tuple(where.shape), out, name)
         results.append(deliver_broadcast(one, out, name, casting, where))
     return tuple(results) if ufunc.nout > 1 else results[0]
 
@@ -211,7 +180,7 @@ def _vector_product(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     inner = y.shape[-2:-1] if ufunc is np.vecmat else y.shape[-1:]
     if not inner or x.shape[-1:] != inner:
         raise ValueError(f"{name}: shapes {x.shape} and {y.shape} do not match")
-    return sparsa.ops.einsum.einsum(subscripts, x.conj() if conjugated else x, y)
+    return einsum(subscripts, x.conj() if conjugated else x, y)
 
 
 def _in_loop_dtypes(
@@ -241,8 +210,3 @@ def _with_trailing_axes(x: Any, count: int) -> Any:
         return x[key]
     pattern, values = x.parts()
     return SparseTensor.of(pattern, values[key], x.fill_value)
-
-
-def _check_shape(shape: tuple[int, ...], out: Any, name: str, exactly: bool = False) -> None:
-    if (shape if exactly else broadcast_shapes([out.shape, shape], name)) != out.shape:
-        raise ValueError(f"{name}: the result has shape {shape}, but must fit shape {out.shape}")

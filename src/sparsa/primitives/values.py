@@ -7,7 +7,6 @@ import numpy as np
 from sparsa import arrays, backends
 from sparsa.arrays import Array
 from sparsa.layout import Groups, Keyed
-from sparsa.primitives import reductions
 from sparsa.primitives.gradients import RESULT, differentiable
 
 
@@ -87,7 +86,12 @@ def contiguous(x: Array) -> Array:
 
 def segment_sum(groups: Groups, values: Array) -> Array:
     """The sum of each group, in the dtype of `values`, at least as accurate as a pairwise sum."""
-    return reductions.segment_reduce("sum", groups, values, 0)
+    if type(values) in backends.PLAIN:
+        return backends.of(values).segment_reduce("sum", groups, values, 0, 1, None)
+    shape = groups.count, *values.shape[1:]
+    return differentiable(
+        lambda v: segment_sum(groups, v), (values,), shape, lambda g: spread(groups, g)
+    )
 
 
 def total(values: Array) -> Array:
