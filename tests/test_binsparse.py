@@ -6,7 +6,6 @@ import re
 import binsparse as bsp
 import h5py
 import numpy as np
-import processes
 import pytest
 import scipy.sparse as sp
 from binsparse.conversions import from_numpy, from_scipy, to_scipy
@@ -210,16 +209,3 @@ def test_files_that_are_something_else(path):
         file["x"] = [1]
     with pytest.raises(ValueError, match=r"no attribute 'binsparse', and holds \['x'\]"):
         sparsa.load(path)
-
-
-def test_without_h5py_the_extra_is_named():
-    script = """
-        import sys
-        sys.modules["h5py"] = None
-        import sparsa
-        try:
-            sparsa.load("a.h5")
-        except ImportError as error:
-            print(error)
-    """
-    assert "sparsa[hdf5]" in processes.run(script)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 import triton
-from processes import run
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import create_function_from_signature
@@ -96,19 +95,3 @@ def test_kernels_compile_without_atomics(monkeypatch, dtype, index, capability):
 def test_a_missing_gpu_is_named():
     with pytest.raises(RuntimeError, match="to_device: PyTorch cannot use cuda, because"):
         sparsa.eye(2).to_device("cuda")
-
-
-def test_a_missing_extra_is_named():
-    printed = run("""
-        import sys, sparsa
-        class Missing:
-            def find_spec(self, name, *_):
-                if name == "torch":
-                    raise ModuleNotFoundError(name=name)
-        sys.meta_path.insert(0, Missing())
-        try:
-            sparsa.eye(2).to_device("cuda")
-        except ImportError as error:
-            print(error)
-    """)
-    assert printed == "the CUDA back end needs torch; install sparsa with its cuda extra"

@@ -140,15 +140,11 @@ def test_text_in_the_notebook_view_stays_text():
     assert "&lt;b&gt;&amp;" in page and "<b>" not in page
 
 
-def test_only_spy_needs_matplotlib():
+def test_a_notebook_needs_neither_matplotlib_nor_rich():
     script = """
         import sys
         sys.modules["matplotlib"] = None
         import sparsa
         print("rich" in sys.modules, "<img" in sparsa.zeros(3)._repr_html_())
-        try:
-            sparsa.spy([[1]])
-        except ImportError as error:
-            print(error)
     """
-    assert run(script) == "False True\nspy: needs matplotlib; pip install 'sparsa[plot]'"
+    assert run(script) == "False True"

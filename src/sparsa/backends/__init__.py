@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import extras
+
 loading = threading.RLock()
 """Held while code is imported or compiled, so that a fork never copies that half done."""
 
@@ -61,12 +63,5 @@ def of(*arrays: Any) -> Any:
 @functools.cache
 def of_cuda(module: str) -> Any:
     """That module of the CUDA back end."""
-    try:
-        with loading:
-            return importlib.import_module(f"sparsa.backends.cuda.{module}")
-    except ModuleNotFoundError as error:
-        if error.name not in ("torch", "triton"):
-            raise
-        raise ImportError(
-            f"the CUDA back end needs {error.name}; install sparsa with its cuda extra"
-        ) from error
+    with loading, extras.needed("cuda", "the CUDA back end"):
+        return importlib.import_module(f"sparsa.backends.cuda.{module}")

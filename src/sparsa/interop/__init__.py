@@ -11,7 +11,7 @@ from typing import Any
 
 import wrapt
 
-from sparsa import arrays
+from sparsa import arrays, extras
 from sparsa.backends import loading
 from sparsa.ops.operands import CONVERTERS, on_host
 from sparsa.tensor import SparseTensor
@@ -33,7 +33,7 @@ _READERS = {
 
 def neighbour(name: str) -> ModuleType:
     """The file for the library `name`, which imports that library."""
-    with loading:
+    with loading, extras.needed(name, f"to_{name}"):
         return importlib.import_module(f"{__name__}.{name}")
 
 

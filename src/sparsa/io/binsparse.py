@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sparsa import dtypes
+from sparsa import dtypes, extras
 from sparsa.axes import as_shape
 from sparsa.backends.cpu import memory
 from sparsa.io.binary import BYTES_PER_PART, joined, opened
@@ -21,12 +21,8 @@ from sparsa.ops.create import from_entries
 from sparsa.pattern import affordable
 from sparsa.tensor import SparseTensor
 
-try:
+with extras.needed("hdf5", "Binsparse"):
     import h5py
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "Binsparse files need h5py: pip install 'sparsa[hdf5]'", name="h5py"
-    ) from error
 
 VERSION = "0.1.0"
 DENSE, SPARSE, PAIRS = ("dense", 1), ("sparse", 1), ("sparse", 2)

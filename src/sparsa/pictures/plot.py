@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sparsa import extras
 from sparsa.axes import Shape, as_integer
 from sparsa.ops.convert import asarray
 from sparsa.ops.operands import on_host
@@ -43,10 +44,8 @@ def spy(a: Any, *, ax: "Axes | None" = None, panels: int = 16) -> "Axes":
     Axes
         The first panel. Its `figure` has the others, and `savefig`.
     """
-    try:
+    with extras.needed("plot", "spy"):
         from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("spy: needs matplotlib; pip install 'sparsa[plot]'") from error
     if as_integer(panels, "panels", "spy") < 1:
         raise ValueError(f"spy: panels is {panels}, but it must be at least 1")
     if isinstance(a, Pattern):
