@@ -33,7 +33,7 @@ def test_an_absent_numerator_stays_zero():
 
 def test_normalising_rows_leaves_empty_rows_empty():
     a = from_dense([[[1.0, 3], [0, 0]], [[0, 0], [0, 2]]])
-    normalised = a / (a @ np.ones((2, 1)))
+    normalised = a / a.sum(-1, keepdims=True)
     assert_same(normalised, [[[0.25, 0.75], [0, 0]], [[0, 0], [0, 1]]])
     assert (normalised.pattern, normalised.fill_value) == (a.pattern, 0)
 

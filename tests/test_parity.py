@@ -79,6 +79,14 @@ def test_matrix_times_vector(rng, left):
 
 
 @LEFT
+@pytest.mark.parametrize("width", [(), (3,)], ids=["vector", "matrix"])
+def test_a_transpose_or_adjoint_does_not_copy_the_matrix(rng, left, width, peak_bytes):
+    a, x = make(rng, (400, 400), "c16"), small_numbers(rng, (400, *width), "c16")
+    assert_same(left(a) @ x, left(dense(a)) @ x)
+    assert peak_bytes(lambda: left(a) @ x) < a.values.nbytes / 4
+
+
+@LEFT
 @RIGHT
 @RANKS
 def test_sparse_times_dense_with_the_output_transposed_or_conjugated(rng, left, right, batch):
@@ -262,6 +270,12 @@ def test_tensorjs_set_values(rng, hybrid):
     box, expected = make(rng, (2, 2, 2), sparse_ndim=2), dense(hybrid)
     hybrid[1:3, :2], expected[1:3, :2] = box, dense(box)
     assert_same(hybrid, expected, sparse=True)
+
+
+def test_tensorjs_conv_with_a_bias_and_a_relu_after_it():
+    x = sparsa.coo([[0, 0], [1, 5]], [[2.0], [-3.0]], (1, 8, 1))
+    y = sparsa.nn.conv(x, np.array([[[1.0, -1]]]), np.array([0.5]), padding=[(1, 0)])
+    assert_same(sparsa.relu(y)[0, :, 0], [0, 0, 2.5, 0, 0, 3.5, 0, 0], sparse=True)
 
 
 # trustformers

@@ -187,6 +187,25 @@ def test_backward_memory_follows_entries(peak_bytes):
     assert peak_bytes(step) < 400 * n
 
 
+def test_backward_through_a_huge_matrix_with_two_entries(peak_bytes):
+    n = 10**6
+    graph, x = sparsa.coo([[0, n - 1], [5, 0]], 1.0, (n, n)), torch.arange(n, dtype=torch.float64)
+    weights = torch.tensor([2.0, 3.0], dtype=torch.float64, requires_grad=True)
+
+    def gradient():
+        a = graph.with_values(weights)
+        return torch.autograd.grad((a @ x).sum() + (a @ a).sum(), weights)[0]
+
+    assert gradient().tolist() == [5 + 3, 0 + 2]
+    assert peak_bytes(gradient) < 100 * n
+
+
+def test_softmax_of_nothing_has_an_empty_gradient():
+    logits = torch.zeros(0, dtype=torch.float64, requires_grad=True)
+    sparsa.softmax(sparsa.zeros((2, 3)).with_values(logits)).to_dense().sum().backward()
+    assert logits.grad.shape == (0,)
+
+
 def test_autocast_multiplies_in_half_precision():
     a, x = trainable([[1, 0], [2, 3]], torch.float32), torch.ones(2, 3, requires_grad=True)
     with torch.autocast("cpu"):
