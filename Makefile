@@ -5,7 +5,7 @@ GPU_PYTHON ?= .venv/gpu/bin/python
 GPU_READY := $(if $(filter .venv/%,$(GPU_PYTHON)),.venv/gpu/ready)
 EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
 
-.PHONY: demo test test-neighbours test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
+.PHONY: demo docs test-install test test-neighbours test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/demo/ready
@@ -17,6 +17,15 @@ test: .venv/test/ready
 	.venv/test/bin/mypy
 	.venv/test/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 	$(EMULATE) .venv/test/bin/pytest --numprocesses=2 tests/gpu/test_*.py
+
+# make test-install [PYTHONS="python3.11 python3.13"] [MODES="sources extras lowest"]
+PYTHONS ?= python3.11 python3.12 python3.13
+test-install: .venv/test-install/ready
+	.venv/test-install/bin/python tests/install/check.py --pythons $(PYTHONS) $(if $(MODES),--modes $(MODES))
+
+# Writes docs/api.md from the docstrings.
+docs: .venv/test/ready
+	.venv/test/bin/python docs/api.py
 
 # The tests against TensorFlow and Paddle, which are large.
 test-neighbours: .venv/test-neighbours/ready
