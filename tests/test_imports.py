@@ -1,0 +1,71 @@
+"""Imports point one way, through the table of layers in docs/architecture.md."""
+
+import ast
+import graphlib
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src" / "sparsa"
+# Their methods reach the operations through the package, when they are called.
+DEFERRED = {("tensor.py", "__init__.py"), ("pattern.py", "__init__.py")}
+
+
+def layers():
+    """Each file or folder in the table, with its depth."""
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    table = page.partition("## Layers")[2].partition("\n## ")[0]
+    cells = re.findall(r"(?m)^\| (`.*?) \|", table)
+    return {part: depth for depth, cell in enumerate(cells) for part in re.findall("`(.+?)`", cell)}
+
+
+def file_of(name):
+    """The file of a module or of a name in one, from the package's folder."""
+    path = Path(*name.split(".")[1:])
+    found = (path / "__init__.py", Path(f"{path}.py"))
+    file = next((file.as_posix() for file in found if (PACKAGE / file).is_file()), None)
+    return file or file_of(name.rpartition(".")[0])
+
+
+def imports():
+    """Each file that imports one of sparsa's, with that one. Imports in functions count."""
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path} has a relative import"
+                start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for name in (start + alias.name for alias in node.names):
+                    if name.partition(".")[0] == "sparsa":
+                        yield path.relative_to(PACKAGE).as_posix(), file_of(name)
+
+
+LAYERS = layers()
+IMPORTS = set(imports()) - DEFERRED
+
+
+def part_of(file):
+    parts = [part for part in LAYERS if file.startswith(part)]
+    assert parts, f"{file} is in no layer of docs/architecture.md"
+    return max(parts, key=len)
+
+
+def test_the_layers_exist():
+    assert [part for part in LAYERS if not (PACKAGE / part).exists()] == []
+
+
+def test_a_part_imports_only_from_itself_and_from_lower_layers():
+    def allowed(source, target):
+        return source == target or LAYERS[source] < LAYERS[target]
+
+    assert IMPORTS
+    assert [pair for pair in sorted(IMPORTS) if not allowed(*map(part_of, pair))] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = graphlib.TopologicalSorter()
+    for source, target in IMPORTS:
+        graph.add(source, target)
+    try:
+        graph.prepare()
+    except graphlib.CycleError as error:
+        raise AssertionError(" <- ".join(error.args[1])) from None
