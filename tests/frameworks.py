@@ -136,6 +136,7 @@ OPERATIONS = {
     ),
     "broadcast_arrays": Operation(lambda a, x: sum(np.broadcast_arrays(a, x)), (3, 1), x=(4,)),
     "diff": Operation(lambda a, x: np.diff(a, 2, prepend=0, append=x), x=()),
+    "sort": real(lambda a: np.sort(a + a * a / 7, 0), traceable=False),
     "ptp": real(lambda a: np.ptp(a, 1)),
     "average": Operation(lambda a, x: np.average(a, 1, x * x + 3) + np.average(a), x=(4,)),
     "isin": real(lambda a: a * np.isin(a, [0.0], invert=True), traceable=False),

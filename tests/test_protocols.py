@@ -1,6 +1,7 @@
 """Python's protocols, and each row of the table of NumPy's functions."""
 
 import operator
+import sys
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ ARGUMENTS = {
     np.full_like: (2.5, int),
     np.hsplit: (2,),
     np.inner: (dense(A),),
+    np.interp: ([-1, 2], [3, 5]),
     np.isclose: (1,),
     np.isin: ([1, 2],),
     np.kron: (np.eye(2),),
@@ -64,6 +66,7 @@ CALLS = {
     np.linalg.multi_dot: lambda a: np.linalg.multi_dot([a, a, a]),
     np.linalg.outer: lambda a: np.linalg.outer(a[0], a[1]),
     np.stack: lambda a: np.stack([a, a]),
+    np.unique_values: lambda a: np.sort(np.unique_values(a)),
     np.vstack: lambda a: np.vstack([a, a]),
 }
 
@@ -82,10 +85,32 @@ def test_numpy_functions(function):
         assert_same(found, expected)
 
 
-@pytest.mark.parametrize("function", [np.sort, np.cumsum, np.linalg.inv, np.fft.fft, np.asarray])
+@pytest.mark.parametrize("function", [np.median, np.cumsum, np.linalg.inv, np.fft.fft, np.asarray])
 def test_other_functions_are_refused(function):
     with pytest.raises(TypeError):
         function(A)
+
+
+def test_device_is_not_ignored():
+    for make_on in np.zeros_like, np.empty_like, np.astype:
+        assert make_on(A, np.float32, device="cpu").dtype == np.float32
+        with pytest.raises(ValueError, match="to_device"):
+            make_on(A, np.float32, device="cuda")
+
+
+def test_getsizeof_counts_the_entries():
+    assert A.nbytes < sys.getsizeof(A) < A.nbytes + 200
+
+
+def test_transpose_takes_axes_by_name():
+    assert_same(A[None].transpose(axes=(2, 0, 1)), dense(A)[None].transpose(2, 0, 1))
+    with pytest.raises(TypeError, match="once"):
+        A.transpose(0, 1, axes=(1, 0))
+
+
+def test_roll_refuses_nested_shifts_as_numpy_does():
+    with pytest.raises(ValueError, match="shift has shape"):
+        np.roll(A, [[0, 1]], [0, 1])
 
 
 def test_other_array_types_answer_for_themselves():

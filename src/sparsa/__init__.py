@@ -21,6 +21,7 @@ from sparsa.ops.index import compress, take
 from sparsa.ops.joining import block, block_diag, concatenate, hstack, stack, vstack
 from sparsa.ops.kronecker import kron
 from sparsa.ops.operands import is_sparse
+from sparsa.ops.ordering import sort
 from sparsa.ops.pointwise import (
     allclose,
     argwhere,
@@ -177,6 +178,7 @@ __all__ = [
     "sigmoid",
     "softmax",
     "softmax_grad",
+    "sort",
     "sparsity",
     "split",
     "spy",

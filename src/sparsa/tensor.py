@@ -360,9 +360,11 @@ class SparseTensor:
         """See `sparsa.reshape`."""
         return sparsa.ops.shape.reshape(self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
-    def transpose(self, *axes: Any) -> "SparseTensor":
-        """See `sparsa.transpose`."""
-        return sparsa.ops.transpose.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+    def transpose(self, *order: Any, axes: Any = None) -> "SparseTensor":
+        """See `sparsa.transpose`. The axes come one by one, as one sequence, or as `axes=`."""
+        if order and axes is not None:
+            raise TypeError("transpose: give the axes once, by position or as axes=")
+        return sparsa.ops.transpose.transpose(self, order[0] if len(order) == 1 else order or axes)
 
     def ravel(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.ravel`."""
@@ -494,6 +496,9 @@ class SparseTensor:
         if not self.shape:
             raise TypeError("len: a tensor of shape () has no length")
         return self.shape[0]
+
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + (self.nbytes if type(self._storage) is Storage else 0)
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))

@@ -142,6 +142,8 @@ def to_device(a: SparseTensor, device: Any) -> SparseTensor:
     values, own = values_of(a), frameworks.of(values_of(a))
     if str(device) == "cpu":
         return a if arrays.device_of(values) is None else with_array(a, values.cpu())
+    if isinstance(device, str) and not device.startswith("cuda"):  # known without PyTorch
+        raise ValueError(f"to_device: there is no back end for {device!r}; use 'cpu' or 'cuda'")
     device = backends.of_cuda("devices").as_device(device, "to_device")
     if own is None:
         values = frameworks.named("torch").from_numpy(values)

@@ -206,6 +206,19 @@ def isin(
     return _each(among, element, "isin")
 
 
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    """The line through the points `(xp, fp)`, at each element of `x`. It has no gradient."""
+    xp, fp = (arrays.as_constant(to_dense(z), "interp") for z in (xp, fp))
+
+    def line(x: Array) -> Array:
+        found = np.interp(arrays.as_constant(x, "interp"), xp, fp, left, right, period)
+        return arrays.beside(found, x)
+
+    return _each(line, x, "interp")
+
+
 def _each(function: Callable[..., Array], a: Any, name: str, *options: Any) -> Any:
     return elementwise(function, [as_operand(a, name)], name, options=options)
 

@@ -16,6 +16,7 @@ from sparsa.ops import (
     joining,
     kronecker,
     linalg,
+    ordering,
     pointwise,
     reduce,
     repeating,
@@ -119,8 +120,21 @@ def _full_like(
 ) -> SparseTensor:
     if not arrays.is_number(fill_value):
         raise TypeError(f"full_like: fill_value must be a plain number, not {fill_value!r}")
-    blank = zeros_like(a, dtype, shape=shape)
+    blank = zeros_like(_staying(a, device, "full_like"), dtype, shape=shape)
     return SparseTensor.of(*blank.parts(), np.full((), fill_value, arrays.dtype_of(blank))[()])
+
+
+def _astype(x: SparseTensor, dtype: Any, *, copy: bool = True, device: Any = None) -> SparseTensor:
+    return astype(_staying(x, device, "astype"), dtype, copy=copy)
+
+
+def _staying(a: SparseTensor, device: Any, operation: str) -> SparseTensor:
+    """`a`, which NumPy's `device=` cannot move."""
+    if device is not None and str(device) != str(a.device):
+        raise ValueError(
+            f"{operation}: device is {device!r}, but the tensor is on {a.device}; use to_device"
+        )
+    return a
 
 
 def _filled_with(value: int) -> Callable[..., SparseTensor]:
@@ -161,8 +175,8 @@ def _on_each(grown: Callable[[Any], Any], name: str) -> Callable[..., Any]:
 
 # The functions that each module has under NumPy's own name.
 _NAMESAKES = {
-    pointwise: "allclose angle argwhere array_equal clip flatnonzero imag isclose isin "
-    "nan_to_num nonzero real round where",
+    pointwise: "allclose angle argwhere array_equal clip flatnonzero imag interp isclose "
+    "isin nan_to_num nonzero real round where",
     reduce: "sum prod max min mean var std any all argmax argmin count_nonzero nansum nanprod "
     "nanmax nanmin nanmean nanvar nanstd nanargmax nanargmin",
     index: "take compress",
@@ -171,6 +185,7 @@ _NAMESAKES = {
     joining: "concatenate stack hstack vstack dstack column_stack append block",
     kronecker: "kron",
     splitting: "split array_split hsplit vsplit dsplit unstack delete",
+    ordering: "sort unique unique_counts unique_values",
     statistics: "average diff ptp",
     repeating: "tile repeat pad flip fliplr flipud rot90 roll",
     diagonals: "diagonal trace tril triu diag fill_diagonal",
@@ -197,7 +212,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.amax: reduce.max,
     np.amin: reduce.min,
     np.around: pointwise.round,
-    np.astype: lambda x, dtype, *, copy=True, device=None: astype(x, dtype, copy=copy),
+    np.astype: _astype,
     np.atleast_1d: _on_each(lambda x: shape.at_least(x, 1), "atleast_1d"),
     np.atleast_2d: _on_each(lambda x: shape.at_least(x, 2), "atleast_2d"),
     np.atleast_3d: _on_each(shape.with_depth, "atleast_3d"),

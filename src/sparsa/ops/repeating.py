@@ -92,6 +92,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
     array([2, 1, 0])
     """
     a = asarray(a)
+    if type(shift) is not int and np.ndim(shift) > 1:
+        raise ValueError(f"roll: shift has shape {np.shape(shift)}, but may have at most one axis")
     shifts = as_integers(shift, "shift", "roll")
     if axis is None:
         if a.size <= dtypes.INT64_MAX:

@@ -222,6 +222,12 @@ def _sorted(x: torch.Tensor, axis: int) -> torch.Tensor:
     return (found ^ -(2**63)).view(x.dtype) if x.dtype is torch.uint64 else found.to(x.dtype)
 
 
+def _argsort(x: torch.Tensor, stable: bool) -> torch.Tensor:
+    if x.is_complex():
+        raise TypeError("sort: PyTorch has no order for complex numbers")
+    return _orderable(x).argsort(stable=stable)
+
+
 def _isin(x: Any, tests: Any, invert: bool, kind: Any) -> torch.Tensor:
     dtype = dtypes.promoted(framework.NUMPY[x.dtype], framework.NUMPY[tests.dtype])
     x, tests = (framework.astype(z, dtype) for z in (x, tests))
@@ -239,6 +245,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.any: framework.xp.any,
     np.argmax: lambda x: _orderable(x).argmax(),
     np.argmin: lambda x: _orderable(x).argmin(),
+    np.argsort: _argsort,
     np.broadcast_to: torch.broadcast_to,
     np.clip: lambda x, low, high: x.long().clamp(low, high),
     np.concatenate: framework.xp.concat,
