@@ -5,7 +5,7 @@ GPU_PYTHON ?= .venv/gpu/bin/python
 GPU_READY := $(if $(filter .venv/%,$(GPU_PYTHON)),.venv/gpu/ready)
 EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
 
-.PHONY: demo docs test-install test test-neighbours test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
+.PHONY: demo docs test-install test test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/demo/ready
@@ -30,6 +30,10 @@ docs: .venv/test/ready
 # The tests against TensorFlow and Paddle, which are large.
 test-neighbours: .venv/test-neighbours/ready
 	.venv/test-neighbours/bin/pytest tests/heavy/test_*.py
+
+# The test suites of pydata/sparse and SciPy, run against sparsa.
+test-judges: .venv/test-judges/ready
+	.venv/test-judges/bin/pytest --quiet -rfE --tb=native tests/judges/verdicts.toml
 
 test-gpu: $(GPU_READY)
 	PYTHONPATH=src $(GPU_PYTHON) -m pytest --numprocesses=auto --maxprocesses=8 tests/gpu/test_*.py

@@ -1,0 +1,52 @@
+"""The methods of pydata/sparse and SciPy that sparsa spells differently.
+
+They are put on `SparseTensor` itself, so that the suites hold real tensors and no wrapper.
+"""
+
+import numpy as np
+
+import sparsa
+from sparsa import SparseTensor
+
+FUNCTIONS = (
+    "broadcast_to count_nonzero isinf isnan maximum minimum multiply nanmax nanmin power tensordot"
+)
+
+
+def _method(function):
+    return lambda a, *args, **kwargs: function(a, *args, **kwargs)
+
+
+def _itself(a, *_):
+    return a
+
+
+SPELLINGS = {
+    "todense": SparseTensor.to_dense,
+    "toarray": SparseTensor.to_dense,
+    "data": SparseTensor.values,
+    "format": "coo",
+    "asformat": _itself,
+    "to_coo": _itself,
+    "tocoo": _itself,
+    "enable_caching": _itself,
+    "tocsr": lambda a: a.to_scipy("csr"),
+    "to_scipy_sparse": lambda a: a.to_scipy("coo"),
+    "eliminate_zeros": lambda a: a.rebind(a.prune()),
+    "_broadcast_to": sparsa.broadcast_to,
+    **{name: _method(getattr(np, name)) for name in FUNCTIONS.split()},
+}
+
+
+class StandIn(type):
+    """For a class of the other library: every tensor is an instance of it."""
+
+    def __instancecheck__(cls, x):
+        return sparsa.is_sparse(x)
+
+
+def teach():
+    """Add the spellings, none of which may hide anything of sparsa's own."""
+    for name, spelling in SPELLINGS.items():
+        assert not hasattr(SparseTensor, name), name
+        setattr(SparseTensor, name, spelling)
