@@ -60,7 +60,7 @@ def respect_memory_limit() -> None:
 
 def _size(x: SparseTensor | Pattern) -> int:
     respect_memory_limit()  # a worker asks this of every result
-    return sys.getsizeof(x) + x.nbytes
+    return object.__sizeof__(x) + x.nbytes
 
 
 def _in_task() -> bool:
