@@ -67,8 +67,10 @@ def topk_spgemm(
     require(most * (index.itemsize + dtype.itemsize), f"matmul_topk: up to {most:,} entries")
     indices, values = empty((most,), index), empty((most,), dtype)
     queued = min(QUEUE, product.heaviest) + BLOCK
+    # Each sum may have to sink through the whole heap, and Ctrl-C must be answered even then.
+    work = product.work * max(2, int(longest).bit_length() - 3)
     _topk(
-        *(a.count, weights, 2 * product.work, weights),
+        *(a.count, weights, work, weights),
         *(a.indptr, a.indices, product.a_values),
         *(b.indptr, b.indices.astype(index, copy=False), product.b_values),
         *(starts, counts, indices, values, _bounds(floor, dtype), threads, columns),
