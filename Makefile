@@ -5,7 +5,7 @@ GPU_PYTHON ?= .venv/gpu/bin/python
 GPU_READY := $(if $(filter .venv/%,$(GPU_PYTHON)),.venv/gpu/ready)
 EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
 
-.PHONY: demo docs test-install test test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
+.PHONY: demo docs test-install test test-slow test-huge test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/demo/ready
@@ -26,6 +26,14 @@ test-install: .venv/test-install/ready
 # Writes docs/api.md from the docstrings.
 docs: .venv/test/ready
 	.venv/test/bin/python docs/api.py
+
+# Ctrl-C, leaks, a crowded compile cache, and protected pages for more dtypes and CPUs.
+test-slow: .venv/test/ready
+	.venv/test/bin/pytest -rP tests/slow/test_*.py
+
+# A matrix of more than 2^31 entries. It needs 13 GiB of memory.
+test-huge: .venv/test/ready
+	.venv/test/bin/pytest -rP tests/slow/huge.py
 
 # The tests against TensorFlow and Paddle, which are large.
 test-neighbours: .venv/test-neighbours/ready

@@ -4,16 +4,21 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 PATIENCE = 60  # seconds: only a process that hangs gets there
 SETTINGS = ("SPARSA_NUM_THREADS", "OMP_NUM_THREADS")
 
 
 def start(*parts, **environment):
-    """Start the script made of `parts`, with no thread settings but those in `environment`."""
+    """Start the script made of `parts`, with no thread settings but those in `environment`.
+
+    It can import the modules in this folder.
+    """
+    prelude = f"import sys; sys.path.append({str(Path(__file__).parent)!r})"
     inherited = {name: value for name, value in os.environ.items() if name not in SETTINGS}
     return subprocess.Popen(
-        [sys.executable, "-c", "\n".join(map(textwrap.dedent, parts))],
+        [sys.executable, "-c", "\n".join(map(textwrap.dedent, (prelude, *parts)))],
         env=inherited | {name: str(value) for name, value in environment.items()},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -21,13 +26,13 @@ def start(*parts, **environment):
     )
 
 
-def finish(process):
+def finish(process, patience=PATIENCE):
     """What `process` printed. It must succeed."""
     try:
-        output, errors = process.communicate(timeout=PATIENCE)
+        output, errors = process.communicate(timeout=patience)
     finally:
         process.kill()
-    assert process.returncode == 0, errors
+    assert process.returncode == 0, f"{output[-200:]}\n{errors}"
     return output.strip()
 
 
