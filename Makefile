@@ -4,6 +4,9 @@ PYTHON ?= python3
 GPU_PYTHON ?= .venv/gpu/bin/python
 GPU_READY := $(if $(filter .venv/%,$(GPU_PYTHON)),.venv/gpu/ready)
 EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
+# Run again with bounds checks: the properties, less those of other libraries, and large kernels.
+PROPERTIES := $(shell grep -l @given tests/test_*.py | grep -Ev 'dask|jax|torch|pydata|scipy|pictures|parity')
+LARGE := test_large_products.py test_large_elementwise.py test_reduce_kernels.py test_sorting.py
 
 .PHONY: demo docs test-install test test-slow test-huge test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
 
@@ -16,6 +19,8 @@ test: .venv/test/ready
 	.venv/test/bin/ruff format --check
 	.venv/test/bin/mypy
 	.venv/test/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	NUMBA_BOUNDSCHECK=1 .venv/test/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile \
+		$(sort $(PROPERTIES) $(LARGE:%=tests/%)) -k "hypothesis $(LARGE:%=or %)"
 	$(EMULATE) .venv/test/bin/pytest --numprocesses=2 tests/gpu/test_*.py
 
 # make test-install [PYTHONS="python3.11 python3.13"] [MODES="sources extras lowest"]
@@ -27,9 +32,10 @@ test-install: .venv/test-install/ready
 docs: .venv/test/ready
 	.venv/test/bin/python docs/api.py
 
-# Ctrl-C, leaks, a crowded compile cache, and protected pages for more dtypes and CPUs.
+# Ctrl-C, leaks, a crowded compile cache, and more of the protected pages and bounds checks.
 test-slow: .venv/test/ready
 	.venv/test/bin/pytest -rP tests/slow/test_*.py
+	NUMBA_BOUNDSCHECK=1 .venv/test/bin/pytest tests/test_long_arrays.py
 
 # A matrix of more than 2^31 entries. It needs 13 GiB of memory.
 test-huge: .venv/test/ready
