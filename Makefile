@@ -8,7 +8,7 @@ EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
 PROPERTIES := $(shell grep -l @given tests/test_*.py | grep -Ev 'dask|jax|torch|pydata|scipy|pictures|parity')
 LARGE := test_large_products.py test_large_elementwise.py test_reduce_kernels.py test_sorting.py
 
-.PHONY: demo docs test-install test test-slow test-huge test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
+.PHONY: demo docs fuzz test-install test test-slow test-huge test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/demo/ready
@@ -27,6 +27,13 @@ test: .venv/test/ready
 PYTHONS ?= python3.11 python3.12 python3.13
 test-install: .venv/test-install/ready
 	.venv/test-install/bin/python tests/install/check.py --pythons $(PYTHONS) $(if $(MODES),--modes $(MODES))
+
+# make fuzz [FORMATS="mtx npz"] [SECONDS=600]. A failing input is left in .venv/fuzz.
+FORMATS ?= mtx tns npz h5
+SECONDS ?= 600
+fuzz: .venv/fuzz/ready
+	$(foreach format,$(FORMATS),.venv/fuzz/bin/python tests/fuzz/fuzz.py $(format) .venv/fuzz/$(format) \
+		-max_total_time=$(SECONDS) -timeout=30 -rss_limit_mb=0 -artifact_prefix=.venv/fuzz/$(format)- &&) true
 
 # Writes docs/api.md from the docstrings.
 docs: .venv/test/ready
