@@ -53,7 +53,8 @@ def sort(
     by_value = by_value[by_value != pattern.nnz]
     lines, _ = pattern.groups(tuple(range(a.ndim - 1)))
     i, indptr = lines.ids, arrays.wide(lines.indptr)
-    sources = by_value[np.argsort(i[by_value], stable=True)]
+    by_line, _ = primitives.group([primitives.take(i, by_value)], (max(lines.count, 1),))
+    sources = primitives.take(by_value, by_line)
     absent = a.shape[axis] - (indptr[1:] - indptr[:-1])
     j = arrays.arange(pattern.nnz, keys) - indptr[i] + absent[i] * (ranks[sources] > ranks[-1:])
     moved = Pattern.of_sorted([*pattern.columns[:-1], j], pattern.shape)
