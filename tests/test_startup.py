@@ -1,5 +1,6 @@
 """What a new process loads, and the compile cache: never stale, never trusted, never needed."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -71,6 +72,27 @@ def test_a_folder_that_cannot_be_written_is_done_without(tmp_path):
     # Below a file, because permissions would not stop the superuser.
     (tmp_path / "file").touch()
     assert run(PRODUCT, SPARSA_CACHE_DIR=tmp_path / "file" / "cache") == ANSWER
+
+
+@pytest.mark.skipif(os.name != "posix", reason="there is no table of users here")
+def test_a_read_only_install_with_no_home_directory(tmp_path):
+    shutil.copytree(Path(sparsa.__file__).parent, tmp_path / "sparsa")
+    homeless = f"""
+        import os, pwd
+        for name in ("HOME", "XDG_CACHE_HOME", "SPARSA_CACHE_DIR"):
+            os.environ.pop(name, None)
+        pwd.getpwuid = {{}}.__getitem__  # as for a container's user, who is in no table
+        os.chdir({str(tmp_path)!r})
+    """
+    before, folders = files(tmp_path), [tmp_path, *tmp_path.rglob("*/")]
+    for folder in folders:
+        folder.chmod(0o555)
+    try:
+        assert run(homeless, PRODUCT, PYTHONPATH=tmp_path, PYTHONDONTWRITEBYTECODE=1) == ANSWER
+    finally:
+        for folder in folders:
+            folder.chmod(0o755)
+    assert files(tmp_path) == before  # permissions would not have stopped the superuser
 
 
 def test_editing_a_file_that_kernels_draw_on_compiles_them_anew(cache, tmp_path):

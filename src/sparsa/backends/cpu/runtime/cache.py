@@ -33,10 +33,12 @@ def write(key: str, code: bytes) -> None:
 
 
 def _folder() -> Path:
-    folder = Path(os.environ.get("SPARSA_CACHE_DIR") or platformdirs.user_cache_dir("sparsa"))
-    if folder.parts[:1] == ("~",):
-        raise FileNotFoundError("there is no home directory")
-    return folder
+    # With no home directory, some releases of platformdirs raise and others leave the "~".
+    with contextlib.suppress(RuntimeError):
+        folder = Path(os.environ.get("SPARSA_CACHE_DIR") or platformdirs.user_cache_dir("sparsa"))
+        if folder.parts[:1] != ("~",):
+            return folder
+    raise FileNotFoundError("there is no home directory")
 
 
 def _checksum(key: str, code: bytes) -> bytes:
