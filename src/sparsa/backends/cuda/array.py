@@ -261,5 +261,6 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.reshape: torch.reshape,
     np.searchsorted: _searchsorted,
     np.stack: _stack,
+    np.transpose: torch.permute,
     np.where: lambda *given: framework.apply("where", *given),
 }
