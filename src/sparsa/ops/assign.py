@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, holding, unravel, with_rank
+from sparsa.axes import Shape, broadcasts_to, holding, unravel, with_rank
 from sparsa.backends.cpu.memory import owns_memory
 from sparsa.layout import Groups
 from sparsa.ops.align import broadcast_pattern, locate, ranges_at
@@ -130,8 +130,7 @@ def _is_full_mask(item: Any, ndim: int) -> bool:
 def _fitted(value: Any, shape: Shape) -> Any:
     """`value`, which must broadcast to `shape`, without the leading axes that it has beyond it."""
     own, extra = tuple(value.shape), value.ndim - len(shape)
-    pairs = zip(with_rank(own, len(shape)), with_rank(shape, len(own)), strict=True)
-    if any(n not in (1, length) for n, length in pairs):
+    if not broadcasts_to(own, with_rank(shape, len(own))):
         raise ValueError(f"{NAME}: could not broadcast a value of shape {own} into shape {shape}")
     return value[(0,) * extra + (...,)] if extra > 0 else value
 

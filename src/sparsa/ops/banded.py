@@ -18,7 +18,7 @@ from sparsa.tensor import SparseTensor
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseTensor:
     """An `N` by `M` matrix with ones on diagonal `k`."""
     shape = as_shape((N, N if M is None else M), "eye")
-    k = max(-shape[0], min(as_integer(k, "k", "eye"), shape[1]))
+    k = clamped(as_integer(k, "k", "eye"), *shape)
     one, length = arrays.cast(np.ones(1), dtype, "eye"), diagonal_length(shape, k)
     primitives.require(16 * length, f"eye: a diagonal of length {length:,}")
     pattern = Pattern.of_sorted(diagonal_coords(arrays.arange(length, None), k, shape), shape)
@@ -84,6 +84,11 @@ def diags(
     if len(lines) == 1:
         return SparseTensor.of(Pattern.of_sorted(coords[0], shape), values)
     return from_entries([*map(primitives.concatenate, zip(*coords, strict=True))], values, shape)
+
+
+def clamped(k: int, rows: int, columns: int) -> int:
+    """`k`, brought to just outside the matrix if it is further out, so that it fits an index."""
+    return max(-rows, min(k, columns))
 
 
 def diagonal_length(shape: Shape, k: int) -> int:

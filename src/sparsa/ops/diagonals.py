@@ -11,7 +11,7 @@ from sparsa.arrays import Array
 from sparsa.axes import Shape, as_axes, as_integer, as_shape, broadcasts_to, holding, replaced
 from sparsa.ops.align import broadcast_pattern
 from sparsa.ops.assign import is_alone, overwritten
-from sparsa.ops.banded import diagonal_coords, diagonal_length
+from sparsa.ops.banded import clamped, diagonal_coords, diagonal_length
 from sparsa.ops.casting import as_assigned
 from sparsa.ops.convert import asarray, filtered, resplit, stored_in_full, to_dense
 from sparsa.ops.operands import same_fill
@@ -92,7 +92,7 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
     """
     _check_target(a, "setdiag")
     alone = values is not a and is_alone(a)
-    k = _clamped(as_integer(k, "k", "setdiag"), *a.shape[-2:])
+    k = clamped(as_integer(k, "k", "setdiag"), *a.shape[-2:])
     shape = (*a.shape[:-2], diagonal_length(a.shape, k))
     source = as_assigned(values, arrays.dtype_of(a), "setdiag")
     if not broadcasts_to(source.shape, shape):
@@ -144,11 +144,6 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
     _overwrite(a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere, alone)
 
 
-def _clamped(k: int, rows: int, columns: int) -> int:
-    """`k`, brought to just outside the matrix if it is further out, so that it fits an index."""
-    return max(-rows, min(k, columns))
-
-
 def _compared(pattern: Pattern, axis1: int, axis2: int, relation: Any, k: int) -> Array:
     """For each entry, whether the diagonal that it lies on has that `relation` to `k`."""
     i, j = pattern.column(axis1), pattern.column(axis2)
@@ -169,7 +164,7 @@ def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: s
     if a.ndim < 2:
         raise ValueError(f"{operation}: shape {a.shape} has fewer than two axes")
     i, j = as_axes((axis1, axis2), a.ndim, operation)
-    k = _clamped(as_integer(offset, "offset", operation), a.shape[i], a.shape[j])
+    k = clamped(as_integer(offset, "offset", operation), a.shape[i], a.shape[j])
     if i > j:
         i, j, k = j, i, -k
     if a.storage.transposed and i == a.ndim - 2:
@@ -206,7 +201,7 @@ def _triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> SparseTen
         raise TypeError(f"{operation}: the tensor has no axes")
     if a.ndim == 1:
         a = broadcast_to(a, a.shape * 2)
-    k = _clamped(k, *a.shape[-2:])
+    k = clamped(k, *a.shape[-2:])
     if a.fill_value != 0:
         pattern = _whole_triangle(a, k, lower, operation)
         return SparseTensor.of(pattern, arrays.copy(sample(a, pattern, a.ndim)))
