@@ -8,7 +8,7 @@ import pytest
 from oracle import assert_same, dense, make
 
 import sparsa
-from sparsa.ops.protocols import FUNCTIONS
+from sparsa.ops.protocols.functions import FUNCTIONS
 
 A = make(np.random.default_rng(0), (4, 4), density=0.6)
 

@@ -9,20 +9,11 @@ from sparsa import ops as ops
 from sparsa.backends.cpu.memory import release_memory
 from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
 from sparsa.io.formats import load, save
-from sparsa.ops import assign as _assign  # noqa: F401
-from sparsa.ops import protocols as _protocols  # noqa: F401
-from sparsa.ops.banded import diags, eye
 from sparsa.ops.convert import asarray, from_dense, to_dense
 from sparsa.ops.create import coo, csr, random, zeros, zeros_like
-from sparsa.ops.diagonals import diag, diagonal, fill_diagonal, setdiag, trace, tril, triu
-from sparsa.ops.einsum import dot, einsum, inner, outer, tensordot, vdot
-from sparsa.ops.elementwise import add
-from sparsa.ops.index import compress, take
-from sparsa.ops.joining import block, block_diag, concatenate, hstack, stack, vstack
-from sparsa.ops.kronecker import kron
-from sparsa.ops.operands import is_sparse
-from sparsa.ops.ordering import sort
-from sparsa.ops.pointwise import (
+from sparsa.ops.diagonals.banded import diags, eye
+from sparsa.ops.diagonals.functions import diag, diagonal, fill_diagonal, setdiag, trace, tril, triu
+from sparsa.ops.elementwise.functions import (
     allclose,
     argwhere,
     array_equal,
@@ -38,7 +29,15 @@ from sparsa.ops.pointwise import (
     sigmoid,
     where,
 )
-from sparsa.ops.products import gemm, matmul
+from sparsa.ops.elementwise.general import add
+from sparsa.ops.indexing import setitem as _assign  # noqa: F401
+from sparsa.ops.indexing.getitem import compress, take
+from sparsa.ops.operands import is_sparse
+from sparsa.ops.products.einsum import dot, einsum, inner, outer, tensordot, vdot
+from sparsa.ops.products.kronecker import kron
+from sparsa.ops.products.matmul import gemm, matmul
+from sparsa.ops.products.topk import matmul_topk
+from sparsa.ops.protocols import functions as _protocols  # noqa: F401
 from sparsa.ops.reduce import (
     all,
     any,
@@ -66,8 +65,9 @@ from sparsa.ops.reduce import (
     var,
     vector_norm,
 )
-from sparsa.ops.repeating import flip, pad, repeat, roll, tile
-from sparsa.ops.shape import (
+from sparsa.ops.shape.joining import block, block_diag, concatenate, hstack, stack, vstack
+from sparsa.ops.shape.repeating import flip, pad, repeat, roll, tile
+from sparsa.ops.shape.reshaping import (
     broadcast_to,
     conj,
     expand_dims,
@@ -78,10 +78,10 @@ from sparsa.ops.shape import (
     squeeze,
     swapaxes,
 )
+from sparsa.ops.shape.splitting import split
+from sparsa.ops.shape.transposing import transpose
 from sparsa.ops.softmax import softmax, softmax_grad
-from sparsa.ops.splitting import split
-from sparsa.ops.topk import matmul_topk
-from sparsa.ops.transpose import transpose
+from sparsa.ops.sorting import sort
 from sparsa.pattern import Pattern
 from sparsa.pictures.plot import spy
 from sparsa.tensor import SparseTensor

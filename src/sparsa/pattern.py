@@ -436,19 +436,19 @@ class Pattern:
         """The pattern of the matrix product."""
         if not isinstance(other, Pattern):
             return NotImplemented
-        return sparsa.ops.products.pattern_product(self, other)
+        return sparsa.ops.products.matmul.pattern_product(self, other)
 
     def __or__(self, other: "Pattern") -> "Pattern":
         """The positions in either, after broadcasting."""
         if not isinstance(other, Pattern):
             return NotImplemented
-        return sparsa.ops.align.combine(self, other, union=True)
+        return sparsa.ops.align.patterns.combine(self, other, union=True)
 
     def __and__(self, other: "Pattern") -> "Pattern":
         """The positions in both, after broadcasting."""
         if not isinstance(other, Pattern):
             return NotImplemented
-        return sparsa.ops.align.combine(self, other, union=False)
+        return sparsa.ops.align.patterns.combine(self, other, union=False)
 
     def __eq__(self, other: object) -> bool:
         if self is other:

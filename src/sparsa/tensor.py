@@ -29,19 +29,19 @@ class Storage(NamedTuple):
 
 
 def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda self: sparsa.ops.elementwise.call(ufunc, self)
+    return lambda self: sparsa.ops.elementwise.general.call(ufunc, self)
 
 
 def _binary(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda self, other: sparsa.ops.ufuncs.operator(ufunc, self, other)
+    return lambda self, other: sparsa.ops.protocols.ufuncs.operator(ufunc, self, other)
 
 
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     """The plain, the reflected and the in-place form."""
     return (
         _binary(ufunc),
-        lambda self, other: sparsa.ops.ufuncs.operator(ufunc, other, self),
-        lambda self, other: sparsa.ops.ufuncs.in_place(ufunc, self, other),
+        lambda self, other: sparsa.ops.protocols.ufuncs.operator(ufunc, other, self),
+        lambda self, other: sparsa.ops.protocols.ufuncs.in_place(ufunc, self, other),
     )
 
 
@@ -241,7 +241,7 @@ class SparseTensor:
 
         The operands, dense or sparse, are broadcast. The fill stays unless `fill_value` is given.
         """
-        return sparsa.ops.elementwise.map_stored(self, fn, operands, fill_value)
+        return sparsa.ops.elementwise.general.map_stored(self, fn, operands, fill_value)
 
     def prune(self, threshold: float = 0) -> "SparseTensor":
         """Without the entries that are within `threshold` of the fill value."""
@@ -316,36 +316,36 @@ class SparseTensor:
     @property
     def real(self) -> "SparseTensor":
         """The real part."""
-        return sparsa.ops.pointwise.real(self)
+        return sparsa.ops.elementwise.functions.real(self)
 
     @property
     def imag(self) -> "SparseTensor":
         """The imaginary part."""
-        return sparsa.ops.pointwise.imag(self)
+        return sparsa.ops.elementwise.functions.imag(self)
 
     def clip(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.clip`."""
-        return sparsa.ops.pointwise.clip(self, *args, **kwargs)
+        return sparsa.ops.elementwise.functions.clip(self, *args, **kwargs)
 
     def round(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.round`."""
-        return sparsa.ops.pointwise.round(self, *args, **kwargs)
+        return sparsa.ops.elementwise.functions.round(self, *args, **kwargs)
 
     def nonzero(self) -> tuple[Array, ...]:
         """See `sparsa.nonzero`."""
-        return sparsa.ops.pointwise.nonzero(self)
+        return sparsa.ops.elementwise.functions.nonzero(self)
 
     # Shape
 
     @property
     def mT(self) -> "SparseTensor":
         """With the last two axes swapped: a lazy view, if both are sparse."""
-        return sparsa.ops.transpose.matrix_transpose(self)
+        return sparsa.ops.shape.transposing.matrix_transpose(self)
 
     @property
     def T(self) -> "SparseTensor":
         """With all axes reversed: `mT`, for a matrix."""
-        return self.mT if self.ndim == 2 else sparsa.ops.transpose.transpose(self)
+        return self.mT if self.ndim == 2 else sparsa.ops.shape.transposing.transpose(self)
 
     def conj(self) -> "SparseTensor":
         """The complex conjugate, as a lazy view."""
@@ -358,59 +358,63 @@ class SparseTensor:
 
     def reshape(self, *shape: Any, **kwargs: Any) -> "SparseTensor":
         """See `sparsa.reshape`."""
-        return sparsa.ops.shape.reshape(self, shape[0] if len(shape) == 1 else shape, **kwargs)
+        return sparsa.ops.shape.reshaping.reshape(
+            self, shape[0] if len(shape) == 1 else shape, **kwargs
+        )
 
     def transpose(self, *order: Any, axes: Any = None) -> "SparseTensor":
         """See `sparsa.transpose`. The axes come one by one, as one sequence, or as `axes=`."""
         if order and axes is not None:
             raise TypeError("transpose: give the axes once, by position or as axes=")
-        return sparsa.ops.transpose.transpose(self, order[0] if len(order) == 1 else order or axes)
+        return sparsa.ops.shape.transposing.transpose(
+            self, order[0] if len(order) == 1 else order or axes
+        )
 
     def ravel(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.ravel`."""
-        return sparsa.ops.shape.ravel(self, *args, **kwargs)
+        return sparsa.ops.shape.reshaping.ravel(self, *args, **kwargs)
 
     def flatten(self, order: str = "C") -> "SparseTensor":
         """`ravel`, with values of its own."""
-        return sparsa.ops.shape.ravel(self, order).copy()
+        return sparsa.ops.shape.reshaping.ravel(self, order).copy()
 
     def squeeze(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.squeeze`."""
-        return sparsa.ops.shape.squeeze(self, *args, **kwargs)
+        return sparsa.ops.shape.reshaping.squeeze(self, *args, **kwargs)
 
     def swapaxes(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.swapaxes`."""
-        return sparsa.ops.shape.swapaxes(self, *args, **kwargs)
+        return sparsa.ops.shape.reshaping.swapaxes(self, *args, **kwargs)
 
     def repeat(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.repeat`."""
-        return sparsa.ops.repeating.repeat(self, *args, **kwargs)
+        return sparsa.ops.shape.repeating.repeat(self, *args, **kwargs)
 
     def diagonal(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.diagonal`."""
-        return sparsa.ops.diagonals.diagonal(self, *args, **kwargs)
+        return sparsa.ops.diagonals.functions.diagonal(self, *args, **kwargs)
 
     def trace(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.trace`."""
-        return sparsa.ops.diagonals.trace(self, *args, **kwargs)
+        return sparsa.ops.diagonals.functions.trace(self, *args, **kwargs)
 
     def take(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.take`."""
-        return sparsa.ops.index.take(self, *args, **kwargs)
+        return sparsa.ops.indexing.getitem.take(self, *args, **kwargs)
 
     def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.compress`."""
-        return sparsa.ops.index.compress(condition, self, *args, **kwargs)
+        return sparsa.ops.indexing.getitem.compress(condition, self, *args, **kwargs)
 
     def setdiag(self, values: Any, k: int = 0) -> None:
         """Assign `values` to diagonal `k` of the last two axes."""
-        sparsa.ops.diagonals.setdiag(self, values, k)
+        sparsa.ops.diagonals.functions.setdiag(self, values, k)
 
     def __getitem__(self, key: Any) -> Any:
-        return sparsa.ops.index.getitem(self, key)
+        return sparsa.ops.indexing.getitem.getitem(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        sparsa.ops.assign.setitem(self, key, value)
+        sparsa.ops.indexing.setitem.setitem(self, key, value)
 
     # Reduce
 
@@ -462,13 +466,13 @@ class SparseTensor:
 
     def dot(self, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.dot`."""
-        return sparsa.ops.einsum.dot(self, *args, **kwargs)
+        return sparsa.ops.products.einsum.dot(self, *args, **kwargs)
 
     def __matmul__(self, other: Any) -> Any:
         # These products are so common, and can be so small, that each step shows.
         if type(other) is np.ndarray or type(other) is SparseTensor or frameworks.of(other):
             return sparsa.matmul(self, other)
-        return sparsa.ops.ufuncs.operator(np.matmul, self, other)
+        return sparsa.ops.protocols.ufuncs.operator(np.matmul, self, other)
 
     __rmatmul__, __imatmul__ = _operators(np.matmul)[1:]
     __add__, __radd__, __iadd__ = _operators(np.add)
@@ -537,7 +541,7 @@ class SparseTensor:
         """The only element, or the one at a flat position or at coordinates, as a Python number."""
         if not index:
             return self._single("item", ValueError).item()
-        return sparsa.ops.protocols.item(self, index)
+        return sparsa.ops.protocols.functions.item(self, index)
 
     def _single(self, operation: str, error: type[Exception]) -> Array:
         if self.size != 1:
@@ -548,11 +552,11 @@ class SparseTensor:
 
     def matvec(self, x: Any) -> Any:
         """`self @ x`."""
-        return sparsa.ops.products.matmul(self, x)
+        return sparsa.ops.products.matmul.matmul(self, x)
 
     def rmatvec(self, x: Any) -> Any:
         """The conjugate transpose times `x`."""
-        return sparsa.ops.products.matmul(self.mT.conj(), x)
+        return sparsa.ops.products.matmul.matmul(self.mT.conj(), x)
 
     rmatmat = rmatvec
 
@@ -560,11 +564,11 @@ class SparseTensor:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if ufunc is np.matmul and method == "__call__" and not kwargs:
-            return sparsa.ops.protocols.matmul_ufunc(*inputs)
-        return sparsa.ops.ufuncs.array_ufunc(ufunc, method, inputs, kwargs)
+            return sparsa.ops.protocols.functions.matmul_ufunc(*inputs)
+        return sparsa.ops.protocols.ufuncs.array_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return sparsa.ops.protocols.array_function(function, types, args, kwargs)
+        return sparsa.ops.protocols.functions.array_function(function, types, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         if not self.shape:  # one number, which is no larger when it is dense
@@ -590,7 +594,7 @@ class SparseTensor:
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        return sparsa.ops.ufuncs.torch_function(function, args, kwargs)
+        return sparsa.ops.protocols.ufuncs.torch_function(function, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseTensor.of_storage, (self._storage,)

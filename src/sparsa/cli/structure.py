@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsa.ops.convert import resplit
-from sparsa.ops.pointwise import array_equal
+from sparsa.ops.elementwise.functions import array_equal
 from sparsa.tensor import SparseTensor
 
 

@@ -5,8 +5,8 @@ from types import ModuleType
 from typing import Any
 
 from sparsa import frameworks
-from sparsa.ops.joining import stack
 from sparsa.ops.operands import with_array
+from sparsa.ops.shape.joining import stack
 from sparsa.tensor import SparseTensor
 
 

@@ -10,7 +10,7 @@ from sparsa.arrays import Array
 from sparsa.axes import as_integers, shifted
 from sparsa.ops.convert import resplit
 from sparsa.ops.create import from_entries
-from sparsa.ops.transpose import transpose
+from sparsa.ops.shape.transposing import transpose
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 

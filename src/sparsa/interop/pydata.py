@@ -10,7 +10,7 @@ from sparsa import arrays
 from sparsa.interop import forms
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.ops.operands import as_fill
-from sparsa.ops.transpose import transpose
+from sparsa.ops.shape.transposing import transpose
 from sparsa.tensor import SparseTensor
 
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from sparsa import arrays
-from sparsa.ops.align import broadcast_pattern
+from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor, Storage
 

@@ -11,9 +11,9 @@ from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, with_rank
 from sparsa.layout import Layout
-from sparsa.ops import direct
+from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_operand
-from sparsa.ops.sampling import sample
+from sparsa.ops.products import direct
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 

@@ -8,11 +8,11 @@ import numpy as np
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, broadcasts_to, with_rank
-from sparsa.ops.align import broadcast_pattern
+from sparsa.ops.align.patterns import broadcast_pattern
+from sparsa.ops.align.sampling import sample
 from sparsa.ops.convert import resplit
 from sparsa.ops.operands import as_mask, as_operand, values_of
-from sparsa.ops.sampling import sample
-from sparsa.ops.transpose import transpose
+from sparsa.ops.shape.transposing import transpose
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 

@@ -5,7 +5,7 @@ import operator
 from sparsa import arrays, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.ops.operands import as_operand
-from sparsa.ops.products import matmul
+from sparsa.ops.products.matmul import matmul
 from sparsa.tensor import SparseTensor
 
 

@@ -9,8 +9,8 @@ from sparsa.arrays import Array
 from sparsa.axes import broadcasts_to, with_rank
 from sparsa.frameworks import chance
 from sparsa.nn.windows import require_zero_fill
+from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_sparse
-from sparsa.ops.sampling import sample
 from sparsa.tensor import SparseTensor
 
 _OPERANDS = "mean", "variance", "scale", "bias"

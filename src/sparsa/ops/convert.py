@@ -10,7 +10,7 @@ from sparsa import arrays, backends, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_shape, shifted, unravel
 from sparsa.backends.cpu.memory import UNCHECKED_BYTES
-from sparsa.ops.align import broadcast_pattern
+from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.create import as_split
 from sparsa.ops.operands import as_fill, as_operand, same_fill, values_of, with_array
 from sparsa.pattern import Pattern

@@ -8,7 +8,7 @@ from sparsa import arrays
 from sparsa.axes import broadcast_shapes
 from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import resplit, to_dense
-from sparsa.ops.elementwise import elementwise
+from sparsa.ops.elementwise.general import elementwise
 from sparsa.ops.operands import as_operand, same_fill
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor

@@ -7,8 +7,8 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_axis
 from sparsa.layout import Groups
+from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_operand, as_sparse, together
-from sparsa.ops.sampling import sample
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 

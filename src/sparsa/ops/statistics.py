@@ -10,12 +10,12 @@ from sparsa.axes import Axes, Shape, as_axes, as_axis, as_integer, replaced
 from sparsa.ops import reduce
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import stored_in_full, to_dense
-from sparsa.ops.einsum import labelled_product
-from sparsa.ops.elementwise import call
-from sparsa.ops.joining import concatenate
+from sparsa.ops.elementwise.general import call
 from sparsa.ops.operands import as_operand, is_sparse, together, values_of
 from sparsa.ops.outputs import deliver
-from sparsa.ops.shape import expanded, nothing_stored, stretched
+from sparsa.ops.products.einsum import labelled_product
+from sparsa.ops.shape.joining import concatenate
+from sparsa.ops.shape.reshaping import expanded, nothing_stored, stretched
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:

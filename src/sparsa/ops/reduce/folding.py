@@ -8,7 +8,7 @@ import numpy as np
 from sparsa import arrays, dtypes
 from sparsa.arrays import Array
 from sparsa.axes import broadcast_shapes
-from sparsa.ops import pointwise
+from sparsa.ops.elementwise import functions as pointwise
 from sparsa.ops.operands import as_operand
 from sparsa.ops.reduce.direct import directly
 from sparsa.ops.reduce.folds import FOLDS, readable_as, without_nan

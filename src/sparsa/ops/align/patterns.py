@@ -1,0 +1,201 @@
+"""Bringing patterns together: broadcasting, union, intersection and look-up.
+
+Each function also tells where the new entries come from, as positions for `primitives.take`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Axes, Shape, broadcast_shapes, ravel, unravel, with_rank
+from sparsa.layout import Groups, Layout
+from sparsa.ops.align.numbering import number
+from sparsa.pattern import Pattern, affordable
+
+FEW_ROWS = 4096  # visiting so many takes no longer than a few calls into NumPy
+LONG_ROW = 1024  # entries on average, from which searches are better taken in step
+FEW_SEARCHES = 128  # that are over before that could be set up
+SHORT_ROW = 8  # entries of both operands, on average
+SEARCH_RATIO = 16  # a search for one entry takes as long as merging past so many
+
+
+def broadcast_pattern(
+    pattern: Pattern, shape: Shape, leading: int | None = None, like: Array | None = None
+) -> tuple[Pattern, Array | None]:
+    """`pattern` broadcast to `shape`, after `leading` new axes: by default, all that it lacks.
+
+    A pattern without axes lives nowhere. What it becomes is built where the indices `like` are.
+    """
+    if shape == pattern.shape:
+        return pattern, None
+    leading = len(shape) - pattern.ndim if leading is None else leading
+    own = {
+        axis + leading: pattern.column(axis)
+        for axis, length in enumerate(pattern.shape)
+        if length == shape[axis + leading] != 1
+    }
+    # Lay the entries out on a grid with the new axes. Only interleaved axes then need a sort.
+    new = [axis for axis in range(len(shape)) if axis not in own]
+    slot = min(own, default=len(shape))
+    grid = [shape[axis] for axis in new]
+    grid.insert(slot, pattern.nnz)
+    nnz, like = math.prod(grid), pattern.sample if like is None else like
+    primitives.require(4 * nnz * (len(shape) + 1), f"broadcasting to {nnz:,} entries in {shape}")
+    digits = unravel(arrays.arange(nnz, like), grid)
+    positions = None if nnz == pattern.nnz else digits[slot]
+    columns = [
+        primitives.take(own[axis], positions)
+        if axis in own
+        else digits[new.index(axis) + (axis > slot)]
+        for axis in range(len(shape))
+    ]
+    if all(shape[axis] == 1 for axis in new if slot < axis < max(own, default=0)):
+        return Pattern.of_sorted(columns, shape, nnz), positions
+    result, order = Pattern.of_entries(columns, shape, nnz)
+    return result, order if positions is None else primitives.take(positions, order)
+
+
+def merge(a: Pattern, b: Pattern, union: bool) -> tuple[Pattern, Array | None, Array | None]:
+    """The union or intersection of patterns of one shape; its entries' places in each, or -1."""
+    if a == b:
+        return a, None, None
+    first, second, restore = as_matrices(a, b)
+    merged, left, right = primitives.merge(first, second, union)
+    return restore(merged), left, right
+
+
+def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layout], Pattern]]:
+    """Patterns of one shape as matrices in their own order, and the way back from such a matrix."""
+    if not (shape := a.shape):
+        return a.matrix, b.matrix, lambda m: Pattern.of_sorted([], (), m.nnz)
+    count, last = math.prod(shape[:-1]), len(shape) - 1
+    # Short rows cost more to visit than several axes cost to flatten, unless those need expanding.
+    if (
+        count <= FEW_ROWS
+        or count <= (nnz := a.nnz + b.nnz) // (1 if a.compressed or b.compressed else SHORT_ROW)
+        or (last == 1 and a.has_rows and b.has_rows)
+    ):
+        return a.matrix, b.matrix, lambda m: Pattern.of_rows(m.indptr, m.indices, shape)
+    split = max(k for k in range(last) if math.prod(shape[:k]) <= max(nnz // SHORT_ROW, FEW_ROWS))
+    if math.prod(length or 1 for length in shape[split:]) <= dtypes.INT64_MAX:
+        axes = tuple(range(split)), tuple(range(split, last + 1))
+
+        def unflattened(m: Layout) -> Pattern:
+            leading = unravel(m.ids, shape[:split]) if split else []
+            return Pattern.of_sorted(leading + unravel(m.indices, shape[split:]), shape)
+
+        return a.layout(*axes), b.layout(*axes), unflattened
+    # Otherwise the rows are those that either occupies: the same merge, with one axis fewer.
+    (a_groups, a_rows), (b_groups, b_rows) = (p.groups(tuple(range(last))) for p in (a, b))
+    assert a_rows is not None and b_rows is not None
+    rows, left, right = merge(a_rows, b_rows, union=True)
+
+    def restored(m: Layout) -> Pattern:
+        leading = [primitives.take(column, m.ids) for column in rows.columns]
+        return Pattern.of_sorted([*leading, m.indices], shape)
+
+    return _by_rows(a, a_groups, left), _by_rows(b, b_groups, right), restored
+
+
+def places_in(a: Pattern, b: Pattern) -> Array:
+    """Which entry of `a` is at each entry of `b`, a pattern of the same shape, or -1."""
+    if a.nnz > SEARCH_RATIO * b.nnz:
+        return locate(a, b.columns, b.nnz)
+    _, left, right = primitives.merge(*as_matrices(a, b)[:2], False)
+    return primitives.scatter(left, right, b.nnz, -1)
+
+
+def join(a: Pattern, b: Pattern, shape: Shape) -> tuple[Pattern, Array | None, Array | None]:
+    """The intersection of two patterns that broadcast to `shape`, without broadcasting either."""
+    a, b = (broadcast_pattern(p, with_rank(p.shape, len(shape)))[0] for p in (a, b))
+    if a.shape == b.shape:
+        return merge(a, b, union=False)
+    if b.shape == shape:
+        pattern, right, left = join(b, a, shape)
+        return pattern, left, right
+    shared = tuple(axis for axis in range(len(shape)) if a.shape[axis] == b.shape[axis])
+    if a.shape == shape:
+        right = _partners(b, a, shared)
+        pattern, left = a.subset(right >= 0)
+        return pattern, left, primitives.take(right, left)
+    keys = number((a, shared), (b, shared))
+    indptr, partners, _ = primitives.bucket(
+        keys.numbers[1], keys.count, arrays.arange(b.nnz, b.sample)
+    )
+    starts = primitives.take(indptr, keys.numbers[0])
+    counts = primitives.take(indptr[1:], keys.numbers[0]) - starts
+    spans, places = primitives.ranges(starts, counts, b.nnz)
+    left, right = primitives.expand(spans, len(places)), primitives.take(partners, places)
+    columns = [
+        primitives.take(
+            *((a.column(axis), left) if a.shape[axis] == n else (b.column(axis), right))
+        )
+        for axis, n in enumerate(shape)
+    ]
+    pattern, order = Pattern.of_entries(columns, shape, len(places))
+    return pattern, primitives.take(left, order), primitives.take(right, order)
+
+
+def _partners(a: Pattern, b: Pattern, shared: Axes) -> Array:
+    """`places_in` for an `a` that has length 1 on all axes but those `shared`."""
+    if affordable(count := math.prod(a.shape), b.nnz):
+        table = primitives.scatter(arrays.arange(a.nnz, b.sample), a.flat(shared), count, -1)
+        return primitives.take(table, b.flat(shared))
+    zeros = arrays.full((b.nnz,), 0, dtypes.INT32, b.sample)
+    return locate(a, [b.column(k) if k in shared else zeros for k in range(a.ndim)], b.nnz)
+
+
+def combine(a: Pattern, b: Pattern, union: bool) -> Pattern:
+    """`a | b` or `a & b`."""
+    shape = broadcast_shapes([a.shape, b.shape], "|" if union else "&")
+    if not union:
+        return join(a, b, shape)[0]
+    return merge(broadcast_pattern(a, shape)[0], broadcast_pattern(b, shape)[0], union=True)[0]
+
+
+def locate(pattern: Pattern, columns: Sequence[Array], count: int) -> Array:
+    """Which entry of `pattern` is at each of `count` positions, or -1."""
+    if pattern.ndim > 1 and _goes_by_rows(pattern, count):
+        matrix = pattern.matrix
+        if count < FEW_SEARCHES or matrix.nnz < LONG_ROW * matrix.count:
+            return primitives.locate(matrix, ravel(columns[:-1], pattern.shape[:-1]), columns[-1])
+    return arrays.evaluate(_place_or_none, *ranges_at(pattern, columns, count))
+
+
+def ranges_at(pattern: Pattern, columns: Sequence[Array], count: int) -> tuple[Array, Array]:
+    """The range of the entry at each of `count` positions, or the empty one where it would go."""
+    axes = range(pattern.ndim)
+    if pattern.ndim > 1 and _goes_by_rows(pattern, count):
+        indptr, rows = pattern.matrix.indptr, ravel(columns[:-1], pattern.shape[:-1])
+        starts, stops, axes = (
+            primitives.take(indptr, rows),
+            primitives.take(indptr[1:], rows),
+            axes[-1:],
+        )
+    else:
+        dtype = dtypes.index_dtype(pattern.nnz)
+        starts, stops = (arrays.full((count,), n, dtype, pattern.sample) for n in (0, pattern.nnz))
+    for axis in axes:
+        starts, stops = primitives.equal_ranges(pattern.column(axis), starts, stops, columns[axis])
+    return starts, stops
+
+
+def _goes_by_rows(pattern: Pattern, count: int) -> bool:
+    """Whether `count` searches repay making the CSR form."""
+    return pattern.compressed or (
+        pattern.has_rows and pattern.nnz < 4 * SEARCH_RATIO * count + FEW_ROWS
+    )
+
+
+def _place_or_none(starts: Array, stops: Array) -> Array:
+    return starts | (stops - starts - 1)
+
+
+def _by_rows(pattern: Pattern, groups: Groups, origins: Array | None) -> Layout:
+    """The matrix whose row `i` is group `origins[i]`, or empty for -1."""
+    indptr = groups.indptr
+    if origins is not None:
+        _, before = primitives.select(origins >= 0, arrays.arange(len(origins) + 1, origins))
+        indptr = primitives.take(indptr, before)
+    return Layout(indptr, pattern.indices, pattern.shape[-1])

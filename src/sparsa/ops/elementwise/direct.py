@@ -1,0 +1,177 @@
+"""The common elementwise calls, each on its shortest path. `elementwise` gives the same results."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, backends, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Axes, Shape, broadcasts_to, with_rank
+from sparsa.memo import remembered
+from sparsa.ops.align.patterns import as_matrices, places_in
+from sparsa.ops.align.sampling import places_on
+from sparsa.ops.operands import as_operand, values_of
+from sparsa.pattern import Pattern, affordable
+from sparsa.tensor import SparseTensor
+
+PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+_WHOLE = np.integer, np.bool_
+
+
+def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int]) -> Any:
+    """`ufunc` where at most a fused primitive is needed to line the operands up; otherwise None."""
+    if len(operands) == 1 and type(a := operands[0]) is SparseTensor:
+        pattern, values = a.parts()
+        return _result(ufunc, pattern, arrays.apply(ufunc, values), (a.fill_value,), False)
+    if len(operands) != 2:
+        return None
+    a, b = operands
+    if backends.ON_DEVICE:
+        arrays.require_one_device([values_of(a), values_of(b)], ufunc.__name__)
+    if type(a) is not SparseTensor:
+        if type(b) is not SparseTensor:
+            return None
+        if ufunc is np.multiply:
+            a, b = b, a
+        elif _is_plain(a):
+            pattern, values = b.parts()
+            confined = 1 in confining and b.fill_value == 0
+            values = arrays.apply(ufunc, a, values)
+            return _result(ufunc, pattern, values, (a, b.fill_value), confined)
+        else:
+            return None
+    confined = 0 in confining and not a.fill_value
+    if type(b) is SparseTensor:
+        return _of_tensors(ufunc, a, b, confined, 1 in confining and not b.fill_value)
+    if _is_plain(b):
+        pattern, values = a.parts()
+        values = primitives.apply(ufunc, values, b)
+        return _result(ufunc, pattern, values, (a.fill_value, b), confined)
+    return _scaled_by(ufunc, a, as_operand(b, ufunc.__name__)) if confined else None
+
+
+def _of_tensors(ufunc: np.ufunc, a: SparseTensor, b: SparseTensor, *confined: bool) -> Any:
+    """Two tensors of one shape and split, whose patterns need at most a merge."""
+    pattern, x, fill, shape, *view = a.storage
+    other, y, other_fill, other_shape, *other_view = b.storage
+    if shape != other_shape or x.ndim != y.ndim:
+        return None
+    if True in view or True in other_view:
+        (pattern, x), (other, y) = a.parts(), b.parts()
+    fills = fill, other_fill
+    if pattern == other:
+        values = primitives.apply(ufunc, x, y)
+    elif confined[0] != confined[1]:
+        if confined[0]:
+            y = primitives.take(y, places_in(other, pattern), fills[1])
+        else:
+            pattern, x = other, primitives.take(x, places_in(pattern, other), fills[0])
+        values = primitives.apply(ufunc, x, y)
+    else:
+        first, second, restore = as_matrices(pattern, other)
+        merged, values = primitives.apply_merged(ufunc, first, x, second, y, fills, not confined[0])
+        pattern = restore(merged)
+    return _result(ufunc, pattern, values, fills, True in confined)
+
+
+def _scaled_by(ufunc: np.ufunc, a: SparseTensor, x: Any) -> SparseTensor | None:
+    """A tensor that confines `ufunc`, with a dense `x` that broadcasts to its shape."""
+    if isinstance(x, SparseTensor) or a.storage.values.ndim > 1:
+        return None
+    axes, count, by_rows = _spanned(x.shape, a.shape)
+    if not axes or not (count <= a.nnz or arrays.is_row_major(x)):
+        return None
+    (pattern, values), factors = a.parts(), x if x.ndim == 1 else x.reshape(count)
+    if by_rows and pattern.has_rows and affordable(count, pattern.nnz):
+        whole = axes[-1] == pattern.ndim - 2
+        rows = pattern.matrix if whole else pattern.groups(axes, complete=True)[0]
+        return SparseTensor.of(pattern, primitives.apply_rows(ufunc, values, factors, rows.indptr))
+    places = places_on(pattern, axes)
+    return SparseTensor.of(pattern, primitives.apply_at(ufunc, values, factors, places))
+
+
+@functools.lru_cache(maxsize=256)
+def _spanned(own: Shape, shape: Shape) -> tuple[Axes, int, bool]:
+    """The axes of `shape` along which `own` varies, its size, and whether those axes lead.
+
+    There are none if it does not broadcast to `shape`.
+    """
+    lengths = with_rank(own, len(shape))
+    axes = tuple(axis for axis, n in enumerate(lengths) if n != 1)
+    if not axes or not broadcasts_to(own, shape):
+        return (), 0, False
+    stop = axes[-1] + 1
+    return axes, math.prod(own), lengths[:stop] == shape[:stop] and stop < len(shape)
+
+
+def _is_plain(x: Any) -> bool:
+    return type(x) in PYTHON_NUMBERS or (isinstance(x, np.generic) and x.dtype in dtypes.SUPPORTED)
+
+
+def on_one_pattern(
+    function: Callable[..., Any], options: Sequence[Any], operands: Sequence[Any], name: str
+) -> SparseTensor | None:
+    """`function` of plain numbers and of tensors that differ only in their values and fills."""
+    values, fills, first = [*options], [*options], None
+    for x in operands:
+        if type(x) is SparseTensor:
+            pattern, own, fill, shape, transposed, conjugated = held = x.storage
+            first = first or held
+            alike = pattern is first[0] and shape == first[3] and type(own) is type(first[1])
+            if transposed or conjugated or not alike or backends.ON_DEVICE:
+                return None
+            values.append(own)
+            fills.append(fill)
+        elif _is_plain(x):
+            values.append(x)
+            fills.append(x)
+        else:
+            return None
+    return first and _result(
+        function, pattern, arrays.evaluate(function, *values), fills, False, name
+    )
+
+
+def _result(
+    function: Any,
+    pattern: Pattern,
+    values: Array,
+    fills: Sequence[Any],
+    confined: bool,
+    name: str = "",
+) -> SparseTensor:
+    if (dtype := arrays.dtype_of(values)) not in dtypes.SUPPORTED:
+        dtypes.supported(dtype, name or function.__name__)
+    absent = of_fills(function, fills, pattern, values)
+    return SparseTensor.of(pattern, values, 0 if confined and absent else absent)
+
+
+def of_fills(
+    function: Callable[..., Any],
+    fills: Sequence[Any],
+    pattern: Pattern,
+    values: Array,
+    dense: bool = False,
+) -> Any:
+    """What `function`, which gave `values`, gives elsewhere. Some `fills` may be `dense` arrays."""
+    if type(values) is not np.ndarray and arrays.dtype_of(values).kind not in "biu":
+        # A framework makes floats of integers where NumPy would not, or not as wide ones.
+        fills = [np.float64(x) if isinstance(x, _WHOLE) else x for x in fills]
+    try:
+        return (_quietly if dense else _of_numbers)(function, *fills)
+    except ValueError:  # such as of a negative integer power, which matters only if it is read
+        if pattern.nnz < math.prod(pattern.shape) and 0 not in values.shape[1:]:
+            raise
+        return arrays.dtype_of(values).type(0)
+
+
+@np.errstate(all="ignore")
+def _quietly(function: Callable[..., Any], *operands: Any) -> Any:
+    """The result may never be read, so it is worth no warning."""
+    return arrays.evaluate(function, *operands)
+
+
+_of_numbers = remembered(_quietly)

@@ -1,0 +1,311 @@
+"""Named elementwise functions. Each takes sparse tensors, dense arrays and numbers alike."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_integer, unravel
+from sparsa.ops.convert import to_dense
+from sparsa.ops.elementwise.general import call, elementwise
+from sparsa.ops.operands import as_operand, same_fill, values_of
+from sparsa.ops.outputs import deliver_broadcast, select
+from sparsa.ops.shape.reshaping import ravel
+from sparsa.tensor import SparseTensor
+
+
+def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    """`x` where `condition` holds and `y` elsewhere; `nonzero(condition)` without them.
+
+    The result is sparse if no operand is a dense array. With a dense `condition` it is sparse if
+    `x` is sparse and `y` is a number equal to its fill value.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> where([True, False], sparsa.eye(2), 0).values
+    array([1., 0.])
+    """
+    if x is None and y is None:
+        return nonzero(condition)
+    if x is None or y is None:
+        raise ValueError("where: give both x and y, or neither")
+    x, y = (z if arrays.is_number(z) else as_operand(z, "where") for z in (x, y))
+    keeps_fill = isinstance(x, SparseTensor) and arrays.is_number(y) and same_fill(x.fill_value, y)
+    return elementwise(select, (condition, x, y), "where", fill=y if keeps_fill else None)
+
+
+def nonzero(a: Any) -> tuple[Array, ...]:
+    """The coordinates of the elements that are not 0, an array per axis, in row-major order.
+
+    Stored zeros are left out. With a fill other than 0, the absent positions are listed too.
+    """
+    a = as_operand(a, "nonzero")
+    if not a.ndim:
+        raise ValueError("nonzero: needs at least one axis, but the shape is ()")
+    if isinstance(a, SparseTensor) and a.fill_value != 0:
+        absent = a.size - math.prod(a.storage.values.shape)
+        primitives.require(8 * a.ndim * absent, f"nonzero: shape {a.shape} with a nonzero fill")
+        a = to_dense(a != 0)
+    if not isinstance(a, SparseTensor):
+        return arrays.as_plain(a, "nonzero").nonzero()
+    pattern, values = a.parts()
+    truth = arrays.astype(arrays.as_plain(values, "nonzero"), np.dtype(bool))
+    if truth.ndim > 1:
+        entries, *within = unravel(primitives.nonzero(truth.reshape(-1)), tuple(truth.shape))
+    elif truth.all():
+        return tuple(
+            arrays.copy(c) if arrays.dtype_of(c) == dtypes.INT64 else arrays.wide(c)
+            for c in pattern.columns
+        )
+    else:
+        entries, within = primitives.nonzero(truth), []
+    return tuple(
+        map(arrays.wide, [*(primitives.take(c, entries) for c in pattern.columns), *within])
+    )
+
+
+def flatnonzero(a: Any) -> Array:
+    """The row-major positions of the elements that are not 0."""
+    return nonzero(ravel(a))[0]
+
+
+def argwhere(a: Any) -> Array:
+    """The coordinates that `nonzero` gives, shaped `(count, ndim)`."""
+    a = as_operand(a, "argwhere")
+    if not a.ndim:
+        return argwhere(to_dense(a)[None])[:, :0]
+    columns = nonzero(a)
+    # Column-major, as NumPy's is.
+    joined = primitives.concatenate(columns).reshape((a.ndim, len(columns[0])))
+    return arrays.namespace(joined).permute_dims(joined, (1, 0))
+
+
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    """`a`, fill included, limited to the bounds. Each is a number, an array, a tensor or None.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> clip(sparsa.eye(2), 0.25, 0.5).to_dense()
+    array([[0.5 , 0.25],
+           [0.25, 0.5 ]])
+    """
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ValueError("clip: give each bound once, as a_min and a_max or as min and max")
+    low, high = a_min if min is None else min, a_max if max is None else max
+    operands = [as_operand(a, "clip"), *(bound for bound in (low, high) if bound is not None)]
+    result = elementwise(_limited, operands, "clip", options=(low is None, high is None))
+    return deliver_broadcast(result, out, "clip")
+
+
+def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    """`a` rounded to `decimals` places, with halves going to the even neighbour."""
+    decimals = as_integer(decimals, "decimals", "round")
+    return deliver_broadcast(_each(_rounded, a, "round", decimals), out, "round")
+
+
+def real(val: Any) -> Any:
+    """The real part."""
+    return _each(_real, val, "real")
+
+
+def imag(val: Any) -> Any:
+    """The imaginary part."""
+    return _each(_imag, val, "imag")
+
+
+def angle(z: Any, deg: bool = False) -> Any:
+    """The argument of complex numbers, in radians or in degrees."""
+    radians = _each(arrays.apply, z, "angle", np.angle)
+    return call(np.multiply, radians, 180 / math.pi) if deg else radians
+
+
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    """`x` with NaN and the infinities replaced, the latter by the extreme finite numbers.
+
+    With `copy=False`, a tensor is rebound to the result.
+    """
+    x = as_operand(x, "nan_to_num")
+    result = _each(_finite, x, "nan_to_num", nan, posinf, neginf)
+    return deliver_broadcast(result, None if copy else x, "nan_to_num")
+
+
+def relu(a: Any) -> Any:
+    """`maximum(a, 0)`."""
+    a = as_operand(a, "relu")
+    if frameworks.of(values_of(a)):  # their `maximum` has slope 1/2 at 0, and their `relu` 0
+        return _each(_rectified, a, "relu")
+    return call(np.maximum, a, arrays.dtype_of(a).type(0))
+
+
+def sigmoid(a: Any) -> Any:
+    """`1 / (1 + exp(-a))`, without overflow. A fill of 0 becomes 0.5.
+
+    `a.map(sigmoid)` changes the stored entries alone.
+    """
+    return _each(_logistic, a, "sigmoid")
+
+
+def hard_sigmoid(a: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
+    """`clip(alpha * a + beta, 0, 1)`, with the defaults of ONNX."""
+    return elementwise(_ramp, (as_operand(a, "hard_sigmoid"), alpha, beta), "hard_sigmoid")
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    """Where `abs(a - b) <= atol + rtol * abs(b)`, as NumPy's `isclose`."""
+    return elementwise(_close, (a, b, rtol, atol), "isclose", options=(bool(equal_nan),))
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return _everywhere(isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Whether the shapes and all elements agree, however they are stored."""
+    a1, a2 = as_operand(a1, "array_equal"), as_operand(a2, "array_equal")
+    if tuple(a1.shape) != tuple(a2.shape):
+        return False
+    return _everywhere(elementwise(_same, (a1, a2), "array_equal") if equal_nan else a1 == a2)
+
+
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Any = None,
+) -> Any:
+    """Where `element` equals any of `test_elements`. `assume_unique` has no effect."""
+    tests = as_operand(test_elements, "isin")
+    if isinstance(tests, SparseTensor):
+        stored = arrays.as_numpy(tests.parts()[1], "isin")
+        tests = np.append(stored, tests.fill_value) if stored.size < tests.size else stored
+    tests = arrays.as_numpy(tests, "isin")
+
+    def among(x: Array) -> Array:
+        found = np.isin(arrays.as_plain(x, "isin"), tests, invert=invert, kind=kind)
+        return arrays.beside(found, x)
+
+    return _each(among, element, "isin")
+
+
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    """The line through the points `(xp, fp)`, at each element of `x`. It has no gradient."""
+    xp, fp = (arrays.as_constant(to_dense(z), "interp") for z in (xp, fp))
+
+    def line(x: Array) -> Array:
+        found = np.interp(arrays.as_constant(x, "interp"), xp, fp, left, right, period)
+        return arrays.beside(found, x)
+
+    return _each(line, x, "interp")
+
+
+def _each(function: Callable[..., Array], a: Any, name: str, *options: Any) -> Any:
+    return elementwise(function, [as_operand(a, name)], name, options=options)
+
+
+# The formulas, on arrays and numbers.
+
+
+def _rounded(decimals: int, x: Array) -> Array:
+    result = arrays.apply(np.round, x, decimals=decimals)
+    return arrays.copy(x) if result is x else result
+
+
+def _real(x: Array) -> Array:
+    return arrays.namespace(x).real(x)
+
+
+def _imag(x: Array) -> Array:
+    xp = arrays.namespace(x)
+    return xp.imag(x) if arrays.dtype_of(x).kind == "c" else xp.zeros_like(x)
+
+
+def _finite(nan: Any, posinf: Any, neginf: Any, x: Array) -> Array:
+    return arrays.apply(np.nan_to_num, x, nan=nan, posinf=posinf, neginf=neginf)
+
+
+def _rectified(x: Array) -> Array:
+    if _in_torch(x):
+        return x.relu()
+    return select(x <= 0, arrays.dtype_of(x).type(0), x)
+
+
+def _logistic(x: Array) -> Array:
+    dtype = np.exp.resolve_dtypes((arrays.dtype_of(x), None))[-1]
+    x = arrays.astype(x, dtypes.accumulator(dtype))
+    if _in_torch(x):
+        return arrays.astype(x.sigmoid(), dtype)
+    xp = arrays.namespace(x)
+    negative = xp.real(x) < 0
+    small = xp.exp(xp.where(negative, x, -x))
+    return arrays.astype(xp.where(negative, small, 1) / (1 + small), dtype)
+
+
+def _ramp(x: Array, alpha: Any, beta: Any) -> Array:
+    return _clipped(alpha * x + beta, 0, 1)
+
+
+def _limited(no_low: bool, no_high: bool, x: Array, *bounds: Any) -> Array:
+    return _clipped(x, None if no_low else bounds[0], None if no_high else bounds[-1])
+
+
+def _same(x: Any, y: Any) -> Any:
+    both_nan = arrays.apply(np.logical_and, x != x, y != y)
+    return arrays.apply(np.logical_or, arrays.apply(np.equal, x, y), both_nan)
+
+
+def _close(equal_nan: bool, *operands: Any) -> Array:
+    return arrays.apply(np.isclose, *operands, equal_nan=equal_nan)
+
+
+def _clipped(x: Any, low: Any, high: Any) -> Array:
+    if frameworks.common((x, low, high), "clip") is None:
+        return np.clip(x, low, high)
+    given = [bound for bound in (low, high) if bound is not None]
+    kinds, largest = {*map(type, given)}, None
+    if _in_torch(x) and kinds in ({int}, {float}, {int, float}):
+        largest = float(ml_dtypes.finfo(arrays.dtype_of(x)).max)
+    elif kinds == {int} and dtypes.is_torch(x.dtype) and arrays.dtype_of(x).kind == "i":
+        largest = np.iinfo(arrays.dtype_of(x)).max
+    if largest is not None and all(abs(bound) <= largest for bound in given):
+        return x.clamp(low, high)
+    # An element that equals a bound keeps its whole gradient, which JAX's `clip` would halve.
+    for bound, beyond in ((low, np.less), (high, np.greater)):
+        if bound is not None:
+            outside = arrays.apply(np.logical_or, arrays.apply(beyond, x, bound), bound != bound)
+            x = select(outside, bound, x)
+    return x
+
+
+def _in_torch(x: Any) -> bool:
+    """Whether `x` holds PyTorch's real floats, which it would take through `where` one by one."""
+    return dtypes.is_torch(getattr(x, "dtype", None)) and dtypes.is_floating(arrays.dtype_of(x))
+
+
+def _everywhere(truth: Any) -> bool:
+    if isinstance(truth, SparseTensor):
+        values = truth.storage.values
+        if not truth.fill_value and math.prod(values.shape) < truth.size:
+            return False
+        truth = values
+    return bool(arrays.namespace(truth).all(truth))

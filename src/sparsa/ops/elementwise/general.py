@@ -1,0 +1,189 @@
+"""Functions that work element by element. One path serves them all."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, broadcast_shapes
+from sparsa.ops.align.patterns import broadcast_pattern, join, merge
+from sparsa.ops.align.sampling import places_on, sample
+from sparsa.ops.convert import resplit, to_dense
+from sparsa.ops.elementwise.direct import PYTHON_NUMBERS, directly, of_fills, on_one_pattern
+from sparsa.ops.operands import as_fill, as_operand, together, values_of
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+# The operands whose absent zeros stay zero, whatever they meet.
+CONFINING: dict[np.ufunc, tuple[int, ...]] = {
+    np.multiply: (0, 1),
+    np.bitwise_and: (0, 1),
+    np.logical_and: (0, 1),
+    np.divide: (0,),
+    np.floor_divide: (0,),
+}
+
+
+def add(a: Any, b: Any, *, alpha: Any = 1, beta: Any = 1) -> Any:
+    """`alpha * a + beta * b`. Of two sparse tensors, it lies on the union of their patterns."""
+    return call(np.add, scaled(a, alpha), scaled(b, beta))
+
+
+def scaled(x: Any, factor: Any) -> Any:
+    """`factor * x`, where the integer 1 changes nothing, not even a dtype."""
+    return x if type(factor) is int and factor == 1 else call(np.multiply, x, factor)
+
+
+def call(ufunc: np.ufunc, *operands: Any) -> Any:
+    """`ufunc` of any mix of sparse tensors, dense arrays and numbers."""
+    if ufunc is np.divmod:  # its two results are confined differently
+        return call(np.floor_divide, *operands), call(np.remainder, *operands)
+    confining = CONFINING.get(ufunc, ())
+    if ufunc.nout == 1 and (result := directly(ufunc, operands, confining)) is not None:
+        return result
+    return elementwise(ufunc, operands, ufunc.__name__, confining)
+
+
+def elementwise(
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    name: str,
+    confining: Sequence[int] = (),
+    fill: Any = None,
+    options: Sequence[Any] = (),
+) -> Any:
+    """`function(*options, *operands)`, for a ufunc or for a formula as `arrays.evaluate` takes it.
+
+    The result is stored only where those of the `confining` operands that have fill 0 are. A `fill`
+    is the result wherever all sparse operands are absent, whatever the dense ones hold. A function
+    that returns a tuple gives a tuple.
+    """
+    if type(function) is np.ufunc:
+        compute: Callable[..., Any] = arrays.apply
+    elif (result := on_one_pattern(function, options, operands, name)) is None:
+        compute = arrays.evaluate
+    else:
+        return result
+    operands, shape = prepare(operands, name)
+    sparse = [k for k, x in enumerate(operands) if isinstance(x, SparseTensor)]
+    if not sparse:
+        return compute(function, *options, *operands)
+    leaders = [k for k in sparse if k in confining and operands[k].fill_value == 0]
+    mixed = any(not arrays.is_number(x) for k, x in enumerate(operands) if k not in sparse)
+    dense = mixed and not leaders and fill is None
+    if dense:
+        primitives.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
+        if frameworks.of(values_of(operands[sparse[0]])):
+            # Overlaying would leave `x / 0` in the graph where entries are stored: NaN gradients.
+            operands = [to_dense(x) if k in sparse else x for k, x in enumerate(operands)]
+            return compute(function, *options, *operands)
+    pattern, stored = _align([operands[k] for k in leaders or sparse], shape, union=not leaders)
+    if shape[pattern.ndim :]:
+        size = pattern.nnz * math.prod(shape[pattern.ndim :]) * _itemsize(operands)
+        primitives.require(size, f"{name}: {pattern.nnz:,} entries of shape {shape}")
+    aligned = dict(zip(leaders or sparse, stored, strict=True))
+    arguments = [
+        aligned[k] if k in aligned else _at(x, pattern, len(shape)) for k, x in enumerate(operands)
+    ]
+    values = compute(function, *options, *arguments)
+    del stored, aligned, arguments
+    if mixed and not dense:
+        return SparseTensor.of(
+            pattern, _whole(values, pattern, shape, name), 0 if leaders else fill
+        )
+
+    def finish(values: Array, absent: Any) -> Any:
+        values = _whole(values, pattern, shape, name)
+        if dense:
+            return _overlaid(pattern, values, absent, shape, name)
+        return SparseTensor.of(pattern, values, 0 if leaders and absent != 0 else absent)
+
+    fills = [*options, *(x.fill_value if k in sparse else x for k, x in enumerate(operands))]
+    first = values[0] if type(values) is tuple else values
+    absent = of_fills(function, fills, pattern, first, dense)
+    return tuple(map(finish, values, absent)) if type(values) is tuple else finish(values, absent)
+
+
+def _overlaid(pattern: Pattern, values: Array, absent: Array, shape: Shape, name: str) -> Array:
+    """The dense array that is `values` on `pattern`, and elsewhere `absent`, which it uses up."""
+    xp = arrays.namespace(values)
+    if tuple(absent.shape) != shape:
+        primitives.require(math.prod(shape) * absent.dtype.itemsize, f"{name}: shape {shape}")
+        absent = arrays.copy(xp.broadcast_to(absent, shape))
+    entries = absent.reshape((math.prod(pattern.shape), *shape[pattern.ndim :]))
+    places = places_on(pattern, tuple(range(pattern.ndim)))
+    return primitives.put(values, places, entries).reshape(shape)
+
+
+def _itemsize(operands: Sequence[Any]) -> int:
+    return max(arrays.dtype_of(x).itemsize for x in operands if type(x) not in PYTHON_NUMBERS)
+
+
+def map_stored(
+    a: SparseTensor, fn: Callable[..., Any], operands: Sequence[Any], fill_value: Any
+) -> SparseTensor:
+    """See `SparseTensor.map`."""
+    (a, *others), shape = prepare([a, *operands], "map")
+    pattern, (stored,) = _align([a], shape, union=True)
+    values = arrays.as_array(fn(stored, *(_at(x, pattern, len(shape)) for x in others)), "map")
+    if values.ndim == 0 or len(values) != pattern.nnz:
+        raise ValueError(
+            f"map: the function returned shape {tuple(values.shape)} for {pattern.nnz} entries"
+        )
+    if values.ndim == stored.ndim and tuple(values.shape) == tuple(stored.shape):
+        values = _whole(values, pattern, shape, "map")
+    dtype = arrays.dtype_of(values)
+    fill = as_fill(a.fill_value if fill_value is None else fill_value, dtype, "map")
+    return SparseTensor.of(pattern, values, fill)
+
+
+def prepare(operands: Sequence[Any], name: str) -> tuple[list[Any], Shape]:
+    """The checked operands and their joint shape. Python's numbers stay: they widen no dtype."""
+    prepared = [x if type(x) in PYTHON_NUMBERS else as_operand(x, name) for x in operands]
+    prepared = together(prepared, name)
+    return prepared, broadcast_shapes([tuple(getattr(x, "shape", ())) for x in prepared], name)
+
+
+def _at(x: Any, pattern: Pattern, ndim: int) -> Any:
+    single = arrays.is_number(x) or not (isinstance(x, SparseTensor) or x.ndim)
+    return x if single else sample(x, pattern, ndim)
+
+
+def _align(tensors: list[SparseTensor], shape: Shape, union: bool) -> tuple[Pattern, list[Array]]:
+    """The union or intersection of `tensors`, broadcast to `shape`, and each one's values on it."""
+    if len(tensors) == 1 and tensors[0].shape == shape:
+        pattern, values = tensors[0].parts()
+        return pattern, [values]
+    split = len(shape) - min(len(a.dense_shape) for a in tensors)
+    parts = [resplit(a, split - (len(shape) - a.ndim)).parts() for a in tensors]
+    if union or len(tensors) == 1:
+        spread = [broadcast_pattern(own, shape[:split]) for own, _ in parts]
+    else:
+        spread = [(own, None) for own, _ in parts]
+    pattern, places = spread[0][0], [spread[0][1]]
+    for other, origin in spread[1:]:
+        if union:
+            pattern, left, right = merge(pattern, other, union=True)
+        else:
+            pattern, left, right = join(pattern, other, shape[:split])
+        places = [*(_follow(place, left) for place in places), _follow(origin, right)]
+    return pattern, [
+        primitives.take(values, place, a.fill_value if union else None)
+        for a, (_, values), place in zip(tensors, parts, places, strict=True)
+    ]
+
+
+def _follow(places: Array | None, step: Array | None) -> Array | None:
+    return step if places is None else primitives.take(places, step, -1)
+
+
+def _whole(values: Array, pattern: Pattern, shape: Shape, name: str) -> Array:
+    """`values`, checked and with the dense axes of `shape` in full."""
+    dtypes.supported(arrays.dtype_of(values), name)
+    target = (pattern.nnz, *shape[pattern.ndim :])
+    if tuple(values.shape) == target:
+        return values
+    return arrays.copy(arrays.namespace(values).broadcast_to(values, target))

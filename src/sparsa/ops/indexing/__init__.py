@@ -1,0 +1,1 @@
+"""Reading and assigning through a key."""

@@ -1,0 +1,261 @@
+"""From an indexing key to checked selectors, by NumPy's rules."""
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.axes import MAX_RANK, Axes, Shape, broadcast_shapes
+from sparsa.ops.convert import resplit, to_dense
+from sparsa.ops.indexing.selectors import AllBut, Picks, Selector, Span, listed
+from sparsa.ops.operands import CONVERTERS
+from sparsa.tensor import SparseTensor
+from sparsa.validation import is_within
+
+_BASIC = (int, slice, type(None), type(Ellipsis))
+_AXES = operator.attrgetter("axes")
+
+
+class Selection(NamedTuple):
+    """A key, understood."""
+
+    selectors: list[Selector]
+    """They share out the axes of the tensor and of the result, and go by their first axis."""
+    shape: Shape
+    """The shape of the result."""
+
+
+class _Advanced(NamedTuple):
+    """An index array or a mask: what NumPy broadcasts together."""
+
+    axes: Axes
+    shape: Shape
+    coords: list[np.ndarray] | AllBut
+
+
+def as_items(key: Any, a: SparseTensor, operation: str) -> list[Any]:
+    """The parts of a `key` to `a`: each None, `...`, an int, a slice, an array or a sparse mask."""
+    parts = key if isinstance(key, tuple) else (key,)
+    return [part if type(part) in _BASIC else _as_item(part, a, operation) for part in parts]
+
+
+def as_element(items: list[Any], shape: Shape, operation: str) -> list[int] | None:
+    """The position of the one element that `items` name, if they are an integer for each axis."""
+    if len(items) != len(shape):
+        return None
+    for item in items:
+        if type(item) is not int:
+            return None
+    return [as_position(i, axis, shape[axis], operation) for axis, i in enumerate(items)]
+
+
+def as_selection(items: list[Any], shape: Shape, operation: str) -> Selection:
+    """What `items` select from a tensor of `shape`."""
+    selectors: list[Selector] = []
+    advanced: list[_Advanced] = []
+    result: list[int] = []
+    # Array axes stand where the arrays and integers do if those are adjacent, and else in front.
+    slot, previous, axis = 0, -1, 0
+    for place, item in enumerate(_completed(items, shape, operation)):
+        if type(item) is slice:
+            picked = sliced(item, shape[axis], operation)
+            selectors.append(Span(axis, shape[axis], picked, (len(result),)))
+            result.append(len(picked))
+            axis += 1
+        elif item is None:
+            result.append(1)
+        elif item is not Ellipsis:
+            slot = len(result) if previous < 0 else slot if previous == place - 1 else 0
+            previous = place
+            if type(item) is int:
+                i = as_position(item, axis, shape[axis], operation)
+                selectors.append(Span(axis, shape[axis], range(i, i + 1), ()))
+                axis += 1
+            else:
+                advanced.append(_as_advanced(item, axis, shape, operation))
+                axis += len(advanced[-1].axes)
+    if advanced:
+        block = _block(advanced, operation)
+        for selector in selectors:
+            if selector.dims and selector.dims[0] >= slot:
+                selector.dims = (selector.dims[0] + len(block),)
+        result[slot:slot] = block
+        selectors += _factors(advanced, block, slot, shape, operation)
+        selectors.sort(key=_AXES)
+    if len(result) > MAX_RANK:
+        raise IndexError(f"{operation}: the result has {len(result)} axes; the most is {MAX_RANK}")
+    if selectors and sum([len(selector.dims) for selector in selectors]) < len(result):
+        _adopt_new_axes(selectors, len(result))
+    return Selection(selectors, tuple(result))
+
+
+def checked(indices: np.ndarray, axis: int, length: int, operation: str) -> np.ndarray:
+    """`indices` into an axis of `length`, as int64 counted from the front."""
+    if indices.size and not is_within(indices, length):
+        low, high = indices.item(indices.argmin()), indices.item(indices.argmax())
+        if low < 0 or high >= length:
+            as_position(high, axis, length, operation)
+            as_position(low, axis, length, operation)
+            indices = indices.astype(dtypes.INT64)
+            return indices + (indices >> 63 & length)
+    return indices.astype(dtypes.INT64, copy=False)
+
+
+def sliced(item: slice, length: int, operation: str) -> range:
+    """The positions that `item` takes from an axis of `length`."""
+    try:
+        return range(length)[item]
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{operation}: {error}, in {item}") from None
+
+
+def _as_item(part: Any, a: SparseTensor, operation: str) -> Any:
+    if type(part) is not np.ndarray:
+        if isinstance(part, int | np.integer) and not isinstance(part, bool):
+            return int(part)
+        part = _as_index_array(part, a, operation)
+    kind = part.dtype.kind
+    if kind == "b":
+        return part
+    if kind not in "iu":
+        raise IndexError(
+            f"{operation}: an index must be an integer, a slice, None, `...` or an array of "
+            f"integers or booleans, but this one has dtype {part.dtype}"
+        )
+    return part if part.ndim else int(part)
+
+
+def _as_index_array(part: Any, a: SparseTensor, operation: str) -> Any:
+    plain = arrays.as_numpy if arrays.device_of(a.storage.values) is None else arrays.as_plain
+    for convert in CONVERTERS:
+        if (converted := convert(part)) is not None:
+            part = converted
+    if isinstance(part, SparseTensor):
+        pattern, values = part.parts()
+        part = SparseTensor.of(pattern, plain(values, operation), part.fill_value)
+        return part if part.dtype.kind == "b" and part.ndim else plain(to_dense(part), operation)
+    array = plain(part, operation)
+    if array.dtype == object and hasattr(part, "__index__") and not array.ndim:
+        return np.asarray(operator.index(part))
+    # An empty list has no dtype of its own.
+    return array if array.size or isinstance(part, np.ndarray) else array.astype(dtypes.INT64)
+
+
+def _completed(items: list[Any], shape: Shape, operation: str) -> list[Any]:
+    """`items` with a slice for each axis that they leave out. `...` stays: it parts arrays."""
+    used, gap = 0, None
+    for place, item in enumerate(items):
+        if item is Ellipsis:
+            if gap is not None:
+                raise IndexError(f"{operation}: a key can have only one ellipsis ('...')")
+            gap = place
+        elif item is not None:
+            used += item.ndim if type(item) not in _BASIC and item.dtype.kind == "b" else 1
+    if used > len(shape):
+        raise IndexError(f"{operation}: too many indices: {used} for shape {shape}")
+    rest = [slice(None)] * (len(shape) - used)
+    return items + rest if gap is None else items[:gap] + rest + items[gap:]
+
+
+def as_position(i: int, axis: int, length: int, operation: str) -> int:
+    """Index `i` into an axis of `length`, counted from the front."""
+    if not -length <= i < length:
+        raise IndexError(
+            f"{operation}: index {i} is out of bounds for axis {axis} with size {length}"
+        )
+    return i + length if i < 0 else i
+
+
+def _as_advanced(item: Any, axis: int, shape: Shape, operation: str) -> _Advanced:
+    if item.dtype.kind != "b":
+        return _Advanced((axis,), item.shape, [item])
+    if not item.ndim:
+        return _Advanced((), (int(item),), [])
+    axes = tuple(range(axis, axis + item.ndim))
+    for own, length in zip(axes, item.shape, strict=True):
+        if length not in (0, shape[own]):  # NumPy lets an empty mask pass
+            raise IndexError(
+                f"{operation}: the boolean mask has length {length}, "
+                f"but axis {own} has size {shape[own]}"
+            )
+    if not isinstance(item, SparseTensor):
+        coords = list(item.nonzero())
+        return _Advanced(axes, coords[0].shape, coords)
+    pattern, values = resplit(item, item.ndim).parts()
+    marked = pattern.subset(~values if item.fill_value else values)[0]
+    if not item.fill_value:
+        return _Advanced(axes, (marked.nnz,), marked.columns)
+    rest = AllBut(axes, marked, ())
+    return _Advanced(axes, (rest.size,), rest)
+
+
+def _block(advanced: list[_Advanced], operation: str) -> Shape:
+    try:
+        return broadcast_shapes([index.shape for index in advanced], operation)
+    except ValueError as error:
+        raise IndexError(f"{error}, as index arrays must be") from None
+
+
+def _factors(
+    advanced: list[_Advanced], block: Shape, slot: int, shape: Shape, operation: str
+) -> list[Selector]:
+    """The indices in sets that vary along different axes of `block`, which is never built."""
+    if len(block) == 1 and all(index.shape == block and index.axes for index in advanced):
+        factor = _joined(advanced, block, shape, 0 in block, operation)
+        factor.dims = (slot,)
+        return [factor]
+    sets: list[tuple[set[int], list[_Advanced]]] = []
+    for index in advanced:
+        if index.axes:
+            dims = {
+                dim for dim, n in enumerate(index.shape, len(block) - len(index.shape)) if n != 1
+            }
+            members = [index]
+            for other in [other for other in sets if other[0] & dims]:
+                dims, members = dims | other[0], other[1] + members
+            sets = [*(other for other in sets if not other[0] & dims), (dims, members)]
+    factors: list[Selector] = []
+    # Axes of length 1 go to indices that would have none, so that `a[[0]]` is split as `a[[0, 1]]`.
+    spare = [dim for dim, n in enumerate(block) if n == 1]
+    for dims, members in sets:
+        own = tuple([n if dim in dims else 1 for dim, n in enumerate(block)])
+        factor = _joined(members, own, shape, 0 in block, operation)
+        factor.dims = tuple([slot + dim for dim in sorted(dims) or spare[:1]])
+        spare = spare if dims else spare[1:]
+        factors.append(factor)
+    return factors
+
+
+def _joined(
+    members: list[_Advanced], block: Shape, shape: Shape, empty: bool, operation: str
+) -> Selector:
+    """The selector of indices that broadcast to `block`."""
+    if len(members) == 1 and isinstance(members[0].coords, AllBut):
+        return members[0].coords
+    size, found = math.prod(block), {}
+    for axes, _, coords in members:
+        if isinstance(coords, AllBut):
+            coords = listed(coords, coords.excluded.sample)
+        for axis, coordinate in zip(axes, coords, strict=True):
+            if not empty:  # NumPy checks no index if they broadcast to nothing
+                coordinate = checked(coordinate, axis, shape[axis], operation)
+            if coordinate.size != size:
+                primitives.require(
+                    8 * size * len(members), f"{operation}: indices of shape {block}"
+                )
+                coordinate = np.broadcast_to(coordinate, block)
+            found[axis] = coordinate.ravel()
+    axes = tuple(sorted(found))
+    return Picks(axes, tuple([shape[axis] for axis in axes]), [found[axis] for axis in axes], ())
+
+
+def _adopt_new_axes(selectors: list[Selector], ndim: int) -> None:
+    """Give each axis of the result that comes from no axis to the selector of the one before."""
+    owners = {dim: selector for selector in selectors for dim in selector.dims}
+    owner = selectors[0]
+    for dim in range(ndim):
+        if dim not in owners:
+            owner.dims = tuple(sorted((*owner.dims, dim)))
+        owner = owners.get(dim, owner)

@@ -1,0 +1,184 @@
+"""What an indexing key is made of: independent choices, each over some axes of the tensor.
+
+A key selects the Cartesian product of its selectors. Each numbers the `size` positions that it
+picks, and those numbers run in row-major order over the axes `dims` of the result.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Axes, Shape, ravel, unravel
+from sparsa.ops.align.numbering import Numbering
+from sparsa.ops.align.patterns import locate
+from sparsa.pattern import Pattern, affordable
+
+
+class Span:
+    """Evenly spaced positions on one axis: a slice, or an integer, which has no `dims`."""
+
+    __slots__ = ("axes", "dims", "picked", "size", "whole")
+
+    def __init__(self, axis: int, length: int, picked: range, dims: Axes) -> None:
+        self.size = size = len(picked)
+        # A step that is never taken may be of any size, and must not reach index arithmetic.
+        self.picked = picked if size > 1 else range(picked.start, picked.start + size)
+        self.axes: Axes = (axis,)
+        self.dims, self.whole = dims, size == length and self.picked.step == 1
+
+    @property
+    def increasing(self) -> bool:
+        """Whether the positions are in order."""
+        return self.picked.step > 0
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The least position, and one more than the greatest."""
+        first, last = self.picked[0], self.picked[-1]
+        return (first, last + 1) if first <= last else (last, first + 1)
+
+    def coordinates(self, numbers: Array) -> list[Array]:
+        """The positions that have these `numbers`, as an array per axis."""
+        return [arrays.wide(numbers) * self.picked.step + self.picked.start]
+
+    def covers(self, columns: Sequence[Array]) -> Array:
+        """Whether each of the positions `columns` is picked."""
+        (low, high), step = self.bounds, abs(self.picked.step)
+        column = _roomy(columns[0], high)
+        if self.size == 1:
+            return column == low
+        inside = (column >= low) & (column < high) if low else column < high
+        return inside if step == 1 else inside & (column - column // step * step == low % step)
+
+    def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
+        """Which of the positions `columns` are picked, in increasing order, and their numbers."""
+        found = primitives.nonzero(self.covers(columns))
+        offsets, start, step = (
+            primitives.take(columns[0], found),
+            self.picked.start,
+            self.picked.step,
+        )
+        if start or step != 1:
+            offsets = _roomy(offsets, self.bounds[1]) - start
+        return found, offsets if step == 1 else offsets // step
+
+
+class Picks:
+    """Listed positions, in any order and possibly repeated: index arrays that vary together."""
+
+    __slots__ = ("axes", "coords", "dims", "lengths", "size")
+    whole = False
+
+    def __init__(self, axes: Axes, lengths: Shape, coords: list[Array], dims: Axes) -> None:
+        self.axes, self.lengths, self.coords, self.dims = axes, lengths, coords, dims
+        self.size = len(coords[0])
+
+    @property
+    def increasing(self) -> bool:
+        """Whether the positions are known to be in order, and distinct."""
+        return is_increasing(self.coords[0])
+
+    def before(self, split: int) -> "Picks":
+        """The same picks, on those of their axes that are below `split`."""
+        n = sum(axis < split for axis in self.axes)
+        return Picks(self.axes[:n], self.lengths[:n], self.coords[:n], self.dims)
+
+    def coordinates(self, numbers: Array) -> list[Array]:
+        """See `Span.coordinates`."""
+        return [primitives.take(coordinate, numbers) for coordinate in self.coords]
+
+    def covers(self, columns: Sequence[Array]) -> Array:
+        """See `Span.covers`."""
+        if affordable(count := math.prod(self.lengths), len(columns[0])):
+            table = marked(ravel(self.coords, self.lengths), count)
+            return primitives.take(table, ravel(columns, self.lengths))
+        distinct, _ = Pattern.of_entries(self.coords, self.lengths, self.size)
+        found, _ = Picks(self.axes, self.lengths, distinct.columns, ()).find(columns)
+        return marked(found, len(columns[0]))
+
+    def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
+        """See `Span.find`. A position is found as often as it is picked."""
+        count = math.prod(self.lengths)
+        if count <= dtypes.INT64_MAX:
+            keys, wanted = ravel(columns, self.lengths), ravel(self.coords, self.lengths)
+            if affordable(count, len(keys)) and self.increasing:
+                numbers = renumbered(keys, wanted, count)
+                found = primitives.nonzero(numbers >= 0)
+                return found, primitives.take(numbers, found)
+        else:
+            numbering = Numbering(
+                self.lengths, [columns, self.coords], [len(columns[0]), self.size]
+            )
+            (keys, wanted), count = numbering.numbers, numbering.count
+        return primitives.match(keys, wanted, count)
+
+
+class AllBut:
+    """Every position on some axes but those `excluded`: a sparse mask whose fill is True."""
+
+    __slots__ = ("axes", "dims", "excluded", "size")
+    whole, increasing = False, True
+
+    def __init__(self, axes: Axes, excluded: Pattern, dims: Axes) -> None:
+        self.axes, self.excluded, self.dims = axes, excluded, dims
+        self.size = math.prod(excluded.shape) - excluded.nnz
+
+    def coordinates(self, numbers: Array) -> list[Array]:
+        """See `Span.coordinates`."""
+        holes = self._holes()
+        picked_before = holes - arrays.arange(len(holes), holes)
+        skipped = arrays.namespace(holes).searchsorted(picked_before, numbers, side="right")
+        return unravel(arrays.wide(numbers) + skipped, self.excluded.shape)
+
+    def covers(self, columns: Sequence[Array]) -> Array:
+        """See `Span.covers`."""
+        return locate(self.excluded, columns, len(columns[0])) < 0
+
+    def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
+        """See `Span.find`."""
+        holes, found = self._holes(), primitives.nonzero(self.covers(columns))
+        flat = arrays.wide(primitives.take(ravel(columns, self.excluded.shape), found))
+        return found, flat - arrays.namespace(holes).searchsorted(holes, flat)
+
+    def _holes(self) -> Array:
+        if math.prod(self.excluded.shape) > dtypes.INT64_MAX:
+            raise ValueError(
+                f"index: the mask selects {self.size:,} elements, which is too long for an axis"
+            )
+        return arrays.wide(self.excluded.flat(tuple(range(self.excluded.ndim))))
+
+
+Selector: TypeAlias = Span | Picks | AllBut
+
+
+def listed(selector: Selector, like: Array) -> list[Array]:
+    """All the positions that `selector` picks, as an array per axis."""
+    if isinstance(selector, Picks):
+        return selector.coords
+    primitives.require(16 * selector.size * len(selector.axes), f"{selector.size:,} indices")
+    return selector.coordinates(arrays.arange(selector.size, like))
+
+
+def is_increasing(indices: Array) -> bool:
+    """Whether each of `indices` is above the one before."""
+    return not np.count_nonzero(indices[1:] <= indices[:-1])
+
+
+def renumbered(keys: Array, wanted: Array, count: int) -> Array:
+    """The place of each of `keys` in the distinct `wanted`, or -1. Both are below `count`."""
+    table = primitives.scatter(arrays.arange(len(wanted), wanted), wanted, count, -1)
+    return primitives.take(table, keys)
+
+
+def marked(positions: Array, length: int) -> Array:
+    """A row of booleans that is True at `positions`: the reverse of `nonzero`."""
+    return primitives.scatter(positions >= 0, positions, length, False)
+
+
+def _roomy(indices: Array, bound: int) -> Array:
+    """`indices` in a type that also holds `bound`."""
+    return arrays.wide(indices) if bound > dtypes.INT32_MAX else indices

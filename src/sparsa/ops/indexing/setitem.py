@@ -1,0 +1,278 @@
+"""Assignment: `a[key] = value`."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, broadcasts_to, holding, unravel, with_rank
+from sparsa.backends.cpu.memory import owns_memory
+from sparsa.layout import Groups
+from sparsa.ops.align.patterns import broadcast_pattern, locate, ranges_at
+from sparsa.ops.align.sampling import sample
+from sparsa.ops.casting import as_assigned
+from sparsa.ops.convert import resplit
+from sparsa.ops.indexing.getitem import getitem, lifted
+from sparsa.ops.indexing.keys import Selection, as_element, as_items, as_selection
+from sparsa.ops.indexing.picking import find_entry
+from sparsa.ops.indexing.selectors import Picks, Selector, marked
+from sparsa.ops.operands import same_fill, together
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+NAME = "assignment"
+FEW = 2048  # entries, which are sorted anew sooner than they are searched
+
+
+def setitem(a: SparseTensor, key: Any, value: Any) -> None:
+    """`a[key] = value`. It rebinds `a`, which keeps its dtype, its fill and its sparse axes.
+
+    A number equal to the fill removes the selected entries, and a sparse value with the same fill
+    puts its own in their place. Any other value is stored at every selected position.
+    """
+    alone = value is not a and is_alone(a)
+    items = as_items(key, a, NAME)
+    position = as_element(items, a.shape, NAME)
+    if position and not a.dense_shape:
+        value = as_assigned(value, a.fill_value.dtype, NAME, element=True)
+        own, value = together([a, value], NAME)
+        a.rebind(_with_entry(own, position, value, alone))
+        return
+    selection = as_selection(items, a.shape, NAME)
+    spelled_out = isinstance(value, list | tuple)
+    value = as_assigned(value, arrays.dtype_of(a), NAME, element=position is not None)
+    value = arrays.beside(value, a.storage.values) if spelled_out else value
+    if value.ndim > 1 and len(items) == 1 and _is_full_mask(items[0], a.ndim):
+        raise TypeError(
+            f"{NAME}: through a mask of all axes the value can have one axis, "
+            f"but it has shape {tuple(value.shape)}"
+        )
+    value = _fitted(value, selection.shape)
+    target, (a, value) = a, together([a, value], NAME)
+    if 0 in selection.shape:
+        return
+    if (result := _onto_stored(a, selection, value, alone)) is not None:
+        target.rebind(result)
+    elif a.ndim:
+        target.rebind(_assigned(a, selection, value, alone))
+    else:
+        target.rebind(getitem(_assigned(*lifted(a, selection), value, False), (0, ...)))
+
+
+def is_alone(a: SparseTensor) -> bool:
+    """Whether nothing but `a` can see its values, so that overwriting them changes nothing else.
+
+    Another tensor, a view of NumPy's and an export each hold a reference to them or to their base.
+    """
+    # No local names them, so each count is that of the one holder and of the argument.
+    if type(a.storage.values) is not np.ndarray or not a.storage.values.flags.carray:
+        return False
+    if getrefcount(a.storage) > 2 or getrefcount(a.storage.values) > 2:
+        return False
+    if type(a.storage.values.base) is not np.ndarray:
+        return owns_memory(a.storage.values)
+    return getrefcount(a.storage.values.base) == 2 and owns_memory(a.storage.values.base)
+
+
+def overwritten(
+    pattern: Pattern, values: Array, new: Pattern, written: Array, alone: bool
+) -> tuple[Pattern, Array]:
+    """The entries of both patterns, and values for them: those `written` on `new` win.
+
+    `values` are left as they are unless they are `alone`.
+    """
+    values, written = arrays.unify(values, written, operation=NAME)
+    if pattern.ndim and (count := pattern.nnz + new.nnz) < FEW:
+        both = zip(pattern.columns, new.columns, strict=True)
+        made, lasts = _distinct([*map(primitives.concatenate, both)], pattern.shape, count)
+        values = primitives.take(primitives.concatenate([values, written]), lasts)
+        # The same pattern object, where that will do, keeps what has been derived from it.
+        return pattern if made.nnz == pattern.nnz else made, values
+    places, stops = ranges_at(pattern, new.columns, new.nnz)
+    missing, earlier = primitives.select(places == stops, arrays.arange(new.nnz, places))
+    if not len(missing):
+        return pattern, primitives.put(written, places, values if alone else arrays.copy(values))
+    # Each run of old entries is taken from one place before its start, which leaves a hole.
+    nnz, gaps = pattern.nnz + len(missing), primitives.take(places, missing)
+    ends = arrays.beside(np.array([0, pattern.nnz], dtypes.index_dtype(nnz + 1)), places)
+    edges = primitives.concatenate([ends[:1], gaps, ends[1:]])
+    order = primitives.ranges(edges[:-1] - 1, edges[1:] - edges[:-1] + 1, pattern.nnz)[1][1:]
+    places = holding(places, nnz) + earlier
+
+    def merged(old: Array, own: Array) -> Array:
+        return primitives.put(own, places, primitives.take(old, order, 0))
+
+    def column(axis: int) -> Array:
+        old, own = pattern.column(axis), new.column(axis)
+        dtype = max(arrays.dtype_of(old), arrays.dtype_of(own))
+        return merged(arrays.astype(old, dtype), arrays.astype(own, dtype))
+
+    last, shape = pattern.ndim - 1, pattern.shape
+    if not pattern.compressed:
+        return Pattern.of_sorted([*map(column, range(last + 1))], shape, nnz), merged(
+            values, written
+        )
+    rows = primitives.take(new.flat(tuple(range(last))), missing)
+    indptr = holding(pattern.matrix.indptr, nnz) + primitives.compress(rows, pattern.matrix.count)
+    return Pattern.of_rows(indptr, column(last), shape), merged(values, written)
+
+
+def _is_full_mask(item: Any, ndim: int) -> bool:
+    return hasattr(item, "dtype") and item.dtype.kind == "b" and item.ndim == ndim
+
+
+def _fitted(value: Any, shape: Shape) -> Any:
+    """`value`, which must broadcast to `shape`, without the leading axes that it has beyond it."""
+    own, extra = tuple(value.shape), value.ndim - len(shape)
+    if not broadcasts_to(own, with_rank(shape, len(own))):
+        raise ValueError(f"{NAME}: could not broadcast a value of shape {own} into shape {shape}")
+    return value[(0,) * extra + (...,)] if extra > 0 else value
+
+
+def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool) -> SparseTensor:
+    """`a` with one entry added, replaced or removed. Splicing is cheaper than a merge."""
+    pattern, values = a.parts()
+    start, stop = find_entry(pattern, position)
+    count = 0 if _absent_is(value, a.fill_value) else 1
+    gain = count - (stop - start)
+    if not gain and (not count or (alone and type(values) is np.ndarray)):
+        if count:
+            values[start] = value
+        return SparseTensor.of(pattern, values, a.fill_value)
+
+    def spliced(x: Array, new: Array) -> Array:
+        return primitives.concatenate([x[:start], new, x[stop:]])
+
+    def column(axis: int) -> Array:
+        dtype = dtypes.index_dtype(position[axis])
+        return spliced(
+            pattern.column(axis), arrays.full((count,), position[axis], dtype, pattern.sample)
+        )
+
+    if gain and a.ndim == 2 and pattern.compressed:
+        indptr, row = pattern.matrix.indptr, position[0]
+        halves = indptr[: row + 1], indptr[row + 1 :]
+        indptr = primitives.concatenate(halves, (0, gain), pattern.nnz + 1)
+        pattern = Pattern.of_rows(indptr, column(1), a.shape)
+    elif gain:
+        pattern = Pattern.of_sorted([*map(column, range(a.ndim))], a.shape)
+    new = arrays.beside(value[None], values) if count else values[:0]
+    return SparseTensor.of(pattern, spliced(values, new), a.fill_value)
+
+
+def _onto_stored(
+    a: SparseTensor, selection: Selection, value: Any, alone: bool
+) -> SparseTensor | None:
+    """The result if index arrays name stored entries of NumPy's values, which needs no sort."""
+    picks = selection.selectors[0] if len(selection.selectors) == 1 else None
+    if not isinstance(picks, Picks) or a.dense_shape or _absent_is(value, a.fill_value):
+        return None
+    if not (type(value) is type(a.storage.values) is np.ndarray):
+        return None
+    pattern, values = a.parts()
+    places = locate(pattern, picks.coords, picks.size)
+    if np.count_nonzero(places < 0):
+        return None
+    values = values if alone else arrays.copy(values)
+    values[places.reshape(selection.shape)] = value
+    return SparseTensor.of(pattern, values, a.fill_value)
+
+
+def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) -> SparseTensor:
+    selectors, shape = list(selection.selectors), selection.shape
+    # Dense axes that are replaced whole stay dense. The others are sparse for the time being.
+    split, rank = a.ndim, len(shape)
+    while split > a.sparse_ndim and (last := selectors[-1]).whole:
+        if last.axes != (split - 1,) or last.dims != tuple(range(rank - len(last.dims), rank)):
+            break
+        split, rank = split - 1, rank - len(selectors.pop().dims)
+    pattern, values = resplit(a, split).parts()
+    xp, fill = arrays.namespace(values), a.fill_value
+
+    absent = _absent_is(value, fill)
+    if absent:
+        pattern, kept = pattern.subset(~_covered(pattern, selectors))
+        values = primitives.take(values, kept)
+        if not isinstance(value, SparseTensor) or not value.nnz:
+            return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
+        if value.ndim < len(shape):
+            value = getitem(value, (None,) * (len(shape) - value.ndim) + (...,))
+        region, written = resplit(value, rank).parts()
+        region, origin = broadcast_pattern(region, shape[:rank])
+        written = primitives.take(written, origin)
+    else:
+        size = math.prod(shape) * a.itemsize
+        primitives.require(size, f"{NAME}: storing every element of shape {shape}")
+        region, value = _everywhere(shape[:rank], pattern.sample), arrays.beside(value, values)
+        if isinstance(value, SparseTensor):
+            written = sample(value, region, len(shape))
+        else:
+            written = xp.broadcast_to(value, shape).reshape((region.nnz, *shape[rank:]))
+    primitives.require(region.nnz * math.prod(shape[rank:]) * a.itemsize, NAME)
+    if written.shape[1:] != shape[rank:]:
+        written = xp.broadcast_to(written, (region.nnz, *shape[rank:]))
+    written = written.reshape((region.nnz, *a.shape[split:]))
+
+    new, written = _targets(region, written, selectors, pattern.shape, absent)
+    pattern, values = overwritten(pattern, values, new, written, alone)
+    return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
+
+
+def _everywhere(shape: Shape, like: Array) -> Pattern:
+    size = math.prod(shape)
+    primitives.require(4 * size * (len(shape) + 1), f"{NAME}: {size:,} entries")
+    return Pattern.of_sorted(unravel(arrays.arange(size, like), shape), shape, size)
+
+
+def _absent_is(value: Any, fill: Any) -> bool:
+    """Whether `value` is `fill` wherever it stores nothing. A number stores nothing."""
+    if isinstance(value, SparseTensor):
+        value = value.fill_value
+    return arrays.is_number(value) and same_fill(value, fill)
+
+
+def _covered(pattern: Pattern, selectors: Sequence[Selector]) -> Array:
+    """Whether `selectors` pick each entry."""
+    covers = [s.covers([*map(pattern.column, s.axes)]) for s in selectors if not s.whole]
+    if not covers:
+        return arrays.full((pattern.nnz,), True, np.dtype(bool), pattern.sample)
+    return functools.reduce(operator.and_, covers)
+
+
+def _targets(
+    region: Pattern, written: Array, selectors: Sequence[Selector], shape: Shape, gaps: bool
+) -> tuple[Pattern, Array]:
+    """Where in a tensor of `shape` the entries of the selected `region` go, and their values.
+
+    The last pick of a position wins, even where the `region` has `gaps` and stores nothing for it.
+    """
+    columns: dict[int, Array] = {}
+    final = None
+    for selector in selectors:
+        numbers = region.flat(selector.dims)
+        columns.update(zip(selector.axes, selector.coordinates(numbers), strict=True))
+        if gaps and isinstance(selector, Picks):
+            _, lasts = _distinct(selector.coords, selector.lengths, selector.size)
+            if lasts is not None and len(lasts) < selector.size:
+                own = primitives.take(marked(lasts, selector.size), numbers)
+                final = own if final is None else final & own
+    kept = None if final is None else primitives.nonzero(final)
+    written = primitives.take(written, kept)
+    coords = [primitives.take(columns[axis], kept) for axis in range(len(shape))]
+    pattern, lasts = _distinct(coords, shape, len(written))
+    return pattern, primitives.take(written, lasts)
+
+
+def _distinct(coords: Sequence[Array], shape: Shape, count: int) -> tuple[Pattern, Array | None]:
+    """The pattern of `count` positions, and the last place of each entry among them."""
+    pattern, origin = Pattern.of_entries(coords, shape, count, borrowed=True)
+    if not isinstance(origin, Groups):
+        return pattern, origin
+    ends = origin.indptr[1:] - 1
+    return pattern, ends if origin.order is None else primitives.take(origin.order, ends)

@@ -1,0 +1,145 @@
+"""Products of tensors whose fill is not 0.
+
+Shifting the fill to 0 and adding a correction subtracts, which can cancel digits and turn an
+infinity into NaN. Wherever it might, these add up only terms that the dense product has.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.layout import Layout
+from sparsa.ops.align.numbering import layout_of, number
+from sparsa.ops.products.factors import Factor, Labels, among, lengths_of, restore, shape_of
+
+BLOCK_ELEMENTS = 1 << 22  # of a dense temporary that work is cut into
+
+
+def filled_spmm(layout: Layout, values: Array, fill: Any, x: Array, blocks: int) -> Array:
+    """`primitives.spmm` for a matrix of `blocks` diagonal blocks that are `fill` where absent.
+
+    The absent positions of a row are runs of columns. Each run is covered by a few nodes of a
+    binary tree of sums of `fill * x`, and each level of that tree is one sparse product.
+    """
+    dtype, xp = arrays.dtype_of(x), arrays.namespace(x)
+    values, x = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (values, x))
+    with np.errstate(all="ignore"):
+        result, unsafe = primitives.spmm(layout, values, x), None
+        if type(x) is np.ndarray and dtype.kind != "b" and np.isfinite(fill):
+            absent, unsafe = _by_subtraction(layout, x, blocks)
+            result += absent * x.dtype.type(fill)
+            if not unsafe.any():
+                return arrays.astype(result, dtype)
+        rows, starts, stops = _runs(layout, blocks)
+        index = arrays.namespace(rows)
+        stops = stops if unsafe is None else stops * unsafe[rows]
+        nodes = x * arrays.dtype_of(x).type(fill).item() if dtype.kind != "b" else x
+        while len(left := index.nonzero(starts < stops)[0]):
+            rows, starts, stops = (primitives.take(z, left) for z in (rows, starts, stops))
+            # A run's first node is unpaired if it is odd, and its last if it is even.
+            ends = index.reshape(index.stack([starts, stops - 1], axis=1), (-1,))
+            unpaired = index.nonzero(
+                index.reshape(index.stack([starts, stops], axis=1), (-1,)) & 1
+            )[0]
+            indptr = primitives.compress(primitives.take(rows, unpaired // 2), layout.count)
+            level = Layout(indptr, primitives.take(ends, unpaired), nodes.shape[1])
+            ones = arrays.full((level.nnz,), 1, arrays.dtype_of(x), x)
+            result = result + primitives.spmm(level, ones, nodes)
+            paired = nodes.shape[1] // 2 * 2
+            nodes = xp.add(nodes[:, :paired:2], nodes[:, 1:paired:2])
+            starts, stops = (starts + 1) // 2, stops // 2
+    return arrays.astype(result, dtype)
+
+
+def _by_subtraction(layout: Layout, x: np.ndarray, blocks: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's sum of `x` at its absent positions, and the rows that get 0 as it is unsafe there.
+
+    It is safe where the stored positions hold at most half of the magnitude of `x`.
+    """
+    (heads, columns, width), count = x.shape, layout.count
+    whole = Layout(np.arange(blocks + 1) * (columns // blocks), arrays.arange(columns, x), columns)
+
+    def sums(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        every, stored = (
+            primitives.spmm(own, arrays.full((own.nnz,), 1, z.dtype, z), z)
+            for own in (whole, layout)
+        )
+        return every[:, :, None], stored.reshape(heads, blocks, -1, width)
+
+    absent, unsafe = np.subtract(*sums(x)).reshape(heads, count, width), np.zeros(count, bool)
+    if x.dtype.kind in "fc":
+        every, stored = sums(np.abs(x))
+        if not (safe := stored <= np.where(np.isfinite(every), every / 2, -1)).all():
+            unsafe[:] = ~safe.reshape(absent.shape).all(axis=(0, 2))
+            absent[:, unsafe] = 0
+    return absent, unsafe
+
+
+def _runs(layout: Layout, blocks: int) -> tuple[Array, Array, Array]:
+    """The row, first column and end of the absent run before each entry and at each row's end."""
+    (count, columns), nnz = layout.shape, layout.nnz
+    rows = arrays.wide(arrays.arange(count + 1, layout.indptr))
+    indptr, indices = layout.indptr + rows, arrays.wide(layout.indices)
+    edges = rows[:-1] // (count // blocks) * (columns // blocks)
+    places = primitives.expand(layout.indptr, nnz) + arrays.wide(arrays.arange(nnz, indices))
+    starts = primitives.scatter(edges, indptr[:-1], nnz + count, 0)
+    stops = primitives.scatter(edges + columns // blocks, indptr[1:] - 1, nnz + count, 0)
+    starts, stops = (
+        primitives.put(indices + 1, places + 1, starts),
+        primitives.put(indices, places, stops),
+    )
+    return primitives.expand(indptr, nnz + count), starts, stops
+
+
+def filled_spgemm(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -> Array:
+    """The dense product of two sparse factors, at least one with a fill that is not 0.
+
+    That one is made dense a few lines at a time, over the summed positions that either stores.
+    """
+    if b_fill == 0:
+        a, a_fill, b, b_fill = b, b_fill, a, a_fill
+    lengths = lengths_of(a.pattern, a.labels, b.pattern, b.labels)
+    batch, summed = among(out, a.labels, b.labels), among(a.labels, b.labels, absent=out)
+    rows, columns = among(out, absent=b.labels), among(out, absent=a.labels)
+    blocks, height, width = (math.prod(shape_of(g, lengths)) for g in (batch, rows, columns))
+    x, y = arrays.promote(a.values, b.values)
+    dtype, shape = arrays.dtype_of(x), shape_of(out, lengths)
+    primitives.require(math.prod(shape) * (dtype.itemsize + 4), f"a full product of shape {shape}")
+    if 0 in shape:
+        return arrays.depending(arrays.full(shape, 0, dtype, x), x, y)
+    xp, exact = arrays.namespace(x), dtypes.accumulator(dtype)
+    x, y = arrays.astype(x, exact), arrays.astype(y, exact)
+    a_fill, b_fill = exact.type(a_fill), exact.type(b_fill)
+
+    used = number((a.pattern, a.axes(summed)), (b.pattern, b.axes(summed)))
+    depth = blocks * used.count
+    a_inner, b_inner = (
+        arrays.wide(f.pattern.flat(f.axes(batch))) * used.count + numbers
+        for f, numbers in zip((a, b), used.numbers, strict=True)
+    )
+    left = layout_of(a.pattern.flat(a.axes(batch + rows)), a_inner, (blocks * height, depth))
+    right = layout_of(b.pattern.flat(b.axes(columns)), b_inner, (width, depth))
+    y, lines = primitives.take(y, right.order), primitives.expand(right.indptr, right.nnz)
+    parts, step = [], BLOCK_ELEMENTS // (depth + 1) + 1
+    for first in range(0, width, step):
+        count = min(step, width - first)
+        span = slice(int(right.indptr[first]), int(right.indptr[first + count]))
+        places = arrays.wide(right.indices[span]) * count + (lines[span] - first)
+        dense = xp.reshape(
+            primitives.scatter(y[span], places, depth * count, b_fill), (1, depth, count)
+        )
+        if a_fill == 0 or not depth:
+            parts.append(primitives.spmm(left, x, dense))
+        else:
+            parts.append(filled_spmm(left, x, a_fill, dense, blocks))
+    result = xp.concat(parts, axis=2)
+    if a_fill != 0 and (unused := math.prod(shape_of(summed, lengths)) - used.count):
+        times = (
+            np.uint64(unused % 2**64).astype(exact) if exact.kind in "iu" else exact.type(unused)
+        )
+        with np.errstate(all="ignore"):
+            result = arrays.apply(np.add, result, a_fill * b_fill * times)
+    return restore(arrays.astype(result, dtype), batch + rows + columns, lengths, out)

@@ -1,0 +1,186 @@
+"""Matrix products."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, broadcast_shapes, broadcasts_to
+from sparsa.ops.align.patterns import broadcast_pattern
+from sparsa.ops.casting import cast
+from sparsa.ops.convert import to_dense
+from sparsa.ops.elementwise.general import PYTHON_NUMBERS, add, scaled
+from sparsa.ops.operands import as_mask, as_operand, is_sparse, together, values_of
+from sparsa.ops.outputs import deliver
+from sparsa.ops.products import direct
+from sparsa.ops.products.contraction import contract, contract_at, contract_patterns
+from sparsa.ops.products.factors import Labels
+from sparsa.ops.products.filled import BLOCK_ELEMENTS
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+
+def matmul(a: Any, b: Any, *, mask: Any = None, out: Any = None) -> Any:
+    """NumPy's matrix product, for any mix of sparse and dense operands.
+
+    An absent zero stays zero, even against inf and NaN. Sparse times dense is dense, unless only
+    dense axes are summed over. Sparse times sparse is sparse, and keeps entries that cancel.
+
+    Parameters
+    ----------
+    a, b : SparseTensor or array
+    mask : SparseTensor or Pattern, optional
+        Compute the product only at these entries, and return it on their pattern, broadcast to the
+        product's shape. A False in a boolean mask gives 0; other values are ignored.
+    out : array or SparseTensor, optional
+        An array to write the result into, or a tensor to rebind to a sparse result.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> x = np.array([[1, 2], [3, 4]])
+    >>> matmul(x, x.T, mask=sparsa.eye(2)).values
+    array([ 5, 25])
+    """
+    if mask is not None:
+        result = direct.sampled(a, b, mask)
+    elif type(b) is np.ndarray or frameworks.is_dense(b):
+        result = direct.times_dense(a, False, b, out)
+        if out is None and result is not None:
+            return result
+    else:
+        result = direct.times_sparse(a, b, out)
+    if result is None:
+        a, b = together([as_operand(a, "matmul"), as_operand(b, "matmul")], "matmul")
+        a_labels, b_labels, labels, shape = _labels(tuple(a.shape), tuple(b.shape))
+        if mask is None:
+            result = contract(a, a_labels, b, b_labels, labels)
+        else:
+            result = _masked(a, a_labels, b, b_labels, labels, shape, mask)
+    if out is not None:
+        return deliver(result, out, "matmul", "same_kind")
+    return result[()] if type(result) is np.ndarray and not result.ndim else result
+
+
+def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 1) -> Any:
+    """`alpha * (a @ b) + beta * c`. As in BLAS, with `beta=0` the values of `c` are not read."""
+    a, b = as_operand(a, "gemm"), as_operand(b, "gemm")
+    c = c if c is None or type(c) in PYTHON_NUMBERS else as_operand(c, "gemm")
+    if {arrays.dtype_of(a), arrays.dtype_of(b)} <= dtypes.HALF:
+        # Half precision is rounded once, at the end: the product alone may overflow it.
+        exact = _gemm(cast(a, dtypes.FLOAT32), cast(b, dtypes.FLOAT32), c, alpha, beta)
+        blank = [x if x is None or type(x) in PYTHON_NUMBERS else _blank(x) for x in (a, b, c)]
+        return cast(exact, arrays.dtype_of(_gemm(blank[0], blank[1], blank[2], alpha, beta)))
+    return _gemm(a, b, c, alpha, beta)
+
+
+def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
+    product = matmul(a, b)
+    if c is None:
+        return scaled(product, alpha)
+    if type(c) in PYTHON_NUMBERS:
+        return add(product, beta * (type(c)() if beta == 0 else c), alpha=alpha)
+    if product.shape != c.shape:
+        broadcast_shapes([tuple(product.shape), tuple(c.shape)], "gemm, the product and c")
+    if arrays.is_number(beta) and beta == 0:
+        like = values_of(c)
+        zero = arrays.full((), 0, arrays.dtype_of(c), like)
+        zeros = arrays.namespace(like).broadcast_to(zero * beta, tuple(like.shape))
+        c, beta = SparseTensor.of(c.pattern, zeros) if like is not c else zeros, 1
+    plain = type(alpha) in PYTHON_NUMBERS and type(beta) in PYTHON_NUMBERS
+    if (
+        plain
+        and type(product) is type(c) is np.ndarray
+        and product.dtype.kind == c.dtype.kind == "f"
+    ):
+        return arrays.evaluate(_combination, product, alpha, c, beta)
+    return add(product, c, alpha=alpha, beta=beta)
+
+
+def _combination(x: Array, alpha: Any, y: Array, beta: Any) -> Array:
+    return x * alpha + y * beta
+
+
+def _blank(x: Any) -> Any:
+    """A 1 by 1 zero that promotes as `x` does."""
+    return arrays.full((1, 1), 0, arrays.dtype_of(x), values_of(x))
+
+
+def pattern_product(a: Pattern, b: Pattern) -> Pattern:
+    """`a @ b`."""
+    a_labels, b_labels, labels, _ = _labels(a.shape, b.shape)
+    return contract_patterns(a, a_labels, b, b_labels, labels)
+
+
+@functools.lru_cache(maxsize=256)
+def _labels(a: Shape, b: Shape) -> tuple[Labels, Labels, Labels, Shape]:
+    """`matmul` as a contraction: the labels of both operands and of the result, and its shape."""
+    if not a or not b:
+        raise ValueError(f"matmul: shapes {a} and {b} must each have an axis; use * to scale")
+    if a[-1] != b[-2:][0]:
+        raise ValueError(f"matmul: shapes {a} and {b} do not match: {a[-1]} is not {b[-2:][0]}")
+    batch = broadcast_shapes([a[:-2], b[:-2]], f"matmul of {a} and {b}, batch axes")
+    # An axis that is broadcast gets a label of its own, so that it is never expanded.
+    left, right = (
+        tuple(k if own[k] == batch[k] else (side, k) for k in range(-len(own), 0))
+        for side, own in enumerate((a[:-2], b[:-2]))
+    )
+    rows, columns = ("row",)[: len(a) - 1], ("column",)[: len(b) - 1]
+    labels = (*range(-len(batch), 0), *rows, *columns)
+    shape = batch + a[-2:-1] + b[-1:][: len(columns)]
+    return (*left, *rows, "inner"), (*right, "inner", *columns), labels, shape
+
+
+def _masked(
+    a: Any, a_labels: Labels, b: Any, b_labels: Labels, labels: Labels, shape: Shape, mask: Any
+) -> SparseTensor:
+    selects = None
+    if not isinstance(mask, Pattern):
+        mask = as_mask(mask, "matmul")
+        selects = mask.values if arrays.dtype_of(mask).kind == "b" else None
+    if not broadcasts_to(mask.shape, shape):
+        raise ValueError(f"matmul: a mask of shape {mask.shape} does not broadcast to {shape}")
+    own = (mask if isinstance(mask, Pattern) else mask.pattern).on(arrays.device_of(values_of(a)))
+    split = len(shape) - (len(mask.shape) - own.ndim)
+    pattern, origin = broadcast_pattern(own, shape[:split])
+    elements, _ = broadcast_pattern(pattern, shape, leading=0)
+    if any(isinstance(x, SparseTensor) and x.fill_value != 0 for x in (a, b)):
+        values = _line_by_line(a, a_labels, b, b_labels, elements, labels)
+    else:
+        values = contract_at(a, a_labels, b, b_labels, elements, labels)
+    xp = arrays.namespace(values)
+    values = xp.reshape(values, (pattern.nnz, *shape[split:]))
+    if selects is not None:
+        zero = arrays.full((), 0, arrays.dtype_of(values), values)
+        values = arrays.apply(np.where, primitives.take(selects, origin), values, zero)
+    return SparseTensor.of(pattern, values)
+
+
+def _line_by_line(
+    a: Any, a_labels: Labels, b: Any, b_labels: Labels, mask: Pattern, labels: Labels
+) -> Array:
+    """`contract_at` for any fills: each entry is the product of its own row and column."""
+    if b.ndim > 1:
+        b, b_labels = b.mT, (*b_labels[:-2], b_labels[-1], b_labels[-2])
+    occupied = sum(
+        x.nnz * math.prod(x.dense_shape) if is_sparse(x) else x.shape[-1] for x in (a, b)
+    )
+    step = BLOCK_ELEMENTS // (min(a.shape[-1], occupied) + 1) + 1
+    parts = []
+    for start in range(0, mask.nnz, step):
+        entries = np.zeros(min(step, mask.nnz - start), np.int64)
+        at = {
+            k: entries + column[start : start + step]
+            for k, column in zip(labels, mask.columns, strict=True)
+        }
+        x, y = (
+            z[None][(entries, *(at.get(k, entries) for k in own[:-1]))]
+            for z, own in ((a, a_labels), (b, b_labels))
+        )
+        parts.append(to_dense(contract(x, (0, 1), y, (0, 1), (0,))))
+    if not parts:
+        return matmul(_blank(a), _blank(b))[0, :0]
+    return arrays.namespace(parts[0]).concat(parts)

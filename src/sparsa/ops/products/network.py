@@ -1,0 +1,238 @@
+"""The product of any number of labelled operands: its type, and the order of its steps."""
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa.axes import Shape, as_shape
+from sparsa.ops.casting import cast
+from sparsa.ops.convert import resplit, to_dense
+from sparsa.ops.operands import values_of
+from sparsa.ops.products.factors import Labels, Lengths, among, shape_of
+from sparsa.ops.products.terms import Term, diagonal, fused, masked, ordered, paired, summed
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+Step = tuple[Callable[..., Term], tuple[int, ...]]  # a function of `terms`, and on which of them
+
+
+class Sketch(NamedTuple):
+    """What decides how a term is treated, short of its entries. See `Term`."""
+
+    labels: Labels
+    shape: Shape
+    sparse_ndim: int | None
+    confines: bool
+
+    @property
+    def sparse(self) -> bool:
+        """Whether it is of a `SparseTensor`."""
+        return self.sparse_ndim is not None
+
+    @property
+    def sparse_labels(self) -> Labels:
+        """The labels of its sparse axes."""
+        return self.labels[: self.sparse_ndim or 0]
+
+
+Sketches = tuple[Sketch, ...]
+
+
+class Outline(NamedTuple):
+    """What follows from sketches alone. Working it out takes longer than a small product."""
+
+    lengths: Lengths
+    shape: Shape
+    sparse_ndim: int | None  # None for a dense result
+    reductions: tuple[tuple[int, Labels, Labels], ...]  # term, labels after `diagonal`, those kept
+    only_step: Step | None  # one that takes all terms, where they need no reductions
+
+
+def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str) -> Any:
+    """The product of `terms` in `dtype`, summed over the labels that are not in `out`.
+
+    Axes with one label have one length, or length 1, which broadcasts.
+    """
+    lengths, shape, split, reductions, only_step = _outline(_sketches(terms), out, operation)
+    if 0 in lengths.values():
+        return _zeros(shape, split, dtype, [values_of(term.x) for term in terms])
+    exact = dtypes.accumulator(dtype)
+    for term in terms:
+        if type(like := values_of(term.x)) is not np.ndarray and frameworks.of(like):
+            terms = [Term(arrays.beside(x, like), labels) for x, labels in terms]
+            break
+    with np.errstate(all="ignore"):
+        terms = [
+            t if t.x.dtype is dtype is exact else Term(cast(cast(t.x, dtype), exact), t.labels)
+            for t in terms
+        ]
+        for k, labels, keep in reductions:
+            terms[k] = summed(Term(diagonal(terms[k]).x, labels), keep)
+        if only_step is not None:
+            terms = [only_step[0]([terms[k] for k in only_step[1]], out, lengths, split is None)]
+        while len(terms) > 1:
+            sizes = tuple([term.size for term in terms])
+            step, chosen = _next_step(_sketches(terms), sizes, out, tuple(lengths.items()))
+            rest = [term for k, term in enumerate(terms) if k not in chosen]
+            keep, dense = _needed(terms, chosen, out), split is None and not rest
+            x, labels = step([terms[k] for k in chosen], keep, lengths, dense)
+            terms = [*rest, Term(cast(x, exact), labels)]  # autocast may have narrowed it
+        (last,) = terms
+        if split is not None:
+            # Where there was nothing to do this is an operand, which assignment must not reach.
+            return SparseTensor.of_storage(cast(resplit(ordered(last, out), split), dtype).storage)
+        last = Term(to_dense(last.x), last.labels) if last.sparse else last
+        return cast(ordered(last, out), dtype)[()]
+
+
+def _sketches(terms: Sequence[Term]) -> Sketches:
+    return tuple([_sketch(x, labels) for x, labels in terms])
+
+
+def _sketch(x: Any, labels: Labels) -> Sketch:
+    if isinstance(x, SparseTensor):
+        pattern, _, fill, shape, _, _ = x.storage
+        return tuple.__new__(Sketch, (labels, shape, len(pattern.shape), not fill))
+    return tuple.__new__(Sketch, (labels, tuple(x.shape), None, False))  # half a call's cost
+
+
+@functools.lru_cache(maxsize=256)
+def _outline(terms: Sketches, out: Labels, operation: str) -> Outline:
+    lengths: Lengths = {}
+    for term in terms:
+        for label, length in zip(term.labels, term.shape, strict=True):
+            if length != 1 or label not in lengths:
+                lengths[label] = length
+    # An axis that is broadcast loses its label, and so is summed away and never expanded.
+    distinct = [dict(zip(term.labels, term.shape, strict=True)) for term in terms]
+    renamed = [
+        term._replace(labels=tuple(k if n == lengths[k] else (k, m) for k, n in own.items()))
+        for m, (term, own) in enumerate(zip(terms, distinct, strict=True))
+    ]
+    reductions = tuple(
+        (k, term.labels, keep)
+        for k, term in enumerate(renamed)
+        if (keep := among(term.labels, _needed(renamed, (k,), out))) != terms[k].labels
+    )
+    only_step = None if reductions else _only_step(terms, out)
+    shape = as_shape(shape_of(out, lengths), operation)
+    return Outline(lengths, shape, _sparse_ndim(terms, out), reductions, only_step)
+
+
+def _only_step(terms: Sketches, out: Labels) -> Step | None:
+    if len(terms) == 2:
+        return paired, (0, 1)
+    return next(
+        (step for step in _steps_of_several(terms, out) if len(step[1]) == len(terms)), None
+    )
+
+
+def _sparse_ndim(terms: Sketches, out: Labels) -> int | None:
+    """How many sparse axes the result has, or None if it is dense."""
+    tensors = [term for term in terms if term.sparse]
+    if not tensors:
+        return None
+    mixed = any(term.labels for term in terms if not term.sparse)
+    if mixed or len(tensors) == 1:
+        # Summing over axes that no other operand has is a reduction, and may leave a dense array.
+        uses = Counter(label for term in terms for label in set(term.labels))
+        lasting = out + tuple(label for label, count in uses.items() if count > 1)
+        left = [set(among(term.sparse_labels, lasting)) for term in tensors]
+        alive = [
+            (term, labels.difference(out))
+            for term, labels in zip(tensors, left, strict=True)
+            if (len(labels) > 1 or labels.issuperset(term.sparse_labels))
+            and (term.confines or not mixed)
+        ]
+        # It takes a second tensor to sum over a sparse axis and stay sparse.
+        meetings = Counter(label for term, _ in alive for label in set(term.labels))
+        if all(inner for _, inner in alive) and not (
+            alive and all(meetings[label] > 1 for _, inner in alive for label in inner)
+        ):
+            return None
+    sparse = among(out, tuple(label for term in tensors for label in term.sparse_labels))
+    return max(map(out.index, sparse), default=-1) + 1
+
+
+def _needed(terms: Sequence[Term | Sketch], chosen: tuple[int, ...], out: Labels) -> Labels:
+    """The labels that must outlast a step on the `chosen` terms, with `out` first."""
+    others = (label for k, term in enumerate(terms) if k not in chosen for label in term.labels)
+    return tuple(dict.fromkeys((*out, *others)))
+
+
+@functools.lru_cache(maxsize=256)
+def _next_step(
+    terms: Sketches, sizes: Shape, out: Labels, axes: tuple[tuple[Any, int], ...]
+) -> Step:
+    """The cheapest step among those whose result is no larger than the operands and the output.
+
+    A step that takes several terms at once comes first, since it needs no temporary.
+    """
+    if (only_step := _only_step(terms, out)) is not None:
+        return only_step
+    lengths = dict(axes)
+
+    def estimate(chosen: tuple[int, ...], keep: Labels) -> tuple[int, int]:
+        """The products and the result's size, if entries lie at random."""
+        work, labels = 1, set[Any]()
+        for m in chosen:
+            work = -(-work * sizes[m] // math.prod(lengths[k] for k in labels & {*terms[m].labels}))
+            labels.update(terms[m].labels)
+        labels.intersection_update(keep)
+        bounds = [
+            sizes[m] * math.prod(lengths[k] for k in labels.difference(terms[m].labels))
+            for m in chosen
+        ]
+        return work, min(work, math.prod(lengths[k] for k in labels), *bounds)
+
+    limit = sum(sizes) + estimate(tuple(range(len(terms))), out)[1]
+
+    def cost(step: Step) -> tuple[int, bool, int]:
+        work, size = estimate(step[1], _needed(terms, step[1], out))
+        return max(size, limit), step[0] is paired, work + size
+
+    pairs = itertools.combinations(range(len(terms)), 2)
+    return min([*_steps_of_several(terms, out), *((paired, pair) for pair in pairs)], key=cost)
+
+
+def _steps_of_several(terms: Sketches, out: Labels) -> Iterator[Step]:
+    for k, first in enumerate(terms):
+        if not first.confines:
+            continue
+        alike: dict[frozenset[Any], list[int]] = {}
+        for m, term in enumerate(terms):
+            added = frozenset(term.labels).difference(first.labels)
+            if m != k and (not term.sparse or (added and term.confines)) and term.labels:
+                alike.setdefault(added, []).append(m)
+        for added, members in alike.items():
+            dense = [m for m in members if not terms[m].sparse]
+            # With no label added, it takes a sum over sparse axes to be more than scaling.
+            sums = among(first.sparse_labels, absent=_needed(terms, (k, *dense), out))
+            if len(dense) > 1 and (added or (sums and first.labels == first.sparse_labels)):
+                yield fused, (k, *dense)
+            for pair in itertools.combinations(members, 2):
+                a, b = (terms[m] for m in pair)
+                if (
+                    (a.sparse or b.sparse)
+                    and not among(first.labels, absent=a.labels + b.labels)
+                    and added.isdisjoint(_needed(terms, (k, *pair), out))
+                ):
+                    yield masked, (k, *pair)
+
+
+def _zeros(shape: Shape, split: int | None, dtype: np.dtype, sources: Sequence[Any]) -> Any:
+    if split is None:
+        primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
+    zeros = arrays.full(shape if split is None else (0, *shape[split:]), 0, dtype, sources[0])
+    zeros = arrays.depending(zeros, *sources)
+    if split is None:
+        return zeros[()]
+    return SparseTensor.of(
+        Pattern.of_sorted([arrays.arange(0, zeros)] * split, shape[:split], 0), zeros
+    )

@@ -1,0 +1,268 @@
+"""The steps of an `einsum`: each turns one, two or a few labelled operands into one.
+
+A step is told which labels to `keep`, and sums over the rest. Its result has them in whatever
+order is cheapest. What a tensor with fill 0 takes part in stays sparse unless `dense` allows
+otherwise, so that an absent zero is still absent when it meets inf in a later step.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Axes
+from sparsa.layout import Groups
+from sparsa.ops import reduce
+from sparsa.ops.align.patterns import broadcast_pattern
+from sparsa.ops.elementwise.general import call
+from sparsa.ops.products.contraction import contract, contract_at
+from sparsa.ops.products.factors import Factor, Labels, Lengths, among, arrange, as_factor, shape_of
+from sparsa.ops.shape.transposing import transpose
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+
+class Term(NamedTuple):
+    """An operand, sparse or dense, with a label on each axis."""
+
+    x: Any
+    labels: Labels
+
+    @property
+    def sparse(self) -> bool:
+        """Whether it is a `SparseTensor`."""
+        return isinstance(self.x, SparseTensor)
+
+    @property
+    def confines(self) -> bool:
+        """Whether a product is 0 wherever this stores nothing."""
+        return isinstance(self.x, SparseTensor) and not self.x.fill_value
+
+    @property
+    def sparse_labels(self) -> Labels:
+        """The labels of its sparse axes."""
+        return self.labels[: self.x.sparse_ndim] if self.sparse else ()
+
+    @property
+    def size(self) -> int:
+        """How many of its elements a product has to visit."""
+        return math.prod(self.x.storage.values.shape if self.confines else self.x.shape)
+
+
+def ordered(term: Term, labels: Labels) -> Any:
+    """The operand with its axes in the order of `labels`."""
+    if labels == term.labels:
+        return term.x
+    axes = tuple(map(term.labels.index, labels))
+    return transpose(term.x, axes) if term.sparse else _permuted(term.x, axes)
+
+
+def diagonal(term: Term) -> Term:
+    """`term` where all axes with one label have one coordinate, with each label once."""
+    x, labels = term
+    for j in reversed(range(len(labels))):
+        if (i := labels.index(labels[j])) < j:
+            x = _sparse_diagonal(x, i, j) if term.sparse else _dense_diagonal(x, i, j)
+            labels = labels[:j] + labels[j + 1 :]
+    return Term(x, labels)
+
+
+def summed(term: Term, keep: Labels) -> Term:
+    """`term`, summed in its own dtype."""
+    x, labels = term
+    if not (axes := tuple(axis for axis, label in enumerate(labels) if label not in keep)):
+        return term
+    if term.sparse:
+        return Term(reduce.sum(x, axis=axes, dtype=x.dtype, dense=False), among(labels, keep))
+    xp = arrays.namespace(x)
+    return Term(xp.sum(x, axis=axes, dtype=x.dtype)[...], among(labels, keep))
+
+
+def paired(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
+    """The product of two terms."""
+    a, b = terms
+    if (b.confines, b.sparse) > (a.confines, a.sparse):
+        a, b = b, a
+    if b.confines and not among(a.labels, absent=b.labels):
+        a, b = b, a
+    extra = among(b.labels, absent=a.labels)
+    inner, keep = among(a.labels, absent=keep), among(keep, a.labels + extra)
+    if not inner or (b.sparse and not extra and (a.confines or len(a.labels) == len(b.labels))):
+        labels = a.labels + extra
+        return summed(Term(call(np.multiply, _spread(a, labels), _spread(b, labels)), labels), keep)
+    if a.confines and not b.sparse and not dense and among(a.sparse_labels, inner):
+        return fused([a, b], keep, lengths, dense)
+    if a.confines and b.confines:
+        # In any other order than that of a matrix product, the result would have to be sorted.
+        if a.labels[0] in inner and b.labels[-1] in inner:
+            a, b = b, a
+        keep = tuple(dict.fromkeys(among(a.labels + b.labels, keep)))
+    if a.confines and not dense:
+        # No dense axis may come first: it would turn sparse, and each entry into many.
+        keep = among(keep, a.sparse_labels + b.sparse_labels) + keep
+        keep = tuple(dict.fromkeys(keep))
+    return Term(contract(a.x, a.labels, b.x, b.labels, keep), keep)
+
+
+def fused(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
+    """The product of a confining term and dense ones that all add the same labels to its own.
+
+    Each entry meets a row of each dense term, and those rows are multiplied as they are read. That
+    is MTTKRP where the added labels are kept, and SDDMM where they are summed over.
+    """
+    first, *others = terms
+    factor = as_factor(first.x, first.labels)
+    added, kept, axes = _roles(factor.labels, others[0].labels, keep)
+    if axes is None:
+        return summed(_sampled(factor, others, keep, lengths), keep)
+    meets, factors = _rows_of(factor, others, added)
+    shape = shape_of(kept + added, lengths)
+    if dense:
+        size = math.prod(shape) * first.x.dtype.itemsize
+        primitives.require(size, f"a dense product of shape {shape}")
+    groups, occupied, rows = _grouped(factor.pattern, axes, meets, dense)
+    sums = primitives.mttkrp(groups, factor.values, rows, factors)
+    if occupied is None:
+        return Term(sums.reshape(shape), kept + added)
+    sums = sums.reshape((occupied.nnz, *shape[len(kept) :]))
+    return Term(SparseTensor.of(occupied, sums), kept + added)
+
+
+def masked(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
+    """A confining term times the product of two more, which has the first one's labels."""
+    mask, a, b = terms
+    pattern, values, labels = as_factor(mask.x, mask.labels)
+    # The result's pattern must not depend on the order of the steps: it is an intersection.
+    reached = contract_at(
+        _ones(a.x, pattern), a.labels, _ones(b.x, pattern), b.labels, pattern, labels
+    )
+    pattern, places = pattern.subset(reached)
+    values = primitives.take(values, places) * contract_at(
+        a.x, a.labels, b.x, b.labels, pattern, labels
+    )
+    return summed(Term(SparseTensor.of(pattern, values), labels), keep)
+
+
+@functools.lru_cache(maxsize=256)
+def _roles(own: Labels, other: Labels, keep: Labels) -> tuple[Labels, Labels, Axes | None]:
+    """The labels that `other` adds, those kept of `own`, and their axes if all added are kept."""
+    added, kept = among(other, absent=own), among(keep, own)
+    return added, kept, None if among(added, absent=keep) else tuple(map(own.index, kept))
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(own: Labels, other: Labels, added: Labels) -> tuple[Labels, Axes]:
+    shared = among(other, absent=added)
+    return shared, tuple(map(own.index, shared))
+
+
+def _sampled(factor: Factor, others: Sequence[Term], keep: Labels, lengths: Lengths) -> Term:
+    """`factor` times the product of `others`, summed over the labels that nothing else needs."""
+    pattern, values, labels = factor
+    added = among(others[0].labels, absent=labels)
+    labels += among(added, keep)
+    pattern, origin = broadcast_pattern(pattern, shape_of(labels, lengths), leading=0)
+    if len(others) == 2 and not among(labels, absent=others[0].labels + others[1].labels):
+        products = contract_at(*others[0], *others[1], pattern, labels)
+    else:
+        meets, factors = _rows_of(Factor(pattern, None, labels), others, among(added, absent=keep))
+        products = primitives.sampled_product([*map(pattern.flat, meets)], factors)
+    return Term(SparseTensor.of(pattern, primitives.take(values, origin) * products), labels)
+
+
+def _rows_of(
+    factor: Factor, others: Sequence[Term], added: Labels
+) -> tuple[tuple[Axes, ...], list[Array]]:
+    """The axes of `factor` on which it meets each dense term, and that term with those as rows."""
+    meets, matrices = [], []
+    for x, labels in others:
+        shared, axes = _shared(factor.labels, labels, added)
+        meets.append(axes)
+        matrices.append(arrange(x, labels, shared, added))
+    return tuple(meets), matrices
+
+
+def _grouped(
+    pattern: Pattern, kept: Axes, meets: tuple[Axes, ...], complete: bool
+) -> tuple[Groups, Pattern | None, list[Array]]:
+    """`Pattern.groups`, and in their order the entries' positions on each set of axes in `meets`.
+
+    The pattern keeps all this as one item, so that a sweep over its axes evicts none of them.
+    """
+
+    def build() -> tuple[Groups, Pattern | None, list[Array]]:
+        rows, count = [*map(pattern.flat, meets)], math.prod(pattern.lengths(kept))
+        if not complete:
+            groups, occupied = pattern.groups(kept)
+            return groups, occupied, [primitives.take(own, groups.order) for own in rows]
+        if kept == tuple(range(len(kept))):
+            indptr, order = primitives.compress(pattern.flat(kept), count), None
+        else:
+            indptr, rows[0], order = primitives.bucket(pattern.flat(kept), count, rows[0])
+            rows[1:] = [primitives.take(own, order) for own in rows[1:]]
+        return Groups(indptr, order, pattern.nnz), None, rows
+
+    return pattern.derived(("grouped", kept, meets, complete), build)
+
+
+def _ones(x: Any, like: Pattern) -> Any:
+    """True wherever `x` stores an element, in the library of the indices of `like`."""
+    if not isinstance(x, SparseTensor):
+        return arrays.full(tuple(x.shape), True, np.dtype(bool), like.sample)
+    storage = x.storage
+    return SparseTensor.of_storage(
+        storage._replace(values=_ones(storage.values, like), fill=np.False_, conjugated=False)
+    )
+
+
+def _spread(term: Term, labels: Labels) -> Any:
+    """The operand with the axes `labels`, of length 1 where it lacks them."""
+    own = among(labels, term.labels)
+    x = ordered(term, own)
+    if own == labels[len(labels) - len(own) :]:
+        return x
+    shape = tuple(x.shape[own.index(label)] if label in own else 1 for label in labels)
+    if not isinstance(x, SparseTensor):
+        return arrays.namespace(x).reshape(x, shape)
+    pattern, values = x.parts()
+    split = labels.index(own[pattern.ndim - 1]) + 1 if pattern.ndim else 0
+    if split > pattern.ndim:
+        zeros = pattern.flat(())
+        columns = [pattern.column(own.index(k)) if k in own else zeros for k in labels[:split]]
+        pattern = Pattern.of_sorted(columns, shape[:split])
+    values = arrays.namespace(values).reshape(values, (pattern.nnz, *shape[split:]))
+    return SparseTensor.of(pattern, values, x.fill_value)
+
+
+def _permuted(x: Array, axes: Axes) -> Array:
+    return arrays.namespace(x).permute_dims(x, axes)
+
+
+def _dense_diagonal(x: Array, i: int, j: int) -> Array:
+    """`x` without axis `j`, where that equals the earlier axis `i`."""
+    xp = arrays.namespace(x)
+    return arrays.copy(xp.moveaxis(xp.linalg.diagonal(xp.moveaxis(x, (i, j), (-2, -1))), -1, i))
+
+
+def _sparse_diagonal(a: SparseTensor, i: int, j: int) -> SparseTensor:
+    """`_dense_diagonal`, of a tensor."""
+    pattern, values = a.parts()
+    split, xp = pattern.ndim, arrays.namespace(values)
+    if i >= split:
+        values = _dense_diagonal(values, i - split + 1, j - split + 1)
+    elif j >= split:
+        values = xp.moveaxis(values, j - split + 1, 1)
+        values = xp.reshape(values, (pattern.nnz * a.shape[j], *values.shape[2:]))
+        entries = arrays.wide(arrays.arange(pattern.nnz, pattern.sample))
+        values = primitives.take(values, entries * a.shape[j] + pattern.column(i))
+    else:
+        places = primitives.nonzero(pattern.column(i) == pattern.column(j))
+        axes = tuple(axis for axis in range(split) if axis != j)
+        columns = [primitives.take(pattern.column(axis), places) for axis in axes]
+        pattern = Pattern.of_sorted(columns, pattern.lengths(axes))
+        values = primitives.take(values, places)
+    return SparseTensor.of(pattern, values, a.fill_value)

@@ -1,0 +1,115 @@
+"""Products that keep only their largest entries."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.axes import as_integer, broadcast_shapes
+from sparsa.ops.align.patterns import broadcast_pattern
+from sparsa.ops.convert import resplit, stored_in_full
+from sparsa.ops.create import zeros_like
+from sparsa.ops.operands import as_operand
+from sparsa.ops.products.factors import Factor, Matrices, as_factor
+from sparsa.pattern import Pattern, affordable
+from sparsa.tensor import SparseTensor
+
+
+def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> SparseTensor:
+    """The `k` largest stored entries in each row of `a @ b`, without ever holding the product.
+
+    Only entries that `a @ b` would store compete: a negative one or a stored 0 can be kept, and an
+    absent position never is. Of equal entries the lower column wins, and NaN is never kept. Like
+    any tensor's, the result's entries are in column order.
+
+    Parameters
+    ----------
+    a : (..., rows, inner) or (inner,) SparseTensor or array
+    b : (..., inner, columns) SparseTensor or array
+        Real, with fill 0. A dense array counts as storing every element.
+    k : int
+    threshold : number, optional
+        Keep only entries that are strictly greater, as `sparse_dot_topn` does.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[1, 2, 0], [0, 1, 1], [3, 0, 0]])
+    >>> matmul_topk(a, a.T, 2).to_dense()
+    array([[5, 0, 3],
+           [2, 2, 0],
+           [3, 0, 9]])
+    """
+    a, b = _checked(a, "a"), _checked(b, "b")
+    if (k := as_integer(k, "k", "matmul_topk")) < 0:
+        raise ValueError(f"matmul_topk: k is {k}, but it must not be negative")
+    if a.ndim < 1 or b.ndim < 2 or a.shape[-1] != b.shape[-2]:
+        raise ValueError(
+            f"matmul_topk: shapes {a.shape} and {b.shape} must be (..., rows, inner) "
+            "and (..., inner, columns)"
+        )
+    if a.sparse_ndim == b.sparse_ndim == a.ndim == b.ndim == 2 and affordable(
+        max(a.shape + b.shape), a.nnz + b.nnz
+    ):
+        return _of_matrices(a, b, k, threshold)
+    batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], "matmul_topk, batch axes")
+    rows = (*range(-len(batch), 0), *("row",)[: a.ndim - 1])
+    # Each row of the result must be one of `a`, so only `b` may leave a batch axis unexpanded.
+    if a.shape[:-2] == batch:
+        left = as_factor(a, (*rows, "inner"))
+    else:
+        pattern, values = resplit(a, a.ndim).parts()
+        pattern, origin = broadcast_pattern(pattern, batch + a.shape[-2:])
+        left = Factor(pattern, primitives.take(values, origin), (*rows, "inner"))
+    own = (n if b.shape[n - 2] == batch[n] else ("own", n) for n in range(2 - b.ndim, 0))
+    right = as_factor(b, (*own, "inner", "column"))
+    x, y = arrays.promote(left.values, right.values)
+    floor = _floor(threshold, arrays.dtype_of(x))
+    if floor is None or not k:
+        return zeros_like(x, shape=(*left.pattern.lengths(left.axes(rows)), b.shape[-1]))
+    matrices = Matrices(left, right, (*rows, "column"))
+    kept, values = primitives.topk_spgemm(matrices.layouts[0], x, matrices.layouts[1], y, k, floor)
+    return SparseTensor.of(matrices.pattern(kept, (*rows, "column"))[0], values)
+
+
+def _of_matrices(a: SparseTensor, b: SparseTensor, k: int, threshold: Any) -> SparseTensor:
+    """The same for plain matrices, where labelling their axes could be most of the cost."""
+    own, others = a.storage, b.storage
+    x, y = arrays.promote(own.values, others.values)
+    floor, shape = _floor(threshold, arrays.dtype_of(x)), (own.shape[0], others.shape[1])
+    if floor is None or not k:
+        return zeros_like(x, shape=shape)
+    left, right = (s.pattern.matrix.T if s.transposed else s.pattern.matrix for s in (own, others))
+    kept, values = primitives.topk_spgemm(left, x, right, y, k, floor)
+    return SparseTensor.of(Pattern.of_rows(kept.indptr, kept.indices, shape), values)
+
+
+def _checked(x: Any, name: str) -> SparseTensor:
+    x = as_operand(x, "matmul_topk")
+    x = x if isinstance(x, SparseTensor) else stored_in_full(x)
+    if arrays.dtype_of(x).kind == "c":
+        raise TypeError(f"matmul_topk: {name} has dtype {x.dtype}, whose values have no order")
+    if x.fill_value != 0:
+        raise ValueError(f"matmul_topk: the fill value of {name} is {x.fill_value}, but must be 0")
+    return x
+
+
+def _floor(threshold: Any, dtype: np.dtype) -> Any:
+    """The least value of `dtype` that is above `threshold`, or None if there is none."""
+    if threshold is not None:
+        if not arrays.is_number(threshold) or np.asarray(threshold).dtype.kind in "cSUMm":
+            raise TypeError(f"matmul_topk: threshold is {threshold!r}, but must be a real number")
+        if threshold != threshold:
+            raise ValueError("matmul_topk: threshold is NaN, which nothing exceeds")
+        threshold = np.asarray(threshold).item()
+    if dtypes.is_floating(dtype):
+        if threshold is None:
+            return -math.inf
+        with np.errstate(all="ignore"):
+            bound, top = dtype.type(float(threshold)), dtype.type(math.inf)
+            return None if bound == top else np.nextafter(bound, top)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if threshold is None or threshold < low:
+        return low
+    return None if threshold >= high else math.floor(threshold) + 1

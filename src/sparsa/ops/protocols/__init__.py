@@ -1,0 +1,1 @@
+"""How Python's operators, NumPy's functions and PyTorch's operators reach the operations."""

@@ -1,0 +1,297 @@
+"""Joining tensors."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_axis, as_shape, broadcast_shapes
+from sparsa.ops.align.patterns import merge
+from sparsa.ops.casting import cast, check_cast
+from sparsa.ops.convert import resplit, stored_in_full, to_dense
+from sparsa.ops.operands import as_operand, is_sparse, together, values_of
+from sparsa.ops.outputs import deliver
+from sparsa.ops.refilling import with_fill
+from sparsa.ops.shape.reshaping import at_least, broadcast_to, expanded, ravel, reshaped, with_depth
+from sparsa.pattern import Pattern, affordable
+from sparsa.tensor import SparseTensor
+
+
+def concatenate(
+    arrays: Any,
+    axis: int | None = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    """Join tensors along an existing axis or, for None, after flattening them.
+
+    The result is dense if any operand is. Otherwise it has as many sparse axes as the operand with
+    the most. Where fills differ it takes the one that most absent positions have, and stores the
+    other operands in full.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> concatenate([sparsa.eye(2), sparsa.eye(2, 1)], axis=1).coords.tolist()
+    [[0, 0, 1], [0, 2, 1]]
+    """
+    operands = _operands(arrays, "concatenate")
+    if axis is None:
+        operands = [ravel(x) if is_sparse(x) else x.reshape((-1,)) for x in operands]
+    return _concatenate(operands, 0 if axis is None else axis, dtype, casting, "concatenate", out)
+
+
+def stack(
+    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    """Join tensors of one shape along a new axis. See `concatenate` for the kind of result."""
+    operands = _operands(arrays, "stack")
+    shape = tuple(operands[0].shape)
+    for k, x in enumerate(operands):
+        if tuple(x.shape) != shape:
+            raise ValueError(f"stack: operand {k} has shape {x.shape}, but operand 0 has {shape}")
+    axis = as_axis(axis, len(shape) + 1, "stack")
+    stacked = as_shape((*shape[:axis], len(operands), *shape[axis:]), "stack")
+    splits = [x.sparse_ndim if is_sparse(x) else 0 for x in operands]
+    if out is None and axis < min(splits) and len(operands) * shape[axis] <= dtypes.INT64_MAX:
+        # Parting an axis of the result costs less than adding one to each operand.
+        result = _concatenate(operands, axis, dtype, casting, "stack")
+        return reshaped(result, stacked, max(splits) + 1)
+    operands = [expanded(x, (axis,)) for x in operands]
+    return _concatenate(operands, axis, dtype, casting, "stack", out)
+
+
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    """`concatenate` along the second axis, or along the only one of vectors."""
+    operands = [at_least(x, 1) for x in _operands(tup, "hstack")]
+    return _concatenate(operands, int(operands[0].ndim > 1), dtype, casting, "hstack")
+
+
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    """`concatenate` along the first axis, where a vector counts as one row."""
+    operands = [at_least(x, 2) for x in _operands(tup, "vstack")]
+    return _concatenate(operands, 0, dtype, casting, "vstack")
+
+
+def dstack(tup: Any) -> Any:
+    """`concatenate` along the third axis, where a matrix counts as one layer."""
+    operands = [with_depth(x) for x in _operands(tup, "dstack")]
+    return _concatenate(operands, 2, None, "same_kind", "dstack")
+
+
+def column_stack(tup: Any) -> Any:
+    """`concatenate` along the second axis, where a vector counts as one column."""
+    given = _operands(tup, "column_stack")
+    operands = [x if x.ndim > 1 else expanded(at_least(x, 1), (1,)) for x in given]
+    return _concatenate(operands, 1, None, "same_kind", "column_stack")
+
+
+def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+    """`concatenate` of two operands, which by default are flattened."""
+    return concatenate([arr, values], axis)
+
+
+def block(arrays: Any) -> Any:
+    """One tensor from nested lists of blocks. See `concatenate` for the kind of result.
+
+    The innermost lists are joined along the last axis, those around them along the last but one,
+    and so on.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> block([[sparsa.eye(2), sparsa.zeros((2, 1))], [0, 0, 5]]).to_dense()
+    array([[1., 0., 0.],
+           [0., 1., 0.],
+           [0., 0., 5.]])
+    """
+    level, counts = [arrays], []
+    while any(isinstance(x, list | tuple) for x in level):
+        if any(isinstance(x, tuple) for x in level):
+            raise TypeError("block: blocks are arranged in lists, not in tuples")
+        if not all(isinstance(x, list) and x for x in level):
+            raise ValueError("block: the lists must be nested to one depth, and none may be empty")
+        counts.append([*map(len, level)])
+        level = [x for members in level for x in members]
+    level = _operands(level, "block")
+    ndim = max(len(counts), *(x.ndim for x in level))
+    level = [at_least(x, ndim) for x in level]
+    for axis, lengths in enumerate(reversed(counts), 1):
+        edges = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+        level = [_concatenate(level[i:j], -axis, None, "same_kind", "block") for i, j in edges]
+    return level[0] if counts else _copy(level[0])
+
+
+def block_diag(*arrs: Any) -> SparseTensor:
+    """A sparse matrix with these blocks along its diagonal, and fill 0.
+
+    The blocks are given one by one or as one list. A vector counts as one row, and axes before the
+    last two are broadcast. Blocks that are dense or have another fill are stored in full.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> block_diag(sparsa.eye(1), [[2, 3]]).to_dense()
+    array([[1., 0., 0.],
+           [0., 2., 3.]])
+    """
+    given = arrs[0] if len(arrs) == 1 and isinstance(arrs[0], list | tuple) else arrs
+    blocks = [at_least(x, 2) for x in _operands(given, "block_diag")]
+    blocks = [x if is_sparse(x) else stored_in_full(x) for x in blocks]
+    batch = broadcast_shapes([x.shape[:-2] for x in blocks], "block_diag")
+    dtype = _common_dtype(blocks, None, "same_kind", "block_diag")
+    height, width = (sum(x.shape[axis] for x in blocks) for axis in (-2, -1))
+    ndim = len(as_shape((*batch, height, width), "block_diag"))
+    parts = []
+    for block in blocks:
+        if block.shape[:-2] != batch:
+            block = broadcast_to(block, batch + block.shape[-2:])
+        parts.append(resplit(cast(block, dtype), ndim))
+    return joined(parts, ndim - 2, 0, "block_diag", diagonal=True)
+
+
+def joined(
+    parts: Sequence[SparseTensor], axis: int, fill: Any, operation: str, diagonal: bool = False
+) -> SparseTensor:
+    """`concatenate` for tensors that fit together and have one dtype, giving this `fill`.
+
+    If `diagonal`, they follow one another on the next axis too, which is sparse.
+    """
+    splits = [part.sparse_ndim for part in parts]
+    split = max(splits)
+    if min(splits) < split or {part.fill_value for part in parts} != {fill}:
+        parts = [with_fill(resplit(part, split), fill, operation) for part in parts]
+    patterns, values = zip(*[part.parts() for part in parts], strict=True)
+    xp, itemsize = arrays.namespace(values[0]), parts[0].itemsize
+    if axis < split:
+        nnz = sum(map(len, values))
+        size = nnz * (math.prod(values[0].shape[1:]) * itemsize + 4)
+        primitives.require(size, f"{operation}: {nnz:,} entries")
+        pattern, order = _interleaved(patterns, range(axis, axis + 1 + diagonal))
+        return SparseTensor.of(
+            pattern, primitives.take(primitives.concatenate(values), order), fill
+        )
+    union = patterns[0]
+    for pattern in patterns[1:]:
+        union = merge(union, pattern, union=True)[0]
+    size = union.nnz * sum(math.prod(x.shape[1:]) for x in values) * itemsize
+    primitives.require(size, f"{operation}: {union.nnz:,} entries")
+    spread = [
+        primitives.take(x, merge(union, pattern, union=True)[2], fill)
+        for pattern, x in zip(patterns, values, strict=True)
+    ]
+    return SparseTensor.of(union, xp.concat(spread, axis=axis - split + 1), fill)
+
+
+def _copy(x: Any) -> Any:
+    return x.copy() if is_sparse(x) else arrays.copy(x)
+
+
+def _operands(given: Any, operation: str) -> list[Any]:
+    """The members of a sequence. Plain numbers do not make a result dense, so they turn sparse."""
+    if not hasattr(given, "__getitem__"):
+        raise TypeError(f"{operation}: expected a sequence of arrays, not {type(given).__name__}")
+    operands = [as_operand(x, operation) for x in given]
+    if not operands:
+        raise ValueError(f"{operation}: there must be at least one array")
+    if 0 < sum(map(is_sparse, operands)) < len(operands):
+        like = next(filter(is_sparse, operands))
+        operands = [
+            stored_in_full(arrays.beside(x, values_of(like))) if arrays.is_number(x) else x
+            for x in operands
+        ]
+    return together(operands, operation)
+
+
+def _common_dtype(operands: Sequence[Any], dtype: Any, casting: Any, operation: str) -> np.dtype:
+    if dtype is None:
+        return arrays.common_dtype([*map(values_of, operands)], operation)
+    dtype = dtypes.supported(dtype, operation)
+    for own in {arrays.dtype_of(x) for x in operands}:
+        check_cast(own, dtype, casting, operation)
+    return dtype
+
+
+def _concatenate(
+    operands: list[Any], axis: Any, dtype: Any, casting: Any, operation: str, out: Any = None
+) -> Any:
+    if out is not None and dtype is not None:
+        raise TypeError(f"{operation}: give out or dtype, not both")
+    if isinstance(out, np.ndarray | SparseTensor):
+        dtype = arrays.dtype_of(out)
+    first = tuple(operands[0].shape)
+    if not first:
+        raise ValueError(f"{operation}: arrays without axes cannot be joined; use stack")
+    axis = as_axis(axis, len(first), operation)
+    shapes, before, after = [x.shape for x in operands], first[:axis], first[axis + 1 :]
+    for k, own in enumerate(shapes):
+        if len(own) != len(first) or own[:axis] != before or own[axis + 1 :] != after:
+            raise ValueError(
+                f"{operation}: operand {k} has shape {tuple(own)} and operand 0 has {first}, "
+                f"but they may differ only on axis {axis}"
+            )
+    shape = as_shape((*before, sum([own[axis] for own in shapes]), *after), operation)
+    dtype = _common_dtype(operands, dtype, casting, operation)
+    if not all(map(is_sparse, operands)):
+        primitives.require(2 * math.prod(shape) * dtype.itemsize, f"{operation}: shape {shape}")
+        dense = arrays.unify(*(arrays.astype(to_dense(x), dtype) for x in operands))
+        return deliver(arrays.namespace(dense[0]).concat(dense, axis=axis), out, operation)
+    parts = [cast(x, dtype) for x in operands]
+    return deliver(joined(parts, axis, _commonest_fill(parts), operation), out, operation)
+
+
+def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:
+    if len({part.fill_value for part in parts}) == 1:
+        return parts[0].fill_value
+    absent: dict[Any, int] = {}
+    for part in parts:
+        fill = part.fill_value
+        key = fill if fill == fill else None
+        absent[key] = absent.get(key, 0) + part.size - part.nnz * math.prod(part.dense_shape)
+    best = max(absent, key=absent.__getitem__)
+    return (
+        next(x.fill_value for x in parts if x.fill_value != x.fill_value) if best is None else best
+    )
+
+
+def _suit_rows(patterns: Sequence[Pattern]) -> bool:
+    others = [pattern for pattern in patterns if not pattern.compressed]
+    return len(others) < len(patterns) and all(pattern.has_rows for pattern in others)
+
+
+def _interleaved(patterns: Sequence[Pattern], axes: range) -> tuple[Pattern, Array | None]:
+    """Patterns that follow one another on `axes`, at each position of the axes before those.
+
+    Also returns where the entries come from, among those of all the patterns in turn.
+    """
+    lengths, offsets = [*patterns[0].shape], {}
+    for k in axes:
+        *offsets[k], lengths[k] = itertools.accumulate([p.shape[k] for p in patterns], initial=0)
+    *bases, nnz = itertools.accumulate([p.nnz for p in patterns], initial=0)
+    shape, axis, last, order = tuple(lengths), axes[0], len(lengths) - 1, None
+    outer = math.prod(shape[:axis])
+
+    def column(k: int) -> Array:
+        parts = [pattern.column(k) for pattern in patterns]
+        return primitives.take(primitives.concatenate(parts, offsets.get(k), shape[k] - 1), order)
+
+    if outer > 1 and not affordable(outer * len(patterns), nnz):
+        return Pattern.of_entries([*map(column, range(last + 1))], shape, nnz)
+    if outer > 1:
+        edges = primitives.concatenate([p.starts(axis) for p in patterns], bases, nnz)
+        edges = primitives.contiguous(edges.reshape((len(patterns), outer + 1)).T).ravel()
+        starts = edges[: -len(patterns)]
+        indptr, order = primitives.ranges(starts, edges[len(patterns) :] - starts, nnz)
+        if axis == last:
+            return Pattern.of_rows(indptr[:: len(patterns)], column(last), shape), order
+    elif outer and axis < last and _suit_rows(patterns):
+        first, *others = [pattern.matrix.indptr for pattern in patterns]
+        indptr = primitives.concatenate([first, *[x[1:] for x in others]], bases, nnz)
+        return Pattern.of_rows(indptr, column(last), shape), None
+    return Pattern.of_sorted([*map(column, range(last + 1))], shape), order

@@ -1,0 +1,229 @@
+"""Changing the shape of one tensor."""
+
+import math
+from typing import Any
+
+from sparsa import arrays, primitives
+from sparsa.axes import (
+    Axes,
+    Shape,
+    as_axes,
+    as_axis,
+    as_integers,
+    as_shape,
+    broadcast_shapes,
+    broadcasts_to,
+)
+from sparsa.ops.align.patterns import broadcast_pattern
+from sparsa.ops.convert import asarray
+from sparsa.ops.create import zeros
+from sparsa.ops.operands import as_operand
+from sparsa.ops.shape import transposing
+from sparsa.ops.shape.transposing import transpose
+from sparsa.tensor import SparseTensor
+
+
+def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> SparseTensor:
+    """The elements of `a` in another shape of the same size.
+
+    The last axes of the result stay dense as far as they fit within one entry of `a`. The other
+    dense axes turn sparse, and each entry becomes several.
+
+    Parameters
+    ----------
+    a : tensor
+    shape : int or tuple of int
+        One length may be -1, which stands for whatever is left.
+    order : {"C", "F", "A"}
+        Whether the last ("C" and "A") or the first index changes fastest.
+    copy : bool, optional
+        If true, the result has values of its own. Otherwise it shares them where it can.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> reshape(sparsa.eye(2, 3), (-1, 2)).coords.tolist()
+    [[0, 2], [0, 0]]
+    """
+    a = asarray(a)
+    shape = _new_shape(shape, a.shape)
+    if _is_column_major(order, "CFA", "reshape"):
+        result = transpose(reshape(transpose(a), shape[::-1]))
+    else:
+        result = reshaped(a, shape, _split_for(shape, a.dense_shape))
+    return result.copy() if copy else result
+
+
+def ravel(a: Any, order: str = "C") -> SparseTensor:
+    """The elements of `a` along one axis, in row-major order or, for "F", column-major."""
+    a = asarray(a)
+    if _is_column_major(order, "CFAK", "ravel"):
+        a = transpose(a)
+    return reshape(a, as_shape(a.size, "ravel"))
+
+
+def squeeze(a: Any, axis: Any = None) -> SparseTensor:
+    """`a` without these axes of length 1; by default, without any."""
+    a = asarray(a)
+    if axis is None:
+        dropped = tuple(k for k, length in enumerate(a.shape) if length == 1)
+    else:
+        dropped = () if not a.ndim and axis in (0, -1) else as_axes(axis, a.ndim, "squeeze")
+    if any(a.shape[k] != 1 for k in dropped):
+        raise ValueError(f"squeeze: axis {axis} of shape {a.shape} must have length 1")
+    shape = tuple(length for k, length in enumerate(a.shape) if k not in dropped)
+    return reshaped(a, shape, a.sparse_ndim - sum(k < a.sparse_ndim for k in dropped))
+
+
+def expand_dims(a: Any, axis: Any) -> SparseTensor:
+    """`a` with new axes of length 1 at these places. Those after a dense axis are dense."""
+    a = asarray(a)
+    new = as_integers(axis, "axis", "expand_dims")
+    ndim = a.ndim + len(new)
+    new = as_axes(new, ndim, "expand_dims")
+    old = [k for k in range(ndim) if k not in new]
+    shape = as_shape([1 if k in new else a.shape[old.index(k)] for k in range(ndim)], "expand_dims")
+    return reshaped(a, shape, old[a.sparse_ndim] if a.dense_shape else ndim)
+
+
+def moveaxis(a: Any, source: Any, destination: Any) -> SparseTensor:
+    """`a` with the axes `source` at the places `destination`, and the others in their order."""
+    a = asarray(a)
+    moved, places = (
+        as_axes(as_integers(axes, "axis", "moveaxis"), a.ndim, "moveaxis")
+        for axes in (source, destination)
+    )
+    if len(moved) != len(places):
+        raise ValueError(f"moveaxis: source {moved} and destination {places} differ in length")
+    axes = [k for k in range(a.ndim) if k not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        axes.insert(place, axis)
+    return transpose(a, axes)
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> SparseTensor:
+    """`a` with two axes exchanged."""
+    a = asarray(a)
+    i, j = (as_axis(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
+    return transpose(a, [{i: j, j: i}.get(k, k) for k in range(a.ndim)])
+
+
+def matrix_transpose(x: Any) -> SparseTensor:
+    """`x` with its last two axes swapped: a lazy view, if both are sparse."""
+    return transposing.matrix_transpose(asarray(x))
+
+
+def conj(x: Any) -> SparseTensor:
+    """The complex conjugate, as a lazy view."""
+    return asarray(x).conj()
+
+
+def broadcast_to(array: Any, shape: Any) -> SparseTensor:
+    """`array` repeated along new leading axes and along its axes of length 1, to fill `shape`.
+
+    Unlike NumPy's result this is no view: every copy of an entry is stored.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> broadcast_to(sparsa.asarray([0, 5]), (2, 2)).coords.tolist()
+    [[0, 1], [1, 1]]
+    """
+    a, shape = asarray(array), as_shape(shape, "broadcast_to")
+    if not broadcasts_to(a.shape, shape):
+        raise ValueError(f"broadcast_to: shape {a.shape} cannot be broadcast to {shape}")
+    pattern, values = a.parts()
+    split = len(shape) - len(a.dense_shape)
+    pattern, origin = broadcast_pattern(pattern, shape[:split])
+    values = primitives.take(values, origin)
+    if shape[split:] != a.dense_shape:
+        target = (pattern.nnz, *shape[split:])
+        primitives.require(math.prod(target) * a.dtype.itemsize, f"broadcast_to: shape {shape}")
+        values = arrays.copy(arrays.namespace(values).broadcast_to(values, target))
+    return SparseTensor.of(pattern, values, a.fill_value)
+
+
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
+    """Each operand broadcast to the shape of them all. Dense ones stay dense."""
+    operands = [as_operand(x, "broadcast_arrays") for x in args]
+    shape = broadcast_shapes([tuple(x.shape) for x in operands], "broadcast_arrays")
+    return tuple(stretched(x, shape) for x in operands)
+
+
+def stretched(x: Any, shape: Shape) -> Any:
+    """`broadcast_to`, which leaves a dense array dense."""
+    if isinstance(x, SparseTensor):
+        return broadcast_to(x, shape)
+    return arrays.namespace(x).broadcast_to(x, shape)
+
+
+def expanded(x: Any, axes: Axes) -> Any:
+    """`expand_dims` at `axes`, counted from the front, which leaves a dense array dense."""
+    if isinstance(x, SparseTensor):
+        return expand_dims(x, axes)
+    lengths = iter(x.shape)
+    return x.reshape(tuple(1 if k in axes else next(lengths) for k in range(x.ndim + len(axes))))
+
+
+def at_least(x: Any, ndim: int) -> Any:
+    """`x`, sparse or dense, with leading axes of length 1 until it has `ndim`."""
+    return x if x.ndim >= ndim else expanded(x, tuple(range(ndim - x.ndim)))
+
+
+def with_depth(x: Any) -> Any:
+    """`x`, sparse or dense, with at least three axes. A matrix gains the last."""
+    return x if x.ndim >= 3 else expanded(at_least(x, 2), (2,))
+
+
+def reshaped(a: SparseTensor, shape: Shape, split: int) -> SparseTensor:
+    """`a` in `shape` with `split` sparse axes. The size of the others must divide an entry's."""
+    pattern, values = a.parts()
+    old, new = math.prod(a.dense_shape), math.prod(shape[split:])
+    if old != new:
+        if not old:
+            return nothing_stored(a, shape, split, a.fill_value)
+        pattern, _ = broadcast_pattern(pattern, (*pattern.shape, old // new), leading=0)
+    elif not old and math.prod(shape[:split]) != math.prod(pattern.shape):
+        return nothing_stored(a, shape, split, a.fill_value)
+    if old != new or shape[split:] != a.dense_shape:
+        values = arrays.namespace(values).reshape(values, (pattern.nnz, *shape[split:]))
+    return SparseTensor.of(pattern.reshaped(shape[:split]), values, a.fill_value)
+
+
+def nothing_stored(like: SparseTensor, shape: Shape, split: int, fill: Any) -> SparseTensor:
+    """A tensor that is `fill` everywhere, with the dtype and the device of `like`."""
+    values = arrays.full((0, *shape[split:]), 0, arrays.dtype_of(like), like.storage.values)
+    return SparseTensor.of(zeros(shape[:split]).pattern, values, fill)
+
+
+def _new_shape(given: Any, old: Shape) -> Shape:
+    lengths, size = as_integers(given, "a length", "reshape"), math.prod(old)
+    unknown = [k for k, length in enumerate(lengths) if length < 0]
+    known = math.prod(length for length in lengths if length >= 0)
+    if len(unknown) > 1:
+        raise ValueError(f"reshape: shape {lengths} has more than one unknown length")
+    if (not known or size % known) if unknown else size != known:
+        raise ValueError(f"reshape: shape {old} has {size} elements, which do not fit {lengths}")
+    return as_shape([size // known if length < 0 else length for length in lengths], "reshape")
+
+
+def _split_for(shape: Shape, dense_shape: Shape) -> int:
+    """How many axes of `shape` are sparse, once a tensor with `dense_shape` is given it."""
+    split = len(shape) - len(dense_shape)
+    if split >= 0 and shape[split:] == dense_shape:
+        return split
+    entry = math.prod(dense_shape)
+    if 0 in shape:
+        return len(shape)
+    fitting = (k for k, n in enumerate(shape) if n > 1 and entry % math.prod(shape[k:]) == 0)
+    return next(fitting, len(shape))
+
+
+def _is_column_major(order: Any, allowed: str, operation: str) -> bool:
+    if order is None:
+        return False
+    if not isinstance(order, str):
+        raise TypeError(f"{operation}: order is {order!r}, but it must be a letter")
+    if order.upper() not in tuple(allowed):
+        raise ValueError(f"{operation}: order is {order!r}, but it must be in {tuple(allowed)}")
+    return order.upper() == "F"
