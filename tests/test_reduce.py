@@ -175,6 +175,27 @@ def test_worked_results():
     assert (-r).argmax(stored=True) == 0
 
 
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i8"])
+@pytest.mark.parametrize("fill", [0, 100])
+def test_a_mean_in_a_named_integer_dtype_wraps(dtype, fill):
+    x = np.array([[100, 100, 0], [-4, -6, 27]])
+    assert_same(sparsa.from_dense(x, fill_value=fill).mean(1, dtype), x.mean(1, dtype))
+
+
+@pytest.mark.parametrize("name", ["nanmax", "nanmin", "nanmean", "nanvar", "nanstd"])
+@pytest.mark.parametrize("fill", [0, np.nan])
+@pytest.mark.parametrize("dense", [True, False])
+@pytest.mark.filterwarnings("error")
+def test_a_line_of_nan_gives_numpys_warning(name, fill, dense):
+    x = np.array([[np.nan, np.nan], [1, 2]])
+    a = sparsa.from_dense(x, fill_value=fill)
+    with pytest.warns(RuntimeWarning) as own:
+        getattr(np, name)(x, 1)
+    with pytest.warns(RuntimeWarning, match=str(own[0].message)):
+        getattr(sparsa, name)(a, 1, dense=dense)
+    assert_same(getattr(sparsa, name)(a, 0, dense=dense), getattr(np, name)(x, 0))
+
+
 def test_other_kinds_of_operand():
     x = np.array([[1.0, 0, 2], [0, 0, -4]])
     for operand in (x, x.tolist(), sparsa.from_dense(x).to_scipy()):

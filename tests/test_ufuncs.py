@@ -134,6 +134,17 @@ def test_in_place_operators_rebind(data, name):
     assert_same(sharing, before)
 
 
+@pytest.mark.parametrize("shape", [(2,), (3, 2), (2, 3, 2)])
+def test_a_dense_array_takes_a_product_in_place(shape):
+    x, y = np.arange(np.prod(shape)).reshape(shape), np.array([[1, 0], [2, 3]])
+    expected, alias = x @ y, x
+    x @= sparsa.asarray(y)
+    assert_same(alias, expected)
+    for unfit in y[0], y[:, :1]:
+        with pytest.raises(ValueError, match="square"):
+            x @= sparsa.asarray(unfit)
+
+
 def test_in_place_errors_and_products():
     a = sparsa.asarray([[1, 0], [2, 3]])
     with pytest.raises(TypeError, match="cannot cast"):

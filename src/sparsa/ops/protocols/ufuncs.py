@@ -22,6 +22,9 @@ _COMMON = PYTHON_NUMBERS | {SparseTensor, np.ndarray}
 # NumPy's `**` turns these exponents into other ufuncs, which differ in dtypes and at infinity.
 _POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 
+# The `axes` that NumPy passes for `x @= a`, where x holds matrices and where it is a vector.
+_AXES_IN_PLACE = [(-2, -1)] * 3, [(-1,), (-2, -1), (-1,)]
+
 # Products of a matrix and a vector: their subscripts, and whether the first operand is conjugated.
 _VECTOR_PRODUCTS: dict[np.ufunc, tuple[str, bool]] = {
     np.matvec: ("...ij,...j->...i", False),
@@ -140,6 +143,10 @@ def _call(
     """A ufunc with NumPy's keywords, of which `order` and `subok` mean nothing for a tensor."""
     name = ufunc.__name__
     axis = others.pop("axis", -1) if ufunc is np.vecdot else -1
+    if ufunc is np.matmul and others.get("axes") in _AXES_IN_PLACE:
+        del others["axes"]
+        if (shape := np.shape(inputs[1]))[-2:] != np.shape(inputs[0])[-1:] * 2:
+            raise ValueError(f"matmul: @= needs square matrices on its right, not shape {shape}")
     if others:
         raise TypeError(f"{name}: {next(iter(others))}= is not supported for a SparseTensor")
     inputs = [x if type(x) in PYTHON_NUMBERS else as_operand(x, name) for x in inputs]

@@ -1,6 +1,7 @@
 """Any reduction of any tensor, brought to one form: groups of entries, and what is absent."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -191,6 +192,23 @@ def require_elements(name: str, lines: Lines) -> None:
     """Refuse lines of length 0, for a reduction that has no identity."""
     if not lines.length and not lines.stored:
         raise ValueError(f"{name}: an axis of length 0 has no element to give; pass initial=")
+
+
+def warning_of_nan(result: Any, words: str, stored: bool) -> Any:
+    """The `result` of a reduction that skips NaN, after NumPy's warning if a line gave NaN.
+
+    NumPy's `words` let the filters that callers have for it work. As in their own libraries, other
+    arrays give no warning, and NaN for a line that stores nothing is no surprise.
+    """
+    sparse = type(result) is SparseTensor
+    values = result.values if sparse else result
+    if stored or not isinstance(values, np.ndarray | np.generic):
+        return result
+    if np.count_nonzero(values != values) or (
+        sparse and np.isnan(result.fill_value) and result.nnz < math.prod(result.pattern.shape)
+    ):
+        warnings.warn(words, RuntimeWarning, stacklevel=3)
+    return result
 
 
 def dtype_of_out(out: Any) -> np.dtype | None:

@@ -46,6 +46,8 @@ def _mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
         count = as_float(lines.length)
     # In double precision, which neither a huge length nor the sum of its fills overflows.
     wide = np.promote_types(exact, dtypes.FLOAT64) if lines.length > 2**24 else exact
+    if dtype.kind in "biu":  # asked for by name: the sum wraps in it, as NumPy's does
+        wide = dtype
     sums = total(readable_as(lines, wide), wide)
     return arrays.evaluate(_divided, sums, count, dtype), count
 
@@ -57,8 +59,6 @@ def _divided(sums: Array, count: Any, dtype: np.dtype) -> Array:
 def mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> Array:
     """NaN where no element counts."""
     with np.errstate(all="ignore"):
-        if dtype.kind in "biu":
-            lines = lines.astype(dtype)
         return _mean(lines, dtype, skip_nan)[0]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from sparsa import arrays, dtypes
 from sparsa.arrays import Array
 from sparsa.ops.reduce import moments
-from sparsa.ops.reduce.lines import Lines, dtype_of_out, reduce
+from sparsa.ops.reduce.lines import Lines, dtype_of_out, reduce, warning_of_nan
 
 
 def mean(
@@ -40,7 +40,8 @@ def nanmean(
     dense: bool | None = None,
 ) -> Any:
     """`mean` of the elements that are not NaN; NaN if there are none."""
-    return _mean("nanmean", a, axis, dtype, out, keepdims, where, stored, dense)
+    found = _mean("nanmean", a, axis, dtype, out, keepdims, where, stored, dense)
+    return warning_of_nan(found, "Mean of empty slice", stored)
 
 
 def var(
@@ -165,7 +166,10 @@ def _variance(
         due = _widened(moments.real(moments.inexact(lines.dtype)), out) if dtype is None else dtype
         return moments.variance(lines, due, float(ddof), skip_nan, name.endswith("std"))
 
-    return reduce(name, reducer, a, axis, out, keepdims, stored, dense)
+    found = reduce(name, reducer, a, axis, out, keepdims, stored, dense)
+    if name.startswith("nan"):
+        return warning_of_nan(found, "Degrees of freedom <= 0 for slice.", stored)
+    return found
 
 
 def _widened(dtype: np.dtype, out: Any) -> np.dtype:

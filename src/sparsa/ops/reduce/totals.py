@@ -6,6 +6,7 @@ import numpy as np
 
 from sparsa.ops.reduce.folding import fold
 from sparsa.ops.reduce.folds import FOLDS
+from sparsa.ops.reduce.lines import warning_of_nan
 
 
 def sum(
@@ -178,7 +179,8 @@ def nanmax(
     dense: bool | None = None,
 ) -> Any:
     """`max` of the elements that are not NaN; NaN if there are none."""
-    return fold("nanmax", np.fmax, a, axis, None, out, keepdims, initial, where, stored, dense)
+    found = fold("nanmax", np.fmax, a, axis, None, out, keepdims, initial, where, stored, dense)
+    return warning_of_nan(found, "All-NaN slice encountered", stored)
 
 
 def nanmin(
@@ -193,7 +195,8 @@ def nanmin(
     dense: bool | None = None,
 ) -> Any:
     """`min` of the elements that are not NaN; NaN if there are none."""
-    return fold("nanmin", np.fmin, a, axis, None, out, keepdims, initial, where, stored, dense)
+    found = fold("nanmin", np.fmin, a, axis, None, out, keepdims, initial, where, stored, dense)
+    return warning_of_nan(found, "All-NaN slice encountered", stored)
 
 
 def ufunc_reduce(
