@@ -21,6 +21,8 @@ class COO(metaclass=StandIn):
         if isinstance(coords, dict):
             coords, data = np.reshape([*coords], (-1, len(shape))).T, [*coords.values()]
         elif data is None and isinstance(coords, tuple):
+            if len(coords) == 3:
+                return sparsa.csr(*coords[::-1], shape)
             data, coords = coords
         if data is None:
             return sparsa.asarray(coords)
@@ -31,8 +33,24 @@ class COO(metaclass=StandIn):
     def from_numpy(x, fill_value=0, **storage):
         return sparsa.from_dense(x, fill_value=fill_value)
 
+    @staticmethod
+    def from_coo(a, **storage):
+        return a
+
     from_scipy_sparse = staticmethod(sparsa.asarray)
     todense = sparsa.SparseTensor.to_dense
+
+
+class DOK(COO):
+    def __new__(cls, shape, data=None, dtype=float):
+        if not isinstance(shape, int | tuple):
+            return sparsa.asarray(shape)
+        a = sparsa.zeros(shape, dtype)
+        for key, value in (data or {}).items():
+            a[key] = value
+        return a
+
+    to_coo = COO.from_coo
 
 
 def random(shape, density=None, nnz=None, random_state=RNG, data_rvs=None, fill_value=0, **storage):
@@ -53,7 +71,8 @@ def _sparse_result(reduction):
 
 
 NAMES = {
-    **dict.fromkeys(["COO", "DOK", "GCXS", "CSR", "CSC", "SparseArray"], COO),
+    **dict.fromkeys(["COO", "GCXS", "CSR", "CSC", "SparseArray"], COO),
+    "DOK": DOK,
     **{f"{k}_like": _of_tensor(getattr(np, f"{k}_like")) for k in ("empty", "full", "ones")},
     **{k: _of_shape(getattr(np, f"{k}_like")) for k in ("empty", "ones", "zeros")},
     **{
@@ -65,8 +84,8 @@ NAMES = {
     "asarray": lambda x, dtype=None, format=None: sparsa.asarray(x, dtype),
     "asnumpy": sparsa.to_dense,
     "elemwise": lambda function, *operands: function(*operands),
-    "full": lambda shape, value, dtype=None: np.full_like(
-        sparsa.zeros(shape), value, dtype or type(value)
+    "full": lambda shape, fill_value, dtype=None, format=None: np.full_like(
+        sparsa.zeros(shape), fill_value, dtype or type(fill_value)
     ),
     "random": random,
 }
@@ -86,9 +105,10 @@ def _install():
     folder = Path(importlib.util.find_spec("sparse").origin).parent / "numba_backend"
     package = types.ModuleType("sparse")
     vars(package).update(NAMES, __getattr__=_look_up, __path__=[str(folder)])
-    package.numba_backend = package._compressed = package
-    for name in ("", "._coo", "._compressed", "._settings", "._sparse_array"):
-        sys.modules["sparse"] = sys.modules[f"sparse.numba_backend{name}"] = package
+    package.numba_backend = package._compressed = package.indexing = package
+    sys.modules["sparse"] = sys.modules["sparse.numba_backend"] = package
+    for name in ("_coo", "_compressed", "_compressed.compressed", "_settings", "_sparse_array"):
+        sys.modules[f"sparse.numba_backend.{name}"] = package
     checks = importlib.import_module("sparse.numba_backend._utils")
     checks.default_rng = RNG
     # Entries that equal the fill stay stored (rule 5), so `nnz` says nothing about the dense form.

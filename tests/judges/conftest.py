@@ -21,8 +21,8 @@ import sparsa
 PATH = Path(__file__).with_name("verdicts.toml")
 TABLE = tomllib.loads(PATH.read_text())
 LIBRARIES = {"pydata": as_pydata, "scipy": as_scipy}
-FORMATS = {"coo", "dok", "gcxs"}
-KINDS = ["rule", "theirs", "missing", "unlisted"]
+FORMATS = {"coo", "csc", "csr", "dok", "gcxs"}
+KINDS = ["rule", "theirs", "unlisted"]
 SOURCE = os.path.dirname(sparsa.__file__) + os.sep
 
 outcomes = collections.defaultdict(collections.Counter)  # of each suite
@@ -40,7 +40,8 @@ class Suites(pytest.File):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "thread_unsafe: one of SciPy's")
+    for marker in "fail_slow", "slow", "thread_unsafe":
+        config.addinivalue_line("markers", f"{marker}: one of SciPy's")
     spellings.teach()
 
 
@@ -52,8 +53,8 @@ def pytest_collection_modifyitems(items):
     """One case of those that differ only in a storage format, and none excused beforehand."""
     distinct = {}
     for item in items:
-        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        distinct.setdefault((_test_of(item), _without_formats([*parameters])), item)
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        distinct.setdefault((_test_of(item), _without_formats(parameters)), item)
         item.own_markers[:] = [mark for mark in item.own_markers if mark.name != "xfail"]
     items[:] = distinct.values()
 
@@ -63,11 +64,15 @@ def rng():
     return as_pydata.RNG
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    as_pydata.RNG.bit_generator.state = np.random.PCG64(zlib.crc32(item.nodeid.encode())).state
+
+
 @pytest.fixture(autouse=True)
-def same_draws_and_any_wording(request, monkeypatch):
+def any_wording(monkeypatch):
     """The kind of an error is judged, and its message is not."""
-    seed = zlib.crc32(request.node.nodeid.encode())
-    as_pydata.RNG.bit_generator.state = np.random.PCG64(seed).state
+    monkeypatch.setattr(pytest.ExceptionInfo, "match", lambda *_: True)
     monkeypatch.setattr(pytest, "raises", functools.partial(_unworded, pytest.raises))
 
 
@@ -143,6 +148,8 @@ def _without_formats(x):
         return _without_formats([pair for pair in x.items() if pair[0] != "compressed_axes"])
     if isinstance(x, str):
         return "a format" if x in FORMATS else x
+    if isinstance(x, spellings.StandIn):
+        return "a format"
     if hasattr(x, "__code__") and "asformat" in x.__code__.co_names:
         return "a format"
     return id(x)

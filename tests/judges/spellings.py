@@ -8,9 +8,8 @@ import numpy as np
 import sparsa
 from sparsa import SparseTensor
 
-FUNCTIONS = (
-    "broadcast_to count_nonzero isinf isnan maximum minimum multiply nanmax nanmin power tensordot"
-)
+FUNCTIONS = "broadcast_to count_nonzero isinf isnan maximum minimum multiply power tensordot"
+FORMATS = "bsr", "csc", "csr", "dia", "dok", "lil"
 
 
 def _method(function):
@@ -30,9 +29,12 @@ SPELLINGS = {
     "to_coo": _itself,
     "tocoo": _itself,
     "enable_caching": _itself,
-    "tocsr": lambda a: a.to_scipy("csr"),
+    "sort_indices": _itself,
+    **{f"to{k}": lambda a, k=k: a.to_scipy(k) for k in FORMATS},
     "to_scipy_sparse": lambda a: a.to_scipy("coo"),
     "eliminate_zeros": lambda a: a.rebind(a.prune()),
+    "nanmax": sparsa.nanmax,
+    "nanmin": sparsa.nanmin,
     "_broadcast_to": sparsa.broadcast_to,
     **{name: _method(getattr(np, name)) for name in FUNCTIONS.split()},
 }
