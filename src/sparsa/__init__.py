@@ -10,19 +10,20 @@ from sparsa.backends.cpu.memory import release_memory
 from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
 from sparsa.io.formats import load, save
 from sparsa.ops.convert import asarray, from_dense, to_dense
-from sparsa.ops.create import coo, csr, random, zeros, zeros_like
+from sparsa.ops.create import coo, csr, zeros, zeros_like
 from sparsa.ops.diagonals.banded import diags, eye
-from sparsa.ops.diagonals.functions import diag, diagonal, fill_diagonal, setdiag, trace, tril, triu
+from sparsa.ops.diagonals.reading import diag, diagonal, trace
+from sparsa.ops.diagonals.triangles import tril, triu
+from sparsa.ops.diagonals.writing import fill_diagonal, setdiag
 from sparsa.ops.elementwise.functions import (
     allclose,
-    argwhere,
     array_equal,
     clip,
+    conj,
     hard_sigmoid,
     imag,
     isclose,
     nan_to_num,
-    nonzero,
     real,
     relu,
     round,
@@ -32,12 +33,15 @@ from sparsa.ops.elementwise.functions import (
 from sparsa.ops.elementwise.general import add
 from sparsa.ops.indexing import setitem as _assign  # noqa: F401
 from sparsa.ops.indexing.getitem import compress, take
+from sparsa.ops.indexing.nonzero import argwhere, nonzero
 from sparsa.ops.operands import is_sparse
-from sparsa.ops.products.einsum import dot, einsum, inner, outer, tensordot, vdot
+from sparsa.ops.products.dots import dot, inner, outer, tensordot, vdot
+from sparsa.ops.products.einsum import einsum
 from sparsa.ops.products.kronecker import kron
 from sparsa.ops.products.matmul import gemm, matmul
 from sparsa.ops.products.topk import matmul_topk
 from sparsa.ops.protocols import functions as _protocols  # noqa: F401
+from sparsa.ops.random import random
 from sparsa.ops.reduce import (
     all,
     any,
@@ -65,21 +69,13 @@ from sparsa.ops.reduce import (
     var,
     vector_norm,
 )
+from sparsa.ops.shape.flipping import flip, roll
 from sparsa.ops.shape.joining import block, block_diag, concatenate, hstack, stack, vstack
-from sparsa.ops.shape.repeating import flip, pad, repeat, roll, tile
-from sparsa.ops.shape.reshaping import (
-    broadcast_to,
-    conj,
-    expand_dims,
-    matrix_transpose,
-    moveaxis,
-    ravel,
-    reshape,
-    squeeze,
-    swapaxes,
-)
+from sparsa.ops.shape.padding import pad
+from sparsa.ops.shape.repeating import repeat, tile
+from sparsa.ops.shape.reshaping import broadcast_to, expand_dims, ravel, reshape, squeeze
 from sparsa.ops.shape.splitting import split
-from sparsa.ops.shape.transposing import transpose
+from sparsa.ops.shape.transposing import matrix_transpose, moveaxis, swapaxes, transpose
 from sparsa.ops.softmax import softmax, softmax_grad
 from sparsa.ops.sorting import sort
 from sparsa.pattern import Pattern

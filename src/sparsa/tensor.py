@@ -28,6 +28,17 @@ class Storage(NamedTuple):
     conjugated: bool = False
 
 
+def _method(name: str) -> Callable[..., Any]:
+    """The function of that name, with the tensor as its first argument."""
+
+    def method(self: "SparseTensor", *args: Any, **kwargs: Any) -> Any:
+        return getattr(sparsa, name)(self, *args, **kwargs)
+
+    method.__name__, method.__qualname__ = name, f"SparseTensor.{name}"
+    method.__doc__ = f"See `sparsa.{name}`."
+    return method
+
+
 def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
     return lambda self: sparsa.ops.elementwise.general.call(ufunc, self)
 
@@ -256,7 +267,7 @@ class SparseTensor:
         copy: bool = True,
     ) -> "SparseTensor":
         """With the values and the fill cast to `dtype`. `order` and `subok` have no effect."""
-        return sparsa.ops.casting.astype(self, dtype, casting, copy)
+        return sparsa.ops.casting.astype(self, dtype, copy=copy, casting=casting)
 
     def copy(self, order: Any = "C") -> "SparseTensor":
         """An ordinary tensor with values of its own. `order` has no effect."""
@@ -316,36 +327,31 @@ class SparseTensor:
     @property
     def real(self) -> "SparseTensor":
         """The real part."""
-        return sparsa.ops.elementwise.functions.real(self)
+        return sparsa.real(self)
 
     @property
     def imag(self) -> "SparseTensor":
         """The imaginary part."""
-        return sparsa.ops.elementwise.functions.imag(self)
+        return sparsa.imag(self)
 
-    def clip(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.clip`."""
-        return sparsa.ops.elementwise.functions.clip(self, *args, **kwargs)
-
-    def round(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.round`."""
-        return sparsa.ops.elementwise.functions.round(self, *args, **kwargs)
+    clip = _method("clip")
+    round = _method("round")
 
     def nonzero(self) -> tuple[Array, ...]:
         """See `sparsa.nonzero`."""
-        return sparsa.ops.elementwise.functions.nonzero(self)
+        return sparsa.nonzero(self)
 
     # Shape
 
     @property
     def mT(self) -> "SparseTensor":
         """With the last two axes swapped: a lazy view, if both are sparse."""
-        return sparsa.ops.shape.transposing.matrix_transpose(self)
+        return sparsa.matrix_transpose(self)
 
     @property
     def T(self) -> "SparseTensor":
         """With all axes reversed: `mT`, for a matrix."""
-        return self.mT if self.ndim == 2 else sparsa.ops.shape.transposing.transpose(self)
+        return self.mT if self.ndim == 2 else sparsa.transpose(self)
 
     def conj(self) -> "SparseTensor":
         """The complex conjugate, as a lazy view."""
@@ -358,57 +364,34 @@ class SparseTensor:
 
     def reshape(self, *shape: Any, **kwargs: Any) -> "SparseTensor":
         """See `sparsa.reshape`."""
-        return sparsa.ops.shape.reshaping.reshape(
-            self, shape[0] if len(shape) == 1 else shape, **kwargs
-        )
+        return sparsa.reshape(self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
     def transpose(self, *order: Any, axes: Any = None) -> "SparseTensor":
         """See `sparsa.transpose`. The axes come one by one, as one sequence, or as `axes=`."""
         if order and axes is not None:
             raise TypeError("transpose: give the axes once, by position or as axes=")
-        return sparsa.ops.shape.transposing.transpose(
-            self, order[0] if len(order) == 1 else order or axes
-        )
+        return sparsa.transpose(self, order[0] if len(order) == 1 else order or axes)
 
-    def ravel(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.ravel`."""
-        return sparsa.ops.shape.reshaping.ravel(self, *args, **kwargs)
+    ravel = _method("ravel")
 
     def flatten(self, order: str = "C") -> "SparseTensor":
         """`ravel`, with values of its own."""
-        return sparsa.ops.shape.reshaping.ravel(self, order).copy()
+        return sparsa.ravel(self, order).copy()
 
-    def squeeze(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.squeeze`."""
-        return sparsa.ops.shape.reshaping.squeeze(self, *args, **kwargs)
-
-    def swapaxes(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.swapaxes`."""
-        return sparsa.ops.shape.reshaping.swapaxes(self, *args, **kwargs)
-
-    def repeat(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.repeat`."""
-        return sparsa.ops.shape.repeating.repeat(self, *args, **kwargs)
-
-    def diagonal(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.diagonal`."""
-        return sparsa.ops.diagonals.functions.diagonal(self, *args, **kwargs)
-
-    def trace(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.trace`."""
-        return sparsa.ops.diagonals.functions.trace(self, *args, **kwargs)
-
-    def take(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.take`."""
-        return sparsa.ops.indexing.getitem.take(self, *args, **kwargs)
+    squeeze = _method("squeeze")
+    swapaxes = _method("swapaxes")
+    repeat = _method("repeat")
+    diagonal = _method("diagonal")
+    trace = _method("trace")
+    take = _method("take")
 
     def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.compress`."""
-        return sparsa.ops.indexing.getitem.compress(condition, self, *args, **kwargs)
+        return sparsa.compress(condition, self, *args, **kwargs)
 
     def setdiag(self, values: Any, k: int = 0) -> None:
         """Assign `values` to diagonal `k` of the last two axes."""
-        sparsa.ops.diagonals.functions.setdiag(self, values, k)
+        sparsa.setdiag(self, values, k)
 
     def __getitem__(self, key: Any) -> Any:
         return sparsa.ops.indexing.getitem.getitem(self, key)
@@ -418,55 +401,21 @@ class SparseTensor:
 
     # Reduce
 
-    def sum(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.sum`."""
-        return sparsa.ops.reduce.sum(self, *args, **kwargs)
-
-    def prod(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.prod`."""
-        return sparsa.ops.reduce.prod(self, *args, **kwargs)
-
-    def max(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.max`."""
-        return sparsa.ops.reduce.max(self, *args, **kwargs)
-
-    def min(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.min`."""
-        return sparsa.ops.reduce.min(self, *args, **kwargs)
-
-    def mean(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.mean`."""
-        return sparsa.ops.reduce.mean(self, *args, **kwargs)
-
-    def var(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.var`."""
-        return sparsa.ops.reduce.var(self, *args, **kwargs)
-
-    def std(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.std`."""
-        return sparsa.ops.reduce.std(self, *args, **kwargs)
-
-    def any(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.any`."""
-        return sparsa.ops.reduce.any(self, *args, **kwargs)
-
-    def all(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.all`."""
-        return sparsa.ops.reduce.all(self, *args, **kwargs)
-
-    def argmax(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.argmax`."""
-        return sparsa.ops.reduce.argmax(self, *args, **kwargs)
-
-    def argmin(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.argmin`."""
-        return sparsa.ops.reduce.argmin(self, *args, **kwargs)
+    sum = _method("sum")
+    prod = _method("prod")
+    max = _method("max")
+    min = _method("min")
+    mean = _method("mean")
+    var = _method("var")
+    std = _method("std")
+    any = _method("any")
+    all = _method("all")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
 
     # Operators
 
-    def dot(self, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.dot`."""
-        return sparsa.ops.products.einsum.dot(self, *args, **kwargs)
+    dot = _method("dot")
 
     def __matmul__(self, other: Any) -> Any:
         # These products are so common, and can be so small, that each step shows.
@@ -508,7 +457,7 @@ class SparseTensor:
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: Any) -> bool:
-        return bool(sparsa.ops.reduce.any(self == value))
+        return bool(sparsa.any(self == value))
 
     def __bool__(self) -> bool:
         if self.size != 1:
@@ -541,7 +490,7 @@ class SparseTensor:
         """The only element, or the one at a flat position or at coordinates, as a Python number."""
         if not index:
             return self._single("item", ValueError).item()
-        return sparsa.ops.protocols.functions.item(self, index)
+        return sparsa.ops.indexing.getitem.item(self, index)
 
     def _single(self, operation: str, error: type[Exception]) -> Array:
         if self.size != 1:
@@ -552,11 +501,11 @@ class SparseTensor:
 
     def matvec(self, x: Any) -> Any:
         """`self @ x`."""
-        return sparsa.ops.products.matmul.matmul(self, x)
+        return sparsa.matmul(self, x)
 
     def rmatvec(self, x: Any) -> Any:
         """The conjugate transpose times `x`."""
-        return sparsa.ops.products.matmul.matmul(self.mT.conj(), x)
+        return sparsa.matmul(self.mT.conj(), x)
 
     rmatmat = rmatvec
 

@@ -11,6 +11,7 @@ from sparsa.arrays import Array
 from sparsa.axes import as_shape, shifted, unravel
 from sparsa.backends.cpu.memory import UNCHECKED_BYTES
 from sparsa.ops.align.patterns import broadcast_pattern
+from sparsa.ops.casting import astype
 from sparsa.ops.create import as_split
 from sparsa.ops.operands import as_fill, as_operand, same_fill, values_of, with_array
 from sparsa.pattern import Pattern
@@ -122,21 +123,6 @@ def to_dense(x: Any) -> Array:
     return flat.reshape(shape)
 
 
-def astype(a: SparseTensor, dtype: Any, *, copy: bool = True) -> SparseTensor:
-    """See `SparseTensor.astype`."""
-    known = dtypes.supported(dtype, "astype")
-    if known == a.fill_value.dtype:
-        a = a.copy() if copy else a
-        return (
-            with_array(a, arrays.cast(values_of(a), dtype, "astype"))
-            if dtypes.is_torch(dtype)
-            else a
-        )
-    pattern, values = a.parts()
-    fill = np.array(a.fill_value if known.kind in "bc" else a.fill_value.real).astype(known)[()]
-    return SparseTensor.of(pattern, arrays.cast(values, dtype, "astype"), fill)
-
-
 def to_device(a: SparseTensor, device: Any) -> SparseTensor:
     """See `SparseTensor.to_device`."""
     values, own = values_of(a), frameworks.of(values_of(a))
@@ -200,6 +186,20 @@ def require_zero_fill(a: SparseTensor, operation: str) -> None:
             f"{operation}: the fill value is {a.fill_value}, but this form can only have 0; "
             "use to_dense(), or with_values(a.values) to keep the stored entries alone"
         )
+
+
+def with_fill(a: SparseTensor, fill: Any, operation: str) -> SparseTensor:
+    """The same elements under another `fill`, which means storing all of them."""
+    if same_fill(a.fill_value, fill):
+        return a
+    if not a.size:
+        return SparseTensor.of(*a.parts(), fill)
+    size = a.size * a.itemsize + 4 * math.prod(a.shape[: a.sparse_ndim])
+    primitives.require(size, f"{operation}: storing shape {a.shape}, whose fill is {a.fill_value},")
+    pattern, _ = stored_in_full(
+        arrays.full(a.pattern.shape, 0, np.dtype(bool), a.pattern.sample)
+    ).parts()
+    return SparseTensor.of(pattern, to_dense(a).reshape((pattern.nnz, *a.dense_shape)), fill)
 
 
 def _distinct(entries: Array, fill: Any, threshold: Any, operation: str) -> tuple[Array, Any]:

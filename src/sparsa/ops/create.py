@@ -1,6 +1,5 @@
 """Making tensors from indices and values, or from nothing."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +13,6 @@ from sparsa.ops.operands import as_fill, as_operand, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_coords, checked_indices, checked_indptr
-
-FINE_GAPS = 1 << 48  # positions, up to which a random float has the bits for a gap between two
 
 
 def coo(coords: Any, values: Any, shape: Any = None, *, fill_value: Any = 0) -> SparseTensor:
@@ -138,37 +135,6 @@ def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
     return SparseTensor.of(blank.pattern, arrays.beside(blank.values, values_of(a)))
 
 
-def random(
-    shape: Any,
-    density: float = 0.01,
-    *,
-    nnz: int | None = None,
-    dtype: Any = float,
-    sparse_ndim: int | None = None,
-    rng: Any = None,
-) -> SparseTensor:
-    """A tensor with `nnz` entries, by default `density` of all, at uniformly random positions.
-
-    Floats, and both parts of complex numbers, are uniform between 0 and 1, integers between 1 and
-    100, and booleans True. `rng` is a seed or a NumPy `Generator`.
-    """
-    shape, kind = as_shape(shape, "random"), dtypes.supported(dtype, "random").kind
-    split = as_split(sparse_ndim, shape, "random")
-    size, rng = math.prod(shape[:split]), np.random.default_rng(rng)
-    if not (arrays.is_number(density) and 0 <= density <= 1):
-        raise ValueError(f"random: density is {density!r}, but it must be from 0 to 1")
-    nnz = min(round(density * size), size) if nnz is None else as_integer(nnz, "nnz", "random")
-    if not 0 <= nnz <= size:
-        raise ValueError(f"random: nnz is {nnz}, but it must be from 0 to {size}")
-    value_shape = (nnz, *shape[split:])
-    primitives.require(8 * (math.prod(value_shape) + nnz * (split + 2)), f"random: {nnz:,} entries")
-    pattern = _random_pattern(shape[:split], nnz, rng)
-    values: Array = rng.integers(1, 101, value_shape) if kind in "biu" else rng.random(value_shape)
-    if kind == "c":
-        values = values + 1j * rng.random(value_shape)
-    return SparseTensor.of(pattern, arrays.cast(values, dtype, "random"))
-
-
 def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
     """How many axes of `shape` are sparse: `sparse_ndim`, checked, or all for None."""
     if sparse_ndim is None:
@@ -177,36 +143,6 @@ def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
     if not 0 <= split <= len(shape):
         raise ValueError(f"{operation}: sparse_ndim is {sparse_ndim}, but the shape is {shape}")
     return split
-
-
-def _random_pattern(shape: Shape, nnz: int, rng: "np.random.Generator") -> Pattern:
-    size = math.prod(shape)
-    if nnz and size < FINE_GAPS:
-        return Pattern.of_sorted(unravel(_random_places(size, nnz, rng), shape), shape, nnz)
-    pattern = zeros(shape).pattern
-    while (missing := nnz - pattern.nnz) > 0:
-        drawn = [rng.integers(0, length, missing) for length in shape]
-        pattern |= Pattern.of_entries(drawn, shape, missing)[0]
-    return pattern
-
-
-def _random_places(size: int, count: int, rng: "np.random.Generator") -> Array:
-    """`count` distinct numbers below `size`, in order.
-
-    Each is first taken by chance, which makes the gaps geometric, and then the surplus is dropped.
-    """
-    mean = count + 4 * math.sqrt(count) + 4
-    places = np.arange(size if mean >= size else 0)
-    while len(places) < count:
-        gaps = rng.standard_exponential(int(mean + 6 * math.sqrt(mean)))
-        gaps *= -1 / math.log1p(-mean / size)
-        places = arrays.astype(gaps, dtypes.INT64)
-        places[1:] += 1
-        places.cumsum(out=places)
-        places = places[: places.searchsorted(size) if places[-1] >= size else 0]
-    kept = np.ones(len(places), bool)
-    kept[rng.choice(len(places), len(places) - count, replace=False, shuffle=False)] = False
-    return places[kept]
 
 
 def _sparse_shape(shape: Any, values: Array, operation: str) -> Shape:

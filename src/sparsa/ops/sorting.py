@@ -8,7 +8,8 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_axis
 from sparsa.ops.convert import asarray, resplit
-from sparsa.ops.shape.reshaping import moveaxis, ravel
+from sparsa.ops.shape.reshaping import ravel
+from sparsa.ops.shape.transposing import moveaxis
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 

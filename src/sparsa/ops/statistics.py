@@ -13,7 +13,7 @@ from sparsa.ops.convert import stored_in_full, to_dense
 from sparsa.ops.elementwise.general import call
 from sparsa.ops.operands import as_operand, is_sparse, together, values_of
 from sparsa.ops.outputs import deliver
-from sparsa.ops.products.einsum import labelled_product
+from sparsa.ops.products.network import labelled_product
 from sparsa.ops.shape.joining import concatenate
 from sparsa.ops.shape.reshaping import expanded, nothing_stored, stretched
 

@@ -11,35 +11,26 @@ from sparsa.primitives.channels import moments, rescale
 from sparsa.primitives.combining import apply, apply_at, apply_merged, apply_rows
 from sparsa.primitives.contractions import mttkrp, sampled_product, topk_spgemm
 from sparsa.primitives.convolution import convolve, correlate, shifted_pairs
-from sparsa.primitives.gaps import first_gaps
 from sparsa.primitives.gradients import at_rest
 from sparsa.primitives.heads import extreme_spmm, head_sddmm, head_spmm
 from sparsa.primitives.linear import project
-from sparsa.primitives.products import masked_spgemm, sddmm, spgemm, spmm, spmv
+from sparsa.primitives.products import masked_spgemm, scattered_spmm, sddmm, spgemm, spmm, spmv
 from sparsa.primitives.readings import read
 from sparsa.primitives.reductions import segment_reduce, segment_sizes
-from sparsa.primitives.scattering import scattered_spmm
 from sparsa.primitives.selection import match, nonzero, select, take_columns, take_rows
+from sparsa.primitives.softmax import segment_softmax, segment_softmax_grad
 from sparsa.primitives.structure import (
     bucket,
     compress,
     equal_ranges,
     expand,
+    first_gaps,
     group,
     locate,
     merge,
     ranges,
 )
-from sparsa.primitives.values import (
-    contiguous,
-    put,
-    scatter,
-    segment_softmax,
-    segment_softmax_grad,
-    segment_sum,
-    spread,
-    take,
-)
+from sparsa.primitives.values import contiguous, put, scatter, segment_sum, spread, take
 
 __all__ = [
     "apply",

@@ -13,7 +13,8 @@ from sparsa.arrays import Array
 from sparsa.layout import Layout
 from sparsa.primitives.gradients import run
 from sparsa.primitives.heads import head_sddmm, head_spmm
-from sparsa.primitives.values import segment_softmax, segment_softmax_grad, segment_sum, spread
+from sparsa.primitives.softmax import segment_softmax, segment_softmax_grad
+from sparsa.primitives.values import segment_sum, spread
 
 
 def attention(

@@ -6,6 +6,8 @@ Only stored entries take part, and the result has the operands' dtype.
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
 from sparsa.layout import Layout
@@ -104,3 +106,11 @@ def product_on(
         lambda g, x, y: masked_spgemm(a.T, x, mask, g, b),
         kept=(0, 1),
     )
+
+
+def scattered_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray | None:
+    """out[j] = sum of values[p] * x[i] over the entries p = (i, j), or None if `spmm` is better.
+
+    `layout` has no `order`, and `x` is (rows, width), with both at least 1.
+    """
+    return backends.of(x).scattered_spmm(layout, values, x)

@@ -61,3 +61,11 @@ def equal_ranges(indices: Array, starts: Array, stops: Array, wanted: Array) -> 
 def locate(layout: Layout, rows: Array, columns: Array) -> Array:
     """Where in `values` the entry at each of `rows` and `columns` is, or -1."""
     return backends.of(layout.indptr, rows).locate(layout, rows, columns)
+
+
+def first_gaps(ids: Array, places: Array, count: int) -> Array:
+    """For each of `count` groups, the first place from 0 on that none of its entries takes.
+
+    Entry `p` is in group `ids[p]`, at `places[p]`. Places rise within a group.
+    """
+    return backends.of(ids).first_gaps(ids, places, count)

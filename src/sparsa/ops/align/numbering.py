@@ -49,3 +49,9 @@ def layout_of(rows: Array, columns: Array, shape: tuple[int, int]) -> Layout:
     order, _ = primitives.group([rows, columns], shape)
     indptr = primitives.compress(primitives.take(rows, order), shape[0])
     return Layout(indptr, primitives.contiguous(primitives.take(columns, order)), shape[1], order)
+
+
+def renumbered(keys: Array, wanted: Array, count: int) -> Array:
+    """The place of each of `keys` in the distinct `wanted`, or -1. Both are below `count`."""
+    table = primitives.scatter(arrays.arange(len(wanted), wanted), wanted, count, -1)
+    return primitives.take(table, keys)

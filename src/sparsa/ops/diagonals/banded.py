@@ -8,8 +8,9 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, as_integer, as_shape, shifted
+from sparsa.axes import Shape, as_integer, as_shape
 from sparsa.ops.create import from_entries
+from sparsa.ops.diagonals.geometry import clamped, diagonal_coords, diagonal_length
 from sparsa.ops.operands import together
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -84,21 +85,6 @@ def diags(
     if len(lines) == 1:
         return SparseTensor.of(Pattern.of_sorted(coords[0], shape), values)
     return from_entries([*map(primitives.concatenate, zip(*coords, strict=True))], values, shape)
-
-
-def clamped(k: int, rows: int, columns: int) -> int:
-    """`k`, brought to just outside the matrix if it is further out, so that it fits an index."""
-    return max(-rows, min(k, columns))
-
-
-def diagonal_length(shape: Shape, k: int) -> int:
-    """How many elements diagonal `k` of the last two axes has."""
-    return max(0, min(shape[-2] + min(k, 0), shape[-1] - max(k, 0)))
-
-
-def diagonal_coords(steps: Array, k: int, shape: Shape) -> list[Array]:
-    """The rows and the columns of the elements that are these `steps` along diagonal `k`."""
-    return [shifted(steps, max(-k, 0), shape[0]), shifted(steps, max(k, 0), shape[1])]
 
 
 def _band(offsets: Sequence[int], shape: Shape, constant: bool) -> tuple[Pattern, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, as_axis, ravel, unravel
+from sparsa.axes import Shape, as_axis, as_integer, ravel, unravel
 from sparsa.ops.convert import asarray, resplit, to_dense
 from sparsa.ops.indexing.keys import (
     Selection,
@@ -125,6 +125,22 @@ def lifted(a: SparseTensor, selection: Selection) -> tuple[SparseTensor, Selecti
     line = SparseTensor.of(Pattern.of_sorted([column], (1,)), values, a.fill_value)
     only = Span(0, 1, range(1), tuple(range(len(selection.shape))))
     return line, Selection([only], selection.shape)
+
+
+def item(a: SparseTensor, key: tuple[Any, ...]) -> Any:
+    """See `SparseTensor.item`."""
+    key = key[0] if len(key) == 1 and isinstance(key[0], tuple) else key
+    position = [as_integer(i, "index", "item") for i in key]
+    if len(position) == 1:
+        flat = position.pop()
+        if not -a.size <= flat < a.size:
+            raise IndexError(f"item: index {flat} is out of bounds for size {a.size}")
+        for length in reversed(a.shape):
+            flat, i = divmod(flat, length)
+            position.insert(0, i)
+    if len(position) != a.ndim:
+        raise ValueError(f"item: {len(position)} indices for shape {a.shape}")
+    return a[tuple(position)].item()
 
 
 def _source(a: Any, out: Any, operation: str) -> SparseTensor:

@@ -10,16 +10,9 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, shifted, unravel
 from sparsa.layout import Layout
+from sparsa.ops.align.numbering import renumbered
 from sparsa.ops.align.patterns import locate
-from sparsa.ops.indexing.selectors import (
-    AllBut,
-    Picks,
-    Selector,
-    Span,
-    is_increasing,
-    listed,
-    renumbered,
-)
+from sparsa.ops.indexing.selectors import AllBut, Picks, Selector, Span, is_increasing, listed
 from sparsa.pattern import Pattern, affordable
 
 

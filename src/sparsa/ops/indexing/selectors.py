@@ -13,7 +13,7 @@ import numpy as np
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, ravel, unravel
-from sparsa.ops.align.numbering import Numbering
+from sparsa.ops.align.numbering import Numbering, renumbered
 from sparsa.ops.align.patterns import locate
 from sparsa.pattern import Pattern, affordable
 
@@ -166,12 +166,6 @@ def listed(selector: Selector, like: Array) -> list[Array]:
 def is_increasing(indices: Array) -> bool:
     """Whether each of `indices` is above the one before."""
     return not np.count_nonzero(indices[1:] <= indices[:-1])
-
-
-def renumbered(keys: Array, wanted: Array, count: int) -> Array:
-    """The place of each of `keys` in the distinct `wanted`, or -1. Both are below `count`."""
-    table = primitives.scatter(arrays.arange(len(wanted), wanted), wanted, count, -1)
-    return primitives.take(table, keys)
 
 
 def marked(positions: Array, length: int) -> Array:

@@ -4,30 +4,26 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcasts_to, holding, unravel, with_rank
-from sparsa.backends.cpu.memory import owns_memory
-from sparsa.layout import Groups
-from sparsa.ops.align.patterns import broadcast_pattern, locate, ranges_at
+from sparsa.axes import Shape, broadcasts_to, unravel, with_rank
+from sparsa.ops.align.patterns import broadcast_pattern, locate
 from sparsa.ops.align.sampling import sample
-from sparsa.ops.casting import as_assigned
 from sparsa.ops.convert import resplit
 from sparsa.ops.indexing.getitem import getitem, lifted
 from sparsa.ops.indexing.keys import Selection, as_element, as_items, as_selection
 from sparsa.ops.indexing.picking import find_entry
 from sparsa.ops.indexing.selectors import Picks, Selector, marked
+from sparsa.ops.indexing.writing import as_assigned, is_alone, last_of_each, overwritten
 from sparsa.ops.operands import same_fill, together
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 NAME = "assignment"
-FEW = 2048  # entries, which are sorted anew sooner than they are searched
 
 
 def setitem(a: SparseTensor, key: Any, value: Any) -> None:
@@ -63,64 +59,6 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
         target.rebind(_assigned(a, selection, value, alone))
     else:
         target.rebind(getitem(_assigned(*lifted(a, selection), value, False), (0, ...)))
-
-
-def is_alone(a: SparseTensor) -> bool:
-    """Whether nothing but `a` can see its values, so that overwriting them changes nothing else.
-
-    Another tensor, a view of NumPy's and an export each hold a reference to them or to their base.
-    """
-    # No local names them, so each count is that of the one holder and of the argument.
-    if type(a.storage.values) is not np.ndarray or not a.storage.values.flags.carray:
-        return False
-    if getrefcount(a.storage) > 2 or getrefcount(a.storage.values) > 2:
-        return False
-    if type(a.storage.values.base) is not np.ndarray:
-        return owns_memory(a.storage.values)
-    return getrefcount(a.storage.values.base) == 2 and owns_memory(a.storage.values.base)
-
-
-def overwritten(
-    pattern: Pattern, values: Array, new: Pattern, written: Array, alone: bool
-) -> tuple[Pattern, Array]:
-    """The entries of both patterns, and values for them: those `written` on `new` win.
-
-    `values` are left as they are unless they are `alone`.
-    """
-    values, written = arrays.unify(values, written, operation=NAME)
-    if pattern.ndim and (count := pattern.nnz + new.nnz) < FEW:
-        both = zip(pattern.columns, new.columns, strict=True)
-        made, lasts = _distinct([*map(primitives.concatenate, both)], pattern.shape, count)
-        values = primitives.take(primitives.concatenate([values, written]), lasts)
-        # The same pattern object, where that will do, keeps what has been derived from it.
-        return pattern if made.nnz == pattern.nnz else made, values
-    places, stops = ranges_at(pattern, new.columns, new.nnz)
-    missing, earlier = primitives.select(places == stops, arrays.arange(new.nnz, places))
-    if not len(missing):
-        return pattern, primitives.put(written, places, values if alone else arrays.copy(values))
-    # Each run of old entries is taken from one place before its start, which leaves a hole.
-    nnz, gaps = pattern.nnz + len(missing), primitives.take(places, missing)
-    ends = arrays.beside(np.array([0, pattern.nnz], dtypes.index_dtype(nnz + 1)), places)
-    edges = primitives.concatenate([ends[:1], gaps, ends[1:]])
-    order = primitives.ranges(edges[:-1] - 1, edges[1:] - edges[:-1] + 1, pattern.nnz)[1][1:]
-    places = holding(places, nnz) + earlier
-
-    def merged(old: Array, own: Array) -> Array:
-        return primitives.put(own, places, primitives.take(old, order, 0))
-
-    def column(axis: int) -> Array:
-        old, own = pattern.column(axis), new.column(axis)
-        dtype = max(arrays.dtype_of(old), arrays.dtype_of(own))
-        return merged(arrays.astype(old, dtype), arrays.astype(own, dtype))
-
-    last, shape = pattern.ndim - 1, pattern.shape
-    if not pattern.compressed:
-        return Pattern.of_sorted([*map(column, range(last + 1))], shape, nnz), merged(
-            values, written
-        )
-    rows = primitives.take(new.flat(tuple(range(last))), missing)
-    indptr = holding(pattern.matrix.indptr, nnz) + primitives.compress(rows, pattern.matrix.count)
-    return Pattern.of_rows(indptr, column(last), shape), merged(values, written)
 
 
 def _is_full_mask(item: Any, ndim: int) -> bool:
@@ -258,21 +196,12 @@ def _targets(
         numbers = region.flat(selector.dims)
         columns.update(zip(selector.axes, selector.coordinates(numbers), strict=True))
         if gaps and isinstance(selector, Picks):
-            _, lasts = _distinct(selector.coords, selector.lengths, selector.size)
+            _, lasts = last_of_each(selector.coords, selector.lengths, selector.size)
             if lasts is not None and len(lasts) < selector.size:
                 own = primitives.take(marked(lasts, selector.size), numbers)
                 final = own if final is None else final & own
     kept = None if final is None else primitives.nonzero(final)
     written = primitives.take(written, kept)
     coords = [primitives.take(columns[axis], kept) for axis in range(len(shape))]
-    pattern, lasts = _distinct(coords, shape, len(written))
+    pattern, lasts = last_of_each(coords, shape, len(written))
     return pattern, primitives.take(written, lasts)
-
-
-def _distinct(coords: Sequence[Array], shape: Shape, count: int) -> tuple[Pattern, Array | None]:
-    """The pattern of `count` positions, and the last place of each entry among them."""
-    pattern, origin = Pattern.of_entries(coords, shape, count, borrowed=True)
-    if not isinstance(origin, Groups):
-        return pattern, origin
-    ends = origin.indptr[1:] - 1
-    return pattern, ends if origin.order is None else primitives.take(origin.order, ends)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives
-from sparsa.axes import Shape, as_shape
+from sparsa.axes import Axes, Shape, as_shape
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import resplit, to_dense
-from sparsa.ops.operands import values_of
+from sparsa.ops.operands import together, values_of
 from sparsa.ops.products.factors import Labels, Lengths, among, shape_of
 from sparsa.ops.products.terms import Term, diagonal, fused, masked, ordered, paired, summed
 from sparsa.pattern import Pattern
@@ -89,6 +89,15 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
             return SparseTensor.of_storage(cast(resplit(ordered(last, out), split), dtype).storage)
         last = Term(to_dense(last.x), last.labels) if last.sparse else last
         return cast(ordered(last, out), dtype)[()]
+
+
+def labelled_product(
+    operands: Sequence[Any], labels: Sequence[Axes], out: Axes, operation: str
+) -> Any:
+    """`einsum` of checked operands, with a number for each subscript."""
+    operands = together(operands, operation)
+    dtype = arrays.common_dtype([*map(values_of, operands)], operation, product=True)
+    return evaluate([*map(Term, operands, labels)], out, dtype, operation)
 
 
 def _sketches(terms: Sequence[Term]) -> Sketches:

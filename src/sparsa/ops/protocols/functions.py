@@ -7,24 +7,29 @@ from typing import Any
 import numpy as np
 
 from sparsa import arrays
-from sparsa.axes import as_axes, as_integer
-from sparsa.ops import reduce, statistics
-from sparsa.ops import sorting as ordering
-from sparsa.ops.convert import astype
+from sparsa.axes import as_axes
+from sparsa.ops import reduce, sorting, statistics
+from sparsa.ops.casting import astype
 from sparsa.ops.create import zeros_like
-from sparsa.ops.diagonals import functions as diagonals
-from sparsa.ops.elementwise import functions as pointwise
+from sparsa.ops.diagonals import reading, triangles, writing
+from sparsa.ops.elementwise import functions
 from sparsa.ops.elementwise.general import elementwise
-from sparsa.ops.indexing import getitem as index
+from sparsa.ops.indexing import getitem, nonzero
 from sparsa.ops.operands import as_operand
 from sparsa.ops.outputs import deliver_broadcast
-from sparsa.ops.products import direct, einsum, kronecker
+from sparsa.ops.products import direct, dots, einsum, kronecker
 from sparsa.ops.products.matmul import matmul
 from sparsa.ops.protocols import linalg
 from sparsa.ops.protocols.ufuncs import array_ufunc
-from sparsa.ops.shape import joining, repeating, splitting
-from sparsa.ops.shape import reshaping as shape
-from sparsa.ops.shape import transposing as transpose
+from sparsa.ops.shape import (
+    flipping,
+    joining,
+    padding,
+    repeating,
+    reshaping,
+    splitting,
+    transposing,
+)
 from sparsa.ops.shape.reshaping import broadcast_to
 from sparsa.tensor import SparseTensor
 
@@ -49,22 +54,6 @@ def matmul_ufunc(a: Any, b: Any) -> Any:
     return array_ufunc(np.matmul, "__call__", (a, b), {}) if product is None else product
 
 
-def item(a: SparseTensor, key: tuple[Any, ...]) -> Any:
-    """See `SparseTensor.item`."""
-    key = key[0] if len(key) == 1 and isinstance(key[0], tuple) else key
-    position = [as_integer(i, "index", "item") for i in key]
-    if len(position) == 1:
-        flat = position.pop()
-        if not -a.size <= flat < a.size:
-            raise IndexError(f"item: index {flat} is out of bounds for size {a.size}")
-        for length in reversed(a.shape):
-            flat, i = divmod(flat, length)
-            position.insert(0, i)
-    if len(position) != a.ndim:
-        raise ValueError(f"item: {len(position)} indices for shape {a.shape}")
-    return a[tuple(position)].item()
-
-
 def _is_matrix(a: Any) -> bool:
     """Whether `a` has two axes, both sparse, and NumPy's values."""
     return (
@@ -78,7 +67,7 @@ def _transpose(a: SparseTensor, axes: Any = None) -> SparseTensor:
     """A view where there can be one, as in NumPy. Dask's `x.T @ v` then moves no entry."""
     if _is_matrix(a) and (axes is None or as_axes(axes, 2, "transpose") == (1, 0)):
         return a.mT
-    return transpose.transpose(a, axes)
+    return transposing.transpose(a, axes)
 
 
 def _like(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -168,24 +157,28 @@ def _on_each(grown: Callable[[Any], Any], name: str) -> Callable[..., Any]:
 
 # The functions that each module has under NumPy's own name.
 _NAMESAKES = {
-    pointwise: "allclose angle argwhere array_equal clip flatnonzero imag interp isclose "
-    "isin nan_to_num nonzero real round where",
-    reduce: "sum prod max min mean var std any all argmax argmin count_nonzero nansum nanprod "
-    "nanmax nanmin nanmean nanvar nanstd nanargmax nanargmin",
-    index: "take compress",
-    shape: "reshape ravel squeeze expand_dims moveaxis swapaxes broadcast_arrays",
-    transpose: "matrix_transpose",
+    dots: "tensordot dot inner outer vdot",
+    einsum: "einsum",
+    flipping: "flip fliplr flipud rot90 roll",
+    functions: "allclose angle array_equal clip imag interp isclose isin nan_to_num real round "
+    "where",
+    getitem: "take compress",
     joining: "concatenate stack hstack vstack dstack column_stack append block",
     kronecker: "kron",
+    nonzero: "argwhere flatnonzero nonzero",
+    padding: "pad",
+    reading: "diag diagonal trace",
+    reduce: "sum prod max min mean var std any all argmax argmin count_nonzero nansum nanprod "
+    "nanmax nanmin nanmean nanvar nanstd nanargmax nanargmin",
+    repeating: "tile repeat",
+    reshaping: "reshape ravel squeeze expand_dims broadcast_arrays",
+    sorting: "sort unique unique_counts unique_values",
     splitting: "split array_split hsplit vsplit dsplit unstack delete",
-    ordering: "sort unique unique_counts unique_values",
     statistics: "average diff ptp",
-    repeating: "tile repeat pad flip fliplr flipud rot90 roll",
-    diagonals: "diagonal trace tril triu diag fill_diagonal",
-    einsum: "einsum tensordot dot inner outer vdot",
+    transposing: "matrix_transpose moveaxis swapaxes",
+    triangles: "tril triu",
+    writing: "fill_diagonal",
 }
-
-
 # These come here only through `like=`, which is how Dask makes indices and empty results.
 _MAKERS = {make: _like(make) for make in (np.arange, np.array, np.asarray, np.asanyarray)}
 
@@ -204,11 +197,11 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(np.linalg, name): getattr(linalg, name) for name in _LINALG.split()},
     np.amax: reduce.max,
     np.amin: reduce.min,
-    np.around: pointwise.round,
+    np.around: functions.round,
     np.astype: _astype,
-    np.atleast_1d: _on_each(lambda x: shape.at_least(x, 1), "atleast_1d"),
-    np.atleast_2d: _on_each(lambda x: shape.at_least(x, 2), "atleast_2d"),
-    np.atleast_3d: _on_each(shape.with_depth, "atleast_3d"),
+    np.atleast_1d: _on_each(lambda x: reshaping.at_least(x, 1), "atleast_1d"),
+    np.atleast_2d: _on_each(lambda x: reshaping.at_least(x, 2), "atleast_2d"),
+    np.atleast_3d: _on_each(reshaping.with_depth, "atleast_3d"),
     np.broadcast_to: _broadcast_to,
     np.copy: lambda a, order="K", subok=False: a.copy(),
     np.empty_like: lambda prototype, *args, **kwargs: _full_like(prototype, 0, *args, **kwargs),
@@ -220,9 +213,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.transpose: _transpose,
     np.zeros_like: _filled_with(0),
     np.linalg.matmul: matmul,
-    np.linalg.matrix_transpose: transpose.matrix_transpose,
+    np.linalg.matrix_transpose: transposing.matrix_transpose,
     np.linalg.norm: reduce.norm,
-    np.linalg.tensordot: einsum.tensordot,
-    np.linalg.vecdot: einsum.vecdot,
+    np.linalg.tensordot: dots.tensordot,
+    np.linalg.vecdot: dots.vecdot,
     np.linalg.vector_norm: reduce.vector_norm,
 }

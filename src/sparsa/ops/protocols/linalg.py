@@ -8,12 +8,13 @@ import numpy as np
 from sparsa import arrays
 from sparsa.axes import as_integer
 from sparsa.ops import reduce
-from sparsa.ops.diagonals import functions as diagonals
+from sparsa.ops.diagonals import reading
 from sparsa.ops.diagonals.banded import eye
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.outputs import deliver
-from sparsa.ops.products import einsum
+from sparsa.ops.products import dots
 from sparsa.ops.products.matmul import matmul
+from sparsa.ops.products.network import labelled_product
 from sparsa.ops.shape.reshaping import broadcast_to
 from sparsa.tensor import SparseTensor
 
@@ -41,7 +42,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     if len(factors) < 2:
         raise ValueError(f"multi_dot: needs at least two arrays, but got {len(factors)}")
     if len(factors) == 2:
-        return einsum.dot(factors[0], factors[1], out)
+        return dots.dot(factors[0], factors[1], out)
     shapes, last = [tuple(x.shape) for x in factors], len(factors) - 1
     if any(len(s) != 2 and (len(s) != 1 or 0 < k < last) for k, s in enumerate(shapes)):
         raise np.linalg.LinAlgError(f"multi_dot: shapes {shapes} are not those of matrices")
@@ -49,7 +50,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
         raise ValueError(f"multi_dot: shapes {shapes} do not match")
     rows, columns = (0,)[: len(shapes[0]) - 1], (last + 1,)[: len(shapes[-1]) - 1]
     labels = [(*rows, 1), *((k, k + 1) for k in range(1, last)), (last, *columns)]
-    product = einsum.labelled_product(factors, labels, rows + columns, "multi_dot")
+    product = labelled_product(factors, labels, rows + columns, "multi_dot")
     return deliver(product, out, "multi_dot", "no")
 
 
@@ -60,12 +61,12 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
 
 def diagonal(x: Any, /, *, offset: int = 0) -> SparseTensor:
     """`diagonal` of the last two axes."""
-    return diagonals.diagonal(x, offset, -2, -1)
+    return reading.diagonal(x, offset, -2, -1)
 
 
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
     """`trace` over the last two axes."""
-    return diagonals.trace(x, offset, -2, -1, dtype)
+    return reading.trace(x, offset, -2, -1, dtype)
 
 
 def outer(x1: Any, x2: Any, /) -> Any:
@@ -73,4 +74,4 @@ def outer(x1: Any, x2: Any, /) -> Any:
     x1, x2 = as_operand(x1, "outer"), as_operand(x2, "outer")
     if (x1.ndim, x2.ndim) != (1, 1):
         raise ValueError(f"outer: shapes {tuple(x1.shape)} and {tuple(x2.shape)} must be vectors")
-    return einsum.outer(x1, x2)
+    return dots.outer(x1, x2)

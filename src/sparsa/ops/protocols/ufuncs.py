@@ -12,7 +12,8 @@ from sparsa.ops.elementwise.direct import PYTHON_NUMBERS
 from sparsa.ops.elementwise.general import call, elementwise, prepare
 from sparsa.ops.operands import CONVERTERS, as_operand
 from sparsa.ops.outputs import check_shape, deliver_broadcast, select
-from sparsa.ops.products.einsum import einsum, vecdot
+from sparsa.ops.products.dots import vecdot
+from sparsa.ops.products.einsum import einsum
 from sparsa.ops.products.matmul import matmul
 from sparsa.ops.reduce import ufunc_reduce
 from sparsa.tensor import SparseTensor

@@ -1,8 +1,8 @@
 """Reductions over any set of sparse and dense axes. `sum` describes the shared parameters."""
 
+from sparsa.ops.reduce.means import mean, nanmean, nanstd, nanvar, std, var
 from sparsa.ops.reduce.norms import count_nonzero, logsumexp, norm, sparsity, vector_norm
 from sparsa.ops.reduce.places import argmax, argmin, nanargmax, nanargmin
-from sparsa.ops.reduce.statistics import mean, nanmean, nanstd, nanvar, std, var
 from sparsa.ops.reduce.totals import (
     all,
     any,

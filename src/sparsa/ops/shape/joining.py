@@ -12,10 +12,9 @@ from sparsa.arrays import Array
 from sparsa.axes import as_axis, as_shape, broadcast_shapes
 from sparsa.ops.align.patterns import merge
 from sparsa.ops.casting import cast, check_cast
-from sparsa.ops.convert import resplit, stored_in_full, to_dense
+from sparsa.ops.convert import resplit, stored_in_full, to_dense, with_fill
 from sparsa.ops.operands import as_operand, is_sparse, together, values_of
 from sparsa.ops.outputs import deliver
-from sparsa.ops.refilling import with_fill
 from sparsa.ops.shape.reshaping import at_least, broadcast_to, expanded, ravel, reshaped, with_depth
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor

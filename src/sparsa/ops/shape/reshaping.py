@@ -8,7 +8,6 @@ from sparsa.axes import (
     Axes,
     Shape,
     as_axes,
-    as_axis,
     as_integers,
     as_shape,
     broadcast_shapes,
@@ -18,7 +17,6 @@ from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.convert import asarray
 from sparsa.ops.create import zeros
 from sparsa.ops.operands import as_operand
-from sparsa.ops.shape import transposing
 from sparsa.ops.shape.transposing import transpose
 from sparsa.tensor import SparseTensor
 
@@ -84,38 +82,6 @@ def expand_dims(a: Any, axis: Any) -> SparseTensor:
     old = [k for k in range(ndim) if k not in new]
     shape = as_shape([1 if k in new else a.shape[old.index(k)] for k in range(ndim)], "expand_dims")
     return reshaped(a, shape, old[a.sparse_ndim] if a.dense_shape else ndim)
-
-
-def moveaxis(a: Any, source: Any, destination: Any) -> SparseTensor:
-    """`a` with the axes `source` at the places `destination`, and the others in their order."""
-    a = asarray(a)
-    moved, places = (
-        as_axes(as_integers(axes, "axis", "moveaxis"), a.ndim, "moveaxis")
-        for axes in (source, destination)
-    )
-    if len(moved) != len(places):
-        raise ValueError(f"moveaxis: source {moved} and destination {places} differ in length")
-    axes = [k for k in range(a.ndim) if k not in moved]
-    for place, axis in sorted(zip(places, moved, strict=True)):
-        axes.insert(place, axis)
-    return transpose(a, axes)
-
-
-def swapaxes(a: Any, axis1: int, axis2: int) -> SparseTensor:
-    """`a` with two axes exchanged."""
-    a = asarray(a)
-    i, j = (as_axis(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
-    return transpose(a, [{i: j, j: i}.get(k, k) for k in range(a.ndim)])
-
-
-def matrix_transpose(x: Any) -> SparseTensor:
-    """`x` with its last two axes swapped: a lazy view, if both are sparse."""
-    return transposing.matrix_transpose(asarray(x))
-
-
-def conj(x: Any) -> SparseTensor:
-    """The complex conjugate, as a lazy view."""
-    return asarray(x).conj()
 
 
 def broadcast_to(array: Any, shape: Any) -> SparseTensor:

@@ -11,7 +11,8 @@ from sparsa.ops.convert import asarray, to_dense
 from sparsa.ops.create import zeros
 from sparsa.ops.indexing.getitem import getitem
 from sparsa.ops.indexing.keys import as_items
-from sparsa.ops.shape.reshaping import moveaxis, ravel
+from sparsa.ops.shape.reshaping import ravel
+from sparsa.ops.shape.transposing import moveaxis
 from sparsa.pattern import affordable
 from sparsa.tensor import SparseTensor
 

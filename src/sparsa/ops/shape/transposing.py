@@ -3,7 +3,7 @@
 from typing import Any
 
 from sparsa import arrays
-from sparsa.axes import as_axes
+from sparsa.axes import as_axes, as_axis, as_integers
 from sparsa.ops.convert import asarray, resplit
 from sparsa.tensor import SparseTensor, Storage
 
@@ -31,8 +31,9 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
     return SparseTensor.of(pattern, values, fill)
 
 
-def matrix_transpose(a: SparseTensor) -> SparseTensor:
-    """See `SparseTensor.mT`."""
+def matrix_transpose(x: Any) -> SparseTensor:
+    """`x` with its last two axes swapped: a lazy view, if both are sparse."""
+    a = x if type(x) is SparseTensor else asarray(x)
     pattern, values, fill, shape, transposed, conjugated = a.storage
     n = len(shape)
     if n < 2:
@@ -42,3 +43,25 @@ def matrix_transpose(a: SparseTensor) -> SparseTensor:
     shape = (*shape[:-2], shape[-1], shape[-2])
     view = Storage(pattern, values, fill, shape, not transposed, conjugated)
     return SparseTensor.of_storage(view)
+
+
+def moveaxis(a: Any, source: Any, destination: Any) -> SparseTensor:
+    """`a` with the axes `source` at the places `destination`, and the others in their order."""
+    a = asarray(a)
+    moved, places = (
+        as_axes(as_integers(axes, "axis", "moveaxis"), a.ndim, "moveaxis")
+        for axes in (source, destination)
+    )
+    if len(moved) != len(places):
+        raise ValueError(f"moveaxis: source {moved} and destination {places} differ in length")
+    axes = [k for k in range(a.ndim) if k not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        axes.insert(place, axis)
+    return transpose(a, axes)
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> SparseTensor:
+    """`a` with two axes exchanged."""
+    a = asarray(a)
+    i, j = (as_axis(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
+    return transpose(a, [{i: j, j: i}.get(k, k) for k in range(a.ndim)])

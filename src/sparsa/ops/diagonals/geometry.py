@@ -1,0 +1,39 @@
+"""Where diagonal `k` lies, which has the elements whose column is `k` more than their row."""
+
+from typing import Any
+
+from sparsa import arrays
+from sparsa.arrays import Array
+from sparsa.axes import Shape, shifted
+from sparsa.pattern import Pattern
+
+
+def clamped(k: int, rows: int, columns: int) -> int:
+    """`k`, brought to just outside the matrix if it is further out, so that it fits an index."""
+    return max(-rows, min(k, columns))
+
+
+def diagonal_length(shape: Shape, k: int) -> int:
+    """How many elements diagonal `k` of the last two axes has."""
+    return max(0, min(shape[-2] + min(k, 0), shape[-1] - max(k, 0)))
+
+
+def diagonal_coords(steps: Array, k: int, shape: Shape) -> list[Array]:
+    """The rows and the columns of the elements that are these `steps` along diagonal `k`."""
+    return [shifted(steps, max(-k, 0), shape[0]), shifted(steps, max(k, 0), shape[1])]
+
+
+def compared(pattern: Pattern, axis1: int, axis2: int, relation: Any, k: int) -> Array:
+    """For each entry, whether the diagonal that it lies on has that `relation` to `k`."""
+    i, j = pattern.column(axis1), pattern.column(axis2)
+    return arrays.evaluate(_relate, i, j, relation, k) if k else arrays.evaluate(relation, j, i)
+
+
+def laid_along(line: Pattern, k: int, shape: Shape) -> Pattern:
+    """The pattern in `shape` that has the last axis of `line` as diagonal `k` of its last two."""
+    *leading, steps = line.columns
+    return Pattern.of_sorted([*leading, *diagonal_coords(steps, k, shape[-2:])], shape)
+
+
+def _relate(i: Array, j: Array, relation: Any, k: int) -> Array:
+    return relation(j - i, k)

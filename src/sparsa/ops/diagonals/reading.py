@@ -1,0 +1,89 @@
+"""Taking a diagonal out of a tensor."""
+
+import operator
+from typing import Any
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_axes, as_integer, as_shape, replaced
+from sparsa.ops.convert import asarray, resplit, with_fill
+from sparsa.ops.diagonals.geometry import (
+    clamped,
+    compared,
+    diagonal_coords,
+    diagonal_length,
+    laid_along,
+)
+from sparsa.ops.shape.transposing import moveaxis
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> SparseTensor:
+    """The elements whose index on `axis2` is `offset` more than on `axis1`, along a new last axis.
+
+    The result is sparse and has values of its own.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> diagonal(sparsa.asarray([[1, 2], [0, 0]])).to_dense()
+    array([1, 0])
+    """
+    return _diagonal(asarray(a), offset, axis1, axis2, "diagonal")
+
+
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+) -> Any:
+    """The `sum` along a `diagonal`."""
+    line = _diagonal(asarray(a), offset, axis1, axis2, "trace")
+    return line.sum(axis=-1 if line.ndim > 1 else None, dtype=dtype, out=out)
+
+
+def diag(v: Any, k: int = 0) -> SparseTensor:
+    """Diagonal `k` of a matrix, or the square matrix with fill 0 that has the vector `v` there."""
+    a, k = asarray(v), as_integer(k, "k", "diag")
+    if a.ndim == 2:
+        return _diagonal(a, k, 0, 1, "diag")
+    if a.ndim != 1:
+        raise ValueError(f"diag: shape {a.shape} must have one or two axes")
+    shape = as_shape((a.shape[0] + abs(k),) * 2, "diag")
+    pattern, values = with_fill(resplit(a, 1), 0, "diag").parts()
+    return SparseTensor.of(laid_along(pattern, k, shape), arrays.copy(values))
+
+
+def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: str) -> SparseTensor:
+    if a.ndim < 2:
+        raise ValueError(f"{operation}: shape {a.shape} has fewer than two axes")
+    i, j = as_axes((axis1, axis2), a.ndim, operation)
+    k = clamped(as_integer(offset, "offset", operation), a.shape[i], a.shape[j])
+    if i > j:
+        i, j, k = j, i, -k
+    if a.storage.transposed and i == a.ndim - 2:
+        a, k = a.mT, -k
+    if i >= a.sparse_ndim:
+        pattern, values = a.parts()
+        xp, places = arrays.namespace(values), (i - pattern.ndim + 1, j - pattern.ndim + 1)
+        values = xp.linalg.diagonal(xp.moveaxis(values, places, (-2, -1)), offset=k)
+        return SparseTensor.of(pattern, arrays.copy(values), a.fill_value)
+    pattern, values = resplit(a, max(a.sparse_ndim, j + 1)).parts()
+    on_line, kept = pattern.derived(("diagonal", i, j, k), lambda: _entries_on(pattern, i, j, k))
+    line = SparseTensor.of(on_line, primitives.take(values, kept), a.fill_value)
+    return line if i == line.ndim - 1 else moveaxis(line, i, -1)
+
+
+def _entries_on(pattern: Pattern, i: int, j: int, k: int) -> tuple[Pattern, Array]:
+    """The pattern of diagonal `k`, on axis `i` and without the later axis `j`, and its entries."""
+    length = diagonal_length(pattern.lengths((i, j)), k)
+    if pattern.ndim == 2 and length < pattern.nnz and (matrix := pattern.rows):
+        wanted = diagonal_coords(arrays.arange(length, pattern.sample), k, pattern.shape)
+        found = primitives.locate(matrix, *wanted)
+        columns = [primitives.nonzero(found >= 0)]
+        kept = primitives.take(found, columns[0])
+    else:
+        kept = primitives.nonzero(compared(pattern, i, j, operator.eq, k))
+        sources = [j if axis == i and k < 0 else axis for axis in range(pattern.ndim) if axis != j]
+        columns = [primitives.take(pattern.column(axis), kept) for axis in sources]
+    shape = replaced(pattern.shape[:j], i, length) + pattern.shape[j + 1 :]
+    return Pattern.of_sorted(columns, shape), kept

@@ -1,0 +1,69 @@
+"""Keeping what lies to one side of a diagonal."""
+
+import math
+import operator
+from typing import Any
+
+from sparsa import arrays, primitives
+from sparsa.axes import as_integer
+from sparsa.ops.align.patterns import broadcast_pattern
+from sparsa.ops.align.sampling import sample
+from sparsa.ops.convert import asarray, filtered, resplit
+from sparsa.ops.diagonals.geometry import clamped, compared
+from sparsa.ops.shape.reshaping import broadcast_to
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+
+def tril(m: Any, k: int = 0) -> SparseTensor:
+    """`m` with zeros above diagonal `k` of its last two axes.
+
+    The result has fill 0, so it stores the whole triangle of a tensor with another fill.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> tril(sparsa.asarray([[1, 2], [3, 4]]), -1).values
+    array([3])
+    """
+    return _triangle(asarray(m), as_integer(k, "k", "tril"), True, "tril")
+
+
+def triu(m: Any, k: int = 0) -> SparseTensor:
+    """`m` with zeros below diagonal `k` of its last two axes. See `tril`."""
+    return _triangle(asarray(m), as_integer(k, "k", "triu"), False, "triu")
+
+
+def _triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> SparseTensor:
+    if not a.ndim:
+        raise TypeError(f"{operation}: the tensor has no axes")
+    if a.ndim == 1:
+        a = broadcast_to(a, a.shape * 2)
+    k = clamped(k, *a.shape[-2:])
+    if a.fill_value != 0:
+        pattern = _whole_triangle(a, k, lower, operation)
+        return SparseTensor.of(pattern, arrays.copy(sample(a, pattern, a.ndim)))
+    if len(a.dense_shape) >= 2:
+        pattern, values = a.parts()
+        return SparseTensor.of(pattern, getattr(arrays.namespace(values), operation)(values, k=k))
+    pattern, values = resplit(a, a.ndim).parts()
+    chosen = compared(pattern, a.ndim - 2, a.ndim - 1, operator.le if lower else operator.ge, k)
+    return SparseTensor.of(*filtered(pattern, values, chosen))
+
+
+def _whole_triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> Pattern:
+    """Every position of a triangle of `a`."""
+    height, width = a.shape[-2:]
+    first, stop = (max(-k, 0), height) if lower else (0, min(height, width - k))
+    count = stop - first if a.size else 0
+    # At least half of the box that the occupied rows span is in the triangle.
+    span = min(width, height + k) if lower else width - max(k, 0)
+    nnz = math.prod(a.shape[:-2]) * count * span // 2
+    primitives.require(nnz * (8 + a.dtype.itemsize), f"{operation}: a fill of {a.fill_value}")
+    rows = arrays.wide(arrays.arange(count, a.storage.pattern.sample)) + first
+    xp = arrays.namespace(rows)
+    edges = xp.clip(rows + k, 0, max(width - 1, 0))
+    starts, counts = (edges * 0, edges + 1) if lower else (edges, width - edges)
+    indptr, columns = primitives.ranges(starts, counts, width)
+    rows = primitives.take(rows, primitives.expand(indptr, len(columns)))
+    return broadcast_pattern(Pattern.of_sorted([rows, columns], (height, width)), a.shape)[0]

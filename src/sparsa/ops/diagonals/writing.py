@@ -1,0 +1,116 @@
+"""Assigning to a diagonal."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.axes import as_integer, broadcasts_to, holding
+from sparsa.ops.convert import resplit, stored_in_full, to_dense, with_fill
+from sparsa.ops.diagonals.geometry import (
+    clamped,
+    compared,
+    diagonal_length,
+    laid_along,
+)
+from sparsa.ops.indexing.writing import as_assigned, is_alone, overwritten
+from sparsa.ops.operands import same_fill
+from sparsa.ops.shape.reshaping import broadcast_to, nothing_stored
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+
+def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
+    """Assign `values` to diagonal `k` of the last two axes of `a`. No other tensor changes.
+
+    `values`, dense or sparse, is broadcast to the leading axes followed by the diagonal. One plain
+    number that equals the fill removes the entries of the diagonal.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.zeros((2, 3))
+    >>> setdiag(a, [4, 5], 1)
+    >>> a.to_dense()
+    array([[0., 4., 0.],
+           [0., 0., 5.]])
+    """
+    _check_target(a, "setdiag")
+    alone = values is not a and is_alone(a)
+    k = clamped(as_integer(k, "k", "setdiag"), *a.shape[-2:])
+    shape = (*a.shape[:-2], diagonal_length(a.shape, k))
+    source = as_assigned(values, arrays.dtype_of(a), "setdiag")
+    if not broadcasts_to(source.shape, shape):
+        raise ValueError(
+            f"setdiag: values has shape {tuple(source.shape)}, but the diagonal has shape {shape}"
+        )
+    if arrays.is_number(source):
+        source = nothing_stored(a, shape, len(shape), source[()])
+    else:
+        source = source if isinstance(source, SparseTensor) else stored_in_full(source)
+        source = resplit(broadcast_to(source, shape), len(shape))
+    pattern, new = with_fill(source, a.fill_value, "setdiag").parts()
+
+    def elsewhere(own: Pattern) -> Array:
+        return compared(own, a.ndim - 2, a.ndim - 1, operator.ne, k)
+
+    whole = pattern.nnz == math.prod(shape)
+    _overwrite(a, laid_along(pattern, k, a.shape), new, None if whole else elsewhere, alone)
+
+
+def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
+    """Assign `val`, flattened and repeated as needed, where all indices of `a` are equal.
+
+    With `wrap`, the diagonal of a tall matrix starts again after a row's gap. As with `setdiag`,
+    no other tensor changes, and one plain number that equals the fill removes entries.
+    """
+    _check_target(a, "fill_diagonal")
+    alone = is_alone(a)
+    if a.ndim > 2 and len(set(a.shape)) > 1:
+        raise ValueError(f"fill_diagonal: the axes of shape {a.shape} must have one length")
+    source, n = to_dense(as_assigned(val, arrays.dtype_of(a), "fill_diagonal")), a.shape[-1]
+    if not a.size or 0 in source.shape:
+        return
+    wrap = wrap and a.shape[0] > n
+    count = -(-a.size // (n + 1)) if wrap else min(a.shape)
+    if arrays.is_number(source) and same_fill(source[()], a.fill_value):
+        count = 0
+    primitives.require(count * (8 * a.ndim + a.dtype.itemsize), f"fill_diagonal: {count:,} entries")
+    steps = arrays.wide(arrays.arange(count, a.storage.pattern.sample))
+    columns = [steps + steps // n, steps % n] if wrap else [steps] * a.ndim
+    source = arrays.namespace(source).reshape(source, (-1,))
+
+    def elsewhere(pattern: Pattern) -> Array:
+        first, *others = pattern.columns
+        first = holding(first, n + 1) % (n + 1) if wrap else first
+        return functools.reduce(operator.or_, [first != other for other in others])
+
+    new = primitives.take(source, steps % len(source))
+    _overwrite(a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere, alone)
+
+
+def _check_target(a: Any, operation: str) -> None:
+    if not isinstance(a, SparseTensor):
+        raise TypeError(f"{operation}: expected a SparseTensor, not {type(a).__name__}")
+    if a.ndim < 2:
+        raise ValueError(f"{operation}: shape {a.shape} has fewer than two axes")
+
+
+def _overwrite(
+    a: SparseTensor,
+    pattern: Pattern,
+    new: Array,
+    elsewhere: Callable[[Pattern], Array] | None,
+    alone: bool,
+) -> None:
+    """Put the values `new` on `pattern`, after dropping what `elsewhere`, if given, leaves out."""
+    own, values = resplit(a, a.ndim).parts()
+    if elsewhere is not None:
+        own, kept = own.subset(elsewhere(own))
+        values = primitives.take(values, kept)
+        del kept
+    result = SparseTensor.of(*overwritten(own, values, pattern, new, alone), a.fill_value)
+    a.rebind(resplit(result, a.sparse_ndim))

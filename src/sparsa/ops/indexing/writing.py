@@ -1,0 +1,116 @@
+"""What all kinds of assignment share: taking a value in, and writing entries over others."""
+
+import math
+from collections.abc import Sequence
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, holding
+from sparsa.backends.cpu.memory import owns_memory
+from sparsa.layout import Groups
+from sparsa.ops.align.patterns import ranges_at
+from sparsa.ops.casting import cast
+from sparsa.ops.convert import to_dense
+from sparsa.ops.operands import as_operand, values_of
+from sparsa.pattern import Pattern
+from sparsa.tensor import SparseTensor
+
+FEW = 2048  # entries, which are sorted anew sooner than they are searched
+
+
+def is_alone(a: SparseTensor) -> bool:
+    """Whether nothing but `a` can see its values, so that overwriting them changes nothing else.
+
+    Another tensor, a view of NumPy's and an export each hold a reference to them or to their base.
+    """
+    # No local names them, so each count is that of the one holder and of the argument.
+    if type(a.storage.values) is not np.ndarray or not a.storage.values.flags.carray:
+        return False
+    if getrefcount(a.storage) > 2 or getrefcount(a.storage.values) > 2:
+        return False
+    if type(a.storage.values.base) is not np.ndarray:
+        return owns_memory(a.storage.values)
+    return getrefcount(a.storage.values.base) == 2 and owns_memory(a.storage.values.base)
+
+
+def overwritten(
+    pattern: Pattern, values: Array, new: Pattern, written: Array, alone: bool
+) -> tuple[Pattern, Array]:
+    """The entries of both patterns, and values for them: those `written` on `new` win.
+
+    `values` are left as they are unless they are `alone`.
+    """
+    values, written = arrays.unify(values, written, operation="assignment")
+    if pattern.ndim and (count := pattern.nnz + new.nnz) < FEW:
+        both = zip(pattern.columns, new.columns, strict=True)
+        made, lasts = last_of_each([*map(primitives.concatenate, both)], pattern.shape, count)
+        values = primitives.take(primitives.concatenate([values, written]), lasts)
+        # The same pattern object, where that will do, keeps what has been derived from it.
+        return pattern if made.nnz == pattern.nnz else made, values
+    places, stops = ranges_at(pattern, new.columns, new.nnz)
+    missing, earlier = primitives.select(places == stops, arrays.arange(new.nnz, places))
+    if not len(missing):
+        return pattern, primitives.put(written, places, values if alone else arrays.copy(values))
+    # Each run of old entries is taken from one place before its start, which leaves a hole.
+    nnz, gaps = pattern.nnz + len(missing), primitives.take(places, missing)
+    ends = arrays.beside(np.array([0, pattern.nnz], dtypes.index_dtype(nnz + 1)), places)
+    edges = primitives.concatenate([ends[:1], gaps, ends[1:]])
+    order = primitives.ranges(edges[:-1] - 1, edges[1:] - edges[:-1] + 1, pattern.nnz)[1][1:]
+    places = holding(places, nnz) + earlier
+
+    def merged(old: Array, own: Array) -> Array:
+        return primitives.put(own, places, primitives.take(old, order, 0))
+
+    def column(axis: int) -> Array:
+        old, own = pattern.column(axis), new.column(axis)
+        dtype = max(arrays.dtype_of(old), arrays.dtype_of(own))
+        return merged(arrays.astype(old, dtype), arrays.astype(own, dtype))
+
+    last, shape = pattern.ndim - 1, pattern.shape
+    if not pattern.compressed:
+        return Pattern.of_sorted([*map(column, range(last + 1))], shape, nnz), merged(
+            values, written
+        )
+    rows = primitives.take(new.flat(tuple(range(last))), missing)
+    indptr = holding(pattern.matrix.indptr, nnz) + primitives.compress(rows, pattern.matrix.count)
+    return Pattern.of_rows(indptr, column(last), shape), merged(values, written)
+
+
+def last_of_each(coords: Sequence[Array], shape: Shape, count: int) -> tuple[Pattern, Array | None]:
+    """The pattern of `count` positions, and the last place of each entry among them."""
+    pattern, origin = Pattern.of_entries(coords, shape, count, borrowed=True)
+    if not isinstance(origin, Groups):
+        return pattern, origin
+    ends = origin.indptr[1:] - 1
+    return pattern, ends if origin.order is None else primitives.take(origin.order, ends)
+
+
+def as_assigned(value: Any, dtype: np.dtype, operation: str, element: bool = False) -> Any:
+    """`value` as assigning it, perhaps to one `element`, converts it: Python's numbers must fit."""
+    if frameworks.of(values_of(value)):
+        if element and math.prod(value.shape) != 1:
+            raise ValueError(
+                f"{operation}: one element cannot take a value of shape {tuple(value.shape)}"
+            )
+        value = to_dense(value).reshape(()) if element else value
+    elif element or not hasattr(value, "shape") or isinstance(value, np.generic):
+        if isinstance(value, SparseTensor) and value.size == 1:
+            value = to_dense(value)
+        if element and len(getattr(value, "shape", ())) and not isinstance(value, np.ndarray):
+            raise ValueError(f"{operation}: one element cannot take a value of shape {value.shape}")
+        # NumPy's own conversion, which refuses a number that `dtype` cannot hold.
+        try:
+            if not (element or isinstance(value, np.generic)):
+                return np.array(value, dtype)
+            holder = np.empty(1, dtype)
+            holder[0] = value
+            return holder.reshape(())
+        except (TypeError, ValueError, OverflowError) as error:
+            raise type(error)(f"{operation}: {error}") from None
+    if isinstance(value, np.ndarray) and value.dtype.kind == "O":
+        return value.astype(dtype)
+    return cast(as_operand(value, operation), dtype)

@@ -1,0 +1,96 @@
+"""Putting a border around a tensor."""
+
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays
+from sparsa.axes import as_axis, as_integers, as_shape, replaced
+from sparsa.ops.convert import asarray
+from sparsa.ops.operands import same_fill
+from sparsa.ops.shape.joining import joined
+from sparsa.ops.shape.repeating import continued
+from sparsa.ops.shape.reshaping import nothing_stored
+from sparsa.tensor import SparseTensor
+
+MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+def pad(
+    array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
+) -> SparseTensor:
+    """`array` with a border around it. The fill stays.
+
+    Parameters
+    ----------
+    array : tensor
+    pad_width : int, (before, after), such a pair for each axis, or a dict from axes to either
+    mode : {"constant", "edge", "reflect", "symmetric", "wrap"}
+        What the border holds, as in NumPy. It may be wider than the axis.
+    constant_values : number, (before, after) or such a pair for each axis
+        By default 0. A border that differs from the fill is stored in full.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> pad(sparsa.asarray([1, 0, 2]), (2, 1), "reflect").to_dense()
+    array([2, 0, 1, 0, 2, 0])
+    """
+    a = asarray(array)
+    if mode not in MODES:
+        raise ValueError(f"pad: mode is {mode!r}, but it must be in {MODES}")
+    if mode != "constant" and constant_values is not None:
+        raise ValueError(f"pad: mode {mode!r} takes no constant_values")
+    widths = _widths(pad_width, a.ndim)
+    as_shape([n + sum(pair) for n, pair in zip(a.shape, widths, strict=True)], "pad")
+    constants = _pairs(0 if constant_values is None else constant_values, a.ndim, "constant_values")
+    result = a
+    for axis, (before, after) in enumerate(widths):
+        if not (before or after):
+            continue
+        if mode == "constant":
+            result = _bordered(result, axis, (before, after), constants[axis])
+        elif not a.shape[axis]:
+            raise ValueError(f"pad: axis {axis} is empty, so mode {mode!r} cannot extend it")
+        else:
+            result = continued(result, axis, before, after, mode, "pad")
+    return result.copy() if result.storage.values is a.storage.values else result
+
+
+def _pairs(given: Any, ndim: int, name: str) -> np.ndarray:
+    table = arrays.as_constant(given, f"pad: {name}")
+    if not table.ndim:
+        return np.full((ndim, 2), table)
+    try:
+        return np.broadcast_to(table, (ndim, 2))
+    except ValueError:
+        raise ValueError(
+            f"pad: {name} has shape {table.shape}, but it must broadcast to {(ndim, 2)}"
+        ) from None
+
+
+def _widths(given: Any, ndim: int) -> list[tuple[int, ...]]:
+    if isinstance(given, dict):
+        named = {as_axis(k, ndim, "pad"): _widths(width, 1)[0] for k, width in given.items()}
+        return [named.get(axis, (0, 0)) for axis in range(ndim)]
+    widths = [
+        as_integers(pair, "a width", "pad") for pair in _pairs(given, ndim, "pad_width").tolist()
+    ]
+    if any(min(pair) < 0 for pair in widths):
+        raise ValueError(f"pad: pad_width is {given}, but no width can be negative")
+    return widths
+
+
+def _bordered(a: SparseTensor, axis: int, widths: tuple[int, int], constants: Any) -> SparseTensor:
+    fills = np.empty(2, arrays.dtype_of(a))
+    fills[0], fills[1] = constants
+    blank = all(not n or same_fill(a.fill_value, x) for n, x in zip(widths, fills, strict=True))
+    if blank and axis < a.sparse_ndim:
+        pattern, values = a.parts()
+        pattern = pattern.embedded(axis, widths[0], a.shape[axis] + sum(widths))
+        return SparseTensor.of(pattern, values, a.fill_value)
+    before, after = (
+        nothing_stored(a, replaced(a.shape, axis, width), a.sparse_ndim, fill)
+        for width, fill in zip(widths, fills, strict=True)
+    )
+    return joined([before, a, after], axis, a.fill_value, "pad")
