@@ -1,8 +1,11 @@
 """Installs sparsa into bare environments outside the checkout, and runs `jobs.py` in each.
 
 sources  A wheel, an sdist and the last commit as a git URL, on every interpreter.
-extras   Each extra alone, on the last interpreter. PyTorch's are left to `make test`.
-lowest   The same extras and none, at the lower bounds of pyproject.toml, on the first.
+extras   Each extra alone, on the last interpreter; those with PyTorch on the first.
+lowest   Each extra and none, at the lower bounds of pyproject.toml, on the first.
+
+PyTorch is always the release that `make test` runs. It comes first and through pip, whose settings
+may name a build for the CPU.
 """
 
 import argparse
@@ -18,7 +21,9 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[2]
 JOBS = ROOT / "tests" / "install" / "jobs.py"
 MODES = "sources", "extras", "lowest"
-EXTRAS = "hdf5", "plot", "dask", "jax"
+EXTRAS = "hdf5", "plot", "dask", "jax", "torch", "cuda"
+WITH_TORCH = "torch", "cuda"
+TORCH = "torch==2.13.0"
 UV = sys.executable, "-m", "uv", "--quiet", "--no-python-downloads"
 
 
@@ -30,12 +35,12 @@ class Trial(NamedTuple):
 
 
 def lower_bounds(extra: str | None) -> list[str]:
-    """Each dependency, and each of `extra`, pinned to the oldest release that it admits."""
+    """Each dependency, and each of `extra` but PyTorch, pinned to its oldest admitted release."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     requirements = project["dependencies"] + project["optional-dependencies"].get(extra, [])
     if unbounded := [text for text in requirements if ">=" not in text]:
         sys.exit(f"pyproject.toml gives no lower bound for {', '.join(unbounded)}")
-    return [text.replace(">=", "==") for text in requirements]
+    return [text.replace(">=", "==") for text in requirements if not text.startswith("torch")]
 
 
 def trials(modes: list[str], pythons: list[str], built: Path) -> Iterator[Trial]:
@@ -47,7 +52,8 @@ def trials(modes: list[str], pythons: list[str], built: Path) -> Iterator[Trial]
                 yield Trial(name, python, [str(source)], "bare")
     if "extras" in modes:
         for extra in EXTRAS:
-            yield Trial(f"[{extra}]", pythons[-1], [f"{wheel}[{extra}]"], extra)
+            python = pythons[0 if extra in WITH_TORCH else -1]
+            yield Trial(f"[{extra}]", python, [f"{wheel}[{extra}]"], extra)
     if "lowest" in modes:
         yield Trial("lowest", pythons[0], [str(wheel), *lower_bounds(None)], "bare")
         for extra in EXTRAS:
@@ -62,8 +68,10 @@ def passes(trial: Trial, folder: Path) -> bool:
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     variables |= {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "MPLBACKEND": "agg"}
     variables |= {"SPARSA_CACHE_DIR": str(folder / "kernels")}
+    pip = [sys.executable, "-m", "pip", "--python", python, "--quiet"]
     commands = [
         [*UV, "venv", "--clear", "--python", trial.python, python.parents[1]],
+        *([[*pip, "install", "--no-compile", TORCH]] if trial.job in WITH_TORCH else []),
         [*UV, "pip", "install", "--python", python, *trial.requirements],
         [python, JOBS, trial.job],
     ]

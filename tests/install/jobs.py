@@ -57,7 +57,28 @@ def jax():
     same(gradient.to_dense(), V * (X != 0))
 
 
-EXTRAS = {job.__name__: job for job in (hdf5, plot, dask, jax)}
+def torch():
+    layer = sparsa.torch.Linear.from_weight(A)
+    import torch
+
+    result = layer(torch.tensor(V))
+    result.sum().backward()
+    same(result.detach(), X @ V)
+    same(layer.weight.with_values(layer.values.grad).to_dense(), V * (X != 0))
+
+
+def cuda():
+    """A product on the GPU or, without one, the reason. The kernels load either way."""
+    sparsa.backends.of_cuda("kernels")
+    import torch
+
+    if torch.cuda.is_available():
+        same((A.to_device("cuda") @ torch.tensor(V, device="cuda")).cpu(), X @ V)
+    else:
+        np.testing.assert_raises_regex(RuntimeError, "cannot use cuda", A.to_device, "cuda")
+
+
+EXTRAS = {job.__name__: job for job in (hdf5, plot, dask, jax, torch, cuda)}
 
 if __name__ == "__main__":
     package = Path(sparsa.__file__).parent
