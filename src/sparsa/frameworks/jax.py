@@ -43,6 +43,14 @@ def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Any) -> j
     return xp.broadcast_to(from_numpy(np.full((), value, dtype)), shape)
 
 
+def uniform(like: jax.Array, rng: Any, operation: str) -> jax.Array:
+    """Numbers from 0 up to 1 in the shape of `like`, from a key."""
+    if not isinstance(rng, jax.Array):
+        # Anything else would be drawn from once, when the function is traced.
+        raise TypeError(f"{operation}: rng is {rng!r}, but JAX values need a jax.random.key")
+    return jax.random.uniform(rng, like.shape)
+
+
 def detached(x: jax.Array) -> jax.Array:
     return jax.lax.stop_gradient(x)
 

@@ -1,6 +1,7 @@
 """PyTorch tensors as values."""
 
 import ctypes
+import numbers
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -80,6 +81,13 @@ def filled(shape: tuple[int, ...], value: np.ndarray, device: torch.device) -> t
     bits = value.view(f"i{value.itemsize}") if value.dtype.kind == "u" else value
     made = torch.full(shape, bits.item(), dtype=NATIVE[bits.dtype], device=device)
     return made.view(NATIVE[value.dtype])
+
+
+def uniform(like: torch.Tensor, rng: Any, operation: str) -> torch.Tensor:
+    """Numbers from 0 up to 1 in the shape of `like`, from a seed, a generator or the global one."""
+    if isinstance(rng, numbers.Integral):
+        rng = torch.Generator(like.device).manual_seed(int(rng))
+    return torch.rand(like.shape, generator=rng, dtype=torch.float32, device=like.device)
 
 
 def detached(x: torch.Tensor) -> torch.Tensor:

@@ -11,6 +11,7 @@ from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, with_rank
 from sparsa.layout import Layout
+from sparsa.nn.operands import as_dense
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_operand
 from sparsa.ops.products import direct
@@ -51,7 +52,7 @@ def aggregate(a: Any, x: Any, reduce: str = "sum") -> Array:
     """
     if reduce not in REDUCTIONS:
         raise ValueError(f"aggregate: reduce is {reduce!r}, but must be one of {REDUCTIONS}")
-    x = _dense(x, "x", "aggregate")
+    x = as_dense(x, "x", "aggregate")
     a = _edges(a, x, "aggregate", weighted=reduce == "sum")
     plain = reduce == "sum" and x.ndim == 2 and type(x) is np.ndarray
     if plain and (product := direct.times_dense(a, False, x, None)) is not None:
@@ -96,7 +97,7 @@ def edge_scores(a: Any, targets: Any, sources: Any) -> SparseTensor:
            [33, 44]])
     """
     name = "edge_scores"
-    targets, sources = _dense(targets, "targets", name), _dense(sources, "sources", name)
+    targets, sources = as_dense(targets, "targets", name), as_dense(sources, "sources", name)
     pattern = a if isinstance(a, Pattern) else _edges(a, targets, name).pattern
     t, s, ndim = tuple(targets.shape), tuple(sources.shape), pattern.ndim + 1
     leading = (pair for z in (t, s) for pair in zip(z[-3::-1], pattern.shape[-3::-1], strict=False))
@@ -117,12 +118,6 @@ def edge_scores(a: Any, targets: Any, sources: Any) -> SparseTensor:
 def _unless_same(function: Callable[[Array, Shape], Array], x: Array, shape: Shape) -> Array:
     """Even a view that changes nothing adds a step to the backward pass."""
     return x if tuple(x.shape) == shape else function(x, shape)
-
-
-def _dense(x: Any, name: str, operation: str) -> Array:
-    if isinstance(x := as_operand(x, operation), SparseTensor):
-        raise TypeError(f"{operation}: {name} is sparse, but must be dense; call to_dense()")
-    return x
 
 
 def _edges(a: Any, like: Array, operation: str, weighted: bool = False) -> SparseTensor:

@@ -8,6 +8,7 @@ import numpy as np
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, broadcasts_to, with_rank
+from sparsa.nn.operands import as_dense, as_floats
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.convert import resplit
@@ -99,10 +100,8 @@ def attention(
 
 def _operands(*given: Any) -> list[Array]:
     """`q`, `k` and `v` as dense arrays of one library and one floating dtype."""
-    operands = [as_operand(x, "attention") for x in given]
+    operands = [as_dense(x, name, "attention") for name, x in zip("qkv", given, strict=True)]
     for name, x in zip("qkv", operands, strict=True):
-        if isinstance(x, SparseTensor):
-            raise TypeError(f"attention: {name} is sparse, but must be dense; call to_dense()")
         if arrays.dtype_of(x).kind == "c":
             raise TypeError(f"attention: {name} has dtype {x.dtype}, but must be real")
     arrays.require_one_device(operands, "attention")
@@ -115,9 +114,7 @@ def _operands(*given: Any) -> list[Array]:
                 f"attention: q has dtype {dtype}, but {name} has dtype {arrays.dtype_of(x)}; "
                 "cast them to one"
             )
-    if dtypes.is_floating(dtype):
-        return operands
-    return [arrays.astype(x, dtypes.FLOAT64) for x in operands]
+    return [*map(as_floats, operands)]
 
 
 def _leading_shape(q: Shape, k: Shape, v: Shape) -> Shape:

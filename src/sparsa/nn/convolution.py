@@ -6,8 +6,8 @@ from typing import Any
 from sparsa import arrays, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_integer, as_shape
-from sparsa.nn import windows
-from sparsa.ops.operands import as_operand
+from sparsa.nn import neighbours, windows
+from sparsa.nn.operands import as_dense, as_sites, require_zero_fill
 from sparsa.pairs import Pairs
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -117,9 +117,9 @@ def conv_transpose(
             f"leave nothing of a result with padding {padding}"
         )
     shape = as_shape((coarse.shape[0], *lengths), name)
-    fine = windows.reached(coarse, window, shape, upwards=True) if fine is None else fine
+    fine = neighbours.reached(coarse, window, shape, upwards=True) if fine is None else fine
     _require_shape(fine, shape, name)
-    pairs = windows.pairs_between(coarse, fine, window).T
+    pairs = neighbours.pairs_between(coarse, fine, window).T
     return SparseTensor.of(fine, _apply(pairs, x.values, weight, bias, groups, transposed=True))
 
 
@@ -139,19 +139,17 @@ def _conv(
     window = windows.as_window(x.ndim - 2, kernel, stride, dilation, padding, operation)
     shape = windows.coarse_shape(fine.shape, window, operation)
     coarse = _as_pattern(sites, operation)
-    coarse = windows.reached(fine, window, shape, upwards=False) if coarse is None else coarse
+    coarse = neighbours.reached(fine, window, shape, upwards=False) if coarse is None else coarse
     _require_shape(coarse, shape, operation)
-    pairs = windows.pairs_between(coarse, fine, window)
+    pairs = neighbours.pairs_between(coarse, fine, window)
     return SparseTensor.of(coarse, _apply(pairs, x.values, weight, bias, groups, transposed=False))
 
 
 def _operands(
     x: Any, weight: Any, bias: Any, groups: Any, operation: str, transposed: bool
 ) -> tuple[SparseTensor, Array, Array | None, int]:
-    x, weight = windows.as_sites(x, operation), as_operand(weight, operation)
-    windows.require_zero_fill(x, operation)
-    if isinstance(weight, SparseTensor):
-        raise TypeError(f"{operation}: weight must be a dense array; use weight.to_dense()")
+    x, weight = as_sites(x, operation), as_dense(weight, "weight", operation)
+    require_zero_fill(x, operation)
     bias = None if bias is None else arrays.as_array(bias, operation)
     frameworks.common((x.storage.values, weight, bias), f"{operation} of x, weight and bias")
     groups, shape = as_integer(groups, "groups", operation), tuple(weight.shape)

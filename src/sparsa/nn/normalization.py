@@ -4,11 +4,12 @@ import math
 import numbers
 from typing import Any
 
+import numpy as np
+
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import broadcasts_to, with_rank
-from sparsa.frameworks import chance
-from sparsa.nn.windows import require_zero_fill
+from sparsa.nn.operands import as_floats, require_zero_fill
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_sparse
 from sparsa.tensor import SparseTensor
@@ -78,14 +79,13 @@ def dropout(x: SparseTensor, p: float = 0.5, *, rng: Any = None) -> SparseTensor
         raise ValueError(f"dropout: p is {p!r}, but it must be a number from 0 to 1")
     pattern, values = x.parts()
     rate, dtype = float(p), arrays.dtype_of(x)
-    draws, values = (
-        chance.uniform(values, rng, "dropout"),
-        arrays.astype(values, dtypes.accumulator(dtype)),
-    )
-    zero, where = (
-        arrays.full((), 0, arrays.dtype_of(values), values),
-        arrays.namespace(values).where,
-    )
+    if own := frameworks.of(values):
+        draws = own.uniform(values, rng, "dropout")
+    else:
+        draws = np.random.default_rng(rng).random(values.shape, np.float32)
+    values = arrays.astype(values, dtypes.accumulator(dtype))
+    zero = arrays.full((), 0, arrays.dtype_of(values), values)
+    where = arrays.namespace(values).where
     values = arrays.evaluate(_dropped, values, draws, rate, zero, where)
     return SparseTensor.of(pattern, arrays.astype(values, dtype))
 
@@ -106,7 +106,7 @@ def _floats(x: Any, operation: str) -> SparseTensor:
         raise TypeError(f"{operation}: dtype {x.dtype} is complex, but the values must be real")
     if dtypes.is_floating(arrays.dtype_of(x)):
         return x
-    return SparseTensor.of(x.pattern, arrays.astype(x.values, dtypes.FLOAT64))
+    return SparseTensor.of(x.pattern, as_floats(x.values))
 
 
 def _normalize(

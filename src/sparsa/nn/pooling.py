@@ -10,7 +10,9 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_shape
 from sparsa.layout import Layout
-from sparsa.nn import windows
+from sparsa.nn import neighbours, windows
+from sparsa.nn.operands import as_floats, as_sites
+from sparsa.ops.operands import as_sparse
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -52,11 +54,7 @@ def avg_pool(
             f"avg_pool: the fill value of x is {x.fill_value}, so padding with 0 would leave no "
             "single fill; pass count_include_pad=False"
         )
-    values = (
-        x.values
-        if arrays.dtype_of(x).kind not in "biu"
-        else arrays.astype(x.values, dtypes.FLOAT64)
-    )
+    values = as_floats(x.values)
     dtype = arrays.dtype_of(values)
     exact = dtypes.accumulator(dtype)
 
@@ -139,7 +137,7 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
     >>> upsample(sparsa.asarray([1, 0, 2]), [1.5]).to_dense()
     array([1, 1, 0, 2])
     """
-    x = windows.as_sparse(x, "upsample")
+    x = as_sparse(x, "upsample")
     scales = _scales(scale, x.shape)
     shape = as_shape([math.floor(n * s) for n, s in zip(x.shape, scales, strict=True)], "upsample")
     longest = map(max, x.shape, shape)
@@ -157,7 +155,7 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
                 column = arrays.wide(columns[axis])
                 firsts, stops = (_first_place(column + k, s, shape[axis]) for k in (0, 1))
                 origin, moved = windows.runs(firsts, stops - firsts, 1, shape[axis])
-                columns = windows.repeated(columns, origin, axis, moved)
+                columns = neighbours.repeated(columns, origin, axis, moved)
                 entries = primitives.take(entries, origin)
         made, order = Pattern.of_entries(columns, shape[: pattern.ndim], len(entries))
         return made, primitives.take(entries, order)
@@ -175,7 +173,7 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
 def _pools(
     x: Any, size: Any, stride: Any, dilation: Any, padding: Any, operation: str
 ) -> tuple[SparseTensor, windows.Window, Pattern, Layout]:
-    x = windows.as_sites(x, operation)
+    x = as_sites(x, operation)
     stride = size if stride is None else stride
     window = windows.as_window(x.ndim - 2, size, stride, dilation, padding, operation)
     for slide, length in zip(window, x.shape[1:-1], strict=True):
@@ -186,7 +184,7 @@ def _pools(
                 f"the spatial shape {x.shape[1:-1]} altogether; pad less"
             )
     shape = windows.coarse_shape(x.pattern.shape, window, operation)
-    return x, window, *windows.pools(x.pattern, window, shape)
+    return x, window, *neighbours.pools(x.pattern, window, shape)
 
 
 def _sizes(coarse: Pattern, fine: Pattern, window: windows.Window) -> Array:

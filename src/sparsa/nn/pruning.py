@@ -16,7 +16,7 @@ import numpy as np
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_axis, as_integer, as_integers, unravel, with_rank
-from sparsa.ops.operands import as_operand
+from sparsa.nn.operands import as_dense
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -87,9 +87,7 @@ def prune_blocks(weight: Array, block: Any, sparsity: float) -> SparseTensor:
 
 
 def _magnitudes(weight: Any, operation: str) -> tuple[Array, np.ndarray]:
-    weight = as_operand(weight, operation)
-    if isinstance(weight, SparseTensor):
-        raise TypeError(f"{operation}: weight must be a dense array; use weight.to_dense()")
+    weight = as_dense(weight, "weight", operation)
     if not weight.ndim:
         raise ValueError(f"{operation}: weight is a single number, but it must have an axis")
     plain = arrays.as_plain(weight, operation)

@@ -1,27 +1,19 @@
-"""Windows that slide over a grid of sites: their arguments, and which sites they join.
+"""Windows that slide over a grid: their arguments, and their arithmetic along one axis.
 
 A window has a place on the coarse grid and covers positions of the fine one. Convolution and
-pooling go from fine to coarse, and a transposed convolution goes back. Everything here costs in
-proportion to the sites, whatever the grid, and is kept on the pattern.
+pooling go from fine to coarse, and a transposed convolution goes back.
 """
 
 import functools
-import itertools
 import math
-import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, as_integers, as_shape, holding, replaced
-from sparsa.layout import Groups, Layout
-from sparsa.ops.operands import as_sparse
-from sparsa.pairs import Pairs
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.axes import Shape, as_integers, as_shape, holding
 
 
 class Slide(NamedTuple):
@@ -98,31 +90,6 @@ def runs(firsts: Array, counts: Array, step: int, bound: int) -> tuple[Array, Ar
     return origin, arrays.wide(firsts[origin] + numbers.astype(firsts.dtype) * step)
 
 
-def as_sites(x: Any, operation: str) -> SparseTensor:
-    """`x`, which must be shaped (batch, *spatial, channels) with only the channels dense."""
-    x = as_sparse(x, operation)
-    if x.ndim < 3 or not x.shape[-1]:
-        raise ValueError(
-            f"{operation}: x has shape {x.shape}, but it must be (batch, *spatial, channels), "
-            "with at least one spatial axis and one channel"
-        )
-    if x.sparse_ndim != x.ndim - 1:
-        raise ValueError(
-            f"{operation}: x of shape {x.shape} has {x.sparse_ndim} sparse axes, but the channels "
-            f"alone must be dense; use from_dense(x, sparse_ndim={x.ndim - 1})"
-        )
-    return x
-
-
-def require_zero_fill(x: SparseTensor, operation: str) -> None:
-    """Refuse a tensor whose absent positions would not read as 0."""
-    if x.fill_value != 0:
-        raise ValueError(
-            f"{operation}: the fill value of x is {x.fill_value}, but it must be 0; "
-            "x.with_values(x.values) keeps the stored entries alone"
-        )
-
-
 def per_axis(given: Any, rank: int, name: str, operation: str, least: int = 1) -> Shape:
     """`given`, one integer or one for each of `rank` spatial axes, as a tuple."""
     numbers = as_integers(given, name, operation)
@@ -188,80 +155,3 @@ def coarse_shape(fine: Shape, window: Window, operation: str) -> Shape:
             f"which is more than the spatial shape {fine[1:]} with its padding"
         )
     return as_shape((fine[0], *lengths), operation)
-
-
-def reached(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> Pattern:
-    """The sites of `shape` that `window` joins to `pattern`, which is coarse if `upwards`."""
-
-    def build() -> Pattern:
-        columns, lengths = pattern.columns, pattern.shape
-        for axis, slide in enumerate(window, 1):
-            if upwards:
-                origin, moved = slide.covered(columns[axis], shape[axis])
-            else:
-                origin, moved = slide.covering(columns[axis], lengths[axis])
-            columns = repeated(columns, origin, axis, moved)
-            lengths = replaced(lengths, axis, shape[axis])
-            # Where windows overlap, repeats are dropped before they multiply.
-            if slide.span >= slide.stride and axis < len(window):
-                columns = Pattern.of_entries(columns, lengths, len(origin))[0].columns
-        return Pattern.of_entries(columns, shape, len(origin))[0]
-
-    return pattern.derived(("reached", window, shape, upwards), build)
-
-
-def repeated(columns: Sequence[Array], origin: Array, axis: int, moved: Array) -> list[Array]:
-    """The entries `origin` of `columns`, with the coordinates `moved` on `axis`."""
-    return [moved if k == axis else primitives.take(c, origin) for k, c in enumerate(columns)]
-
-
-def pairs_between(coarse: Pattern, fine: Pattern, window: Window) -> Pairs:
-    """For each tap, in row-major order, the `fine` site that it covers from each `coarse` one."""
-
-    def build() -> Pairs:
-        # On the padded grid no window wraps round an edge, so a tap is one shift of flat positions.
-        lengths = [slide.room(n) for slide, n in zip(window, fine.shape[1:], strict=True)]
-        size = max(fine.shape[0], 1) * math.prod(lengths)
-        targets, sources = (holding(arrays.wide(p.column(0)), size) for p in (coarse, fine))
-        shifts = [0]
-        for axis, (slide, n) in enumerate(zip(window, lengths, strict=True), 1):
-            places, positions = (holding(arrays.wide(p.column(axis)), size) for p in (coarse, fine))
-            targets = targets * n + places * slide.stride
-            sources = sources * n + (positions + slide.before)
-            taps = itertools.product(shifts, range(slide.size))
-            shifts = [shift * n + k * slide.dilation for shift, k in taps]
-        centred = all(s.stride == 1 and 2 * s.before == s.span for s in window)
-        if coarse is not fine or not centred or len(shifts) < 2:
-            return primitives.shifted_pairs(targets, sources, shifts)
-        half = primitives.shifted_pairs(targets, sources, shifts[: (len(shifts) + 1) // 2])
-        return _mirrored(half, len(shifts))
-
-    # A weak reference compares as its pattern does, and keeps it no longer than its tensors.
-    return fine.derived(("pairs", window, weakref.ref(coarse)), build)
-
-
-def _mirrored(half: Pairs, taps: int) -> Pairs:
-    """All `taps` of a centred window on one pattern, where opposite ones join the same sites."""
-    spans = [slice(*ends) for ends in itertools.pairwise(half.indptr.tolist())][taps // 2 - 1 :: -1]
-    targets, sources = (
-        primitives.concatenate([own, *(other[span] for span in spans)])
-        for own, other in (half[1:3], half.T[1:3])
-    )
-    rest = half.indptr[-1] + np.cumsum([span.stop - span.start for span in spans])
-    return Pairs(np.concatenate([half.indptr, rest]), targets, sources, half.shape)
-
-
-def pools(fine: Pattern, window: Window, shape: Shape) -> tuple[Pattern, Layout]:
-    """The places of `shape` where `window` covers a site, and the sites that each covers."""
-
-    def build() -> tuple[Pattern, Layout]:
-        columns, sites = fine.columns, arrays.arange(fine.nnz, fine.sample)
-        for axis, slide in enumerate(window, 1):
-            origin, moved = slide.covering(columns[axis], fine.shape[axis])
-            columns, sites = repeated(columns, origin, axis, moved), primitives.take(sites, origin)
-        coarse, groups = Pattern.of_entries(columns, shape, len(sites))
-        if not isinstance(groups, Groups):
-            groups = Groups(arrays.arange(len(sites) + 1, sites), groups, len(sites))
-        return coarse, Layout(groups.indptr, primitives.take(sites, groups.order), fine.nnz)
-
-    return fine.derived(("pools", window), build)

@@ -1,0 +1,96 @@
+"""Which sites a window joins.
+
+Each map costs in proportion to the sites, whatever the grid, and is kept on the pattern.
+"""
+
+import itertools
+import math
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.axes import Shape, holding, replaced
+from sparsa.layout import Groups, Layout
+from sparsa.nn.windows import Window
+from sparsa.pairs import Pairs
+from sparsa.pattern import Pattern
+
+
+def reached(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> Pattern:
+    """The sites of `shape` that `window` joins to `pattern`, which is coarse if `upwards`."""
+
+    def build() -> Pattern:
+        columns, lengths = pattern.columns, pattern.shape
+        for axis, slide in enumerate(window, 1):
+            if upwards:
+                origin, moved = slide.covered(columns[axis], shape[axis])
+            else:
+                origin, moved = slide.covering(columns[axis], lengths[axis])
+            columns = repeated(columns, origin, axis, moved)
+            lengths = replaced(lengths, axis, shape[axis])
+            # Where windows overlap, repeats are dropped before they multiply.
+            if slide.span >= slide.stride and axis < len(window):
+                columns = Pattern.of_entries(columns, lengths, len(origin))[0].columns
+        return Pattern.of_entries(columns, shape, len(origin))[0]
+
+    return pattern.derived(("reached", window, shape, upwards), build)
+
+
+def repeated(columns: Sequence[Array], origin: Array, axis: int, moved: Array) -> list[Array]:
+    """The entries `origin` of `columns`, with the coordinates `moved` on `axis`."""
+    return [moved if k == axis else primitives.take(c, origin) for k, c in enumerate(columns)]
+
+
+def pairs_between(coarse: Pattern, fine: Pattern, window: Window) -> Pairs:
+    """For each tap, in row-major order, the `fine` site that it covers from each `coarse` one."""
+
+    def build() -> Pairs:
+        # On the padded grid no window wraps round an edge, so a tap is one shift of flat positions.
+        lengths = [slide.room(n) for slide, n in zip(window, fine.shape[1:], strict=True)]
+        size = max(fine.shape[0], 1) * math.prod(lengths)
+        targets, sources = (holding(arrays.wide(p.column(0)), size) for p in (coarse, fine))
+        shifts = [0]
+        for axis, (slide, n) in enumerate(zip(window, lengths, strict=True), 1):
+            places, positions = (holding(arrays.wide(p.column(axis)), size) for p in (coarse, fine))
+            targets = targets * n + places * slide.stride
+            sources = sources * n + (positions + slide.before)
+            taps = itertools.product(shifts, range(slide.size))
+            shifts = [shift * n + k * slide.dilation for shift, k in taps]
+        centred = all(s.stride == 1 and 2 * s.before == s.span for s in window)
+        if coarse is not fine or not centred or len(shifts) < 2:
+            return primitives.shifted_pairs(targets, sources, shifts)
+        half = primitives.shifted_pairs(targets, sources, shifts[: (len(shifts) + 1) // 2])
+        return _mirrored(half, len(shifts))
+
+    # A weak reference compares as its pattern does, and keeps it no longer than its tensors.
+    return fine.derived(("pairs", window, weakref.ref(coarse)), build)
+
+
+def _mirrored(half: Pairs, taps: int) -> Pairs:
+    """All `taps` of a centred window on one pattern, where opposite ones join the same sites."""
+    spans = [slice(*ends) for ends in itertools.pairwise(half.indptr.tolist())][taps // 2 - 1 :: -1]
+    targets, sources = (
+        primitives.concatenate([own, *(other[span] for span in spans)])
+        for own, other in (half[1:3], half.T[1:3])
+    )
+    rest = half.indptr[-1] + np.cumsum([span.stop - span.start for span in spans])
+    return Pairs(np.concatenate([half.indptr, rest]), targets, sources, half.shape)
+
+
+def pools(fine: Pattern, window: Window, shape: Shape) -> tuple[Pattern, Layout]:
+    """The places of `shape` where `window` covers a site, and the sites that each covers."""
+
+    def build() -> tuple[Pattern, Layout]:
+        columns, sites = fine.columns, arrays.arange(fine.nnz, fine.sample)
+        for axis, slide in enumerate(window, 1):
+            origin, moved = slide.covering(columns[axis], fine.shape[axis])
+            columns, sites = repeated(columns, origin, axis, moved), primitives.take(sites, origin)
+        coarse, groups = Pattern.of_entries(columns, shape, len(sites))
+        if not isinstance(groups, Groups):
+            groups = Groups(arrays.arange(len(sites) + 1, sites), groups, len(sites))
+        return coarse, Layout(groups.indptr, primitives.take(sites, groups.order), fine.nnz)
+
+    return fine.derived(("pools", window), build)
