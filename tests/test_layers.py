@@ -301,6 +301,42 @@ def test_a_bad_state_dict_changes_nothing(change, words):
     torch.testing.assert_close(saved(layer), before)
 
 
+@pytest.mark.parametrize("assign", [False, True])
+def test_a_linear_layer_built_without_memory(x, assign):
+    source = layers.Linear(4, 8, density=0.5)
+    with torch.device("meta"):
+        implicit = layers.Linear(4, 8)
+    for layer in implicit, layers.Linear(4, 8, density=0.5, device="meta"):
+        assert layer.values.is_meta
+        layer = layer if assign else layer.to_empty(device="cpu")
+        layer.load_state_dict(saved(source), assign=assign)
+        torch.testing.assert_close(layer.to("cpu")(x.values), source(x.values))
+
+
+def test_replicas_of_a_linear_layer_share_the_first_ones_pattern(x, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    first, other = (layers.Linear(4, 8, density=0.5) for _ in range(2))
+    assert other.pattern != first.pattern
+    # What `DistributedDataParallel` does, and then what a moving average does to integers.
+    for own, theirs in zip(*([*m.parameters(), *m.buffers()] for m in (other, first)), strict=True):
+        own.detach().copy_(theirs)
+    torch.testing.assert_close(other(x.values), first(x.values))
+    for buffer in other.buffers():
+        buffer.copy_(buffer * 0.99)
+    torch.testing.assert_close(other(x.values), first(x.values))
+
+
+def test_batch_norm_stands_for_the_dense_layer_and_can_be_synchronised(x):
+    oracle, layer = torch.nn.BatchNorm1d(4, momentum=0.5), layers.BatchNorm(4)
+    oracle(x.values + 3)
+    layer.load_state_dict(saved(oracle))
+    layer.momentum = 0.5
+    model = torch.nn.SyncBatchNorm.convert_sync_batchnorm(torch.nn.Sequential(layer))
+    assert any(isinstance(part, torch.nn.SyncBatchNorm) for part in model.modules())
+    torch.testing.assert_close(model(x).values, oracle(x.values))
+    torch.testing.assert_close(layer.running_mean, oracle.running_mean)
+
+
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize("kind", ["Conv", "ConvTranspose", "SubmanifoldConv"])
 def test_convolutions_load_the_weights_of_dense_layers(kind, rank):

@@ -9,6 +9,7 @@ import sparsa
 from sparsa import arrays, dtypes, frameworks
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
+from sparsa.torch import replicas
 
 STRUCTURE = ("shape", "indptr", "indices")
 
@@ -27,7 +28,8 @@ class Linear(torch.nn.Module):
     Linear(in_features=8, out_features=4, bias=True, nnz=16)
     """
 
-    pattern: Pattern
+    _pattern: Pattern
+    _packed: torch.Tensor
     values: torch.nn.Parameter
     bias: torch.nn.Parameter | None
 
@@ -38,14 +40,18 @@ class Linear(torch.nn.Module):
         bias: bool = True,
         *,
         density: float = 0.1,
+        device: Any = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        seed = int(torch.randint(dtypes.INT32_MAX, ())) if density else 0
-        self.pattern = sparsa.random((out_features, in_features), density=density, rng=seed).pattern
-        self.values = torch.nn.Parameter(torch.empty(self.pattern.nnz, dtype=dtype))
-        offsets = torch.nn.Parameter(torch.empty(out_features, dtype=dtype)) if bias else None
-        self.register_parameter("bias", offsets)
+        seed = int(torch.randint(dtypes.INT32_MAX, (), device="cpu")) if density else 0
+        pattern = sparsa.random((out_features, in_features), density=density, rng=seed).pattern
+        self.values, offsets = (
+            torch.nn.Parameter(torch.empty(n, device=device, dtype=dtype))
+            for n in (pattern.nnz, out_features)
+        )
+        self.register_parameter("bias", offsets if bias else None)
+        self.pattern = pattern
         if density:
             self.reset_parameters()
         elif self.bias is not None:
@@ -62,7 +68,7 @@ class Linear(torch.nn.Module):
             raise ValueError(f"Linear: weight is {weight}, but it needs two sparse axes and fill 0")
         values = _parameter(weight.values)
         layer = cls(weight.shape[1], weight.shape[0], bias=False, density=0)
-        layer.pattern, layer.values = weight.pattern, values
+        layer.values, layer.pattern = values, weight.pattern
         if bias is not None:
             layer.bias = _parameter(
                 arrays.cast(arrays.as_array(bias, "Linear"), values.dtype, "Linear")
@@ -87,6 +93,19 @@ class Linear(torch.nn.Module):
         return layer.train(linear.training)
 
     @property
+    def pattern(self) -> Pattern:
+        """The stored positions of the weight. `DistributedDataParallel` shares the first rank's."""
+        if replicas.may_be_overwritten(self._packed):
+            self._pattern = replicas.unpacked(self._packed, self._pattern)
+        return self._pattern
+
+    @pattern.setter
+    def pattern(self, pattern: Pattern) -> None:
+        self._pattern = pattern
+        packed = replicas.packed(pattern, self.values.device)
+        self.register_buffer("_packed", packed, persistent=False)
+
+    @property
     def in_features(self) -> int:
         """The length of the last axis of the input."""
         return self.pattern.shape[1]
@@ -106,6 +125,7 @@ class Linear(torch.nn.Module):
         bound = 1 / math.sqrt(max(self.pattern.nnz / max(self.out_features, 1), 1))
         for parameter in self.parameters():
             torch.nn.init.uniform_(parameter, -bound, bound)
+        self.pattern = self._pattern  # `to_empty` has wiped its buffer too
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """The dense result, for a dense `x` shaped (..., in_features)."""
@@ -148,6 +168,7 @@ class Linear(torch.nn.Module):
             return
         lists = missing_keys, unexpected_keys, error_msgs
         super()._load_from_state_dict(rest, prefix, local_metadata, strict, *lists)
+        self.pattern = self._pattern  # its buffer goes where the values now are
 
     def _adopt(self, shape: Any, indptr: Any, indices: Any, values: torch.Tensor) -> torch.Tensor:
         """Take on a saved pattern, once it is checked, and give the values that belong on it."""
@@ -165,7 +186,7 @@ class Linear(torch.nn.Module):
                 other = torch.float32 if resized.dtype == torch.float64 else torch.float64
                 self.values.grad = None
                 self.values.data = resized.new_empty(0, dtype=other)
-                self.values.data, self.pattern = resized, weight.pattern
+                self.values.data, self._pattern = resized, weight.pattern
         return weight.values
 
 

@@ -3,12 +3,20 @@
 # A layer takes sparse tensors where its base takes dense ones.
 # mypy: disable-error-code="misc"
 
+from typing import Any
+
 import torch
 
 from sparsa import frameworks
-from sparsa.nn.windows import require_zero_fill
+from sparsa.nn.operands import require_zero_fill
 from sparsa.ops.operands import as_sparse
 from sparsa.tensor import SparseTensor
+
+_OF_NORM = {
+    *torch.nn.BatchNorm1d.__constants__,
+    *("weight", "bias", "running_mean", "running_var", "num_batches_tracked"),
+    *("reset_parameters", "reset_running_stats"),
+}
 
 
 class _Stored(torch.nn.Module):
@@ -27,8 +35,31 @@ class OnValues(_Stored, torch.nn.Sequential):
     """Dense layers in turn, on the `(nnz, *dense_shape)` values: `OnValues(nn.Linear(16, 4))`."""
 
 
-class BatchNorm(_Stored, torch.nn.BatchNorm1d):
-    """Batch normalisation of each channel over the stored sites, with running statistics."""
+class BatchNorm(OnValues):
+    """Batch normalisation of each channel over the stored sites, with running statistics.
+
+    It holds a `torch.nn.BatchNorm1d`, whose arguments, attributes and `state_dict` it takes.
+    """
+
+    # As a subclass, it would be replaced whole by `convert_sync_batchnorm`, with a dense layer.
+    def __init__(self, num_features: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(torch.nn.BatchNorm1d(num_features, *args, **kwargs))
+        self.register_load_state_dict_pre_hook(_nest_keys)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self[0], name) if name in _OF_NORM else super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OF_NORM:
+            setattr(self[0], name, value)
+        else:
+            super().__setattr__(name, value)
+
+
+def _nest_keys(module: BatchNorm, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
+    for name in _OF_NORM:
+        if prefix + name in state_dict:
+            state_dict[f"{prefix}0.{name}"] = state_dict.pop(prefix + name)
 
 
 class Dropout(_Stored, torch.nn.Dropout):
