@@ -17,7 +17,7 @@ LENGTH = 10_007  # some blocks, and then no whole vector
 
 @pytest.fixture(autouse=True)
 def everything_is_large(monkeypatch):
-    from sparsa.backends.cpu.kernels import formulas
+    from sparsa.backends.cpu.kernels.elementwise import formulas
 
     monkeypatch.setattr(arrays, "LARGE", 1000)
     monkeypatch.setattr(arrays, "LARGE_COPY", 1000)
@@ -113,7 +113,7 @@ def test_errors_are_reported_as_numpy_is_told_to():
 
 
 def test_numpy_lends_its_loops():
-    from sparsa.backends.cpu.kernels.tracing import Input, trace
+    from sparsa.backends.cpu.kernels.elementwise.tracing import Input, trace
 
     assert trace(np.log1p, 1, Input(np.dtype("f4"), 1)) is not None
 

@@ -98,7 +98,7 @@ def test_a_read_only_install_with_no_home_directory(tmp_path):
 def test_editing_a_file_that_kernels_draw_on_compiles_them_anew(cache, tmp_path):
     package = shutil.copytree(Path(sparsa.__file__).parent, tmp_path / "edited" / "sparsa")
     before = files(cache)
-    with (package / "backends" / "cpu" / "runtime" / "vectors.py").open("a") as source:
+    with (package / "backends" / "cpu" / "simd" / "vectors.py").open("a") as source:
         source.write("# edited\n")
     assert run(PRODUCT, SPARSA_CACHE_DIR=cache, PYTHONPATH=package.parent) == ANSWER
     assert len(files(cache).keys() - before.keys()) == len(before)

@@ -8,6 +8,7 @@ import numpy as np
 bfloat16 = np.dtype(ml_dtypes.bfloat16)
 HALF = frozenset({np.dtype(np.float16), bfloat16})
 SUPPORTED = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfdFD") | HALF
+BOOL, BYTE = np.dtype(bool), np.dtype(np.uint8)
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 INT32_MAX, INT64_MAX = 2**31 - 1, 2**63 - 1

@@ -1,37 +1,42 @@
 """The primitives on NumPy arrays. `sparsa.primitives` states the contract of each."""
 
-from sparsa.backends.cpu.kernels.arranging import concatenate, densify, transpose
-from sparsa.backends.cpu.kernels.attending import attention, attention_grad
-from sparsa.backends.cpu.kernels.channels import centred_sums, rescale
-from sparsa.backends.cpu.kernels.combining import apply, apply_at, apply_merged, apply_rows
-from sparsa.backends.cpu.kernels.contractions import mttkrp, sampled_product
-from sparsa.backends.cpu.kernels.convolution import convolve, correlate, shifted_pairs
 from sparsa.backends.cpu.kernels.copying import contiguous, copy, full, put, scatter, take
-from sparsa.backends.cpu.kernels.extremes import extreme_grad, extreme_spmm
-from sparsa.backends.cpu.kernels.filtering import select
-from sparsa.backends.cpu.kernels.formulas import evaluate
-from sparsa.backends.cpu.kernels.heads import head_sddmm, head_spmm
-from sparsa.backends.cpu.kernels.keyed import first_gaps, keyed_sizes
-from sparsa.backends.cpu.kernels.linear import project
-from sparsa.backends.cpu.kernels.masked import masked_spgemm, sddmm
-from sparsa.backends.cpu.kernels.merging import merge
-from sparsa.backends.cpu.kernels.positions import counting, divided, scaled
-from sparsa.backends.cpu.kernels.reductions import segment_reduce
-from sparsa.backends.cpu.kernels.rows import bucket, bucket_rows, compress, expand, ranges
-from sparsa.backends.cpu.kernels.selection import (
-    equal_ranges,
-    locate,
-    match,
-    take_columns,
-    take_rows,
+from sparsa.backends.cpu.kernels.elementwise.arithmetic import (
+    apply,
+    apply_at,
+    apply_merged,
+    apply_rows,
 )
-from sparsa.backends.cpu.kernels.softmax import segment_softmax, segment_softmax_grad
-from sparsa.backends.cpu.kernels.sorting import group, sort
+from sparsa.backends.cpu.kernels.elementwise.formulas import evaluate
+from sparsa.backends.cpu.kernels.products.attention import attention, attention_grad
+from sparsa.backends.cpu.kernels.products.convolution import convolve, correlate
+from sparsa.backends.cpu.kernels.products.linear import project
+from sparsa.backends.cpu.kernels.products.mttkrp import mttkrp, sampled_product
+from sparsa.backends.cpu.kernels.products.multihead import head_sddmm, head_spmm
+from sparsa.backends.cpu.kernels.products.sddmm import sddmm
+from sparsa.backends.cpu.kernels.products.spmm import spmm
+from sparsa.backends.cpu.kernels.products.spmm_extreme import extreme_grad, extreme_spmm
+from sparsa.backends.cpu.kernels.products.spmm_transposed import scattered_spmm
+from sparsa.backends.cpu.kernels.products.spmv import spmv
+from sparsa.backends.cpu.kernels.reductions import segment_reduce
+from sparsa.backends.cpu.kernels.reductions.by_key import first_gaps, keyed_sizes
+from sparsa.backends.cpu.kernels.reductions.normalization import centred_sums, rescale
+from sparsa.backends.cpu.kernels.reductions.softmax import segment_softmax, segment_softmax_grad
 from sparsa.backends.cpu.kernels.spgemm import spgemm
-from sparsa.backends.cpu.kernels.spmm import spmm
-from sparsa.backends.cpu.kernels.spmm_transposed import scattered_spmm
-from sparsa.backends.cpu.kernels.spmv import spmv
-from sparsa.backends.cpu.kernels.topk import topk_spgemm
+from sparsa.backends.cpu.kernels.spgemm.masked import masked_spgemm
+from sparsa.backends.cpu.kernels.spgemm.topk import topk_spgemm
+from sparsa.backends.cpu.kernels.structure.buckets import bucket, bucket_rows, transpose
+from sparsa.backends.cpu.kernels.structure.concatenate import concatenate
+from sparsa.backends.cpu.kernels.structure.densify import densify
+from sparsa.backends.cpu.kernels.structure.index_arithmetic import counting, divided, scaled
+from sparsa.backends.cpu.kernels.structure.indptr import compress, expand, ranges
+from sparsa.backends.cpu.kernels.structure.merging import merge
+from sparsa.backends.cpu.kernels.structure.neighbours import shifted_pairs
+from sparsa.backends.cpu.kernels.structure.nonzero import select
+from sparsa.backends.cpu.kernels.structure.searching import equal_ranges, locate
+from sparsa.backends.cpu.kernels.structure.sorting import group, sort
+from sparsa.backends.cpu.kernels.structure.take_columns import match, take_columns
+from sparsa.backends.cpu.kernels.structure.take_rows import take_rows
 
 __all__ = [
     "apply",

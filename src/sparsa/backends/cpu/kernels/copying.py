@@ -13,24 +13,13 @@ from sparsa.backends.cpu.memory import ALIGNMENT, SMALLEST_BLOCK, empty
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
-from sparsa.backends.cpu.runtime.vectors import (
-    Shape,
-    load,
-    load_some,
-    shape_for,
-    size,
-    splat,
-    store,
-    transpose_tile,
-)
+from sparsa.backends.cpu.simd.access import load, load_some, store
+from sparsa.backends.cpu.simd.tiles import transpose_tile
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 
 WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 FEW = 1 << 12  # elements, which NumPy moves before a kernel is set up, with nothing to compile
 SHARED_BYTES = 1 << 18  # a plain copy or fill of more than this is worth sharing between threads
-
-# A load across two cache lines costs about twice one within a line. Aligning an operand pays once
-# each row is read this often, and sooner if the copy stays in cache.
-REUSE, CACHED_REUSE, CACHED_COPY_BYTES = 64, 12, 5 << 20
 
 
 def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndarray:
@@ -124,34 +113,6 @@ def contiguous(x: np.ndarray) -> np.ndarray:
     return out
 
 
-def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
-    """`x`, contiguous, with each row starting a cache line if `reads` row reads repay the copy."""
-    x = x if x.flags.c_contiguous else contiguous(x)
-    if x.nbytes < SMALLEST_BLOCK:
-        return x
-    width = x.shape[-1]
-    row = width * x.itemsize
-    reuse = CACHED_REUSE if row >= ALIGNMENT and x.nbytes <= CACHED_COPY_BYTES else REUSE
-    if reads * width < reuse * x.size:
-        return x
-    stride = 1 << (row - 1).bit_length() if row < ALIGNMENT else -(-row // ALIGNMENT) * ALIGNMENT
-    if stride == row and x.ctypes.data % min(row, ALIGNMENT) == 0:
-        return x
-    out = empty((*x.shape[:-1], stride // x.itemsize), x.dtype)
-    word = WORDS[min(x.itemsize, 8)]
-    lengths = row // word.itemsize, stride // word.itemsize
-    _pad(
-        x.size // width,
-        None,
-        x.nbytes // 32,
-        x.view(word),
-        out.view(word),
-        *lengths,
-        shape_for(word),
-    )
-    return out
-
-
 def _shape_of_row(word: np.dtype, width: int) -> Shape | None:
     """Masked lanes cost as much as others, so the pair of a complex number has its own vector."""
     return None if width == 1 else shape_for(word, 2 if width == 2 else None)
@@ -237,23 +198,6 @@ def _put(
             for k in range(0, width, size(shape)):
                 run = load_some(source, p * width + k, width - k, splat(shape, 0))
                 store(out, positions[p] * width + k, width - k, run)
-
-
-@kernel
-def _pad(
-    first: int,
-    last: int,
-    thread: int,
-    x: Buffer,
-    out: Buffer,
-    width: int,
-    stride: int,
-    shape: Shape,
-) -> None:
-    for i in range(first, last):
-        for k in range(0, width, size(shape)):
-            run = load_some(x, i * width + k, width - k, splat(shape, 0))
-            store(out, i * stride + k, stride - k, run)
 
 
 @kernel

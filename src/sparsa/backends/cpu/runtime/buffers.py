@@ -260,3 +260,15 @@ def prefetch(_: Any, buffer: Buffer, offset: Any) -> Emitted:
         call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
     return types.none(buffer, types.int64), emit
+
+
+@intrinsic
+def prefetch_once(_: Any, buffer: Buffer, offset: Any) -> Emitted:
+    """`prefetch`, of what is read once and should push nothing else out of the outer caches."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        address = buffer.address(context, builder, args[0], args[1], None)
+        line = builder.bitcast(address, I8.as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(0), I32(1))
+
+    return types.none(buffer, types.int64), emit

@@ -12,10 +12,11 @@ import numpy as np
 from sparsa.backends.cpu.kernels.spgemm.clustered import Clustered
 from sparsa.backends.cpu.kernels.spgemm.crowded import crowded_spgemm, is_crowded
 from sparsa.backends.cpu.kernels.spgemm.nearby import Nearby
-from sparsa.backends.cpu.kernels.spgemm.product import Product, accumulate, lanes_for, needs_double
+from sparsa.backends.cpu.kernels.spgemm.product import Product, lanes_for, needs_double
 from sparsa.backends.cpu.kernels.spgemm.scattered import Scattered
 from sparsa.backends.cpu.kernels.spgemm.shifted import shifted_spgemm
 from sparsa.backends.cpu.kernels.spgemm.survey import survey
+from sparsa.backends.cpu.kernels.structure.indptr import accumulate
 from sparsa.backends.cpu.memory import empty, require
 from sparsa.backends.cpu.runtime import machine
 from sparsa.dtypes import FLOAT32, accumulator, index_dtype

@@ -6,14 +6,17 @@ its lanes.
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.spgemm.flags import BYTE, drain, emit, upper_levels, workspace
+from sparsa.backends.cpu.kernels.spgemm.flags import drain, emit, upper_levels, workspace
 from sparsa.backends.cpu.kernels.spgemm.product import Product
 from sparsa.backends.cpu.memory import empty, scratch
-from sparsa.backends.cpu.runtime.bits import blend, load_packed, ones
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
-from sparsa.backends.cpu.runtime.vectors import Shape, fma, load, shape_for, size, splat, store
-from sparsa.dtypes import INT64
+from sparsa.backends.cpu.simd.access import load, load_packed, store
+from sparsa.backends.cpu.simd.arithmetic import fma
+from sparsa.backends.cpu.simd.bits import ones
+from sparsa.backends.cpu.simd.comparing import blend
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
+from sparsa.dtypes import BYTE, INT64
 from sparsa.layout import Layout
 
 LANE_BITS = 0xFFFF

@@ -11,20 +11,19 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.kernels.rows import running_total
+from sparsa.backends.cpu.kernels.products.spmm import plan_spmm
 from sparsa.backends.cpu.kernels.spgemm.product import row_by_row
-from sparsa.backends.cpu.kernels.spgemm.survey import BYTE
-from sparsa.backends.cpu.kernels.spmm import plan_spmm
+from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.memory import empty, require
-from sparsa.backends.cpu.runtime.bits import ones
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.runtime.lanes import unequal
-from sparsa.backends.cpu.runtime.vectors import Shape, load_some, shape_for, size, splat, store
-from sparsa.dtypes import INT32, INT64
+from sparsa.backends.cpu.simd.access import load_some, store
+from sparsa.backends.cpu.simd.bits import ones
+from sparsa.backends.cpu.simd.comparing import unequal
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
+from sparsa.dtypes import BOOL, BYTE, INT32, INT64
 from sparsa.layout import Layout
 
-BOOL = np.dtype(bool)
 STRIP_BYTES = 1 << 19  # stay in a core's own cache
 LONG_ROW = 8  # entries of `a`, from which a row pays for being gone through several times
 BYTES_PER_ENTRY = 100  # of dense `b`, up to which this is the fastest method

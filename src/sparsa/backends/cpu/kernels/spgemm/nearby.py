@@ -7,14 +7,16 @@ are summed at once, into room shared out by an estimate. Any that find none are 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.flags import emit
-from sparsa.backends.cpu.kernels.spgemm.product import Product, move, prefetch_met
-from sparsa.backends.cpu.kernels.spgemm.survey import BYTE, Survey
+from sparsa.backends.cpu.kernels.spgemm.product import Product, prefetch_met
+from sparsa.backends.cpu.kernels.spgemm.survey import Survey
 from sparsa.backends.cpu.memory import empty, scratch
-from sparsa.backends.cpu.runtime.bits import SLACK, list_bits, ones, set_flags
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.runtime.vectors import Shape, fma, shape_for, splat, store
-from sparsa.dtypes import INT64
+from sparsa.backends.cpu.simd.access import move, store
+from sparsa.backends.cpu.simd.arithmetic import fma
+from sparsa.backends.cpu.simd.bits import SLACK, list_bits, ones, set_flags
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, splat
+from sparsa.dtypes import BYTE, INT64
 from sparsa.layout import Layout
 
 SPARE = 1.25  # room, over what the estimate asks for

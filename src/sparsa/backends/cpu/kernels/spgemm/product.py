@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous, take
-from sparsa.backends.cpu.kernels.planning import has_long_sums
+from sparsa.backends.cpu.kernels.structure.indptr import accumulate
+from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
 from sparsa.backends.cpu.memory import empty
-from sparsa.backends.cpu.runtime.bits import SLACK
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
-from sparsa.backends.cpu.runtime.vectors import PART_BYTES, Shape, load_some, size, splat, store
+from sparsa.backends.cpu.simd.bits import SLACK
+from sparsa.backends.cpu.simd.vectors import PART_BYTES
 from sparsa.dtypes import FLOAT32, INT64, accumulator, index_dtype
 from sparsa.layout import Layout
 
@@ -48,13 +49,6 @@ def lanes_for(dtype: np.dtype, columns: int) -> int:
     return PART_BYTES // max(dtype.itemsize, index_dtype(columns + SLACK).itemsize)
 
 
-def accumulate(counts: np.ndarray) -> tuple[int, int]:
-    """Turn `counts[1:]` into a running total from 0. Returns the total and the largest count."""
-    result = np.empty(2, INT64)
-    _accumulate(1, None, 0, counts, result)
-    return result.item(0), result.item(1)
-
-
 def needs_double(a: Layout, values: np.ndarray | None) -> np.dtype | None:
     """The double precision dtype to multiply in, if the rows of `a` are too long for `values`."""
     if values is None or accumulator(values.dtype).char not in "fF" or not has_long_sums(a):
@@ -80,22 +74,6 @@ def prefetch_met(
         if values is not None:
             prefetch(values, q)
             prefetch(values, q + 8)
-
-
-@inline
-def move(source: Buffer, p: int, out: Buffer, q: int, count: int, shape: Shape) -> None:
-    """`out[q : q + count] = source[p : p + count]`. Within one buffer, `q` must not pass `p`."""
-    for t in range(0, count, size(shape)):
-        store(out, q + t, count - t, load_some(source, p + t, count - t, splat(shape, 0)))
-
-
-@kernel
-def _accumulate(first: int, last: int, thread: int, counts: Buffer, result: Buffer) -> None:
-    total = largest = counts[0] = 0
-    for i in range(1, len(counts)):
-        largest = counts[i] if counts[i] > largest else largest
-        counts[i] = total = total + counts[i]
-    result[0], result[1] = total, largest
 
 
 @kernel

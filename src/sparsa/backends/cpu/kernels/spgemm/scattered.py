@@ -9,21 +9,14 @@ import numpy as np
 from sparsa.backends.cpu.kernels.spgemm.flags import drain, upper_levels, workspace
 from sparsa.backends.cpu.kernels.spgemm.product import LOOKAHEAD, QUEUE, Product
 from sparsa.backends.cpu.memory import scratch
-from sparsa.backends.cpu.runtime.bits import SLACK, exceeds
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
-from sparsa.backends.cpu.runtime.vectors import (
-    Shape,
-    add,
-    fma,
-    load,
-    load_some,
-    shape_for,
-    size,
-    splat,
-    store,
-)
+from sparsa.backends.cpu.simd.access import load, load_some, store
+from sparsa.backends.cpu.simd.arithmetic import add, fma
+from sparsa.backends.cpu.simd.bits import SLACK
+from sparsa.backends.cpu.simd.comparing import exceeds
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.dtypes import index_dtype
 from sparsa.layout import Layout
 

@@ -9,25 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.likeness import SHIFTED, likeness, run_ends
-from sparsa.backends.cpu.kernels.rows import running_total
-from sparsa.backends.cpu.kernels.spgemm.product import move, row_by_row
+from sparsa.backends.cpu.kernels.spgemm.product import row_by_row
+from sparsa.backends.cpu.kernels.structure.indptr import running_total
+from sparsa.backends.cpu.kernels.structure.similar_rows import SHIFTED, likeness, run_ends
 from sparsa.backends.cpu.memory import empty, require, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
-from sparsa.backends.cpu.runtime.lanes import QUAD, load_columns
-from sparsa.backends.cpu.runtime.vectors import (
-    Shape,
-    add,
-    fma,
-    load,
-    load_some,
-    shape_for,
-    size,
-    splat,
-    store,
-    transpose_tile,
-)
+from sparsa.backends.cpu.simd.access import load, load_some, move, store
+from sparsa.backends.cpu.simd.arithmetic import add, fma
+from sparsa.backends.cpu.simd.tiles import QUAD, load_columns, transpose_tile
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.dtypes import INT32, INT32_MAX, INT64
 from sparsa.layout import Layout
 

@@ -6,10 +6,9 @@ import numpy as np
 
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.dtypes import INT64
+from sparsa.dtypes import BYTE, INT64
 from sparsa.layout import Layout
 
-BYTE = np.dtype(np.uint8)
 STAMPS = 1 << 16  # columns further apart may be taken for one, which only blurs the estimate
 FEWEST_ROWS, MOST_ROWS, ROWS_PER_SAMPLE = 6, 128, 64
 MOST_PRODUCTS = 1 << 14  # of one row, and of those that come after the fewest

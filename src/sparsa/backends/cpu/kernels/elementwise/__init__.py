@@ -1,0 +1,1 @@
+"""Elementwise work on large arrays of values."""

@@ -1,0 +1,163 @@
+"""Arithmetic on values. Kernels do the four operations on real numbers, and formulas the rest."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from sparsa.arrays import LARGE, astype
+from sparsa.backends.cpu.kernels.copying import contiguous, take
+from sparsa.backends.cpu.kernels.elementwise.formulas import evaluate
+from sparsa.backends.cpu.kernels.structure.indptr import expand
+from sparsa.backends.cpu.kernels.structure.merging import merge, merge_blocks, pairing_of
+from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime import machine
+from sparsa.backends.cpu.runtime.buffers import Buffer, through
+from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.simd.access import gather, load_some, store
+from sparsa.backends.cpu.simd.arithmetic import Operation, operate
+from sparsa.backends.cpu.simd.casting import converted
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
+from sparsa.layout import Layout
+
+# The words that this CPU can deal out to the lanes of a merge, by their size.
+LINED_UP = {n: np.dtype(f"i{n}") for n in ((1, 2, 4, 8) if machine.BYTE_COMPRESS else (4, 8))}
+ARITHMETIC: dict[np.ufunc, Operation] = {
+    np.add: Operation("add"),
+    np.subtract: Operation("sub"),
+    np.multiply: Operation("mul"),
+    np.divide: Operation("div"),
+}
+
+
+def apply(ufunc: np.ufunc, x: np.ndarray, y: Any) -> np.ndarray:
+    if x.size < LARGE:
+        return ufunc(x, y)
+    # A formula is traced anew for each number, and those of arithmetic change from call to call.
+    kind: Any = (
+        type(y) if type(y) in (int, float) else y.dtype if isinstance(y, np.generic) else None
+    )
+    if kind is None or (found := _arithmetic(ufunc, x.dtype, kind)) is None:
+        return evaluate(ufunc, (x, y))
+    operation, dtype, shape = found
+    out, y = empty(x.shape, dtype), np.array(y, dtype).repeat(shape.vector.size)
+    arguments = operation, contiguous(x), y, 0, None, out, shape
+    _apply(-(-x.size // shape.vector.size), None, out.nbytes // 32, *arguments)
+    return out
+
+
+def apply_at(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    if (found := _arithmetic(ufunc, x.dtype, y.dtype)) is None or (
+        y.dtype != found[1] and len(y) > len(x)
+    ):
+        return apply(ufunc, x, take(y, positions))
+    (operation, dtype, shape), nnz = found, len(x)
+    out = empty(x.shape, dtype)
+    arguments = operation, contiguous(x), _as(y, dtype), 1, contiguous(positions), out, shape
+    _apply(-(-nnz // shape.vector.size), None, nnz // 2, *arguments)
+    return out
+
+
+def apply_rows(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, indptr: np.ndarray) -> np.ndarray:
+    found = _arithmetic(ufunc, x.dtype, y.dtype)
+    # Other CPUs mask narrow elements one by one.
+    if found is None or (x.itemsize < 4 and not machine.AVX512):
+        return apply(ufunc, x, take(y, expand(indptr, len(x))))
+    operation, dtype, shape = found
+    out = empty(x.shape, dtype)
+    arguments = operation, contiguous(x), _as(y, dtype), indptr, out, shape
+    _apply_rows(len(y), indptr, len(x) // 4 + len(y), *arguments)
+    return out
+
+
+def apply_merged(
+    ufunc: np.ufunc,
+    a: Layout,
+    x: np.ndarray,
+    b: Layout,
+    y: np.ndarray,
+    fills: tuple[Any, Any],
+    union: bool,
+) -> tuple[Layout, np.ndarray]:
+    pairing = pairing_of(a, b, union)
+    found = _arithmetic(ufunc, x.dtype, y.dtype)
+    if pairing and x.ndim == 1 and found and (dtype := found[1]).itemsize >= 4:
+        absent = np.array(fills, dtype)
+        return merge_blocks(a, b, pairing, found[0], _as(x, dtype), _as(y, dtype), absent)[:2]
+    if pairing and x.ndim == 1 and x.itemsize in LINED_UP and y.itemsize in LINED_UP:
+        words = [contiguous(z).view(LINED_UP[z.itemsize]) for z in (x, y)]
+        absent = np.array(
+            [
+                np.array(f, z.dtype).view(w.dtype)
+                for f, z, w in zip(fills, (x, y), words, strict=True)
+            ]
+        )
+        merged, left, right = merge_blocks(a, b, pairing, None, words[0], words[1], absent)
+        return merged, apply(ufunc, left.view(x.dtype), right.view(y.dtype))
+    merged, left, right = merge(a, b, union)
+    x = take(x, left, fills[0] if union else None)
+    del left
+    y = take(y, right, fills[1] if union else None)
+    del right
+    return merged, apply(ufunc, x, y)
+
+
+@functools.cache
+def _arithmetic(ufunc: np.ufunc, x: np.dtype, y: Any) -> tuple[Operation, np.dtype, Shape] | None:
+    """How the kernels do `ufunc` of these dtypes, if they do, and the dtype of the result."""
+    if ufunc not in ARITHMETIC or (x.kind == "b" and getattr(y, "kind", "") == "b"):
+        return None
+    dtype = ufunc.resolve_dtypes((x, y, None))[-1]
+    return None if dtype.kind == "c" else (ARITHMETIC[ufunc], dtype, shape_for(dtype))
+
+
+def _as(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return x if x.dtype is dtype and x.flags.c_contiguous else contiguous(astype(x, dtype))
+
+
+@kernel
+def _apply(
+    first: int,
+    last: int,
+    thread: int,
+    operation: Operation,
+    x: Buffer,
+    y: Buffer,
+    step: int,
+    positions: Buffer | None,
+    out: Buffer,
+    shape: Shape,
+) -> None:
+    """The items are vectors of `out`. With a `step` of 0, `y` is one vector for them all."""
+    lanes, blank = size(shape), converted(splat(shape, 0), x)
+    for p in range(first * lanes, last * lanes, lanes):
+        if p + lanes <= len(out):
+            run = converted(load_some(x, p, lanes, blank), out)
+            store(out, p, lanes, operate(operation, run, gather(y, positions, p * step, shape)))
+        else:
+            for k in range(p, len(out)):
+                run = converted(load_some(x, k, 1, blank), out)
+                store(out, k, 1, operate(operation, run, y[through(positions, k * step)]))
+
+
+@kernel
+def _apply_rows(
+    first: int,
+    last: int,
+    thread: int,
+    operation: Operation,
+    x: Buffer,
+    y: Buffer,
+    indptr: Buffer,
+    out: Buffer,
+    shape: Shape,
+) -> None:
+    blank = converted(splat(shape, 0), x)
+    for i in range(first, last):
+        p, stop, other = indptr[i], indptr[i + 1], splat(shape, y[i])
+        while True:
+            run = converted(load_some(x, p, stop - p, blank), out)
+            store(out, p, stop - p, operate(operation, run, other))
+            p += size(shape)
+            if p >= stop:
+                break

@@ -1,0 +1,95 @@
+"""Keeping what a product reads in cache, or fetching it early."""
+
+import numpy as np
+
+from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
+from sparsa.backends.cpu.memory import ALIGNMENT, SMALLEST_BLOCK, empty
+from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
+from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
+from sparsa.layout import Layout
+
+CACHED_BYTES = 12 << 20
+NARROWED_ENTRIES = 100_000  # from here on, indices no longer stay in the core's own cache
+LOOKAHEAD = 16  # entries: about one memory latency of work
+# A load across two cache lines costs about twice one within a line. Aligning an operand pays once
+# each row is read this often, and sooner if the copy stays in cache.
+REUSE, CACHED_REUSE, CACHED_COPY_BYTES = 64, 12, 5 << 20
+
+
+def narrowed(indices: np.ndarray, count: int) -> np.ndarray:
+    """`indices`, which are below `count`, in 16 bits if they fit."""
+    return indices.astype(np.uint16) if count <= 2**16 else indices
+
+
+def sample(indices: np.ndarray) -> np.ndarray:
+    """A few stretches of `indices`, as the rows of an array, from which to judge a pattern."""
+    stretch = len(indices) // 8
+    return indices[: 8 * stretch].reshape(8, stretch)[:, stretch // 3 : stretch // 3 + 256]
+
+
+def is_distant(layout: Layout, size: int) -> bool:
+    """Whether what `layout` reads of a dense operand of `size` bytes will mostly miss the cache.
+
+    Prefetching pays only then: it takes as many load slots as the loads themselves.
+    """
+    if size <= CACHED_BYTES:
+        return False
+    if "scattered" not in layout.plans:
+        columns = np.sort(sample(layout.indices))
+        repeats = np.count_nonzero(columns[:, 1:] == columns[:, :-1])
+        layout.plans["scattered"] = 2 * int(repeats) < columns.size
+    return layout.plans["scattered"]
+
+
+@inline
+def prefetch_row(x: Buffer, offset: int, count: int, shape: Shape) -> None:
+    """Start bringing in `count` elements, which may reach into one line more than they fill."""
+    prefetch_vector(x, offset, shape)
+    prefetch(x, offset + count - 1)
+
+
+def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
+    """`x`, contiguous, with each row starting a cache line if `reads` row reads repay the copy."""
+    x = x if x.flags.c_contiguous else contiguous(x)
+    if x.nbytes < SMALLEST_BLOCK:
+        return x
+    width = x.shape[-1]
+    row = width * x.itemsize
+    reuse = CACHED_REUSE if row >= ALIGNMENT and x.nbytes <= CACHED_COPY_BYTES else REUSE
+    if reads * width < reuse * x.size:
+        return x
+    stride = 1 << (row - 1).bit_length() if row < ALIGNMENT else -(-row // ALIGNMENT) * ALIGNMENT
+    if stride == row and x.ctypes.data % min(row, ALIGNMENT) == 0:
+        return x
+    out = empty((*x.shape[:-1], stride // x.itemsize), x.dtype)
+    word = WORDS[min(x.itemsize, 8)]
+    lengths = row // word.itemsize, stride // word.itemsize
+    _pad(
+        x.size // width,
+        None,
+        x.nbytes // 32,
+        x.view(word),
+        out.view(word),
+        *lengths,
+        shape_for(word),
+    )
+    return out
+
+
+@kernel
+def _pad(
+    first: int,
+    last: int,
+    thread: int,
+    x: Buffer,
+    out: Buffer,
+    width: int,
+    stride: int,
+    shape: Shape,
+) -> None:
+    for i in range(first, last):
+        for k in range(0, width, size(shape)):
+            run = load_some(x, i * width + k, width - k, splat(shape, 0))
+            store(out, i * stride + k, stride - k, run)

@@ -1,0 +1,215 @@
+"""Products in which each entry has a weight for each head, and dense rows are (heads, width).
+
+Heads are often narrower than a vector, so a strip holds several whole heads side by side. Wide
+heads, and dtypes other than real floats, go through the plain products one head at a time.
+"""
+
+import functools
+import itertools
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.extending import intrinsic, models, register_model
+
+from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, is_distant
+from sparsa.backends.cpu.kernels.products.sddmm import sddmm
+from sparsa.backends.cpu.kernels.products.spmm import spmm
+from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
+from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, constant, prefetch, through
+from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
+from sparsa.backends.cpu.simd.arithmetic import fma
+from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, shape_for, shuffle, splat
+from sparsa.dtypes import accumulator, is_floating
+from sparsa.layout import Layout
+
+
+def head_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
+    heads, width = x.shape[1:]
+    out = empty((layout.count, heads, width), x.dtype)
+    if not out.size:
+        return out
+    if (strip := _strip_for(x.dtype, heads, width)) is None:
+        for head in range(heads):
+            out[:, head] = spmm(layout, values[:, head], x[None, :, head], None)[0]
+        return out
+    segments, row = segments_of(layout), heads * width
+    spill = empty((1, segments.spills, row), accumulator(x.dtype)) if segments.spills else None
+    touched = x.nbytes + (0 if layout.order is None else values.nbytes)
+    _head_spmm(
+        len(segments.indptr) - 1,
+        segments.indptr,
+        (layout.nnz + 4 * layout.count) * (3 + row * x.itemsize // 64),
+        *(segments.indptr, segments.targets, layout.indices, layout.order),
+        *(contiguous(values), contiguous(x), out, spill, heads, is_distant(layout, touched)),
+        *strip,
+    )
+    if spill is not None:
+        segments.finish(spill, out.reshape(1, layout.count, row))
+    return out
+
+
+def head_sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    heads, width = x.shape[1:]
+    out = empty((layout.nnz, heads), x.dtype)
+    if not (out.size and width):
+        out.fill(0)
+    elif (strip := _strip_for(x.dtype, heads, width)) is None:
+        for head in range(heads):
+            out[:, head] = sddmm(layout, x[:, head], y[:, head])
+    else:
+        _head_sddmm(
+            layout.count,
+            layout.indptr,
+            (layout.nnz + layout.count) * (4 + heads * width * x.itemsize // 64),
+            *(layout.indptr, layout.indices, layout.order, contiguous(x), contiguous(y), out),
+            *(heads, is_distant(layout, y.nbytes), *strip),
+        )
+    return out
+
+
+class Heads(Shape):
+    """A constant argument: a vector with a lane for each of `count` heads of `width` elements."""
+
+    def __init__(self, vector: Vector, count: int, width: int) -> None:
+        self.vector, self.count, self.width = vector, count, width
+        types.Dummy.__init__(self, f"Heads({vector}, {count}, {width})")
+
+
+register_model(Heads)(models.OpaqueModel)
+
+
+@functools.cache
+def _strip_for(dtype: np.dtype, heads: int, width: int) -> tuple[Shape, Heads] | None:
+    """The fewest equal strips of whole heads, each taking at most a quarter of the registers."""
+    lanes = shape_for(dtype).vector.lanes
+    most = min(lanes, lanes * MAX_PARTS // 2 // width)
+    if not (most and is_floating(dtype)):
+        return None
+    count = -(-heads // -(-heads // most))
+    return shape_for(dtype, count * width), Heads(shape_for(dtype, count).vector, count, width)
+
+
+@intrinsic
+def _extent(_: Any, group: Heads) -> Emitted:
+    """How many heads `group` has, and their width."""
+    result = types.UniTuple(types.int64, 2)
+    return result(group), lambda context, builder, *_: context.make_tuple(
+        builder, result, [I64(group.count), I64(group.width)]
+    )
+
+
+@intrinsic
+def _widened(_: Any, weights: Vector, group: Heads, shape: Shape) -> Emitted:
+    """The strip in which each head's elements are that head's lane of `weights`."""
+    strip = shape.vector
+    owners = [min(k // group.width, group.count - 1) for k in range(strip.size)]
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        part, starts = builder.extract_value(args[0], 0), range(0, strip.size, strip.lanes)
+        parts = [shuffle(builder, part, part, owners[k : k + strip.lanes]) for k in starts]
+        return cgutils.pack_array(builder, parts)
+
+    return strip(weights, group, shape), emit
+
+
+@intrinsic
+def _head_totals(_: Any, strip: Vector, group: Heads) -> Emitted:
+    """The sum of each head's elements in `strip`."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        parts = cgutils.unpack_tuple(builder, args[0])
+        while len(parts) > 1:
+            pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue=parts[-1])
+            parts = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+        (sums,), width = parts, group.width
+
+        def chosen(places: list[int]) -> ir.Value:
+            return shuffle(builder, sums, constant(sums.type, 0), places)
+
+        # Each head is folded in half until one element is left. An odd one meets a zero.
+        while width > 1:
+            half, zero = -(-width // 2), sums.type.count
+            places = list(itertools.product(range(0, group.count * width, width), range(half)))
+            upper = [head + half + k if half + k < width else zero for head, k in places]
+            sums = builder.fadd(chosen([head + k for head, k in places]), chosen(upper))
+            width = half
+        lanes = [min(k, group.count - 1) for k in range(group.vector.lanes)]
+        return cgutils.pack_array(builder, [chosen(lanes)])
+
+    return group.vector(strip, group), emit
+
+
+@kernel
+def _head_spmm(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    targets: Buffer | None,
+    indices: Buffer,
+    order: Buffer | None,
+    values: Buffer,
+    x: Buffer,
+    out: Buffer,
+    spill: Buffer | None,
+    heads: int,
+    distant: bool,
+    shape: Shape,
+    group: Heads,
+) -> None:
+    span, width = _extent(group)
+    nothing, count, row = splat(shape, 0), span * width, heads * width
+    for segment in range(first, last):
+        for strip in range(0, heads, span):
+            # The last strip overlaps the one before it, so that all are equally wide.
+            head = strip if strip + span < heads else heads - span
+            sums, k = nothing, head * width
+            for p in range(indptr[segment], indptr[segment + 1]):
+                if p + LOOKAHEAD < len(indices):
+                    if distant:
+                        prefetch_vector(x, indices[p + LOOKAHEAD] * row + k, shape)
+                    if order is not None:
+                        prefetch(values, order[p + LOOKAHEAD] * heads + head)
+                weights = load_some(values, through(order, p) * heads + head, span, splat(group, 0))
+                features = load_some(x, indices[p] * row + k, count, nothing)
+                sums = fma(_widened(weights, group, shape), features, sums)
+            i = through(targets, segment)
+            if spill is not None and i < 0:
+                store(spill, ~i * row + k, count, sums)
+            else:
+                store(out, i * row + k, count, sums)
+
+
+@kernel
+def _head_sddmm(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    indices: Buffer,
+    order: Buffer | None,
+    x: Buffer,
+    y: Buffer,
+    out: Buffer,
+    heads: int,
+    distant: bool,
+    shape: Shape,
+    group: Heads,
+) -> None:
+    span, width = _extent(group)
+    nothing, count, row = splat(shape, 0), span * width, heads * width
+    for i in range(first, last):
+        for strip in range(0, heads, span):
+            head = strip if strip + span < heads else heads - span
+            k = head * width
+            own = load_some(x, i * row + k, count, nothing)
+            for p in range(indptr[i], indptr[i + 1]):
+                if distant and p + LOOKAHEAD < len(indices):
+                    prefetch_vector(y, indices[p + LOOKAHEAD] * row + k, shape)
+                products = own * load_some(y, indices[p] * row + k, count, nothing)
+                store(out, through(order, p) * heads + head, span, _head_totals(products, group))

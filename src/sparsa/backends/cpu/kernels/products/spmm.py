@@ -1,0 +1,184 @@
+"""A sparse matrix times a stack of dense matrices."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.products.locality import (
+    LOOKAHEAD,
+    aligned_rows,
+    is_distant,
+    prefetch_row,
+)
+from sparsa.backends.cpu.kernels.products.spmv import spmv
+from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
+from sparsa.backends.cpu.kernels.structure.similar_rows import REPEATED, likeness
+from sparsa.backends.cpu.memory import ALIGNMENT, allocator, empty
+from sparsa.backends.cpu.runtime.buffers import (
+    Buffer,
+    prefetch,
+    prefetch_once,
+    share,
+    tail,
+    through,
+)
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
+from sparsa.backends.cpu.simd.access import flush, load_some, store, stream
+from sparsa.backends.cpu.simd.arithmetic import add, fma
+from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, size, splat, strip_for
+from sparsa.dtypes import accumulator
+from sparsa.layout import Layout
+
+NEAREST_CACHE_BYTES = 32 << 10
+STREAMED_BYTES = 12 << 20  # a larger result would only push the operand out of the cache
+
+
+Plan = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
+
+
+def spmm(layout: Layout, values: np.ndarray, x: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+    # Programs repeat one shape, and working out the rest takes as long as a small product.
+    shape, dtype, plan = layout.plans.get("spmm", (None, None, None))
+    if shape != x.shape or dtype is not x.dtype:
+        if x.shape[::2] == (1, 1):
+            product = spmv(layout, values, x.reshape(-1))[None, :, None]
+            if out is None:
+                return product
+            out[...] = product
+            return out
+        if out is None:
+            out = empty((len(x), layout.count, x.shape[2]), x.dtype)  # fails first, if it must
+        plan = plan_spmm(layout, len(x), x.shape[2], x.dtype)
+        layout.plans["spmm"] = x.shape, x.dtype, plan
+    return plan(values if values.flags.c_contiguous else contiguous(values), x, out)
+
+
+def plan_spmm(
+    layout: Layout, heads: int, width: int, dtype: np.dtype, weighing: bool = False
+) -> Plan:
+    """`spmm` for one shape of `x`. See `_multiply` about `weighing`."""
+    segments, shape = segments_of(layout), strip_for(dtype, width)
+    indptr, spills, row = segments.indptr, segments.spills, width * dtype.itemsize
+    count, reads, result = len(indptr) - 1, heads * layout.nnz, (heads, layout.count, width)
+    work = heads * (layout.nnz + 4 * count) * (2 + row // 64)
+    structure = count, indptr, work, indptr, segments.targets, layout.indices, layout.order
+    distant = is_distant(layout, layout.shape[1] * row)
+    interleaved = is_narrow(shape) and not distant
+    size, strip = heads * layout.count * row, shape.vector.size * dtype.itemsize
+    zigzag = layout.nnz * strip > NEAREST_CACHE_BYTES * count and not (distant or interleaved)
+    zigzag = zigzag and _rows_overlap(layout)
+    large = size > STREAMED_BYTES and (row | strip) % ALIGNMENT == 0 and strip <= row
+    allocate = allocator(size)
+
+    def plan(values: np.ndarray, x: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+        out = allocate(result, dtype) if out is None else out
+        spill = empty((heads, spills, width), accumulator(dtype)) if spills else None
+        x = aligned_rows(x, reads)
+        streamed = large and out.ctypes.data % ALIGNMENT == 0
+        options = distant, interleaved, zigzag, streamed, weighing, shape
+        _spmm(*structure, values, x, out, spill, heads, width, x.shape[2], *options)
+        if spill is not None:
+            segments.finish(spill, out)
+        return out
+
+    return plan
+
+
+def _rows_overlap(layout: Layout) -> bool:
+    """Whether a row has many of the columns of the one before."""
+    like = likeness(layout)
+    return like.repeated + like.shifted > REPEATED or 5 * layout.nnz > math.prod(layout.shape)
+
+
+def is_narrow(shape: Shape) -> bool:
+    """Whether four sums of this shape fit in registers."""
+    return shape.vector.parts <= MAX_PARTS // 4
+
+
+@inline
+def _term(p: int, sums: Vector, operands: tuple[Any, ...]) -> Vector:
+    indices, order, values, x, stride, count, nothing, weighing = operands
+    value = values[through(order, p)]
+    if weighing and value == 0:
+        return sums
+    return fma(value, load_some(x, indices[p] * stride, count, nothing), sums)
+
+
+def _multiply(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    targets: Buffer | None,
+    indices: Buffer,
+    order: Buffer | None,
+    all_values: Buffer,
+    xs: Buffer,
+    outs: Buffer,
+    spills: Buffer | None,
+    heads: int,
+    width: int,
+    stride: int,
+    distant: bool,
+    interleaved: bool,
+    zigzag: bool,
+    streamed: bool,
+    weighing: bool,
+    shape: Shape,
+) -> None:
+    """A strip of the output row stays in registers while the sparse row is read.
+
+    A narrow strip is `interleaved` over four sums, so that no addition waits for the one before.
+    Going `zigzag`, a row starts with the rows of `x` that the one before has left in the cache.
+    In `weighing`, each head has values of its own, and an entry whose value is 0 takes no part.
+    """
+    nothing = splat(shape, 0)
+    count = width if width < size(shape) else size(shape)
+    ahead = LOOKAHEAD if size(shape) > 16 else 3 * LOOKAHEAD
+    for head in range(heads):
+        values = share(all_values, head, heads) if weighing else all_values
+        for strip in range(0, width, count):
+            # The last strip overlaps the one before it, so that all are equally wide.
+            k = strip if strip + count < width else width - count
+            x = tail(share(xs, head, heads), k)
+            out = tail(share(outs, head, heads), k)
+            p = indptr[first]
+            operands = indices, order, values, x, stride, count, nothing, weighing
+            for segment in range(first, last):
+                stop, sums = indptr[segment + 1], nothing
+                if interleaved and p + 4 <= stop:
+                    s1 = s2 = s3 = nothing
+                    while p + 4 <= stop:
+                        sums, s1 = _term(p, sums, operands), _term(p + 1, s1, operands)
+                        s2, s3 = _term(p + 2, s2, operands), _term(p + 3, s3, operands)
+                        p += 4
+                    sums = add(add(sums, s1), add(s2, s3))
+                if zigzag and segment & 1:
+                    for q in range(stop - 1, p - 1, -1):
+                        sums = _term(q, sums, operands)
+                    p = stop
+                while p < stop:
+                    if distant and p + ahead < len(indices):
+                        prefetch_row(x, indices[p + ahead] * stride, count, shape)
+                        prefetch_once(indices, p + 8 * ahead)
+                        if order is None:
+                            prefetch_once(values, p + 8 * ahead)
+                        else:
+                            prefetch(values, order[p + ahead])
+                    sums = _term(p, sums, operands)
+                    p += 1
+                i = through(targets, segment)
+                if spills is not None and i < 0:
+                    store(share(spills, head, heads), ~i * width + k, count, sums)
+                elif streamed:
+                    stream(out, i * width, sums)
+                else:
+                    store(out, i * width, count, sums)
+    if streamed:
+        flush()
+
+
+_spmm, spmm_rows = kernel(_multiply), inline(_multiply)

@@ -1,0 +1,65 @@
+"""The transpose of a sparse matrix times a dense one, on one thread and without transposing.
+
+Transposing takes several times as long as the product, which a matrix that is used once never
+earns back. Threads would each need sums of their own, so with several of them `spmm` is left to it.
+"""
+
+import numpy as np
+
+from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD
+from sparsa.backends.cpu.kernels.structure.buckets import tally
+from sparsa.backends.cpu.kernels.structure.long_rows import LONGEST_SUM
+from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
+from sparsa.backends.cpu.simd.arithmetic import fma
+from sparsa.backends.cpu.simd.vectors import Shape, splat, strip_for
+from sparsa.backends.cpu.threads import get_num_threads
+from sparsa.layout import Layout
+
+
+def scattered_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray | None:
+    if get_num_threads() > 1 or x.dtype.char not in "fd":
+        return None
+    width = x.shape[1]
+    shape = strip_for(x.dtype, width)
+    if shape.vector.size < width:  # a product this wide does earn the transposing back
+        return None
+    # One running sum over a very long column would lose too many of single precision's digits.
+    if x.dtype.char == "f" and layout.count > LONGEST_SUM:
+        if "longest column" not in layout.plans:
+            layout.plans["longest column"] = tally(layout.indices, layout.shape[1]).max(initial=0)
+        if layout.plans["longest column"] > LONGEST_SUM:
+            return None
+    out = empty((layout.shape[1], width), x.dtype)
+    out.fill(0)
+    work = layout.nnz * (2 + width * x.itemsize // 32)
+    operands = layout.indptr, layout.indices, contiguous(values), contiguous(x), out
+    _scatter(layout.count, layout.indptr, work, *operands, width, shape, threads=1)
+    return out
+
+
+@kernel
+def _scatter(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    indices: Buffer,
+    values: Buffer,
+    x: Buffer,
+    out: Buffer,
+    width: int,
+    shape: Shape,
+) -> None:
+    """Row `i` of `x` stays in registers while it is scaled and added to each row `j` of `out`."""
+    nothing = splat(shape, 0)
+    for i in range(first, last):
+        row = load_some(x, i * width, width, nothing)
+        for p in range(indptr[i], indptr[i + 1]):
+            if p + LOOKAHEAD < len(indices):
+                prefetch_vector(out, indices[p + LOOKAHEAD] * width, shape)
+            at = indices[p] * width
+            store(out, at, width, fma(values[p], row, load_some(out, at, width, nothing)))

@@ -1,0 +1,161 @@
+"""Reductions over groups of entries that lie together, or that an `order` brings together."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core.extending import intrinsic
+
+from sparsa.backends.cpu.kernels.reductions.terms import Term, contribution
+from sparsa.backends.cpu.memory import ALIGNMENT
+from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, through
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
+from sparsa.backends.cpu.simd.access import load, load_some, store
+from sparsa.backends.cpu.simd.arithmetic import add
+from sparsa.backends.cpu.simd.casting import converted
+from sparsa.backends.cpu.simd.comparing import choose, leading
+from sparsa.backends.cpu.simd.monoids import Monoid, across_each, combine
+from sparsa.backends.cpu.simd.rounding_errors import corrected, lost
+from sparsa.backends.cpu.simd.vectors import Shape, Vector, lanewise, size, splat
+
+BLOCK = 8  # terms that are added plainly, as in the leaves of a pairwise sum; a power of two
+
+
+@intrinsic
+def _local(_: Any, like: Buffer, shape: Shape) -> Emitted:
+    """Room on the stack for a square of vectors, as a buffer `like` that one."""
+    count = shape.vector.size**2
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        with builder.goto_entry_block():
+            room = builder.alloca(like.pointer.pointee, count)
+        room.align = ALIGNMENT
+        return like.make(builder, room, I64(count))
+
+    return like(like, shape), emit
+
+
+@intrinsic
+def _exceed(_: Any, starts: Vector, stops: Vector, limit: Any) -> Emitted:
+    """Not 0 in the lanes whose range is longer than `limit`."""
+
+    def rule(builder: ir.IRBuilder, vector: Vector, start: Any, stop: Any, most: Any) -> ir.Value:
+        return builder.zext(builder.icmp_signed(">", builder.sub(stop, start), most), start.type)
+
+    return lanewise(rule, starts, stops, limit)
+
+
+@inline
+def _from(values: Buffer, p: int, blank: Vector, step: int) -> Vector:
+    """A vector from `values[p]` on. It is masked only at the very end: many CPUs do that slowly."""
+    if p + step <= len(values):
+        return load_some(values, p, step, blank)
+    return load_some(values, p, len(values) - p, blank)
+
+
+@kernel
+def reduce_runs(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    whole: Buffer,
+    length: int,
+    values: Buffer,
+    centres: Buffer,
+    places: Buffer | None,
+    out: Buffer,
+    seeds: Buffer,
+    monoid: Monoid,
+    term: Term,
+    carried: bool,
+    shape: Shape,
+) -> None:
+    """Groups of numbers. A group of up to one vector takes no branch, however long it is.
+
+    `seeds` holds the identity and the fill, in the type to work in. The fill enters where the
+    group, as `whole` gives it, is shorter than `length`. Each lane combines `BLOCK` terms plainly;
+    the rounding errors between blocks may be `carried`.
+    """
+    step, nothing, identity = size(shape), splat(shape, 0), splat(shape, seeds[0])
+    blank, tile = converted(nothing, values), _local(seeds, shape)
+    no_bounds, limit = converted(nothing, whole), min(length - 1, whole[len(whole) - 1])
+    for batch in range(first, last, step):
+        count = step if batch + step < last else last - batch
+        for k in range(count):
+            i = batch + k
+            p, stop = indptr[i], indptr[i + 1]
+            centre = centres[i]
+            place = identity if places is None else load_some(places, p, stop - p, identity)
+            lanes = contribution(term, _from(values, p, blank, step), centre, place, identity)
+            lanes, errors = leading(lanes, stop - p, identity), nothing
+            p += step
+            while p + BLOCK * step <= stop:
+                part = identity
+                for q in range(p, p + BLOCK * step, step):
+                    place = identity if places is None else load(places, q, shape)
+                    x = contribution(
+                        term, load_some(values, q, step, blank), centre, place, identity
+                    )
+                    part = combine(monoid, part, x)
+                if carried:
+                    errors = add(errors, lost(lanes, part))
+                lanes, p = combine(monoid, lanes, part), p + BLOCK * step
+            if stop - indptr[i] > step:
+                part = corrected(identity, errors) if carried else identity
+                for q in range(p, stop, step):
+                    place = identity if places is None else load_some(places, q, stop - q, identity)
+                    x = contribution(term, _from(values, q, blank, step), centre, place, identity)
+                    part = combine(monoid, part, leading(x, stop - q, identity))
+                lanes = combine(monoid, lanes, part)
+            store(tile, k * step, step, lanes)
+        starts = load_some(whole, batch, count, no_bounds)
+        full = _exceed(starts, load_some(whole, batch + 1, count, no_bounds), limit)
+        seed = choose(full, identity, splat(shape, seeds[1]))
+        found = combine(monoid, across_each(monoid, tile, shape), seed)
+        store(out, batch, count, converted(found, out))
+
+
+@kernel
+def reduce_rows(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    whole: Buffer,
+    length: int,
+    values: Buffer,
+    centres: Buffer,
+    places: Buffer | None,
+    out: Buffer,
+    seeds: Buffer,
+    monoid: Monoid,
+    term: Term,
+    carried: bool,
+    shape: Shape,
+    order: Buffer | None,
+    width: int,
+) -> None:
+    """`reduce_runs` for groups of rows of `width`, a strip of which stays in registers."""
+    nothing, identity = splat(shape, 0), splat(shape, seeds[0])
+    blank = converted(nothing, values)
+    count = width if width < size(shape) else size(shape)
+    for i in range(first, last):
+        start, stop = indptr[i], indptr[i + 1]
+        seed = splat(shape, seeds[int(whole[i + 1] - whole[i] < length)])
+        for strip in range(0, width, count):
+            # The last strip overlaps the one before it, so that all are equally wide.
+            k = strip if strip + count < width else width - count
+            part, lanes, errors = seed, identity, nothing
+            centre = load_some(centres, i * width + k, count, converted(nothing, centres))
+            for p in range(start, stop):
+                q = through(order, p)
+                x = load_some(values, q * width + k, count, blank)
+                part = combine(
+                    monoid, part, contribution(term, x, centre, through(places, q), identity)
+                )
+                if carried and (p - start) & (BLOCK - 1) == BLOCK - 1:
+                    errors = add(errors, lost(lanes, part))
+                    lanes, part = add(lanes, part), identity
+            if carried and stop - start >= BLOCK:
+                part = corrected(add(lanes, part), errors)
+            store(out, i * width + k, count, converted(part, out))

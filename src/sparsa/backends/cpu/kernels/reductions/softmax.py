@@ -1,0 +1,210 @@
+"""Softmax over groups of entries."""
+
+import math
+
+import numpy as np
+
+from sparsa.arrays import astype
+from sparsa.backends.cpu.kernels.copying import contiguous, scatter, take
+from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime.buffers import Buffer, tail, through
+from sparsa.backends.cpu.runtime.kernel import inline, kernel
+from sparsa.backends.cpu.simd.access import load_some, store
+from sparsa.backends.cpu.simd.arithmetic import add, largest, maximum, total
+from sparsa.backends.cpu.simd.casting import converted
+from sparsa.backends.cpu.simd.comparing import where_equal
+from sparsa.backends.cpu.simd.exponential import exp
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
+from sparsa.dtypes import accumulator
+from sparsa.layout import Groups
+
+BLOCK = 1024  # entries summed in their own precision before the sum moves on in float64
+# With a head in each lane, an entry takes as long as this many do with an entry in each lane.
+ACROSS_COST = 8
+GROUP_COST = 40  # of a group's maximum and sum over lanes, in the same unit
+FEW_LANES = 4  # which are combined sooner, where most groups fit in them
+_DOUBLE = np.zeros(1)
+
+
+def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
+    heads = math.prod(values.shape[1:])
+    if heads > 1 and ACROSS_COST * groups.nnz < heads * (groups.nnz + GROUP_COST * groups.count):
+        return _across(groups, values, heads)
+    if groups.order is not None:
+        values = take(values, groups.order)
+    lines = values.reshape(len(values), heads).T
+    lines = astype(contiguous(lines), accumulator(values.dtype))
+    out = empty(lines.shape, lines.dtype)
+    work = len(lines) * (groups.nnz + 8 * groups.count)
+    shape = _lanes_along(groups, out.dtype)
+    _softmax(groups.count, groups.indptr, work, groups.indptr, lines, out, len(lines), shape)
+    out = astype(contiguous(out.T), values.dtype).reshape(values.shape)
+    return out if groups.order is None else scatter(out, groups.order, len(out), None)
+
+
+def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.ndarray:
+    out, heads = empty(y.shape, y.dtype), math.prod(y.shape[1:])
+    if heads == 1 and groups.order is None:
+        shape = _lanes_along(groups, accumulator(y.dtype))
+        along = groups.indptr, contiguous(y), contiguous(g), out, _DOUBLE, shape
+        _softmax_grad_along(groups.count, groups.indptr, groups.nnz // 2 + 4 * groups.count, *along)
+    elif out.size:
+        work = (groups.nnz + groups.count) * (2 + heads // 4)
+        operands = groups.indptr, groups.order, contiguous(y), contiguous(g), out, heads, _DOUBLE
+        _softmax_grad(groups.count, groups.indptr, work, *operands, _lanes_for(y.dtype, heads))
+    return out
+
+
+def _lanes_along(groups: Groups, dtype: np.dtype) -> Shape:
+    return shape_for(dtype, FEW_LANES if 2 * groups.nnz < FEW_LANES * groups.count else None)
+
+
+def _lanes_for(dtype: np.dtype, heads: int) -> Shape:
+    return shape_for(dtype, min(heads, shape_for(dtype).vector.lanes))
+
+
+def _across(groups: Groups, values: np.ndarray, heads: int) -> np.ndarray:
+    exact = accumulator(values.dtype)
+    out = empty(values.shape, exact)
+    shape = _lanes_for(exact, heads)
+    work = (groups.nnz + groups.count) * (4 + heads // 4)
+    operands = groups.indptr, groups.order, contiguous(values), out, heads, _DOUBLE, shape
+    _softmax_across(groups.count, groups.indptr, work, *operands)
+    return astype(out, values.dtype)
+
+
+@kernel
+def _softmax_across(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    order: Buffer | None,
+    values: Buffer,
+    out: Buffer,
+    heads: int,
+    double: Buffer,
+    shape: Shape,
+) -> None:
+    """Each lane holds a head. Sums are kept in the type of `double`."""
+    absent, nothing = splat(shape, -np.inf), splat(shape, 0)
+    for i in range(first, last):
+        start, stop = indptr[i], indptr[i + 1]
+        for k in range(0, heads, size(shape)):
+            tops, count = absent, heads - k
+            for p in range(start, stop):
+                logits = load_some(values, through(order, p) * heads + k, count, nothing)
+                tops = maximum(tops, logits)
+            shift, masses = where_equal(tops, absent, 0, tops), converted(nothing, double)
+            for p in range(start, stop):
+                place = through(order, p) * heads + k
+                weights = exp(load_some(values, place, count, nothing) - shift)
+                store(out, place, count, weights)
+                masses = add(masses, converted(weights, double))
+            # The top weighs 1, so only a group of nothing but minus infinity weighs less.
+            scales = splat(shape, 1) / maximum(converted(masses, out), 1)
+            for p in range(start, stop):
+                place = through(order, p) * heads + k
+                store(out, place, count, load_some(out, place, count, nothing) * scales)
+
+
+@kernel
+def _softmax_grad(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    order: Buffer | None,
+    weights: Buffer,
+    slopes: Buffer,
+    out: Buffer,
+    heads: int,
+    double: Buffer,
+    shape: Shape,
+) -> None:
+    """Each lane holds a head. Sums are kept in the type of `double`."""
+    nothing = splat(shape, 0)
+    for i in range(first, last):
+        start, stop = indptr[i], indptr[i + 1]
+        for k in range(0, heads, size(shape)):
+            sums, count = converted(nothing, double), heads - k
+            for p in range(start, stop):
+                place = through(order, p) * heads + k
+                y = load_some(weights, place, count, nothing)
+                term = where_equal(y, 0, y, y * load_some(slopes, place, count, nothing))
+                sums = add(sums, converted(term, double))
+            means = converted(sums, out)
+            for p in range(start, stop):
+                place = through(order, p) * heads + k
+                y = load_some(weights, place, count, nothing)
+                found = y * (load_some(slopes, place, count, nothing) - means)
+                store(out, place, count, where_equal(y, 0, y, found))
+
+
+@kernel
+def _softmax_grad_along(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    weights: Buffer,
+    slopes: Buffer,
+    out: Buffer,
+    double: Buffer,
+    shape: Shape,
+) -> None:
+    """`_softmax_grad` of one head, with an entry in each lane."""
+    nothing = splat(shape, 0)
+    for i in range(first, last):
+        start, stop, sums = indptr[i], indptr[i + 1], converted(nothing, double)
+        for p in range(start, stop, size(shape)):
+            y = load_some(weights, p, stop - p, nothing)
+            term = where_equal(y, 0, y, y * load_some(slopes, p, stop - p, nothing))
+            sums = add(sums, converted(term, double))
+        mean = splat(shape, total(sums))
+        for p in range(start, stop, size(shape)):
+            y = load_some(weights, p, stop - p, nothing)
+            found = y * (load_some(slopes, p, stop - p, nothing) - mean)
+            store(out, p, stop - p, where_equal(y, 0, y, found))
+
+
+def _normalise(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    lines: Buffer,
+    outs: Buffer,
+    heads: int,
+    shape: Shape,
+) -> None:
+    step, absent, nothing = size(shape), splat(shape, -np.inf), splat(shape, 0)
+    for head in range(heads):
+        offset = head * indptr[len(indptr) - 1]
+        values, out = tail(lines, offset), tail(outs, offset)
+        for i in range(first, last):
+            start, stop = indptr[i], indptr[i + 1]
+            tops = maximum(absent, load_some(values, start, stop - start, absent))
+            for p in range(start + step, stop, step):
+                tops = maximum(tops, load_some(values, p, stop - p, absent))
+            top = largest(tops)
+            shift = splat(shape, top if top > -np.inf else 0)
+            if stop - start <= step:
+                weights = exp(load_some(values, start, stop - start, absent) - shift)
+                mass = total(weights)
+                store(out, start, stop - start, weights / (1 if mass == 0 else mass))
+                continue
+            whole = 0.0
+            for block in range(start, stop, BLOCK):
+                masses = nothing
+                for p in range(block, block + BLOCK if block + BLOCK < stop else stop, step):
+                    weights = exp(load_some(values, p, stop - p, absent) - shift)
+                    store(out, p, stop - p, weights)
+                    masses = add(masses, weights)
+                whole += total(masses)
+            scale = 1.0 if whole == 0 else 1 / whole
+            for p in range(start, stop, step):
+                store(out, p, stop - p, load_some(out, p, stop - p, nothing) * scale)
+
+
+_softmax, softmax_rows = kernel(_normalise), inline(_normalise)

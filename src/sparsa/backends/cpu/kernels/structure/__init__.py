@@ -1,0 +1,1 @@
+"""Kernels on indices: building, searching, merging and rearranging patterns."""

@@ -1,0 +1,125 @@
+"""Finding long rows and cutting them up, so that threads can share them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.dtypes import INT64, index_dtype
+from sparsa.layout import Groups, Layout
+
+# A longer row is cut into segments, so that threads share it and its rounding error stays small.
+LONGEST_SEGMENT = 4096
+LONGEST_SUM = 4 * LONGEST_SEGMENT  # terms that one running float32 sum may be left with
+SHARED_ELEMENTS = 1 << 16  # from here on, threads gain by sharing one long group
+PIECES = 32  # that the entries are then cut into
+
+
+@dataclass(slots=True)
+class Segments:
+    """The rows of a layout, with long ones cut up: segment `s` starts at place `indptr[s]`.
+
+    Its sum is row `targets[s]` of the result (row `s`, without `targets`), or, where that is
+    negative, row `~targets[s]` of a spill array, which `finish` adds up into the `long_rows`.
+    """
+
+    indptr: np.ndarray
+    targets: np.ndarray | None = None
+    spills: int = 0
+    long_rows: np.ndarray | None = None
+    first_spills: np.ndarray | None = None
+    rows: np.ndarray | None = None  # of each segment, if any row is cut
+
+    def finish(self, spill: np.ndarray, out: np.ndarray) -> None:
+        """Complete `out`, shaped (heads, rows, width), from `spill`, (heads, spills, width)."""
+        assert self.first_spills is not None
+        dtype = np.promote_types(spill.dtype, np.float64) if spill.dtype.kind in "fc" else out.dtype
+        with np.errstate(all="ignore"):
+            out[:, self.long_rows] = np.add.reduceat(spill, self.first_spills, axis=1, dtype=dtype)
+
+
+def segments_of(layout: Layout) -> Segments:
+    """The segments of `layout`."""
+    segments = layout.plans.get("segments")
+    if segments is None:
+        indptr = layout.indptr
+        segments = Segments(indptr)
+        if min(layout.nnz, layout.shape[1]) > LONGEST_SUM and _longest(indptr) > LONGEST_SEGMENT:
+            segments = cut(indptr)
+        layout.plans["segments"] = segments
+    return segments
+
+
+def has_long_sums(layout: Layout) -> bool:
+    """Whether a row is too long to be added up by one running sum in single precision."""
+    return min(layout.nnz, layout.shape[1]) > LONGEST_SUM and _longest(layout.indptr) > LONGEST_SUM
+
+
+def _longest(indptr: np.ndarray) -> int:
+    return int((indptr[1:] - indptr[:-1]).max())
+
+
+def cut(indptr: np.ndarray, occupied: bool = False) -> Segments:
+    """The segments of all rows, or of the `occupied` ones alone."""
+    count, nnz = len(indptr) - 1, indptr.item(-1)
+    most = (min(count, nnz) if occupied else count) + nnz // LONGEST_SEGMENT + 1
+    bounds, (targets, rows) = (
+        np.empty(most, indptr.dtype),
+        np.empty((2, most), index_dtype(count + most)),
+    )
+    long_rows, first_spills = np.empty((2, nnz // LONGEST_SEGMENT + 1), INT64)
+    sizes = np.empty(3, INT64)
+    _cut(1, None, 0, indptr, int(occupied), bounds, targets, rows, long_rows, first_spills, sizes)
+    n, long, spills = sizes.tolist()
+    return Segments(
+        bounds[: n + 1], targets[:n], spills, long_rows[:long], first_spills[:long], rows[:n]
+    )
+
+
+@kernel
+def _cut(
+    first: int,
+    last: int,
+    thread: int,
+    indptr: Buffer,
+    shortest: int,
+    bounds: Buffer,
+    targets: Buffer,
+    rows: Buffer,
+    long_rows: Buffer,
+    first_spills: Buffer,
+    sizes: Buffer,
+) -> None:
+    n = long = spills = 0
+    for i in range(len(indptr) - 1):
+        start, stop = indptr[i], indptr[i + 1]
+        if stop - start <= LONGEST_SEGMENT:
+            bounds[n], targets[n], rows[n] = start, i, i
+            n += stop - start >= shortest
+            continue
+        long_rows[long], first_spills[long], long = i, spills, long + 1
+        for p in range(start, stop, LONGEST_SEGMENT):
+            bounds[n], targets[n], rows[n] = p, ~spills, i
+            n, spills = n + 1, spills + 1
+    bounds[n] = indptr[len(indptr) - 1]
+    sizes[0], sizes[1], sizes[2] = n, long, spills
+
+
+def cut_long_groups(groups: Groups) -> tuple[np.ndarray, np.ndarray] | None:
+    """If one group has a good share of all entries: the `indptr` of pieces, and of their groups."""
+    if "pieces" not in groups.plans:
+        groups.plans["pieces"] = _equal_pieces(groups.indptr, groups.nnz)
+    return groups.plans["pieces"]
+
+
+def _equal_pieces(indptr: np.ndarray, nnz: int) -> tuple[np.ndarray, np.ndarray] | None:
+    bounds = np.array([nnz * k // PIECES for k in range(PIECES + 1)], indptr.dtype)
+    if len(indptr) == 2:
+        return bounds, np.array((0, PIECES), indptr.dtype)
+    places = indptr.searchsorted(bounds[1:-1])
+    if not (places[4:] == places[:-4]).any():
+        return None
+    numbers = np.arange(len(indptr), dtype=indptr.dtype)
+    numbers += places.searchsorted(numbers, "right").astype(indptr.dtype)
+    return np.insert(indptr, places, bounds[1:-1]), numbers

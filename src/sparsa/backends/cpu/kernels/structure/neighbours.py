@@ -1,0 +1,60 @@
+"""The neighbour map of a convolution: which sites lie a given shift apart."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime.buffers import Buffer, tail
+from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.dtypes import INT64, index_dtype
+from sparsa.pairs import Pairs
+
+SEARCHED = 1 << 22  # pairs that may be looked for at once, which bounds the scratch space
+
+
+def shifted_pairs(targets: np.ndarray, sources: np.ndarray, shifts: Sequence[int]) -> Pairs:
+    shape = len(targets), len(sources)
+    room, dtype = min(shape) + 1, index_dtype(max(shape))
+    step = max(1, SEARCHED // room)
+    found: list[np.ndarray] = []
+    for start in range(0, len(shifts), step):
+        some = np.array(shifts[start : start + step], sources.dtype)
+        places, counts = empty((len(some), 2, room), dtype), np.zeros(len(some), INT64)
+        if sources.dtype != object:
+            work = 2 * len(some) * sum(shape)
+            _intersect(len(some), None, work, targets, sources, some, places, counts, room)
+        elif len(sources):
+            for k, shift in enumerate(some):
+                wanted = targets + shift
+                j = np.searchsorted(sources[:-1], wanted)
+                (i,) = np.nonzero(sources[j] == wanted)
+                counts[k], places[k, :, : len(i)] = len(i), (i, j[i])
+        found += [both[:, :count].copy() for both, count in zip(places, counts, strict=True)]
+    indptr = np.cumsum([0, *(both.shape[1] for both in found)])
+    i, j = np.concatenate(found, axis=1)
+    return Pairs(indptr, i, j, shape)
+
+
+@kernel
+def _intersect(
+    first: int,
+    last: int,
+    thread: int,
+    targets: Buffer,
+    sources: Buffer,
+    shifts: Buffer,
+    places: Buffer,
+    counts: Buffer,
+    room: int,
+) -> None:
+    for k in range(first, last):
+        found, shift = tail(places, 2 * k * room), shifts[k]
+        i = j = count = 0
+        while i < len(targets) and j < len(sources):
+            wanted, present = targets[i] + shift, sources[j]
+            found[count], found[room + count] = i, j
+            count += wanted == present
+            i += wanted <= present
+            j += wanted >= present
+        counts[k] = count

@@ -1,0 +1,115 @@
+"""Finding the elements that are not zero, through a bit for each.
+
+A magnitude is compared as an integer: without their signs, floats are ordered as their bits are,
+and NaN comes after all of them.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.core.extending import intrinsic
+
+from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
+from sparsa.backends.cpu.kernels.structure.indptr import running_total
+from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
+from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.simd.bits import SLACK, list_bits, ones
+from sparsa.backends.cpu.simd.vectors import repeat
+from sparsa.dtypes import INT32, INT64, index_dtype, is_floating
+
+FEW = 1 << 12  # elements, for which NumPy is done before the kernels are set up
+
+
+def select(
+    x: np.ndarray, indptr: np.ndarray | None, threshold: Any
+) -> tuple[np.ndarray, np.ndarray | None]:
+    count = len(x)
+    if count < FEW and not threshold and x.dtype.kind == "b":
+        (positions,) = x.nonzero()
+        return positions, None if indptr is None else positions.searchsorted(indptr)
+    word, blocks = WORDS[x.itemsize], count // 64 + 1
+    flags, counts = empty((blocks,), INT64), empty((blocks,), INT32)
+    magnitudes = contiguous(x).view(word), *_magnitude(x.dtype, threshold)
+    _flag(blocks, None, x.nbytes // 24, *magnitudes, flags, counts)
+    before = running_total(counts)
+    positions = empty((before.item(-1),), index_dtype(count - 1))
+    _list(blocks, None, 4 * blocks + len(positions) // 4, flags, before, positions)
+    if indptr is None:
+        return positions, None
+    ranks = empty(indptr.shape, before.dtype)
+    _rank(len(ranks), None, len(ranks), indptr, flags, before, ranks)
+    return positions, ranks
+
+
+def _magnitude(dtype: np.dtype, threshold: Any) -> tuple[int, int]:
+    """The bits of a `dtype` that are not signs, and the most that they hold within `threshold`."""
+    if not is_floating(dtype):
+        return 0x7FFFFFFF7FFFFFFF if dtype.kind == "c" else -1, 0
+    limit = 0
+    if threshold:
+        rounded = np.array([threshold]).astype(dtype)
+        limit = rounded.view(WORDS[dtype.itemsize]).item() - (rounded > threshold).item()
+    return (1 << 8 * dtype.itemsize - 1) - 1, limit
+
+
+@intrinsic
+def _beyond(_: Any, words: Buffer, offset: Any, mask: Any, limit: Any) -> Emitted:
+    """Which of the 64 `words` from `offset` on are above `limit`, within `mask` and unsigned."""
+    word = ir.IntType(8 * words.itemsize)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        address = words.address(context, builder, args[0], args[1], I64(64))
+        found = builder.load(
+            builder.bitcast(address, ir.VectorType(word, 64).as_pointer()), align=1
+        )
+        masks, limits = (repeat(builder, [builder.trunc(x, word)], 64) for x in args[2:])
+        above = builder.icmp_unsigned(">", builder.and_(found, masks), limits)
+        return builder.bitcast(above, I64)
+
+    return types.int64(words, types.int64, types.int64, types.int64), emit
+
+
+@kernel
+def _flag(
+    first: int,
+    last: int,
+    thread: int,
+    words: Buffer,
+    mask: int,
+    limit: int,
+    flags: Buffer,
+    counts: Buffer,
+) -> None:
+    for w in range(first, last):
+        bits = 0
+        if 64 * w + 64 <= len(words):
+            bits = _beyond(words, 64 * w, mask, limit)
+        else:
+            for p in range(64 * w, len(words)):
+                bits |= int(np.uint64(words[p] & mask) > np.uint64(limit)) << (p & 63)
+        flags[w], counts[w] = bits, ones(bits)
+
+
+@kernel
+def _list(first: int, last: int, thread: int, flags: Buffer, before: Buffer, out: Buffer) -> None:
+    for w in range(first, last):
+        if before[w + 1] + SLACK <= before[last]:
+            list_bits(out, before[w], flags[w], 64 * w)
+        else:  # what follows belongs to another piece
+            bits = flags[w]
+            for q in range(before[w], before[w + 1]):
+                out[q] = 64 * w + ones((bits & -bits) - 1)
+                bits &= bits - 1
+
+
+@kernel
+def _rank(
+    first: int, last: int, thread: int, places: Buffer, flags: Buffer, before: Buffer, out: Buffer
+) -> None:
+    """out[i] = how many bits are set below places[i]."""
+    for i in range(first, last):
+        p = places[i]
+        out[i] = before[p >> 6] + ones(flags[p >> 6] & ((1 << (p & 63)) - 1))
