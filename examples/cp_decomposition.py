@@ -27,11 +27,11 @@ def generated_tensor(groups: int = 8, size: int = 20) -> sparsa.SparseTensor:
 
 
 def read_tensor(path: Path) -> sparsa.SparseTensor:
-    """A FROSTT file: on each line, coordinates counted from 1 and then a value."""
-    table = np.loadtxt(path, ndmin=2)
-    if table.shape[1] < 3:
-        raise ValueError(f"{path} must have at least two coordinates and a value on each line")
-    return sparsa.coo(table[:, :-1].T.astype(np.int64) - 1, table[:, -1])
+    """The tensor in a FROSTT file."""
+    tensor = sparsa.load(path)
+    if tensor.ndim < 2 or not tensor.nnz:
+        raise ValueError(f"{path} must have at least two axes and an entry")
+    return tensor.astype(float)
 
 
 def mttkrp(tensor: sparsa.SparseTensor, factors: Factors, axis: int) -> np.ndarray:

@@ -28,7 +28,7 @@ def generated_graph(nodes: int = 100_000, links: int = 1_000_000) -> sparsa.Spar
 
 def read_graph(path: Path) -> sparsa.SparseTensor:
     """The square matrix in a Matrix Market file."""
-    matrix = sparsa.asarray(sparsa.load(path))
+    matrix = sparsa.load(path)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise ValueError(f"{path} has shape {matrix.shape}, but a graph needs a square matrix")
     return matrix

@@ -25,7 +25,7 @@ def generated_counts(cells: int = 3000, genes: int = 2000) -> sparsa.SparseTenso
 
 def read_counts(path: Path) -> sparsa.SparseTensor:
     """Cells by genes, from Cell Ranger's `matrix.mtx.gz` or the folder that holds it."""
-    return sparsa.asarray(sparsa.load(path / "matrix.mtx.gz" if path.is_dir() else path)).T
+    return sparsa.load(path / "matrix.mtx.gz" if path.is_dir() else path).T
 
 
 def variable_genes(mean: np.ndarray, variance: np.ndarray, count: int) -> np.ndarray:

@@ -27,7 +27,7 @@ def generated_corpus(
 def read_corpus(path: Path) -> tuple[sparsa.SparseTensor, np.ndarray | None]:
     """Documents by words: in Matrix Market form, or the `attr_` arrays of a graph's `.npz`."""
     if path.suffix != ".npz":
-        return sparsa.asarray(sparsa.load(path)), None
+        return sparsa.load(path), None
     with np.load(path) as file:
         parts = (file[f"attr_{name}"] for name in ("indptr", "indices", "data", "shape"))
         return sparsa.csr(*parts), file.get("labels")
