@@ -15,7 +15,7 @@ from sparsa import dtypes
 from sparsa.pattern import Pattern
 
 
-def packed(pattern: Pattern, device: torch.device) -> torch.Tensor:
+def packed(pattern: Pattern, device: torch.device | str) -> torch.Tensor:
     """`indptr`, `indices` and their checksum."""
     pattern = pattern.on(None)
     numbers = np.concatenate([pattern.indptr, pattern.indices, np.zeros(1, dtypes.INT32)])
@@ -25,15 +25,14 @@ def packed(pattern: Pattern, device: torch.device) -> torch.Tensor:
 
 
 def may_be_overwritten(buffer: torch.Tensor) -> bool:
+    """Whether another process could have written to `buffer`. Reading it waits for a GPU."""
     distributed = torch.distributed
     return distributed.is_available() and distributed.is_initialized() and not buffer.is_meta
 
 
 def unpacked(buffer: torch.Tensor, own: Pattern) -> Pattern:
     """The pattern in `buffer`, which once held `own`; `own` again if it holds none."""
-    if int(buffer[-1]) == own.derived(
-        "checksum", lambda: int(packed(own, torch.device("cpu"))[-1])
-    ):
+    if int(buffer[-1]) == own.derived("checksum", lambda: int(packed(own, "cpu")[-1])):
         return own
     numbers, split = buffer.numpy(force=True), own.shape[0] + 1
     if numbers[-1] != _checksum(numbers):
