@@ -4,10 +4,12 @@ import math
 
 import ml_dtypes
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import sparsa
 
+HUGE = 2**40
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES = [*map(np.dtype, "?bhilBHILefdFD"), BFLOAT16]
 # One of each kind. Each further dtype compiles its own kernels, so most properties draw from these.
@@ -143,3 +145,38 @@ def assert_same(actual, expected, sparse=None, rtol=None):
     rtol = 8 * float(ml_dtypes.finfo(actual.dtype).eps) if rtol is None else rtol
     wide = complex if actual.dtype.kind == "c" else float
     np.testing.assert_allclose(actual.astype(wide), expected.astype(wide), rtol=rtol, atol=rtol)
+
+
+def huge():
+    """Three entries on axes that no `indptr` could cover."""
+    return sparsa.coo([[0, 5, HUGE - 1], [7, HUGE - 2, 3]], [1.0, 2.0, 3.0], (HUGE, HUGE))
+
+
+def entries(a):
+    """The stored values by position, for a tensor too large to make dense."""
+    assert_valid(a)
+    return dict(zip(map(tuple, a.coords.T.tolist()), a.values.tolist(), strict=True))
+
+
+def densified(x):
+    if isinstance(x, list | tuple):
+        return type(x)(map(densified, x))
+    return dense(x) if sparsa.is_sparse(x) else x
+
+
+def agree(function, *args, sparse=None, **kwargs):
+    """`function` gives what it gives on the dense forms, or raises the same kind of error."""
+    try:
+        expected = function(*densified(args), **{k: densified(x) for k, x in kwargs.items()})
+    except (ValueError, TypeError, IndexError, ZeroDivisionError) as error:
+        with pytest.raises(ValueError if isinstance(error, ValueError) else type(error)):
+            function(*args, **kwargs)
+        return
+    found = function(*args, **kwargs)
+    if isinstance(expected, list | tuple):
+        assert type(found) is type(expected)
+    else:
+        found, expected = [found], [expected]
+    for x, y in zip(found, expected, strict=True):
+        assert not any(x is operand for operand in args if sparsa.is_sparse(operand))
+        assert_same(x, y, sparse)

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsa
 from sparsa.nn import aggregate, edge_scores
-
-torch = pytest.importorskip("torch")
 
 REDUCTIONS = ["sum", "mean", "max", "min"]
 
@@ -109,7 +108,8 @@ def test_first_and_second_gradients(reduce, heads):
 
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_jax_transformations(reduce):
-    jax = pytest.importorskip("jax")
+    import jax
+
     a = graph((6, 5), (3,), 0.3)
     given = a.values.astype("f"), features(2, 5, 3, 7).astype("f")
     values, x = inputs = [torch.tensor(z, requires_grad=True) for z in given]

@@ -8,8 +8,19 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from keys import dense_key, random_key
-from oracle import DTYPES, arrays, assert_same, broadcastable, dense, generators, make, tensors
-from test_index import HUGE, entries, huge
+from oracle import (
+    DTYPES,
+    HUGE,
+    arrays,
+    assert_same,
+    broadcastable,
+    dense,
+    entries,
+    generators,
+    huge,
+    make,
+    tensors,
+)
 
 import sparsa
 

@@ -3,14 +3,13 @@
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsa
 from sparsa.nn import attention, causal_mask, global_mask, sliding_mask
-
-torch = pytest.importorskip("torch")
 
 WIDTH, VALUE_WIDTH = 3, 4  # each further pair of widths compiles anew
 
@@ -183,7 +182,8 @@ def test_autocast_and_compile():
 
 
 def test_jax_transformations():
-    jax = pytest.importorskip("jax")
+    import jax
+
     selected = selection((5, 5), 0.6)
     full = sparsa.from_dense(np.ones((5, 5)))
     inputs = leaves((2, 5, WIDTH), (2, 5, WIDTH), (2, 5, VALUE_WIDTH), (25,))

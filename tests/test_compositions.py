@@ -4,8 +4,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import arrays, assert_same, broadcastable, dense, make, shapes, tensors
-from test_index import HUGE, entries, huge
+from oracle import (
+    HUGE,
+    agree,
+    arrays,
+    assert_same,
+    broadcastable,
+    dense,
+    entries,
+    huge,
+    make,
+    shapes,
+    tensors,
+)
 
 import sparsa
 
@@ -14,30 +25,6 @@ A = make(np.random.default_rng(0), (3, 4))
 
 def ranked(least=0, most=3):
     return shapes(least, most).flatmap(lambda shape: tensors(shape, fills=True))
-
-
-def densified(x):
-    if isinstance(x, list | tuple):
-        return type(x)(map(densified, x))
-    return dense(x) if sparsa.is_sparse(x) else x
-
-
-def agree(function, *args, sparse=None, **kwargs):
-    """`function` gives what it gives on the dense forms, or raises the same kind of error."""
-    try:
-        expected = function(*densified(args), **{k: densified(x) for k, x in kwargs.items()})
-    except (ValueError, TypeError, IndexError, ZeroDivisionError) as error:
-        with pytest.raises(ValueError if isinstance(error, ValueError) else type(error)):
-            function(*args, **kwargs)
-        return
-    found = function(*args, **kwargs)
-    if isinstance(expected, list | tuple):
-        assert type(found) is type(expected)
-    else:
-        found, expected = [found], [expected]
-    for x, y in zip(found, expected, strict=True):
-        assert not any(x is operand for operand in args if sparsa.is_sparse(operand))
-        assert_same(x, y, sparse)
 
 
 @given(a=ranked(), k=st.integers(-5, 5), axes=st.sampled_from([(0, 1), (-1, 0), (1, 2), (0, 0)]))

@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import BFLOAT16, assert_valid, dense, generators, make, small_numbers, stored
@@ -12,7 +13,6 @@ from oracle import BFLOAT16, assert_valid, dense, generators, make, small_number
 import sparsa
 from sparsa import nn
 
-torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
 
@@ -234,7 +234,8 @@ def test_max_pool_breaks_ties_as_pytorch_does():
 
 
 def test_jax_grad_jit_and_vmap():
-    jax = pytest.importorskip("jax")
+    import jax
+
     a, operands = network_operands("f4")
 
     def loss(v, w, b):

@@ -1,10 +1,7 @@
 """A real cluster of two worker processes on loopback, against the results of one process."""
 
 import os
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import dask
 import dask.array as da
@@ -106,15 +103,6 @@ def test_workers_write_parse_and_read(x, tmp_path):
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(ValueError, match=file.name):
         (load(tmp_path / "blocks") @ V).compute()
-
-
-@pytest.mark.parametrize("on_cluster", [False, True])
-def test_pagerank_example(client, on_cluster):
-    command = [sys.executable, Path(__file__).parents[1] / "examples/pagerank.py", "--nodes=500"]
-    command += ["--scheduler", client.scheduler.address] * on_cluster
-    done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
-    assert done.returncode == 0, done.stderr
-    assert "The result matches" in done.stdout
 
 
 def test_a_product_survives_the_death_of_a_worker(client, tmp_path):

@@ -1,16 +1,23 @@
-"""The examples, links and API reference of the documentation, and the demo."""
+"""The examples, commands, links and API reference of the documentation."""
 
+import contextlib
 import doctest
+import os
 import re
 import runpy
+import shlex
+import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from processes import PATIENCE
+
+import sparsa
 
 ROOT = Path(__file__).parents[1]
-BANNER = "%%MatrixMarket matrix coordinate real general\n"
 FENCE = re.compile(r"(?ms)^```(\w*)\n(.*?)^```$")
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
@@ -32,6 +39,7 @@ def test_examples_print_what_they_show(page):
 def test_no_python_example_escapes_being_run(page):
     for language, code in FENCE.findall(PAGES[page]):
         assert language in ("sh", "text") or code.startswith(">>> "), code
+        assert "doctest:" not in code, code
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -55,28 +63,39 @@ def test_the_api_reference_is_current():
     assert current.splitlines() == PAGES["docs/api.md"].splitlines(), "run: make docs"
 
 
-def demo(path):
-    command = [sys.executable, ROOT / "examples" / "demo.py", path]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """A folder like a clone, with the files that the pages name and this Python for `make demo`."""
+    for name in "Makefile", "pyproject.toml", "examples":
+        (tmp_path / name).symlink_to(ROOT / name)
+    graph = sparsa.random((60, 60), 0.1, rng=0)
+    for name in "graph.mtx", "graph.mtx.gz":
+        sparsa.save(tmp_path / name, graph)
+    sparsa.dask.save(tmp_path / "graph.blocks", sparsa.dask.from_tensor(graph, 20))
+    tools = tmp_path / ".venv" / "demo" / "bin"
+    tools.mkdir(parents=True)
+    (tools.parent / "ready").touch()
+    for name, arguments in ("python", ""), ("sparsa", "-m sparsa"), ("dask", "-m dask"):
+        (tools / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n')
+        (tools / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tools), prepend=os.pathsep)
+    monkeypatch.delenv("MAKEFLAGS", raising=False)
+    monkeypatch.chdir(tmp_path)
 
 
-def test_demo_on_a_graph_with_a_dead_end_and_a_stored_zero(tmp_path):
-    (tmp_path / "graph.mtx").write_text(BANNER + "3 3 4\n1 2 -5\n1 3 1\n2 3 2\n3 1 0\n")
-    result = demo(tmp_path / "graph.mtx")
-    assert result.returncode == 0, result.stderr
-    assert "3 nodes, 3 links" in result.stdout
-    assert "from 0: 2 (5.21e-01), 1 (2.82e-01), 0 (1.98e-01)" in result.stdout
-    assert "two links: 1\n" in result.stdout
-
-
-@pytest.mark.parametrize(
-    ("content", "complaint"), [(None, "cannot read"), (BANNER + "2 3 1\n1 1 1\n", "square")]
-)
-def test_demo_explains_a_bad_file_in_one_line(tmp_path, content, complaint):
-    if content:
-        (tmp_path / "graph.mtx").write_text(content)
-    result = demo(tmp_path / "graph.mtx")
-    (line,) = result.stderr.splitlines()
-    assert result.returncode == 1
-    assert complaint in line
-    assert "graph.mtx" in line
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```sh" in text])
+def test_commands_succeed(page, clone):
+    """What `pip` installs is tried by `make test-install`, and other targets are only planned."""
+    script = "".join(code for language, code in FENCE.findall(PAGES[page]) if language == "sh")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        here = {"10.0.0.1": "127.0.0.1", "8786": str(free.getsockname()[1]), "/shared/": ""}
+    for there, own in (here | {"--nworkers 4": "--nworkers 1"}).items():
+        script = script.replace(there, own)
+    script = re.sub(r"(?m)^make (?!demo)", "make --dry-run ", script)
+    with contextlib.ExitStack() as servers:
+        for command in (shlex.split(line, comments=True) for line in script.splitlines()):
+            if command[:1] == ["dask"]:
+                server = servers.enter_context(subprocess.Popen(command))
+                servers.callback(server.send_signal, signal.SIGINT)
+            elif command and command[0] != "pip":
+                subprocess.run(command, check=True, timeout=2 * PATIENCE)

@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from keys import dense_key, random_indices, random_key, random_slice
 from oracle import (
     DTYPES,
+    HUGE,
     assert_same,
-    assert_valid,
     dense,
+    entries,
     generators,
+    huge,
     make,
     shapes,
     stored,
@@ -21,8 +23,6 @@ from oracle import (
 )
 
 import sparsa
-
-HUGE = 2**40
 
 
 def check(a, key):
@@ -39,15 +39,6 @@ def check(a, key):
         np.testing.assert_array_equal(result.fill_value, a.fill_value)
     else:
         assert type(result) is type(expected)
-
-
-def huge():
-    return sparsa.coo([[0, 5, HUGE - 1], [7, HUGE - 2, 3]], [1.0, 2.0, 3.0], (HUGE, HUGE))
-
-
-def entries(a):
-    assert_valid(a)
-    return dict(zip(map(tuple, a.coords.T.tolist()), a.values.tolist(), strict=True))
 
 
 @given(tensors(fills=True, special=True), generators())

@@ -2,11 +2,10 @@
 
 import copy
 import io
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import (
@@ -20,12 +19,12 @@ from oracle import (
     stored,
     tensors,
 )
+from processes import run
+from torch.nn.utils import prune
 
 import sparsa
 from sparsa import nn
 
-torch = pytest.importorskip("torch")
-prune = pytest.importorskip("torch.nn.utils.prune")
 layers, F = sparsa.torch, torch.nn.functional
 
 
@@ -103,7 +102,8 @@ def test_dropout_follows_pytorchs_seed_and_has_a_gradient(x):
 
 
 def test_under_jax(x):
-    jax = pytest.importorskip("jax")
+    import jax
+
     values, weight = x.values.numpy(), nn.prune_n_m(np.arange(12, dtype="f4").reshape(3, 4), 2, 4)
 
     def loss(v, w):
@@ -363,11 +363,12 @@ def test_under_torch_compile(x):
 
 
 def test_no_framework_is_imported_until_it_is_used():
-    code = """import sys, sparsa
-sparsa.nn.prune_magnitude([1, 2], 0.5)
-assert not {"torch", "jax"} & sys.modules.keys()
-assert sparsa.torch.Linear and "jax" not in sys.modules"""
-    subprocess.run([sys.executable, "-c", code], check=True)
+    run("""
+        import sys, sparsa
+        sparsa.nn.prune_magnitude([1, 2], 0.5)
+        assert not {"torch", "jax"} & sys.modules.keys()
+        assert sparsa.torch.Linear and "jax" not in sys.modules
+    """)
 
 
 A = sparsa.eye(3, 4)

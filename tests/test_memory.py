@@ -42,7 +42,8 @@ def test_a_result_that_cannot_fit_is_refused_with_its_size(call):
 @pytest.fixture
 def little_memory(monkeypatch):
     """The system reports 100 MiB free."""
-    psutil = pytest.importorskip("psutil")
+    import psutil
+
     memory, swap = psutil.virtual_memory(), psutil.swap_memory()
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory._replace(available=100 << 20))
     monkeypatch.setattr(psutil, "swap_memory", lambda: swap._replace(free=0))

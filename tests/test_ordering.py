@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import BFLOAT16, assert_same, dense, make, tensors
-from test_compositions import agree
-from test_index import HUGE, entries, huge
+from oracle import BFLOAT16, HUGE, agree, assert_same, dense, entries, huge, make, tensors
 
 import sparsa
 
@@ -53,7 +51,8 @@ def test_interp(shape):
 
 
 def test_torch_values_stay_torch():
-    torch = pytest.importorskip("torch")
+    import torch
+
     a = sparsa.asarray(torch.tensor([2.0, 0, 2, -1]))
     assert torch.equal(np.unique_counts(a).counts, torch.tensor([1, 1, 2]))
     assert torch.equal(

@@ -364,7 +364,8 @@ def test_a_full_column_ignores_the_fill_on_several_threads(several_threads):
 
 
 def test_the_gradient_of_a_product_whose_halves_overflow():
-    torch = pytest.importorskip("torch")
+    import torch
+
     a = sparsa.from_dense(np.tile([0.5, 2.0], 1100), fill_value=0.5)
     values = torch.tensor(a.values, requires_grad=True)
     a.with_values(values, fill_value=0.5).prod().backward()

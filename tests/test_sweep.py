@@ -2,11 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-
-pytest.importorskip("torch")
-pytest.importorskip("dask")
-
 
 def test_each_public_name_has_a_call_and_a_missing_one_is_named(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1])
