@@ -21,6 +21,31 @@ def test_unique(a, equal_nan):
     agree(np.unique, a, return_counts=True, equal_nan=equal_nan, sparse=False)
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "u8", "i1", "?", "c8"])
+@pytest.mark.parametrize("fill", [0, 1])
+def test_many_entries_sort_by_their_bits(dtype, fill):
+    rng, dtype = np.random.default_rng(0), np.dtype(dtype)
+    x = rng.integers(0, 256, (30, 400 * dtype.itemsize), np.uint8).view(dtype)
+    if dtype.kind in "fc":
+        x = np.where(np.isnan(x), np.nan, x)
+        x[:, :6] = -0.0, np.inf, -np.inf, -np.nan, 0.0, np.nan
+    x = x.view("u1") > 99 if dtype.kind == "b" else x
+    coords = np.nonzero(rng.random(x.shape) < 0.6)
+    a = sparsa.coo(coords, x[coords], x.shape, fill_value=fill)
+    for axis in (0, 1, None):
+        assert_same(np.sort(a, axis), np.sort(dense(a), axis))
+    assert_same(np.unique(a), np.unique(dense(a)))
+
+
+@pytest.mark.parametrize("length", [10, 5000])
+def test_equal_entries_keep_their_order(length):
+    zeros = np.where(np.random.default_rng(0).random(length) < 0.5, 0.0, -0.0)
+    a = sparsa.coo([np.arange(length)], zeros)
+    result = sparsa.sort(a)
+    assert np.signbit(result.values).tolist() == np.signbit(zeros).tolist()
+    assert not np.shares_memory(result.values, a.values)
+
+
 def test_bfloat16_has_nan_last():
     x = np.array([3, np.nan, 0, -1, 3, 0], np.float32)
     a = sparsa.asarray(x.astype(BFLOAT16))

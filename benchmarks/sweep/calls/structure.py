@@ -272,6 +272,7 @@ JOINING = [
     Call("xp.flip(a, -1)", "in_order(a[..., ::-1])"),
     Call("xp.flip(a)"),
     Call("xp.sort(a)", dtypes=REALS, interfaces=UNTRACED),
+    Call("np.unique(a)", "np.unique(np.append(a.data, a.dtype.type(0)))", interfaces=("numpy",)),
     Call("xp.roll(a, 7, 0)", "sp.vstack([a[-7:], a[:-7]])"),
     Call("xp.roll(a, 7, -1)", "sp.hstack([a[:, -7:], a[:, :-7]])"),
     Call("xp.roll(a, 7)", on=COUNTABLE),

@@ -13,6 +13,8 @@ from sparsa.ops.shape.transposing import moveaxis
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
+FEW_KEYS = 2048  # that NumPy compares sooner than their bits are made ready for sorting
+
 
 class UniqueCounts(NamedTuple):
     """Distinct elements, and how often each occurs."""
@@ -49,17 +51,20 @@ def sort(
     keys = _with_fill(arrays.as_plain(values, "sort"), a.fill_value)
     if descending:
         keys = ~keys if a.fill_value.dtype.kind in "biu" else -keys
-    by_value = np.argsort(keys, stable=True)
-    ranks = primitives.scatter(arrays.arange(len(keys), keys), by_value, len(keys))
-    by_value = by_value[by_value != pattern.nnz]
-    lines, _ = pattern.groups(tuple(range(a.ndim - 1)))
-    i, indptr = lines.ids, arrays.wide(lines.indptr)
-    by_line, _ = primitives.group([primitives.take(i, by_value)], (max(lines.count, 1),))
-    sources = primitives.take(by_value, by_line)
-    absent = a.shape[axis] - (indptr[1:] - indptr[:-1])
-    j = arrays.arange(pattern.nnz, keys) - indptr[i] + absent[i] * (ranks[sources] > ranks[-1:])
+    ranks, indptr = _ranks(keys), pattern.runs(a.ndim - 1)
+    i = primitives.expand(indptr, pattern.nnz)
+    own, top = ranks[:-1], int(ranks.max())
+    # A coordinate has 63 bits.
+    digits = [own] if top <= dtypes.INT64_MAX else [own >> 32, own & 0xFFFFFFFF]
+    lengths = [top + 1] if len(digits) == 1 else [1 << 32] * 2
+    sources, _ = primitives.group([i, *map(arrays.wide, digits)], (len(indptr), *lengths))
+    starts = arrays.wide(indptr[:-1])
+    absent = primitives.take(a.shape[axis] - (indptr[1:] - starts), i)
+    j = arrays.arange(pattern.nnz, i) - primitives.take(starts, i)
+    j += absent * primitives.take(own > ranks[-1:], sources)
     moved = Pattern.of_sorted([*pattern.columns[:-1], j], pattern.shape)
-    result = SparseTensor.of(moved, primitives.take(values, sources), a.fill_value)
+    values = arrays.copy(values) if sources is None else primitives.take(values, sources)
+    result = SparseTensor.of(moved, values, a.fill_value)
     return resplit(moveaxis(result, -1, axis), a.sparse_ndim)
 
 
@@ -85,13 +90,15 @@ def unique(
     elif fill != fill and not equal_nan:
         primitives.require(absent * (keys.itemsize + 8), f"unique: {absent:,} distinct NaNs")
         keys, absent = np.append(keys, np.full(absent - 1, keys[-1])), 1
+    if not return_counts:
+        return arrays.beside(_distinct(keys, equal_nan).astype(fill.dtype, copy=False), values)
     found, counts = np.unique(keys, return_counts=True, equal_nan=equal_nan)
-    if return_counts and absent > 1:
+    if absent > 1:
         if a.size > dtypes.INT64_MAX:
             raise OverflowError(f"unique: the counts of shape {a.shape} do not fit int64")
         counts[found == keys[-1] if fill == fill else found != found] += absent - 1
     found = arrays.beside(found.astype(fill.dtype, copy=False), values)
-    return (found, arrays.beside(counts, values)) if return_counts else found
+    return found, arrays.beside(counts, values)
 
 
 def unique_values(x: Any, /) -> Array:
@@ -108,3 +115,29 @@ def _with_fill(values: Array, fill: Any) -> Array:
     """The stored elements and then `fill`. NumPy would misplace the NaNs of bfloat16."""
     keys = np.concatenate([values.reshape(-1), arrays.full((1,), fill, fill.dtype, values)])
     return arrays.astype(keys, np.dtype("f4")) if fill.dtype in dtypes.HALF else keys
+
+
+def _ranks(keys: Array) -> Array:
+    """Integers from 0 on in the order of `keys`, NaN last. Of equal keys, no later one has less."""
+    kind = keys.dtype.kind
+    if type(keys) is not np.ndarray or kind == "c" or len(keys) < FEW_KEYS:
+        order = np.argsort(keys, stable=True)
+        return primitives.scatter(arrays.arange(len(keys), keys), order, len(keys))
+    if kind == "f":
+        # A float's bits are a sign and a magnitude. Both zeros have none, and NaN has the most.
+        bits = keys.view(f"i{keys.itemsize}")
+        keys = arrays.evaluate(_signed, keys, bits, np.iinfo(bits.dtype).max)
+    words = keys if keys.dtype == np.uint64 else arrays.wide(keys)
+    return (words - words.min()).view(np.uint64)
+
+
+def _signed(x: Array, bits: Array, most: int) -> Array:
+    magnitude = bits & most
+    return np.where(x != x, most, np.where(bits < 0, -magnitude, magnitude))
+
+
+def _distinct(keys: np.ndarray, equal_nan: bool) -> np.ndarray:
+    # Unless it is to count them, NumPy hashes all but floats, which is slow where many differ.
+    if keys.dtype.kind != "f" and keys.itemsize > 2:
+        return np.unique(keys, return_counts=True, equal_nan=equal_nan)[0]
+    return np.unique(keys.view(np.uint8) if keys.dtype == bool else keys, equal_nan=equal_nan)
