@@ -31,7 +31,7 @@ from sparsa.ops.elementwise.functions import (
     where,
 )
 from sparsa.ops.elementwise.general import add
-from sparsa.ops.indexing import setitem as _assign  # noqa: F401
+from sparsa.ops.indexing import setitem as _setitem  # noqa: F401 (for the tensor's methods)
 from sparsa.ops.indexing.getitem import compress, take
 from sparsa.ops.indexing.nonzero import argwhere, nonzero
 from sparsa.ops.operands import is_sparse
@@ -40,7 +40,7 @@ from sparsa.ops.products.einsum import einsum
 from sparsa.ops.products.kronecker import kron
 from sparsa.ops.products.matmul import gemm, matmul
 from sparsa.ops.products.topk import matmul_topk
-from sparsa.ops.protocols import functions as _protocols  # noqa: F401
+from sparsa.ops.protocols import functions as _protocols  # noqa: F401 (likewise)
 from sparsa.ops.random import random
 from sparsa.ops.reduce import (
     all,

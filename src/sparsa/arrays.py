@@ -212,6 +212,11 @@ def copy(x: Array) -> Array:
     return own.copy(x) if (own := frameworks.of(x)) else np.array(x, order="C")
 
 
+def owned(indices: Array, dtype: np.dtype = dtypes.INT64) -> Array:
+    """A copy of `indices` in `dtype`, for someone who may write into it."""
+    return copy(indices) if indices.dtype == dtype else astype(indices, dtype)
+
+
 def conj(x: Array) -> Array:
     """The complex conjugate; `x` itself if it is real."""
     return evaluate(namespace(x).conj, x) if dtype_of(x).kind == "c" else x

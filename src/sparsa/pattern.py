@@ -9,7 +9,7 @@ import numpy as np
 import sparsa
 from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, as_shape, ravel, replaced, shifted, unravel
+from sparsa.axes import Axes, Shape, as_shape, ravel, unravel
 from sparsa.layout import Groups, Layout
 from sparsa.validation import checked_coords
 
@@ -371,16 +371,6 @@ class Pattern:
                     due, stop = due * shape[stop], stop + 1
             columns += unravel(self.flat(old), shape[start:stop])
         return Pattern.of_sorted(columns, shape, self._nnz)
-
-    def embedded(self, axis: int, before: int, length: int) -> "Pattern":
-        """The pattern on an `axis` that is grown to `length`, with `before` new places in front."""
-        shape = replaced(self._shape, axis, length)
-        moved = shifted(self.column(axis), before, length)
-        if self._compressed and axis == self.ndim - 1:
-            return Pattern.of_rows(self.matrix.indptr, moved, shape)
-        columns = self.columns
-        columns[axis] = moved
-        return Pattern.of_sorted(columns, shape)
 
     def starts(self, axes: int) -> Array:
         """The `indptr` over every position of the first few `axes`."""

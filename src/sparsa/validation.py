@@ -34,7 +34,8 @@ def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[li
     for axis, row in enumerate(coords):
         length = dtypes.INT64_MAX if shape is None else shape[axis]
         limit = f"axis {axis} has length {length}"
-        rows.append(_in_range(row, length, f"{operation}: coords[{axis}]", limit))
+        name = f"{operation}: coords[{axis}]"
+        rows.append(_in_range(_as_row(row, name), length, name, limit))
         if len(rows[axis]) != len(rows[0]):
             raise ValueError(
                 f"{operation}: coords[{axis}] has {len(rows[axis])} entries, "
@@ -47,9 +48,9 @@ def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[li
 
 def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
     """A private copy of `given`, a row of whole numbers below `stop`, as `limit` explains."""
-    indices = _in_range(given, stop, name, limit)
-    narrowed = arrays.narrow(indices, stop - 1)
-    return arrays.copy(indices) if narrowed is indices else narrowed
+    given = _as_row(given, name)
+    indices = arrays.narrow(_in_range(given, stop, name, limit), stop - 1)
+    return arrays.copy(indices) if indices is given else indices
 
 
 def is_within(indices: Any, stop: int) -> bool:
@@ -61,13 +62,17 @@ def is_within(indices: Any, stop: int) -> bool:
     return bool(0 <= indices.item(indices.view(unsigned).argmax()) < stop)
 
 
-def _in_range(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
-    """`given` as int32 or int64, with no copy if it is, once it is known to hold valid indices."""
+def _as_row(given: Any, name: str) -> Any:
     if isinstance(given, np.ndarray) and type(given) is not np.ndarray and np.ma.is_masked(given):
         raise TypeError(f"{name} is a masked array, whose mask would be lost")
     indices = arrays.as_plain(given, name)
     if indices.ndim != 1:
         raise ValueError(f"{name} has shape {indices.shape}, but it must have one axis")
+    return indices
+
+
+def _in_range(indices: Any, stop: int, name: str, limit: str) -> np.ndarray:
+    """`indices` as int32 or int64, with no copy if they are, once they are known to be valid."""
     if type(indices) is not np.ndarray:
         known = indices.dtype in _UNSIGNED and indices.min(0) >= 0
         if known and (not len(indices) or int(indices.max()) < stop):

@@ -1,1 +1,13 @@
-"""What each operation means on an N-D tensor, written once, above the primitives."""
+"""What each operation means on an N-D tensor, written once, above the primitives.
+
+Each family of operations has a package or a file of its name. They all build on these:
+
+`operands`   what is accepted as an operand, and moving operands into one framework
+`create`     tensors from indices and values, or from nothing
+`casting`    dtypes
+`convert`    the dense form, pruning, devices, and moving the border between sparse and dense axes
+`align`      lining up the entries of several operands
+`outputs`    `out=`
+
+A family's `direct.py` takes its commonest calls by a shorter way, to the same results.
+"""

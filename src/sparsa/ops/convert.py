@@ -10,7 +10,7 @@ from sparsa import arrays, backends, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_shape, shifted, unravel
 from sparsa.backends.cpu.memory import UNCHECKED_BYTES
-from sparsa.ops.align.patterns import broadcast_pattern
+from sparsa.ops.align.patterns import broadcast_pattern, full_pattern
 from sparsa.ops.casting import astype
 from sparsa.ops.create import as_split
 from sparsa.ops.operands import as_fill, as_operand, same_fill, values_of, with_array
@@ -76,14 +76,8 @@ def from_dense(
 
 def stored_in_full(x: Array) -> SparseTensor:
     """Dense `x` as a tensor that stores every element, zeros too."""
-    shape, xp = tuple(x.shape), arrays.namespace(x)
-    values = xp.reshape(primitives.contiguous(x), (-1,))
-    if not shape:
-        return SparseTensor.of(Pattern.of_sorted([], (), 1), values)
-    rows, like = math.prod(shape[:-1]), arrays.arange(0, x)
-    starts, counts = (arrays.full((rows,), n, dtypes.index_dtype(n), like) for n in (0, shape[-1]))
-    indptr, indices = primitives.ranges(starts, counts, shape[-1])
-    return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
+    values = arrays.namespace(x).reshape(primitives.contiguous(x), (-1,))
+    return SparseTensor.of(full_pattern(tuple(x.shape), x), values)
 
 
 def prune(a: SparseTensor, threshold: float, operation: str = "prune") -> SparseTensor:
@@ -196,9 +190,7 @@ def with_fill(a: SparseTensor, fill: Any, operation: str) -> SparseTensor:
         return SparseTensor.of(*a.parts(), fill)
     size = a.size * a.itemsize + 4 * math.prod(a.shape[: a.sparse_ndim])
     primitives.require(size, f"{operation}: storing shape {a.shape}, whose fill is {a.fill_value},")
-    pattern, _ = stored_in_full(
-        arrays.full(a.pattern.shape, 0, np.dtype(bool), a.pattern.sample)
-    ).parts()
+    pattern = full_pattern(a.shape[: a.sparse_ndim], a.storage.values)
     return SparseTensor.of(pattern, to_dense(a).reshape((pattern.nnz, *a.dense_shape)), fill)
 
 

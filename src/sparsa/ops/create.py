@@ -5,10 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, backends, dtypes, primitives
+from sparsa import arrays, backends, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, as_integer, as_shape, unravel
+from sparsa.axes import (
+    Shape,
+    as_integer,
+    as_shape,
+    unravel,
+)
 from sparsa.layout import Groups
+from sparsa.ops.align.patterns import full_pattern
 from sparsa.ops.operands import as_fill, as_operand, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -122,8 +128,7 @@ def zeros(shape: Any, dtype: Any = float, *, sparse_ndim: int | None = None) -> 
     """A tensor with nothing stored. The first `sparse_ndim` axes, by default all, are sparse."""
     shape = as_shape(shape, "zeros")
     split = as_split(sparse_ndim, shape, "zeros")
-    pattern = Pattern.of_sorted([np.empty(0, dtypes.INT32)] * split, shape[:split], 0)
-    return SparseTensor.of(pattern, arrays.cast(np.empty((0, *shape[split:])), dtype, "zeros"))
+    return without_entries(arrays.cast(np.empty((0, *shape[split:])), dtype, "zeros"), shape)
 
 
 def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
@@ -143,6 +148,24 @@ def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
     if not 0 <= split <= len(shape):
         raise ValueError(f"{operation}: sparse_ndim is {sparse_ndim}, but the shape is {shape}")
     return split
+
+
+def without_entries(values: Array, shape: Shape, fill: Any = 0) -> SparseTensor:
+    """The tensor of `shape` that stores nothing. Its `values` tell the dense axes."""
+    sparse = shape[: len(shape) + 1 - values.ndim]
+    pattern = Pattern.of_sorted([arrays.arange(0, values)] * len(sparse), sparse, 0)
+    return SparseTensor.of(pattern, values, fill)
+
+
+def as_one_entry(x: Array, fill: Any = 0) -> SparseTensor:
+    """Dense `x` as the single entry of a tensor without sparse axes."""
+    return SparseTensor.of(full_pattern((), x), x[None], fill)
+
+
+def nothing_stored(like: SparseTensor, shape: Shape, split: int, fill: Any) -> SparseTensor:
+    """A tensor that is `fill` everywhere, with the dtype and the device of `like`."""
+    values = arrays.full((0, *shape[split:]), 0, arrays.dtype_of(like), like.storage.values)
+    return without_entries(values, shape, fill)
 
 
 def _sparse_shape(shape: Any, values: Array, operation: str) -> Shape:

@@ -8,9 +8,9 @@ from sparsa import arrays
 from sparsa.axes import broadcast_shapes
 from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import resplit, to_dense
+from sparsa.ops.create import as_one_entry
 from sparsa.ops.elementwise.general import elementwise
 from sparsa.ops.operands import as_operand, same_fill
-from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 
@@ -68,7 +68,7 @@ def deliver_broadcast(
             select, (where, result, out), name, fill=out.fill_value if kept else None
         )
     if not isinstance(result, SparseTensor):
-        result = SparseTensor.of(Pattern.of_sorted([], (), 1), result[None], out.fill_value)
+        result = as_one_entry(result, out.fill_value)
     out.rebind(resplit(result, out.sparse_ndim))
     return out
 
@@ -79,5 +79,6 @@ def select(condition: Any, x: Any, y: Any) -> Any:
 
 
 def check_shape(shape: tuple[int, ...], out: Any, name: str, exactly: bool = False) -> None:
+    """Refuse an `out` that a result of `shape` does not broadcast to, or does not fit `exactly`."""
     if (shape if exactly else broadcast_shapes([out.shape, shape], name)) != out.shape:
         raise ValueError(f"{name}: the result has shape {shape}, but must fit shape {out.shape}")

@@ -10,12 +10,13 @@ from sparsa.axes import Axes, Shape, as_axes, as_axis, as_integer, replaced
 from sparsa.ops import reduce
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import stored_in_full, to_dense
+from sparsa.ops.create import nothing_stored
 from sparsa.ops.elementwise.general import call
 from sparsa.ops.operands import as_operand, is_sparse, together, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.products.network import labelled_product
 from sparsa.ops.shape.joining import concatenate
-from sparsa.ops.shape.reshaping import expanded, nothing_stored, stretched
+from sparsa.ops.shape.reshaping import expanded, stretched
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:

@@ -67,19 +67,12 @@ def apply_merged(
     return merged, arrays.apply(ufunc, *map(_lined_up, (x, y), (left, right), absent))
 
 
-def _lined_up(values: Array, origins: Array | None, fill: Any) -> Array:
-    """`take` for one side of a merge, where no entry repeats and so the gradient needs no sum."""
-    if origins is None or type(values) in backends.PLAIN:
-        return take(values, origins, fill)
+def _lined_up(values: Array, origins: Array, fill: Any) -> Array:
+    """One side of a merge, which takes its entries in order. A union takes them all."""
     length = len(values)
-
-    def pullback(g: Array) -> Array:
-        if fill is None:
-            return scatter(g, origins, length, 0)
-        return take(g, np.flatnonzero(origins >= 0))
-
-    shape = len(origins), *values.shape[1:]
-    return differentiable(lambda v: take(v, origins, fill), (values,), shape, pullback)
+    if fill is None:
+        return take(values, origins, None, lambda g: scatter(g, origins, length, 0))
+    return take(values, origins, fill, lambda g: take(g, np.flatnonzero(origins >= 0)))
 
 
 def _fuses(ufunc: np.ufunc, x: Array, y: Array) -> bool:

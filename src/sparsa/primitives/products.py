@@ -11,7 +11,9 @@ import numpy as np
 from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
 from sparsa.layout import Layout
+from sparsa.primitives.combining import apply_at, apply_rows
 from sparsa.primitives.gradients import differentiable
+from sparsa.primitives.values import take
 
 
 def spmv(layout: Layout, values: Array, x: Array) -> Array:
@@ -72,6 +74,8 @@ def sddmm(layout: Layout, x: Array, y: Array) -> Array:
 
 def spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array) -> tuple[Layout, Array]:
     """The layout and values of `a @ b`; only the layout if the values are None."""
+    if a_values is not None and (_is_diagonal(b) or _is_diagonal(a)):
+        return _scaled(a, take(a_values, a.order), b, take(b_values, b.order))
     own = frameworks.of(a_values)
     if own is None:
         return backends.of(a.indptr, b.indptr).spgemm(a, a_values, b, b_values)
@@ -114,3 +118,24 @@ def scattered_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndar
     `layout` has no `order`, and `x` is (rows, width), with both at least 1.
     """
     return backends.of(x).scattered_spmm(layout, values, x)
+
+
+def _is_diagonal(layout: Layout) -> bool:
+    """Whether it is the whole diagonal of a square matrix, which only scales the other operand."""
+    if layout.shape != (layout.nnz, layout.nnz):
+        return False
+    if "diagonal" not in layout.plans:
+        steps = arrays.arange(layout.nnz + 1, layout.indptr)
+        found = (layout.indices == steps[:-1]).all() and (layout.indptr == steps).all()
+        layout.plans["diagonal"] = bool(found)
+    return layout.plans["diagonal"]
+
+
+@np.errstate(all="ignore")
+def _scaled(a: Layout, x: Array, b: Layout, y: Array) -> tuple[Layout, Array]:
+    """`spgemm` where one operand is a diagonal, of values that lie in the layouts' own order."""
+    if _is_diagonal(b):
+        own, values = a, apply_at(np.multiply, x, y, a.indices)
+    else:
+        own, values = b, apply_rows(np.multiply, y, x, b.indptr)
+    return own if own.order is None else Layout(own.indptr, own.indices, own.shape[1]), values

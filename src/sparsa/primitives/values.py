@@ -14,12 +14,12 @@ def take(
     values: Array,
     positions: Array | None,
     fill: object = None,
-    groups: Callable[[], Groups] | None = None,
+    pullback: Callable[[Array], Array] | None = None,
 ) -> Array:
     """`values[positions]`, or `values` itself for None. Given a `fill`, position -1 reads as it.
 
-    `groups` may give the result's entries grouped by their `positions`, where a pattern has that
-    at hand. Only the gradient asks for it.
+    The gradient sums over equal positions. A caller that knows how they lie may give a cheaper
+    `pullback`.
     """
     if positions is None:
         return values
@@ -27,15 +27,15 @@ def take(
         return backends.of(values, positions).take(values, positions, fill)
     length = len(values)
 
-    def pullback(g: Array) -> Array:
+    def summed(g: Array) -> Array:
         if fill is not None:
             return segment_sum(Keyed(arrays.wide(positions) + 1, length + 1), g)[1:]
-        if groups is None and _distinct(positions, length):
+        if _distinct(positions, length):
             return scatter(g, positions, length, None if len(positions) == length else 0)
-        return segment_sum(groups() if groups else Keyed(positions, length), g)
+        return segment_sum(Keyed(positions, length), g)
 
     shape = len(positions), *values.shape[1:]
-    return differentiable(lambda v: take(v, positions, fill), (values,), shape, pullback)
+    return differentiable(lambda v: take(v, positions, fill), (values,), shape, pullback or summed)
 
 
 def _distinct(positions: Array, length: int) -> bool:
@@ -101,4 +101,4 @@ def total(values: Array) -> Array:
 
 def spread(groups: Groups, values: Array) -> Array:
     """For each entry, its group's one of `values`: the transpose of `segment_sum`."""
-    return take(values, groups.ids, groups=lambda: groups)
+    return take(values, groups.ids, pullback=lambda g: segment_sum(groups, g))

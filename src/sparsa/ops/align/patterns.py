@@ -10,7 +10,7 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, ravel, unravel, with_rank
 from sparsa.layout import Groups, Layout
-from sparsa.ops.align.numbering import number
+from sparsa.ops.align.numbering import number, renumbered
 from sparsa.pattern import Pattern, affordable
 
 FEW_ROWS = 4096  # visiting so many takes no longer than a few calls into NumPy
@@ -18,6 +18,17 @@ LONG_ROW = 1024  # entries on average, from which searches are better taken in s
 FEW_SEARCHES = 128  # that are over before that could be set up
 SHORT_ROW = 8  # entries of both operands, on average
 SEARCH_RATIO = 16  # a search for one entry takes as long as merging past so many
+
+
+def full_pattern(shape: Shape, like: Array) -> Pattern:
+    """Every position of `shape`, where the array `like` lives."""
+    if len(shape) < 2:
+        return Pattern.of_sorted([arrays.arange(n, like) for n in shape], shape, math.prod(shape))
+    rows, width, like = math.prod(shape[:-1]), shape[-1], arrays.arange(0, like)
+    if not affordable(rows, rows * width):
+        return Pattern.of_sorted([like] * len(shape), shape, 0)
+    starts, counts = (arrays.full((rows,), n, dtypes.index_dtype(n), like) for n in (0, width))
+    return Pattern.of_rows(*primitives.ranges(starts, counts, width), shape)
 
 
 def broadcast_pattern(
@@ -140,8 +151,7 @@ def join(a: Pattern, b: Pattern, shape: Shape) -> tuple[Pattern, Array | None, A
 def _partners(a: Pattern, b: Pattern, shared: Axes) -> Array:
     """`places_in` for an `a` that has length 1 on all axes but those `shared`."""
     if affordable(count := math.prod(a.shape), b.nnz):
-        table = primitives.scatter(arrays.arange(a.nnz, b.sample), a.flat(shared), count, -1)
-        return primitives.take(table, b.flat(shared))
+        return renumbered(b.flat(shared), a.flat(shared), count)
     zeros = arrays.full((b.nnz,), 0, dtypes.INT32, b.sample)
     return locate(a, [b.column(k) if k in shared else zeros for k in range(a.ndim)], b.nnz)
 

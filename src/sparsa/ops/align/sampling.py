@@ -35,9 +35,11 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
             # Cheaper than making all of it row-major, which a broadcast array may not even fit.
             return arrays.indexed(x, [pattern.column(axis) for axis in axes])
         entries = x.reshape((math.prod(lengths), *shape[split:]))
-        return primitives.take(
-            entries, places_on(pattern, axes), groups=lambda: pattern.groups(axes, complete=True)[0]
-        )
+
+        def pullback(g: Array) -> Array:
+            return primitives.segment_sum(pattern.groups(axes, complete=True)[0], g)
+
+        return primitives.take(entries, places_on(pattern, axes), pullback=pullback)
 
     own, values = x.parts()
     xp, missing = arrays.namespace(values), ndim - x.ndim

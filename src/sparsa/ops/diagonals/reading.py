@@ -53,24 +53,43 @@ def diag(v: Any, k: int = 0) -> SparseTensor:
     return SparseTensor.of(laid_along(pattern, k, shape), arrays.copy(values))
 
 
+def line_of(x: Any, i: int, j: int, k: int = 0) -> Any:
+    """Diagonal `k` of a tensor or an array, on axis `i` and without the later axis `j`.
+
+    Unless `k` is 0, those axes are both sparse or both dense.
+    """
+    if not isinstance(x, SparseTensor):
+        xp = arrays.namespace(x)
+        line = xp.linalg.diagonal(xp.moveaxis(x, (i, j), (-2, -1)), offset=k)
+        return arrays.copy(xp.moveaxis(line, -1, i))
+    pattern, values = x.parts()
+    if j < (split := pattern.ndim):
+        on_line, kept = pattern.derived(
+            ("diagonal", i, j, k), lambda: _entries_on(pattern, i, j, k)
+        )
+        return SparseTensor.of(on_line, primitives.take(values, kept), x.fill_value)
+    if i >= split:
+        values = line_of(values, i - split + 1, j - split + 1, k)
+    else:
+        xp, length = arrays.namespace(values), x.shape[j]
+        values = xp.moveaxis(values, j - split + 1, 1)
+        values = xp.reshape(values, (pattern.nnz * length, *values.shape[2:]))
+        entries = arrays.wide(arrays.arange(pattern.nnz, pattern.sample))
+        values = primitives.take(values, entries * length + pattern.column(i))
+    return SparseTensor.of(pattern, values, x.fill_value)
+
+
 def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: str) -> SparseTensor:
-    if a.ndim < 2:
-        raise ValueError(f"{operation}: shape {a.shape} has fewer than two axes")
-    i, j = as_axes((axis1, axis2), a.ndim, operation)
-    k = clamped(as_integer(offset, "offset", operation), a.shape[i], a.shape[j])
+    if len(shape := a.shape) < 2:
+        raise ValueError(f"{operation}: shape {shape} has fewer than two axes")
+    i, j = as_axes((axis1, axis2), len(shape), operation)
+    k = clamped(as_integer(offset, "offset", operation), shape[i], shape[j])
     if i > j:
         i, j, k = j, i, -k
-    if a.storage.transposed and i == a.ndim - 2:
+    if a.storage.transposed and i == len(shape) - 2:
         a, k = a.mT, -k
-    if i >= a.sparse_ndim:
-        pattern, values = a.parts()
-        xp, places = arrays.namespace(values), (i - pattern.ndim + 1, j - pattern.ndim + 1)
-        values = xp.linalg.diagonal(xp.moveaxis(values, places, (-2, -1)), offset=k)
-        return SparseTensor.of(pattern, arrays.copy(values), a.fill_value)
-    pattern, values = resplit(a, max(a.sparse_ndim, j + 1)).parts()
-    on_line, kept = pattern.derived(("diagonal", i, j, k), lambda: _entries_on(pattern, i, j, k))
-    line = SparseTensor.of(on_line, primitives.take(values, kept), a.fill_value)
-    return line if i == line.ndim - 1 else moveaxis(line, i, -1)
+    line = line_of(resplit(a, j + 1) if i < a.sparse_ndim <= j else a, i, j, k)
+    return line if i == len(shape) - 2 else moveaxis(line, i, -1)
 
 
 def _entries_on(pattern: Pattern, i: int, j: int, k: int) -> tuple[Pattern, Array]:

@@ -10,6 +10,7 @@ from sparsa import arrays, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_integer, broadcasts_to, holding
 from sparsa.ops.convert import resplit, stored_in_full, to_dense, with_fill
+from sparsa.ops.create import nothing_stored
 from sparsa.ops.diagonals.geometry import (
     clamped,
     compared,
@@ -18,7 +19,7 @@ from sparsa.ops.diagonals.geometry import (
 )
 from sparsa.ops.indexing.writing import as_assigned, is_alone, overwritten
 from sparsa.ops.operands import same_fill
-from sparsa.ops.shape.reshaping import broadcast_to, nothing_stored
+from sparsa.ops.shape.reshaping import broadcast_to
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -39,10 +40,10 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
            [0., 0., 5.]])
     """
     _check_target(a, "setdiag")
-    alone = values is not a and is_alone(a)
     k = clamped(as_integer(k, "k", "setdiag"), *a.shape[-2:])
     shape = (*a.shape[:-2], diagonal_length(a.shape, k))
     source = as_assigned(values, arrays.dtype_of(a), "setdiag")
+    alone = source is not a and is_alone(a)
     if not broadcasts_to(source.shape, shape):
         raise ValueError(
             f"setdiag: values has shape {tuple(source.shape)}, but the diagonal has shape {shape}"
@@ -68,13 +69,12 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
     no other tensor changes, and one plain number that equals the fill removes entries.
     """
     _check_target(a, "fill_diagonal")
-    alone = is_alone(a)
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError(f"fill_diagonal: the axes of shape {a.shape} must have one length")
     source, n = to_dense(as_assigned(val, arrays.dtype_of(a), "fill_diagonal")), a.shape[-1]
     if not a.size or 0 in source.shape:
         return
-    wrap = wrap and a.shape[0] > n
+    wrap, alone = wrap and a.shape[0] > n, is_alone(a)
     count = -(-a.size // (n + 1)) if wrap else min(a.shape)
     if arrays.is_number(source) and same_fill(source[()], a.fill_value):
         count = 0

@@ -1,4 +1,4 @@
-"""The common elementwise calls, each on its shortest path. `elementwise` gives the same results."""
+"""The common elementwise calls, each on its shortest path. `general` gives the same results."""
 
 import functools
 import math
@@ -23,34 +23,65 @@ _WHOLE = np.integer, np.bool_
 
 def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int]) -> Any:
     """`ufunc` where at most a fused primitive is needed to line the operands up; otherwise None."""
-    if len(operands) == 1 and type(a := operands[0]) is SparseTensor:
-        pattern, values = a.parts()
-        return _result(ufunc, pattern, arrays.apply(ufunc, values), (a.fill_value,), False)
+    if len(operands) == 1 and type(operands[0]) is SparseTensor:
+        return on_one_pattern(ufunc, (), operands)
     if len(operands) != 2:
         return None
     a, b = operands
-    if backends.ON_DEVICE:
-        arrays.require_one_device([values_of(a), values_of(b)], ufunc.__name__)
     if type(a) is not SparseTensor:
         if type(b) is not SparseTensor:
             return None
-        if ufunc is np.multiply:
-            a, b = b, a
-        elif _is_plain(a):
-            pattern, values = b.parts()
-            confined = 1 in confining and b.fill_value == 0
-            values = arrays.apply(ufunc, a, values)
-            return _result(ufunc, pattern, values, (a, b.fill_value), confined)
-        else:
-            return None
+        if ufunc is not np.multiply:
+            confined = 1 in confining and not b.fill_value
+            return on_one_pattern(ufunc, (), operands, confined) if _is_plain(a) else None
+        a, b = b, a
     confined = 0 in confining and not a.fill_value
+    if _is_plain(b):
+        return on_one_pattern(ufunc, (), (a, b), confined)
+    if backends.ON_DEVICE:
+        arrays.require_one_device([*map(values_of, operands)], ufunc.__name__)
     if type(b) is SparseTensor:
         return _of_tensors(ufunc, a, b, confined, 1 in confining and not b.fill_value)
-    if _is_plain(b):
-        pattern, values = a.parts()
-        values = primitives.apply(ufunc, values, b)
-        return _result(ufunc, pattern, values, (a.fill_value, b), confined)
     return _scaled_by(ufunc, a, as_operand(b, ufunc.__name__)) if confined else None
+
+
+def share_a_pattern(operands: Sequence[Any]) -> bool:
+    """Whether they are plain numbers and tensors that differ only in their values and fills."""
+    first = None
+    for x in operands:
+        if type(x) is SparseTensor:
+            pattern, values, _, shape, transposed, _ = x.storage
+            own = id(pattern), type(values), shape, transposed
+            if first and (own != first or backends.ON_DEVICE):
+                return False
+            first = own
+        elif not _is_plain(x):
+            return False
+    return first is not None
+
+
+def on_one_pattern(
+    function: Callable[..., Any],
+    options: Sequence[Any],
+    operands: Sequence[Any],
+    confined: bool = False,
+    name: str = "",
+) -> SparseTensor:
+    """`function(*options, *operands)`, of operands that `share_a_pattern`."""
+    given, fills = [*options], [*options]
+    for x in operands:
+        if type(x) is SparseTensor:
+            pattern, values = x.parts()
+            given.append(values)
+            fills.append(x.fill_value)
+        else:
+            given.append(x)
+            fills.append(x)
+    if type(function) is not np.ufunc:
+        values = arrays.evaluate(function, *given)
+    else:
+        values = (primitives.apply if len(given) == 2 else arrays.apply)(function, *given)
+    return _result(function, pattern, values, fills, confined, name)
 
 
 def _of_tensors(ufunc: np.ufunc, a: SparseTensor, b: SparseTensor, *confined: bool) -> Any:
@@ -109,30 +140,6 @@ def _spanned(own: Shape, shape: Shape) -> tuple[Axes, int, bool]:
 
 def _is_plain(x: Any) -> bool:
     return type(x) in PYTHON_NUMBERS or (isinstance(x, np.generic) and x.dtype in dtypes.SUPPORTED)
-
-
-def on_one_pattern(
-    function: Callable[..., Any], options: Sequence[Any], operands: Sequence[Any], name: str
-) -> SparseTensor | None:
-    """`function` of plain numbers and of tensors that differ only in their values and fills."""
-    values, fills, first = [*options], [*options], None
-    for x in operands:
-        if type(x) is SparseTensor:
-            pattern, own, fill, shape, transposed, conjugated = held = x.storage
-            first = first or held
-            alike = pattern is first[0] and shape == first[3] and type(own) is type(first[1])
-            if transposed or conjugated or not alike or backends.ON_DEVICE:
-                return None
-            values.append(own)
-            fills.append(fill)
-        elif _is_plain(x):
-            values.append(x)
-            fills.append(x)
-        else:
-            return None
-    return first and _result(
-        function, pattern, arrays.evaluate(function, *values), fills, False, name
-    )
 
 
 def _result(

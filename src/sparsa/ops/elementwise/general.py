@@ -12,7 +12,13 @@ from sparsa.axes import Shape, broadcast_shapes
 from sparsa.ops.align.patterns import broadcast_pattern, join, merge
 from sparsa.ops.align.sampling import places_on, sample
 from sparsa.ops.convert import resplit, to_dense
-from sparsa.ops.elementwise.direct import PYTHON_NUMBERS, directly, of_fills, on_one_pattern
+from sparsa.ops.elementwise.direct import (
+    PYTHON_NUMBERS,
+    directly,
+    of_fills,
+    on_one_pattern,
+    share_a_pattern,
+)
 from sparsa.ops.operands import as_fill, as_operand, together, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -29,6 +35,15 @@ CONFINING: dict[np.ufunc, tuple[int, ...]] = {
 
 def add(a: Any, b: Any, *, alpha: Any = 1, beta: Any = 1) -> Any:
     """`alpha * a + beta * b`. Of two sparse tensors, it lies on the union of their patterns."""
+    plain = type(alpha) in PYTHON_NUMBERS and type(beta) in PYTHON_NUMBERS
+    if (
+        plain
+        and type(a) is type(b) is np.ndarray
+        and a.dtype.char in "efd"
+        and b.dtype.char in "efd"
+    ):
+        broadcast_shapes([a.shape, b.shape], "add")
+        return arrays.evaluate(_combination, a, alpha, b, beta)  # in one pass
     return call(np.add, scaled(a, alpha), scaled(b, beta))
 
 
@@ -61,12 +76,9 @@ def elementwise(
     is the result wherever all sparse operands are absent, whatever the dense ones hold. A function
     that returns a tuple gives a tuple.
     """
-    if type(function) is np.ufunc:
-        compute: Callable[..., Any] = arrays.apply
-    elif (result := on_one_pattern(function, options, operands, name)) is None:
-        compute = arrays.evaluate
-    else:
-        return result
+    if type(function) is not np.ufunc and share_a_pattern(operands):
+        return on_one_pattern(function, options, operands, name=name)
+    compute: Callable[..., Any] = arrays.apply if type(function) is np.ufunc else arrays.evaluate
     operands, shape = prepare(operands, name)
     sparse = [k for k, x in enumerate(operands) if isinstance(x, SparseTensor)]
     if not sparse:
@@ -187,3 +199,7 @@ def _whole(values: Array, pattern: Pattern, shape: Shape, name: str) -> Array:
     if tuple(values.shape) == target:
         return values
     return arrays.copy(arrays.namespace(values).broadcast_to(values, target))
+
+
+def _combination(x: Array, alpha: Any, y: Array, beta: Any) -> Array:
+    return x * alpha + y * beta

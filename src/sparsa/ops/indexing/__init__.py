@@ -1,1 +1,5 @@
-"""Reading and assigning through a key."""
+"""Reading and assigning through a key.
+
+`keys` turns a key into `selectors`. `getitem` then finds their entries through `picking`, and
+`setitem` replaces them through `writing`.
+"""

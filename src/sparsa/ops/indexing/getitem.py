@@ -11,6 +11,7 @@ from sparsa import arrays, backends, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_axis, as_integer, ravel, unravel
 from sparsa.ops.convert import asarray, resplit, to_dense
+from sparsa.ops.create import without_entries
 from sparsa.ops.indexing.keys import (
     Selection,
     as_element,
@@ -121,8 +122,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: None = None) 
 def lifted(a: SparseTensor, selection: Selection) -> tuple[SparseTensor, Selection]:
     """A 0-d tensor and a selection from it, given one axis for the new axes to belong to."""
     pattern, values = a.parts()
-    column = arrays.full((pattern.nnz,), 0, dtypes.INT32, pattern.sample)
-    line = SparseTensor.of(Pattern.of_sorted([column], (1,)), values, a.fill_value)
+    line = SparseTensor.of(pattern.reshaped((1,)), values, a.fill_value)
     only = Span(0, 1, range(1), tuple(range(len(selection.shape))))
     return line, Selection([only], selection.shape)
 
@@ -246,7 +246,8 @@ def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
     dims = [dim for selector in selectors for dim in selector.dims]
     shapes = [tuple([shape[dim] for dim in selector.dims]) for selector in selectors]
     if 0 in shape:
-        pattern, values = _nothing(values, sum(shapes, ()), sum(map(len, shapes[: len(sparse)])))
+        none = values[:0].reshape((0, *sum(shapes[len(sparse) :], ())))
+        pattern, values = without_entries(none, sum(shapes, ())).parts()
     elif transposed:
         # The transposed pattern is kept, so from the second time on only picked values are moved.
         pattern, order = pattern.permuted((*range(split - 2), split - 1, split - 2))
@@ -274,11 +275,6 @@ def _narrows_columns(selectors: Sequence[Selector], shape: Shape) -> bool:
         and not any(isinstance(selector, AllBut) for selector in (down, across))
         and across.size * shape[-2] < down.size * shape[-1]
     )
-
-
-def _nothing(like: Array, shape: Shape, split: int) -> tuple[Pattern, Array]:
-    pattern = Pattern.of_sorted([arrays.arange(0, like)] * split, shape[:split], 0)
-    return pattern, like[:0].reshape((0, *shape[split:]))
 
 
 def _places(pattern: Pattern) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, primitives
 from sparsa.arrays import Array
 from sparsa.axes import (
     unravel,
@@ -35,10 +35,7 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     if truth.ndim > 1:
         entries, *within = unravel(primitives.nonzero(truth.reshape(-1)), tuple(truth.shape))
     elif truth.all():
-        return tuple(
-            arrays.copy(c) if arrays.dtype_of(c) == dtypes.INT64 else arrays.wide(c)
-            for c in pattern.columns
-        )
+        return tuple(map(arrays.owned, pattern.columns))
     else:
         entries, within = primitives.nonzero(truth), []
     return tuple(

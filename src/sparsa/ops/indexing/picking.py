@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def pick(
         return pattern, values
     if _goes_by_rows(pattern, selectors):
         last = selectors[-1]
-        if isinstance(last, Span) and last.picked.step == 1:
+        if _is_steady(last):
             across = last.picked
         else:
             (across,) = listed(last, pattern.sample)
@@ -143,7 +144,8 @@ def _suits_a_scan(selectors: Sequence[Selector], shape: Shape) -> bool:
     return len(first.axes) == 1 and _is_steady(last) and all(wide)
 
 
-def _is_steady(selector: Selector) -> bool:
+def _is_steady(selector: Selector) -> TypeGuard[Span]:
+    """Whether it picks neighbouring positions, in order."""
     return isinstance(selector, Span) and selector.picked.step == 1
 
 
@@ -151,7 +153,7 @@ def _rows(pattern: Pattern, selectors: Sequence[Selector]) -> Array | range:
     """The rows of the CSR form that `selectors`, which cover all axes but the last, pick."""
     shape, start, count = pattern.shape, 0, 1
     for selector in selectors:
-        if not (isinstance(selector, Span) and selector.picked.step == 1):
+        if not _is_steady(selector):
             break
         if count > 1 and not selector.whole:
             break

@@ -12,7 +12,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, ravel, unravel
+from sparsa.axes import Axes, Shape, holding, ravel, unravel
 from sparsa.ops.align.numbering import Numbering, renumbered
 from sparsa.ops.align.patterns import locate
 from sparsa.pattern import Pattern, affordable
@@ -48,7 +48,7 @@ class Span:
     def covers(self, columns: Sequence[Array]) -> Array:
         """Whether each of the positions `columns` is picked."""
         (low, high), step = self.bounds, abs(self.picked.step)
-        column = _roomy(columns[0], high)
+        column = holding(columns[0], high)
         if self.size == 1:
             return column == low
         inside = (column >= low) & (column < high) if low else column < high
@@ -63,7 +63,7 @@ class Span:
             self.picked.step,
         )
         if start or step != 1:
-            offsets = _roomy(offsets, self.bounds[1]) - start
+            offsets = holding(offsets, self.bounds[1]) - start
         return found, offsets if step == 1 else offsets // step
 
 
@@ -171,8 +171,3 @@ def is_increasing(indices: Array) -> bool:
 def marked(positions: Array, length: int) -> Array:
     """A row of booleans that is True at `positions`: the reverse of `nonzero`."""
     return primitives.scatter(positions >= 0, positions, length, False)
-
-
-def _roomy(indices: Array, bound: int) -> Array:
-    """`indices` in a type that also holds `bound`."""
-    return arrays.wide(indices) if bound > dtypes.INT32_MAX else indices

@@ -10,8 +10,8 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcasts_to, unravel, with_rank
-from sparsa.ops.align.patterns import broadcast_pattern, locate
+from sparsa.axes import Shape, broadcasts_to, with_rank
+from sparsa.ops.align.patterns import broadcast_pattern, full_pattern, locate
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.convert import resplit
 from sparsa.ops.indexing.getitem import getitem, lifted
@@ -32,11 +32,11 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     A number equal to the fill removes the selected entries, and a sparse value with the same fill
     puts its own in their place. Any other value is stored at every selected position.
     """
-    alone = value is not a and is_alone(a)
     items = as_items(key, a, NAME)
     position = as_element(items, a.shape, NAME)
     if position and not a.dense_shape:
         value = as_assigned(value, a.fill_value.dtype, NAME, element=True)
+        alone = is_alone(a)
         own, value = together([a, value], NAME)
         a.rebind(_with_entry(own, position, value, alone))
         return
@@ -50,6 +50,7 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
             f"but it has shape {tuple(value.shape)}"
         )
     value = _fitted(value, selection.shape)
+    alone = value is not a and is_alone(a)
     target, (a, value) = a, together([a, value], NAME)
     if 0 in selection.shape:
         return
@@ -145,9 +146,9 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) ->
         region, origin = broadcast_pattern(region, shape[:rank])
         written = primitives.take(written, origin)
     else:
-        size = math.prod(shape) * a.itemsize
+        size = math.prod(shape) * a.itemsize + 4 * math.prod(shape[:rank]) * (rank + 1)
         primitives.require(size, f"{NAME}: storing every element of shape {shape}")
-        region, value = _everywhere(shape[:rank], pattern.sample), arrays.beside(value, values)
+        region, value = full_pattern(shape[:rank], values), arrays.beside(value, values)
         if isinstance(value, SparseTensor):
             written = sample(value, region, len(shape))
         else:
@@ -160,12 +161,6 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) ->
     new, written = _targets(region, written, selectors, pattern.shape, absent)
     pattern, values = overwritten(pattern, values, new, written, alone)
     return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
-
-
-def _everywhere(shape: Shape, like: Array) -> Pattern:
-    size = math.prod(shape)
-    primitives.require(4 * size * (len(shape) + 1), f"{NAME}: {size:,} entries")
-    return Pattern.of_sorted(unravel(arrays.arange(size, like), shape), shape, size)
 
 
 def _absent_is(value: Any, fill: Any) -> bool:

@@ -15,6 +15,7 @@ from sparsa.layout import Groups
 from sparsa.ops.align.patterns import ranges_at
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import to_dense
+from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -26,15 +27,13 @@ def is_alone(a: SparseTensor) -> bool:
     """Whether nothing but `a` can see its values, so that overwriting them changes nothing else.
 
     Another tensor, a view of NumPy's and an export each hold a reference to them or to their base.
+    The caller must hold none itself.
     """
-    # No local names them, so each count is that of the one holder and of the argument.
     if type(a.storage.values) is not np.ndarray or not a.storage.values.flags.carray:
         return False
-    if getrefcount(a.storage) > 2 or getrefcount(a.storage.values) > 2:
-        return False
-    if type(a.storage.values.base) is not np.ndarray:
-        return owns_memory(a.storage.values)
-    return getrefcount(a.storage.values.base) == 2 and owns_memory(a.storage.values.base)
+    if type(a.storage.values.base) is np.ndarray:
+        return _references(a) == _UNSHARED and owns_memory(a.storage.values.base)
+    return _references(a)[:2] == _UNSHARED[:2] and owns_memory(a.storage.values)
 
 
 def overwritten(
@@ -55,7 +54,8 @@ def overwritten(
     missing, earlier = primitives.select(places == stops, arrays.arange(new.nnz, places))
     if not len(missing):
         return pattern, primitives.put(written, places, values if alone else arrays.copy(values))
-    # Each run of old entries is taken from one place before its start, which leaves a hole.
+    # Unlike a merge, this compares no indices: the old entries move in runs between the new ones.
+    # Each run is taken from one place before its start, which leaves a hole for a new entry.
     nnz, gaps = pattern.nnz + len(missing), primitives.take(places, missing)
     ends = arrays.beside(np.array([0, pattern.nnz], dtypes.index_dtype(nnz + 1)), places)
     edges = primitives.concatenate([ends[:1], gaps, ends[1:]])
@@ -71,22 +71,12 @@ def overwritten(
         return merged(arrays.astype(old, dtype), arrays.astype(own, dtype))
 
     last, shape = pattern.ndim - 1, pattern.shape
+    values = merged(values, written)
     if not pattern.compressed:
-        return Pattern.of_sorted([*map(column, range(last + 1))], shape, nnz), merged(
-            values, written
-        )
+        return Pattern.of_sorted([*map(column, range(last + 1))], shape, nnz), values
     rows = primitives.take(new.flat(tuple(range(last))), missing)
     indptr = holding(pattern.matrix.indptr, nnz) + primitives.compress(rows, pattern.matrix.count)
-    return Pattern.of_rows(indptr, column(last), shape), merged(values, written)
-
-
-def last_of_each(coords: Sequence[Array], shape: Shape, count: int) -> tuple[Pattern, Array | None]:
-    """The pattern of `count` positions, and the last place of each entry among them."""
-    pattern, origin = Pattern.of_entries(coords, shape, count, borrowed=True)
-    if not isinstance(origin, Groups):
-        return pattern, origin
-    ends = origin.indptr[1:] - 1
-    return pattern, ends if origin.order is None else primitives.take(origin.order, ends)
+    return Pattern.of_rows(indptr, column(last), shape), values
 
 
 def as_assigned(value: Any, dtype: np.dtype, operation: str, element: bool = False) -> Any:
@@ -114,3 +104,21 @@ def as_assigned(value: Any, dtype: np.dtype, operation: str, element: bool = Fal
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":
         return value.astype(dtype)
     return cast(as_operand(value, operation), dtype)
+
+
+def last_of_each(coords: Sequence[Array], shape: Shape, count: int) -> tuple[Pattern, Array | None]:
+    """The pattern of `count` positions, and the last place of each entry among them."""
+    pattern, origin = Pattern.of_entries(coords, shape, count, borrowed=True)
+    if not isinstance(origin, Groups):
+        return pattern, origin
+    ends = origin.indptr[1:] - 1
+    return pattern, ends if origin.order is None else primitives.take(origin.order, ends)
+
+
+def _references(a: SparseTensor) -> tuple[int, int, int]:
+    storage = a.storage
+    return getrefcount(storage), getrefcount(storage.values), getrefcount(storage.values.base)
+
+
+# How many references the counting itself takes depends on the version of Python.
+_UNSHARED = _references(as_one_entry(np.zeros(())))

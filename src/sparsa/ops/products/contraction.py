@@ -22,6 +22,7 @@ from sparsa.ops.products.factors import (
     arrange,
     as_factor,
     lengths_of,
+    require_dense,
     restore,
     shape_of,
 )
@@ -32,6 +33,7 @@ from sparsa.tensor import SparseTensor
 
 HEAD_COPIES = 4  # numbers for each stored one, which cost less than giving each an index
 SUMMED_HEADS = 1024  # that NumPy may add one by one, as it does across rows, and stay accurate
+MIRROR_RATIO = 8  # of two operands' entries, beyond which their product has fewer than the larger
 ENTRY = object()  # the label of the first axis of `values`
 
 
@@ -93,7 +95,7 @@ def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: La
     if dtype.kind in "biu" and arrays.device_of(x) is not None:
         # On a GPU, PyTorch multiplies floating matrices only.
         return _sparse_dense(stored_in_full(x), x_labels, y, y_labels, out)
-    primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
+    require_dense(shape, dtype)
     x, y = arrange(x, x_labels, batch, rows, inner), arrange(y, y_labels, batch, inner, columns)
     x, y = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (x, y))
     # With nothing to sum over, NumPy's matrix product would still be called for each batch.
@@ -112,7 +114,7 @@ def _sparse_dense(
     factor = as_factor(a, a_labels, conjugate=not mirrored)
     values, x = arrays.promote(factor.values, arrays.conj(x) if mirrored else x)
     dtype = arrays.dtype_of(x)
-    primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
+    require_dense(shape, dtype)
     if 0 in shape or 0 in x.shape:
         return arrays.depending(arrays.full(shape, 0, dtype, x), values, x)
 
@@ -139,9 +141,8 @@ def _sparse_sparse(
     if a.fill_value != 0 or b.fill_value != 0:
         left, right = as_factor(a, a_labels), as_factor(b, b_labels)
         return stored_in_full(filled_spgemm(left, a.fill_value, right, b.fill_value, out))
-    if max(a, b, key=lambda x: x.nnz).storage.conjugated and 8 * min(a.nnz, b.nnz) < max(
-        a.nnz, b.nnz
-    ):
+    small, large = (a, b) if a.nnz < b.nnz else (b, a)
+    if large.storage.conjugated and MIRROR_RATIO * small.nnz < large.nnz:
         # Conjugating the small operand and the result instead leaves the large one uncopied.
         return _sparse_sparse(a.conj(), a_labels, b.conj(), b_labels, out).conj().copy()
     sparse = a_labels[: a.sparse_ndim] + b_labels[: b.sparse_ndim]
@@ -267,9 +268,5 @@ def _within_entries(
         values = arrays.namespace(x).concat(parts)
     else:
         values = _dense_dense(values, entry, x, x_labels, (ENTRY, *dense))
-    if len(sparse) < pattern.ndim:
-        axes = tuple(map(a_labels.index, sparse))
-        pattern = Pattern.of_sorted(
-            [*map(pattern.column, axes)], pattern.lengths(axes), pattern.nnz
-        )
+    pattern = pattern.reshaped(pattern.lengths(tuple(map(a_labels.index, sparse))))
     return transpose(SparseTensor.of(pattern, values), tuple(map((sparse + dense).index, out)))

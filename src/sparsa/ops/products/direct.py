@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsa import arrays, frameworks, primitives
 from sparsa.arrays import Array
+from sparsa.axes import Shape
 from sparsa.layout import Layout
 from sparsa.ops.operands import values_of
 from sparsa.pattern import Pattern, affordable
@@ -62,7 +63,7 @@ def block_times_dense(a: SparseTensor, transpose: bool, x: np.ndarray) -> np.nda
 
 
 def _batches_times_dense(
-    pattern: Pattern, values: Array, transposed: bool, x: Array, shape: tuple[int, ...]
+    pattern: Pattern, values: Array, transposed: bool, x: Array, shape: Shape
 ) -> Array | None:
     if not pattern.has_rows or not arrays.is_row_major(x):
         return None
@@ -85,6 +86,19 @@ def times_sparse(a: Any, b: Any, out: Any) -> Any:
         if product is None or product.ndim == 1:
             return product
         return out if product is target else product.T
+    if (matrices := as_matrices(a, b)) is None:
+        return None
+    product, values = primitives.spgemm(*matrices)
+    shape = a.shape[:-1] + b.shape[1:]
+    for own in (a.storage.pattern, b.storage.pattern):
+        # Where a diagonal has only scaled an operand, the result shares what that has derived.
+        if product is own.matrix and own.shape == shape:
+            return SparseTensor.of(own, values)
+    return of_matrix(product, values, shape)
+
+
+def as_matrices(a: Any, b: Any) -> tuple[Layout, Array, Layout, Array] | None:
+    """The layout and values of the tensor `a`, a vector or matrix, and those of the matrix `b`."""
     if type(a) is not SparseTensor or type(b) is not SparseTensor:
         return None
     first, second = a.storage, b.storage
@@ -96,15 +110,12 @@ def times_sparse(a: Any, b: Any, out: Any) -> Any:
     if left is None or right is None:
         return None
     x, y = arrays.promote(first.values, second.values)
-    if not first.transposed and _is_diagonal(second.pattern):
-        with np.errstate(all="ignore"):
-            return SparseTensor.of(first.pattern, x) * y
-    if not second.transposed and _is_diagonal(first.pattern):
-        with np.errstate(all="ignore"):
-            return SparseTensor.of(second.pattern, y) * x[:, None]
-    product, values = primitives.spgemm(left, x, right, y)
-    shape = first.shape[:-1] + second.shape[1:]
-    return SparseTensor.of(Pattern.of_rows(product.indptr, product.indices, shape), values)
+    return left, x, right, y
+
+
+def of_matrix(layout: Layout, values: Array, shape: Shape) -> SparseTensor:
+    """The way back from `as_matrices`."""
+    return SparseTensor.of(Pattern.of_rows(layout.indptr, layout.indices, shape), values)
 
 
 def over(a: Any, i: int, b: Any, j: int) -> Any:
@@ -121,14 +132,6 @@ def over(a: Any, i: int, b: Any, j: int) -> Any:
     if _is_array(b):
         return times_dense(a, flipped, b, None)
     return times_sparse(a.T if flipped else a, b, None)
-
-
-def _is_diagonal(pattern: Pattern) -> bool:
-    """Whether it is the whole diagonal of a square matrix, which only scales the other operand."""
-    if pattern.shape != (pattern.nnz, pattern.nnz):
-        return False
-    steps = arrays.arange(pattern.nnz + 1, pattern.sample)
-    return bool((pattern.indices == steps[:-1]).all() and (pattern.indptr == steps).all())
 
 
 def _has_dense_axes(x: Any) -> bool:

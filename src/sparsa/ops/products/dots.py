@@ -46,12 +46,12 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
     If either has no axes, it scales the other. The result's type is as for `einsum`.
     """
-    plain = out is None and type(b) is np.ndarray and b.ndim < 3
-    if plain and (product := direct.times_dense(a, False, b, None)) is not None:
-        return product
     a, b = as_operand(a, "dot"), as_operand(b, "dot")
-    left, right = ((-1,), (max(b.ndim - 2, 0),)) if a.ndim and b.ndim else ((), ())
-    result = _over(a, left, b, right, "dot")
+    if (result := direct.over(a, -1, b, j := max(b.ndim - 2, 0))) is None:
+        left, right = ((-1,), (j,)) if a.ndim and b.ndim else ((), ())
+        result = _labelled(a, left, b, right, "dot")
+    if out is None:
+        return result
     if isinstance(out, np.ndarray | SparseTensor) and out.dtype != result.dtype:
         raise ValueError(f"dot: out has dtype {out.dtype}, but the product has {result.dtype}")
     return deliver(result, out, "dot", "no")
@@ -125,6 +125,10 @@ def _over(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
     i, j = _only(a_axes), _only(b_axes)
     if type(i) is type(j) is int and (product := direct.over(a, i, b, j)) is not None:
         return product
+    return _labelled(a, a_axes, b, b_axes, operation)
+
+
+def _labelled(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
     a_axes, b_axes = as_axes(a_axes, a.ndim, operation), as_axes(b_axes, b.ndim, operation)
     if [a.shape[axis] for axis in a_axes] != [b.shape[axis] for axis in b_axes]:
         raise ValueError(

@@ -5,6 +5,8 @@ import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sparsa import arrays, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, unravel
@@ -76,6 +78,11 @@ def lengths_of(a: Any, a_labels: Labels, b: Any, b_labels: Labels) -> Lengths:
 def shape_of(labels: Labels, lengths: Lengths) -> Shape:
     """The lengths of the axes with these labels."""
     return tuple(map(lengths.__getitem__, labels))
+
+
+def require_dense(shape: Shape, dtype: np.dtype) -> None:
+    """Refuse a dense product that would not fit in memory."""
+    primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
 
 
 class Matrices:

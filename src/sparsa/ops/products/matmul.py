@@ -90,18 +90,7 @@ def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
         zero = arrays.full((), 0, arrays.dtype_of(c), like)
         zeros = arrays.namespace(like).broadcast_to(zero * beta, tuple(like.shape))
         c, beta = SparseTensor.of(c.pattern, zeros) if like is not c else zeros, 1
-    plain = type(alpha) in PYTHON_NUMBERS and type(beta) in PYTHON_NUMBERS
-    if (
-        plain
-        and type(product) is type(c) is np.ndarray
-        and product.dtype.kind == c.dtype.kind == "f"
-    ):
-        return arrays.evaluate(_combination, product, alpha, c, beta)
     return add(product, c, alpha=alpha, beta=beta)
-
-
-def _combination(x: Array, alpha: Any, y: Array, beta: Any) -> Array:
-    return x * alpha + y * beta
 
 
 def _blank(x: Any) -> Any:

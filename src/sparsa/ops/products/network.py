@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa import arrays, dtypes, frameworks
 from sparsa.axes import Axes, Shape, as_shape
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import resplit, to_dense
+from sparsa.ops.create import without_entries
 from sparsa.ops.operands import together, values_of
-from sparsa.ops.products.factors import Labels, Lengths, among, shape_of
+from sparsa.ops.products.factors import Labels, Lengths, among, require_dense, shape_of
 from sparsa.ops.products.terms import Term, diagonal, fused, masked, ordered, paired, summed
-from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 Step = tuple[Callable[..., Term], tuple[int, ...]]  # a function of `terms`, and on which of them
@@ -237,11 +237,7 @@ def _steps_of_several(terms: Sketches, out: Labels) -> Iterator[Step]:
 
 def _zeros(shape: Shape, split: int | None, dtype: np.dtype, sources: Sequence[Any]) -> Any:
     if split is None:
-        primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
+        require_dense(shape, dtype)
     zeros = arrays.full(shape if split is None else (0, *shape[split:]), 0, dtype, sources[0])
     zeros = arrays.depending(zeros, *sources)
-    if split is None:
-        return zeros[()]
-    return SparseTensor.of(
-        Pattern.of_sorted([arrays.arange(0, zeros)] * split, shape[:split], 0), zeros
-    )
+    return zeros[()] if split is None else without_entries(zeros, shape)

@@ -18,9 +18,20 @@ from sparsa.axes import Axes
 from sparsa.layout import Groups
 from sparsa.ops import reduce
 from sparsa.ops.align.patterns import broadcast_pattern
+from sparsa.ops.diagonals.reading import line_of
 from sparsa.ops.elementwise.general import call
 from sparsa.ops.products.contraction import contract, contract_at
-from sparsa.ops.products.factors import Factor, Labels, Lengths, among, arrange, as_factor, shape_of
+from sparsa.ops.products.factors import (
+    Factor,
+    Labels,
+    Lengths,
+    among,
+    arrange,
+    as_factor,
+    require_dense,
+    shape_of,
+)
+from sparsa.ops.shape.reshaping import reshaped
 from sparsa.ops.shape.transposing import transpose
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -58,7 +69,7 @@ def ordered(term: Term, labels: Labels) -> Any:
     if labels == term.labels:
         return term.x
     axes = tuple(map(term.labels.index, labels))
-    return transpose(term.x, axes) if term.sparse else _permuted(term.x, axes)
+    return (transpose if term.sparse else arrays.namespace(term.x).permute_dims)(term.x, axes)
 
 
 def diagonal(term: Term) -> Term:
@@ -66,7 +77,7 @@ def diagonal(term: Term) -> Term:
     x, labels = term
     for j in reversed(range(len(labels))):
         if (i := labels.index(labels[j])) < j:
-            x = _sparse_diagonal(x, i, j) if term.sparse else _dense_diagonal(x, i, j)
+            x = line_of(x, i, j)
             labels = labels[:j] + labels[j + 1 :]
     return Term(x, labels)
 
@@ -122,8 +133,7 @@ def fused(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) ->
     meets, factors = _rows_of(factor, others, added)
     shape = shape_of(kept + added, lengths)
     if dense:
-        size = math.prod(shape) * first.x.dtype.itemsize
-        primitives.require(size, f"a dense product of shape {shape}")
+        require_dense(shape, first.x.fill_value.dtype)
     groups, occupied, rows = _grouped(factor.pattern, axes, meets, dense)
     sums = primitives.mttkrp(groups, factor.values, rows, factors)
     if occupied is None:
@@ -228,41 +238,4 @@ def _spread(term: Term, labels: Labels) -> Any:
     shape = tuple(x.shape[own.index(label)] if label in own else 1 for label in labels)
     if not isinstance(x, SparseTensor):
         return arrays.namespace(x).reshape(x, shape)
-    pattern, values = x.parts()
-    split = labels.index(own[pattern.ndim - 1]) + 1 if pattern.ndim else 0
-    if split > pattern.ndim:
-        zeros = pattern.flat(())
-        columns = [pattern.column(own.index(k)) if k in own else zeros for k in labels[:split]]
-        pattern = Pattern.of_sorted(columns, shape[:split])
-    values = arrays.namespace(values).reshape(values, (pattern.nnz, *shape[split:]))
-    return SparseTensor.of(pattern, values, x.fill_value)
-
-
-def _permuted(x: Array, axes: Axes) -> Array:
-    return arrays.namespace(x).permute_dims(x, axes)
-
-
-def _dense_diagonal(x: Array, i: int, j: int) -> Array:
-    """`x` without axis `j`, where that equals the earlier axis `i`."""
-    xp = arrays.namespace(x)
-    return arrays.copy(xp.moveaxis(xp.linalg.diagonal(xp.moveaxis(x, (i, j), (-2, -1))), -1, i))
-
-
-def _sparse_diagonal(a: SparseTensor, i: int, j: int) -> SparseTensor:
-    """`_dense_diagonal`, of a tensor."""
-    pattern, values = a.parts()
-    split, xp = pattern.ndim, arrays.namespace(values)
-    if i >= split:
-        values = _dense_diagonal(values, i - split + 1, j - split + 1)
-    elif j >= split:
-        values = xp.moveaxis(values, j - split + 1, 1)
-        values = xp.reshape(values, (pattern.nnz * a.shape[j], *values.shape[2:]))
-        entries = arrays.wide(arrays.arange(pattern.nnz, pattern.sample))
-        values = primitives.take(values, entries * a.shape[j] + pattern.column(i))
-    else:
-        places = primitives.nonzero(pattern.column(i) == pattern.column(j))
-        axes = tuple(axis for axis in range(split) if axis != j)
-        columns = [primitives.take(pattern.column(axis), places) for axis in axes]
-        pattern = Pattern.of_sorted(columns, pattern.lengths(axes))
-        values = primitives.take(values, places)
-    return SparseTensor.of(pattern, values, a.fill_value)
+    return reshaped(x, shape, labels.index(own[x.sparse_ndim - 1]) + 1 if x.sparse_ndim else 0)

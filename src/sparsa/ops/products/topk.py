@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from sparsa import arrays, dtypes, primitives
+from sparsa.arrays import Array
 from sparsa.axes import as_integer, broadcast_shapes
+from sparsa.layout import Layout
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.convert import resplit, stored_in_full
 from sparsa.ops.create import zeros_like
 from sparsa.ops.operands import as_operand
-from sparsa.ops.products.factors import Factor, Matrices, as_factor
-from sparsa.pattern import Pattern, affordable
+from sparsa.ops.products import direct
+from sparsa.ops.products.factors import Factor, Matrices, as_factor, shape_of
 from sparsa.tensor import SparseTensor
 
 
@@ -49,10 +51,10 @@ def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> Sp
             f"matmul_topk: shapes {a.shape} and {b.shape} must be (..., rows, inner) "
             "and (..., inner, columns)"
         )
-    if a.sparse_ndim == b.sparse_ndim == a.ndim == b.ndim == 2 and affordable(
-        max(a.shape + b.shape), a.nnz + b.nnz
-    ):
-        return _of_matrices(a, b, k, threshold)
+    if (plain := direct.as_matrices(a, b)) is not None:
+        shape = a.shape[:-1] + b.shape[1:]
+        found = _largest(*plain, k, threshold)
+        return direct.of_matrix(*found, shape) if found else zeros_like(plain[1], shape=shape)
     batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], "matmul_topk, batch axes")
     rows = (*range(-len(batch), 0), *("row",)[: a.ndim - 1])
     # Each row of the result must be one of `a`, so only `b` may leave a batch axis unexpanded.
@@ -65,24 +67,18 @@ def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> Sp
     own = (n if b.shape[n - 2] == batch[n] else ("own", n) for n in range(2 - b.ndim, 0))
     right = as_factor(b, (*own, "inner", "column"))
     x, y = arrays.promote(left.values, right.values)
+    matrices = Matrices(left, right, out := (*rows, "column"))
+    if found := _largest(matrices.layouts[0], x, matrices.layouts[1], y, k, threshold):
+        return SparseTensor.of(matrices.pattern(found[0], out)[0], found[1])
+    return zeros_like(x, shape=shape_of(out, matrices.lengths))
+
+
+def _largest(
+    a: Layout, x: Array, b: Layout, y: Array, k: int, threshold: Any
+) -> tuple[Layout, Array] | None:
+    """The entries that are kept, or None where none can be."""
     floor = _floor(threshold, arrays.dtype_of(x))
-    if floor is None or not k:
-        return zeros_like(x, shape=(*left.pattern.lengths(left.axes(rows)), b.shape[-1]))
-    matrices = Matrices(left, right, (*rows, "column"))
-    kept, values = primitives.topk_spgemm(matrices.layouts[0], x, matrices.layouts[1], y, k, floor)
-    return SparseTensor.of(matrices.pattern(kept, (*rows, "column"))[0], values)
-
-
-def _of_matrices(a: SparseTensor, b: SparseTensor, k: int, threshold: Any) -> SparseTensor:
-    """The same for plain matrices, where labelling their axes could be most of the cost."""
-    own, others = a.storage, b.storage
-    x, y = arrays.promote(own.values, others.values)
-    floor, shape = _floor(threshold, arrays.dtype_of(x)), (own.shape[0], others.shape[1])
-    if floor is None or not k:
-        return zeros_like(x, shape=shape)
-    left, right = (s.pattern.matrix.T if s.transposed else s.pattern.matrix for s in (own, others))
-    kept, values = primitives.topk_spgemm(left, x, right, y, k, floor)
-    return SparseTensor.of(Pattern.of_rows(kept.indptr, kept.indices, shape), values)
+    return None if floor is None or not k else primitives.topk_spgemm(a, x, b, y, k, floor)
 
 
 def _checked(x: Any, name: str) -> SparseTensor:

@@ -10,12 +10,13 @@ from sparsa.ops.casting import cast
 from sparsa.ops.convert import to_dense
 from sparsa.ops.elementwise.direct import PYTHON_NUMBERS
 from sparsa.ops.elementwise.general import call, elementwise, prepare
-from sparsa.ops.operands import CONVERTERS, as_operand
+from sparsa.ops.operands import CONVERTERS, as_operand, is_sparse
 from sparsa.ops.outputs import check_shape, deliver_broadcast, select
 from sparsa.ops.products.dots import vecdot
 from sparsa.ops.products.einsum import einsum
 from sparsa.ops.products.matmul import matmul
 from sparsa.ops.reduce import ufunc_reduce
+from sparsa.ops.shape.reshaping import reshaped
 from sparsa.tensor import SparseTensor
 
 _COMMON = PYTHON_NUMBERS | {SparseTensor, np.ndarray}
@@ -122,7 +123,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
         return ufunc_reduce(ufunc, inputs[0], out=outs[0], **kwargs)
     if method == "outer":
         x, y = (as_operand(x, name) for x in inputs)
-        inputs = _with_trailing_axes(x, y.ndim), y
+        shape = (*x.shape, *[1] * y.ndim)
+        inputs = reshaped(x, shape, x.sparse_ndim) if is_sparse(x) else x.reshape(shape), y
     elif method != "__call__":
         raise TypeError(f"{name}.{method} does not take a SparseTensor; call to_dense() first")
     return _call(ufunc, inputs, outs, **kwargs)
@@ -210,11 +212,3 @@ def _equals_no_number(x: object) -> bool:
 
 def _fill_of(x: Any) -> Any:
     return x.fill_value if isinstance(x, SparseTensor) else None
-
-
-def _with_trailing_axes(x: Any, count: int) -> Any:
-    key = (..., *[None] * count)
-    if not isinstance(x, SparseTensor):
-        return x[key]
-    pattern, values = x.parts()
-    return SparseTensor.of(pattern, values[key], x.fill_value)

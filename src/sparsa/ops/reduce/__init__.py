@@ -1,4 +1,8 @@
-"""Reductions over any set of sparse and dense axes. `sum` describes the shared parameters."""
+"""Reductions over any set of sparse and dense axes. `sum` describes the shared parameters.
+
+The public functions are in `totals`, `means`, `norms` and `places`. Each hands `lines.reduce` a
+function from `folds` or `moments`, which sees only groups of entries and what is absent from them.
+"""
 
 from sparsa.ops.reduce.means import mean, nanmean, nanstd, nanvar, std, var
 from sparsa.ops.reduce.norms import count_nonzero, logsumexp, norm, sparsity, vector_norm

@@ -37,9 +37,7 @@ def directly(ufunc: np.ufunc, a: SparseTensor, axis: Any) -> Any:
         return None
     if by_rows:
         groups = pattern.matrix
-    elif (
-        kind == "sum" or nnz <= FEW_ELEMENTS
-    ):  # otherwise the sizes of the groups are worth keeping
+    elif kind == "sum" or nnz <= FEW_ELEMENTS:  # otherwise the groups' sizes are worth keeping
         groups = Keyed(pattern.sample, count)
     else:
         return None

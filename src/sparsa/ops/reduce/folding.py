@@ -37,7 +37,7 @@ def fold(
         result = directly(ufunc, a, axis) if type(a) is SparseTensor and not stored else None
         if result is not None:
             return result
-    _, along, widens = FOLDS[ufunc]
+    along, widens = FOLDS[ufunc]
     dtype = None if dtype is None else dtypes.supported(dtype, name)
     if initial is np._NoValue:
         initial = None

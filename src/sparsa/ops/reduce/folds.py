@@ -168,28 +168,24 @@ def _logarithm(
 class Fold(NamedTuple):
     """One row of the table."""
 
-    ufunc: np.ufunc
     along: Callable[[Lines, np.dtype], Array]
     widens: bool = False  # whether `along` reads narrower values without a cast of them all
 
 
-FOLDS = {
-    fold.ufunc: fold
-    for fold in (
-        Fold(np.add, total, widens=True),
-        Fold(np.multiply, _product, widens=True),
-        Fold(np.maximum, _once("max")),
-        Fold(np.minimum, _once("min")),
-        Fold(np.fmax, _skipping("max")),
-        Fold(np.fmin, _skipping("min")),
-        Fold(np.logical_or, _once("max", 0)),
-        Fold(np.logical_and, _once("min", 1)),
-        Fold(np.logical_xor, _parity),
-        Fold(np.bitwise_or, _once("or", 0)),
-        Fold(np.bitwise_and, _once("and", -1)),
-        Fold(np.bitwise_xor, _parity),
-        Fold(np.logaddexp, log_sum_exp),
-    )
+FOLDS: dict[np.ufunc, Fold] = {
+    np.add: Fold(total, widens=True),
+    np.multiply: Fold(_product, widens=True),
+    np.maximum: Fold(_once("max")),
+    np.minimum: Fold(_once("min")),
+    np.fmax: Fold(_skipping("max")),
+    np.fmin: Fold(_skipping("min")),
+    np.logical_or: Fold(_once("max", 0)),
+    np.logical_and: Fold(_once("min", 1)),
+    np.logical_xor: Fold(_parity),
+    np.bitwise_or: Fold(_once("or", 0)),
+    np.bitwise_and: Fold(_once("and", -1)),
+    np.bitwise_xor: Fold(_parity),
+    np.logaddexp: Fold(log_sum_exp),
 }
 
 

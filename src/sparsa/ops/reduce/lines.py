@@ -11,7 +11,9 @@ from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, as_axes, unravel
 from sparsa.layout import Groups, Keyed
+from sparsa.ops.align.numbering import renumbered
 from sparsa.ops.convert import to_dense
+from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import as_operand
 from sparsa.ops.outputs import deliver
 from sparsa.pattern import Pattern, affordable
@@ -162,7 +164,7 @@ def reduce(
     if type(a) is not SparseTensor:
         a = as_operand(a, name)
         if not isinstance(a, SparseTensor):
-            a, dense = as_tensor(a), dense is not False
+            a, dense = as_one_entry(a), dense is not False
     pattern, values, fill, shape, transposed, conjugated = a.storage
     ndim = len(shape)
     if type(axis) is int and -ndim <= axis < ndim:
@@ -216,11 +218,6 @@ def dtype_of_out(out: Any) -> np.dtype | None:
     return arrays.dtype_of(out) if isinstance(out, np.ndarray | SparseTensor) else None
 
 
-def as_tensor(x: Array) -> SparseTensor:
-    """Dense `x` as the single entry of a tensor without sparse axes."""
-    return SparseTensor.of(Pattern.of_sorted([], (), 1), x[None])
-
-
 class _Plan:
     """What a reduction needs that depends on the pattern and the axes alone.
 
@@ -241,10 +238,10 @@ class _Plan:
         inner = tuple(k - split + 1 for k in sorted(axes) if k >= split)
         riding = tuple(k for k in range(1, len(dense_shape) + 1) if k not in inner)
         lengths = [1 if k in axes else n for k, n in enumerate(shape) if keepdims or k not in axes]
-        self.axes, self.kept, self.shape = axes, kept, tuple(lengths)
+        self.axes, self.shape = axes, tuple(lengths)
         self.split = split if keepdims else len(kept)
         self.length = math.prod(shape[k] for k in axes)
-        self.count = count = math.prod(pattern.lengths(kept))
+        count = math.prod(pattern.lengths(kept))
         self.dense = len(kept) <= 1 and len(kept) < split if dense is None else dense
         self.permutation = (0, *inner, *riding) if inner else None
         self.riding = tuple(dense_shape[k - 1] for k in riding)
@@ -255,19 +252,18 @@ class _Plan:
         if len(kept) == split:
             groups = Groups(arrays.arange(pattern.nnz + 1, pattern.sample), None, pattern.nnz)
         elif affordable(count, pattern.nnz if self.dense else pattern.nnz // 4):
-            groups = _all_groups(pattern, kept)
+            groups = _all_groups(pattern, kept, count)
             self.complete = self.dense and (
                 type(groups) is not Keyed or affordable(count, pattern.nnz // 8)
             )
             if not self.complete:
                 groups, chosen = _without_empty(groups)
-                self._occupy(unravel(chosen, pattern.lengths(kept)), len(chosen))
+                own = pattern.lengths(kept)
+                self.occupied = Pattern.of_sorted(unravel(chosen, own), own, len(chosen))
         else:
-            groups, occupied = pattern.groups(kept)
-            assert occupied is not None
-            self.occupied = occupied
-            if keepdims:
-                self._occupy(occupied.columns, occupied.nnz)
+            groups, self.occupied = pattern.groups(kept)
+        if keepdims and self.occupied is not None:
+            self.occupied = self.occupied.reshaped(self.shape[:split])
 
         # Dense axes that are reduced turn each entry into a run of entries.
         self.order = groups.order if inner else None
@@ -275,13 +271,6 @@ class _Plan:
             nnz = groups.nnz * self.block
             groups = Groups(arrays.narrow(arrays.wide(groups.indptr) * self.block, nnz), None, nnz)
         self.groups = groups
-
-    def _occupy(self, columns: list[Array], nnz: int) -> None:
-        if self.split > len(self.kept):
-            zeros = arrays.full((nnz,), 0, dtypes.INT32, columns[0] if columns else None)
-            found = dict(zip(self.kept, columns, strict=True))
-            columns = [found.get(axis, zeros) for axis in range(self.split)]
-        self.occupied = Pattern.of_sorted(columns, self.shape[: self.split], nnz)
 
     def run(
         self, name: str, reducer: Reducer, pattern: Pattern, values: Array, fill: Any, stored: bool
@@ -335,24 +324,17 @@ def _without_empty(groups: Groups) -> tuple[Groups, Array]:
     if len(chosen) == groups.count:
         return groups, chosen
     if type(groups) is Keyed:
-        ranks = primitives.scatter(arrays.arange(len(chosen), chosen), chosen, groups.count)
-        return Keyed(primitives.take(ranks, groups.ids), len(chosen)), chosen
+        return Keyed(renumbered(groups.ids, chosen, groups.count), len(chosen)), chosen
     starts = primitives.take(groups.indptr, chosen)
     return Groups(primitives.concatenate([starts, groups.indptr[-1:]]), None, groups.nnz), chosen
 
 
-def _all_groups(pattern: Pattern, kept: Axes) -> Groups:
-    """A group for every position on the axes `kept`."""
-    count, nnz = math.prod(pattern.lengths(kept)), pattern.nnz
+def _all_groups(pattern: Pattern, kept: Axes, count: int) -> Groups:
+    """A group for each of the `count` positions on the axes `kept`."""
     if count == 1:
-        return Groups(
-            arrays.arange(2, pattern.sample) * dtypes.index_dtype(nnz).type(nnz), None, nnz
-        )
+        return Groups(pattern.starts(0), None, pattern.nnz)
     if kept != tuple(range(len(kept))):
         return Keyed(pattern.flat(kept), count)
     if len(kept) == pattern.ndim - 1:
         return pattern.matrix
-    if pattern.has_rows and pattern.matrix.count:
-        rows = pattern.matrix
-        return Groups(primitives.contiguous(rows.indptr[:: rows.count // count]), None, nnz)
-    return Groups(primitives.compress(pattern.flat(kept), count), None, nnz)
+    return Groups(pattern.starts(len(kept)), None, pattern.nnz)

@@ -9,10 +9,11 @@ import numpy as np
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import as_axis
+from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.reduce.folds import farthest, rules_out, without_nan
-from sparsa.ops.reduce.lines import Lines, as_tensor, reduce
+from sparsa.ops.reduce.lines import Lines, reduce
 from sparsa.pattern import Pattern
 from sparsa.reading import Reading
 from sparsa.tensor import SparseTensor
@@ -89,7 +90,7 @@ def _arg_extreme(
     if isinstance(out, SparseTensor | np.ndarray):
         dense = isinstance(out, np.ndarray)
     if axis is None or not shape:
-        tensor = a if isinstance(a, SparseTensor) else as_tensor(a)
+        tensor = a if isinstance(a, SparseTensor) else as_one_entry(a)
         result: Any = _overall(tensor, kind, skip_nan, stored)
         if result > dtypes.INT64_MAX:
             if keepdims or out is not None or dense is False:
@@ -97,7 +98,7 @@ def _arg_extreme(
             return result
         result = np.full((1,) * len(shape) * bool(keepdims), result, np.intp)[()]
         result = arrays.beside(result, values_of(a))
-        result = as_tensor(result[...]) if dense is False else result
+        result = as_one_entry(result[...]) if dense is False else result
     else:
         arguments = a, axis, None, keepdims, stored, dense
         result = reduce(name, lambda lines: _along(lines, kind, skip_nan), *arguments)

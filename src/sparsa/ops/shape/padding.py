@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from sparsa import arrays
-from sparsa.axes import as_axis, as_integers, as_shape, replaced
+from sparsa.axes import as_axis, as_integers, as_shape, replaced, shifted
 from sparsa.ops.convert import asarray
+from sparsa.ops.create import nothing_stored
 from sparsa.ops.operands import same_fill
 from sparsa.ops.shape.joining import joined
 from sparsa.ops.shape.repeating import continued
-from sparsa.ops.shape.reshaping import nothing_stored
+from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
 MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
@@ -87,10 +88,20 @@ def _bordered(a: SparseTensor, axis: int, widths: tuple[int, int], constants: An
     blank = all(not n or same_fill(a.fill_value, x) for n, x in zip(widths, fills, strict=True))
     if blank and axis < a.sparse_ndim:
         pattern, values = a.parts()
-        pattern = pattern.embedded(axis, widths[0], a.shape[axis] + sum(widths))
-        return SparseTensor.of(pattern, values, a.fill_value)
+        return SparseTensor.of(_embedded(pattern, axis, *widths), values, a.fill_value)
     before, after = (
         nothing_stored(a, replaced(a.shape, axis, width), a.sparse_ndim, fill)
         for width, fill in zip(widths, fills, strict=True)
     )
     return joined([before, a, after], axis, a.fill_value, "pad")
+
+
+def _embedded(pattern: Pattern, axis: int, before: int, after: int) -> Pattern:
+    """`pattern` with so many new places at the two ends of `axis`."""
+    shape = replaced(pattern.shape, axis, before + pattern.shape[axis] + after)
+    moved = shifted(pattern.column(axis), before, shape[axis])
+    if pattern.compressed and axis == pattern.ndim - 1:
+        return Pattern.of_rows(pattern.matrix.indptr, moved, shape)
+    columns = pattern.columns
+    columns[axis] = moved
+    return Pattern.of_sorted(columns, shape)

@@ -16,10 +16,11 @@ from sparsa.axes import (
     shifted,
 )
 from sparsa.ops.convert import asarray
+from sparsa.ops.create import nothing_stored
 from sparsa.ops.indexing.getitem import getitem
 from sparsa.ops.shape.flipping import rolled
 from sparsa.ops.shape.joining import joined
-from sparsa.ops.shape.reshaping import at_least, nothing_stored, ravel
+from sparsa.ops.shape.reshaping import at_least, ravel
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 

@@ -15,7 +15,7 @@ from sparsa.axes import (
 )
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.convert import asarray
-from sparsa.ops.create import zeros
+from sparsa.ops.create import nothing_stored
 from sparsa.ops.operands import as_operand
 from sparsa.ops.shape.transposing import transpose
 from sparsa.tensor import SparseTensor
@@ -154,12 +154,6 @@ def reshaped(a: SparseTensor, shape: Shape, split: int) -> SparseTensor:
     if old != new or shape[split:] != a.dense_shape:
         values = arrays.namespace(values).reshape(values, (pattern.nnz, *shape[split:]))
     return SparseTensor.of(pattern.reshaped(shape[:split]), values, a.fill_value)
-
-
-def nothing_stored(like: SparseTensor, shape: Shape, split: int, fill: Any) -> SparseTensor:
-    """A tensor that is `fill` everywhere, with the dtype and the device of `like`."""
-    values = arrays.full((0, *shape[split:]), 0, arrays.dtype_of(like), like.storage.values)
-    return SparseTensor.of(zeros(shape[:split]).pattern, values, fill)
 
 
 def _new_shape(given: Any, old: Shape) -> Shape:
