@@ -9,6 +9,7 @@ from sparsa import ops as ops
 from sparsa.backends.cpu.memory import release_memory
 from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
 from sparsa.io.formats import load, save
+from sparsa.ops.align import patterns as _patterns  # noqa: F401 (for the operators of a pattern)
 from sparsa.ops.convert import asarray, from_dense, to_dense
 from sparsa.ops.create import coo, csr, zeros, zeros_like
 from sparsa.ops.diagonals.banded import diags, eye
