@@ -16,7 +16,8 @@ from benchmarks import machine, probe
 from benchmarks.libraries import BASELINE, SUBJECT
 from benchmarks.markdown import duration, factor, table
 from benchmarks.operations import OPERATIONS
-from benchmarks.runner import ROOT, ROUNDS, process_time, progress
+from benchmarks.processes import ROOT, process_time
+from benchmarks.runner import ROUNDS, progress
 
 # The most that sparsa may take, as multiples of SciPy's time.
 CALL_LIMIT = 1

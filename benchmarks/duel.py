@@ -1,30 +1,20 @@
-"""A race between two worker processes, sparsa's and a peer's, each with its formulations of a case.
+"""A race between two worker processes, sparsa's and a peer's, with their formulations of a case."""
 
-A worker `serve`s requests, which are lists whose first item names what to do.
-"""
-
-import json
 import sys
 from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 from math import inf, log
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
 from benchmarks import runner, timing
 from benchmarks.libraries import SUBJECT
+from benchmarks.processes import Worker
 
 BUDGET_SECONDS = 0.075
 
 Times = dict[str, float]
-
-
-def serve(replies: TextIO, version: str, **answers: Callable[..., Any]) -> None:
-    """Answer each JSON line of the input with another."""
-    print(json.dumps({"version": version}), file=replies)
-    for request, *arguments in map(json.loads, sys.stdin):
-        print(json.dumps(answers[request](*arguments)), file=replies)
 
 
 def time_step(step: Callable[[], object], rival: float) -> float:
@@ -34,8 +24,8 @@ def time_step(step: Callable[[], object], rival: float) -> float:
 
 def race(
     case: Sequence[Any],
-    ours: runner.Worker,
-    theirs: runner.Worker,
+    ours: Worker,
+    theirs: Worker,
     tolerance: float,
     apart: Collection[str] = (),
 ) -> Times:

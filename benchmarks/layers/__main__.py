@@ -5,16 +5,15 @@ The room scan is read from $SPARSA_DATA. The run stops if two formulations disag
 
 import argparse
 from contextlib import closing
-from pathlib import Path
 from statistics import geometric_mean
 
-from benchmarks import duel, machine, runner
+from benchmarks import duel, machine
 from benchmarks.check import TOLERANCES
 from benchmarks.duel import Times
 from benchmarks.layers.cases import PEERS, TABLES, TARGET
 from benchmarks.libraries import SUBJECT
 from benchmarks.markdown import duration, factor, table
-from benchmarks.store import Store
+from benchmarks.processes import Worker, WorkerDiedError
 
 LEGEND = """\
 Times are medians of forward plus backward in float32, with the gradients of the input and of every
@@ -46,9 +45,8 @@ def _report(name: str, races: list[Times]) -> str:
     return f"{table(('Case', *labels, 'Ratio'), rows)}\n\n{conclusion}"
 
 
-def _worker(library: str) -> runner.Worker:
-    # Workers make their own operands, so nothing is stored.
-    return runner.Worker(library, Store(Path()), f"{__package__}.worker")
+def _worker(library: str) -> Worker:
+    return Worker(f"{__package__}.worker", library)
 
 
 def main() -> None:
@@ -60,7 +58,7 @@ def main() -> None:
         for name in options.tables:
             try:
                 theirs = _worker(PEERS[name])
-            except runner.WorkerDiedError as error:
+            except WorkerDiedError as error:
                 print(f"\n## {name}\n\n{PEERS[name]} did not run ({error}).")
                 continue
             with closing(theirs):

@@ -6,7 +6,7 @@ from importlib import import_module
 from benchmarks import duel
 from benchmarks.check import fingerprint
 from benchmarks.layers.cases import TABLES, Form
-from benchmarks.worker import take_output
+from benchmarks.processes import serve, take_output
 
 COMPARED = 4096  # about how many numbers of each array's projection are sent
 
@@ -31,9 +31,9 @@ def main(name: str) -> None:
         forms.update(library.forms(TABLES[table][row]))
         return {label: _projections(form) for label, form in forms.items()}
 
-    duel.serve(
+    serve(
         replies,
-        library.VERSION,
+        {"version": library.VERSION},
         prepare=prepare,
         time=lambda label, rival: duel.time_step(forms[label].step, rival),
     )

@@ -16,6 +16,7 @@ from statistics import geometric_mean
 from benchmarks import duel, machine, runner
 from benchmarks.libraries import SUBJECT
 from benchmarks.markdown import duration, factor, table
+from benchmarks.processes import Worker
 from benchmarks.programs import PROGRAMS
 from benchmarks.store import Store
 
@@ -23,7 +24,7 @@ TOLERANCE = 1e-4  # iterations magnify the differences in rounding
 
 
 def _race(
-    program: str, source: str, peers: list[str], worker: Callable[[str], runner.Worker]
+    program: str, source: str, peers: list[str], worker: Callable[[str], Worker]
 ) -> tuple[float, float, str]:
     """sparsa's time, the fastest peer's, and its name. Each pair of times is from one race."""
     results = []
@@ -48,8 +49,8 @@ def main() -> None:
         store.folder.mkdir(parents=True, exist_ok=True)
 
         @cache
-        def worker(name: str) -> runner.Worker:
-            return stack.enter_context(closing(runner.Worker(name, store, f"{__package__}.worker")))
+        def worker(name: str) -> Worker:
+            return stack.enter_context(closing(Worker(f"{__package__}.worker", name, store.folder)))
 
         for program in options.programs:
             module = import_module(f"{__package__}.{program}")

@@ -11,8 +11,8 @@ import scipy.sparse as sp
 
 from benchmarks import duel, libraries, timing
 from benchmarks.check import fingerprint
+from benchmarks.processes import serve, take_output
 from benchmarks.programs import Stopwatch, Version
-from benchmarks.worker import take_output
 
 COMPARED = 1_000  # rows of a result
 
@@ -39,9 +39,9 @@ def main(name: str, folder: str) -> None:
         timers.update({label: partial(_seconds, x, given) for label, x in versions.items()})
         return {label: [_projection(x(given, Stopwatch()))] for label, x in versions.items()}
 
-    duel.serve(
+    serve(
         replies,
-        libraries.load(name).version,
+        {"version": libraries.load(name).version},
         prepare=prepare,
         time=lambda label, rival: timing.median_time(timers[label], rival, duel.BUDGET_SECONDS),
     )

@@ -17,6 +17,7 @@ from pathlib import Path
 from benchmarks import machine, runner
 from benchmarks.inputs import real_inputs
 from benchmarks.markdown import duration, table
+from benchmarks.processes import process_time
 from benchmarks.sweep import cases, coverage, report, structures
 from benchmarks.sweep.call import COMMAND, DTYPES, INTERFACES
 from benchmarks.sweep.calls import AREA_OF, AREAS, CALLS
@@ -78,7 +79,7 @@ def _plan(options: argparse.Namespace, real: list[str]) -> list[Case]:
 
 def _least_call(bench: Bench, interface: str) -> float:
     if interface in COMMAND:
-        return runner.process_time("import scipy.io")
+        return process_time("import scipy.io")
     outcome = bench.measure(Case(LEAST_CALL, "matrix", cases.SMALL, "float64", interface))
     assert outcome and outcome.peer_time, outcome
     return outcome.peer_time

@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks import machine, runner, timing
 from benchmarks.libraries import SUBJECT
+from benchmarks.processes import Worker, WorkerDiedError
 from benchmarks.store import Store
 from benchmarks.sweep.calls import CALLS
 from benchmarks.sweep.cases import Case
@@ -61,7 +62,7 @@ def bandwidth() -> float:
 class Bench:
     def __init__(self, folder: Path) -> None:
         self.store = Store(folder)
-        self.workers: dict[tuple[str, str], runner.Worker] = {}
+        self.workers: dict[tuple[str, str], Worker] = {}
         self.versions: dict[str, str] = {}
 
     def close(self) -> None:
@@ -72,18 +73,18 @@ class Bench:
         key = library, case.cpu
         if key not in self.workers:
             environment = AVX2 if case.cpu == "avx2" else {}
-            self.workers[key] = runner.Worker(library, self.store, WORKER, environment)
+            self.workers[key] = Worker(WORKER, library, self.store.folder, environment)
             self.versions[library] = self.workers[key].greeting["version"]
         try:
             return self.workers[key].ask(request)
-        except runner.WorkerDiedError:
+        except WorkerDiedError:
             self.workers.pop(key).close()
             raise
 
     def _trials(self, library: str, case: Case, checked: bool = True) -> dict[str, Any]:
         try:
             return dict(self._ask(library, case, "prepare", asdict(case), checked))
-        except runner.WorkerDiedError as error:
+        except WorkerDiedError as error:
             return {case.code: {"error": f"crashed, {error}", "unsuitable": False}}
 
     def warm(self, case: Case) -> Outcome | None:
@@ -97,7 +98,7 @@ class Bench:
         """Building the operands and the first call, in a new process with no compiled code."""
         with tempfile.TemporaryDirectory() as empty:
             environment = {"SPARSA_CACHE_DIR": empty}
-            with closing(runner.Worker(SUBJECT, self.store, WORKER, environment)) as worker:
+            with closing(Worker(WORKER, SUBJECT, self.store.folder, environment)) as worker:
                 (ours,) = worker.ask(["prepare", asdict(case), False]).values()
         return None if ours["unsuitable"] else Outcome(ours["seconds"], failure=ours["error"])
 

@@ -16,13 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import duel, timing
+from benchmarks import timing
+from benchmarks.processes import serve, take_output
 from benchmarks.sweep.call import function_of, names_in
 from benchmarks.sweep.calls import AREA_OF, AREAS, CALLS
 from benchmarks.sweep.cases import Case
 from benchmarks.sweep.digest import Digest
 from benchmarks.sweep.operands import OPERANDS, Given, UnsuitableError
-from benchmarks.worker import take_output
 
 BUDGET_SECONDS = 0.012
 PEER_BYTES = 5 << 30  # a peer that makes an operand dense fails, and leaves the machine usable
@@ -127,8 +127,13 @@ def main(name: str, folder: str) -> None:
     session = Session(name, Path(folder))
     version = getattr(sys.modules.get(name), "__version__", np.__version__)
     time = partial(session.time, rival=inf)
-    duel.serve(
-        replies, version, prepare=session.prepare, time=time, race=session.time, weigh=session.weigh
+    serve(
+        replies,
+        {"version": version},
+        prepare=session.prepare,
+        time=time,
+        race=session.time,
+        weigh=session.weigh,
     )
 
 

@@ -13,6 +13,7 @@ from statistics import geometric_mean
 from benchmarks import duel, machine, runner
 from benchmarks.libraries import SUBJECT
 from benchmarks.markdown import duration, factor, table
+from benchmarks.processes import Worker
 from benchmarks.store import Store
 from benchmarks.training import cases
 
@@ -43,7 +44,7 @@ class Race:
         return self.times[label or self.best] / self.times[SUBJECT]
 
 
-def _race(step: str, name: str, nnz: int, ours: runner.Worker, theirs: runner.Worker) -> Race:
+def _race(step: str, name: str, nnz: int, ours: Worker, theirs: Worker) -> Race:
     race = Race(name, nnz, duel.race([step, name], ours, theirs, TOLERANCE, [BY_HAND]))
     race.peaks = ours.ask(["memory", SUBJECT]), theirs.ask(["memory", race.best])
     return race
@@ -87,7 +88,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         store = Store(Path(scratch))
         ours, theirs = (
-            stack.enter_context(closing(runner.Worker(name, store, f"{__package__}.worker")))
+            stack.enter_context(closing(Worker(f"{__package__}.worker", name, store.folder)))
             for name in (SUBJECT, "torch")
         )
         for step in options.steps:

@@ -12,9 +12,9 @@ import torch
 
 from benchmarks import duel
 from benchmarks.check import fingerprint
+from benchmarks.processes import serve, take_output
 from benchmarks.store import Store
 from benchmarks.training.steps import STEPS, Step
-from benchmarks.worker import take_output
 
 
 def _peak_bytes(step: Step, release_memory: Callable[[], object]) -> int:
@@ -45,9 +45,9 @@ def main(name: str, folder: str) -> None:
             for label, step in steps.items()
         }
 
-    duel.serve(
+    serve(
         replies,
-        torch.__version__,
+        {"version": torch.__version__},
         prepare=prepare,
         time=lambda label, rival: duel.time_step(steps[label], rival),
         memory=lambda label: _peak_bytes(steps[label], library.release_memory),
