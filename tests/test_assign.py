@@ -179,6 +179,8 @@ HOLDERS = {
     "values": lambda a: a.values,
     "slice of values": lambda a: a.values[1:],
     "memoryview": lambda a: a.values.data,
+    "DLPack": lambda a: np.from_dlpack(a.values),
+    "base": lambda a: a.values if a.values.base is None else a.values.base,
     "view": lambda a: a.mT,
     "conjugate": lambda a: a.conj(),
     "shallow copy": copy.copy,

@@ -118,6 +118,17 @@ def test_numpy_lends_its_loops():
     assert trace(np.log1p, 1, Input(np.dtype("f4"), 1)) is not None
 
 
+def test_numpy_computes_where_it_lends_no_loop(monkeypatch):
+    from sparsa.backends.cpu.kernels.elementwise import steps
+
+    monkeypatch.setattr(steps, "_CAPSULE", b"the name of another layout")
+    monkeypatch.setattr(steps, "ufunc_loop", steps.ufunc_loop.__wrapped__)
+    with pytest.raises(ValueError, match="name"):
+        steps.ufunc_loop(np.hypot, (np.dtype("f8"),) * 3)
+    x = np.arange(1.0, LENGTH)
+    assert_values(np.hypot(tensor(x), 0.123), np.hypot(x, 0.123))
+
+
 def test_numbers_that_compare_equal_are_told_apart():
     a = tensor(np.ones(LENGTH, "i1"))
     assert [np.maximum(a, x).dtype for x in (1, 1.0, True)] == ["i1", "f8", "i1"]

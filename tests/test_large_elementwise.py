@@ -79,6 +79,58 @@ def test_threads_share_an_enormous_row(lengths):
     assert_same(a * b, x * y)
 
 
+LINED_UP = {
+    "number": lambda a, y: y,
+    "one pattern": lambda a, y: a.with_values(np.full_like(a.values, y)),
+    "two patterns": lambda a, y: sparsa.coo(np.nonzero(np.ones(a.shape)), y, a.shape),
+    "rows": lambda a, y: np.full((len(a), 1), y),
+    "columns": lambda a, y: np.full(a.shape[1], y),
+}
+
+
+@pytest.mark.parametrize("rows", [4, 2000])
+@pytest.mark.parametrize("dtype", ["f8", "f2"])
+@pytest.mark.parametrize("other", LINED_UP)
+def test_errors_follow_errstate_at_any_size(other, dtype, rows):
+    a, limits = ragged(np.random.default_rng(5), (rows, 100), dtype, 0.5), np.finfo(dtype)
+    for error, ufunc, x, y in [
+        ("divide", np.divide, 1, 0),
+        ("over", np.multiply, limits.max, 2),
+        ("over", np.add, limits.max, limits.max / 2),
+        ("invalid", np.multiply, np.inf, 0),
+        ("invalid", np.subtract, np.inf, np.inf),
+        ("under", np.multiply, limits.smallest_subnormal, 0.25),
+    ]:
+        a.values[:], b = 1, LINED_UP[other](a, limits.dtype.type(y))
+        a.values[-1] = x
+        with np.errstate(all="ignore"):
+            expected = ufunc(a, b)
+        with np.errstate(**{error: "raise"}), pytest.raises(FloatingPointError, match=error):
+            ufunc(a, b)
+        with np.errstate(**{error: "warn"}), pytest.warns(RuntimeWarning, match=error):
+            assert_same(dense(ufunc(a, b)), dense(expected))
+
+
+@np.errstate(all="raise")
+def test_what_is_absent_raises_no_error():
+    a = ragged(np.random.default_rng(5), (2000, 100), "f8", 0.5)
+    sums = a.sum(axis=1, keepdims=True)
+    assert not sums.all()
+    assert_same((a / sums).sum(axis=1), np.sign(sums[:, 0]))
+    assert np.isinf((a * np.inf).values).all()
+
+
+@pytest.mark.parametrize("rows", [4, 2000])
+def test_reductions_and_products_report_no_errors(rows):
+    a = sparsa.asarray(np.full((rows, 50), 1e308))
+    blocks, x = sparsa.from_dense(a, sparse_ndim=1), np.full((50, 2), 1e308)
+    with np.errstate(all="raise"):
+        results = [a.sum(), a.sum(0), a.prod(1), a.mean(), sparsa.norm(a), blocks.sum(1)]
+        results += [a @ x, a.T @ a, blocks @ x, blocks.T @ a, sparsa.vdot(a, a), (a + 2) @ x]
+        results += [a.sum(initial=1e308), a[:1, :1].sum(initial=1e308), a @ sparsa.diags(x[:, 0])]
+    assert all(np.isinf(dense(result)).all() for result in results)
+
+
 def test_memory_follows_the_result(peak_bytes):
     a, b = (sparsa.random((2000, 2000), 0.05, rng=seed) for seed in (0, 1))
     for call in (lambda: a + b, lambda: a * b, lambda: np.maximum(a, b), lambda: a * np.ones(2000)):

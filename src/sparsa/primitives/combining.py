@@ -1,7 +1,7 @@
 """Ufuncs fused with the moves that line their operands up.
 
-Each is `arrays.apply` of some `take`s, and has the gradient of that composition. Unlike NumPy, a
-back end need not warn of overflow or of division by zero.
+Each is `arrays.apply` of some `take`s, and has the gradient of that composition. On NumPy's
+arrays it follows `np.errstate`.
 """
 
 from collections.abc import Callable

@@ -86,6 +86,7 @@ def contract_patterns(
     return matrices.pattern(product, out)[0]
 
 
+@np.errstate(all="ignore")
 def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: Labels) -> Array:
     lengths = lengths_of(x, x_labels, y, y_labels)
     batch, inner = among(out, x_labels, y_labels), among(x_labels, y_labels, absent=out)

@@ -68,7 +68,8 @@ def fold(
                 start if ufunc.identity is None else result_type.type(ufunc is np.multiply),
             )
         result = along(lines, result_type)
-        return arrays.apply(ufunc, result, arrays.full((), start, result_type, result))
+        with np.errstate(all="ignore"):
+            return arrays.apply(ufunc, result, arrays.full((), start, result_type, result))
 
     return reduce(name, reducer, a, lenient(axis, a), out, keepdims, stored, dense)
 

@@ -1,4 +1,7 @@
-"""Arithmetic on values. Kernels do the four operations on real numbers, and formulas the rest."""
+"""Arithmetic on values. Kernels do the four operations on real numbers, and formulas the rest.
+
+Where a kernel meets an error that is to be reported, the formula does its work again.
+"""
 
 import functools
 from typing import Any
@@ -8,6 +11,12 @@ import numpy as np
 from sparsa.arrays import LARGE, astype
 from sparsa.backends.cpu.kernels.copying import contiguous, take
 from sparsa.backends.cpu.kernels.elementwise.formulas import evaluate
+from sparsa.backends.cpu.kernels.float_errors import (
+    clear_flags,
+    must_report,
+    new_record,
+    note_flags,
+)
 from sparsa.backends.cpu.kernels.structure.indptr import expand
 from sparsa.backends.cpu.kernels.structure.merging import merge, merge_blocks, pairing_of
 from sparsa.backends.cpu.memory import empty
@@ -37,37 +46,39 @@ def apply(ufunc: np.ufunc, x: np.ndarray, y: Any) -> np.ndarray:
     kind: Any = (
         type(y) if type(y) in (int, float) else y.dtype if isinstance(y, np.generic) else None
     )
-    if kind is None or (found := _arithmetic(ufunc, x.dtype, kind)) is None:
-        return evaluate(ufunc, (x, y))
-    operation, dtype, shape = found
-    out, y = empty(x.shape, dtype), np.array(y, dtype).repeat(shape.vector.size)
-    arguments = operation, contiguous(x), y, 0, None, out, shape
-    _apply(-(-x.size // shape.vector.size), None, out.nbytes // 32, *arguments)
-    return out
+    if kind is not None and (found := _arithmetic(ufunc, x.dtype, kind)):
+        (operation, dtype, shape), errors = found, new_record()
+        out, others = empty(x.shape, dtype), np.array(y, dtype).repeat(shape.vector.size)
+        arguments = operation, contiguous(x), others, 0, None, out, shape, errors
+        _apply(-(-x.size // shape.vector.size), None, out.nbytes // 32, *arguments)
+        if not must_report(errors):
+            return out
+    return evaluate(ufunc, (x, y))
 
 
 def apply_at(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    if (found := _arithmetic(ufunc, x.dtype, y.dtype)) is None or (
-        y.dtype != found[1] and len(y) > len(x)
-    ):
-        return apply(ufunc, x, take(y, positions))
-    (operation, dtype, shape), nnz = found, len(x)
-    out = empty(x.shape, dtype)
-    arguments = operation, contiguous(x), _as(y, dtype), 1, contiguous(positions), out, shape
-    _apply(-(-nnz // shape.vector.size), None, nnz // 2, *arguments)
-    return out
+    found, nnz = _arithmetic(ufunc, x.dtype, y.dtype), len(x)
+    if found and (y.dtype == found[1] or len(y) <= nnz):
+        operation, dtype, shape = found
+        out, errors = empty(x.shape, dtype), new_record()
+        arguments = operation, contiguous(x), _as(y, dtype), 1, contiguous(positions), out, shape
+        _apply(-(-nnz // shape.vector.size), None, nnz // 2, *arguments, errors)
+        if not must_report(errors):
+            return out
+    return apply(ufunc, x, take(y, positions))
 
 
 def apply_rows(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, indptr: np.ndarray) -> np.ndarray:
     found = _arithmetic(ufunc, x.dtype, y.dtype)
     # Other CPUs mask narrow elements one by one.
-    if found is None or (x.itemsize < 4 and not machine.AVX512):
-        return apply(ufunc, x, take(y, expand(indptr, len(x))))
-    operation, dtype, shape = found
-    out = empty(x.shape, dtype)
-    arguments = operation, contiguous(x), _as(y, dtype), indptr, out, shape
-    _apply_rows(len(y), indptr, len(x) // 4 + len(y), *arguments)
-    return out
+    if found and (x.itemsize >= 4 or machine.AVX512):
+        operation, dtype, shape = found
+        out, errors = empty(x.shape, dtype), new_record()
+        arguments = operation, contiguous(x), _as(y, dtype), indptr, out, shape, errors
+        _apply_rows(len(y), indptr, len(x) // 4 + len(y), *arguments)
+        if not must_report(errors):
+            return out
+    return apply(ufunc, x, take(y, expand(indptr, len(x))))
 
 
 def apply_merged(
@@ -82,8 +93,10 @@ def apply_merged(
     pairing = pairing_of(a, b, union)
     found = _arithmetic(ufunc, x.dtype, y.dtype)
     if pairing and x.ndim == 1 and found and (dtype := found[1]).itemsize >= 4:
-        absent = np.array(fills, dtype)
-        return merge_blocks(a, b, pairing, found[0], _as(x, dtype), _as(y, dtype), absent)[:2]
+        operands, errors = (_as(x, dtype), _as(y, dtype), np.array(fills, dtype)), new_record()
+        merged, out, _ = merge_blocks(a, b, pairing, found[0], *operands, errors)
+        if not must_report(errors):
+            return merged, out
     if pairing and x.ndim == 1 and x.itemsize in LINED_UP and y.itemsize in LINED_UP:
         words = [contiguous(z).view(LINED_UP[z.itemsize]) for z in (x, y)]
         absent = np.array(
@@ -127,9 +140,11 @@ def _apply(
     positions: Buffer | None,
     out: Buffer,
     shape: Shape,
+    errors: Buffer,
 ) -> None:
     """The items are vectors of `out`. With a `step` of 0, `y` is one vector for them all."""
     lanes, blank = size(shape), converted(splat(shape, 0), x)
+    clear_flags()
     for p in range(first * lanes, last * lanes, lanes):
         if p + lanes <= len(out):
             run = converted(load_some(x, p, lanes, blank), out)
@@ -138,6 +153,7 @@ def _apply(
             for k in range(p, len(out)):
                 run = converted(load_some(x, k, 1, blank), out)
                 store(out, k, 1, operate(operation, run, y[through(positions, k * step)]))
+    note_flags(errors)
 
 
 @kernel
@@ -151,13 +167,22 @@ def _apply_rows(
     indptr: Buffer,
     out: Buffer,
     shape: Shape,
+    errors: Buffer,
 ) -> None:
     blank = converted(splat(shape, 0), x)
+    clear_flags()
+    # An empty row borrows the number of the last one that is not: its own is often a zero divisor.
+    while first < last and indptr[first] == indptr[first + 1]:
+        first += 1
+    k = first
     for i in range(first, last):
-        p, stop, other = indptr[i], indptr[i + 1], splat(shape, y[i])
+        p, stop = indptr[i], indptr[i + 1]
+        k = i if p < stop else k
+        other = splat(shape, y[k])
         while True:
             run = converted(load_some(x, p, stop - p, blank), out)
             store(out, p, stop - p, operate(operation, run, other))
             p += size(shape)
             if p >= stop:
                 break
+    note_flags(errors)

@@ -12,6 +12,7 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.elementwise import steps
 from sparsa.backends.cpu.kernels.elementwise.tracing import CHEAP, Input, rows_per_block, trace
+from sparsa.backends.cpu.kernels.float_errors import FLAGS
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.kernel import threads_for
 from sparsa.dtypes import BYTE, HALF, SUPPORTED
@@ -48,7 +49,7 @@ def evaluate(formula: Callable[..., Any], operands: Sequence[Any]) -> Any:
     if views:
         given = [_laid_out(x, count, width) for x, count in zip(views, counts, strict=True)]
     rows, work = out.size // width, int(out.size * program.work)
-    threads, flagged = threads_for(work), np.zeros(steps.FLAGS + 1, np.int64)
+    threads, flagged = threads_for(work), np.zeros(FLAGS + 1, np.int64)
     space = scratch(threads, program.scratch, BYTE) if program.scratch else out
     held = out, space, *given, *program.constants
     arguments = program.steps, id(held), space.strides[0], block, rows, width, flagged

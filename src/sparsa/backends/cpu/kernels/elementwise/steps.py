@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsa.backends.cpu.kernels.float_errors import FLAGS, clear_flags
 from sparsa.backends.cpu.memory import ALIGNMENT
 from sparsa.backends.cpu.runtime import compiler
 from sparsa.backends.cpu.runtime.buffers import Buffer
@@ -26,7 +27,6 @@ from sparsa.backends.cpu.simd.vectors import Shape, Vector, size, splat
 # each: the number of its array, and in bytes an offset, what a row adds, and what an element does.
 HEAD, OPERAND = 4, 4
 RESULT, SCRATCH, INPUTS = range(3)
-FLAGS = 0x1F  # the bits of C's floating-point status that hold all four errors, on any platform
 LANES = 32
 
 _CAPSULE = b"numpy_1.24_ufunc_call_info"  # NumPy changes this name whenever it changes the layout
@@ -147,7 +147,7 @@ def run(
     block by which the floating-point flags `f` had been raised.
     """
     data, strides, words, length = stack(32), stack(32), stack(64), stack(8)
-    invoke("feclearexcept", (FLAGS,))
+    clear_flags()
     seen = 0
     for i in range(first * block, last * block, block):
         count = width * (block if i + block < rows else rows - i)

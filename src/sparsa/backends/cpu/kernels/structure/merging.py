@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsa.backends.cpu.kernels.float_errors import clear_flags, note_flags
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.kernels.structure.long_rows import SHARED_ELEMENTS, cut_long_groups
 from sparsa.backends.cpu.memory import empty
@@ -46,9 +47,19 @@ def pairing_of(a: Layout, b: Layout, union: bool) -> Pairing | None:
 
 
 def merge_blocks(
-    a: Layout, b: Layout, pairing: Pairing, operation: Operation | None, x: Any, y: Any, fills: Any
+    a: Layout,
+    b: Layout,
+    pairing: Pairing,
+    operation: Operation | None,
+    x: Any,
+    y: Any,
+    fills: Any,
+    errors: np.ndarray | None = None,
 ) -> tuple[Layout, np.ndarray, Any]:
-    """`merge`. Values `x` and `y`, or an `operation` of them, take the place of the positions."""
+    """`merge`. Values `x` and `y`, or an `operation` of them, take the place of the positions.
+
+    The floating-point flags that the `operation` raises are noted in `errors`.
+    """
     a_indptr, b_indptr, whole = a.indptr, b.indptr, None
     if a.nnz > SHARED_ELEMENTS and (cut := cut_long_groups(a)):
         a_indptr, whole = cut
@@ -81,6 +92,7 @@ def merge_blocks(
         fills,
         out,
         right,
+        errors,
     )
     if not counted:
         nnz = indptr.item(rows)
@@ -153,11 +165,13 @@ def _write_blocks(
     fills: Buffer,
     out: Buffer,
     right: Buffer | None,
+    errors: Buffer | None,
 ) -> None:
     """Write `operation` of `x` and `y` to `out`, or else each of them to `out` and `right`.
 
     Unless the rows have been `counted`, one thread must do them all, and fills in `indptr`.
     """
+    clear_flags()
     r = 0
     for i in range(first, last):
         p, p_stop, q, q_stop = a_indptr[i], a_indptr[i + 1], b_indptr[i], b_indptr[i + 1]
@@ -180,6 +194,8 @@ def _write_blocks(
             p, q, r = p + used_a, q + used_b, r + count
     if not counted:
         indptr[last] = r
+    if errors is not None:
+        note_flags(errors)
 
 
 @kernel
