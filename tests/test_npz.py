@@ -124,7 +124,7 @@ def test_byte_order_column_order_and_odd_booleans(path):
         (CSR | {"format": b"coo"}, "no array 'coords'"),
         (CSR | {"format": b"bsr", "data": np.ones((1, 1, 2))}, "do not tile"),
         (CSR | {"format": b"bsr", "data": np.ones((1, 1, 3))}, "indices[0] is 2"),
-        (CSR | {"format": b"dia", "data": [[1.0]], "offsets": [2**32]}, "offsets lie far outside"),
+        (CSR | {"format": b"dia", "data": [[1.0]], "offsets": [2**63]}, "that int64 holds"),
         (CSR | {"compressed_axes": [0, 0]}, "compressed_axes is [0, 0]"),
         (OWN | {"version": 2}, "version 2, but this sparsa reads only 1"),
         (OWN | {"dtype": b"bfloat16"}, "needs an array and a fill of uint16"),

@@ -13,8 +13,8 @@ from typing import NoReturn
 import sparsa
 from sparsa.bench.libraries import PEERS
 from sparsa.cli import commands
+from sparsa.io.compression import COMPRESSIONS
 from sparsa.io.formats import FORMATS
-from sparsa.io.text import COMPRESSIONS
 
 # What a shell reports for a program that a signal ended.
 INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143

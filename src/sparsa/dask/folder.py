@@ -25,11 +25,14 @@ from sparsa.axes import as_shape
 from sparsa.dask.blocks import Chunks
 from sparsa.dask.stored import Written, read_block, write_block
 from sparsa.io.atomic import replacing
+from sparsa.io.binary import shortened
 from sparsa.ops.create import zeros
 from sparsa.tensor import SparseTensor
 
 MANIFEST = "manifest.json"
 FORMAT, VERSION = "sparsa.dask", 1
+LARGEST_MANIFEST = 1 << 28  # bytes: about a million blocks
+DTYPES = {dtype.name: dtype for dtype in dtypes.SUPPORTED}
 
 
 class Manifest(NamedTuple):
@@ -73,10 +76,12 @@ def write(folder: Path, x: da.Array) -> None:
             if not file.is_file():
                 raise FileNotFoundError(f"save: {file} is missing; all workers must see the folder")
         content = _content(x, generation, dict(zip(indices, written, strict=True)))
+        text = json.dumps(content).encode()
+        _check_size(len(text), f"save: {folder / MANIFEST} would have")
         if earlier := _manifest(folder, "save"):
             ours.add(earlier.generation)
         with replacing(folder / MANIFEST) as stream:
-            stream.write(json.dumps(content).encode())
+            stream.write(text)
             stream.flush()
             os.fsync(stream.fileno())
     finally:
@@ -131,13 +136,19 @@ def _content(x: da.Array, generation: str, written: dict[tuple[int, ...], Writte
 def _manifest(folder: Path, operation: str) -> Manifest | None:
     path = folder / MANIFEST
     try:
+        _check_size(path.stat().st_size, "it has")
         return _parse(json.loads(path.read_bytes()))
     except FileNotFoundError:
         return None
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else shortened(str(error))
         advice = "; remove it, or choose another folder" * (operation == "save")
         raise ValueError(f"{operation}: {path}: {cause}{advice}") from None
+
+
+def _check_size(size: int, subject: str) -> None:
+    if size > LARGEST_MANIFEST:
+        raise ValueError(f"{subject} {size:,} bytes, but the limit is {LARGEST_MANIFEST:,}")
 
 
 def _parse(content: Any) -> Manifest:
@@ -154,9 +165,11 @@ def _parse(content: Any) -> Manifest:
         tuple(as_shape([length], "chunks")[0] for length in lengths)
         for lengths in content["chunks"]
     )
+    as_shape([*map(sum, chunks)], "chunks")
     if not checksums or len(checksums) != math.prod(map(len, chunks)):
         raise ValueError(f"it lists {len(checksums)} blocks, which does not match its chunks")
-    dtype = dtypes.supported(np.dtype(content["dtype"]), "dtype")
+    if (dtype := DTYPES.get(content["dtype"])) is None:
+        raise ValueError(f"the dtype is {content['dtype']!r}, which a tensor cannot have")
     empty = zeros((0,) * len(chunks), dtype, sparse_ndim=content["sparse_ndim"])
     (fill,) = np.frombuffer(bytes.fromhex(content["fill_bytes"]), dtype)
     return Manifest(generation, chunks, SparseTensor.of(*empty.parts(), fill), checksums)

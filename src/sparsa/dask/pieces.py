@@ -23,10 +23,11 @@ from sparsa.dask.blocks import block_bytes, chunks_for
 from sparsa.interop.dask.tasks import respect_memory_limit
 from sparsa.io import frostt, market_header, matrix_market
 from sparsa.io.atomic import replacing
+from sparsa.io.compression import compression_of
 from sparsa.io.formats import MATRIX_MARKET, format_of
 from sparsa.io.matrix_market import Entries, EntryError
-from sparsa.io.table import Table, line_of
-from sparsa.io.text import COMPRESSIONS, LONGEST_LINE, LineError, Text, opened
+from sparsa.io.table import MOST_SURPLUS, line_of, miscount
+from sparsa.io.text import LONGEST_LINE, LineError, Text, count_lines, opened
 from sparsa.ops.create import from_entries, zeros
 from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_coords
@@ -81,7 +82,7 @@ def parsed(path: Path, chunks: Any, scratch: Path) -> da.Array:
     source = _source(path)
     size = max(block_bytes(chunks, "load") // PIECES_PER_BLOCK, SMALLEST_PIECE)
     # A compressed stream has no way in but its start, and an array's lines mean their numbers.
-    if path.suffix.lower() in COMPRESSIONS or source.is_array:
+    if compression_of(path) or source.is_array:
         pieces = dask.delayed(_parse_stream)(source, size, scratch).compute()
     else:
         task, ranges = dask.delayed(_parse_range), itertools.pairwise(_cuts(source, size))
@@ -89,8 +90,7 @@ def parsed(path: Path, chunks: Any, scratch: Path) -> da.Array:
 
     listed, promised = sum(piece.listed for piece in pieces), source.header.entries
     if promised not in (None, listed):
-        cause = f"the header promises {promised} entries, but the file has {listed}"
-        raise ValueError(f"load: {path}: {cause}")
+        raise ValueError(f"load: {path}: {miscount(promised, listed)}")
     dtype = _dtype(source, pieces)
     shape = source.shape or tuple(np.max([piece.reach for piece in pieces], axis=0).tolist())
     samples = [sample for piece in pieces for sample in piece.samples] or [(np.zeros(1, int), 0.0)]
@@ -144,7 +144,7 @@ def _parse_range(source: Source, start: int, stop: int, scratch: Path) -> Piece:
         # Only an error needs to know how many lines came before.
         with open(source.path, "rb") as file:
             before = Text(lambda size: file.read(min(size, start - file.tell())))
-            line = error.line + sum(len(block.splitlines()) for block in before.blocks())
+            line = error.line + sum(map(count_lines, before.blocks()))
         raise ValueError(f"load: {source.path}, line {line}: {error.cause}") from None
     except ValueError as error:
         raise ValueError(f"load: {source.path}, from byte {start} on: {error}") from None
@@ -154,15 +154,16 @@ def _parse_stream(source: Source, size: int, scratch: Path) -> list[Piece]:
     pieces: list[Piece] = []
     listed = 0
     with opened(source.path) as text:
-        while text.line < source.lines:
-            next(text)
+        text.skip_to(source.lines)
         for k, data in enumerate(_joined(text.blocks(), size)):
             try:
                 pieces.append(_parse(source, data, listed * source.is_array, scratch / str(k)))
             except LineError as error:
                 raise LineError(text.line + error.line, error.cause) from None
             listed += pieces[-1].listed
-            text.line += data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+            text.line += count_lines(data)
+            if source.header.entries is not None and listed > source.header.entries + MOST_SURPLUS:
+                break
     return pieces
 
 
@@ -185,9 +186,9 @@ def _parse(source: Source, data: bytes, before: int, stem: Path) -> Piece:
         )
     text, header = Text(io.BytesIO(data).read), source.header
     if source.market:
-        table = Table(text, matrix_market.columns(header))
+        table = matrix_market.table_after(header, text)
         table.rows = before
-        coords, values = matrix_market.collect(header, table, len(data) // 4)
+        coords, values = matrix_market.collect(header, table, len(data) // 4, whole=False)
         if header.field == "integer":
             try:
                 unsigned = np.asarray(table.unsigned)
@@ -197,15 +198,14 @@ def _parse(source: Source, data: bytes, before: int, stem: Path) -> Piece:
             except EntryError as error:
                 line = line_of(Text(io.BytesIO(data).read), error.entry - before)
                 raise LineError(line, error.cause) from None
-        listed = table.rows - before
     else:
-        coords, values = frostt.collect(header, text)
-        listed = len(values)
+        table = frostt.table_after(header, text)
+        coords, values = frostt.collect(header, table)
 
     dtype = dtypes.FLOAT64 if values is None else values.dtype
     negative = values is not None and dtype.kind == "i" and bool(values.min(initial=0) < 0)
     reach = [int(column.max(initial=-1)) + 1 for column in coords]
-    piece = Piece(listed, [], [], reach, dtype, negative)
+    piece = Piece(table.rows - before, [], [], reach, dtype, negative)
     mirrored = source.market and header.symmetry != "general"
     for axis in range(1 + mirrored if len(coords[0]) else 0):
         order, _ = primitives.group([coords[axis]], [reach[axis]])

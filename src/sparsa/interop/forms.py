@@ -1,4 +1,4 @@
-"""What the other libraries' forms have in common: compressed columns, blocks, and their limits."""
+"""What other libraries need of the arrays that they are given, and what they cannot hold."""
 
 from collections.abc import Collection
 from typing import Any
@@ -7,56 +7,9 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
-from sparsa.axes import as_integers, shifted
 from sparsa.ops.convert import resplit
-from sparsa.ops.create import from_entries
-from sparsa.ops.shape.transposing import transpose
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
-
-
-def swapped(a: SparseTensor) -> SparseTensor:
-    """With the last two sparse axes swapped, which is the step between CSR and CSC."""
-    n = a.sparse_ndim
-    return transpose(a, (*range(n - 2), n - 1, n - 2, *range(n, a.ndim)))
-
-
-def unblocked(blocks: SparseTensor) -> SparseTensor:
-    """The matrices whose blocks are the first two dense axes of `blocks`."""
-    (pattern, values), n = blocks.parts(), blocks.sparse_ndim
-    *batch, rows, columns, height, width = blocks.shape[: n + 2]
-    shape, count = (*batch, rows * height, columns * width), pattern.nnz * height
-    # Each row of a block is a run of columns. The rows of the result list those block by block.
-    indptr = pattern.indptr
-    lengths = np.repeat(indptr[1:] - indptr[:-1], height)
-    edges, places = primitives.ranges(np.repeat(indptr[:-1], height), lengths, pattern.nnz)
-    down = primitives.take(
-        arrays.arange(len(lengths), edges) % height, primitives.expand(edges, count)
-    )
-    lines = arrays.namespace(values).reshape(values, (count, *values.shape[2:]))
-    values = primitives.take(lines, shifted(places, 0, count, height) + down)
-    firsts = primitives.take(shifted(pattern.indices, 0, shape[-1], width), places)
-    _, indices = primitives.ranges(
-        firsts, arrays.full((count,), width, dtypes.INT64, firsts), shape[-1]
-    )
-    made = Pattern.of_rows(shifted(edges, 0, count * width + 1, width), indices, shape)
-    return SparseTensor.of(made, values.reshape(made.nnz, *values.shape[2:]))
-
-
-def blocked(a: SparseTensor, blocksize: Any, operation: str) -> SparseTensor:
-    """The reverse of `unblocked`. A block that holds an entry is stored whole."""
-    pattern, values = a.parts()
-    size = as_integers(blocksize, "blocksize", operation)
-    *batch, rows, columns = pattern.shape
-    if len(size) != 2 or min(size) < 1 or rows % size[0] or columns % size[1]:
-        raise ValueError(
-            f"{operation}: blocksize is {blocksize}, "
-            f"but it must be two lengths that divide {(rows, columns)}"
-        )
-    *leading, i, j = map(arrays.wide, pattern.columns)
-    (i, down), (j, across) = divmod(i, size[0]), divmod(j, size[1])
-    shape = (*batch, rows // size[0], columns // size[1], *size)
-    return resplit(from_entries([*leading, i, j, down, across], values, shape), pattern.ndim)
 
 
 def as_matrices(a: SparseTensor, operation: str) -> SparseTensor:

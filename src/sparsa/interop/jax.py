@@ -14,6 +14,7 @@ from sparsa.arrays import Array
 from sparsa.axes import Shape, unravel
 from sparsa.frameworks import jax as framework
 from sparsa.interop import forms
+from sparsa.ops import schemes
 from sparsa.ops.convert import require_zero_fill, to_batched_csr
 from sparsa.ops.create import from_coords
 from sparsa.tensor import SparseTensor
@@ -23,7 +24,7 @@ from sparsa.validation import checked_indptr
 def read(x: Any) -> SparseTensor:
     """BCOO and BCSR, and the older COO, CSR and CSC."""
     if isinstance(x, sparse.CSC):
-        return forms.swapped(read(x.T))
+        return schemes.swapped(read(x.T))
     if isinstance(x, sparse.BCSR | sparse.CSR):
         return _from_compressed(x)
     if isinstance(x, sparse.COO):

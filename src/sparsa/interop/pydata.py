@@ -1,6 +1,5 @@
 """The arrays of pydata/sparse, which have a fill value too."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,9 @@ import sparse
 
 from sparsa import arrays
 from sparsa.interop import forms
-from sparsa.ops.create import from_coords, from_rows
+from sparsa.ops import schemes
+from sparsa.ops.create import from_coords
 from sparsa.ops.operands import as_fill
-from sparsa.ops.shape.transposing import transpose
 from sparsa.tensor import SparseTensor
 
 
@@ -28,18 +27,11 @@ def read(x: Any) -> SparseTensor:
     elif x.ndim == 1:
         coords = x.indices[None]
     else:
-        return SparseTensor.of(*_from_compressed(x, values).parts(), fill)
+        a = schemes.from_compressed_axes(
+            x.indptr, x.indices, values, x.shape, x.compressed_axes, "asarray"
+        )
+        return SparseTensor.of(*a.parts(), fill)
     return from_coords(coords, values, x.shape, "asarray", fill)
-
-
-def _from_compressed(x: Any, values: np.ndarray) -> SparseTensor:
-    """GCXS is a CSR matrix whose rows run over `compressed_axes`, and its columns over the rest."""
-    split = len(x.compressed_axes)
-    order = (*x.compressed_axes, *(axis for axis in range(x.ndim) if axis not in x.compressed_axes))
-    lengths = tuple(int(x.shape[axis]) for axis in order)
-    shape = math.prod(lengths[:split]), math.prod(lengths[split:])
-    pattern, values = from_rows(x.indptr, x.indices, values, shape, "asarray").parts()
-    return transpose(SparseTensor.of(pattern.reshaped(lengths), values), np.argsort(order).tolist())
 
 
 def export(a: SparseTensor, format: str) -> Any:

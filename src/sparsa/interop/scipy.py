@@ -11,6 +11,7 @@ import scipy.sparse
 from sparsa import arrays, dtypes, primitives
 from sparsa.axes import Shape, unravel
 from sparsa.interop import forms
+from sparsa.ops import schemes
 from sparsa.ops.convert import require_zero_fill, resplit
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.tensor import SparseTensor
@@ -49,7 +50,7 @@ def _apart(values: np.ndarray) -> np.ndarray:
 def _from_blocks(x: Any) -> SparseTensor:
     height, width = x.blocksize
     shape = (x.shape[0] // height, x.shape[1] // width, height, width)
-    return forms.unblocked(_from_compressed(x, shape))
+    return schemes.unblocked(_from_compressed(x, shape))
 
 
 def _from_lists(x: Any) -> SparseTensor:
@@ -107,7 +108,7 @@ def export(a: SparseTensor, format: str | None) -> Any:
     if a.ndim != 2 and format not in (None, "coo", *(("csr", "dok") if a.ndim == 1 else ())):
         raise ValueError(f"to_scipy: SciPy's {format} cannot have shape {a.shape}; use 'coo'")
     pattern, values = forms.elements(
-        forms.swapped(resplit(a, 2)) if format == "csc" else a, "to_scipy"
+        schemes.swapped(resplit(a, 2)) if format == "csc" else a, "to_scipy"
     )
     # SciPy writes into its indices, so it gets copies.
     compressible = a.ndim == 2 and (pattern.has_rows or a.shape[0] <= _ROWS_WORTH_AN_INDPTR)

@@ -8,6 +8,7 @@ import torch
 from sparsa import arrays
 from sparsa.frameworks import torch as framework
 from sparsa.interop import forms
+from sparsa.ops import schemes
 from sparsa.ops.convert import require_zero_fill, to_batched_csr
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.ops.operands import with_array
@@ -55,8 +56,8 @@ def _from_compressed(x: torch.Tensor, format: str) -> SparseTensor:
     grid = x.shape[n] // height, x.shape[n + 1] // width
     shape = (*x.shape[:n], *(grid[::-1] if by_column else grid), *values.shape[1:])
     a = from_rows(indptr, indices.reshape(-1), values, shape, "asarray")
-    a = forms.swapped(a) if by_column else a
-    a = forms.unblocked(a) if in_blocks else a
+    a = schemes.swapped(a) if by_column else a
+    a = schemes.unblocked(a) if in_blocks else a
     if a.shape != x.shape:
         raise ValueError(f"asarray: values of shape {values.shape} do not fit shape {x.shape}")
     return a
@@ -95,8 +96,8 @@ def _to_coordinates(a: SparseTensor) -> torch.Tensor:
 
 def _to_compressed(a: SparseTensor, format: str, blocksize: Any) -> torch.Tensor:
     shape = a.shape
-    a = forms.blocked(a, blocksize, "to_torch") if format in _IN_BLOCKS else a
-    a = forms.swapped(a) if format in _BY_COLUMN else a
+    a = schemes.blocked(a, blocksize, "to_torch") if format in _IN_BLOCKS else a
+    a = schemes.swapped(a) if format in _BY_COLUMN else a
     pattern, values = a.parts()
     batch, indptr, indices = pattern.shape[:-2], pattern.indptr, pattern.indices
     if batch:

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,7 +11,8 @@ import numpy as np
 from sparsa import dtypes, extras
 from sparsa.axes import as_shape
 from sparsa.backends.cpu import memory
-from sparsa.io.binary import BYTES_PER_PART, joined, opened
+from sparsa.io.binary import BYTES_PER_PART, opened
+from sparsa.io.compression import check_inflation
 from sparsa.io.levels import assembled, read_levels
 from sparsa.io.progress import Progress
 from sparsa.io.symmetry import both_triangles
@@ -23,6 +23,7 @@ from sparsa.tensor import SparseTensor
 
 with extras.needed("hdf5", "Binsparse"):
     import h5py
+    from h5py import h5z
 
 VERSION = "0.1.0"
 DENSE, SPARSE, PAIRS = ("dense", 1), ("sparse", 1), ("sparse", 2)
@@ -38,6 +39,13 @@ BY_COLUMNS = ("DMATC", "CSC", "DCSC", "COOC")
 TYPES = {dtype.name: dtype for dtype in map(np.dtype, "bhiqlBHIQLfd")} | {"bint8": np.dtype(bool)}
 TYPES |= {"complex[float32]": np.dtype("c8"), "complex[float64]": np.dtype("c16")}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
+# Those that cannot inflate a chunk past its size.
+BOUNDED_FILTERS = (
+    h5z.FILTER_SHUFFLE,
+    h5z.FILTER_FLETCHER32,
+    h5z.FILTER_NBIT,
+    h5z.FILTER_SCALEOFFSET,
+)
 
 _READABLE = re.compile(r"0\.1(\.\d+.*)?")
 _ISO = re.compile(r"iso\[(.*)\]")
@@ -85,23 +93,15 @@ class Container:
             raise ValueError(f"{name} is declared as {declared}, but it is stored as {given}")
         if dataset.size * stored.itemsize % dtype.itemsize:
             raise ValueError(f"{name} is complex, but it has an odd length, {dataset.size}")
-        if not dataset.chunks and dataset.dtype == stored and dataset.nbytes > BYTES_PER_PART:
-            items = memory.empty(dataset.shape, stored)
-            for part in _slices(items):
+        if dataset.nbytes <= BYTES_PER_PART:
+            items = dataset[:].astype(given, copy=False)
+            self._progress.add(items.nbytes)
+        else:
+            items = memory.empty(dataset.shape, given)
+            for part in _slices(items, *dataset.chunks or ()):
                 dataset.read_direct(items, part, part)
                 self._progress.add(items[part].nbytes)
-            return items != 0 if dtype.kind == "b" else items.view(dtype)
-        # In whole chunks, or HDF5 would decompress a large one for each of its parts.
-        chunk = dataset.chunks[0] if dataset.chunks else 1
-        step = max(BYTES_PER_PART // stored.itemsize // chunk, 1) * chunk
-
-        def parts() -> Iterator[np.ndarray]:
-            for start in range(0, dataset.size, step):
-                yield (part := dataset[start : start + step])
-                self._progress.add(part.nbytes)
-
-        items = joined(parts(), name, stored, dataset.size, self._size)
-        return items != 0 if dtype.kind == "b" else items.view(dtype)
+        return items.view(stored) != 0 if dtype.kind == "b" else items.view(dtype)
 
     def _dataset(self, name: str) -> h5py.Dataset:
         """HDF5 would follow links to other files, and make up the parts that were never written."""
@@ -113,7 +113,10 @@ class Container:
         if found.external or found.is_virtual:
             raise ValueError(f"{name} is kept in other files, which are never opened")
         if found.chunks:
-            whole = found.id.get_num_chunks() * found.chunks[0] >= found.size
+            written = found.id.get_num_chunks() * found.chunks[0]
+            whole = written >= found.size
+            check_inflation(self._size, written * found.dtype.itemsize)
+            _check_filters(found, name)
         else:
             whole = found.nbytes <= min(found.id.get_storage_size(), self._size)
         if not whole:
@@ -184,9 +187,18 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
                 progress.add(items[part].nbytes)
 
 
-def _slices(items: np.ndarray) -> list[slice]:
+def _check_filters(dataset: h5py.Dataset, name: str) -> None:
+    """HDF5 lets a filter inflate a chunk past its size, and several would multiply that."""
+    settings = dataset.id.get_create_plist()
+    codes = [settings.get_filter(k)[0] for k in range(settings.get_nfilters())]
+    if (count := sum(code not in BOUNDED_FILTERS for code in codes)) > 1:
+        raise ValueError(f"{name} is compressed {count} times over, but the limit is once")
+
+
+def _slices(items: np.ndarray, chunk: int = 1) -> list[slice]:
     """Enough for a progress bar. Each call of h5py costs as much as a few hundred kilobytes."""
     step = max(BYTES_PER_PART, min(items.nbytes // 4, 16 * BYTES_PER_PART)) // items.itemsize
+    step += -step % chunk  # or HDF5 would decompress a large one for each of its parts
     return [slice(start, start + step) for start in range(0, len(items), step)]
 
 

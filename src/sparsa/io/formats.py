@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from sparsa.backends import building
 from sparsa.io.atomic import replacing
+from sparsa.io.compression import COMPRESSIONS, compressing, compression_of
 from sparsa.io.progress import Callback, reporting
-from sparsa.io.text import COMPRESSIONS, compressing
 from sparsa.ops.operands import as_operand, on_host
 from sparsa.tensor import SparseTensor
 
@@ -53,12 +53,17 @@ def load(path: str | os.PathLike[str], *, progress: Callback | None = None) -> S
     Raises
     ------
     ValueError
-        If the file is malformed or ambiguous. The message gives the file, the cause and, in text,
-        the line.
+        If the file is malformed or ambiguous, or passes a limit. The message gives the file, the
+        cause and, in text, the line.
+    MemoryError
+        If the tensor does not fit in memory.
     """
     path = Path(path)
     with reporting(progress, "load") as counter:
-        return _module(format_of(path, "load")).read(path, counter)
+        try:
+            return _module(format_of(path, "load")).read(path, counter)
+        except MemoryError as error:
+            raise MemoryError(f"load: {path}: {str(error) or 'out of memory'}") from None
 
 
 def save(path: str | os.PathLike[str], a: Any, *, progress: Callback | None = None) -> None:
@@ -92,7 +97,7 @@ def save(path: str | os.PathLike[str], a: Any, *, progress: Callback | None = No
 
 def format_of(path: Path, operation: str) -> Format:
     """The format that the name of `path` stands for, in any letter case."""
-    compressed = path.suffix.lower() in COMPRESSIONS
+    compressed = compression_of(path)
     found = FORMATS.get((path.with_suffix("") if compressed else path).suffix.lower())
     if found is None or (compressed and not found.text):
         raise ValueError(

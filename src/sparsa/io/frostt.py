@@ -15,13 +15,14 @@ from sparsa.dtypes import FLOAT64, INT64, INT64_MAX, index_dtype
 from sparsa.io import market_header, matrix_market, numerals
 from sparsa.io.growing import Growing
 from sparsa.io.progress import Progress
-from sparsa.io.table import Column, RoundingError, Table, line_of, write_entries
-from sparsa.io.text import LineError, Text, opened, quoted
+from sparsa.io.table import Column, RoundingError, Table, line_of, miscount, write_entries
+from sparsa.io.text import LineError, Text, is_filled, opened, quoted
 from sparsa.ops.create import from_entries
 from sparsa.tensor import SparseTensor
 
 # The format has no place for a shape, so one that the entries do not reach goes in a comment.
 _SHAPE = re.compile(rb"[ \t]*#[ \t]*sparsa[ \t]+shape:(.*)", re.IGNORECASE)
+VALUE = Column("value", NUMBER)
 
 
 class Header(NamedTuple):
@@ -29,6 +30,11 @@ class Header(NamedTuple):
     shape: Shape | None = None
     entries: int | None = None
     lines: int = 0  # how many come before the table of entries
+
+    @property
+    def bounds(self) -> Shape:
+        """The most that the shape may turn out to be."""
+        return self.shape or (INT64_MAX,) * self.rank
 
 
 def read(path: Path, progress: Progress) -> SparseTensor:
@@ -38,11 +44,12 @@ def read(path: Path, progress: Progress) -> SparseTensor:
         header = read_header(text)
     with _entries(path, header, progress) as text:
         try:
-            columns, values = collect(header, text)
+            table = table_after(header, text)
+            columns, values = collect(header, table)
         except RoundingError as error:
             line = error.line
         else:
-            _check_count(header, len(values), text)
+            _check_count(header, table.rows, text)
             return from_entries(columns, values, header.shape or _reach(columns))
     try:
         return _read_integers(path, header, line, progress)
@@ -51,17 +58,18 @@ def read(path: Path, progress: Progress) -> SparseTensor:
             raise LineError(line_of(text, error.entry), error.cause) from None
 
 
-def collect(header: Header, text: Text) -> tuple[list[np.ndarray], np.ndarray]:
-    """The coordinates and the float64 values of the entries in the rest of `text`."""
-    return _collect(header, Table(text, [*_indices(header), Column("value", NUMBER)]), FLOAT64)
+def table_after(header: Header, text: Text, value: Column = VALUE) -> Table:
+    """The entries in `text`, which is some or all of the lines after `header`."""
+    indices = [Column(f"index {axis + 1}", length) for axis, length in enumerate(header.bounds)]
+    return Table(text, [*indices, value], header.entries)
 
 
 def _read_integers(path: Path, header: Header, line: int, progress: Progress) -> SparseTensor:
     """By the rules of an integer Matrix Market file, since float64 fails on `line`."""
     name = f"value, as float64 would round the integer on line {line} (add .0 to allow that),"
     with _entries(path, header, progress) as text:
-        table = Table(text, [*_indices(header), Column(name, INTEGER)])
-        entries = matrix_market.Entries(*_collect(header, table, INT64))
+        table = table_after(header, text, Column(name, INTEGER))
+        entries = matrix_market.Entries(*collect(header, table, INT64))
         _check_count(header, table.rows, text)
     shape = header.shape or _reach(entries.coords)
     market = market_header.Header("coordinate", "integer", "general", shape, table.rows, 0)
@@ -73,18 +81,15 @@ def _read_integers(path: Path, header: Header, line: int, progress: Progress) ->
 def _entries(path: Path, header: Header, progress: Progress | None = None) -> Iterator[Text]:
     """The text in `path` that follows `header`."""
     with opened(path, progress) as text:
-        while text.line < header.lines:
-            next(text)
+        text.skip_to(header.lines)
         yield text
 
 
-def _indices(header: Header) -> list[Column]:
-    lengths = header.shape or (INT64_MAX,) * header.rank
-    return [Column(f"index {axis + 1}", length) for axis, length in enumerate(lengths)]
-
-
-def _collect(header: Header, table: Table, dtype: np.dtype) -> tuple[list[np.ndarray], np.ndarray]:
-    coords = [Growing(index_dtype(length - 1), 0, INT64_MAX) for _, length in _indices(header)]
+def collect(
+    header: Header, table: Table, dtype: np.dtype = FLOAT64
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The coordinates and the values of the entries in `table`."""
+    coords = [Growing(index_dtype(length - 1), 0, INT64_MAX) for length in header.bounds]
     values = Growing(dtype, 0, INT64_MAX)
     for words in table:
         for axis, index in zip(coords, words.T, strict=False):
@@ -96,9 +101,8 @@ def _collect(header: Header, table: Table, dtype: np.dtype) -> tuple[list[np.nda
 
 
 def _check_count(header: Header, count: int, text: Text) -> None:
-    if header.entries not in (None, count):
-        cause = f"the header promises {header.entries} entries, but the file has {count}"
-        raise LineError(text.line, cause)
+    if header.entries is not None and header.entries != count:
+        raise LineError(text.line, miscount(header.entries, count))
 
 
 def refusal(a: SparseTensor) -> str | None:
@@ -129,8 +133,8 @@ def read_header(text: Text) -> Header:
         if not found and (comment := _SHAPE.match(line)):
             shape = _shape(numerals.fields(comment[1]), text.line)
             return Header(len(shape), shape)
-        if words := numerals.fields(line):
-            found.append((text.line, words))
+        if is_filled(line):
+            found.append((text.line, numerals.fields(line)))
             if len(found) == 3:
                 break
     if not found:

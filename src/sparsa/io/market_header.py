@@ -10,7 +10,7 @@ import numpy as np
 from sparsa.axes import Shape
 from sparsa.dtypes import INT64_MAX
 from sparsa.io import numerals
-from sparsa.io.text import LineError, Text, quoted
+from sparsa.io.text import LineError, Text, is_filled, quoted
 
 AXES = {"matrix": ("number of rows", "number of columns"), "vector": ("length",)}
 FORMATS = ("coordinate", "array")
@@ -37,7 +37,7 @@ class Header(NamedTuple):
 def read_header(text: Text) -> Header:
     """Take lines from `text` up to and including the size line."""
     kind, format, field, symmetry = _banner(text)
-    line = next((line for line in text if numerals.fields(line)), None)
+    line = next((line for line in text if is_filled(line)), None)
     if line is None:
         raise LineError(text.line, "the file ends before the line that gives the sizes")
     words, names = numerals.fields(line), AXES[kind]
@@ -109,7 +109,7 @@ def _find_banner(text: Text) -> bytes:
             return line
         if first is None and line.strip():
             first = text.line, f"the file starts with {quoted(line)}"
-        if numerals.fields(line):
+        if is_filled(line):
             break
     number, found = first or (1, "the file is empty")
     raise LineError(number, f"expected a banner such as {EXAMPLE} in ASCII or UTF-8, but {found}")

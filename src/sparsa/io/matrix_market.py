@@ -12,8 +12,8 @@ from sparsa.io.growing import Growing
 from sparsa.io.market_header import Header, header_of, read_header
 from sparsa.io.progress import Progress
 from sparsa.io.symmetry import both_triangles
-from sparsa.io.table import Column, Table, line_of, write_entries
-from sparsa.io.text import LineError, opened
+from sparsa.io.table import Column, Table, line_of, miscount, write_entries
+from sparsa.io.text import LineError, Text, opened
 from sparsa.ops.create import from_entries
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -58,11 +58,10 @@ def read(path: Path, progress: Progress) -> SparseTensor:
     try:
         with opened(path, progress) as text:
             header = read_header(text)
-            table = Table(text, columns(header))
-            entries = collect(header, table, path.stat().st_size)
+            table = table_after(header, text)
+            entries = collect(header, table, path.stat().st_size, whole=True)
             if table.rows != header.entries:
-                cause = f"line {header.line} promises {header.entries} entries, "
-                cause += f"but the file has {table.rows}"
+                cause = miscount(header.entries, table.rows)
                 if table.rows < header.entries:
                     raise LineError(text.line, cause)
                 raise EntryError(header.entries, cause)
@@ -87,21 +86,20 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
     write_entries(file, a.pattern.columns, a.values, progress)
 
 
-def columns(header: Header) -> list[Column]:
-    """What each line after `header` holds."""
+def table_after(header: Header, text: Text) -> Table:
+    """The entries in `text`, which is some or all of the lines after `header`."""
     indices = map(Column, INDICES[len(header.shape)], header.shape)
-    return [*(indices if header.format == "coordinate" else ()), *VALUES[header.field][1]]
+    columns = [*(indices if header.format == "coordinate" else ()), *VALUES[header.field][1]]
+    return Table(text, columns, header.entries)
 
 
-def collect(header: Header, table: Table, size: int) -> Entries:
-    """Collect the rows of `table`, which comes from a file of `size` bytes."""
+def collect(header: Header, table: Table, size: int, whole: bool) -> Entries:
+    """Collect the rows of `table`, which comes from `size` bytes: the `whole` file, or a piece."""
     dtype, parts = VALUES[header.field]
-    room = size // 2, header.entries
+    room = size // 2, header.entries, whole and header.format == "coordinate"
     coords = [Growing(index_dtype(length - 1), *room) for length in header.shape]
     values = Growing(dtype, *room)
     for words in table:
-        if table.rows > header.entries or not len(words):
-            continue  # a surplus is only counted, for the message
         if header.format == "array":
             kept = np.flatnonzero(words.any(axis=1))  # by their bits, so that -0.0 is kept
             indices, words = _array_coords(header, kept + (table.rows - len(words))), words[kept]

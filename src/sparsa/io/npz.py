@@ -6,18 +6,19 @@ import os
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from sparsa import arrays, dtypes
-from sparsa.axes import Shape, as_shape
+from sparsa.axes import MAX_RANK, Shape, as_shape
 from sparsa.backends.cpu import memory
-from sparsa.io.binary import BYTES_PER_PART, joined, opened
+from sparsa.io.binary import BYTES_PER_PART, opened
+from sparsa.io.growing import Growing
 from sparsa.io.progress import Progress
-from sparsa.ops.convert import asarray
+from sparsa.ops import schemes
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.pattern import affordable
 from sparsa.tensor import SparseTensor
@@ -27,6 +28,8 @@ LONGEST_HEADER = 1 << 14  # more than NumPy accepts
 BYTES_PER_READ = 1 << 18  # each is checked while it is in the core's own cache
 # The fixed part of a member's header in a zip file. It ends with the lengths of the rest.
 LOCAL_HEADER = struct.Struct("<26xHH")
+# Of any other, `zipfile` would inflate a whole part at once, however large it turns out.
+METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
 
 
@@ -48,19 +51,25 @@ class Archive:
         progress.total = sum(member.file_size for member in self.zip.infolist())
         self.names = [name.removesuffix(".npy") for name in self.zip.namelist()]
 
-    def array(self, name: str, kinds: str = "biufc", ndim: int | None = None) -> np.ndarray:
-        """The array called `name`, whose dtype must be of one of these `kinds`."""
+    def array(
+        self, name: str, kinds: str = "biufc", ndim: int | None = None, most: float = math.inf
+    ) -> np.ndarray:
+        """The array called `name`, of one of these `kinds` of dtype and at `most` so many items."""
         if name not in self.names:
             raise ValueError(f"there is no array {name!r} among {self.names}")
+        if self.zip.getinfo(f"{name}.npy").compress_type not in METHODS:
+            raise ValueError(f"{name} must be stored or deflated, as NumPy writes it")
         with self.zip.open(f"{name}.npy") as member:
             start = io.BytesIO(member.read(LONGEST_HEADER))
             major, _ = np.lib.format.read_magic(start)
             shape, by_columns, dtype = HEADERS[min(major, 2)](start)
-            if dtype.kind not in kinds or not dtype.itemsize:
+            if dtype.kind not in kinds or not 0 < dtype.itemsize <= LONGEST_HEADER:
                 reason = ", and nothing is unpickled" * dtype.hasobject
                 raise ValueError(f"{name} cannot have dtype {dtype}{reason}")
             if ndim not in (None, len(shape)):
                 raise ValueError(f"{name} has shape {shape}, but it must have {ndim} axes")
+            if math.prod(shape) > most:
+                raise ValueError(f"{name} has shape {shape}, but the most is {most} items")
             header = Header(as_shape(shape, name), by_columns, dtype, start.tell())
             return self.items(member, name, header)
 
@@ -81,12 +90,18 @@ class Archive:
                 raise ValueError(f"Bad CRC-32 for file {member.name!r}")
             return items
 
-        def parts() -> Iterator[np.ndarray]:
-            while data := member.read(BYTES_PER_PART - BYTES_PER_PART % dtype.itemsize):
-                yield np.frombuffer(data, dtype, len(data) // dtype.itemsize)
-                self._progress.add(len(data))
-
-        items = joined(parts(), name, dtype, math.prod(shape), self.size)
+        count = math.prod(shape)
+        growing = Growing(dtype.newbyteorder("="), self.size // dtype.itemsize, count, True)
+        while data := member.read(BYTES_PER_PART - BYTES_PER_PART % dtype.itemsize):
+            part = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
+            # A boolean may be any byte in a file, but kernels take it for 0 or 1.
+            growing.extend(part.view(np.uint8) if dtype.kind == "b" else part)
+            if len(growing) > count:
+                raise ValueError(f"{name} should have {count} items, but it has more")
+            self._progress.add(len(data))
+        if len(growing) < count:
+            raise ValueError(f"{name} should have {count} items, but it has {len(growing)}")
+        items = growing.take()
         return np.asarray(items.reshape(shape, order="F" if by_columns else "C"), order="C")
 
     def in_place(
@@ -114,15 +129,19 @@ class Archive:
             self._progress.add(len(part))
         return array
 
-    def indices(self, name: str, ndim: int = 1) -> np.ndarray:
+    def indices(self, name: str, ndim: int = 1, most: float = math.inf) -> np.ndarray:
         """An array of integers. NumPy saves an empty tuple of them as floats."""
-        found = self.array(name, "iuf", ndim)
+        found = self.array(name, "iuf", ndim, most)
         if found.size and found.dtype.kind == "f":
             raise ValueError(f"{name} has dtype {found.dtype}, but it must hold integers")
         return found
 
     def values(self, ndim: int | None = 1) -> np.ndarray:
         return arrays.as_array(self.array("data", ndim=ndim), "data")
+
+    def compressed(self, ndim: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`indptr`, `indices`, and values of `ndim` axes."""
+        return self.indices("indptr"), self.indices("indices"), self.values(ndim)
 
     def rows(
         self, indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, shape: Shape, name: str
@@ -210,7 +229,7 @@ def _layout(archive: Archive) -> str:
 
 
 def _shape(archive: Archive) -> Shape:
-    return as_shape(archive.indices("shape").tolist(), "shape")
+    return as_shape(archive.indices("shape", most=MAX_RANK).tolist(), "shape")
 
 
 def _read_own(archive: Archive) -> SparseTensor:
@@ -239,51 +258,29 @@ def _read_coordinates(archive: Archive, shape: Shape) -> SparseTensor:
     return from_coords(coords, archive.values(), shape, "coo")
 
 
-def _read_rows(archive: Archive, shape: Shape, name: str = "csr") -> SparseTensor:
-    indptr, indices = archive.indices("indptr"), archive.indices("indices")
-    return archive.rows(indptr, indices, archive.values(), shape, name)
+def _read_rows(archive: Archive, shape: Shape) -> SparseTensor:
+    return archive.rows(*archive.compressed(), shape, "csr")
 
 
 def _read_columns(archive: Archive, shape: Shape) -> SparseTensor:
-    return _read_rows(archive, shape[::-1], "csc").T.copy()
+    return from_rows(*archive.compressed(), shape[::-1], "csc").T.copy()
 
 
 def _read_compressed_axes(archive: Archive, shape: Shape) -> SparseTensor:
-    """pydata/sparse's GCXS: a CSR matrix whose rows run over some axes, and columns the rest."""
     if len(shape) < 2:
         values = archive.values()
         coords = [archive.indices("indices")] if shape else np.empty((0, len(values)), int)
         return from_coords(coords, values, shape, "gcxs")
-    rows = archive.indices("compressed_axes").tolist()
-    order = rows + [axis for axis in range(len(shape)) if axis not in rows]
-    if len(order) != len(shape):
-        raise ValueError(f"compressed_axes is {rows}, but the shape is {shape}")
-    lengths = [shape[axis] for axis in order]
-    flat = math.prod(lengths[: len(rows)]), math.prod(lengths[len(rows) :])
-    return _read_rows(archive, flat, "gcxs").reshape(lengths).transpose(np.argsort(order)).copy()
+    axes = archive.indices("compressed_axes", most=MAX_RANK).tolist()
+    return schemes.from_compressed_axes(*archive.compressed(), shape, axes, "gcxs").copy()
 
 
 def _read_blocks(archive: Archive, shape: Shape) -> SparseTensor:
-    from scipy.sparse import bsr_array
-
-    values = archive.values(3)
-    block = values.shape[1:]
-    if len(shape) != 2 or 0 in block or shape[0] % block[0] or shape[1] % block[1]:
-        raise ValueError(f"blocks of shape {block} do not tile shape {shape}")
-    # Checked first, since SciPy would drop entries that `indptr` does not cover.
-    grid = shape[0] // block[0], shape[1] // block[1], *block
-    blocks = from_rows(archive.indices("indptr"), archive.indices("indices"), values, grid, "bsr")
-    return asarray(bsr_array((blocks.values, blocks.indices, blocks.indptr), shape=shape))
+    return schemes.from_blocks(*archive.compressed(3), shape, "bsr")
 
 
 def _read_diagonals(archive: Archive, shape: Shape) -> SparseTensor:
-    from scipy.sparse import dia_array
-
-    offsets = archive.indices("offsets")
-    diagonals = dia_array((archive.values(2), offsets), shape=shape)
-    if (diagonals.offsets != offsets).any():  # SciPy narrows them to suit the shape
-        raise ValueError(f"offsets lie far outside shape {shape}")
-    return asarray(diagonals)
+    return schemes.from_diagonals(archive.values(2), archive.indices("offsets"), shape, "dia")
 
 
 LAYOUTS = {

@@ -15,7 +15,9 @@ from sparsa.backends.cpu.text.scanning import INTEGER, NUMBER, REAL, scan
 from sparsa.dtypes import INT64_MAX
 from sparsa.io import numerals
 from sparsa.io.progress import Progress
-from sparsa.io.text import LineError, Text, line_at
+from sparsa.io.text import LineError, Text, count_lines, is_filled, line_at
+
+MOST_SURPLUS = 1 << 22  # rows beyond those that a header promises, which are counted for the error
 
 
 class Column(NamedTuple):
@@ -33,11 +35,13 @@ class Table:
     """The rest of `text` as int64 arrays shaped `(rows, columns)`, a few thousand rows at a time.
 
     Indices are counted from 0, and reals are the bits of a float64. An integer may be any int64 or
-    uint64; `unsigned` lists the rows where it is the bits of one that int64 cannot hold.
+    uint64; `unsigned` lists the rows where it is the bits of one that int64 cannot hold. More rows
+    than were `promised` are only counted, and not all of them: see `miscount`.
     """
 
-    def __init__(self, text: Text, columns: Sequence[Column]) -> None:
-        self.rows = 0  # how many have been given
+    def __init__(self, text: Text, columns: Sequence[Column], promised: int | None) -> None:
+        self.rows = 0  # how many have been read
+        self._most = INT64_MAX if promised is None else promised
         self.unsigned = array("q")
         self._text, self._columns = text, columns
 
@@ -50,12 +54,15 @@ class Table:
                     try:
                         self._parse(line_at(block, start), words, row)
                     except ValueError as error:
-                        line = before + len(block[:start].splitlines()) + 1
+                        line = before + count_lines(block[:start]) + 1
                         inexact = isinstance(error, numerals.InexactError)
                         raise (RoundingError if inexact else LineError)(line, str(error)) from None
                 self._text.line += lines
                 self.rows += len(words)
-                yield words
+                if self.rows <= self._most and len(words):
+                    yield words
+            if self.rows > self._most + MOST_SURPLUS:
+                return
 
     def _parse(self, line: bytes, words: np.ndarray, row: int) -> None:
         found = numerals.fields(line)
@@ -76,11 +83,17 @@ class Table:
                 words[row, k] = numerals.whole(word, name, 1, kind) - 1
 
 
+def miscount(promised: int, rows: int) -> str:
+    """The message for a table that has another number of `rows` than its header says."""
+    found = rows if rows <= promised + MOST_SURPLUS else f"over {promised + MOST_SURPLUS}"
+    return f"the header promises {promised} entries, but the file has {found}"
+
+
 def line_of(text: Text, row: int) -> int:
     """The line that holds row number `row` of the rest of `text`. Only errors need to know."""
     before = text.line
     lines = (line for block in text.blocks() for line in block.splitlines())
-    filled = (n for n, line in enumerate(lines, 1) if line.lstrip(b" \t")[:1] not in b"%#")
+    filled = (n for n, line in enumerate(lines, 1) if is_filled(line))
     return before + next(islice(filled, row, None), 0)
 
 

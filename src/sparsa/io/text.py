@@ -2,33 +2,26 @@
 
 import codecs
 import contextlib
-import functools
-import importlib
 import os
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from sparsa.backends.cpu.threads import get_num_threads
+from sparsa.io.compression import COMPRESSIONS, Decompressed, compression_of
 from sparsa.io.progress import Progress
-
-# Each is imported on first use, because Python can be built without it.
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-SIGNATURES = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ"}
 
 BYTES_PER_THREAD = 1 << 18  # in each block: the text and its numbers stay in a core's own cache
 BLOCKS, SMALLEST_BLOCK = 12, 1 << 16  # so that scratch space stays small beside a small tensor
 LONGEST_LINE = 1 << 24  # so that a file which is not text is refused before it fills the memory
+IDLE_LINES, IDLE_BYTES = 1 << 20, 1 << 26  # the most comments and blank lines in a row
 LONGEST_QUOTE = 60
-GZIP_LEVEL = 6  # that of the gzip command; Python's own default is much slower
-# The text that is compressed on its own: several times gzip's window, or one block of bzip2's.
-STREAM_BYTES = {"gzip": 1 << 17, "bz2": 900_000, "lzma": 1 << 20}
-MOST_COMPRESSORS = 8  # each of xz's takes about 100 MB
 
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
+_FILLED = re.compile(rb"[ \t]*[^ \t\r\n%#]")  # starts a line that is not blank or a comment
+_LATER_FILLED = re.compile(rb"[\r\n]" + _FILLED.pattern)
 
 
 class LineError(ValueError):
@@ -52,7 +45,9 @@ class Text:
 
     def __init__(self, read: Callable[[int], bytes], most: int = LONGEST_LINE) -> None:
         self.line = 0  # how many lines have been taken; whoever takes blocks keeps this up
-        self._blocks = _whole_lines(read, min(most, BYTES_PER_THREAD * get_num_threads()))
+        self._blocks = _never_idle(
+            _whole_lines(read, min(most, BYTES_PER_THREAD * get_num_threads()))
+        )
         self._block, self._start = b"", 0
 
     def __iter__(self) -> Iterator[bytes]:
@@ -63,6 +58,11 @@ class Text:
             self._block, self._start = next(self._blocks), 0
         self.line, self._start = self.line + 1, found.end()
         return found[1]
+
+    def skip_to(self, line: int) -> None:
+        """Take the lines up to and including this one."""
+        while self.line < line:
+            next(self)
 
     def blocks(self) -> Iterator[bytes]:
         """All that is left, in blocks that each end with a line end."""
@@ -75,17 +75,16 @@ class Text:
 @contextlib.contextmanager
 def opened(path: Path, progress: Progress | None = None) -> Iterator[Text]:
     """The text in `path`. A `LineError` raised meanwhile becomes the error that `load` reports."""
-    module = COMPRESSIONS.get(path.suffix.lower())
+    compression = compression_of(path)
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(open(path, "rb"))
-        for suffix, signature in SIGNATURES.items():
-            if suffix != path.suffix.lower() and file.peek().startswith(signature):
-                cause = f"it holds {COMPRESSIONS[suffix]} data, so its name must end in {suffix}"
+        for suffix, other in COMPRESSIONS.items():
+            if other != compression and file.peek().startswith(other.signature):
+                cause = f"it holds {other.module} data, so its name must end in {suffix}"
                 raise ValueError(f"load: {path}: {cause}")
         read: Callable[[int], bytes] = file.read
-        if module:
-            stream = stack.enter_context(importlib.import_module(module).open(file, "rb"))
-            read = _decompressing(stream.read, module)
+        if compression:
+            read = Decompressed(file, compression.module).read
             if get_num_threads() > 1:
                 read = _ahead(read, stack.enter_context(ThreadPoolExecutor(1)))
         size = os.fstat(file.fileno()).st_size
@@ -100,46 +99,14 @@ def opened(path: Path, progress: Progress | None = None) -> Iterator[Text]:
             raise ValueError(f"load: {path}, from line {text.line + 1} on: {error}") from None
 
 
-@contextlib.contextmanager
-def compressing(file: BinaryIO, path: Path) -> Iterator[Any]:
-    """What to write to, so that `file` is compressed as the name of `path` says."""
-    module = COMPRESSIONS.get(path.suffix.lower())
-    if module is None:
-        yield file
-        return
-    compress = importlib.import_module(module).compress
-    if module == "gzip":
-        # With no time in it, the same tensor always gives the same bytes.
-        compress = functools.partial(compress, compresslevel=GZIP_LEVEL, mtime=0)
-    with _Streams(file, compress, STREAM_BYTES[module]) as streams:
-        yield streams
-        streams.finish()
+def count_lines(block: bytes) -> int:
+    """How many line ends `block` has."""
+    return block.count(b"\n") + block.count(b"\r") - block.count(b"\r\n")
 
 
-class _Streams(ThreadPoolExecutor):
-    """Text that is compressed in parts, at once. Each format reads joined streams as one."""
-
-    def __init__(self, file: BinaryIO, compress: Callable[[Any], bytes], size: int) -> None:
-        self._ahead = min(get_num_threads(), MOST_COMPRESSORS)
-        super().__init__(self._ahead)
-        self._file, self._compress, self._size, self._text = file, compress, size, bytearray()
-        self._coming: deque[Future[bytes]] = deque()
-
-    def write(self, text: Any) -> None:
-        self._text += memoryview(text)
-        while len(self._text) > self._size:
-            if len(self._coming) > self._ahead:
-                self._file.write(self._coming.popleft().result())
-            self._coming.append(self.submit(self._compress, self._text[: self._size]))
-            del self._text[: self._size]
-
-    def writelines(self, pieces: Iterable[Any]) -> None:
-        for piece in pieces:
-            self.write(piece)
-
-    def finish(self) -> None:
-        last = self._compress(self._text)
-        self._file.writelines([*(part.result() for part in self._coming), last])
+def is_filled(line: bytes) -> bool:
+    """Whether `line` is neither blank nor a comment."""
+    return _FILLED.match(line) is not None
 
 
 def line_at(block: bytes, start: int) -> bytes:
@@ -156,18 +123,45 @@ def quoted(text: bytes) -> str:
 
 
 def _whole_lines(read: Callable[[int], bytes], size: int) -> Iterator[bytes]:
-    data, begun = read(size).removeprefix(codecs.BOM_UTF8), b""
-    while data:
-        # A CR at the very end may be half of a CRLF.
-        if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1:
-            yield b"".join((begun, memoryview(data)[:cut]))
-            begun = b""
-        begun += data[cut:]
-        if len(begun) > LONGEST_LINE:
-            raise _UnreadableError(f"no line ends within {LONGEST_LINE:,} bytes")
-        data = read(size)
+    try:
+        data, begun = read(size).removeprefix(codecs.BOM_UTF8), bytearray()
+        while data:
+            if len(begun) + len(data) > LONGEST_LINE:
+                _check_length(begun, data)
+            # A CR at the very end may be half of a CRLF.
+            cut = data.rfind(b"\n") + 1
+            cut = data.rfind(b"\r", cut, -1) + 1 or cut
+            if cut or begun.endswith(b"\r"):
+                yield b"".join((begun, memoryview(data)[:cut]))
+                begun.clear()
+            begun += data[cut:]
+            data = read(size)
+    except ValueError as error:
+        raise _UnreadableError(error) from None
     if begun:
-        yield begun + b"\n"
+        yield bytes(begun) + b"\n"
+
+
+def _check_length(begun: bytearray, data: bytes) -> None:
+    """Refuse the line that has `begun`, if `data` takes it past the limit."""
+    rest = data[: LONGEST_LINE + 1 - len(begun)]
+    if not begun.endswith(b"\r") and not count_lines(rest):
+        raise ValueError(f"no line ends within {LONGEST_LINE:,} bytes, which is the limit")
+
+
+def _never_idle(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    lines = size = 0
+    for block in blocks:
+        if is_filled(block) or _LATER_FILLED.search(block):
+            lines = size = 0
+        else:
+            lines, size = lines + count_lines(block), size + len(block)
+        if lines > IDLE_LINES or size > IDLE_BYTES:
+            raise _UnreadableError(
+                f"comments and blank lines go on past the limit of {IDLE_LINES:,} lines or "
+                f"{IDLE_BYTES:,} bytes in a row"
+            )
+        yield block
 
 
 def _counting(
@@ -181,18 +175,6 @@ def _counting(
         return read(size)
 
     return counted
-
-
-def _decompressing(read: Callable[[int], bytes], module: str) -> Callable[[int], bytes]:
-    def checked(size: int) -> bytes:
-        try:
-            return read(size)
-        except MemoryError:
-            raise
-        except Exception as error:  # each library has its own kinds, with no common base
-            raise _UnreadableError(f"the {module} data cannot be read: {error}") from None
-
-    return checked
 
 
 def _ahead(read: Callable[[int], bytes], pool: ThreadPoolExecutor) -> Callable[[int], bytes]:
