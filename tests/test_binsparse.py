@@ -199,6 +199,30 @@ def test_datasets_must_be_written_and_in_the_file(path):
             load(maker)
 
 
+@pytest.mark.parametrize("dtype", ["<i8", ">i4", "?"])
+@pytest.mark.parametrize(
+    "filters",
+    [
+        {},
+        {"compression": "gzip"},
+        {"compression": "gzip", "shuffle": True},
+        {"compression": "gzip", "shuffle": True, "fletcher32": True},
+        {"compression": "lzf"},
+        {"shuffle": True},
+    ],
+    ids=str,
+)
+def test_chunks_and_filters(path, dtype, filters):
+    values = np.random.default_rng(0).integers(-999, 999, 1000).astype(dtype)
+    values[0] = np.frombuffer(b"GCOL\1\0\0\0", "<i8").astype(dtype)[0]  # as a heap starts
+    types = {"values": "bint8" if dtype == "?" else values.dtype.name}
+    write(path, types, format="DVEC", shape=[1000], number_of_stored_values=1000)
+    with h5py.File(path, "a") as file:
+        del file["values"]
+        file.create_dataset("values", data=values, chunks=300, **filters)
+    assert sparsa.load(path).values.tolist() == values.tolist()
+
+
 def test_files_that_are_something_else(path):
     write(path)
     for content in (path.read_bytes()[:-9], b"", b"text"):

@@ -1,6 +1,7 @@
 """Matrix Market files: what each kind means, and what is said about faulty ones."""
 
 import bz2
+import contextlib
 import gzip
 import lzma
 import re
@@ -189,6 +190,29 @@ def test_compression(load, blocks, suffix, module):
             load(damaged, f"a.mtx.{suffix}")
 
 
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_no_stream_after_the_first_is_lost(load, suffix, module):
+    first, second = module.compress(b"1 5\n"), module.compress(b"2 7\n")
+    name = f"a.tns.{suffix}"  # a format that promises no count
+    assert load(bytes(4).join([first, second, b""]), name).tolist() == [5, 7]
+    for p in range(len(second)):
+        flipped = second[:p] + bytes([second[p] ^ 0x10]) + second[p + 1 :]
+        for damaged in (flipped, second[: p + 1]):
+            with contextlib.suppress(ValueError):
+                assert load(first + damaged, name).tolist() == [5, 7]
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+def test_the_longest_line(load, monkeypatch, ending):
+    monkeypatch.setattr(text, "LONGEST_LINE", 100)
+    monkeypatch.setattr(text, "BYTES_PER_THREAD", 1)
+    for shift in range(8):
+        lines = [b" " * shift, b"1 5".ljust(100), b"2 7".ljust(100)]
+        assert load(ending.join(lines), "a.tns").tolist() == [5, 7]
+        with pytest.raises(ValueError, match="no line ends within 100 bytes"):
+            load(ending.join([*lines, bytes(101), b""]), "a.tns")
+
+
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
 @pytest.mark.parametrize(
     ("banner", "body", "line", "cause"),
@@ -250,8 +274,6 @@ def test_files_that_are_something_else(load, tmp_path):
     for content in (b"", b"2 2 1\n1 1 1\n", CLEAN.decode().encode("utf-16")):
         with pytest.raises(ValueError, match="line 1: expected a banner"):
             load(content)
-    with pytest.raises(ValueError, match="no line ends"):
-        load(bytes(text.LONGEST_LINE + 1))
     for name in ("a.txt", "a.gz", "mtx"):
         with pytest.raises(ValueError, match=r"must end in one of \.mtx"):
             load(CLEAN, name)

@@ -36,11 +36,13 @@ def test_round_trip(a):
 
 
 @pytest.mark.parametrize("format", ["coo", "gcxs"])
-def test_values_are_shared(format):
+def test_values_are_shared_only_on_request(format):
     a = sparsa.asarray(X)
-    x = a.to_pydata(format)
+    x = a.to_pydata(format, share=True)
     assert_same(x.todense(), X)
-    assert np.shares_memory(sparsa.asarray(x).values, a.values)
+    assert np.shares_memory(sparsa.asarray(x, share=True).values, a.values)
+    assert not np.shares_memory(sparsa.asarray(x).values, x.data)
+    assert not np.shares_memory(a.to_pydata(format).data, a.values)
 
 
 def test_malformed_indices_are_refused():

@@ -93,7 +93,10 @@ def test_malformed_coordinates_are_refused():
         sparsa.asarray(x)
 
 
-@pytest.mark.parametrize(("row", "data"), [([9], [1.0]), ([1], [1.0] * 500), ([0, 1], [1.0])])
+@pytest.mark.parametrize(
+    ("row", "data"),
+    [([9], [1.0]), ([1.5], [1.0]), ([2**70], [1.0]), ([1], [1.0] * 500), ([0, 1], [1.0])],
+)
 def test_malformed_lists_are_refused(row, data):
     x = scipy.sparse.lil_array(X)
     x.rows[1], x.data[1] = row, data
@@ -101,9 +104,18 @@ def test_malformed_lists_are_refused(row, data):
         sparsa.asarray(x)
 
 
-def test_malformed_diagonals_are_refused():
+@pytest.mark.parametrize(("shape", "key"), [(4, 1.5), ((2, 4), (1, 1.5)), ((2, 4), (1, 1, 1))])
+def test_malformed_keys_are_refused(shape, key):
+    x = scipy.sparse.dok_array(np.ones(shape))
+    x._dict[key] = 1.0
+    with pytest.raises(ValueError, match=r"^asarray: "):
+        sparsa.asarray(x)
+
+
+@pytest.mark.parametrize("offsets", [[0], [0.5, 2]])
+def test_malformed_diagonals_are_refused(offsets):
     x = scipy.sparse.dia_array(X)
-    x.data = x.data[:1]
+    x.offsets = np.array(offsets)
     with pytest.raises(ValueError, match=r"^asarray: "):
         sparsa.asarray(x)
 
@@ -127,23 +139,35 @@ def test_round_trip(a):
     assert_same(sparsa.asarray(x), dense(a))
 
 
-def test_values_are_shared_and_stored_zeros_kept():
+@pytest.mark.parametrize("form", ["coo", "csr"])
+def test_values_can_be_shared_and_stored_zeros_are_kept(form):
     a = sparsa.coo([[0, 1], [1, 0]], [0.0, 2.0])
-    assert np.shares_memory(a.to_scipy("coo").data, a.values)
-    assert a.to_scipy().nnz == sparsa.asarray(a.to_scipy()).nnz == 2
-    x = (a := a.with_values(np.ones(2))).to_scipy()
-    assert np.shares_memory(x.data, a.values)
-    assert np.shares_memory(x.data, sparsa.asarray(x).values)
+    x = a.to_scipy(form, share=True)
+    assert x.nnz == sparsa.asarray(x).nnz == 2
+    assert np.shares_memory(sparsa.asarray(x, share=True).values, a.values)
 
 
 @pytest.mark.parametrize("form", ["coo", "csr", "csc", "bsr"])
-def test_eliminating_zeros_in_scipy_leaves_tensors_alone(form):
-    source = sparsa.coo([[0, 0, 1], [0, 1, 1]], [0.0, 2.0, 3.0], (3, 3))
+@pytest.mark.parametrize("dense_form", [np.array([[1.0, 2], [0, 3]]), np.diag([1.0, 2])])
+def test_work_in_place_in_scipy_leaves_tensors_alone(form, dense_form):
+    source = sparsa.from_dense(dense_form)
     x = source.to_scipy(form)
-    result = sparsa.asarray(x)
+    results = [sparsa.asarray(x), sparsa.reshape(x, (2, 2)), sparsa.transpose(x).T]
+    x.data.flat[0] = 0
     x.eliminate_zeros()
-    assert x.nnz == 2
-    assert source.values.tolist() == result.values.tolist() == [0, 2, 3]
+    x.data *= 2
+    for a in (source, *results):
+        assert_same(a, dense_form)
+
+
+def test_a_few_tall_blocks_need_no_indptr(peak_bytes):
+    blocks = np.arange(4000.0).reshape(2, 1000, 2)
+    indptr = np.repeat([0, 2], 5000)
+    x = scipy.sparse.bsr_array((blocks, [2, 0], indptr), (9999 * 1000, 6))
+    a = sparsa.asarray(x)
+    assert a.nnz == 4000
+    assert_same(a[4999_000:5000_000], np.hstack([blocks[1], 0 * blocks[0], blocks[0]]))
+    assert peak_bytes(lambda: sparsa.asarray(x)) < 2**21
 
 
 @pytest.mark.parametrize(("shape", "form"), [((2, 2**40), "csr"), ((2**40, 2**40), "coo")])

@@ -153,7 +153,7 @@ def test_memory_is_shared_and_nothing_goes_stale():
     a = sparsa.eye(2).with_values(values)
     view, optimiser = a.mT, torch.optim.SGD([values], lr=1)
     assert a.values is values
-    assert np.shares_memory(a.to_scipy().data, values.detach().numpy())
+    assert np.shares_memory(a.to_scipy(share=True).data, values.detach().numpy())
     (view @ torch.ones(2)).sum().backward()
     optimiser.step()
     assert (view @ torch.ones(2)).tolist() == [0, 1]

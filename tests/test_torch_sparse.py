@@ -67,11 +67,26 @@ def test_nothing_stored(format, shape):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("format", ["coo", "csr"])
-def test_values_are_shared_in_every_dtype(format, dtype):
+def test_values_can_be_shared_in_every_dtype(format, dtype):
     a = sparsa.asarray(X).astype(dtype)
-    back = on_host(sparsa.asarray(a.to_torch(format)))
+    back = on_host(sparsa.asarray(a.to_torch(format, share=True), share=True))
     assert_same(back, X.astype(dtype))
     assert np.shares_memory(back.values, a.values)
+
+
+@pytest.mark.parametrize("format", BLOCKS)
+@pytest.mark.parametrize("dense_shape", [(), (2, 2)])
+@pytest.mark.parametrize("tracked", [False, True])
+def test_work_in_place_in_pytorch_leaves_tensors_alone(format, dense_shape, tracked):
+    # A diagonal is in order by rows and by columns.
+    values = torch.ones((6, *dense_shape), requires_grad=tracked)
+    source = sparsa.eye(6).with_values(values)
+    x = source.to_torch(format, blocksize=BLOCKS[format])
+    result = sparsa.asarray(x)
+    expected = result.values.tolist()
+    x.detach().values().fill_(7)
+    assert result.values.tolist() == expected
+    assert (values == 1).all()
 
 
 def test_indices_are_not_shared():

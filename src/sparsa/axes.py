@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -23,11 +23,16 @@ def as_shape(shape: Any, operation: str) -> Shape:
         lengths = tuple(map(operator.index, shape if _is_sequence(shape) else (shape,)))
     except TypeError:
         raise TypeError(f"{operation}: shape {shape!r} must hold integers") from None
+    if len(lengths) > MAX_RANK:
+        refuse_rank(len(lengths), operation)
     if lengths and (min(lengths) < 0 or max(lengths) > dtypes.INT64_MAX):
         raise ValueError(f"{operation}: shape {lengths} needs lengths from 0 to 2**63 - 1")
-    if len(lengths) > MAX_RANK:
-        raise ValueError(f"{operation}: shape has {len(lengths)} axes, but the most is {MAX_RANK}")
     return lengths
+
+
+def refuse_rank(ndim: int, operation: str) -> NoReturn:
+    """The error for a shape with more than `MAX_RANK` axes."""
+    raise ValueError(f"{operation}: shape has {ndim} axes, but the most is {MAX_RANK}")
 
 
 def as_integer(value: Any, name: str, operation: str) -> int:
@@ -70,7 +75,8 @@ def broadcast_shapes(shapes: Sequence[Shape], operation: str) -> Shape:
     for shape in shapes[1:]:
         if shape == result:
             continue
-        ndim = max(len(shape), len(result))
+        if (ndim := max(len(shape), len(result))) > MAX_RANK:
+            refuse_rank(ndim, operation)
         pairs = list(zip(with_rank(result, ndim), with_rank(shape, ndim), strict=True))
         if any(m != n and 1 not in (m, n) for m, n in pairs):
             listed = " and ".join(map(str, shapes))

@@ -287,36 +287,42 @@ class SparseTensor:
         """The tensor on "cpu" or a GPU such as "cuda", where its values are PyTorch's."""
         return sparsa.ops.convert.to_device(self, device)
 
-    def to_scipy(self, format: str | None = None) -> Any:
+    def to_scipy(self, format: str | None = None, *, share: bool = False) -> Any:
         """A SciPy sparse array, by default CSR, or COO for other ranks and huge axes.
 
-        `format` is any of SciPy's, such as "csc". COO shares `values`, as does CSR if none is 0.
+        `format` is any of SciPy's, such as "csc". With `share`, COO and CSR do not copy `values`,
+        and the result must then keep its entries where they are.
         """
-        return sparsa.interop.export("scipy", self, format)
+        return sparsa.interop.export("scipy", self, format, share)
 
-    def to_torch(self, format: Any = "coo", *, blocksize: tuple[int, int] | None = None) -> Any:
+    def to_torch(
+        self, format: Any = "coo", *, blocksize: tuple[int, int] | None = None, share: bool = False
+    ) -> Any:
         """A sparse PyTorch tensor, through which gradients flow back to `values`.
 
-        `format` is "coo" or "csr", which share `values`, "csc", or "bsr" or "bsc" with a
-        `blocksize`; or the `torch.layout` itself. Only COO holds a ragged batch.
+        `format` is "coo", "csr", "csc", or "bsr" or "bsc" with a `blocksize`; or the `torch.layout`
+        itself. Only COO holds a ragged batch. `share` is as for `to_scipy`.
         """
-        return sparsa.interop.neighbour("torch").export(self, format, blocksize)
+        return sparsa.interop.neighbour("torch").export(self, format, blocksize, share)
 
     def to_jax(self, format: str = "bcoo") -> Any:
         """A "bcoo" or "bcsr" of `jax.experimental.sparse`. BCSR pads a ragged batch."""
         return sparsa.interop.export("jax", self, format)
 
-    def to_pydata(self, format: str = "coo") -> Any:
-        """A "coo", "gcxs" or "dok" of pydata/sparse, with the same fill value."""
-        return sparsa.interop.export("pydata", self, format)
+    def to_pydata(self, format: str = "coo", *, share: bool = False) -> Any:
+        """A "coo", "gcxs" or "dok" of pydata/sparse, with the same fill value.
+
+        `share` is as for `to_scipy`.
+        """
+        return sparsa.interop.export("pydata", self, format, share)
 
     def to_tensorflow(self, format: str = "coo") -> Any:
         """A `tf.SparseTensor`, or for "csr" the matrix that `tf.raw_ops.SparseMatrix*` take."""
         return sparsa.interop.export("tensorflow", self, format)
 
-    def to_paddle(self, format: str = "coo") -> Any:
-        """A Paddle "coo" or "csr" tensor, which shares `values`."""
-        return sparsa.interop.export("paddle", self, format)
+    def to_paddle(self, format: str = "coo", *, share: bool = False) -> Any:
+        """A Paddle "coo" or "csr" tensor. `share` is as for `to_scipy`."""
+        return sparsa.interop.export("paddle", self, format, share)
 
     def to_batched_csr(self) -> "sparsa.ops.convert.BatchedCSR":
         """The arrays of TensorFlow's and Paddle's CSR, whose `indptr` restarts in each batch."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsa import arrays, dtypes
-from sparsa.axes import Shape, as_shape
+from sparsa.axes import MAX_RANK, Shape, as_shape, refuse_rank
 
 _UNSIGNED: dict[np.dtype, np.dtype] = {
     dtypes.INT32: np.dtype(np.uint32),
@@ -30,6 +30,8 @@ def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[li
             f"{operation}: coords has {len(coords)} rows, but the sparse axes have shape {shape}; "
             "coords must be shaped (sparse_ndim, nnz)"
         )
+    if len(coords) > MAX_RANK:
+        refuse_rank(len(coords), operation)
     rows = []
     for axis, row in enumerate(coords):
         length = dtypes.INT64_MAX if shape is None else shape[axis]

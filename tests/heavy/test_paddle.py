@@ -38,9 +38,10 @@ def test_a_dtype_is_shared_or_refused(format, dtype):
         with pytest.raises(TypeError, match=f"^to_paddle: .*cannot hold {dtype}"):
             a.to_paddle(format)
         return
-    back = sparsa.asarray(a.to_paddle(format))
-    assert_same(back, abs(X).astype(dtype))
-    assert np.shares_memory(back.values, a.values)
+    for out, back_in in ((True, True), (True, False), (False, True)):
+        back = sparsa.asarray(a.to_paddle(format, share=out), share=back_in)
+        assert_same(back, abs(X).astype(dtype))
+        assert np.shares_memory(back.values, a.values) == (out and back_in)
 
 
 def test_indices_are_sorted_summed_and_checked():

@@ -45,7 +45,7 @@ def from_tensor(a: Any, chunks: Any = None) -> da.Array:
     """
     if isinstance(a, da.Array):
         raise TypeError("from_tensor: this is a Dask array already; use rechunk or map_blocks")
-    a = as_operand(a, "from_tensor")
+    a = as_operand(a, "from_tensor", share=True)
     if not isinstance(a, SparseTensor):
         raise TypeError(f"from_tensor: this {type(a).__name__} is dense; pass sparsa.from_dense(x)")
     if not isinstance(a.storage.values, np.ndarray):

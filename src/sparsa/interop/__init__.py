@@ -1,7 +1,10 @@
 """Exchange with other libraries' sparse arrays, a file for each. None is imported until used.
 
-Each file has `read(x)`, which gives None for an array that turns out to be dense, and
-`export(a, format)`. What comes in is checked like any input and left unchanged.
+Each file has `read(x, share)`, which gives None for an array that turns out to be dense, and
+`export(a, format, ...)`. What comes in is checked like any input and left unchanged.
+
+A library that works in place may move its values along with its indices, which would put a tensor's
+values at the wrong positions. So such values cross as copies, unless the user asks to `share`.
 """
 
 import functools
@@ -37,11 +40,11 @@ def neighbour(name: str) -> ModuleType:
         return importlib.import_module(f"{__name__}.{name}")
 
 
-def export(name: str, a: SparseTensor, format: Any) -> Any:
+def export(name: str, a: SparseTensor, *options: Any) -> Any:
     """`a` as an array of the library `name`, on the host."""
     if arrays.device_of(a.storage.values) is not None:
         a = on_host(a, f"to_{name}")
-    return neighbour(name).export(a, format)
+    return neighbour(name).export(a, *options)
 
 
 def announce() -> None:
@@ -61,9 +64,9 @@ def _reader(kind: Any) -> ModuleType | None:
     return None
 
 
-def _read(x: Any) -> SparseTensor | None:
+def _read(x: Any, share: bool = False) -> SparseTensor | None:
     reader = _reader(type(x))  # type: ignore[arg-type]
-    return reader.read(x) if reader else None
+    return reader.read(x, share) if reader else None
 
 
 CONVERTERS.append(_read)

@@ -1,4 +1,4 @@
-"""What other libraries need of the arrays that they are given, and what they cannot hold."""
+"""What the libraries have in common: arrays of their own, and what they cannot hold."""
 
 from collections.abc import Collection
 from typing import Any
@@ -10,6 +10,22 @@ from sparsa.arrays import Array
 from sparsa.ops.convert import resplit
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
+
+
+def apart(a: SparseTensor, source: Array, share: bool) -> SparseTensor:
+    """`a`, whose values may lie in those of its `source`, with its own unless it may `share`."""
+    pattern, values = a.parts()
+    if not share and _overlap(values, source):
+        values = arrays.copy(values)
+    return SparseTensor.of(pattern, values, a.fill_value)
+
+
+def _overlap(x: Array, y: Array) -> bool:
+    if isinstance(x, np.ndarray):
+        return np.may_share_memory(x, y)
+    # The others are PyTorch's, or JAX's, which never change.
+    mutable = hasattr(x, "untyped_storage")
+    return mutable and x.untyped_storage().data_ptr() == y.untyped_storage().data_ptr()
 
 
 def as_matrices(a: SparseTensor, operation: str) -> SparseTensor:

@@ -21,10 +21,10 @@ from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_indptr
 
 
-def read(x: Any) -> SparseTensor:
-    """BCOO and BCSR, and the older COO, CSR and CSC."""
+def read(x: Any, share: bool) -> SparseTensor:
+    """BCOO and BCSR, and the older COO, CSR and CSC. Their values never change."""
     if isinstance(x, sparse.CSC):
-        return schemes.swapped(read(x.T))
+        return schemes.swapped(read(x.T, share))
     if isinstance(x, sparse.BCSR | sparse.CSR):
         return _from_compressed(x)
     if isinstance(x, sparse.COO):

@@ -15,7 +15,7 @@ _COO_DTYPES = "uint8 int16 int32 int64 float16 float32 float64 complex64 complex
 _DTYPES = {"coo": _COO_DTYPES, "csr": f"bool int8 {_COO_DTYPES}"}
 
 
-def read(x: Any) -> SparseTensor | None:
+def read(x: Any, share: bool) -> SparseTensor | None:
     """A COO tensor, hybrid or not, or a CSR matrix or batch."""
     if x.dtype == paddle.bfloat16:
         raise TypeError("asarray: Paddle hands over bfloat16 as integers; cast it to float32 first")
@@ -23,10 +23,12 @@ def read(x: Any) -> SparseTensor | None:
         return None
     values, shape = arrays.as_array(_array(x.values()), "asarray"), tuple(x.shape)
     if x.is_sparse_coo():
-        return from_coords(_array(x.indices()), values, shape, "asarray")
-    if not len(values):  # `to_sparse_csr` then leaves `crows` uninitialised
-        return zeros(shape, values.dtype)
-    return from_rows(_array(x.crows()), _array(x.cols()), values, shape, "asarray")
+        a = from_coords(_array(x.indices()), values, shape, "asarray")
+    elif len(values):
+        a = from_rows(_array(x.crows()), _array(x.cols()), values, shape, "asarray")
+    else:  # `to_sparse_csr` then leaves `crows` uninitialised
+        a = zeros(shape, values.dtype)
+    return forms.apart(a, values, share)
 
 
 def _array(x: Any) -> np.ndarray:
@@ -34,7 +36,7 @@ def _array(x: Any) -> np.ndarray:
     return np.from_dlpack(x.detach().cpu())
 
 
-def export(a: SparseTensor, format: str) -> Any:
+def export(a: SparseTensor, format: str, share: bool) -> Any:
     """See `SparseTensor.to_paddle`."""
     forms.require_format(format, _DTYPES, "to_paddle")
     require_zero_fill(a, "to_paddle")
@@ -45,6 +47,7 @@ def export(a: SparseTensor, format: str) -> Any:
             f"to_paddle: the shape is {a.shape}, but Paddle's CSR has two or three axes, "
             "and its COO at least one"
         )
+    a = a if share else a.copy()
     pattern, values = resplit(a, a.ndim if format == "csr" else max(a.sparse_ndim, 1)).parts()
     held, shape = paddle.from_dlpack(forms.writable(values, "to_paddle")), list(a.shape)
     if format == "csr":

@@ -13,7 +13,7 @@ from sparsa.ops.operands import as_fill
 from sparsa.tensor import SparseTensor
 
 
-def read(x: Any) -> SparseTensor:
+def read(x: Any, share: bool) -> SparseTensor:
     """COO, GCXS and DOK. Their own conversions trust the indices."""
     data = np.array([*x.data.values()], x.dtype) if isinstance(x, sparse.DOK) else x.data
     values = arrays.as_array(data, "asarray")
@@ -30,15 +30,15 @@ def read(x: Any) -> SparseTensor:
         a = schemes.from_compressed_axes(
             x.indptr, x.indices, values, x.shape, x.compressed_axes, "asarray"
         )
-        return SparseTensor.of(*a.parts(), fill)
-    return from_coords(coords, values, x.shape, "asarray", fill)
+        return forms.apart(a.with_values(a.values, fill_value=fill), values, share)
+    return forms.apart(from_coords(coords, values, x.shape, "asarray", fill), values, share)
 
 
-def export(a: SparseTensor, format: str) -> Any:
+def export(a: SparseTensor, format: str, share: bool) -> Any:
     """See `SparseTensor.to_pydata`."""
     forms.require_format(format, ("coo", "gcxs", "dok"), "to_pydata")
     forms.require_countable(a, "to_pydata")
-    pattern, values = forms.elements(a, "to_pydata")
+    pattern, values = forms.elements(a if share else a.copy(), "to_pydata")
     options: Any = {"shape": a.shape, "fill_value": a.fill_value}
     if format == "gcxs" and a.ndim > 1:
         parts = values, forms.owned(pattern.indices), forms.owned(pattern.indptr)

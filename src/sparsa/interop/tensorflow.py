@@ -14,7 +14,7 @@ from sparsa.tensor import SparseTensor
 _CSR_DTYPES = "float32 float64 complex64 complex128"
 
 
-def read(x: Any) -> SparseTensor | None:
+def read(x: Any, share: bool) -> SparseTensor | None:
     """A `SparseTensor`, a `CSRSparseMatrix`, or the variant that `tf.raw_ops` holds a CSR in."""
     if isinstance(x, tf.Tensor):
         if x.dtype != tf.variant:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from sparsa import arrays
+from sparsa.axes import Shape
 from sparsa.frameworks import torch as framework
 from sparsa.interop import forms
 from sparsa.ops import schemes
@@ -25,20 +26,21 @@ _FORMATS = {layout: name for name, layout in LAYOUTS.items()}
 _BY_COLUMN, _IN_BLOCKS = ("csc", "bsc"), ("bsr", "bsc")
 
 
-def read(x: torch.Tensor) -> SparseTensor | None:
+def read(x: torch.Tensor, share: bool) -> SparseTensor | None:
     """A tensor in any sparse layout."""
     format = _FORMATS.get(x.layout)
     if format is None:
         return None
     if format == "coo":
         # Not `coalesce`, which trusts the indices and adds in the values' own precision.
-        a = from_coords(x._indices(), arrays.as_array(x._values(), "asarray"), x.shape, "asarray")
+        values = arrays.as_array(x._values(), "asarray")
+        a = forms.apart(from_coords(x._indices(), values, x.shape, "asarray"), values, share)
     else:
-        a = _from_compressed(x, format)
+        a = _from_compressed(x, format, share)
     return with_array(a, _Read.apply(x, a)) if x.requires_grad else a
 
 
-def _from_compressed(x: torch.Tensor, format: str) -> SparseTensor:
+def _from_compressed(x: torch.Tensor, format: str, share: bool) -> SparseTensor:
     by_column, in_blocks = format in _BY_COLUMN, format in _IN_BLOCKS
     # Detached, because some views of a view of a sparse tensor fail, such as the conjugate.
     values = arrays.as_array(x.values().detach(), "asarray")
@@ -57,13 +59,13 @@ def _from_compressed(x: torch.Tensor, format: str) -> SparseTensor:
     shape = (*x.shape[:n], *(grid[::-1] if by_column else grid), *values.shape[1:])
     a = from_rows(indptr, indices.reshape(-1), values, shape, "asarray")
     a = schemes.swapped(a) if by_column else a
-    a = schemes.unblocked(a) if in_blocks else a
+    a = schemes.unblocked(a) if in_blocks else forms.apart(a, values, share)
     if a.shape != x.shape:
         raise ValueError(f"asarray: values of shape {values.shape} do not fit shape {x.shape}")
     return a
 
 
-def export(a: SparseTensor, format: Any, blocksize: Any = None) -> torch.Tensor:
+def export(a: SparseTensor, format: Any, blocksize: Any, share: bool) -> torch.Tensor:
     """See `SparseTensor.to_torch`."""
     format = _FORMATS.get(format, format) if isinstance(format, torch.layout) else format
     forms.require_format(format, LAYOUTS, "to_torch")
@@ -78,12 +80,17 @@ def export(a: SparseTensor, format: Any, blocksize: Any = None) -> torch.Tensor:
     if not isinstance(values, torch.Tensor):
         values = framework.from_numpy(arrays.as_numpy(values, "to_torch"))
     if framework.is_tracked([values]):
-        return _Exported.apply(values, SparseTensor.of(pattern, values.detach()), format, blocksize)
-    return _in_layout(SparseTensor.of(pattern, values), format, blocksize)
+        plain = SparseTensor.of(pattern, values.detach())
+        return _Exported.apply(values, plain, (format, blocksize, share))
+    return _in_layout(SparseTensor.of(pattern, values), format, blocksize, share)
 
 
-def _in_layout(a: SparseTensor, format: str, blocksize: Any) -> torch.Tensor:
-    return _to_coordinates(a) if format == "coo" else _to_compressed(a, format, blocksize)
+def _in_layout(a: SparseTensor, format: str, blocksize: Any, share: bool) -> torch.Tensor:
+    if format == "coo":
+        return _to_coordinates(a if share else a.copy())
+    stored = schemes.blocked(a, blocksize, "to_torch") if format in _IN_BLOCKS else a
+    stored = schemes.swapped(stored) if format in _BY_COLUMN else stored
+    return _to_compressed(forms.apart(stored, a.values, share), format, a.shape)
 
 
 def _to_coordinates(a: SparseTensor) -> torch.Tensor:
@@ -94,10 +101,7 @@ def _to_coordinates(a: SparseTensor) -> torch.Tensor:
     )
 
 
-def _to_compressed(a: SparseTensor, format: str, blocksize: Any) -> torch.Tensor:
-    shape = a.shape
-    a = schemes.blocked(a, blocksize, "to_torch") if format in _IN_BLOCKS else a
-    a = schemes.swapped(a) if format in _BY_COLUMN else a
+def _to_compressed(a: SparseTensor, format: str, shape: Shape) -> torch.Tensor:
     pattern, values = a.parts()
     batch, indptr, indices = pattern.shape[:-2], pattern.indptr, pattern.indices
     if batch:
@@ -139,7 +143,7 @@ class _Read(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return export(SparseTensor.of(ctx.pattern, gradient), ctx.format, ctx.blocksize), None
+        return export(SparseTensor.of(ctx.pattern, gradient), ctx.format, ctx.blocksize, True), None
 
 
 class _Exported(torch.autograd.Function):
@@ -149,12 +153,10 @@ class _Exported(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, values: torch.Tensor, a: SparseTensor, format: str, blocksize: Any
-    ) -> torch.Tensor:
+    def forward(ctx: Any, values: torch.Tensor, a: SparseTensor, options: Any) -> torch.Tensor:
         ctx.a = a
-        return _in_layout(a, format, blocksize)
+        return _in_layout(a, *options)
 
     @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
-        return ctx.a.map(lambda _, sampled: sampled, gradient).values, None, None, None
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        return ctx.a.map(lambda _, sampled: sampled, gradient).values, None, None

@@ -8,11 +8,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sparsa import dtypes, extras
+from sparsa import dtypes
 from sparsa.axes import as_shape
-from sparsa.backends.cpu import memory
-from sparsa.io.binary import BYTES_PER_PART, opened
-from sparsa.io.compression import check_inflation
+from sparsa.io import hdf5
+from sparsa.io.binary import opened
 from sparsa.io.levels import assembled, read_levels
 from sparsa.io.progress import Progress
 from sparsa.io.symmetry import both_triangles
@@ -20,10 +19,6 @@ from sparsa.ops.convert import resplit
 from sparsa.ops.create import from_entries
 from sparsa.pattern import affordable
 from sparsa.tensor import SparseTensor
-
-with extras.needed("hdf5", "Binsparse"):
-    import h5py
-    from h5py import h5z
 
 VERSION = "0.1.0"
 DENSE, SPARSE, PAIRS = ("dense", 1), ("sparse", 1), ("sparse", 2)
@@ -39,13 +34,6 @@ BY_COLUMNS = ("DMATC", "CSC", "DCSC", "COOC")
 TYPES = {dtype.name: dtype for dtype in map(np.dtype, "bhiqlBHIQLfd")} | {"bint8": np.dtype(bool)}
 TYPES |= {"complex[float32]": np.dtype("c8"), "complex[float64]": np.dtype("c16")}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
-# Those that cannot inflate a chunk past its size.
-BOUNDED_FILTERS = (
-    h5z.FILTER_SHUFFLE,
-    h5z.FILTER_FLETCHER32,
-    h5z.FILTER_NBIT,
-    h5z.FILTER_SCALEOFFSET,
-)
 
 _READABLE = re.compile(r"0\.1(\.\d+.*)?")
 _ISO = re.compile(r"iso\[(.*)\]")
@@ -53,17 +41,15 @@ _STRUCTURE = re.compile(r"(symmetric|skew_symmetric|hermitian)_(lower|upper)")
 
 
 class Container:
-    """The descriptor and the arrays of an HDF5 file of `size` bytes."""
+    """The descriptor and the arrays of a file."""
 
-    def __init__(self, group: h5py.Group, size: int, progress: Progress) -> None:
-        if "binsparse" not in group.attrs:
-            raise ValueError(f"its root has no attribute 'binsparse', and holds {list(group)}")
-        self.header = _key(json.loads(group.attrs["binsparse"]), "binsparse", dict)
+    def __init__(self, root: hdf5.Root, progress: Progress) -> None:
+        self.header = _key(json.loads(root.string("binsparse")), "binsparse", dict)
         if not _READABLE.fullmatch(version := _key(self.header, "version", str)):
             raise ValueError(f"it has Binsparse version {version}, but this sparsa reads only 0.1")
         self._types = _key(self.header, "data_types", dict)
-        self._group, self._size, self._progress = group, size, progress
-        self._datasets = {name: self._dataset(name) for name in group if name in self._types}
+        self._root, self._progress = root, progress
+        self._datasets = {name: root.vector(name) for name in root.names() if name in self._types}
         progress.total = sum(dataset.nbytes for dataset in self._datasets.values())
 
     def indices(self, name: str) -> np.ndarray:
@@ -79,55 +65,28 @@ class Container:
         found = self._array(name, iso[1] if iso else declared)
         if len(found) != (wanted := 1 if iso else count):
             raise ValueError(f"{name} should have {wanted} items, but it has {len(found)}")
-        if iso and not affordable(count, backing + self._size):
+        if iso and not affordable(count, backing + self._root.size):
             raise ValueError(f"one value stands for {count:,}, far more than the file has indices")
         return found.repeat(count) if iso else found
 
     def _array(self, name: str, declared: str) -> np.ndarray:
         if declared not in TYPES:
             raise ValueError(f"{name} has type {declared!r}, not one of {', '.join(TYPES)}")
-        dtype, dataset = TYPES[declared], self._datasets.get(name) or self._dataset(name)
+        dtype, dataset = TYPES[declared], self._datasets.get(name) or self._root.vector(name)
         stored = _stored(dtype)
         given = dataset.dtype.newbyteorder("=")
         if given != stored and not (dtype.kind == "b" and given in (np.int8, np.bool_)):
             raise ValueError(f"{name} is declared as {declared}, but it is stored as {given}")
         if dataset.size * stored.itemsize % dtype.itemsize:
             raise ValueError(f"{name} is complex, but it has an odd length, {dataset.size}")
-        if dataset.nbytes <= BYTES_PER_PART:
-            items = dataset[:].astype(given, copy=False)
-            self._progress.add(items.nbytes)
-        else:
-            items = memory.empty(dataset.shape, given)
-            for part in _slices(items, *dataset.chunks or ()):
-                dataset.read_direct(items, part, part)
-                self._progress.add(items[part].nbytes)
+        items = hdf5.items_of(dataset, self._progress)
         return items.view(stored) != 0 if dtype.kind == "b" else items.view(dtype)
-
-    def _dataset(self, name: str) -> h5py.Dataset:
-        """HDF5 would follow links to other files, and make up the parts that were never written."""
-        if not isinstance(self._group.get(name, getlink=True), h5py.HardLink) or "/" in name:
-            raise ValueError(f"there is no dataset {name!r} of its own among {list(self._group)}")
-        found = self._group[name]
-        if not isinstance(found, h5py.Dataset) or found.ndim != 1:
-            raise ValueError(f"{name} must be a dataset with one axis")
-        if found.external or found.is_virtual:
-            raise ValueError(f"{name} is kept in other files, which are never opened")
-        if found.chunks:
-            written = found.id.get_num_chunks() * found.chunks[0]
-            whole = written >= found.size
-            check_inflation(self._size, written * found.dtype.itemsize)
-            _check_filters(found, name)
-        else:
-            whole = found.nbytes <= min(found.id.get_storage_size(), self._size)
-        if not whole:
-            raise ValueError(f"{name} should have {found.size} items, but not all were written")
-        return found
 
 
 def read(path: Path, progress: Progress) -> SparseTensor:
     """The tensor at the root of the file in `path`."""
-    with opened(path) as file, h5py.File(file, "r") as group:
-        container = Container(group, path.stat().st_size, progress)
+    with opened(path) as file, hdf5.Root(file, path.stat().st_size) as root:
+        container = Container(root, progress)
         header = container.header
         shape = as_shape(_key(header, "shape", list), "descriptor")
         kinds, order = _format(header, len(shape))
@@ -171,35 +130,8 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
         header["fill"], found["fill_value"] = True, np.array([a.fill_value])
     header["number_of_stored_values"] = math.prod(a.values.shape)
     header["data_types"] = {name: NAMES[array.dtype] for name, array in found.items()}
-
-    progress.total = sum(array.nbytes for array in found.values())
-    with h5py.File(file, "w") as group:
-        group.attrs["binsparse"] = json.dumps({"binsparse": header})
-        for name, array in found.items():
-            items = array.view(_stored(array.dtype))
-            if items.nbytes <= BYTES_PER_PART:
-                group.create_dataset(name, data=items)
-                progress.add(items.nbytes)
-                continue
-            dataset = group.create_dataset(name, items.shape, items.dtype)
-            for part in _slices(items):
-                dataset[part] = items[part]
-                progress.add(items[part].nbytes)
-
-
-def _check_filters(dataset: h5py.Dataset, name: str) -> None:
-    """HDF5 lets a filter inflate a chunk past its size, and several would multiply that."""
-    settings = dataset.id.get_create_plist()
-    codes = [settings.get_filter(k)[0] for k in range(settings.get_nfilters())]
-    if (count := sum(code not in BOUNDED_FILTERS for code in codes)) > 1:
-        raise ValueError(f"{name} is compressed {count} times over, but the limit is once")
-
-
-def _slices(items: np.ndarray, chunk: int = 1) -> list[slice]:
-    """Enough for a progress bar. Each call of h5py costs as much as a few hundred kilobytes."""
-    step = max(BYTES_PER_PART, min(items.nbytes // 4, 16 * BYTES_PER_PART)) // items.itemsize
-    step += -step % chunk  # or HDF5 would decompress a large one for each of its parts
-    return [slice(start, start + step) for start in range(0, len(items), step)]
+    stored = {name: array.view(_stored(array.dtype)) for name, array in found.items()}
+    hdf5.write(file, {"binsparse": json.dumps({"binsparse": header})}, stored, progress)
 
 
 def _stored(dtype: np.dtype) -> np.dtype:

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from sparsa.axes import as_shape
 from sparsa.backends import building
 from sparsa.io.atomic import replacing
 from sparsa.io.compression import COMPRESSIONS, compressing, compression_of
@@ -114,9 +115,10 @@ def _module(found: Format) -> ModuleType:
 
 def _on_host(x: Any) -> SparseTensor:
     """`x` as a tensor of NumPy arrays that is not a lazy view."""
-    a = as_operand(x, "save")
+    a = as_operand(x, "save", share=True)
     if not isinstance(a, SparseTensor):
         raise TypeError(f"save: this {type(x).__name__} is dense; pass sparsa.from_dense(x)")
+    as_shape(a.shape, "save")  # or `load` would refuse the file
     a = on_host(a, "save")
     return SparseTensor.of(*a.parts(), a.fill_value)
 

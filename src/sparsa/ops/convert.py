@@ -31,12 +31,13 @@ class BatchedCSR(NamedTuple):
     values: Array
 
 
-def asarray(x: Any, dtype: Any = None) -> SparseTensor:
+def asarray(x: Any, dtype: Any = None, *, share: bool = False) -> SparseTensor:
     """`x`, a dense array or a sparse one of another library, as a `SparseTensor`.
 
-    The result shares the values of a sparse `x` where they are already in order.
+    Values that the other library could change are copied. With `share`, those that are already in
+    order are not, and `x` must then keep its entries where they are.
     """
-    x = as_operand(x, "asarray")
+    x = as_operand(x, "asarray", share)
     if dtype is not None:
         dtypes.supported(dtype, "asarray")
         sparse = isinstance(x, SparseTensor)

@@ -7,12 +7,7 @@ import numpy as np
 
 from sparsa import arrays, backends, primitives
 from sparsa.arrays import Array
-from sparsa.axes import (
-    Shape,
-    as_integer,
-    as_shape,
-    unravel,
-)
+from sparsa.axes import MAX_RANK, Shape, as_integer, as_shape, refuse_rank, unravel
 from sparsa.layout import Groups
 from sparsa.ops.align.patterns import full_pattern
 from sparsa.ops.operands import as_fill, as_operand, values_of
@@ -72,6 +67,8 @@ def from_coords(
     """`coo`, which shares `values` where they are already in order."""
     shape = None if shape is None else _sparse_shape(shape, values, operation)
     columns, shape = checked_coords(coords, shape, operation)
+    if (ndim := len(shape) + values.ndim - 1) > MAX_RANK:
+        refuse_rank(ndim, operation)
     nnz = len(columns[0]) if columns else np.shape(coords)[-1]
     values = _one_per_entry(values, nnz, columns[0] if columns else None, operation)
     return from_entries(columns, values, shape, fill, borrowed=True)
@@ -121,6 +118,8 @@ def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -
         raise TypeError(f"{operation}: values must be in native byte order, not {values.dtype.str}")
     values = arrays.as_array(values, operation)
     _check_length(values, pattern.nnz, operation)
+    if (ndim := pattern.ndim + values.ndim - 1) > MAX_RANK:
+        refuse_rank(ndim, operation)
     return SparseTensor.of(pattern, values, as_fill(fill_value, arrays.dtype_of(values), operation))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from sparsa import arrays, backends, dtypes, frameworks
 from sparsa.tensor import SparseTensor, Storage
 
-# `sparsa.interop` adds one for each library: it converts that library's sparse arrays, else None.
-CONVERTERS: list[Callable[[Any], SparseTensor | None]] = []
+# From `sparsa.interop`: `convert(x, share=False)` gives another library's sparse array, else None.
+CONVERTERS: list[Callable[..., SparseTensor | None]] = []
 
 
 def is_sparse(x: object) -> bool:
@@ -17,13 +17,13 @@ def is_sparse(x: object) -> bool:
     return isinstance(x, SparseTensor)
 
 
-def as_operand(x: Any, operation: str) -> Any:
+def as_operand(x: Any, operation: str, share: bool = False) -> Any:
     """`x` as a `SparseTensor` if it is any kind of sparse array, and as a dense array if not."""
     if isinstance(x, SparseTensor):
         return x
     if type(x) is not np.ndarray:
         for convert in CONVERTERS:
-            if (converted := convert(x)) is not None:
+            if (converted := convert(x, share)) is not None:
                 return converted
     return arrays.as_array(x, operation)
 

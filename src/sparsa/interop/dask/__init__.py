@@ -9,7 +9,7 @@ from typing import Any
 from sparsa.tensor import SparseTensor
 
 
-def read(x: Any) -> None:
+def read(x: Any, share: bool) -> None:
     """A Dask array of dense blocks is dense. One of tensors is never gathered by accident."""
     if isinstance(x._meta, SparseTensor):
         raise TypeError(
