@@ -28,12 +28,12 @@ PYTHONS ?= python3.11 python3.12 python3.13
 test-install: .venv/test-install/ready
 	.venv/test-install/bin/python tests/install/check.py --pythons $(PYTHONS) $(if $(MODES),--modes $(MODES))
 
-# make fuzz [FORMATS="mtx npz"] [SECONDS=600]. A failing input is left in .venv/fuzz.
-FORMATS ?= mtx tns npz h5
+# make fuzz [TARGETS="mtx npz"] [SECONDS=600]. A failing input is left in .venv/fuzz.
+TARGETS ?= mtx tns scanner compression npz zip h5 hdf5 manifest
 SECONDS ?= 600
 fuzz: .venv/fuzz/ready
-	$(foreach format,$(FORMATS),.venv/fuzz/bin/python tests/fuzz/fuzz.py $(format) .venv/fuzz/$(format) \
-		-max_total_time=$(SECONDS) -timeout=30 -rss_limit_mb=0 -artifact_prefix=.venv/fuzz/$(format)- &&) true
+	$(foreach target,$(TARGETS),.venv/fuzz/bin/python tests/fuzz/fuzz.py $(target) .venv/fuzz/$(target) \
+		-max_total_time=$(SECONDS) -timeout=30 -rss_limit_mb=0 -artifact_prefix=.venv/fuzz/$(target)- &&) true
 
 # Writes docs/api.md from the docstrings.
 docs: .venv/test/ready

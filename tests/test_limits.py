@@ -65,11 +65,16 @@ def test_text(tmp_path):
         ("comments.mtx.bz2", BANNER, b"%" * 1023 + b"\n", IDLE),
         ("comments.tns.gz", b"1 1\n" * 3, b"#\r", IDLE),
         ("blanks.mtx.xz", b"", b"\n", IDLE),
-        ("blanks.tns.gz", b"1 1\n", b" " * 999 + b"\r\n", IDLE),
+        ("blanks.tns.gz", b"1 1\n", b"\r\n", IDLE),
         ("surplus.mtx.gz", sized, b"1 1 1\n", "promises 1 entries, but the file has over"),
         ("surplus.tns.gz", b"1 1\n2\n", b"1 1\n", "promises 1 entries, but the file has over"),
         ("promise.mtx.gz", BANNER + b"2 2 1e15\n", b"1 1 1\n", "1,000,000,000,000,000 numbers"),
-        ("padded.mtx.bz2", BANNER + b"2 2 4096\n", b"1 1 1".ljust(MIB - 1) + b"\n", INFLATED),
+        (
+            "padded.mtx.bz2",
+            BANNER + b"2 2 4096\n",
+            b"1 1 1 ".ljust(MIB - 1, b"%") + b"\n",
+            INFLATED,
+        ),
         ("repeats.tns.gz", b"", b"1 1\n", "MemoryError"),
     ]
     expected = {endless(tmp_path / name, *text): cause for name, *text, cause in rows}

@@ -3,8 +3,13 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from sparsa import backends
 from sparsa.arrays import Array
+from sparsa.backends.cpu.memory import allocator
+
+BOOL = np.dtype(bool)
 
 
 class Groups:
@@ -90,3 +95,12 @@ class _Transposed(Layout):
         arrays = backend.bucket_rows(source.indptr, source.indices, self.count, source.order)
         self.indptr, self.indices, self.order = arrays
         return getattr(self, name)
+
+
+def is_increasing(indptr: np.ndarray, indices: np.ndarray) -> bool:
+    """Whether each of these compressed rows is sorted, with no repeats."""
+    count = len(indices) + 1
+    rising = allocator(count, False)((count,), BOOL)
+    np.greater(indices[1:], indices[:-1], out=rising[1:-1])
+    rising[indptr] = True  # both ends are among them
+    return bool(np.count_nonzero(rising) == count)

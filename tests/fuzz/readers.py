@@ -91,11 +91,11 @@ class Frostt(Reader):
 
 
 class Compressed(Reader):
-    """The first byte chooses the suffix."""
+    """The first byte tells the suffix."""
 
     def seeds(self):
         for compress in (gzip.compress, bz2.compress, lzma.compress):
-            for parts in ([b"1 2 3\n"], [b"1 2 3\n2 ", b"", b"1 4\r\n" + b"1 1 1\n" * 20_000]):
+            for parts in ([b"1 2 3\n"], [b"1 2 3\n2 ", b"", b"1 4\r\n%" + bytes(70_000)]):
                 streams = [*map(compress, parts)]
                 yield b"".join(streams)
                 yield bytes(4).join([*streams, b""])

@@ -212,12 +212,12 @@ CALLS = [
     _listed("a.to_scipy('lil')", scipy="a.tolil()"),
     _listed("a.to_scipy('dok')", scipy="a.todok()"),
     _any(
-        "a.to_torch()",
+        "a.to_torch(share=True)",
         torch="torch.sparse_coo_tensor(a.indices().clone(), a.values(), shape, is_coalesced=True)",
         interfaces=("numpy", "torch"),
     ),
     _host(
-        "a.to_torch('csr')",
+        "a.to_torch('csr', share=True)",
         torch="torch.sparse_csr_tensor("
         "a.crow_indices().clone(), a.col_indices().clone(), a.values(), shape)",
         interfaces=("numpy", "torch"),

@@ -72,7 +72,7 @@ class Piece:
     listed: int  # entries, the zeros of an array included
     runs: list[Run]
     samples: list[tuple[np.ndarray, float]]  # rows, and how many entries each stands for
-    reach: list[int]
+    reach: Shape
     dtype: np.dtype
     negative: bool
 
@@ -204,7 +204,7 @@ def _parse(source: Source, data: bytes, before: int, stem: Path) -> Piece:
 
     dtype = dtypes.FLOAT64 if values is None else values.dtype
     negative = values is not None and dtype.kind == "i" and bool(values.min(initial=0) < 0)
-    reach = [int(column.max(initial=-1)) + 1 for column in coords]
+    reach = frostt.reach(coords)
     piece = Piece(table.rows - before, [], [], reach, dtype, negative)
     mirrored = source.market and header.symmetry != "general"
     for axis in range(1 + mirrored if len(coords[0]) else 0):

@@ -12,13 +12,13 @@ import numpy as np
 import xxhash
 
 from sparsa.axes import Shape
-from sparsa.backends.cpu import memory
 from sparsa.dtypes import INT32
 from sparsa.interop.dask.tasks import respect_memory_limit
 from sparsa.io import npz
 from sparsa.io.atomic import replacing
 from sparsa.io.binary import opened
 from sparsa.io.progress import Progress
+from sparsa.layout import is_increasing
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 from sparsa.validation import checked_indptr
@@ -86,11 +86,8 @@ class _Checked(npz.Archive):
         """Indices that are valid and in order are kept without a copy: nobody else holds them."""
         if len(shape) == 2 and indices.dtype == INT32 and 0 < len(indices) == len(values):
             indptr = checked_indptr(indptr, shape, len(indices), name)
-            rising = memory.empty((len(indices) + 1,), np.dtype(bool))
-            np.greater(indices[1:], indices[:-1], out=rising[1:-1])
-            rising[indptr] = True
-            # A rising row lies between its two ends.
+            # An increasing row lies between its two ends.
             ends = indices.take([indptr - 1, indptr], mode="clip")
-            if rising.all() and ends.min() >= 0 and ends.max() < shape[1]:
+            if is_increasing(indptr, indices) and ends.min() >= 0 and ends.max() < shape[1]:
                 return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
         return super().rows(indptr, indices, values, shape, name)

@@ -50,7 +50,7 @@ def read(path: Path, progress: Progress) -> SparseTensor:
             line = error.line
         else:
             _check_count(header, table.rows, text)
-            return from_entries(columns, values, header.shape or _reach(columns))
+            return from_entries(columns, values, header.shape or reach(columns))
     try:
         return _read_integers(path, header, line, progress)
     except matrix_market.EntryError as error:
@@ -71,7 +71,7 @@ def _read_integers(path: Path, header: Header, line: int, progress: Progress) ->
         table = table_after(header, text, Column(name, INTEGER))
         entries = matrix_market.Entries(*collect(header, table, INT64))
         _check_count(header, table.rows, text)
-    shape = header.shape or _reach(entries.coords)
+    shape = header.shape or reach(entries.coords)
     market = market_header.Header("coordinate", "integer", "general", shape, table.rows, 0)
     entries = matrix_market.with_integer_dtype(market, entries, np.asarray(table.unsigned))
     return matrix_market.assembled(market, entries)
@@ -96,7 +96,7 @@ def collect(
             axis.extend(index)
         values.extend(words[:, -1].view(dtype))
     columns = [axis.take() for axis in coords]
-    shape = header.shape or _reach(columns)
+    shape = header.shape or reach(columns)
     return [arrays.narrow(c, n - 1) for c, n in zip(columns, shape, strict=True)], values.take()
 
 
@@ -117,12 +117,13 @@ def refusal(a: SparseTensor) -> str | None:
 def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
     """Every stored entry of `a`, after its shape if they do not imply it."""
     columns = a.pattern.columns
-    if not a.nnz or _reach(columns) != a.shape:
+    if not a.nnz or reach(columns) != a.shape:
         file.write(f"# sparsa shape: {' '.join(map(str, a.shape))}\n".encode())
     write_entries(file, columns, a.values, progress)
 
 
-def _reach(columns: list[np.ndarray]) -> Shape:
+def reach(columns: list[np.ndarray]) -> Shape:
+    """The least shape that holds these coordinates."""
     return tuple(int(column.max(initial=-1)) + 1 for column in columns)
 
 

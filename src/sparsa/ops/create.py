@@ -8,7 +8,7 @@ import numpy as np
 from sparsa import arrays, backends, primitives
 from sparsa.arrays import Array
 from sparsa.axes import MAX_RANK, Shape, as_integer, as_shape, refuse_rank, unravel
-from sparsa.layout import Groups
+from sparsa.layout import Groups, is_increasing
 from sparsa.ops.align.patterns import full_pattern
 from sparsa.ops.operands import as_fill, as_operand, values_of
 from sparsa.pattern import Pattern
@@ -83,12 +83,8 @@ def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: s
     indices = checked_indices(indices, shape[-1], f"{operation}: indices", limit)
     values = _one_per_entry(values, len(indices), indices, operation)
     indptr = checked_indptr(indptr, shape, len(indices), operation)
-    if type(indptr) is type(indices) is np.ndarray:
-        increasing = np.empty(len(indices) + 1, bool)
-        np.greater(indices[1:], indices[:-1], out=increasing[1:-1])
-        increasing[indptr] = True  # both ends are among them
-        if np.count_nonzero(increasing) == len(increasing):
-            return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
+    if type(indptr) is type(indices) is np.ndarray and is_increasing(indptr, indices):
+        return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
     rows = primitives.expand(indptr, len(indices))
     return from_entries([*unravel(rows, shape[:-1]), indices], values, shape)
 

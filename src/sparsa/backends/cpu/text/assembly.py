@@ -10,6 +10,7 @@ from sparsa.backends.cpu.memory import require
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
 from sparsa.dtypes import index_dtype
+from sparsa.layout import is_increasing
 
 # What an entry at (i, j) off the diagonal also puts at (j, i).
 NOTHING, SAME, NEGATED, CONJUGATED = range(4)
@@ -45,21 +46,14 @@ def compressed_rows(
         placed = np.ones(nnz)
 
     repeats = np.zeros(1, np.int64)
-    if not _increasing(indptr, indices):
+    # Most files are ordered by row or by column, and then the sort need not even be compiled.
+    if not is_increasing(indptr, indices):
         _sort(count, indptr, 8 * nnz, indptr, indices, placed, GAPS, repeats)
     if repeats[0]:
         _sum_repeats(1, None, 0, indptr, indices, placed)
         for array in (indices, placed):
             array.resize(int(indptr[-1]), refcheck=False)
     return indptr, indices, placed
-
-
-def _increasing(indptr: np.ndarray, indices: np.ndarray) -> bool:
-    """Most files are ordered by row or by column, and then the sort need not even be compiled."""
-    rising = np.ones(len(indices) + 1, bool)
-    np.greater(indices[1:], indices[:-1], out=rising[1:-1])
-    rising[indptr] = True
-    return bool(rising.all())
 
 
 @kernel
