@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import binsparse as bsp
 import h5py
@@ -221,6 +222,17 @@ def test_chunks_and_filters(path, dtype, filters):
         del file["values"]
         file.create_dataset("values", data=values, chunks=300, **filters)
     assert sparsa.load(path).values.tolist() == values.tolist()
+
+
+def test_threads_read_compressed_files_at_once(path):
+    values = np.random.default_rng(0).random(150_000)
+    write(path, format="DVEC", shape=[len(values)], number_of_stored_values=len(values))
+    with h5py.File(path, "a") as file:
+        del file["values"]
+        file.create_dataset("values", data=values, chunks=1000, compression="gzip")
+    with ThreadPoolExecutor(4) as pool:
+        for a in pool.map(sparsa.load, [path] * 12):
+            assert np.array_equal(a.values, values)
 
 
 def test_files_that_are_something_else(path):

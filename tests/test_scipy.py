@@ -104,6 +104,12 @@ def test_malformed_lists_are_refused(row, data):
         sparsa.asarray(x)
 
 
+def test_lists_may_hold_numpys_integers():
+    x = scipy.sparse.lil_array((2, 2**31 - 1))
+    x.rows[1], x.data[1] = [*np.array([2**30, 2**30 + 1], "i4")], [5.0, 7.0]
+    assert sparsa.asarray(x).coords.tolist() == [[1, 1], [2**30, 2**30 + 1]]
+
+
 @pytest.mark.parametrize(("shape", "key"), [(4, 1.5), ((2, 4), (1, 1.5)), ((2, 4), (1, 1, 1))])
 def test_malformed_keys_are_refused(shape, key):
     x = scipy.sparse.dok_array(np.ones(shape))
@@ -168,6 +174,8 @@ def test_a_few_tall_blocks_need_no_indptr(peak_bytes):
     assert a.nnz == 4000
     assert_same(a[4999_000:5000_000], np.hstack([blocks[1], 0 * blocks[0], blocks[0]]))
     assert peak_bytes(lambda: sparsa.asarray(x)) < 2**21
+    in_order = scipy.sparse.bsr_array((blocks[:1], [0], indptr // 2), x.shape)
+    assert not np.shares_memory(sparsa.asarray(in_order).values, in_order.data)
 
 
 @pytest.mark.parametrize(("shape", "form"), [((2, 2**40), "csr"), ((2**40, 2**40), "coo")])

@@ -1,5 +1,6 @@
 """SciPy's sparse arrays and matrices."""
 
+import contextlib
 import functools
 import operator
 from array import array
@@ -36,10 +37,12 @@ def read(x: Any, share: bool) -> SparseTensor:
     used = slice(int(x.indptr.max(initial=0)))  # SciPy lets the arrays run on past the last row
     rows = x.indptr, x.indices[used], values[used]
     if x.format == "bsr":
-        return schemes.from_blocks(*rows, x.shape, "asarray")
-    if x.format == "csc":
-        return from_rows(*rows, x.shape[::-1], "asarray").mT.copy()
-    return forms.apart(from_rows(*rows, x.shape, "asarray"), values, share)
+        a = schemes.from_blocks(*rows, x.shape, "asarray")
+    elif x.format == "csc":
+        a = from_rows(*rows, x.shape[::-1], "asarray").mT.copy()
+    else:
+        a = from_rows(*rows, x.shape, "asarray")
+    return forms.apart(a, values, share)
 
 
 def _from_lists(x: Any) -> SparseTensor:
@@ -48,9 +51,14 @@ def _from_lists(x: Any) -> SparseTensor:
         raise ValueError(
             f"asarray: rows and data must each have {x.shape[0]} lists, of equal lengths"
         )
-    indptr, columns = _indices([0, *lengths]).cumsum(), _indices(_joined(x.rows))
-    values = arrays.as_array(np.fromiter(_joined(x.data), x.dtype, len(columns)), "asarray")
-    return from_rows(indptr, columns, values, x.shape, "asarray")
+    # SciPy joins the lists three times as fast, but would truncate a fraction. Their sum shows one.
+    with contextlib.suppress(OverflowError, TypeError), np.errstate(over="ignore"):
+        if type(sum(map(sum, x.rows))) is int:
+            return read(x.tocsr(), share=True)
+    values = arrays.as_array(np.fromiter(_joined(x.data), x.dtype), "asarray")
+    return from_rows(
+        np.cumsum([0, *lengths]), _indices(_joined(x.rows)), values, x.shape, "asarray"
+    )
 
 
 def _from_keys(x: Any) -> SparseTensor:

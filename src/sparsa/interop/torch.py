@@ -59,7 +59,7 @@ def _from_compressed(x: torch.Tensor, format: str, share: bool) -> SparseTensor:
     shape = (*x.shape[:n], *(grid[::-1] if by_column else grid), *values.shape[1:])
     a = from_rows(indptr, indices.reshape(-1), values, shape, "asarray")
     a = schemes.swapped(a) if by_column else a
-    a = schemes.unblocked(a) if in_blocks else forms.apart(a, values, share)
+    a = forms.apart(schemes.unblocked(a) if in_blocks else a, values, share)
     if a.shape != x.shape:
         raise ValueError(f"asarray: values of shape {values.shape} do not fit shape {x.shape}")
     return a

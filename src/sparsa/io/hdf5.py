@@ -8,12 +8,14 @@ import contextlib
 import struct
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from sparsa import extras
 from sparsa.backends.cpu import memory
+from sparsa.backends.cpu.threads import get_num_threads
 from sparsa.io.binary import BYTES_PER_PART
 from sparsa.io.compression import check_inflation
 from sparsa.io.progress import Progress
@@ -21,6 +23,7 @@ from sparsa.io.progress import Progress
 with extras.needed("hdf5", "Binsparse"):
     import h5py
     from h5py import h5t, h5z
+    from h5py._objects import phil  # h5py's lock, which its calls on single chunks do not take
 
 SHUFFLE, DEFLATE, CHECKSUM = h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE, h5z.FILTER_FLETCHER32
 BOUNDED = (SHUFFLE, CHECKSUM, h5z.FILTER_NBIT, h5z.FILTER_SCALEOFFSET)  # by the size of a chunk
@@ -86,10 +89,16 @@ def items_of(dataset: h5py.Dataset, progress: Progress) -> np.ndarray:
         progress.add(dataset.nbytes)
         return dataset[:].astype(dtype, copy=False)
     items = memory.empty(dataset.shape, dtype)
-    for part in _chunks(dataset) if codes else _parts(items):
+
+    def read(part: slice) -> int:
         if not codes or not _inflate(dataset, codes, part.start, items[part]):
             dataset.read_direct(items, part, part)
-        progress.add(items[part].nbytes)
+        return items[part].nbytes
+
+    parts = _chunks(dataset) if codes else _parts(items)
+    with ThreadPoolExecutor(get_num_threads()) as pool:
+        for size in (pool.map if codes and items.nbytes > BYTES_PER_PART else map)(read, parts):
+            progress.add(size)
     return items
 
 
@@ -131,7 +140,8 @@ def _inflate(dataset: h5py.Dataset, codes: list[int], start: int, out: np.ndarra
 
     Where that leaves little to do, also put its items in `out`. The result tells whether it did.
     """
-    skipped, data = dataset.id.read_direct_chunk((start,))
+    with phil:
+        skipped, data = dataset.id.read_direct_chunk((start,))
     applied = [code for k, code in enumerate(codes) if not skipped >> k & 1]
     if not {*applied} <= {SHUFFLE, DEFLATE, CHECKSUM}:
         return False
