@@ -214,6 +214,16 @@ def test_values_are_overwritten_only_if_nothing_else_sees_them(side, write):
 
 
 @pytest.mark.parametrize("write", WRITES)
+def test_values_that_pytorch_sees_are_not_overwritten(write):
+    torch = pytest.importorskip("torch")
+    for share in (torch.from_numpy, torch.from_dlpack):
+        a = sparsa.from_dense(np.ones((150, 150)))
+        held = share(a.values)[1:]
+        WRITES[write](a)
+        assert (a[1, 1], held.max()) == (7, 1)
+
+
+@pytest.mark.parametrize("write", WRITES)
 def test_borrowed_memory_is_never_overwritten(write):
     memory, parent = bytearray(np.ones(4).tobytes()), np.ones(9)
     pattern = sparsa.from_dense(np.ones((2, 2))).pattern

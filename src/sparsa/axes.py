@@ -161,4 +161,4 @@ def unravel(flat: Array, lengths: Sequence[int]) -> list[Array]:
 
 
 def _is_sequence(x: Any) -> bool:
-    return type(x) is tuple or (type(x) is not int and np.iterable(x))
+    return type(x) in (tuple, list, range) or (type(x) is not int and np.iterable(x))

@@ -49,11 +49,6 @@ def writable(values: Any, operation: str) -> np.ndarray:
     return values if values.flags.c_contiguous and values.flags.writeable else arrays.copy(values)
 
 
-def owned(x: Array, dtype: np.dtype = dtypes.INT64) -> Array:
-    """A copy of `x` in `dtype`, as other libraries write into their indices."""
-    return arrays.copy(x) if x.dtype == dtype else arrays.astype(x, dtype)
-
-
 def owned_coords(pattern: Pattern, axis: int = 0, dtype: np.dtype = dtypes.INT64) -> Array:
     """A copy of `coords`, or for `axis` 1 of its transpose, which the pattern does not keep."""
     if not pattern.ndim:

@@ -108,8 +108,8 @@ def export(a: SparseTensor, format: str) -> Any:
         options["unique_indices"] = False  # the padding repeats
     parts = (
         values.reshape(*batch, most, *values.shape[1:]) if batch else values,
-        framework.from_result(forms.owned(indices, index_dtype).reshape(*batch, most)),
-        framework.from_result(forms.owned(indptr, index_dtype).reshape(*batch, rows + 1)),
+        framework.from_result(arrays.owned(indices, index_dtype).reshape(*batch, most)),
+        framework.from_result(arrays.owned(indptr, index_dtype).reshape(*batch, rows + 1)),
     )
     return sparse.BCSR(parts, **options)
 
@@ -118,7 +118,7 @@ def _exactly(values: Array) -> jax.Array:
     """A copy, since JAX counts on its arrays never changing. It may narrow but never round."""
     given = arrays.as_numpy(values, "to_jax")
     with np.errstate(all="ignore"):
-        held = forms.owned(given, framework.held(given.dtype))
+        held = arrays.owned(given, framework.held(given.dtype))
     if held.dtype != given.dtype and (lost := (held != given) & (given == given)).any():
         raise TypeError(
             f"to_jax: JAX would change {given[lost][0]} to fit it in {held.dtype}; "

@@ -59,4 +59,4 @@ def export(a: SparseTensor, format: str, share: bool) -> Any:
 
 
 def _indices(indices: np.ndarray) -> Any:
-    return paddle.from_dlpack(forms.owned(indices))
+    return paddle.from_dlpack(arrays.owned(indices))

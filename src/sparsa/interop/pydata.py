@@ -41,7 +41,7 @@ def export(a: SparseTensor, format: str, share: bool) -> Any:
     pattern, values = forms.elements(a if share else a.copy(), "to_pydata")
     options: Any = {"shape": a.shape, "fill_value": a.fill_value}
     if format == "gcxs" and a.ndim > 1:
-        parts = values, forms.owned(pattern.indices), forms.owned(pattern.indptr)
+        parts = values, arrays.owned(pattern.indices), arrays.owned(pattern.indptr)
         return sparse.GCXS(parts, compressed_axes=tuple(range(a.ndim - 1)), **options)
     coords = forms.owned_coords(pattern)
     return sparse.COO(coords, values, sorted=True, has_duplicates=False, **options).asformat(format)

@@ -123,7 +123,7 @@ def _to_compressed(a: SparseTensor, format: str, shape: Shape) -> torch.Tensor:
 
 
 def _owned(indices: Any, like: torch.Tensor) -> torch.Tensor:
-    return framework.beside(forms.owned(indices), like)
+    return framework.beside(arrays.owned(indices), like)
 
 
 def _plain(values: torch.Tensor) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """Reductions over any set of sparse and dense axes. `sum` describes the shared parameters.
 
-The public functions are in `totals`, `means`, `norms` and `places`. Each hands `lines.reduce` a
-function from `folds` or `moments`, which sees only groups of entries and what is absent from them.
+The public functions are in `totals`, `means`, `norms` and `places`. Each hands `grouping.reduce` a
+function from `folds` or `moments`, which sees only `lines`: groups of entries, and what is absent.
 """
 
 from sparsa.ops.reduce.means import mean, nanmean, nanstd, nanvar, std, var

@@ -12,7 +12,8 @@ from sparsa.ops.elementwise import functions as pointwise
 from sparsa.ops.operands import as_operand
 from sparsa.ops.reduce.direct import directly
 from sparsa.ops.reduce.folds import FOLDS, readable_as, without_nan
-from sparsa.ops.reduce.lines import Lines, dtype_of_out, lenient, reduce, require_elements
+from sparsa.ops.reduce.grouping import reduce
+from sparsa.ops.reduce.lines import Lines, dtype_of_out, lenient, require_elements
 from sparsa.tensor import SparseTensor
 
 _LOGICAL = (np.logical_or, np.logical_and, np.logical_xor)

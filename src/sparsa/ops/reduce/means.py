@@ -7,7 +7,8 @@ import numpy as np
 from sparsa import arrays, dtypes
 from sparsa.arrays import Array
 from sparsa.ops.reduce import moments
-from sparsa.ops.reduce.lines import Lines, dtype_of_out, reduce, warning_of_nan
+from sparsa.ops.reduce.grouping import reduce
+from sparsa.ops.reduce.lines import Lines, dtype_of_out, warning_of_nan
 
 
 def mean(

@@ -95,26 +95,26 @@ def _spread(
     return arrays.astype(_root(result) if root else result, dtype)
 
 
+@np.errstate(all="ignore")
 def norm(lines: Lines, order: float) -> Array:
     """`sum(abs(x) ** order) ** (1 / order)` and its limits."""
     dtype = real(inexact(lines.dtype))
     exact = dtypes.accumulator(dtype)
     if order == 0:
         return arrays.astype(total(lines.astype(BOOL), _counter(lines)), dtype)
-    with np.errstate(all="ignore"):
-        if order != 2 or lines.dtype.kind == "c":
-            lines = lines.astype(inexact(lines.dtype))
-            lines = lines.read(SIZE, abs(lines.fill))
-        if order == 2:
-            result = _root(total(lines, exact, "squares"))
-        elif order == 1:
-            result = total(lines, exact)
-        elif order == np.inf:
-            result = lines.fold("max", lines.fill, 0)
-        elif order == -np.inf:
-            result = lines.fold("min", lines.fill, abs(lines.fill))
-        else:
-            lines = lines.astype(exact)
-            lines = lines.holding(arrays.apply(np.power, lines.values, order), lines.fill**order)
-            result = _root(total(lines, exact), order)
-        return arrays.astype(result, dtype)
+    if order != 2 or lines.dtype.kind == "c":
+        lines = lines.astype(inexact(lines.dtype))
+        lines = lines.read(SIZE, abs(lines.fill))
+    if order == 2:
+        result = _root(total(lines, exact, "squares"))
+    elif order == 1:
+        result = total(lines, exact)
+    elif order == np.inf:
+        result = lines.fold("max", lines.fill, 0)
+    elif order == -np.inf:
+        result = lines.fold("min", lines.fill, abs(lines.fill))
+    else:
+        lines = lines.astype(exact)
+        lines = lines.holding(arrays.apply(np.power, lines.values, order), lines.fill**order)
+        result = _root(total(lines, exact), order)
+    return arrays.astype(result, dtype)

@@ -11,7 +11,8 @@ from sparsa.axes import as_axes
 from sparsa.ops.operands import as_operand
 from sparsa.ops.reduce import moments
 from sparsa.ops.reduce.folds import BOOL, log_sum_exp, total
-from sparsa.ops.reduce.lines import Lines, lenient, reduce, require_elements
+from sparsa.ops.reduce.grouping import reduce
+from sparsa.ops.reduce.lines import Lines, lenient, require_elements
 from sparsa.ops.reduce.totals import max, min
 from sparsa.tensor import SparseTensor
 
@@ -91,7 +92,9 @@ def vector_norm(
     dense: bool | None = None,
 ) -> Any:
     """The `ord`-norm of the elements along `axis`, taken as one vector. See `sum`."""
-    if not arrays.is_number(ord) or np.asarray(ord).dtype.kind not in "biuf":
+    if type(ord) is not int and (
+        not arrays.is_number(ord) or np.asarray(ord).dtype.kind not in "biuf"
+    ):
         raise ValueError(f"vector_norm: ord is {ord!r}, but the norm of a vector needs a number")
 
     def reducer(lines: Lines) -> Array:
@@ -127,7 +130,7 @@ def norm(
         raise ValueError(f"norm: needs one axis or two, but got {len(axes)} of shape {x.shape}")
     if ord is None or len(axes) == 1 or ord in ("fro", "f"):
         ord = ord if ord is not None and len(axes) == 1 else 2
-        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord, stored=stored, dense=dense)
+        return vector_norm(x, axis=axis, keepdims=keepdims, ord=ord, stored=stored, dense=dense)
     if ord in (2, -2, "nuc"):
         raise NotImplementedError(f"norm: ord={ord!r} needs singular values; see scipy's svds")
     if ord not in (1, -1, np.inf, -np.inf):

@@ -13,7 +13,8 @@ from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.reduce.folds import farthest, rules_out, without_nan
-from sparsa.ops.reduce.lines import Lines, reduce
+from sparsa.ops.reduce.grouping import reduce
+from sparsa.ops.reduce.lines import Lines
 from sparsa.pattern import Pattern
 from sparsa.reading import Reading
 from sparsa.tensor import SparseTensor
