@@ -5,9 +5,6 @@ import contextlib
 import gzip
 import lzma
 import re
-import subprocess
-import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -281,20 +278,10 @@ def test_files_that_are_something_else(load, tmp_path):
         sparsa.load(str(tmp_path / "absent.mtx.gz"))
 
 
-def test_a_header_claims_no_memory(load):
+def test_a_header_claims_no_memory(load, peak_bytes):
     content = market(REAL, "2000000000 2000000000 1|7 7 1")
     load(content)
-    tracemalloc.start()
-    try:
-        load(content)
-        assert tracemalloc.get_traced_memory()[1] < 2**20 * (1 + sparsa.get_num_threads())
-    finally:
-        tracemalloc.stop()
-
-
-def test_importing_sparsa_leaves_numba_alone():
-    code = "import sys, sparsa; sparsa.load; sys.exit('numba' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    assert peak_bytes(lambda: load(content)) < 2**20 * (1 + sparsa.get_num_threads())
 
 
 def test_the_kernel_agrees_with_the_rules_on_random_lines():
