@@ -4,7 +4,9 @@ import os
 import signal
 
 import pytest
-from processes import PATIENCE, run, start
+from processes import PATIENCE, finish, run, start
+
+from sparsa.backends.cpu.runtime import machine
 
 posix = pytest.mark.skipif(os.name != "posix", reason="there is no mprotect here")
 
@@ -49,6 +51,12 @@ def test_a_protected_page_catches_a_kernel_that_overruns():
 
 
 @posix
-def test_vectors_stop_short_of_a_protected_page():
-    output = run("import fenced; fenced.check('f8', [7, 64])", SPARSA_NUM_THREADS=3)
-    assert output.splitlines()[-1].startswith("attention")
+def test_every_kernel_stops_short_of_a_protected_page():
+    script = "import fenced; fenced.check('f8', [7, 67])"
+    output = finish(start(script, SPARSA_NUM_THREADS=3), patience=600)
+    label, *unreached = output.splitlines()[-1].split()
+    # Some are for CPUs with AVX-512, and some for those without.
+    blocks = ["merging._count_blocks", "merging._write_blocks"]
+    clustered = ["clustered._block", "clustered._count", "clustered._fill"]
+    assert label == "unreached:"
+    assert unreached == (["merging._merge"] if machine.AVX512 else clustered + blocks)

@@ -294,3 +294,20 @@ def test_a_product_of_shifted_rows(left, right, dtype):
     a, b = (x.with_values(np.ceil(np.abs(x.values))) for x in (a[:, :-3], b))
     a.values[3000], b.values[5000] = np.inf, np.nan
     assert_sparse_product(a, b)
+
+
+@pytest.mark.parametrize("columns", [16, 53])
+def test_a_crowded_operand_is_never_made_dense(columns, peak_bytes):
+    rng, rows = np.random.default_rng(0), 1_000_000 // columns
+    a, b = make(rng, (24, rows), density=0.5), make(rng, (rows, columns), density=0.6)
+    a, b = (x.with_values(np.abs(x.values) + 1) for x in (a, b))
+    assert_sparse_product(a, b)
+    assert peak_bytes(lambda: a @ b) < 8 * b.size
+
+
+def test_a_crowded_operand_and_mostly_empty_rows_take_little_memory(peak_bytes):
+    rng = np.random.default_rng(0)
+    a = sparsa.pad(make(rng, (200, 1000), density=0.9), ((0, 19_800), (0, 0)))
+    a, b = (x.with_values(np.abs(x.values) + 1) for x in (a, make(rng, (1000, 4000), density=0.1)))
+    assert_sparse_product(a, b)
+    assert peak_bytes(lambda: a @ b) < 3 * (a @ b).nbytes

@@ -154,15 +154,19 @@ def test_a_forked_child_and_its_own_child_compute():
 @needs_fork
 def test_fork_while_another_thread_computes():
     script = """
+        import psutil
         results, done = [check()], threading.Event()
 
         def compute():
             while not done.is_set():
                 results.append(check())
 
+        def check_on_new_workers():
+            return check() and psutil.Process().num_threads() >= 3
+
         thread = threading.Thread(target=compute)
         thread.start()
-        children = [in_a_child(check) for _ in range(20)]
+        children = [in_a_child(check_on_new_workers) for _ in range(20)]
         done.set()
         thread.join()
         print(all(children), all(results))
@@ -243,6 +247,32 @@ def test_ctrl_c_stops_a_long_product_part_way(threads):
             print(out.any(), out.all(), check())
     """
     assert run(PRELUDE, script, SPARSA_NUM_THREADS=threads) == "True False True"
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="there is no interval timer here")
+def test_ctrl_c_stops_a_single_long_row():
+    # Signals that waited for the kernel to return would be handled once in it, or twice.
+    script = """
+        n, seen = 6000, 0
+        ones = sparsa.from_dense(np.ones((n, 10_000), "i1"))
+        row, mask = sparsa.from_dense(np.ones((1, n), "i1")), ones[:1]
+
+        def interrupt(_, frame):
+            global seen
+            seen += frame.f_code.co_name == "masked_spgemm"
+            if seen == 4:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+
+        before = sparsa.matmul(row, ones, mask=mask).values
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        try:
+            sparsa.matmul(row, ones, mask=mask)
+        except KeyboardInterrupt:
+            print((sparsa.matmul(row, ones, mask=mask).values == before).all(), check())
+    """
+    assert run(PRELUDE, script, SPARSA_NUM_THREADS=1) == "True True"
 
 
 @needs_fork

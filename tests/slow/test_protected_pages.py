@@ -18,4 +18,4 @@ def test_vectors_stop_short_of_a_protected_page(dtype, cpu):
     if cpu and platform.machine() != "x86_64":
         pytest.skip("names an x86 CPU")
     script = f"import fenced; fenced.check({dtype!r}, [3, 17, 131])"
-    assert "from_dense" in finish(start(script, SPARSA_NUM_THREADS=3, **cpu), patience=600)
+    assert "unreached:" in finish(start(script, SPARSA_NUM_THREADS=3, **cpu), patience=600)

@@ -13,9 +13,10 @@ from sparsa.backends.cpu.memory import ALIGNMENT, SMALLEST_BLOCK, empty
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
-from sparsa.backends.cpu.simd.access import load, load_some, store
+from sparsa.backends.cpu.simd.access import load, move, store
 from sparsa.backends.cpu.simd.tiles import transpose_tile
-from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size
+from sparsa.layout import Layout
 
 WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 FEW = 1 << 12  # elements, which NumPy moves before a kernel is set up, with nothing to compile
@@ -113,6 +114,13 @@ def contiguous(x: np.ndarray) -> np.ndarray:
     return out
 
 
+def row_by_row(layout: Layout, values: Any) -> Any:
+    """`values` in the order of `layout`, for kernels that read each of them many times."""
+    if values is None:
+        return None
+    return contiguous(values) if layout.order is None else take(values, layout.order)
+
+
 def _shape_of_row(word: np.dtype, width: int) -> Shape | None:
     """Masked lanes cost as much as others, so the pair of a complex number has its own vector."""
     return None if width == 1 else shape_for(word, 2 if width == 2 else None)
@@ -170,13 +178,12 @@ def _take(
         if shape is None:
             out[p] = origin[offset]
         else:
-            for k in range(0, width, size(shape)):
-                run = load_some(origin, offset * width + k, width - k, splat(shape, 0))
-                store(out, p * width + k, width - k, run)
+            move(origin, offset * width, out, p * width, width, shape)
 
 
 @inline
-def _put_word(p: int, q: int, source: Buffer, out: Buffer) -> None:
+def put_word(p: int, q: int, source: Buffer, out: Buffer) -> None:
+    """The body of a `for_each` that scatters."""
     out[q] = source[p]
 
 
@@ -192,12 +199,10 @@ def _put(
     shape: Shape | None,
 ) -> None:
     if shape is None:
-        for_each(_put_word, positions, first, last, (source, out))
+        for_each(put_word, positions, first, last, (source, out))
     else:
         for p in range(first, last):
-            for k in range(0, width, size(shape)):
-                run = load_some(source, p * width + k, width - k, splat(shape, 0))
-                store(out, positions[p] * width + k, width - k, run)
+            move(source, p * width, out, positions[p] * width, width, shape)
 
 
 @kernel

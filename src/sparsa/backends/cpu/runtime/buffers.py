@@ -249,26 +249,25 @@ def through(_: Any, order: Any, p: Any) -> Emitted:
     return types.int64(order, types.int64), emit
 
 
+def emit_prefetch(builder: ir.IRBuilder, address: ir.Value, byte: int = 0, keep: int = 3) -> None:
+    """Prefetch the line `byte` after `address`. LLVM grades how long to `keep` it from 0 to 3."""
+    line = builder.gep(builder.bitcast(address, I8.as_pointer()), [I64(byte)])
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(keep), I32(1))
+
+
+def _prefetching(buffer: Buffer, keep: int) -> Emitted:
+    return types.none(buffer, types.int64), lambda context, builder, _, args: emit_prefetch(
+        builder, buffer.address(context, builder, args[0], args[1], None), keep=keep
+    )
+
+
 @intrinsic
 def prefetch(_: Any, buffer: Buffer, offset: Any) -> Emitted:
     """Start bringing `buffer[offset]` into cache. Any offset is safe."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        address = builder.bitcast(
-            buffer.address(context, builder, args[0], args[1], None), I8.as_pointer()
-        )
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
-
-    return types.none(buffer, types.int64), emit
+    return _prefetching(buffer, keep=3)
 
 
 @intrinsic
 def prefetch_once(_: Any, buffer: Buffer, offset: Any) -> Emitted:
     """`prefetch`, of what is read once and should push nothing else out of the outer caches."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        address = buffer.address(context, builder, args[0], args[1], None)
-        line = builder.bitcast(address, I8.as_pointer())
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(0), I32(1))
-
-    return types.none(buffer, types.int64), emit
+    return _prefetching(buffer, keep=0)

@@ -6,11 +6,21 @@ from typing import Any
 
 import numpy as np
 from numba.core import cgutils, types
-from numba.core.extending import intrinsic
+from numba.core.extending import intrinsic, models, register_model
 
 from sparsa.backends.cpu.runtime import compiler, dialect, launcher, team
 from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted
 from sparsa.backends.cpu.threads import get_num_threads
+
+
+class Constant(types.Dummy):
+    """A kind of argument that a kernel is specialised on. Instances with one `key` are the same."""
+
+    def __init_subclass__(cls) -> None:
+        register_model(cls)(models.OpaqueModel)
+
+    def __init__(self, *key: Any) -> None:
+        super().__init__(f"{type(self).__name__}{key}")
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -40,20 +50,22 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """Make a kernel of `function(first, last, thread, *arguments)`, which does a range of items.
 
     An argument is a C-contiguous array (seen as a `Buffer`), a Python int, or a constant that the
-    code is specialised on: None, a bool or a Numba type, such as a `Shape`. `thread` numbers the
+    code is specialised on: None, a bool or a `Constant`, such as a `Shape`. `thread` numbers the
     calling thread within one launch, for its share of any scratch space.
 
     The kernel is called as `kernel(items, weights, work, *arguments, threads=None)`. `work` is
     the steps that all `items` take, each about as long as one entry of a matrix-vector product.
     `weights`, such as an `indptr`, is the running total of the items' costs, or None if they cost
     the same. `threads`, from `threads_for`, is for callers that size scratch space.
+
+    Ctrl-C is answered between items. Where one item can take long, call `allow_interrupt` in it.
     """
     assert function.__code__.co_argcount <= 3 + launcher.MAX_ARGUMENTS
     entries: dict[bytes, int] = {}
-    constants: list[Any] = []  # keys name these by address, so they must stay alive
+    constants: list[Constant] = []  # keys name these by address, so they must stay alive
 
     def specialise(key: bytes, *arguments: Any) -> int:
-        constants.extend(a for a in arguments if isinstance(a, types.Type))
+        constants.extend(a for a in arguments if isinstance(a, Constant))
         return entries.setdefault(key, compiler.address(function, [*map(_type_of, arguments)]))
 
     def fail() -> None:
@@ -76,6 +88,6 @@ def _type_of(argument: Any) -> types.Type:
         return types.none
     if isinstance(argument, bool):
         return types.literal(argument)
-    if isinstance(argument, types.Type):
+    if isinstance(argument, Constant):
         return argument
     raise TypeError(f"a kernel cannot take {argument!r}")

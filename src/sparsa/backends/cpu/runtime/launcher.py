@@ -33,8 +33,9 @@ LINE = 128  # bytes: cache lines are fetched in pairs
 MAILBOX, CURSOR, BELL, THREAD, SHARE, MAKE_WAY, NAPS, WAKER = range(0, 64, 8)
 IDLE, ASLEEP, RUNNING = 0, 1, 2
 # Fields of the lines before the caller's. LIMIT points to the thread count, or 0 if it is unknown.
-TAKEN = -LINE
-ARRAY_TYPE, INT_TYPE, NONE, LIMIT, READY, LENDER, JOIN = range(-LINE + 64, -LINE + 120, 8)
+# TAKEN is the job that has the team, or 0. MAIN names the thread on which Python handles signals.
+TAKEN, MAIN = -LINE, -LINE + 8
+ARRAY_TYPE, INT_TYPE, NONE, LIMIT, READY, LENDER, JOIN, ATTEND = range(-LINE + 64, 0, 8)
 # Fields of a job.
 ENTRY, ITEMS, PIECES, THREADS, BEGIN, END, FAILED, WEIGHTS, WIDE, TEAM, TICKET = range(0, 88, 8)
 WORDS = 88
@@ -54,6 +55,7 @@ C_CONTIGUOUS = 1
 THREAD_WORK = 3_000  # pays for handing work to one more thread
 PIECE_WORK = 40_000  # pays for finding the ends of one more piece
 LONGEST_PIECE = 4_000_000  # keeps Ctrl-C prompt
+UNATTENDED = 2 * LONGEST_PIECE  # within one item, between two checks for Ctrl-C
 PIECES_PER_THREAD = 8  # evens out threads that start late or run slowly
 
 SPINS = 128  # looks at a mailbox between two offers to give up the core
@@ -61,6 +63,7 @@ PATIENCE = 128 * SPINS  # looks before sleeping: about half a millisecond
 NAPS_PER_MISS = 16  # jobs to sleep after, for each one missed
 NAP_WORK = 100_000  # for each thread: pays for waking it
 NAP_PATIENCE = 4 * SPINS  # bridges the gap between two kernels of one operation
+VIGIL = 256 * SPINS  # looks at a busy worker between two checks for Ctrl-C
 ROUND = 16  # pieces per thread between two checks for Ctrl-C
 YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
@@ -138,17 +141,18 @@ def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
         poke(job + WIDE, peek(peek(weights + ARRAY_DTYPE) + DTYPE_IDENTITY + 16) // 8)
 
     begin = 0
-    while begin < pieces:
+    while begin < pieces and not peek(job + FAILED):
         poke(job + BEGIN, begin)
         begin += ROUND * threads
         poke(job + END, begin if begin < pieces else pieces)
         state = invoke("PyEval_SaveThread", ())
         # While one Python thread has the team, the others each work alone.
-        if threads > 1 and replace(team + TAKEN, 0, 1):
+        if threads > 1 and replace(team + TAKEN, 0, job):
             poke(job + THREADS, threads)
             for thread in range(threads):
                 poke(team + LINE * thread + CURSOR, 0)
-            lender = peek(peek(team + LENDER))
+            # OpenMP would keep the caller waiting for a long item without a look at signals.
+            lender = 0 if work > peek(job + ITEMS) * UNATTENDED else peek(peek(team + LENDER))
             end = team + LINE * (1 if lender else threads)
             for line in range(team + LINE, end, LINE):
                 poke(line + WAKER, -1)
@@ -171,13 +175,16 @@ def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
                     pause()
                     if looks % SPINS == 0:
                         invoke(YIELD, ())
+                    due = looks % VIGIL == 0 and not peek(job + FAILED)
+                    if due and invoke(peek(team + ATTEND), (team, 0, 0)):
+                        poke(job + FAILED, -1)
             poke(team + TAKEN, 0)
         else:
             poke(job + THREADS, 1)
             poke(codes + CURSOR, 0)
             invoke(peek(team + SHARE), (codes, job, 0))
         invoke("PyEval_RestoreThread", (state,))
-        if invoke("PyErr_CheckSignals", ()) & 1:
+        if invoke("PyErr_Occurred", ()) or invoke("PyErr_CheckSignals", ()) & 1:
             return 0
     if peek(job + FAILED):
         return invoke("PyObject_CallNoArgs", (peek(kernel + TUPLE_ITEMS + 32),))
@@ -208,6 +215,17 @@ def serve(line: int, _b: int, _c: int) -> None:
         pause()
 
 
+def attend(team: int, _b: int, _c: int) -> int:
+    """Run Python's signal handlers, if this thread may. Returns whether to give up its job."""
+    if invoke("PyThread_get_thread_ident", ()) == peek(team + MAIN):
+        held = invoke("PyGILState_Ensure", ())
+        raised = invoke("PyErr_CheckSignals", ()) & 1
+        invoke("PyGILState_Release", (held,))
+        return raised
+    job, worker = peek(team + TAKEN), invoke("PyGILState_GetThisThreadState", ()) == 0
+    return peek(job + FAILED) if job and worker else 0
+
+
 def join(job: int, _b: int, _c: int) -> None:
     """What each thread of a borrowed OpenMP team does."""
     team, thread = peek(job + TEAM), update("add", job + TICKET, 1)
@@ -228,7 +246,7 @@ def share(team: int, job: int, thread: int) -> None:
         while True:
             piece = begin + count * owner // threads
             piece += update("add", team + LINE * owner + CURSOR, 1)
-            if piece >= begin + count * (owner + 1) // threads:
+            if piece >= begin + count * (owner + 1) // threads or peek(job + FAILED):
                 break
             # A piece ends at the first item by which its part of the total weight is reached.
             first = last = 0

@@ -2,15 +2,18 @@
 
 import ctypes
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite.binding as llvm
 import numpy as np
 
 from sparsa.backends import loading
 from sparsa.backends.cpu import threads
 from sparsa.backends.cpu.runtime import compiler, launcher, scheduling
 
+SYMBOL = "sparsa_team"  # by which kernels find the team
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
 
 
@@ -31,6 +34,8 @@ _poke(_team + launcher.INT_TYPE, id(int))
 _poke(_team + launcher.NONE, id(None))
 _poke(_team + launcher.LIMIT, ctypes.addressof(threads.in_force))
 _poke(_team + launcher.LENDER, ctypes.addressof(threads.lender))
+_poke(_team + launcher.MAIN, threading.main_thread().ident or 0)
+llvm.add_symbol(SYMBOL, _team)
 _ready = ctypes.c_int64.from_address(_team + launcher.READY)  # threads, the caller included
 # A PyMethodDef, likewise never freed: name, function, flags, docstring, and then the name's text.
 _method = _c("PyMem_RawCalloc", 5, 8)
@@ -55,6 +60,7 @@ def _start(wanted: int) -> int:
         return wanted
     with loading:
         _poke(_team + launcher.JOIN, compiler.address(launcher.join))
+        _poke(_team + launcher.ATTEND, compiler.address(launcher.attend))
         while (thread := _ready.value) < wanted:
             line = _team + launcher.LINE * thread
             _poke(line + launcher.SHARE, compiler.address(launcher.share))
@@ -80,6 +86,7 @@ def _start_worker(line: int, thread: int) -> bool:
 def _forget_workers() -> None:
     _ready.value = 0
     _poke(_team + launcher.TAKEN, 0)
+    _poke(_team + launcher.MAIN, threading.get_ident())
 
 
 if hasattr(os, "register_at_fork"):

@@ -9,13 +9,13 @@ from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import (
-    I8,
     I32,
     I64,
     Buffer,
     Emitted,
     call,
     constant,
+    emit_prefetch,
     length,
     read,
 )
@@ -192,13 +192,10 @@ def prefetch_vector(_: Any, buffer: Buffer, offset: Any, shape: Shape) -> Emitte
     """Start bringing the vector at `buffer[offset]` into cache. Any offset is safe."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        base = builder.bitcast(
-            buffer.address(context, builder, args[0], args[1], None), I8.as_pointer()
-        )
+        base = buffer.address(context, builder, args[0], args[1], None)
         # The CPU follows on by itself after a few lines.
         for byte in range(0, min(shape.vector.size * buffer.itemsize, 512), PART_BYTES):
-            line = builder.gep(base, [I64(byte)])
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+            emit_prefetch(builder, base, byte)
 
     return types.none(buffer, types.int64, shape), emit
 

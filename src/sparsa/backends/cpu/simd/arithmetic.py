@@ -10,7 +10,15 @@ from numba.core.extending import intrinsic, lower_builtin
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
 from sparsa.backends.cpu.runtime.buffers import Emitted, call, constant
-from sparsa.backends.cpu.simd.vectors import Vector, lanewise, over_lanes, shuffle, suffix
+from sparsa.backends.cpu.runtime.kernel import Constant
+from sparsa.backends.cpu.simd.vectors import (
+    Vector,
+    after_constant,
+    lanewise,
+    over_lanes,
+    shuffle,
+    suffix,
+)
 
 
 def emit_add(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
@@ -95,12 +103,12 @@ def either(_: Any, x: Vector, y: Vector) -> Emitted:
     return lanewise(lambda builder, _, u, v: builder.or_(u, v), x, y)
 
 
-class Operation(types.Dummy):
+class Operation(Constant):
     """A constant argument that names one of LLVM's binary instructions."""
 
     def __init__(self, instruction: str) -> None:
         self.instruction = instruction
-        super().__init__(f"Operation({instruction})")
+        super().__init__(instruction)
 
 
 @intrinsic
@@ -111,8 +119,7 @@ def operate(_: Any, operation: Operation, x: Any, y: Any) -> Emitted:
         return getattr(builder, "f" * vector.floating + operation.instruction)(u, v)
 
     signature, emit = lanewise(rule, x, y)
-    result = signature.return_type(operation, *signature.args)
-    return result, lambda context, builder, _, args: emit(context, builder, signature, args[1:])
+    return signature.return_type(operation, *signature.args), after_constant(emit)
 
 
 def _define_operator(function: Any, instruction: str) -> None:

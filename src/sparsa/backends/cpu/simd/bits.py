@@ -8,6 +8,7 @@ from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import I1, I8, I32, I64, Buffer, Emitted, call, constant
+from sparsa.backends.cpu.runtime.kernel import inline
 from sparsa.backends.cpu.runtime.words import WORD
 from sparsa.backends.cpu.simd.vectors import repeat, shuffle
 
@@ -19,6 +20,12 @@ SLACK = 16  # how far past its last position `list_bits` may write
 def ones(_: Any, bits: Any) -> Emitted:
     """How many bits are set."""
     return WORD(WORD), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest(_: Any, bits: Any) -> Emitted:
+    """The number of the lowest bit that is set. There must be one."""
+    return WORD(WORD), lambda context, builder, signature, args: builder.cttz(args[0], I1(1))
 
 
 @intrinsic
@@ -43,7 +50,7 @@ def list_bits(_: Any, out: Buffer, offset: Any, bits: Any, base: Any) -> Emitted
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         buffer, start, word, first = args
-        first = builder.trunc(first, element) if element != I64 else first
+        first = builder.trunc(first, element)
         count = 16 if machine.BYTE_COMPRESS else 4
         kind = ir.VectorType(element, count)
         if machine.BYTE_COMPRESS:
@@ -65,9 +72,8 @@ def list_bits(_: Any, out: Buffer, offset: Any, bits: Any, base: Any) -> Emitted
         else:
             found, later = ir.Constant(kind, ir.Undefined), rest
             for k in range(count):
-                lowest = builder.cttz(later, I1(0))
-                lowest = builder.trunc(lowest, element) if element != I64 else lowest
-                found = builder.insert_element(found, lowest, I32(k))
+                number = builder.trunc(builder.cttz(later, I1(0)), element)
+                found = builder.insert_element(found, number, I32(k))
                 later = builder.and_(later, builder.sub(later, I64(1)))
         address = builder.bitcast(
             out.address(context, builder, buffer, p, I64(count)), kind.as_pointer()
@@ -81,3 +87,13 @@ def list_bits(_: Any, out: Buffer, offset: Any, bits: Any, base: Any) -> Emitted
         builder.position_at_end(after)
 
     return types.none(out, WORD, WORD, WORD), emit
+
+
+@inline
+def list_bits_before(out: Buffer, offset: int, end: int, bits: int, base: int) -> None:
+    """`list_bits`, where what lies from `out[end]` on belongs to another thread."""
+    if offset + ones(bits) + SLACK <= end:
+        list_bits(out, offset, bits, base)
+    else:
+        for q in range(offset, offset + ones(bits)):
+            out[q], bits = base + lowest(bits), bits & (bits - 1)

@@ -7,15 +7,21 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.extending import intrinsic
 
-from sparsa.backends.cpu.runtime.buffers import I64, Emitted, constant, like
+from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, constant, like
+from sparsa.backends.cpu.runtime.kernel import inline
 from sparsa.backends.cpu.runtime.words import WORD
+from sparsa.backends.cpu.simd.access import load, store
+from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.vectors import (
+    Shape,
     Vector,
     each_part,
     first_lanes,
     lanes_of,
     lanewise,
     shuffle,
+    size,
+    splat,
 )
 
 
@@ -138,3 +144,16 @@ def last_lanes(_: Any, vector: Vector, count: Any) -> Emitted:
         return each_part(builder, lambda part: builder.select(dropped, nothing, part), args[0])
 
     return vector(vector, types.int64), emit
+
+
+@inline
+def rank(keys: Buffer, start: int, stop: int, ranks: Buffer, shape: Shape) -> None:
+    """Where each of a few `keys[start:stop]` would lie once sorted. Equal ones share a place.
+
+    Both buffers need room for a vector more.
+    """
+    for t in range(start, stop, size(shape)):
+        some, below = load(keys, t, shape), splat(shape, start)
+        for u in range(start, stop):
+            below = add(below, exceeds(some, keys[u]))
+        store(ranks, t, size(shape), below)

@@ -5,12 +5,21 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic, models, register_model
+from numba.core import cgutils
+from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, call, constant
+from sparsa.backends.cpu.runtime.kernel import Constant
 from sparsa.backends.cpu.simd.arithmetic import emit_add, emit_fma
-from sparsa.backends.cpu.simd.vectors import Shape, Vector, lanewise, over_lanes, shuffle, suffix
+from sparsa.backends.cpu.simd.vectors import (
+    Shape,
+    Vector,
+    after_constant,
+    lanewise,
+    over_lanes,
+    shuffle,
+    suffix,
+)
 
 
 def _multiply(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
@@ -48,15 +57,12 @@ RULES: dict[str, Any] = {
 }
 
 
-class Monoid(types.Dummy):
+class Monoid(Constant):
     """A constant argument that tells a kernel which of the `RULES` to combine by."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        super().__init__(f"Monoid({kind})")
-
-
-register_model(Monoid)(models.OpaqueModel)
+        super().__init__(kind)
 
 
 def identity(kind: str, dtype: np.dtype) -> Any:
@@ -78,14 +84,14 @@ def identity(kind: str, dtype: np.dtype) -> Any:
 def combine(_: Any, monoid: Monoid, a: Any, b: Any) -> Emitted:
     """`a` and `b` combined. Of scalars, the result has the type of `b`."""
     signature, emit = lanewise(RULES[monoid.kind], a, b)
-    return signature.return_type(monoid, *signature.args), _after_monoid(emit)
+    return signature.return_type(monoid, *signature.args), after_constant(emit)
 
 
 @intrinsic
 def across(_: Any, monoid: Monoid, vector: Vector) -> Emitted:
     """All lanes combined."""
     signature, emit = over_lanes(RULES[monoid.kind], vector)
-    return signature.return_type(monoid, vector), _after_monoid(emit)
+    return signature.return_type(monoid, vector), after_constant(emit)
 
 
 @intrinsic
@@ -107,7 +113,3 @@ def across_each(_: Any, monoid: Monoid, tile: Buffer, shape: Shape) -> Emitted:
         return cgutils.pack_array(builder, rows)
 
     return vector(monoid, tile, shape), emit
-
-
-def _after_monoid(emit: Any) -> Any:
-    return lambda context, builder, signature, args: emit(context, builder, signature, args[1:])

@@ -10,11 +10,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.extending import intrinsic, models, register_model
+from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import I1, I32, I64, Buffer, Emitted, call, constant
-from sparsa.backends.cpu.simd.arithmetic import Operation
-from sparsa.backends.cpu.simd.vectors import Vector, first_lanes, repeat, shuffle, suffix
+from sparsa.backends.cpu.runtime.kernel import Constant
+from sparsa.backends.cpu.simd.vectors import Vector, first_lanes, lanes_of, repeat, shuffle, suffix
 
 _PERMUTES = {
     "v8i32": "llvm.x86.avx2.permd",
@@ -23,17 +23,14 @@ _PERMUTES = {
 }
 
 
-class Pairing(types.Dummy):
+class Pairing(Constant):
     """A constant argument: how many columns make a block, and whether the union is wanted."""
 
     def __init__(self, lanes: int, union: bool) -> None:
         self.lanes, self.union = lanes, union
         self.results = 2 * lanes if union else lanes
-        super().__init__(f"Pairing({lanes}, {union})")
+        super().__init__(lanes, union)
 
-
-register_model(Pairing)(models.OpaqueModel)
-register_model(Operation)(models.OpaqueModel)
 
 pairing_for = functools.cache(Pairing)
 
@@ -79,7 +76,7 @@ def pair(
             rank = builder.select(builder.icmp_unsigned("<", probe, left), further, rank)
         both = builder.and_(in_a, builder.icmp_unsigned("==", at(rank), left))
         rank = builder.trunc(rank, places)
-        used_a, used_b, shared = (_count(builder, _bits(builder, m)) for m in (in_a, in_b, both))
+        used_a, used_b, shared = (builder.ctpop(_bits(builder, m)) for m in (in_a, in_b, both))
         if pairing.union:
             count = builder.sub(builder.add(used_a, used_b), shared)
             position = builder.add(rank, ir.Constant(places, list(range(lanes))))
@@ -105,11 +102,11 @@ def arranged(_: Any, x: Any, p: Any, mask: Any, fill: Any, pairing: Pairing) -> 
     kind, lanes = vector.part, vector.lanes
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        chosen = _lanes(builder, args[2], lanes)
+        chosen = lanes_of(builder, vector, args[2])
         rest = repeat(builder, [context.cast(builder, args[3], fill, vector.element)], lanes)
         start = None if given else repeat(builder, [builder.trunc(args[1], I32)], lanes)
         if pairing.union and given:
-            address = x.address(context, builder, args[0], args[1], _count(builder, args[2]))
+            address = x.address(context, builder, args[0], args[1], builder.ctpop(args[2]))
             address = builder.bitcast(address, kind.element.as_pointer())
             name = f"llvm.masked.expandload.{suffix(kind)}"
             part = call(builder, name, kind, address, chosen, rest)
@@ -160,14 +157,6 @@ def _compress(builder: ir.IRBuilder, part: ir.Value, chosen: ir.Value) -> ir.Val
 
 def _bits(builder: ir.IRBuilder, chosen: ir.Value) -> ir.Value:
     return builder.zext(builder.bitcast(chosen, ir.IntType(chosen.type.count)), I64)
-
-
-def _lanes(builder: ir.IRBuilder, bits: ir.Value, lanes: int) -> ir.Value:
-    return builder.bitcast(builder.trunc(bits, ir.IntType(lanes)), ir.VectorType(I1, lanes))
-
-
-def _count(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
-    return call(builder, "llvm.ctpop.i64", I64, bits)
 
 
 def _preceding(builder: ir.IRBuilder, bits: ir.Value, lanes: int) -> ir.Value:

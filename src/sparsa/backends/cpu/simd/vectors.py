@@ -1,8 +1,7 @@
 """Explicit vectors for kernels, of every dtype.
 
 A `Vector` is a run of elements held in registers: one or more parts of up to 64 bytes each. LLVM
-splits a part to fit AVX-512, AVX2 or NEON, so one kernel serves every CPU. Sums and products
-follow NumPy for each dtype: integers wrap, booleans use OR and AND.
+splits a part to fit AVX-512, AVX2 or NEON, so one kernel serves every CPU.
 """
 
 import functools
@@ -27,6 +26,7 @@ from sparsa.backends.cpu.runtime.buffers import (
     call,
     like,
 )
+from sparsa.backends.cpu.runtime.kernel import Constant
 
 PART_BYTES = 64
 MAX_PARTS = 16 if machine.AVX512 else 4  # half of the registers, leaving room for operands
@@ -47,21 +47,18 @@ class Vector(types.Type):
         super().__init__(f"Vector({element}, {lanes}, {parts})")
 
 
-class Shape(types.Dummy):
+class Shape(Constant):
     """A constant argument that tells a kernel which `Vector` to work in."""
 
     def __init__(self, vector: Vector) -> None:
         self.vector = vector
-        super().__init__(f"Shape({vector})")
+        super().__init__(vector)
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, ir.ArrayType(vector.part, vector.parts))
-
-
-register_model(Shape)(models.OpaqueModel)
 
 
 @functools.cache
@@ -71,6 +68,22 @@ def shape_for(dtype: np.dtype, size: int | None = None) -> Shape:
     lanes = PART_BYTES * 8 // getattr(element, "bitwidth", 8)
     size = size or lanes
     return Shape(Vector(element, min(lanes, 1 << (size - 1).bit_length()), -(-size // lanes)))
+
+
+@functools.lru_cache(maxsize=1024)
+def strip_for(dtype: np.dtype, width: int, parts: int = MAX_PARTS) -> Shape:
+    """The vector of up to so many `parts` that covers a row of `width` in the fewest strips.
+
+    Kernels start the last strip early, overlapping the one before, so that all are equally wide.
+    """
+    strips = -(-width // (shape_for(dtype).vector.lanes * parts))
+    return shape_for(dtype, -(-width // strips))
+
+
+@functools.lru_cache(maxsize=1024)
+def part_for(dtype: np.dtype, width: int) -> Shape:
+    """The smallest vector that holds a row of `width`, if one part can; else a whole part."""
+    return shape_for(dtype, min(width, shape_for(dtype).vector.lanes))
 
 
 def suffix(kind: ir.VectorType) -> str:
@@ -152,6 +165,11 @@ def size(_: Any, shape: Shape) -> Emitted:
     return types.int64(shape), lambda *_: I64(shape.vector.size)
 
 
+def after_constant(emit: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
+    """`emit`, for an intrinsic that takes a constant before the operands."""
+    return lambda context, builder, signature, args: emit(context, builder, signature, args[1:])
+
+
 def over_lanes(rule: Callable[..., ir.Value], vector: Vector) -> Emitted:
     """All lanes of a `vector`, combined by a `rule` as `lanewise` takes it."""
     narrow = isinstance(vector.element, types.Integer) and vector.element.bitwidth < 64
@@ -179,15 +197,8 @@ def first_lanes(builder: ir.IRBuilder, vector: Vector, count: ir.Value) -> ir.Va
 
 
 def lanes_of(builder: ir.IRBuilder, vector: Vector, bits: ir.Value) -> ir.Value:
+    """A mask over one part that is true in the lanes whose `bits` are set."""
     lanes = builder.bitcast(
         builder.trunc(bits, ir.IntType(vector.lanes)), ir.VectorType(I1, vector.lanes)
     )
     return shuffle(builder, lanes, lanes, (k // vector.step for k in range(vector.part.count)))
-
-
-@functools.lru_cache(maxsize=1024)
-def strip_for(dtype: np.dtype, width: int) -> Shape:
-    """The vector that covers a row of `width` in the fewest strips, with the least overlap."""
-    lanes = shape_for(dtype).vector.lanes
-    strips = -(-width // (lanes * MAX_PARTS))
-    return shape_for(dtype, -(-width // strips))

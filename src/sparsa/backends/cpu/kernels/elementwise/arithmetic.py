@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsa.arrays import LARGE, astype
-from sparsa.backends.cpu.kernels.copying import contiguous, take
+from sparsa.backends.cpu.kernels.copying import WORDS, contiguous, take
 from sparsa.backends.cpu.kernels.elementwise.formulas import evaluate
 from sparsa.backends.cpu.kernels.float_errors import (
     clear_flags,
@@ -30,7 +30,7 @@ from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.layout import Layout
 
 # The words that this CPU can deal out to the lanes of a merge, by their size.
-LINED_UP = {n: np.dtype(f"i{n}") for n in ((1, 2, 4, 8) if machine.BYTE_COMPRESS else (4, 8))}
+LINED_UP = WORDS if machine.BYTE_COMPRESS else {n: WORDS[n] for n in (4, 8)}
 ARITHMETIC: dict[np.ufunc, Operation] = {
     np.add: Operation("add"),
     np.subtract: Operation("sub"),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsa.backends.cpu.kernels.copying import WORDS
 from sparsa.backends.cpu.kernels.float_errors import FLAGS, clear_flags
 from sparsa.backends.cpu.memory import ALIGNMENT
 from sparsa.backends.cpu.runtime import compiler
@@ -30,7 +31,7 @@ RESULT, SCRATCH, INPUTS = range(3)
 LANES = 32
 
 _CAPSULE = b"numpy_1.24_ufunc_call_info"  # NumPy changes this name whenever it changes the layout
-_WORDS = {size: np.dtype(code) for size, code in zip((1, 2, 4, 8, 16), "bhiqD", strict=True)}
+_WORDS = {**WORDS, 16: np.dtype(complex)}
 
 
 class Loop(NamedTuple):

@@ -17,7 +17,7 @@ from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma, total
 from sparsa.backends.cpu.simd.comparing import where_equal
-from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat, strip_for
+from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat, strip_for
 from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
@@ -105,9 +105,7 @@ def _attend(
     weights = empty((heads, layout.nnz), exact)
     slopes = None if g is None else empty(weights.shape, exact)
     factors, summed = (weights, v) if g is None else (slopes, k)
-    if "long sums" not in layout.plans:
-        layout.plans["long sums"] = has_long_sums(layout)
-    fused = not layout.plans["long sums"]  # only SpMM's own plan cuts long rows up
+    fused = not has_long_sums(layout)  # only SpMM's own plan cuts long rows up
     k, v = (aligned_rows(x, weights.size) for x in (k, v))
     k_strip, v_strip = (strip_for(q.dtype, width) for width in widths)
     distant = is_distant(layout, k[0].nbytes + v[0].nbytes)
@@ -129,7 +127,7 @@ def _attend(
 def _rows(x: np.ndarray, width: int, strip: Shape, distant: bool) -> tuple[Any, ...]:
     """What SDDMM and SpMM need to know about an operand whose rows they gather."""
     whole, interleaved = width <= strip.vector.size, is_narrow(strip) and not distant
-    return x, width, x.shape[2], whole, interleaved, strip, shape_for(x.dtype, strip.vector.lanes)
+    return x, width, x.shape[2], whole, interleaved, strip, part_for(x.dtype, width)
 
 
 @inline

@@ -4,7 +4,6 @@ Both products hold four rows of a strip of the result in registers, so that each
 is used four times. Where fewer than four rows are left, the last one is repeated.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -17,16 +16,19 @@ from sparsa.backends.cpu.kernels.structure.indptr import expand
 from sparsa.backends.cpu.kernels.structure.searching import search
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma
-from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, shape_for, size, splat
+from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, size, splat, strip_for
 from sparsa.dtypes import INT64, accumulator
 from sparsa.layout import Groups
 from sparsa.pairs import Pairs
 
 BLOCK = 256  # sites whose sums stay in cache while every tap is applied to them
 CHUNK = 64  # pairs whose rows stay in the first cache while every channel meets them
+PARTS = MAX_PARTS // 4  # of each of the four strips
+PRODUCTS_PER_STEP = 128  # of work, at most
 SEGMENT = 4096  # pairs that one thread sums in one go
 
 Four = tuple[Any, Any, Any, Any]
@@ -51,7 +53,15 @@ def convolve(
         *pairs[:3],
         *(astype(contiguous(x), dtype), weight, bias, out),
         *(scratch(threads, 2 * taps, INT64), threads),
-        *(sites, groups, depth, width, weight.shape[1], channelwise, _strip(dtype, width)),
+        *(
+            sites,
+            groups,
+            depth,
+            width,
+            weight.shape[1],
+            channelwise,
+            strip_for(dtype, width, PARTS),
+        ),
         threads=threads,
     )
     return astype(out, x.dtype)
@@ -75,7 +85,7 @@ def correlate(pairs: Pairs, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         _work(pairs, groups * depth, width * dtype.itemsize),
         *(bounds, pairs.targets, pairs.sources),
         *(astype(contiguous(z), dtype) for z in (x, y)),
-        *(parts, groups, depth, width, channelwise, _strip(dtype, width)),
+        *(parts, groups, depth, width, channelwise, strip_for(dtype, width, PARTS)),
     )
     total = segment_reduce("sum", Groups(firsts, None, count), parts, 0, 1, None)
     return total.astype(x.dtype, copy=False)
@@ -88,12 +98,6 @@ def _arranged(groups: int, depth: int, width: int) -> tuple[int, int, bool]:
 
 def _work(pairs: Pairs, rows: int, row_bytes: int) -> int:
     return len(pairs.targets) * (4 + rows * (1 + row_bytes // 64) // 6)
-
-
-@functools.lru_cache(maxsize=1024)
-def _strip(dtype: np.dtype, width: int) -> Shape:
-    strips = -(-width // (shape_for(dtype).vector.lanes * MAX_PARTS // 4))
-    return shape_for(dtype, -(-width // strips))
 
 
 @inline
@@ -165,7 +169,6 @@ def _convolve(
             stops[k] = search(targets, starts[k], min(starts[k] + BLOCK, indptr[k + 1]), end)
         for g in range(groups):
             for strip in range(0, width, count):
-                # The last strip overlaps the one before it, so that all are equally wide.
                 column = min(strip, width - count)
                 out = tail(outs, g * width + column)
                 offset = load_some(bias, g * width + column, count, nothing)
@@ -173,6 +176,7 @@ def _convolve(
                     store(out, i * groups * width, count, offset)
                 for k in range(taps):
                     weight = tail(weights, (k * groups + g) * depth * stride + column)
+                    allow_interrupt((stops[k] - starts[k]) * depth * count // PRODUCTS_PER_STEP)
                     if channelwise:
                         row = load_some(weight, 0, count, nothing)
                         for p in range(starts[k], stops[k]):
@@ -219,6 +223,7 @@ def _correlate(
                     store(out, c * width, count, nothing)
                 for start in range(bounds[segment], bounds[segment + 1], CHUNK):
                     stop = min(start + CHUNK, bounds[segment + 1])
+                    allow_interrupt((stop - start) * depth * count // PRODUCTS_PER_STEP)
                     if channelwise:
                         total = nothing
                         for p in range(start, stop):

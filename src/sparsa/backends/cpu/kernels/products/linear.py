@@ -7,7 +7,7 @@ transposed back in tiles while it is still in the first cache.
 import numpy as np
 
 from sparsa.arrays import astype
-from sparsa.backends.cpu.kernels.copying import contiguous, scatter, take
+from sparsa.backends.cpu.kernels.copying import contiguous, row_by_row, scatter, take
 from sparsa.backends.cpu.kernels.products.sddmm import sddmm
 from sparsa.backends.cpu.kernels.products.spmm import spmm
 from sparsa.backends.cpu.kernels.products.spmv import spmv
@@ -18,7 +18,7 @@ from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.arithmetic import fma, fold, total
 from sparsa.backends.cpu.simd.tiles import transpose_tile
-from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, shape_for, size, splat
+from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, shape_for, size, splat, strip_for
 from sparsa.dtypes import accumulator, is_floating
 from sparsa.layout import Layout
 
@@ -33,8 +33,7 @@ def project(
         return _by_products(layout, values, x, bias, y)
     side = shape_for(dtype)
     lanes = side.vector.size
-    parts = -(-batch // lanes)
-    shape = shape_for(dtype, lanes * -(-parts // -(-parts // (MAX_PARTS // 2))))
+    shape = strip_for(dtype, -(-batch // lanes) * lanes, MAX_PARTS // 2)
     width, tiles = shape.vector.size, -(-rows // lanes)
     together = min(PANEL_BYTES // (columns * width * dtype.itemsize) or 1, -(-batch // width))
     # Blocks of this size are aligned.
@@ -46,10 +45,7 @@ def project(
 
     out = empty((batch, rows), x.dtype)
     dots = None if y is None else empty((layout.nnz,), dtype)
-    x, values = (
-        contiguous(x),
-        contiguous(values if layout.order is None else take(values, layout.order)),
-    )
+    x, values = contiguous(x), row_by_row(layout, values)
     offsets = np.zeros(rows, dtype) if bias is None else np.ascontiguousarray(bias, dtype)
     weights = np.append(layout.indptr[:-1:lanes], layout.indptr[-1])
     operands = layout.indptr, layout.indices, astype(values, dtype), offsets, panels

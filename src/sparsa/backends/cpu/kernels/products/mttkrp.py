@@ -1,6 +1,5 @@
 """A sparse tensor against a dense factor for each of several axes, and its sampled counterpart."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +14,15 @@ from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma, total
-from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, shape_for, size, splat
+from sparsa.backends.cpu.simd.vectors import (
+    MAX_PARTS,
+    Shape,
+    Vector,
+    part_for,
+    size,
+    splat,
+    strip_for,
+)
 from sparsa.dtypes import accumulator, index_dtype
 from sparsa.layout import Groups, Layout
 
@@ -41,7 +48,7 @@ def mttkrp(
         *(segments.indptr, segments.targets, groups.order, contiguous(values), out, spill),
         *_operands(rows, factors),
         sum([x.nbytes for x in factors]) > CACHED_BYTES // 4,
-        _strip_for(dtype, width),
+        strip_for(dtype, width, MAX_PARTS // 2),  # a term and the sum both stay in registers
     )
     if spill is not None:
         segments.finish(spill[None], out[None])
@@ -52,16 +59,8 @@ def sampled_product(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -
     width, dtype = factors[0].shape[1], factors[0].dtype
     out = empty((len(rows[0]),), dtype)
     work = len(out) * len(factors) * (2 + width * dtype.itemsize // 64)
-    shape = shape_for(dtype, min(width, shape_for(dtype).vector.lanes))
-    _sampled_product(len(out), None, work, out, *_operands(rows, factors), shape)
+    _sampled_product(len(out), None, work, out, *_operands(rows, factors), part_for(dtype, width))
     return out
-
-
-@functools.lru_cache(maxsize=1024)
-def _strip_for(dtype: np.dtype, width: int) -> Shape:
-    """A term and the sum both stay in registers, so a strip is half as wide as that of SpMM."""
-    strips = -(-width // (shape_for(dtype).vector.lanes * MAX_PARTS // 2))
-    return shape_for(dtype, -(-width // strips))
 
 
 def _operands(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -> tuple[Any, ...]:
@@ -129,10 +128,9 @@ def _mttkrp(
 ) -> None:
     """A strip of the output row stays in registers while its group is read."""
     nothing, nnz = splat(shape, 0), len(x_rows)
-    count = width if width < size(shape) else size(shape)
+    count = min(width, size(shape))
     for strip in range(0, width, count):
-        # The last strip overlaps the one before it, so that all are equally wide.
-        k = strip if strip + count < width else width - count
+        k = min(strip, width - count)
         for segment in range(first, last):
             sums = nothing
             for p in range(indptr[segment], indptr[segment + 1]):

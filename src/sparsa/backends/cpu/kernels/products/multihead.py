@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.extending import intrinsic, models, register_model
+from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, is_distant
@@ -20,7 +20,7 @@ from sparsa.backends.cpu.kernels.products.spmm import spmm
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, constant, prefetch, through
-from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.backends.cpu.runtime.kernel import Constant, kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
 from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, shape_for, shuffle, splat
@@ -77,10 +77,7 @@ class Heads(Shape):
 
     def __init__(self, vector: Vector, count: int, width: int) -> None:
         self.vector, self.count, self.width = vector, count, width
-        types.Dummy.__init__(self, f"Heads({vector}, {count}, {width})")
-
-
-register_model(Heads)(models.OpaqueModel)
+        Constant.__init__(self, vector, count, width)
 
 
 @functools.cache
@@ -166,8 +163,7 @@ def _head_spmm(
     nothing, count, row = splat(shape, 0), span * width, heads * width
     for segment in range(first, last):
         for strip in range(0, heads, span):
-            # The last strip overlaps the one before it, so that all are equally wide.
-            head = strip if strip + span < heads else heads - span
+            head = min(strip, heads - span)
             sums, k = nothing, head * width
             for p in range(indptr[segment], indptr[segment + 1]):
                 if p + LOOKAHEAD < len(indices):
@@ -205,7 +201,7 @@ def _head_sddmm(
     nothing, count, row = splat(shape, 0), span * width, heads * width
     for i in range(first, last):
         for strip in range(0, heads, span):
-            head = strip if strip + span < heads else heads - span
+            head = min(strip, heads - span)
             k = head * width
             own = load_some(x, i * row + k, count, nothing)
             for p in range(indptr[i], indptr[i + 1]):

@@ -15,7 +15,7 @@ from sparsa.backends.cpu.runtime.buffers import Buffer, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load, load_some
 from sparsa.backends.cpu.simd.arithmetic import add, fma, fold, total
-from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat, strip_for
+from sparsa.backends.cpu.simd.vectors import Shape, part_for, size, splat, strip_for
 from sparsa.layout import Layout
 
 
@@ -23,21 +23,13 @@ def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     width, dtype = x.shape[1], x.dtype
     out = empty((layout.nnz,), dtype)
     x, y = contiguous(x), aligned_rows(y, layout.nnz)
-    shape = strip_for(dtype, width)
-    part = shape_for(dtype, shape.vector.lanes)
+    shape, part = strip_for(dtype, width), part_for(dtype, width)
     work = (layout.nnz + layout.count) * (3 + width * dtype.itemsize // 64)
     segments = segments_of(layout)
     entries = segments.indptr, segments.rows, layout.indices, layout.order
-    operands = (
-        x,
-        y,
-        out,
-        width,
-        y.shape[1],
-        is_distant(layout, y.nbytes),
-        width <= shape.vector.size,
-    )
-    _sddmm(len(segments.indptr) - 1, segments.indptr, work, *entries, *operands, shape, part)
+    operands = x, y, out, width, y.shape[1]
+    options = is_distant(layout, y.nbytes), width <= shape.vector.size, shape, part
+    _sddmm(len(segments.indptr) - 1, segments.indptr, work, *entries, *operands, *options)
     return out
 
 

@@ -136,13 +136,12 @@ def _multiply(
     In `weighing`, each head has values of its own, and an entry whose value is 0 takes no part.
     """
     nothing = splat(shape, 0)
-    count = width if width < size(shape) else size(shape)
+    count = min(width, size(shape))
     ahead = LOOKAHEAD if size(shape) > 16 else 3 * LOOKAHEAD
     for head in range(heads):
         values = share(all_values, head, heads) if weighing else all_values
         for strip in range(0, width, count):
-            # The last strip overlaps the one before it, so that all are equally wide.
-            k = strip if strip + count < width else width - count
+            k = min(strip, width - count)
             x = tail(share(xs, head, heads), k)
             out = tail(share(outs, head, heads), k)
             p = indptr[first]

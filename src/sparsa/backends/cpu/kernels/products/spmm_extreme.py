@@ -14,7 +14,15 @@ from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
 from sparsa.backends.cpu.simd.arithmetic import fma, total
 from sparsa.backends.cpu.simd.comparing import where_same
 from sparsa.backends.cpu.simd.monoids import Monoid, combine
-from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, shape_for, size, splat
+from sparsa.backends.cpu.simd.vectors import (
+    MAX_PARTS,
+    Shape,
+    Vector,
+    shape_for,
+    size,
+    splat,
+    strip_for,
+)
 from sparsa.dtypes import accumulator, index_dtype
 from sparsa.layout import Layout
 
@@ -67,8 +75,7 @@ def extreme_grad(
 @functools.cache
 def _strips_for(dtype: np.dtype, positions: np.dtype, width: int) -> tuple[Shape, Shape]:
     """Vectors of equal size for values and for their places, which fit in registers together."""
-    most = shape_for(dtype).vector.lanes * max(1, MAX_PARTS // 16 * min(dtype.itemsize, 4))
-    shape = shape_for(dtype, -(-width // -(-width // most)))
+    shape = strip_for(dtype, width, max(1, MAX_PARTS // 16 * min(dtype.itemsize, 4)))
     return shape, Shape(Vector(Buffer(positions).element, shape.vector.lanes, shape.vector.parts))
 
 
@@ -92,13 +99,12 @@ def _extreme_spmm(
     positions: Shape,
 ) -> None:
     nothing, row = splat(shape, 0), heads * width
-    count = width if width < size(shape) else size(shape)
+    count = min(width, size(shape))
     for i in range(first, last):
         start, stop = indptr[i], indptr[i + 1]
         for head in range(heads):
             for strip in range(0, width, count):
-                # The last strip overlaps the one before it, so that all are equally wide.
-                k = head * width + (strip if strip + count < width else width - count)
+                k = head * width + min(strip, width - count)
                 best, winners = nothing, splat(positions, 0)
                 for p in range(start, stop):
                     if distant and p + LOOKAHEAD < len(indices):

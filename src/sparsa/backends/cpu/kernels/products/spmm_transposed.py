@@ -8,8 +8,7 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD
-from sparsa.backends.cpu.kernels.structure.buckets import tally
-from sparsa.backends.cpu.kernels.structure.long_rows import LONGEST_SUM
+from sparsa.backends.cpu.kernels.structure.long_rows import has_long_columns
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
@@ -27,12 +26,8 @@ def scattered_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndar
     shape = strip_for(x.dtype, width)
     if shape.vector.size < width:  # a product this wide does earn the transposing back
         return None
-    # One running sum over a very long column would lose too many of single precision's digits.
-    if x.dtype.char == "f" and layout.count > LONGEST_SUM:
-        if "longest column" not in layout.plans:
-            layout.plans["longest column"] = tally(layout.indices, layout.shape[1]).max(initial=0)
-        if layout.plans["longest column"] > LONGEST_SUM:
-            return None
+    if x.dtype.char == "f" and has_long_columns(layout):
+        return None
     out = empty((layout.shape[1], width), x.dtype)
     out.fill(0)
     work = layout.nnz * (2 + width * x.itemsize // 32)

@@ -13,7 +13,7 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import contiguous, full
 from sparsa.backends.cpu.kernels.products.locality import NARROWED_ENTRIES, narrowed
 from sparsa.backends.cpu.kernels.products.spmv_transposed import plan_scattering
-from sparsa.backends.cpu.kernels.structure.long_rows import cut, segments_of
+from sparsa.backends.cpu.kernels.structure.long_rows import cut_segments, segments_of
 from sparsa.backends.cpu.kernels.structure.similar_rows import (
     REPEATED,
     SHIFTED,
@@ -68,7 +68,7 @@ def _unplanned(dtype: np.dtype) -> tuple[Any, ...]:
 def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
     rows, nnz, itemsize = (layout.count,), layout.nnz, dtype.itemsize
     hollow, like = layout.count > 2 * nnz + REMEMBERED_ROWS, likeness(layout)
-    segments = cut(layout.indptr, occupied=True) if hollow else segments_of(layout)
+    segments = cut_segments(layout.indptr, occupied=True) if hollow else segments_of(layout)
     indptr, spills, indices, order = segments.indptr, segments.spills, layout.indices, layout.order
     count, plain = len(indptr) - 1, order is None and segments.targets is None
     shifted = plain and like.shifted > SHIFTED and dtype.kind != "c"

@@ -10,11 +10,11 @@ from collections.abc import Callable
 import numpy as np
 
 from sparsa.backends.cpu.kernels.products.locality import NARROWED_ENTRIES, narrowed
-from sparsa.backends.cpu.kernels.structure.buckets import tally
 from sparsa.backends.cpu.kernels.structure.indptr import expand
-from sparsa.backends.cpu.kernels.structure.long_rows import LONGEST_SUM
+from sparsa.backends.cpu.kernels.structure.long_rows import has_long_columns
 from sparsa.backends.cpu.memory import allocator
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail
+from sparsa.backends.cpu.runtime.interrupts import STRETCH, allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load, store
@@ -36,9 +36,7 @@ def plan_scattering(
         return None
     nnz, columns, indptr, indices = source.nnz, layout.count, source.indptr, source.indices
     exact = given = accumulator(dtype)
-    # One running sum over a very long column would lose too many of single precision's digits.
-    long = exact.char in "fF" and source.count > LONGEST_SUM
-    if long and tally(indices, columns).max(initial=0) > LONGEST_SUM:
+    if exact.char in "fF" and has_long_columns(source):
         exact = np.promote_types(exact, np.float64)
     rows = None if nnz > LONG_ROW * source.count else expand(indptr, nnz)
     if nnz > NARROWED_ENTRIES:
@@ -126,8 +124,12 @@ def _scatter(
         if rows is None:
             for i in range(block[0], block[1]):
                 for_each(add_scaled, indices, indptr[i], indptr[i + 1], (x[i], values, sums, at))
+                allow_interrupt(indptr[i + 1] - indptr[i])
         else:
-            for_each(_add_entry, indices, block[0], block[1], (rows, values, x, sums, at))
+            for p in range(block[0], block[1], STRETCH):
+                stop = min(p + STRETCH, block[1])
+                for_each(_add_entry, indices, p, stop, (rows, values, x, sums, at))
+                allow_interrupt(stop - p)
 
 
 @kernel

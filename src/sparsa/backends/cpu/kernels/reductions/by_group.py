@@ -138,13 +138,12 @@ def reduce_rows(
     """`reduce_runs` for groups of rows of `width`, a strip of which stays in registers."""
     nothing, identity = splat(shape, 0), splat(shape, seeds[0])
     blank = converted(nothing, values)
-    count = width if width < size(shape) else size(shape)
+    count = min(width, size(shape))
     for i in range(first, last):
         start, stop = indptr[i], indptr[i + 1]
         seed = splat(shape, seeds[int(whole[i + 1] - whole[i] < length)])
         for strip in range(0, width, count):
-            # The last strip overlaps the one before it, so that all are equally wide.
-            k = strip if strip + count < width else width - count
+            k = min(strip, width - count)
             part, lanes, errors = seed, identity, nothing
             centre = load_some(centres, i * width + k, count, converted(nothing, centres))
             for p in range(start, stop):

@@ -14,7 +14,7 @@ from sparsa.backends.cpu.simd.arithmetic import add, largest, maximum, total
 from sparsa.backends.cpu.simd.casting import converted
 from sparsa.backends.cpu.simd.comparing import where_equal
 from sparsa.backends.cpu.simd.exponential import exp
-from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
+from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat
 from sparsa.dtypes import accumulator
 from sparsa.layout import Groups
 
@@ -51,7 +51,7 @@ def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.nda
     elif out.size:
         work = (groups.nnz + groups.count) * (2 + heads // 4)
         operands = groups.indptr, groups.order, contiguous(y), contiguous(g), out, heads, _DOUBLE
-        _softmax_grad(groups.count, groups.indptr, work, *operands, _lanes_for(y.dtype, heads))
+        _softmax_grad(groups.count, groups.indptr, work, *operands, part_for(y.dtype, heads))
     return out
 
 
@@ -59,14 +59,10 @@ def _lanes_along(groups: Groups, dtype: np.dtype) -> Shape:
     return shape_for(dtype, FEW_LANES if 2 * groups.nnz < FEW_LANES * groups.count else None)
 
 
-def _lanes_for(dtype: np.dtype, heads: int) -> Shape:
-    return shape_for(dtype, min(heads, shape_for(dtype).vector.lanes))
-
-
 def _across(groups: Groups, values: np.ndarray, heads: int) -> np.ndarray:
     exact = accumulator(values.dtype)
     out = empty(values.shape, exact)
-    shape = _lanes_for(exact, heads)
+    shape = part_for(exact, heads)
     work = (groups.nnz + groups.count) * (4 + heads // 4)
     operands = groups.indptr, groups.order, contiguous(values), out, heads, _DOUBLE, shape
     _softmax_across(groups.count, groups.indptr, work, *operands)

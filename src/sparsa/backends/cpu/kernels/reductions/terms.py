@@ -5,23 +5,21 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.core.extending import intrinsic, models, register_model
+from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import Emitted, call, constant
+from sparsa.backends.cpu.runtime.kernel import Constant
 from sparsa.backends.cpu.simd.casting import emit_conversion
 from sparsa.backends.cpu.simd.exponential import emit_exp
-from sparsa.backends.cpu.simd.vectors import Vector, each_part, lanewise, suffix
+from sparsa.backends.cpu.simd.vectors import Vector, each_part, spread, suffix
 
 
-class Term(types.Dummy):
+class Term(Constant):
     """A constant argument: a reading by name, whether it skips NaN, and whether it is squared."""
 
     def __init__(self, reading: str, skips_nan: bool, squared: bool) -> None:
         self.reading, self.skips_nan, self.squared = reading, skips_nan, squared
-        super().__init__(f"Term({reading}, {skips_nan}, {squared})")
-
-
-register_model(Term)(models.OpaqueModel)
+        super().__init__(reading, skips_nan, squared)
 
 
 @intrinsic
@@ -63,12 +61,8 @@ def contribution(
         return builder.select(nan, nothing, found) if term.skips_nan and nan else found
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        def spread(vector: Vector, kind: Any, value: ir.Value) -> ir.Value:
-            unused = ir.Constant(context.get_value_type(vector), None)
-            second = lanewise(lambda *given: given[-1], vector, kind)[1]
-            return second(context, builder, None, (unused, value))
-
-        others = spread(centred, centre, args[2]), spread(identity, place, args[3]), args[4]
+        centres = spread(context, builder, centred, centre, args[2])
+        others = centres, spread(context, builder, identity, place, args[3]), args[4]
         return each_part(builder, functools.partial(rule, builder), args[1], *others)
 
     return identity(term, x, centre, place, identity), emit

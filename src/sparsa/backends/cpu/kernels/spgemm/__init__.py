@@ -4,20 +4,20 @@ A first pass counts each output row, so the result is allocated once, at its siz
 are added into dense sums and their columns flagged, and then the flagged columns are listed in
 order. `scattered` does that a column at a time, `clustered` a vector of columns at a time, and
 `nearby` while it counts. A `survey` chooses among them, unless `b` is `crowded` or the rows
-of both operands are `shifted`.
+of both operands are `shifted`. `masked` and `topk` keep only some entries of the product.
 """
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.clustered import Clustered
-from sparsa.backends.cpu.kernels.spgemm.crowded import crowded_spgemm, is_crowded
+from sparsa.backends.cpu.kernels.spgemm.crowded import Crowded, crowded
 from sparsa.backends.cpu.kernels.spgemm.nearby import Nearby
-from sparsa.backends.cpu.kernels.spgemm.product import Product, lanes_for, needs_double
+from sparsa.backends.cpu.kernels.spgemm.product import Product, lanes_for, needs_double, result_for
 from sparsa.backends.cpu.kernels.spgemm.scattered import Scattered
 from sparsa.backends.cpu.kernels.spgemm.shifted import shifted_spgemm
 from sparsa.backends.cpu.kernels.spgemm.survey import survey
 from sparsa.backends.cpu.kernels.structure.indptr import accumulate
-from sparsa.backends.cpu.memory import empty, require
+from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime import machine
 from sparsa.dtypes import FLOAT32, accumulator, index_dtype
 from sparsa.layout import Layout
@@ -31,30 +31,32 @@ ENTRIES_PER_BLOCK = 2.8, 5  # from which `clustered` beats `scattered`, and `nea
 def spgemm(
     a: Layout, a_values: np.ndarray | None, b: Layout, b_values: np.ndarray | None
 ) -> tuple[Layout, np.ndarray | None]:
-    if is_crowded(a, a_values, b):
-        return crowded_spgemm(a, a_values, b, b_values)
-    if a_values is not None and b_values is not None and (double := needs_double(a, a_values)):
+    if method := crowded(a, a_values, b, b_values):
+        return _in_two_passes(method)
+    if a_values is None or b_values is None:
+        return _row_by_row(a, None, b, None)
+    if double := needs_double(a, a_values):
         result, values = spgemm(a, a_values.astype(double), b, b_values.astype(double))
         return result, np.asarray(values).astype(a_values.dtype)
-    if a_values is not None and b_values is not None:
-        shifted = shifted_spgemm(a, a_values, b, b_values, _row_by_row)
-        if shifted is not None:
-            return shifted
-    return _row_by_row(a, a_values, b, b_values)
+    operands = a, a_values, b, b_values
+    return shifted_spgemm(*operands, _row_by_row) or _row_by_row(*operands)
 
 
 def _row_by_row(
     a: Layout, a_values: np.ndarray | None, b: Layout, b_values: np.ndarray | None
 ) -> tuple[Layout, np.ndarray | None]:
-    method = _method(a, a_values, b, b_values)
-    product = method.product
-    indptr = empty((a.count + 1,), index_dtype(product.total))
+    return _in_two_passes(_method(a, a_values, b, b_values))
+
+
+def _in_two_passes(
+    method: Clustered | Crowded | Nearby | Scattered,
+) -> tuple[Layout, np.ndarray | None]:
+    p = method.product
+    indptr = empty((p.a.count + 1,), index_dtype(p.total))
     method.count(indptr[1:])
     nnz, longest = accumulate(indptr)
-    itemsize = product.index.itemsize + (0 if a_values is None else a_values.itemsize)
-    require(nnz * itemsize, f"matmul: a product with {nnz:,} entries")
-    result = Layout(indptr, empty((nnz,), product.index), b.shape[1])
-    values = None if a_values is None else empty((nnz,), a_values.dtype)
+    dtype = None if p.a_values is None else p.a_values.dtype
+    result, values = result_for(indptr, p.columns, p.index, dtype)
     if nnz:
         method.fill(result, values, longest)
     return result, values

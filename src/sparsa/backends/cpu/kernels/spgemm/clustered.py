@@ -1,16 +1,18 @@
 """SpGEMM where the columns of `b` lie close together, as in meshes and bands.
 
 A row of `b` is seen as blocks: the number of an aligned vector of columns, above a bit for each of
-its lanes.
+its lanes. Where a row of `a` repeats the columns of the one before, so does that of the product.
 """
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.flags import drain, emit, upper_levels, workspace
 from sparsa.backends.cpu.kernels.spgemm.product import Product
+from sparsa.backends.cpu.kernels.structure.similar_rows import follows
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
-from sparsa.backends.cpu.runtime.kernel import inline, kernel
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
+from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import load, load_packed, store
 from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.backends.cpu.simd.bits import ones
@@ -30,8 +32,8 @@ class Clustered:
         blocks, ends = empty((b.nnz + 1,), INT64), empty((b.count,), b.indptr.dtype)
         shift = product.lanes.bit_length() - 1
         _block(b.count, b.indptr, 2 * (b.nnz + b.count), b.indptr, b.indices, blocks, ends, shift)
-        self.product = product
-        self.operands = a.indptr, a.indices, product.spans, ends, blocks, product.threads
+        self.product, shape = product, shape_for(a.indices.dtype)
+        self.operands = a.indptr, a.indices, product.spans, ends, blocks, product.threads, shape
 
     def count(self, counts: np.ndarray) -> None:
         """Write the length of each output row."""
@@ -74,21 +76,6 @@ def _block(
         ends[i] = q + 1
 
 
-@inline
-def _repeats(indptr: Buffer, indices: Buffer, i: int) -> bool:
-    """Whether row `i` has the columns of the one before, as the unknowns of one mesh node do.
-
-    The product's rows then have the same columns too.
-    """
-    length = indptr[i] - indptr[i - 1]
-    if indptr[i + 1] - indptr[i] != length:
-        return False
-    p = indptr[i]
-    while p < indptr[i + 1] and indices[p] == indices[p - length]:
-        p += 1
-    return p == indptr[i + 1]
-
-
 @kernel
 def _count(
     first: int,
@@ -100,13 +87,14 @@ def _count(
     b_ends: Buffer,
     blocks: Buffer,
     threads: int,
+    index_shape: Shape,
     all_stamps: Buffer,
     counts: Buffer,
 ) -> None:
     """A stamp holds the lanes seen so far below the number of the row, so it needs no clearing."""
     stamps = share(all_stamps, thread, threads)
     for i in range(first, last):
-        if i > first and _repeats(a_indptr, a_indices, i):
+        if i > first and follows(a_indptr, a_indices, i, 0, index_shape):
             counts[i] = counts[i - 1]
             continue
         count, stamp = 0, i << 16
@@ -114,7 +102,9 @@ def _count(
         for p in range(a_indptr[i], a_indptr[i + 1]):
             place, upcoming = upcoming, spans[2 * p + 2]
             following = blocks[place]
-            for q in range(place, b_ends[a_indices[p]]):
+            end = b_ends[a_indices[p]]
+            allow_interrupt(end - place)
+            for q in range(place, end):
                 block, following = following, blocks[q + 1]
                 old = stamps[block >> 16]
                 old = old if old & ~LANE_BITS == stamp else stamp
@@ -134,6 +124,7 @@ def _fill(
     b_ends: Buffer,
     blocks: Buffer,
     threads: int,
+    index_shape: Shape,
     a_values: Buffer,
     b_values: Buffer,
     indptr: Buffer,
@@ -155,14 +146,16 @@ def _fill(
         start, count = indptr[i], indptr[i + 1] - indptr[i]
         if count == 0:
             continue
-        known = i > first and _repeats(a_indptr, a_indices, i)
+        known = i > first and follows(a_indptr, a_indices, i, 0, index_shape)
         upcoming = spans[2 * a_indptr[i]]
         for p in range(a_indptr[i], a_indptr[i + 1]):
             place, upcoming = upcoming, spans[2 * p + 2]
             following = blocks[place]
             if values is not None:
                 weight = a_values[p]
-            for q in range(place, b_ends[a_indices[p]]):
+            end = b_ends[a_indices[p]]
+            allow_interrupt(end - place)
+            for q in range(place, end):
                 block, following = following, blocks[q + 1]
                 j = (block >> 16) * size(shape)
                 if not known:

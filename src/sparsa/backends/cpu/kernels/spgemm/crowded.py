@@ -1,108 +1,147 @@
 """SpGEMM where so much of `b` is stored that multiplying its zeros costs less than skipping them.
 
-A strip of its columns at a time is made dense. One SpMM of booleans then gives the result's pattern
-there, and another its values.
+The pattern of `b` becomes a bit for each position, so a row of the product's is an OR of its rows.
+The values come from SpMM, with one narrow strip of the columns of `b` at a time made dense.
 """
-
-import itertools
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.copying import full
 from sparsa.backends.cpu.kernels.products.spmm import plan_spmm
-from sparsa.backends.cpu.kernels.spgemm.product import row_by_row
-from sparsa.backends.cpu.kernels.structure.indptr import running_total
-from sparsa.backends.cpu.memory import empty, require
-from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.kernels.spgemm.product import Product
+from sparsa.backends.cpu.memory import empty, scratch
+from sparsa.backends.cpu.runtime.buffers import Buffer, share
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.simd.access import load_some, store
-from sparsa.backends.cpu.simd.bits import ones
-from sparsa.backends.cpu.simd.comparing import unequal
-from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.dtypes import BOOL, BYTE, INT32, INT64
+from sparsa.backends.cpu.simd.access import load, store
+from sparsa.backends.cpu.simd.arithmetic import either
+from sparsa.backends.cpu.simd.bits import list_bits_before, ones
+from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat
+from sparsa.dtypes import INT64
 from sparsa.layout import Layout
 
-STRIP_BYTES = 1 << 19  # stay in a core's own cache
+BYTES_PER_ENTRY = 100  # that SpMM gets through while another method multiplies one entry
 LONG_ROW = 8  # entries of `a`, from which a row pays for being gone through several times
-BYTES_PER_ENTRY = 100  # of dense `b`, up to which this is the fastest method
 LEAST_PRODUCTS = 100_000  # pay for its several launches
+STRIP_BYTES = 256  # of each row
+CACHED_BYTES = 1 << 20  # a strip may always take this much memory, or else twice as much as `b`
 
 
-def is_crowded(a: Layout, a_values: np.ndarray | None, b: Layout) -> bool:
-    """Whether this method pays, and no infinity in `a` would meet an absent zero."""
-    itemsize = 4 if a_values is None else max(a_values.itemsize, 4)
-    return (
-        b.count * b.shape[1] * itemsize < BYTES_PER_ENTRY * b.nnz
-        and a.nnz > LONG_ROW * max(a.count, b.count)
-        and a.nnz * b.nnz > LEAST_PRODUCTS * b.count
-        and b.shape[1] < 2**31
-        and (a_values is None or bool(np.isfinite(a_values).all()))
-    )
-
-
-def crowded_spgemm(
+def crowded(
     a: Layout, a_values: np.ndarray | None, b: Layout, b_values: np.ndarray | None
-) -> tuple[Layout, np.ndarray | None]:
-    """`spgemm`, by this method."""
-    columns, dtype = b.shape[1], BOOL if a_values is None else a_values.dtype
-    # A strip of booleans is as many bytes wide as one of values, and so holds several of those.
-    lines = min(STRIP_BYTES, 6 * b.nnz) // (64 * b.count)
-    wide = min(-(-columns * dtype.itemsize // 64), max(lines, 4)) * 64
-    width = wide // dtype.itemsize
-    wide = min(wide, (-(-columns // width) * width + 7) & -8)
-    stored, counts = np.ones(max(a.nnz, b.nnz), BOOL), np.zeros(a.count, INT64)
-    reached = list(_strips(a, stored, b, stored, wide))
-    for flags in reached:
-        _count(a.count, None, flags.size // 8 + 4 * a.count, flags.view(INT64), wide // 8, counts)
-    indptr = running_total(counts)
-    nnz, cursors = indptr.item(-1), indptr[:-1].copy()
-    require(nnz * (4 + dtype.itemsize), f"matmul: a product with {nnz:,} entries")
-    indices, values = empty((nnz,), INT32), None
-    strips: Iterator[Any] = itertools.repeat(None)
-    if a_values is not None:
-        values = empty((nnz,), dtype)
-        strips = _strips(a, contiguous(a_values), b, row_by_row(b, b_values), width)
-    work = 2 * nnz * width // columns + 16 * a.count
-    for start, sums in zip(range(0, columns, width), strips, strict=False):
-        flags = reached[start // wide].view(BYTE).reshape(-1)[start % wide :]
-        _keep(
-            a.count,
-            indptr,
-            work,
-            flags,
-            wide,
-            sums,
-            start,
-            width,
-            cursors,
-            indices,
-            values,
-            shape_for(BYTE),
-        )
-    return Layout(indptr, indices, columns), values
+) -> "Crowded | None":
+    """This method, if it pays and no infinity in `a` would meet an absent zero."""
+    row = b.shape[1] * (4 if a_values is None else max(a_values.itemsize, 4))
+    if (
+        b.count * row >= BYTES_PER_ENTRY * b.nnz
+        or a.nnz <= LONG_ROW * max(a.count, b.count)
+        or a.nnz * b.nnz <= LEAST_PRODUCTS * b.count
+        or b.shape[1] < 2
+        or not (a_values is None or np.isfinite(a_values).all())
+    ):
+        return None
+    product = Product(a, a_values, b, b_values, spanned=False)
+    # The rows that `a` meets may be far emptier than the rest.
+    return Crowded(product) if a.nnz * row < 2 * BYTES_PER_ENTRY * product.total else None
 
 
-def _strips(a: Layout, a_values: Any, b: Layout, b_values: Any, width: int) -> Iterator[Any]:
-    """The dense product, `width` columns at a time."""
-    x, cursors = empty((1, b.count, width), a_values.dtype), b.indptr[:-1].copy()
-    plan, work = plan_spmm(a, 1, width, x.dtype), 2 * b.nnz * width // b.shape[1] + x.nbytes // 32
-    for start in range(0, b.shape[1], width):
-        _spread(
-            b.count,
-            None,
-            work,
-            cursors,
-            b.indptr,
-            b.indices,
-            b_values,
-            x,
-            start,
-            width,
-            shape_for(x.dtype),
-        )
-        yield plan(a_values, x, None)
+class Crowded:
+    """The two passes."""
+
+    def __init__(self, product: Product) -> None:
+        a, b, words, threads = product.a, product.b, -(-product.columns // 64), product.threads
+        shape = part_for(INT64, words)
+        words += -words % shape.vector.size
+        bitmap = full((b.count, words), 0, INT64)
+        _pack(b.count, b.indptr, b.nnz + b.count, b.indptr, b.indices, bitmap, words)
+        self.product, self.work = product, a.nnz * (1 + words // 8) + a.count * words
+        rows = scratch(threads, words, INT64)
+        self.operands = a.indptr, a.indices, bitmap, words, threads, rows, shape
+
+    def count(self, counts: np.ndarray) -> None:
+        """Write the length of each output row."""
+        p = self.product
+        _unite(p.a.count, p.a.indptr, self.work, *self.operands, counts, None, threads=p.threads)
+
+    def fill(self, result: Layout, values: np.ndarray | None, longest: int) -> None:
+        """Write the indices of `result`, and its `values`."""
+        p, rows, work = self.product, (result.indptr, result.indices), self.work + result.nnz
+        _unite(p.a.count, p.a.indptr, work, *self.operands, *rows, threads=p.threads)
+        if values is None:
+            return
+        a, b, dtype, width = p.a, p.b, values.dtype, _strip_width(p.b, values.itemsize)
+        strip, sums = empty((1, b.count, width), dtype), empty((1, a.count, width), dtype)
+        multiply = plan_spmm(Layout(a.indptr, a.indices, b.count), 1, width, dtype)
+        entries = b.indptr[:-1].copy(), b.indptr, b.indices, p.b_values, strip, shape_for(dtype)
+        results = result.indptr[:-1].copy(), *rows, values, sums
+        for start in range(0, p.columns, width):
+            _spread(
+                b.count,
+                None,
+                2 * b.nnz * width // p.columns + strip.nbytes // 32,
+                *entries,
+                start,
+                width,
+            )
+            multiply(p.a_values, strip, sums)
+            _pick(
+                a.count,
+                None,
+                2 * result.nnz * width // p.columns + 16 * a.count,
+                *results,
+                start,
+                width,
+            )
+
+
+def _strip_width(b: Layout, itemsize: int) -> int:
+    """A power of two, and never all the columns: no operand is made dense as a whole."""
+    room = max(CACHED_BYTES, 2 * b.nnz * (itemsize + b.indices.itemsize)) // b.count
+    most = min(STRIP_BYTES // itemsize, room // itemsize or 1, b.shape[1] - 1)
+    return 1 << most.bit_length() - 1
+
+
+@kernel
+def _pack(
+    first: int, last: int, thread: int, indptr: Buffer, indices: Buffer, bitmap: Buffer, words: int
+) -> None:
+    for k in range(first, last):
+        before, bits = -1, 0
+        for q in range(indptr[k], indptr[k + 1]):
+            word = indices[q] >> 6
+            before, bits = word, bits & -(word == before) | 1 << (indices[q] & 63)
+            bitmap[k * words + word] = bits
+
+
+@kernel
+def _unite(
+    first: int,
+    last: int,
+    thread: int,
+    a_indptr: Buffer,
+    a_indices: Buffer,
+    bitmap: Buffer,
+    words: int,
+    threads: int,
+    rows: Buffer,
+    shape: Shape,
+    indptr: Buffer,
+    indices: Buffer | None,
+) -> None:
+    """List the columns of each output row or, without `indices`, only count them into `indptr`."""
+    row = share(rows, thread, threads)
+    for i in range(first, last):
+        for t in range(0, words, size(shape)):
+            found = splat(shape, 0)
+            for p in range(a_indptr[i], a_indptr[i + 1]):
+                found = either(found, load(bitmap, a_indices[p] * words + t, shape))
+            store(row, t, size(shape), found)
+        q = 0 if indices is None else indptr[i]
+        for t in range(words):
+            if indices is not None:
+                list_bits_before(indices, q, indptr[last], row[t], 64 * t)
+            q += ones(row[t])
+        if indices is None:
+            indptr[i] = q
 
 
 @kernel
@@ -114,55 +153,39 @@ def _spread(
     indptr: Buffer,
     indices: Buffer,
     values: Buffer,
-    out: Buffer,
+    strip: Buffer,
+    shape: Shape,
     start: int,
     width: int,
-    shape: Shape,
 ) -> None:
-    """Make `out` the `width` columns from `start` on, whose entries the `cursors` have come to."""
+    """Fill `strip` with `width` columns from `start` on, which the `cursors` have come to."""
     for t in range(first * width, last * width, size(shape)):
-        store(out, t, last * width - t, splat(shape, 0))
+        store(strip, t, last * width - t, splat(shape, 0))
     for k in range(first, last):
         q, stop = cursors[k], indptr[k + 1]
         while q < stop and indices[q] < start + width:
-            out[k * width + indices[q] - start] = values[q]
+            strip[k * width + indices[q] - start] = values[q]
             q += 1
         cursors[k] = q
 
 
 @kernel
-def _count(first: int, last: int, thread: int, words: Buffer, width: int, counts: Buffer) -> None:
-    for i in range(first, last):
-        for t in range(i * width, (i + 1) * width):
-            counts[i] += ones(words[t])
-
-
-@kernel
-def _keep(
+def _pick(
     first: int,
     last: int,
     thread: int,
-    flags: Buffer,
-    stride: int,
-    sums: Buffer,
+    cursors: Buffer,
+    indptr: Buffer,
+    indices: Buffer,
+    values: Buffer,
+    strip: Buffer,
     start: int,
     width: int,
-    cursors: Buffer,
-    indices: Buffer,
-    values: Buffer | None,
-    line: Shape,
 ) -> None:
-    """Append the flagged `sums` of a strip to their rows."""
+    """The reverse of `_spread`."""
     for i in range(first, last):
-        p = cursors[i]
-        for base in range(0, width, size(line)):
-            bits = unequal(
-                load_some(flags, i * stride + base, width - base, splat(line, 0)), splat(line, 0)
-            )
-            while bits:
-                k = ones(~bits & (bits - 1))
-                indices[p] = start + base + k
-                if values is not None:
-                    values[p] = sums[i * width + base + k]
-                p, bits = p + 1, bits & (bits - 1)
+        p, stop = cursors[i], indptr[i + 1]
+        while p < stop and indices[p] < start + width:
+            values[p] = strip[i * width + indices[p] - start]
+            p += 1
         cursors[i] = p

@@ -7,6 +7,7 @@ from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double, pr
 from sparsa.backends.cpu.kernels.structure.searching import search
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, through, zero
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.arithmetic import fma
@@ -31,7 +32,7 @@ def masked_spgemm(
         product.work + mask.nnz,
         *(a.indptr, a.indices, product.a_values),
         *(b.indptr, b.indices, product.b_values),
-        *(mask.indptr, mask.indices, mask.order, out, sums, threads, columns),
+        *(mask.indptr, mask.indices, mask.order, out, sums, threads, columns, product.heavy),
         threads=threads,
     )
     return out
@@ -55,6 +56,7 @@ def _masked_spgemm(
     all_sums: Buffer,
     threads: int,
     columns: int,
+    heavy: bool,
 ) -> None:
     """Only the mask's columns of the sums are cleared and read; the rest may hold anything."""
     sums = share(all_sums, thread, threads)
@@ -70,7 +72,11 @@ def _masked_spgemm(
             q, q_stop = b_indptr[k], b_indptr[k + 1]
             if q_stop - q <= SEARCH_COST * (stop - start):
                 for_each(add_scaled, b_indices, q, q_stop, (weight, b_values, sums, 0))
+                if heavy:
+                    allow_interrupt(q_stop - q)
                 continue
+            if heavy:
+                allow_interrupt(SEARCH_COST * (stop - start))
             for r in range(start, stop):
                 j = indices[r]
                 q = (

@@ -11,6 +11,7 @@ from sparsa.backends.cpu.kernels.spgemm.product import Product, prefetch_met
 from sparsa.backends.cpu.kernels.spgemm.survey import Survey
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import move, store
 from sparsa.backends.cpu.simd.arithmetic import fma
@@ -113,6 +114,7 @@ def _sum(
         for p in range(a_indptr[i], a_indptr[i + 1] if products else 0):
             q, stop = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]
             prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
+            allow_interrupt(stop - q)
             if q < stop:
                 j = b_indices[q]
                 low = min(low, j)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import contiguous, take
+from sparsa.backends.cpu.kernels.copying import row_by_row
 from sparsa.backends.cpu.kernels.structure.indptr import accumulate
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
-from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.memory import empty, require
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.bits import SLACK
@@ -16,6 +16,7 @@ from sparsa.dtypes import FLOAT32, INT64, accumulator, index_dtype
 from sparsa.layout import Layout
 
 QUEUE = 512  # products that are lined up at a time, few enough to stay in the nearest cache
+HEAVY = 1 << 19  # products in one row, from which Ctrl-C cannot wait for its end
 LOOKAHEAD = 8  # entries of `a` by which rows of `b` are prefetched
 
 
@@ -23,6 +24,7 @@ class Product:
     """`a @ b`, to be summed in `dtype`. The values, if there are any, lie row by row.
 
     `weights` is the running total of scalar products over its rows, and `heaviest` the most in one.
+    Kernels whose loops a call of `allow_interrupt` would slow make it only if that row is `heavy`.
     If `spanned`, `spans` holds where the row of `b` starts and stops that each entry of `a` meets.
     """
 
@@ -35,6 +37,7 @@ class Product:
         arguments = a.indptr, a.indices, b.indptr, weights, self.spans
         _count_products(a.count, a.indptr, 2 * a.nnz + 4 * a.count, *arguments)
         self.total, self.heaviest = accumulate(weights)
+        self.heavy = self.heaviest > HEAVY
         self.work = 2 * self.total + 8 * a.nnz + 32 * a.count
         self.queued = min(self.total, QUEUE)
         # Each thread has dense sums of its own, which must stay small beside the operands.
@@ -49,18 +52,22 @@ def lanes_for(dtype: np.dtype, columns: int) -> int:
     return PART_BYTES // max(dtype.itemsize, index_dtype(columns + SLACK).itemsize)
 
 
+def result_for(
+    indptr: np.ndarray, columns: int, index: np.dtype, dtype: np.dtype | None
+) -> tuple[Layout, Any]:
+    """Room for a product with this `indptr`, and for its values if they have a `dtype`."""
+    nnz = indptr.item(-1)
+    itemsize = index.itemsize + (0 if dtype is None else dtype.itemsize)
+    require(nnz * itemsize, f"matmul: a product with {nnz:,} entries")
+    values = None if dtype is None else empty((nnz,), dtype)
+    return Layout(indptr, empty((nnz,), index), columns), values
+
+
 def needs_double(a: Layout, values: np.ndarray | None) -> np.dtype | None:
     """The double precision dtype to multiply in, if the rows of `a` are too long for `values`."""
     if values is None or accumulator(values.dtype).char not in "fF" or not has_long_sums(a):
         return None
     return np.promote_types(accumulator(values.dtype), np.float64)
-
-
-def row_by_row(layout: Layout, values: Any) -> Any:
-    """`values` in the order of `layout`, for kernels that read each of them many times."""
-    if values is None:
-        return None
-    return contiguous(values) if layout.order is None else take(values, layout.order)
 
 
 @inline

@@ -6,15 +6,17 @@ predict, so a bar that is compared with whole vectors of sums keeps nearly all o
 
 from typing import Any
 
-from sparsa.backends.cpu.runtime.buffers import Buffer, tail
+from sparsa.backends.cpu.runtime.buffers import Buffer, tail, zero
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline
 from sparsa.backends.cpu.simd.access import load, store
-from sparsa.backends.cpu.simd.bits import ones
-from sparsa.backends.cpu.simd.comparing import greater, reaching
+from sparsa.backends.cpu.simd.bits import lowest, ones
+from sparsa.backends.cpu.simd.comparing import greater, rank, reaching
 from sparsa.backends.cpu.simd.vectors import Shape, size, splat
 
 BLOCK = 64  # sums that are compared with the bar at once: one for each bit of a word
 ESTIMATED = 128  # the greatest `k` for which a first bar saves more than it costs
+SINKING = 32  # steps of work, for an entry to go through a large heap
 RANKED = 256  # entries, up to which comparing all pairs of columns beats a heap sort
 
 
@@ -80,21 +82,25 @@ def offer_all(
     k: int,
     block: Shape,
     part: Shape,
-) -> int:
-    """`_offer` the `sums` that stand a chance. Their `columns` follow `offset`; -1 is a blank."""
-    bar = best[0] if n == k else floor
+) -> tuple[int, int]:
+    """`_offer` the `sums` that stand a chance. Their `columns` follow `offset`; -1 is a blank.
+
+    Returns how many are kept, which was `n`, and the steps of work that this took.
+    """
+    bar, steps = best[0] if n == k else floor, length
     if n < k and k <= ESTIMATED and 2 * k < length:
         bar = _first_bar(sums, length, k, floor, tail(best, k), part)
     for base in range(0, length, BLOCK):
         bits = reaching(load(sums, base, block), splat(block, bar))
         while bits:
-            t = base + ones(~bits & (bits - 1))
+            t = base + lowest(bits)
             bits &= bits - 1
             if t < length and columns[t] >= 0:
                 n = _offer(best, where, n, k, sums[t], offset + columns[t])
+                steps += SINKING
         if n == k:
             bar = best[0]
-    return n
+    return n, steps
 
 
 @inline
@@ -104,15 +110,47 @@ def keep_best_of_few(lanes: int, k: int, lined_up: Any, indices: Buffer, values:
     sums, columns = load(queue, 0, shape), load(owners, 0, index_shape)
     kept, waiting = lanes, lanes if ones(lanes) > k else 0
     while waiting:
-        t = ones(~waiting & (waiting - 1))
+        t = lowest(waiting)
         waiting &= waiting - 1
         own, left = splat(shape, queue[t]), ~reaching(columns, splat(index_shape, owners[t]))
         better = ~reaching(own, sums) | (reaching(sums, own) & left)
         kept ^= (ones(lanes & better) >= k) << t
     waiting = kept
     while waiting:
-        t = ones(~waiting & (waiting - 1))
+        t = lowest(waiting)
         waiting &= waiting - 1
         place = ones(kept & ~reaching(columns, splat(index_shape, owners[t])))
         indices[place], values[place] = owners[t], queue[t]
     return ones(kept)
+
+
+@inline
+def write_in_order(
+    n: int,
+    best: Buffer,
+    where: Buffer,
+    indices: Buffer,
+    values: Buffer,
+    sums: Buffer,
+    ranks: Buffer,
+    heavy: bool,
+    shape: Shape,
+) -> None:
+    """Write the `n` entries of a heap out by column. The dense `sums` are 0 before and after."""
+    if n <= RANKED:
+        rank(where, 0, n, ranks, shape)
+        for t in range(n):
+            indices[ranks[t]], values[ranks[t]] = where[t], best[t]
+        return
+    # Among equal values the root is the highest column, which makes this a heap sort.
+    nothing = zero(sums)
+    for t in range(n):
+        sums[where[t]], best[t] = best[t], nothing
+    for t in range(n // 2 - 1, -1, -1):
+        _sink(best, where, n, t, nothing, where[t])
+    for t in range(n - 1, -1, -1):
+        j = where[0]
+        indices[t], values[t], sums[j] = j, sums[j], nothing
+        _sink(best, where, t, 0, nothing, where[t])
+        if heavy:
+            allow_interrupt(SINKING)

@@ -10,12 +10,13 @@ from sparsa.backends.cpu.kernels.spgemm.flags import drain, upper_levels, worksp
 from sparsa.backends.cpu.kernels.spgemm.product import LOOKAHEAD, QUEUE, Product
 from sparsa.backends.cpu.memory import scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
-from sparsa.backends.cpu.simd.access import load, load_some, store
+from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.bits import SLACK
-from sparsa.backends.cpu.simd.comparing import exceeds
+from sparsa.backends.cpu.simd.comparing import rank
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.dtypes import index_dtype
 from sparsa.layout import Layout
@@ -154,6 +155,7 @@ def _count(
                     p, q, a_indptr[last], spans, b_indices, queue, shape, None, None, None, None
                 )
                 used = 0
+                allow_interrupt(n)
             some = left if left < n - used else n - used
             count += for_each(_is_new, queue, used, used + some, (stamps, i + 1))
             used, left = used + some, left - some
@@ -235,15 +237,12 @@ def _fill(
                 products,
                 value_shape,
             )
+            allow_interrupt(n)
             if short:
                 # Equal columns of a row get one rank, which then stands in for the column.
                 for row in range(i, end):
                     low, high = weights[row] - weights[i], weights[row + 1] - weights[i]
-                    for t in range(low, high, size(rank_shape)):
-                        some, below = load(queue, t, rank_shape), splat(rank_shape, low)
-                        for u in range(low, high):
-                            below = add(below, exceeds(some, queue[u]))
-                        store(ranks, t, size(rank_shape), below)
+                    rank(queue, low, high, ranks, rank_shape)
                 for_each(_enter, ranks, 0, n, (flags, None, None, queue, ranked, products, sums))
             elif scanned:
                 for_each(_enter, queue, 0, n, (flags, None, None, None, None, products, sums))

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.spgemm.product import row_by_row
-from sparsa.backends.cpu.kernels.structure.indptr import running_total
+from sparsa.backends.cpu.kernels.copying import row_by_row
+from sparsa.backends.cpu.kernels.spgemm.product import result_for
+from sparsa.backends.cpu.kernels.structure.indptr import ranges, running_total
 from sparsa.backends.cpu.kernels.structure.similar_rows import SHIFTED, likeness, run_ends
-from sparsa.backends.cpu.memory import empty, require, scratch
+from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.access import load, load_some, move, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma
@@ -45,28 +47,25 @@ def shifted_spgemm(
     a_values, b_values = row_by_row(a, a_values), row_by_row(b, b_values)
     b = Layout(b.indptr, b.indices, columns)
     leaders = leaders[: count.item() + 1]
-    starts, stops = a.indptr[leaders[:-1]], a.indptr[leaders[:-1] + 1]
-    indptr = running_total(stops - starts)
-    places = np.repeat(starts - indptr[:-1], stops - starts) + np.arange(indptr.item(-1))
+    starts = a.indptr[leaders[:-1]]
+    indptr, places = ranges(starts, a.indptr[leaders[:-1] + 1] - starts, a.nnz, 1)
     led, led_values = usual(
         Layout(indptr, a.indices[places], b.count), a_values[places], b, b_values
     )
     lengths = led.indptr[1:] - led.indptr[:-1]
     indptr = running_total(np.repeat(lengths, leaders[1:] - leaders[:-1]))
-    nnz = indptr.item(-1)
-    require(nnz * (4 + dtype.itemsize), f"matmul: a product with {nnz:,} entries")
-    indices, values = empty((nnz,), INT32), empty((nnz,), dtype)
-    work = 2 * nnz + a.nnz * (b.nnz // b.count) // 2
+    result, values = result_for(indptr, columns, INT32, dtype)
+    work = 2 * result.nnz + a.nnz * (b.nnz // b.count) // 2
     threads = threads_for(work)
     _replay(
         *(led.count, indptr[leaders], work, leaders, a.indptr, a.indices, a_values),
         *(b.indptr, b.indices.astype(INT32, copy=False), b_values),
-        *(led.indptr, led.indices.astype(INT32, copy=False), led_values, indptr, indices, values),
-        *(threads, scratch(threads, columns, INT32)),
+        *(led.indptr, led.indices.astype(INT32, copy=False), led_values),
+        *(indptr, result.indices, values, threads, scratch(threads, columns, INT32)),
         *(scratch(threads, int(lengths.max()) * tile.vector.size, dtype), shape_for(INT32), tile),
         threads=threads,
     )
-    return Layout(indptr, indices, columns), values
+    return result, values
 
 
 @kernel
@@ -162,6 +161,7 @@ def _replay(
                 k = a_indices[p]
                 own, met = tail(b_indices, b_indptr[k]), tail(b_values, b_indptr[k + top])
                 _add_row(weights, b_indptr[k + 1] - b_indptr[k], own, met, slots, sums, tile)
+                allow_interrupt((b_indptr[k + 1] - b_indptr[k]) * QUAD)
             for t in range(0, length, lanes):
                 target = indptr[i + top] + t
                 transpose_tile(

@@ -5,26 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from sparsa.backends.cpu.kernels.copying import WORDS
 from sparsa.backends.cpu.kernels.products.spmv_transposed import add_scaled
 from sparsa.backends.cpu.kernels.spgemm.product import Product, prefetch_met
 from sparsa.backends.cpu.kernels.spgemm.ranking import (
     BLOCK,
     ESTIMATED,
-    RANKED,
-    _sink,
     keep_best_of_few,
     offer_all,
+    write_in_order,
 )
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.memory import empty, require, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, zero
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load, move, store
-from sparsa.backends.cpu.simd.arithmetic import add, fma
-from sparsa.backends.cpu.simd.comparing import exceeds, reaching
-from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.dtypes import HALF, is_floating
+from sparsa.backends.cpu.simd.arithmetic import fma
+from sparsa.backends.cpu.simd.comparing import reaching
+from sparsa.backends.cpu.simd.vectors import Shape, shape_for, splat
+from sparsa.dtypes import BYTE, HALF, is_floating
 from sparsa.layout import Layout
 
 FEW = 32  # products, up to which a row is ranked by comparing all pairs, with no heap
@@ -56,17 +57,17 @@ def topk_spgemm(
         *(b.indptr, b.indices.astype(index, copy=False), product.b_values),
         *(starts, counts, indices, values, _bounds(floor, dtype), threads, columns),
         scratch(threads, columns + BLOCK, product.dtype, zeroed=True),
-        scratch(threads, columns, np.dtype(np.uint8), zeroed=True),
+        scratch(threads, columns, BYTE, zeroed=True),
         scratch(threads, queued, dtype),
         scratch(threads, queued, index),
         scratch(threads, longest + 2 * ESTIMATED + BLOCK, dtype),
         scratch(threads, longest + BLOCK, index),
         _COUNTING.astype(index, copy=False),
-        *(dtype in HALF, shape_for(dtype, BLOCK), shape_for(dtype), shape_for(index)),
-        *(shape_for(dtype, FEW), shape_for(index, FEW)),
+        *(product.heavy, dtype in HALF, shape_for(dtype, BLOCK), shape_for(dtype)),
+        *(shape_for(index), shape_for(dtype, FEW), shape_for(index, FEW)),
         threads=threads,
     )
-    word = np.dtype(f"i{dtype.itemsize}")
+    word = WORDS[dtype.itemsize]
     shapes = shape_for(index), shape_for(word)
     _close_up(1, None, 0, starts, counts, indices, values.view(word), *shapes)
     nnz = starts.item(-1)
@@ -163,6 +164,7 @@ def _topk(
     all_best: Buffer,
     all_where: Buffer,
     counting: Buffer,
+    heavy: bool,
     half: bool,
     block: Shape,
     part: Shape,
@@ -199,6 +201,8 @@ def _topk(
             for p in range(start, stop):
                 prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
                 q, end, weight = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1], a_values[p]
+                if heavy:
+                    allow_interrupt(end - q)
                 if flagged:
                     for_each(_add_and_flag, b_indices, q, end, (weight, b_values, sums, flags))
                 else:
@@ -208,9 +212,11 @@ def _topk(
                 left = 0
                 for base in range(0, columns, QUEUE):
                     some, part_sums = min(columns - base, QUEUE), tail(sums, base)
-                    n = offer_all(
+                    n, steps = offer_all(
                         part_sums, counting, base, some, bar, best, where, n, k, block, part
                     )
+                    if heavy:
+                        allow_interrupt(steps)
                     for t in range(0, some, BLOCK):
                         store(part_sums, t, BLOCK, splat(block, 0))
             for p in range(start, stop if left else start):
@@ -226,26 +232,13 @@ def _topk(
                     q, queued, left = q + some, queued + some, left - some
                     if queued == QUEUE or left == 0:
                         store(queue, queued, BLOCK, splat(block, blank))
-                        n = offer_all(queue, owners, 0, queued, bar, best, where, n, k, block, part)
+                        n, steps = offer_all(
+                            queue, owners, 0, queued, bar, best, where, n, k, block, part
+                        )
+                        if heavy:
+                            allow_interrupt(steps)
                         queued = 0
             if n == k or floor > nothing:
                 break
         counts[i] = n
-        if n <= RANKED:
-            for t in range(0, n, size(index_shape)):
-                some, below = load(where, t, index_shape), splat(index_shape, 0)
-                for u in range(n):
-                    below = add(below, exceeds(some, where[u]))
-                store(owners, t, size(index_shape), below)
-            for t in range(n):
-                row_indices[owners[t]], row_values[owners[t]] = where[t], best[t]
-        else:
-            # Among equal values the root is the highest column, which makes this a heap sort.
-            for t in range(n):
-                sums[where[t]], best[t] = best[t], nothing
-            for t in range(n // 2 - 1, -1, -1):
-                _sink(best, where, n, t, nothing, where[t])
-            for t in range(n - 1, -1, -1):
-                j = where[0]
-                row_indices[t], row_values[t], sums[j] = j, sums[j], nothing
-                _sink(best, where, t, 0, nothing, where[t])
+        write_in_order(n, best, where, row_indices, row_values, sums, owners, heavy, index_shape)

@@ -6,6 +6,7 @@ from sparsa.backends.cpu.kernels.copying import WORDS, contiguous, take
 from sparsa.backends.cpu.kernels.structure.searching import search
 from sparsa.backends.cpu.memory import APART, allocator, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
+from sparsa.backends.cpu.runtime.interrupts import STRETCH, allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load_some, store
@@ -15,6 +16,8 @@ from sparsa.dtypes import INT64, index_dtype
 from sparsa.layout import Layout
 
 CHUNK = 256  # entries whose destinations are worked out, and prefetched, before any is moved
+LONG_ROW = 32  # entries on average, below which going row by row pays for a quarter as many
+CACHED = 1 << 19  # entries whose results stay in cache, so that prefetching is wasted
 MANY_KEYS = 1 << 14  # whose starts are worth working out on several threads
 STRIDE = CHUNK + APART  # of a block's scratch space, so that no two share a cache line
 ALONE = 1 << 14  # entries that one thread scatters sooner than two can, with merging their shares
@@ -41,15 +44,8 @@ def bucket(
     """A counting sort, in which each block of entries has counters of its own."""
     keys, payload = np.ascontiguousarray(keys), np.ascontiguousarray(payload)
     blocks, cursors, indptr, moved, new_order = _prepared(keys, count, payload.dtype, order)
-    arrays = (
-        keys,
-        payload,
-        order,
-        cursors,
-        moved,
-        new_order,
-        np.empty(blocks * STRIDE, cursors.dtype),
-    )
+    places = np.empty(blocks * STRIDE, cursors.dtype)
+    arrays = keys, payload, order, cursors, moved, new_order, places
     _place(blocks, None, 4 * len(keys), blocks, *arrays, None, None, None, threads=blocks)
     return indptr, moved, new_order
 
@@ -62,9 +58,13 @@ def bucket_rows(
     blocks, cursors, starts, rows, new_order = _prepared(
         keys, count, index_dtype(height - 1), order
     )
-    arrays = order, cursors, rows, new_order, np.empty(blocks * STRIDE, cursors.dtype)
-    expanding = indptr, np.empty(blocks * STRIDE, rows.dtype), shape_for(rows.dtype)
-    _place(blocks, None, 4 * nnz, blocks, keys, None, *arrays, *expanding, threads=blocks)
+    arrays = order, cursors, rows, new_order
+    if nnz < (CACHED if nnz > LONG_ROW * height else CACHED // 4):
+        _place_rows(blocks, None, 4 * nnz, blocks, keys, indptr, *arrays, threads=blocks)
+    else:
+        places = np.empty(blocks * STRIDE, cursors.dtype)
+        expanding = places, indptr, np.empty(blocks * STRIDE, rows.dtype), shape_for(rows.dtype)
+        _place(blocks, None, 4 * nnz, blocks, keys, None, *arrays, *expanding, threads=blocks)
     return starts, rows, new_order
 
 
@@ -110,7 +110,9 @@ def _count_keys(
         for j in range(count):
             own[j] = 0
         start, stop = len(keys) * block // blocks, len(keys) * (block + 1) // blocks
-        for_each(_tally, keys, start, stop, (own,))
+        for p in range(start, stop, STRETCH):
+            for_each(_tally, keys, p, min(p + STRETCH, stop), (own,))
+            allow_interrupt(min(STRETCH, stop - p))
 
 
 @kernel
@@ -204,6 +206,7 @@ def _place(
         i = 0 if indptr is None else search(indptr, 1, len(indptr), start + 1) - 1
         for p in range(start, stop, CHUNK):
             n = CHUNK if p + CHUNK < stop else stop - p
+            allow_interrupt(n)
             for_each(_reserve, tail(keys, p), 0, n, (cursor, places, moved, new_order))
             if indptr is not None:
                 rows = share(all_rows, block, blocks)
@@ -211,3 +214,35 @@ def _place(
                 for_each(_move, places, 0, n, (p, rows, order, moved, new_order))
             if payload is not None:
                 for_each(_move, places, 0, n, (p, tail(payload, p), order, moved, new_order))
+
+
+@inline
+def _put(
+    p: int, key: int, i: int, cursor: Buffer, order: Buffer, rows: Buffer, new_order: Buffer
+) -> None:
+    q = cursor[key]
+    cursor[key], rows[q], new_order[q] = q + 1, i, through(order, p)
+
+
+@kernel
+def _place_rows(
+    first: int,
+    last: int,
+    thread: int,
+    blocks: int,
+    keys: Buffer,
+    indptr: Buffer,
+    order: Buffer | None,
+    cursors: Buffer,
+    rows: Buffer,
+    new_order: Buffer,
+) -> None:
+    """`_place` in one step, row by row, for results that stay in cache."""
+    for block in range(first, last):
+        cursor = share(cursors, block, blocks)
+        start, stop = len(keys) * block // blocks, len(keys) * (block + 1) // blocks
+        i = search(indptr, 1, len(indptr), start + 1) - 1
+        while start < stop:
+            end = min(indptr[i + 1], stop)
+            for_each(_put, keys, start, end, (i, cursor, order, rows, new_order))
+            start, i = end, i + 1

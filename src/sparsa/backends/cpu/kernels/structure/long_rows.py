@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparsa.backends.cpu.kernels.structure.buckets import tally
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.dtypes import INT64, index_dtype
@@ -43,24 +44,34 @@ def segments_of(layout: Layout) -> Segments:
     """The segments of `layout`."""
     segments = layout.plans.get("segments")
     if segments is None:
-        indptr = layout.indptr
-        segments = Segments(indptr)
-        if min(layout.nnz, layout.shape[1]) > LONGEST_SUM and _longest(indptr) > LONGEST_SEGMENT:
-            segments = cut(indptr)
+        long = min(layout.nnz, layout.shape[1]) > LONGEST_SUM
+        long = long and _longest_row(layout) > LONGEST_SEGMENT
+        segments = cut_segments(layout.indptr) if long else Segments(layout.indptr)
         layout.plans["segments"] = segments
     return segments
 
 
 def has_long_sums(layout: Layout) -> bool:
     """Whether a row is too long to be added up by one running sum in single precision."""
-    return min(layout.nnz, layout.shape[1]) > LONGEST_SUM and _longest(layout.indptr) > LONGEST_SUM
+    return min(layout.nnz, layout.shape[1]) > LONGEST_SUM and _longest_row(layout) > LONGEST_SUM
 
 
-def _longest(indptr: np.ndarray) -> int:
-    return int((indptr[1:] - indptr[:-1]).max())
+def has_long_columns(layout: Layout) -> bool:
+    """`has_long_sums` of the transpose, without building that."""
+    if min(layout.nnz, layout.count) <= LONGEST_SUM:
+        return False
+    if "longest column" not in layout.plans:
+        layout.plans["longest column"] = int(tally(layout.indices, layout.shape[1]).max())
+    return layout.plans["longest column"] > LONGEST_SUM
 
 
-def cut(indptr: np.ndarray, occupied: bool = False) -> Segments:
+def _longest_row(layout: Layout) -> int:
+    if "longest row" not in layout.plans:
+        layout.plans["longest row"] = int((layout.indptr[1:] - layout.indptr[:-1]).max())
+    return layout.plans["longest row"]
+
+
+def cut_segments(indptr: np.ndarray, occupied: bool = False) -> Segments:
     """The segments of all rows, or of the `occupied` ones alone."""
     count, nnz = len(indptr) - 1, indptr.item(-1)
     most = (min(count, nnz) if occupied else count) + nnz // LONGEST_SEGMENT + 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.float_errors import clear_flags, note_flags
-from sparsa.backends.cpu.kernels.structure.indptr import running_total
+from sparsa.backends.cpu.kernels.structure.indptr import accumulate, running_total
 from sparsa.backends.cpu.kernels.structure.long_rows import SHARED_ELEMENTS, cut_long_groups
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime import machine
@@ -73,8 +73,7 @@ def merge_blocks(
     indptr = allocate((rows + 1,), INT32)
     if counted:
         _count_blocks(rows, weights, work // 2, *inputs, indptr)
-        _accumulate(1, None, 0, indptr)
-        room = indptr.item(rows)
+        room, _ = accumulate(indptr)
     indices = allocate((room,), a.indices.dtype)
     out = allocate((room,), INT32 if x is None else x.dtype)
     right = None if operation else allocate((room,), INT32 if y is None else y.dtype)
@@ -135,14 +134,6 @@ def _count_blocks(
             if (p_stop - p) * (q_stop - q) == 0:
                 break
         counts[i + 1] = total + (p_stop - p + q_stop - q if union else 0)
-
-
-@kernel
-def _accumulate(first: int, last: int, thread: int, counts: Buffer) -> None:
-    counts[0] = total = 0
-    for i in range(1, len(counts)):
-        total += counts[i]
-        counts[i] = total
 
 
 @kernel

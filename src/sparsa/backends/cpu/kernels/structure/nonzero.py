@@ -16,7 +16,7 @@ from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.simd.bits import SLACK, list_bits, ones
+from sparsa.backends.cpu.simd.bits import list_bits_before, ones
 from sparsa.backends.cpu.simd.vectors import repeat
 from sparsa.dtypes import INT32, INT64, index_dtype, is_floating
 
@@ -96,13 +96,7 @@ def _flag(
 @kernel
 def _list(first: int, last: int, thread: int, flags: Buffer, before: Buffer, out: Buffer) -> None:
     for w in range(first, last):
-        if before[w + 1] + SLACK <= before[last]:
-            list_bits(out, before[w], flags[w], 64 * w)
-        else:  # what follows belongs to another piece
-            bits = flags[w]
-            for q in range(before[w], before[w + 1]):
-                out[q] = 64 * w + ones((bits & -bits) - 1)
-                bits &= bits - 1
+        list_bits_before(out, before[w], before[last], flags[w], 64 * w)
 
 
 @kernel

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import contiguous, take
+from sparsa.backends.cpu.kernels.copying import contiguous, put_word, take
 from sparsa.backends.cpu.kernels.structure.index_arithmetic import divided, scaled
 from sparsa.backends.cpu.kernels.structure.nonzero import select
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.dtypes import INT64, index_dtype
@@ -202,11 +203,6 @@ def _rank(p: int, key: int, shift: int, mask: int, counts: Buffer, places: Buffe
 
 
 @inline
-def _move(p: int, q: int, source: Buffer, out: Buffer) -> None:
-    out[q] = source[p]
-
-
-@inline
 def _reserve(k: int, bucket: int, cursors: Buffer, places: Buffer) -> None:
     places[k] = q = cursors[bucket]
     cursors[bucket] = q + 1
@@ -245,6 +241,7 @@ def _deal(
             n = CHUNK if start + CHUNK < end else end - start
             for k in range(n):
                 buckets[k] = _key(start + k, major, minor, width) >> shift
+            allow_interrupt(n)
             for_each(_reserve, buckets, 0, n, (own, mine))
             if moving:
                 for_each(_move_numbered, mine, 0, n, (start, major, minor, width, spare, words))
@@ -284,7 +281,7 @@ def _sort_buckets(
                 counts[j], total = total, total + counts[j]
             for p in range(n):
                 places[p] += counts[source[p] >> shift & mask]
-            for_each(_move, places, 0, n, (source, out))
+            for_each(put_word, places, 0, n, (source, out))
             source, out = out, source
         found, before = 0, -1
         for p in range(n):

@@ -8,7 +8,7 @@ from sparsa.backends.cpu.kernels.structure.take_rows import extents
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
-from sparsa.backends.cpu.simd.bits import ones
+from sparsa.backends.cpu.simd.bits import lowest
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for
 from sparsa.dtypes import INT64, index_dtype
 
@@ -127,11 +127,6 @@ def _count_hits(
 
 
 @inline
-def _lowest(bits: int) -> int:
-    return ones((bits & -bits) - 1)
-
-
-@inline
 def _sort_by_rank(
     n: int, columns: Buffer, places: Buffer, old_columns: Buffer, old_places: Buffer, shape: Shape
 ) -> None:
@@ -158,11 +153,11 @@ def _sort_by_flags(
     for top in range(width // 4096 + 1):
         words, upper[top] = upper[top], 0
         while words:
-            w = top * 64 + _lowest(words)
+            w = top * 64 + lowest(words)
             words &= words - 1
             bits, flags[w] = flags[w], 0
             while bits:
-                k = w * 64 + _lowest(bits)
+                k = w * 64 + lowest(bits)
                 bits &= bits - 1
                 columns[q], places[q] = k, slots[k]
                 q += 1
@@ -205,7 +200,7 @@ def _list_hits(
             for p in range(start, start + 64 if start + 64 < stop else stop):
                 hits |= (heads[_slot(indices[p], heads, keys, shift)] != 0) << (p - start)
             while hits:
-                p = start + _lowest(hits)
+                p = start + lowest(hits)
                 hits &= hits - 1
                 k = heads[_slot(indices[p], heads, keys, shift)]
                 while k:
