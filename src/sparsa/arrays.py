@@ -261,6 +261,11 @@ def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
     return own.apply(ufunc.__name__, *unify(*plain), **options)
 
 
+def activation(name: str, x: Any, *bounds: Any) -> Array | None:
+    """The "relu", "sigmoid" or "clamp" of `x`, where its library has one that beats the formula."""
+    return own.activation(name, x, *bounds) if (own := frameworks.of(x)) else None
+
+
 def evaluate(formula: Callable[..., Any], *operands: Any) -> Any:
     """`formula(*operands)`, for a pure function that makes new arrays element by element.
 

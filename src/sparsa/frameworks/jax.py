@@ -127,6 +127,10 @@ def apply(name: str, *operands: Any, **options: Any) -> Any:
     return function(*operands, **options)
 
 
+def activation(name: str, x: jax.Array, *bounds: Any) -> None:
+    """None, since `jit` fuses a formula by itself."""
+
+
 def is_tracked(operands: Sequence[jax.Array]) -> bool:
     """Whether some transformation follows `operands`."""
     return any(isinstance(x, jax.core.Tracer) for x in operands)

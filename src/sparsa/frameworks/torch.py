@@ -194,6 +194,18 @@ def apply(name: str, *operands: Any, **options: Any) -> Any:
         raise
 
 
+def activation(name: str, x: torch.Tensor, *bounds: Any) -> torch.Tensor | None:
+    """The method `name` of real numbers, unless it would refuse the `bounds` or promote by them."""
+    floating, given = x.is_floating_point(), [bound for bound in bounds if bound is not None]
+    if not (floating or NUMPY[x.dtype].kind == "i") or (bounds and not given):
+        return None
+    for bound in given:
+        kinds, info = ((int, float), torch.finfo) if floating else ((int,), torch.iinfo)
+        if type(bound) not in kinds or not abs(bound) <= info(x.dtype).max:
+            return None
+    return getattr(x, name)(*bounds)
+
+
 @cache
 def _function(name: str) -> Callable[..., Any]:
     module = torch if hasattr(np, name) else torch.special

@@ -4,14 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from sparsa import arrays, dtypes, frameworks
 from sparsa.arrays import Array
-from sparsa.axes import (
-    as_integer,
-)
+from sparsa.axes import as_integer
 from sparsa.ops.convert import asarray, to_dense
 from sparsa.ops.elementwise.general import call, elementwise
 from sparsa.ops.indexing.nonzero import nonzero
@@ -206,16 +203,16 @@ def _finite(nan: Any, posinf: Any, neginf: Any, x: Array) -> Array:
 
 
 def _rectified(x: Array) -> Array:
-    if _in_torch(x):
-        return x.relu()
+    if (result := arrays.activation("relu", x)) is not None:
+        return result
     return select(x <= 0, arrays.dtype_of(x).type(0), x)
 
 
 def _logistic(x: Array) -> Array:
     dtype = np.exp.resolve_dtypes((arrays.dtype_of(x), None))[-1]
     x = arrays.astype(x, dtypes.accumulator(dtype))
-    if _in_torch(x):
-        return arrays.astype(x.sigmoid(), dtype)
+    if (result := arrays.activation("sigmoid", x)) is not None:
+        return arrays.astype(result, dtype)
     xp = arrays.namespace(x)
     negative = xp.real(x) < 0
     small = xp.exp(xp.where(negative, x, -x))
@@ -242,25 +239,14 @@ def _close(equal_nan: bool, *operands: Any) -> Array:
 def _clipped(x: Any, low: Any, high: Any) -> Array:
     if frameworks.common((x, low, high), "clip") is None:
         return np.clip(x, low, high)
-    given = [bound for bound in (low, high) if bound is not None]
-    kinds, largest = {*map(type, given)}, None
-    if _in_torch(x) and kinds in ({int}, {float}, {int, float}):
-        largest = float(ml_dtypes.finfo(arrays.dtype_of(x)).max)
-    elif kinds == {int} and dtypes.is_torch(x.dtype) and arrays.dtype_of(x).kind == "i":
-        largest = np.iinfo(arrays.dtype_of(x)).max
-    if largest is not None and all(abs(bound) <= largest for bound in given):
-        return x.clamp(low, high)
+    if (result := arrays.activation("clamp", x, low, high)) is not None:
+        return result
     # An element that equals a bound keeps its whole gradient, which JAX's `clip` would halve.
     for bound, beyond in ((low, np.less), (high, np.greater)):
         if bound is not None:
             outside = arrays.apply(np.logical_or, arrays.apply(beyond, x, bound), bound != bound)
             x = select(outside, bound, x)
     return x
-
-
-def _in_torch(x: Any) -> bool:
-    """Whether `x` holds PyTorch's real floats, which it would take through `where` one by one."""
-    return dtypes.is_torch(getattr(x, "dtype", None)) and dtypes.is_floating(arrays.dtype_of(x))
 
 
 def _everywhere(truth: Any) -> bool:
