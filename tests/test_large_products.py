@@ -269,6 +269,20 @@ def test_a_crowded_operand_keeps_its_absent_zeros(special):
     assert_sparse_product(a.mT.copy().mT, b.mT.copy().mT)
 
 
+@pytest.mark.parametrize(("dtype", "width"), [("f4", 7), ("c8", 3), ("i4", 2), ("f8", 64)])
+def test_many_uneven_rows_take_nothing_from_the_next(dtype, width):
+    rng = np.random.default_rng(0)
+    a = with_row_lengths(rng, rng.integers(0, 10, 32_000) * (np.arange(32_000) > 5), 32_000, dtype)
+    # Each row keeps near the diagonal, as in a mesh.
+    i, j = a.coords
+    a = sparsa.coo([i, (i + j % 20) % 32_000], a.values, a.shape)
+    x = small_numbers(rng, (32_000, width), dtype)
+    if x.dtype.kind == "f":
+        a.values[::97], x[::89] = np.nan, np.nan
+    assert_array_equal(a @ x, times(a, x))
+    assert_array_equal(a.mT @ x, times(a.mT, x))
+
+
 def test_a_matrix_of_mostly_empty_rows():
     rng = np.random.default_rng(0)
     lengths = rng.integers(1, 7, 200_000) * (rng.random(200_000) < 0.07)

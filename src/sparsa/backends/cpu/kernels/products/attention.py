@@ -9,13 +9,13 @@ from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.products.locality import aligned_rows, is_distant
 from sparsa.backends.cpu.kernels.products.sddmm import sddmm_rows
 from sparsa.backends.cpu.kernels.products.spmm import is_narrow, plan_spmm, spmm_rows
-from sparsa.backends.cpu.kernels.reductions.softmax import BLOCK, softmax_rows
+from sparsa.backends.cpu.kernels.reductions.softmax import softmax_grad_rows, softmax_rows
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, share
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, store
-from sparsa.backends.cpu.simd.arithmetic import add, fma, total
+from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.comparing import where_equal
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat, strip_for
 from sparsa.dtypes import accumulator
@@ -146,7 +146,7 @@ def _sums(block: tuple[Any, ...], weights: Buffer, rows: tuple[Any, ...], out: B
     x, width, stride, _, interleaved, strip, _ = rows
     spmm_rows(
         first, last, 0, indptr, None, indices, None, weights, x, out, None, 1, width, stride,
-        distant, interleaved, False, False, True, strip,
+        distant, False, interleaved, False, False, False, True, strip,
     )  # fmt: skip
 
 
@@ -164,26 +164,13 @@ def _logits(
 
 
 @inline
-def _softmax_grad(
-    start: int,
-    stop: int,
-    weights: Buffer,
-    slopes: Buffer,
-    scale: Any,
-    dbias: Buffer | None,
-    shape: Shape,
+def _logits_grad(
+    start: int, stop: int, slopes: Buffer, scale: Any, dbias: Buffer | None, shape: Shape
 ) -> None:
-    """Turn the `slopes` of one row's weights into those of its dot products."""
-    nothing, mean = splat(shape, 0), 0.0
-    for block in range(start, stop, BLOCK):
-        sums = nothing
-        for p in range(block, block + BLOCK if block + BLOCK < stop else stop, size(shape)):
-            y = load_some(weights, p, stop - p, nothing)
-            sums = where_equal(y, 0, sums, fma(y, load_some(slopes, p, stop - p, nothing), sums))
-        mean += total(sums)
+    """Turn the `slopes` of the logits into those of the dot products, and add up the bias's."""
+    nothing = splat(shape, 0)
     for p in range(start, stop, size(shape)):
-        y = load_some(weights, p, stop - p, nothing)
-        found = where_equal(y, 0, y, y * (load_some(slopes, p, stop - p, nothing) - mean))
+        found = load_some(slopes, p, stop - p, nothing)
         store(slopes, p, stop - p, found * scale)
         if dbias is not None:
             store(dbias, p, stop - p, add(load_some(dbias, p, stop - p, nothing), found))
@@ -243,9 +230,8 @@ def _attention(
             softmax_rows(begin, end, 0, indptr, weights, weights, 1, shape)
             if g is not None:
                 _dots(block, share(g, head, heads), values, slopes)
-                for i in range(begin, end):
-                    start, stop = indptr[i], indptr[i + 1]
-                    _softmax_grad(start, stop, weights, slopes, scale[0], own_dbias, shape)
+                softmax_grad_rows(begin, end, 0, indptr, weights, slopes, slopes, shape)
+                _logits_grad(indptr[begin], indptr[end], slopes, scale[0], own_dbias, shape)
                 if out is not None:
                     _sums(block, slopes, keys, share(out, head, heads))
             elif out is not None:

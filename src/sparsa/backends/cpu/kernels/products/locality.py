@@ -16,6 +16,7 @@ LOOKAHEAD = 16  # entries: about one memory latency of work
 # A load across two cache lines costs about twice one within a line. Aligning an operand pays once
 # each row is read this often, and sooner if the copy stays in cache.
 REUSE, CACHED_REUSE, CACHED_COPY_BYTES = 64, 12, 5 << 20
+FEW_BYTES_READ = 1 << 22  # which do not repay even the call that makes the copy
 
 
 def narrowed(indices: np.ndarray, count: int) -> np.ndarray:
@@ -53,10 +54,10 @@ def prefetch_row(x: Buffer, offset: int, count: int, shape: Shape) -> None:
 def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
     """`x`, contiguous, with each row starting a cache line if `reads` row reads repay the copy."""
     x = x if x.flags.c_contiguous else contiguous(x)
-    if x.nbytes < SMALLEST_BLOCK:
-        return x
     width = x.shape[-1]
     row = width * x.itemsize
+    if reads * row < FEW_BYTES_READ or x.nbytes < SMALLEST_BLOCK:
+        return x
     reuse = CACHED_REUSE if row >= ALIGNMENT and x.nbytes <= CACHED_COPY_BYTES else REUSE
     if reads * width < reuse * x.size:
         return x

@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.products.locality import (
+    CACHED_BYTES,
     LOOKAHEAD,
     aligned_rows,
     is_distant,
@@ -15,7 +16,7 @@ from sparsa.backends.cpu.kernels.products.locality import (
 )
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
-from sparsa.backends.cpu.kernels.structure.similar_rows import REPEATED, likeness
+from sparsa.backends.cpu.kernels.structure.similar_rows import REPEATED, UNEVEN, likeness
 from sparsa.backends.cpu.memory import ALIGNMENT, allocator, empty
 from sparsa.backends.cpu.runtime.buffers import (
     Buffer,
@@ -28,13 +29,15 @@ from sparsa.backends.cpu.runtime.buffers import (
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import flush, load_some, store, stream
 from sparsa.backends.cpu.simd.arithmetic import add, fma
+from sparsa.backends.cpu.simd.comparing import blend
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, size, splat, strip_for
 from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
 NEAREST_CACHE_BYTES = 32 << 10
 STREAMED_BYTES = 12 << 20  # a larger result would only push the operand out of the cache
-
+REMEMBERED_ROWS = 30_000  # whose lengths, in fours, the threads' branch predictors can learn
+ROWS_AHEAD = 4
 
 Plan = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 
@@ -66,7 +69,10 @@ def plan_spmm(
     work = heads * (layout.nnz + 4 * count) * (2 + row // 64)
     structure = count, indptr, work, indptr, segments.targets, layout.indices, layout.order
     distant = is_distant(layout, layout.shape[1] * row)
+    advancing = layout.shape[1] * row > CACHED_BYTES and not distant
     interleaved = is_narrow(shape) and not distant
+    uneven = interleaved and shape.vector.parts == 1 and count > REMEMBERED_ROWS
+    uneven = uneven and likeness(layout).uneven > UNEVEN
     size, strip = heads * layout.count * row, shape.vector.size * dtype.itemsize
     zigzag = layout.nnz * strip > NEAREST_CACHE_BYTES * count and not (distant or interleaved)
     zigzag = zigzag and _rows_overlap(layout)
@@ -78,7 +84,7 @@ def plan_spmm(
         spill = empty((heads, spills, width), accumulator(dtype)) if spills else None
         x = aligned_rows(x, reads)
         streamed = large and out.ctypes.data % ALIGNMENT == 0
-        options = distant, interleaved, zigzag, streamed, weighing, shape
+        options = distant, advancing, interleaved, uneven, zigzag, streamed, weighing, shape
         _spmm(*structure, values, x, out, spill, heads, width, x.shape[2], *options)
         if spill is not None:
             segments.finish(spill, out)
@@ -107,6 +113,12 @@ def _term(p: int, sums: Vector, operands: tuple[Any, ...]) -> Vector:
     return fma(value, load_some(x, indices[p] * stride, count, nothing), sums)
 
 
+@inline
+def _term_before(stop: int, p: int, sums: Vector, operands: tuple[Any, ...]) -> Vector:
+    # Every lane or none. The compiler would make a branch of a comparison.
+    return blend((p - stop) >> 16, _term(p, sums, operands), sums)
+
+
 def _multiply(
     first: int,
     last: int,
@@ -123,7 +135,9 @@ def _multiply(
     width: int,
     stride: int,
     distant: bool,
+    advancing: bool,
     interleaved: bool,
+    uneven: bool,
     zigzag: bool,
     streamed: bool,
     weighing: bool,
@@ -131,7 +145,10 @@ def _multiply(
 ) -> None:
     """A strip of the output row stays in registers while the sparse row is read.
 
+    Where rows are `advancing` through a large `x`, a row's last entry is the one to miss the cache.
     A narrow strip is `interleaved` over four sums, so that no addition waits for the one before.
+    If rows are `uneven`, a loop over their last few entries would be mispredicted, so three more
+    are always read, and those of the next row dropped.
     Going `zigzag`, a row starts with the rows of `x` that the one before has left in the cache.
     In `weighing`, each head has values of its own, and an entry whose value is 0 takes no part.
     """
@@ -148,12 +165,20 @@ def _multiply(
             operands = indices, order, values, x, stride, count, nothing, weighing
             for segment in range(first, last):
                 stop, sums = indptr[segment + 1], nothing
-                if interleaved and p + 4 <= stop:
+                if advancing and segment + ROWS_AHEAD < last:
+                    q = indptr[segment + ROWS_AHEAD] - 1
+                    if q >= 0:
+                        prefetch_row(x, indices[q] * stride, count, shape)
+                if interleaved and (stop + 4 <= len(indices) if uneven else p + 4 <= stop):
                     s1 = s2 = s3 = nothing
                     while p + 4 <= stop:
                         sums, s1 = _term(p, sums, operands), _term(p + 1, s1, operands)
                         s2, s3 = _term(p + 2, s2, operands), _term(p + 3, s3, operands)
                         p += 4
+                    if uneven:
+                        sums = _term_before(stop, p, sums, operands)
+                        s1 = _term_before(stop, p + 1, s1, operands)
+                        s2, p = _term_before(stop, p + 2, s2, operands), stop
                     sums = add(add(sums, s1), add(s2, s3))
                 if zigzag and segment & 1:
                     for q in range(stop - 1, p - 1, -1):

@@ -46,7 +46,7 @@ def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.nda
     out, heads = empty(y.shape, y.dtype), math.prod(y.shape[1:])
     if heads == 1 and groups.order is None:
         shape = _lanes_along(groups, accumulator(y.dtype))
-        along = groups.indptr, contiguous(y), contiguous(g), out, _DOUBLE, shape
+        along = groups.indptr, contiguous(y), contiguous(g), out, shape
         _softmax_grad_along(groups.count, groups.indptr, groups.nnz // 2 + 4 * groups.count, *along)
     elif out.size:
         work = (groups.nnz + groups.count) * (2 + heads // 4)
@@ -137,8 +137,7 @@ def _softmax_grad(
                 store(out, place, count, where_equal(y, 0, y, found))
 
 
-@kernel
-def _softmax_grad_along(
+def _pull_back(
     first: int,
     last: int,
     thread: int,
@@ -146,18 +145,18 @@ def _softmax_grad_along(
     weights: Buffer,
     slopes: Buffer,
     out: Buffer,
-    double: Buffer,
     shape: Shape,
 ) -> None:
     """`_softmax_grad` of one head, with an entry in each lane."""
     nothing = splat(shape, 0)
     for i in range(first, last):
-        start, stop, sums = indptr[i], indptr[i + 1], converted(nothing, double)
-        for p in range(start, stop, size(shape)):
-            y = load_some(weights, p, stop - p, nothing)
-            term = where_equal(y, 0, y, y * load_some(slopes, p, stop - p, nothing))
-            sums = add(sums, converted(term, double))
-        mean = splat(shape, total(sums))
+        start, stop, mean = indptr[i], indptr[i + 1], 0.0
+        for block in range(start, stop, BLOCK):
+            sums = nothing
+            for p in range(block, min(block + BLOCK, stop), size(shape)):
+                y = load_some(weights, p, stop - p, nothing)
+                sums = add(sums, where_equal(y, 0, y, y * load_some(slopes, p, stop - p, nothing)))
+            mean += total(sums)
         for p in range(start, stop, size(shape)):
             y = load_some(weights, p, stop - p, nothing)
             found = y * (load_some(slopes, p, stop - p, nothing) - mean)
@@ -193,7 +192,7 @@ def _normalise(
             whole = 0.0
             for block in range(start, stop, BLOCK):
                 masses = nothing
-                for p in range(block, block + BLOCK if block + BLOCK < stop else stop, step):
+                for p in range(block, min(block + BLOCK, stop), step):
                     weights = exp(load_some(values, p, stop - p, absent) - shift)
                     store(out, p, stop - p, weights)
                     masses = add(masses, weights)
@@ -204,3 +203,4 @@ def _normalise(
 
 
 _softmax, softmax_rows = kernel(_normalise), inline(_normalise)
+_softmax_grad_along, softmax_grad_rows = kernel(_pull_back), inline(_pull_back)
