@@ -58,7 +58,7 @@ def common(operands: Sequence[object], operation: str) -> Any:
     """The one framework among `operands`, or None."""
     found = None
     for x in operands:
-        if (own := of(x)) is not None and own is not found:
+        if type(x) is not np.ndarray and (own := of(x)) is not None and own is not found:
             if found is not None:
                 raise TypeError(
                     f"{operation}: cannot mix {found.NAME} and {own.NAME} arrays; "

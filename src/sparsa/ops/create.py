@@ -130,6 +130,8 @@ def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
     """A tensor with nothing stored, with the shape, dtype and sparse axes of `a`."""
     a = as_operand(a, "zeros_like")
     split = a.sparse_ndim if isinstance(a, SparseTensor) and shape is None else None
+    if split is not None and dtype is None:
+        return nothing_stored(a, a.shape, split, 0)
     dtype = arrays.dtype_of(a) if dtype is None else dtype
     blank = zeros(tuple(a.shape) if shape is None else shape, dtype, sparse_ndim=split)
     return SparseTensor.of(blank.pattern, arrays.beside(blank.values, values_of(a)))

@@ -92,6 +92,9 @@ def elementwise(
             # Overlaying would leave `x / 0` in the graph where entries are stored: NaN gradients.
             operands = [to_dense(x) if k in sparse else x for k, x in enumerate(operands)]
             return compute(function, *options, *operands)
+        for k, x in enumerate(operands):
+            if type(x) is np.ndarray and x.size >= arrays.LARGE and x.shape == shape:
+                operands[k] = primitives.contiguous(x)  # once for the entries and for the rest
     pattern, stored = _align([operands[k] for k in leaders or sparse], shape, union=not leaders)
     if shape[pattern.ndim :]:
         size = pattern.nnz * math.prod(shape[pattern.ndim :]) * _itemsize(operands)

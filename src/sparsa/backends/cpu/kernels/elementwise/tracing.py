@@ -1,5 +1,6 @@
 """From an elementwise formula to its steps: it is called with `_Term`s, which note them down."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from sparsa.backends.cpu.kernels.elementwise import steps
 from sparsa.backends.cpu.kernels.elementwise.non_ufuncs import SPELLINGS
 from sparsa.backends.cpu.memory import ALIGNMENT
-from sparsa.dtypes import BOOL, SUPPORTED, accumulator
+from sparsa.dtypes import BOOL, FLOAT32, SUPPORTED, accumulator, bfloat16
 from sparsa.memo import remembered
 
 BLOCK = 2048  # elements: enough to hide the call of a loop, and few enough for the nearest caches
@@ -25,7 +26,7 @@ CHEAP = frozenset(
     )
     for name in names.split()
 )
-# Rounding these from single precision gives the bits of NumPy's slow loops for half precision.
+# These round correctly, so on every platform they may be widened: see `_may_widen`.
 _WIDENED = {ufunc.__name__ for ufunc in CHEAP} | {"sqrt", "clip", "sign"}
 # These have loops of their own for a later operand that is one number.
 _KNOW_NUMBERS = "power", "floor_divide", "remainder", "clip"
@@ -68,6 +69,19 @@ def trace(formula: Callable[..., Any], width: int, *operands: Any) -> Program | 
         return None
 
 
+@functools.cache
+@np.errstate(all="ignore")
+def _may_widen(ufunc: np.ufunc, due: tuple[np.dtype, ...]) -> bool:
+    """Whether rounding from single precision gives the bits of the slow loop for half precision."""
+    if ufunc.__name__ in _WIDENED or due != (bfloat16, bfloat16):
+        return ufunc.__name__ in _WIDENED
+    # That depends on the platform's own `exp` and the like, and there are few enough cases to try.
+    every = np.arange(1 << 16, dtype=np.uint16).view(bfloat16)
+    slow, widened = ufunc(every), ufunc(every.astype(FLOAT32)).astype(bfloat16)
+    same = slow.view(np.uint16) == widened.view(np.uint16)
+    return bool((same | np.isnan(slow) & np.isnan(widened)).all())
+
+
 class _Term(NDArrayOperatorsMixin):
     """A block of elements. It lies in the array numbered `slot`, which by default is scratch."""
 
@@ -98,7 +112,7 @@ class _Term(NDArrayOperatorsMixin):
         due = ufunc.resolve_dtypes((*given, None))
         if ufunc is np.power and due[1].kind == "i" and (type(inputs[1]) is _Term or inputs[1] < 0):
             return NotImplemented
-        exact = tuple(map(accumulator, due)) if ufunc.__name__ in _WIDENED else due
+        exact = tuple(map(accumulator, due)) if _may_widen(ufunc, due) else due
         terms = [self.tape.term(*each) for each in zip(inputs, due, exact, strict=False)]
         for x, term in zip(inputs[1:], terms[1:], strict=True):
             if ufunc.__name__ in _KNOW_NUMBERS and type(x) is not _Term:
