@@ -283,6 +283,15 @@ def test_many_uneven_rows_take_nothing_from_the_next(dtype, width):
     assert_array_equal(a.mT @ x, times(a.mT, x))
 
 
+@pytest.mark.parametrize(("reach", "dtype", "width"), [(25, "f4", 256), (70, "f8", 192)])
+def test_a_wide_band_times_rows_that_would_clash_in_the_cache(reach, dtype, width):
+    rng = np.random.default_rng(0)
+    a = with_values(rng, abs(np.subtract.outer(range(400), range(400))) <= reach).astype(dtype)
+    x = small_numbers(rng, (2, 400, 2 * width), dtype)[..., ::2]
+    assert_array_equal(a @ x[0], dense(a) @ x[0])
+    assert_array_equal(a.mT @ x, dense(a).T @ x)
+
+
 def test_a_matrix_of_mostly_empty_rows():
     rng = np.random.default_rng(0)
     lengths = rng.integers(1, 7, 200_000) * (rng.random(200_000) < 0.07)

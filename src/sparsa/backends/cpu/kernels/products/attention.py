@@ -146,7 +146,7 @@ def _sums(block: tuple[Any, ...], weights: Buffer, rows: tuple[Any, ...], out: B
     x, width, stride, _, interleaved, strip, _ = rows
     spmm_rows(
         first, last, 0, indptr, None, indices, None, weights, x, out, None, 1, width, stride,
-        distant, False, interleaved, False, False, False, True, strip,
+        False, distant, False, interleaved, False, False, True, strip,
     )  # fmt: skip
 
 

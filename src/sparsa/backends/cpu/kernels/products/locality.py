@@ -64,11 +64,20 @@ def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
     stride = 1 << (row - 1).bit_length() if row < ALIGNMENT else -(-row // ALIGNMENT) * ALIGNMENT
     if stride == row and x.ctypes.data % min(row, ALIGNMENT) == 0:
         return x
+    return _padded(x, stride)
+
+
+def staggered_rows(x: np.ndarray) -> np.ndarray:
+    """A copy of `x`, whose rows are whole cache lines, with one more line after each."""
+    return _padded(contiguous(x), x.shape[-1] * x.itemsize + ALIGNMENT)
+
+
+def _padded(x: np.ndarray, stride: int) -> np.ndarray:
     out = empty((*x.shape[:-1], stride // x.itemsize), x.dtype)
     word = WORDS[min(x.itemsize, 8)]
-    lengths = row // word.itemsize, stride // word.itemsize
+    lengths = x.shape[-1] * x.itemsize // word.itemsize, stride // word.itemsize
     _pad(
-        x.size // width,
+        x.size // x.shape[-1],
         None,
         x.nbytes // 32,
         x.view(word),

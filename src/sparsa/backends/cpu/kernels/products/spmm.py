@@ -13,6 +13,7 @@ from sparsa.backends.cpu.kernels.products.locality import (
     aligned_rows,
     is_distant,
     prefetch_row,
+    staggered_rows,
 )
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
@@ -30,14 +31,25 @@ from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import flush, load_some, store, stream
 from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.comparing import blend
-from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, size, splat, strip_for
+from sparsa.backends.cpu.simd.vectors import (
+    MAX_PARTS,
+    PART_BYTES,
+    Shape,
+    Vector,
+    size,
+    splat,
+    strip_for,
+)
 from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
 NEAREST_CACHE_BYTES = 32 << 10
 STREAMED_BYTES = 12 << 20  # a larger result would only push the operand out of the cache
 REMEMBERED_ROWS = 30_000  # whose lengths, in fours, the threads' branch predictors can learn
-ROWS_AHEAD = 4
+ROWS_AHEAD = 4  # about one memory latency of work
+# Rows that lie a multiple of this apart compete for a few sets of the nearest cache. A copy that
+# staggers them pays once each is read this often.
+CLASHING_BYTES, COPY_REUSE = 512, 32
 
 Plan = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 
@@ -63,34 +75,49 @@ def plan_spmm(
     layout: Layout, heads: int, width: int, dtype: np.dtype, weighing: bool = False
 ) -> Plan:
     """`spmm` for one shape of `x`. See `_multiply` about `weighing`."""
-    segments, shape = segments_of(layout), strip_for(dtype, width)
+    segments = segments_of(layout)
     indptr, spills, row = segments.indptr, segments.spills, width * dtype.itemsize
     count, reads, result = len(indptr) - 1, heads * layout.nnz, (heads, layout.count, width)
     work = heads * (layout.nnz + 4 * count) * (2 + row // 64)
     structure = count, indptr, work, indptr, segments.targets, layout.indices, layout.order
-    distant = is_distant(layout, layout.shape[1] * row)
-    advancing = layout.shape[1] * row > CACHED_BYTES and not distant
-    interleaved = is_narrow(shape) and not distant
-    uneven = interleaved and shape.vector.parts == 1 and count > REMEMBERED_ROWS
-    uneven = uneven and likeness(layout).uneven > UNEVEN
+    shape, staggered, options = _method(layout, count, width, dtype)
     size, strip = heads * layout.count * row, shape.vector.size * dtype.itemsize
-    zigzag = layout.nnz * strip > NEAREST_CACHE_BYTES * count and not (distant or interleaved)
-    zigzag = zigzag and _rows_overlap(layout)
     large = size > STREAMED_BYTES and (row | strip) % ALIGNMENT == 0 and strip <= row
-    allocate = allocator(size)
+    allocate, options = allocator(size), (*options, weighing, shape)
 
     def plan(values: np.ndarray, x: np.ndarray, out: np.ndarray | None) -> np.ndarray:
         out = allocate(result, dtype) if out is None else out
         spill = empty((heads, spills, width), accumulator(dtype)) if spills else None
-        x = aligned_rows(x, reads)
+        x = staggered_rows(x) if staggered else aligned_rows(x, reads)
         streamed = large and out.ctypes.data % ALIGNMENT == 0
-        options = distant, advancing, interleaved, uneven, zigzag, streamed, weighing, shape
-        _spmm(*structure, values, x, out, spill, heads, width, x.shape[2], *options)
+        _spmm(*structure, values, x, out, spill, heads, width, x.shape[2], streamed, *options)
         if spill is not None:
             segments.finish(spill, out)
         return out
 
     return plan
+
+
+def _method(
+    layout: Layout, count: int, width: int, dtype: np.dtype
+) -> tuple[Shape, bool, tuple[Any, ...]]:
+    """For `count` segments: the strip, whether to stagger `x`, and how `_multiply` is to read."""
+    shape, row, nnz = strip_for(dtype, width), width * dtype.itemsize, layout.nnz
+    distant = is_distant(layout, layout.shape[1] * row)
+    advancing = layout.shape[1] * row > CACHED_BYTES and not distant
+    # Neighbouring rows may meet the same rows of `x`, but more than the nearest cache holds.
+    room = NEAREST_CACHE_BYTES * count
+    overflowing = nnz * shape.vector.size * dtype.itemsize > room and not distant
+    overflowing = overflowing and _rows_overlap(layout)
+    staggered = overflowing and row % CLASHING_BYTES == 0 and nnz > COPY_REUSE * layout.shape[1]
+    if staggered:
+        parts = 8 if nnz * 8 * PART_BYTES <= room else 4  # fewer lose more than they save
+        shape = strip_for(dtype, width, min(parts, MAX_PARTS))
+    interleaved = is_narrow(shape) and not distant
+    uneven = interleaved and shape.vector.parts == 1 and count > REMEMBERED_ROWS
+    uneven = uneven and likeness(layout).uneven > UNEVEN
+    zigzag = overflowing and not interleaved
+    return shape, staggered, (distant, advancing, interleaved, uneven, zigzag)
 
 
 def _rows_overlap(layout: Layout) -> bool:
@@ -134,12 +161,12 @@ def _multiply(
     heads: int,
     width: int,
     stride: int,
+    streamed: bool,
     distant: bool,
     advancing: bool,
     interleaved: bool,
     uneven: bool,
     zigzag: bool,
-    streamed: bool,
     weighing: bool,
     shape: Shape,
 ) -> None:
