@@ -30,10 +30,9 @@ FORMS = {
     "spgemm": [Form("csr", lambda a, b: _dot(a, b, reorder_output=True), (_csr, _csr))],
 }
 
+_year, _, _update, *_ = _binding.mkl_get_version()
 LIBRARY = Library(
-    "{}.{} (sparse_dot_mkl {})".format(
-        *_binding.mkl_get_version()[0:3:2], metadata.version("sparse_dot_mkl")
-    ),
+    f"{_year}.{_update} (sparse_dot_mkl {metadata.version('sparse_dot_mkl')})",
     FORMS,
     export=lambda result: result,
 )

@@ -1,8 +1,9 @@
 """Races whole programs against the best versions written with peers.
 
-A program is a module with `INPUTS`, which builds each input by name, and `versions(library)`. A
-version takes an input and a `Stopwatch`, converts the input to its library's types, and runs under
-the stopwatch. So every run starts from a fresh pattern, and pays for whatever it derives from it.
+A program is a module with `INPUTS`, which builds each input by name, the `PEERS` that it is raced
+against, and `versions(library)`. A version takes an input and a `Stopwatch`, converts the input to
+its library's types, and runs under the stopwatch. So every run starts from a fresh pattern, and
+pays for whatever it derives from it.
 """
 
 from collections.abc import Callable

@@ -5,6 +5,7 @@ Real inputs are read from $SPARSA_DATA. The run stops if two versions disagree.
 
 import argparse
 import pickle
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -14,7 +15,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks import duel, machine, runner
-from benchmarks.libraries import SUBJECT
+from benchmarks.libraries import PEERS, SUBJECT
 from benchmarks.markdown import duration, factor, table
 from benchmarks.processes import Worker
 from benchmarks.programs import PROGRAMS
@@ -38,8 +39,8 @@ def _race(
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.programs", description=__doc__)
     parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS)
-    parser.add_argument("--inputs", nargs="+", help="only these")
-    parser.add_argument("--peers", nargs="+", help="only these")
+    parser.add_argument("--inputs", nargs="+", help="only these, as the report names them")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--cache", type=Path, metavar="DIR", help="keep the inputs here")
     options = parser.parse_args()
 
@@ -54,7 +55,7 @@ def main() -> None:
 
         for program in options.programs:
             module = import_module(f"{__package__}.{program}")
-            peers = [peer for peer in module.PEERS if peer in (options.peers or [peer])]
+            peers = [peer for peer in module.PEERS if peer in options.peers]
             for source, build in module.INPUTS.items():
                 if not peers or source not in (options.inputs or [source]):
                     continue
@@ -67,6 +68,8 @@ def main() -> None:
                     (program, source, duration(ours), peer, duration(theirs), factor(theirs / ours))
                 )
     runner.progress("")
+    if not rows:
+        sys.exit("None of these programs has such an input and such a peer")
 
     summary = [
         (program, factor(geometric_mean(x for x, _ in found)), "{:.2f} ({})".format(*min(found)))

@@ -42,7 +42,7 @@ def _run(name: str, triple: Callable[..., Any], level: Level, watch: Stopwatch) 
 
 
 def _by_peer(name: str, on_the_right: bool, a: Any, p: Any) -> Any:
-    """Only the second product is sorted."""
+    """Only the second product is sorted. MKL's form for SpMV is its plain product, which is not."""
     forms = libraries.load(name).forms
     last, first = forms["spgemm"][0].call, matmul
     if name == "mkl":

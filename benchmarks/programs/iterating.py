@@ -51,8 +51,8 @@ def versions_of(solve: Solver, name: str, transposed: bool) -> dict[str, Version
     elif transposed:
         ways = [("spmv", libraries.BASELINE), ("spmv_t", None)]
     return {
-        form.name + ", transposed once" * bool(by): partial(_run, solve, library, form, by)
+        form.name + (", transposed once" if by else ""): partial(_run, solve, library, form, by)
         for operation, by in ways
         for form in library.forms.get(operation, ())
-        if form.max_nnz > libraries.MEDIUM_NNZ
+        if form.max_nnz > libraries.MEDIUM_NNZ  # the others win only on small inputs
     }

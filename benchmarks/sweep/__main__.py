@@ -10,7 +10,7 @@ import secrets
 import sys
 import tempfile
 from contextlib import closing
-from dataclasses import astuple, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from benchmarks.sweep import cases, coverage, report, structures
 from benchmarks.sweep.call import COMMAND, DTYPES, INTERFACES
 from benchmarks.sweep.calls import AREA_OF, AREAS, CALLS
 from benchmarks.sweep.cases import Case
-from benchmarks.sweep.measure import Bench, bandwidth
+from benchmarks.sweep.measure import DIFFERS, Bench, bandwidth
 from benchmarks.sweep.run import Run
 
 LEAST_CALL = "a * 2"
@@ -74,7 +74,7 @@ def _plan(options: argparse.Namespace, real: list[str]) -> list[Case]:
             plan += [] if options.no_ladder else cases.ladder(call, seed)
             plan += islice(cases.sampled(call, seed, real), options.samples)
     # Workers keep one pattern at a time.
-    return sorted(dict.fromkeys(plan), key=lambda case: astuple(case)[1:3])
+    return sorted(dict.fromkeys(plan), key=lambda case: (case.structure, case.size))
 
 
 def _least_call(bench: Bench, interface: str) -> float:
@@ -116,10 +116,12 @@ def main() -> int:
         if whole and (missing := coverage.uncovered(CALLS)):
             sys.exit(f"No call in benchmarks/sweep/calls uses {', '.join(missing)}")
         real = [source.name for source in matrices if not (options.tuning and source.held_out)]
+        if not (plan := _plan(options, real)):
+            sys.exit("No call matches, or none of those allows the conditions named")
         with tempfile.TemporaryDirectory() as scratch:
             folder = options.cache or Path(scratch)
             folder.mkdir(parents=True, exist_ok=True)
-            run = _sweep(options, _plan(options, real), folder)
+            run = _sweep(options, plan, folder)
     if options.json:
         run.save(options.json)
     run.outcomes = {case: x for case, x in run.outcomes.items() if _is_chosen(case.code, options)}
@@ -128,7 +130,7 @@ def main() -> int:
         print(table(("Call", "Cold"), [(code, duration(t)) for t, code in times[: options.worst]]))
     elif not options.warm:
         print(report.render(run, options.worst, options.summary))
-    differing = [line for line in report.remarks(run) if options.remarks or "DIFFERS" in line]
+    differing = [line for line in report.remarks(run) if options.remarks or DIFFERS in line]
     print("", *differing, *(failures := report.failures(run)), sep="\n")
     return int(bool(failures))
 

@@ -32,9 +32,11 @@ class Case:
 
     @property
     def conditions(self) -> str:
+        """In words, less the seed and whatever is at its default."""
         words = [self.structure, f"{self.size:,}" if self.size else "", self.dtype, self.interface]
-        for field in fields(self)[:-1]:
-            if field.default not in (MISSING, value := getattr(self, field.name)):
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name != "seed" and field.default not in (MISSING, value):
                 words.append(f"{field.name}={value}")
         return " ".join(filter(None, words))
 

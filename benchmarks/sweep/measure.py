@@ -31,6 +31,8 @@ AVX2 = {
 ROUNDS = 2
 HOPELESS_SECONDS, HOPELESS_FACTOR = 0.02, 4  # a peer this slow on its checked call is not repeated
 COPIED_BYTES = 1 << 28
+JUDGED_ENTRIES = 3_000  # up to here, a result is also compared with dense NumPy's
+DIFFERS = "ITS RESULT DIFFERS"
 
 
 @dataclass
@@ -132,7 +134,7 @@ class Bench:
         return outcome
 
     def _check(self, case: Case, ours: dict[str, Any], outcome: Outcome) -> None:
-        if case.size and case.size <= 3_000:
+        if case.size and case.size <= JUDGED_ENTRIES:
             for theirs in self._trials("dense", case).values():
                 if not theirs["error"] and (verdict := _agree(ours, theirs, case)) is not None:
                     outcome.checked = True
@@ -149,7 +151,7 @@ class Bench:
             for label, theirs in self._trials(library, case).items():
                 verdict = False if theirs["error"] else _agree(ours, theirs, case)
                 if verdict is False:
-                    reason = theirs["error"] or "ITS RESULT DIFFERS"
+                    reason = theirs["error"] or DIFFERS
                     outcome.remarks.append(f"{library}: {label}: {reason}")
                     continue
                 outcome.checked |= bool(verdict)
@@ -159,7 +161,7 @@ class Bench:
                 times[library, label] = (
                     theirs["seconds"]
                     if once
-                    else self._ask(library, case, "race", label, fresh, best)
+                    else self._ask(library, case, "time", label, fresh, best)
                 )
         return times
 

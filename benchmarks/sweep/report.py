@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import geometric_mean, median
+from typing import NamedTuple
 
 from benchmarks.markdown import duration, factor, table
 from benchmarks.report import FLOOR
@@ -74,21 +75,34 @@ def _summary(run: Run, title: str, group_of: Callable[[Case], str]) -> str:
     return table(header, (cells(*group) for group in sorted(groups.items())))
 
 
-def _growths(run: Run) -> Iterator[tuple[float, float, float, str]]:
-    """At ten times the entries: how much time and peak memory grow, and how much the bytes do."""
+class _Growth(NamedTuple):
+    """The factors by which time, peak memory and bytes to move grow at ten times the entries."""
+
+    code: str
+    time: float
+    peak: float
+    moved: float
+
+    @property
+    def surplus(self) -> float:
+        return max(self.time, self.peak) / max(self.moved, 10)
+
+
+def _growths(run: Run) -> Iterator[_Growth]:
     for code, seed in dict.fromkeys((case.code, case.seed) for case in run.outcomes):
         small, large = (run.outcomes.get(case) for case in ladder(CALLS[code], seed)[1:])
         if small and large and small is not large and small.time and large.time:
-            job = max(large.moved, WEIGHED_FROM) / max(small.moved, WEIGHED_FROM)
+            moved = max(large.moved, WEIGHED_FROM) / max(small.moved, WEIGHED_FROM)
             peak = max(large.peak, WEIGHED_FROM) / max(small.peak, WEIGHED_FROM)
-            yield large.time / small.time, peak, job, code
+            yield _Growth(code, large.time / small.time, peak, moved)
 
 
 def _growth(run: Run, shown: int) -> Iterator[str]:
-    if growths := sorted(_growths(run), key=lambda x: -max(x[:2]) / max(x[2], 10)):
-        time, peak = (factor(median(x[k] for x in growths)) for k in (0, 1))
+    if growths := sorted(_growths(run), key=lambda x: -x.surplus):
+        time = factor(median(x.time for x in growths))
+        peak = factor(median(x.peak for x in growths))
         yield f"At ten times the entries, the median time grows {time}x and peak memory {peak}x."
-        rows = [(_code(x[3]), *map(factor, x[:3])) for x in growths[:shown]]
+        rows = [(_code(code), *map(factor, factors)) for code, *factors in growths[:shown]]
         yield table(("Grows the most", "Time", "Peak memory", "Bytes to move"), rows)
 
 

@@ -6,7 +6,6 @@ import tracemalloc
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from math import inf
@@ -47,6 +46,7 @@ class Session:
         self.steps: dict[str, tuple[Callable[..., Any], Callable[[], list[Any]], list[Any]]] = {}
 
     def prepare(self, fields: dict[str, Any], checked: bool = True) -> dict[str, Any]:
+        """A `Trial` of each spelling. Unless `checked`, its time includes building the operands."""
         self.case = case = Case(**fields)
         self.steps.clear()
         given, trials = Given(case, self.folder), {}
@@ -88,7 +88,8 @@ class Session:
         self.steps[label] = step, build, operands
         return trial
 
-    def time(self, label: str, fresh: bool, rival: float) -> float:
+    def time(self, label: str, fresh: bool, rival: float = inf) -> float:
+        """The seconds of one call. A spelling far slower than its `rival` is cut short."""
         step, build, operands = self.steps[label]
         if fresh:
             return timing.time_on_fresh(step, build, rival, BUDGET_SECONDS)
@@ -126,15 +127,8 @@ def main(name: str, folder: str) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (PEER_BYTES, PEER_BYTES))
     session = Session(name, Path(folder))
     version = getattr(sys.modules.get(name), "__version__", np.__version__)
-    time = partial(session.time, rival=inf)
-    serve(
-        replies,
-        {"version": version},
-        prepare=session.prepare,
-        time=time,
-        race=session.time,
-        weigh=session.weigh,
-    )
+    answers = {"prepare": session.prepare, "time": session.time, "weigh": session.weigh}
+    serve(replies, {"version": version}, **answers)
 
 
 if __name__ == "__main__":

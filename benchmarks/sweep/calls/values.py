@@ -106,7 +106,6 @@ CALLS = [
     ),
     _values("a.astype('float16')", torch="a.to(torch.float16, copy=True)", dtypes=REALS),
     _values("a.astype(bool)", "a.data.astype(bool)", interfaces=FORWARD),
-    _values("a.copy()", "a.data.copy()", torch="a.clone()"),
     _values("a.map(lambda z: z * z + 1)", "a.data * a.data + 1", dense=(), dtypes=NUMBERS),
     _values("xp.clip(a, 0, 1)", "a.data.clip(0, 1)", dtypes=REALS),
     _values("xp.round(a, 2)", "a.data.round(2)", dtypes=NUMPY_FLOATS, interfaces=FORWARD),
