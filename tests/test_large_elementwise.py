@@ -138,6 +138,13 @@ def test_memory_follows_the_result(peak_bytes):
         assert peak_bytes(call) <= a.nbytes + b.nbytes + 2 * result.nbytes
 
 
+@pytest.mark.parametrize("view", [np.s_[:, ::2], np.s_[::-1, :300]], ids=["strided", "reversed"])
+def test_a_dense_operand_that_is_not_row_major(view):
+    a, x = sparsa.random((300, 300), 0.1, rng=0), np.arange(180_000.0).reshape(300, 600)[view]
+    for operand in (x, x.T):
+        np.testing.assert_array_equal(operand - a, operand - a.to_dense())
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("ufunc", [np.exp, np.log1p, np.tanh, np.sqrt, np.reciprocal])
 def test_every_half_precision_number_gives_numpys_bits(ufunc, dtype):
