@@ -115,7 +115,7 @@ def _method(
         shape = strip_for(dtype, width, min(parts, MAX_PARTS))
     interleaved = is_narrow(shape) and not distant
     uneven = interleaved and shape.vector.parts == 1 and count > REMEMBERED_ROWS
-    uneven = uneven and likeness(layout).uneven > UNEVEN
+    uneven = uneven and layout.order is None and likeness(layout).uneven > UNEVEN
     zigzag = overflowing and not interleaved
     return shape, staggered, (distant, advancing, interleaved, uneven, zigzag)
 
