@@ -46,6 +46,7 @@ from sparsa.layout import Layout
 NEAREST_CACHE_BYTES = 32 << 10
 STREAMED_BYTES = 12 << 20  # a larger result would only push the operand out of the cache
 REMEMBERED_ROWS = 30_000  # whose lengths, in fours, the threads' branch predictors can learn
+CHEAP_ROW_BYTES = 32  # three needless reads of such rows cost less than a mispredicted branch
 ROWS_AHEAD = 4  # about one memory latency of work
 # Rows that lie a multiple of this apart compete for a few sets of the nearest cache. A copy that
 # staggers them pays once each is read this often.
@@ -114,7 +115,7 @@ def _method(
         parts = 8 if nnz * 8 * PART_BYTES <= room else 4  # fewer lose more than they save
         shape = strip_for(dtype, width, min(parts, MAX_PARTS))
     interleaved = is_narrow(shape) and not distant
-    uneven = interleaved and shape.vector.parts == 1 and count > REMEMBERED_ROWS
+    uneven = interleaved and row <= CHEAP_ROW_BYTES and count > REMEMBERED_ROWS
     uneven = uneven and layout.order is None and likeness(layout).uneven > UNEVEN
     zigzag = overflowing and not interleaved
     return shape, staggered, (distant, advancing, interleaved, uneven, zigzag)
