@@ -1,7 +1,9 @@
 """Normalisation, dropout, pruning, the linear layer, and the modules of `sparsa.torch`."""
 
 import copy
+import functools
 import io
+import math
 
 import numpy as np
 import pytest
@@ -313,17 +315,94 @@ def test_a_linear_layer_built_without_memory(x, assign):
         torch.testing.assert_close(layer.to("cpu")(x.values), source(x.values))
 
 
-def test_replicas_of_a_linear_layer_share_the_first_ones_pattern(x, monkeypatch):
-    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
-    first, other = (layers.Linear(4, 8, density=0.5) for _ in range(2))
-    assert other.pattern != first.pattern
-    # What `DistributedDataParallel` does, and then what a moving average does to integers.
-    for own, theirs in zip(*([*m.parameters(), *m.buffers()] for m in (other, first)), strict=True):
-        own.detach().copy_(theirs)
-    torch.testing.assert_close(other(x.values), first(x.values))
-    for buffer in other.buffers():
-        buffer.copy_(buffer * 0.99)
-    torch.testing.assert_close(other(x.values), first(x.values))
+def through_buffers(target, source):
+    """What `DistributedDataParallel` does."""
+    for pair in zip(*([*m.parameters(), *m.buffers()] for m in (target, source)), strict=True):
+        pair[0].detach().copy_(pair[1])
+    return target
+
+
+def through_state(target, source, view=torch.detach):
+    for key, own in target.state_dict().items():
+        view(own).copy_(source.state_dict()[key])
+    return target
+
+
+def through_average(target, source):
+    average = torch.optim.swa_utils.AveragedModel(target)
+    average.update_parameters(source)
+    return average
+
+
+TRANSFERS = {
+    "buffers": through_buffers,
+    "state": through_state,
+    "data": lambda target, source: through_state(target, source, lambda x: x.data),
+    "average": through_average,
+    "call": lambda target, source: functools.partial(
+        torch.func.functional_call, target, saved(source), strict=True
+    ),
+}
+
+
+@pytest.mark.parametrize("inference", [False, True])
+@pytest.mark.parametrize("transfer", TRANSFERS)
+def test_the_pattern_of_a_linear_layer_follows_its_values(x, transfer, inference):
+    source, target = (layers.Linear(4, 80, density=0.5) for _ in range(2))
+    before = target(x.values)
+    with torch.inference_mode(inference):
+        target = copy.deepcopy(target)
+        assert list(target.state_dict()) == ["values", "bias", "shape", "indptr", "indices"]
+        assert torch.equal(TRANSFERS[transfer](target, source)(x.values), source(x.values))
+        if transfer in ("average", "call"):
+            assert torch.equal(target(x.values), before)
+
+
+@pytest.mark.parametrize("shape", [(500, 40), (20_000, 1)])
+def test_a_moving_average_of_all_state_keeps_the_pattern(x, shape):
+    source = layers.Linear(*shape, density=0.5)
+    average, pattern = copy.deepcopy(source), source.pattern
+    for _ in range(20):
+        for own, theirs in zip(average.buffers(), source.buffers(), strict=True):
+            own.copy_(0.9 * own + 0.1 * theirs)
+    assert not torch.equal(average.indices, source.indices)
+    torch.testing.assert_close(saved(average), saved(source))
+    assert average.pattern == pattern
+
+
+@pytest.mark.parametrize(
+    ("indices", "error", "words"),
+    [
+        ([1, 9], ValueError, r"indices\[1\] is 9"),
+        ([3, 1], ValueError, "must increase"),
+        ([0, 3], RuntimeError, "another pattern or with a rounded average"),
+    ],
+)
+def test_doubtful_buffers_are_refused_until_a_state_is_loaded(indices, error, words):
+    layer = layers.Linear.from_weight([[0, 1.0, 0, 2]])
+    state = saved(layer)
+    layer.indices.copy_(torch.tensor(indices))
+    with pytest.raises(error, match=words):
+        layer(torch.ones(4).double())
+    layer.load_state_dict(state)
+    assert layer.pattern.indices.tolist() == [1, 3]
+
+
+def test_casting_or_emptying_a_linear_layer_keeps_its_pattern():
+    layer = layers.Linear(4, 8, density=0.5)
+    pattern = layer.pattern
+    assert layer.type(torch.float16).to("meta").to_empty(device="cpu").pattern is pattern
+    np.testing.assert_array_equal(layer.indices.numpy(), pattern.indices, strict=True)
+
+
+@pytest.mark.parametrize("channels", [(), (4,), (4, 4), (3, 4)])
+def test_the_batch_norm_layer_agrees_with_the_function(channels):
+    a = sparsa.random((9, 9, *channels), 0.4, sparse_ndim=2, rng=0, dtype=torch.float32)
+    layer = layers.BatchNorm(math.prod(channels))
+    torch.testing.assert_close(layer(a).values, nn.batch_norm(a).values)
+    assert list(layer[:1]) == [layer[0]]
+    with pytest.raises(ValueError, match=r"num_features is 2, but x has dense_shape"):
+        layers.BatchNorm(2)(a)
 
 
 def test_batch_norm_stands_for_the_dense_layer_and_can_be_synchronised(x):

@@ -7,18 +7,15 @@ import torch
 
 import sparsa
 from sparsa import arrays, dtypes, frameworks
-from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
-from sparsa.torch import replicas
-
-STRUCTURE = ("shape", "indptr", "indices")
+from sparsa.torch.patterned import STRUCTURE, Patterned
 
 
-class Linear(torch.nn.Module):
+class Linear(Patterned):
     """`x @ weight.T + bias`, where only the stored `values` of the weight are parameters.
 
     The constructor draws a random pattern of this `density`; `from_linear` and `from_weight` take
-    a given one. The `state_dict` holds the pattern as plain tensors, and loading it replaces the
+    a given one. The `state_dict` holds the pattern as plain buffers, and loading it replaces the
     pattern of any layer of the same shape.
 
     Examples
@@ -28,9 +25,6 @@ class Linear(torch.nn.Module):
     Linear(in_features=8, out_features=4, bias=True, nnz=16)
     """
 
-    _pattern: Pattern
-    _packed: torch.Tensor
-    values: torch.nn.Parameter
     bias: torch.nn.Parameter | None
 
     def __init__(
@@ -93,19 +87,6 @@ class Linear(torch.nn.Module):
         return layer.train(linear.training)
 
     @property
-    def pattern(self) -> Pattern:
-        """The stored positions of the weight. `DistributedDataParallel` shares the first rank's."""
-        if replicas.may_be_overwritten(self._packed):
-            self._pattern = replicas.unpacked(self._packed, self._pattern)
-        return self._pattern
-
-    @pattern.setter
-    def pattern(self, pattern: Pattern) -> None:
-        self._pattern = pattern
-        packed = replicas.packed(pattern, self.values.device)
-        self.register_buffer("_packed", packed, persistent=False)
-
-    @property
     def in_features(self) -> int:
         """The length of the last axis of the input."""
         return self.pattern.shape[1]
@@ -125,7 +106,6 @@ class Linear(torch.nn.Module):
         bound = 1 / math.sqrt(max(self.pattern.nnz / max(self.out_features, 1), 1))
         for parameter in self.parameters():
             torch.nn.init.uniform_(parameter, -bound, bound)
-        self.pattern = self._pattern  # `to_empty` has wiped its buffer too
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """The dense result, for a dense `x` shaped (..., in_features)."""
@@ -136,11 +116,6 @@ class Linear(torch.nn.Module):
             f"in_features={self.in_features}, out_features={self.out_features}, "
             f"bias={self.bias is not None}, nnz={self.pattern.nnz}"
         )
-
-    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
-        for name in STRUCTURE:
-            destination[prefix + name] = torch.tensor(getattr(self.pattern, name))
 
     def _load_from_state_dict(
         self,
@@ -153,32 +128,34 @@ class Linear(torch.nn.Module):
         error_msgs: list[str],
     ) -> None:
         keys = [prefix + name for name in (*STRUCTURE, "values")]
-        rest = {key: value for key, value in state_dict.items() if key not in keys[:-1]}
+        rest = dict(state_dict)
         missing = [key for key in keys if key not in state_dict]
-        missing_keys += [key for key in missing if key != keys[-1]]
         if not missing:
             try:
                 rest[keys[-1]] = self._adopt(*(state_dict[key] for key in keys))
             except (TypeError, ValueError) as error:
                 error_msgs.append(f"{keys[-1]}: {error}")
                 return
+            self.pattern = self._pattern
+            rest.update(zip(keys, self._structure(), strict=False))
         elif len(missing) < len(keys):
             # Values mean nothing on any pattern but their own.
             error_msgs.append(f"a sparse weight is loaded whole, but {missing} are missing")
             return
         lists = missing_keys, unexpected_keys, error_msgs
         super()._load_from_state_dict(rest, prefix, local_metadata, strict, *lists)
-        self.pattern = self._pattern  # its buffer goes where the values now are
+        if self.indices.device != self.values.device:  # as after `assign=True`
+            self.pattern = self.pattern
 
     def _adopt(self, shape: Any, indptr: Any, indices: Any, values: torch.Tensor) -> torch.Tensor:
         """Take on a saved pattern, once it is checked, and give the values that belong on it."""
-        if tuple(shape.tolist()) != self.pattern.shape or values.ndim != 1:
+        if tuple(shape.tolist()) != self._pattern.shape or values.ndim != 1:
             raise ValueError(
                 f"the saved weight has shape {(*shape.tolist(), *values.shape[1:])}, "
-                f"but the layer's has {self.pattern.shape}"
+                f"but the layer's has {self._pattern.shape}"
             )
-        weight = sparsa.csr(indptr, indices, values.detach().cpu(), self.pattern.shape)
-        if weight.pattern != self.pattern:
+        weight = sparsa.csr(indptr, indices, values.detach().cpu(), self._pattern.shape)
+        if weight.pattern != self._pattern:
             # The parameter stays the same object, for an optimiser that already holds it. PyTorch
             # forgets the shape of its gradient only when the dtype changes, hence the detour.
             with torch.inference_mode(False):

@@ -3,6 +3,7 @@
 # A layer takes sparse tensors where its base takes dense ones.
 # mypy: disable-error-code="misc"
 
+import math
 from typing import Any
 
 import torch
@@ -38,13 +39,30 @@ class OnValues(_Stored, torch.nn.Sequential):
 class BatchNorm(OnValues):
     """Batch normalisation of each channel over the stored sites, with running statistics.
 
-    It holds a `torch.nn.BatchNorm1d`, whose arguments, attributes and `state_dict` it takes.
+    Each element of the dense axes is a channel, as in `nn.batch_norm`, and `num_features` counts
+    them. It holds a `torch.nn.BatchNorm1d`, whose arguments, attributes and `state_dict` it takes.
     """
 
     # As a subclass, it would be replaced whole by `convert_sync_batchnorm`, with a dense layer.
     def __init__(self, num_features: int, *args: Any, **kwargs: Any) -> None:
         super().__init__(torch.nn.BatchNorm1d(num_features, *args, **kwargs))
         self.register_load_state_dict_pre_hook(_nest_keys)
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        """A tensor on the pattern of `x`."""
+        x = as_sparse(x, "BatchNorm")
+        if (channels := math.prod(x.dense_shape)) != self.num_features:
+            raise ValueError(
+                f"BatchNorm: num_features is {self.num_features}, but x has dense_shape "
+                f"{x.dense_shape}, which is {channels} channels"
+            )
+        if len(x.dense_shape) == 1:
+            return super().forward(x)
+        flat = x.with_values(x.values.reshape((x.nnz, channels)), fill_value=x.fill_value)
+        return x.with_values(super().forward(flat).values.reshape((x.nnz, *x.dense_shape)))
+
+    def __getitem__(self, key: int | slice) -> Any:
+        return OnValues(*list(self)[key]) if isinstance(key, slice) else super().__getitem__(key)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self[0], name) if name in _OF_NORM else super().__getattr__(name)
