@@ -120,14 +120,56 @@ def test_what_is_absent_raises_no_error():
     assert np.isinf((a * np.inf).values).all()
 
 
+@pytest.mark.parametrize("split", [1, 2])
+@pytest.mark.parametrize(
+    "call", [np.log, lambda a: 1 / a, lambda a: np.ones(2) / a, lambda a: (a + 1) // a]
+)
+def test_an_absent_zero_follows_errstate(call, split):
+    a = sparsa.from_dense([[1.0, 2], [0, 0]], sparse_ndim=split)
+    with np.errstate(all="ignore"):
+        expected = call(dense(a))
+        call(a)  # which must not be remembered as harmless
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        assert_same(dense(call(a)), expected)
+    with np.errstate(all="raise"):
+        with pytest.raises(FloatingPointError, match="divide by zero"):
+            call(a)
+        call(a[:1])
+
+
+@np.errstate(all="raise")
+def test_a_fill_raises_no_error_where_an_entry_stands():
+    assert (np.array([0.0, 2]) ** sparsa.from_dense([1.0, -1], fill_value=-1)).tolist() == [0, 0.5]
+
+
 @pytest.mark.parametrize("rows", [4, 2000])
-def test_reductions_and_products_report_no_errors(rows):
+@pytest.mark.parametrize("dtype", ["f8", "f2", "c8"])
+def test_sums_follow_errstate(dtype, rows):
+    a = sparsa.asarray(np.full((rows, 50), np.finfo(dtype).max, dtype))
+    calls = [np.sum, np.nansum, lambda a: a.sum(0), lambda a: a.sum(1, initial=1)]
+    calls += [lambda a: sparsa.from_dense(a, sparse_ndim=1).sum(1)]
+    calls += [np.mean, lambda a: a.prod(1)] * (dtype == "f8")
+    with np.errstate(all="raise"):
+        for call in calls:
+            with pytest.raises(FloatingPointError, match="overflow"):
+                call(a)
+        a.values[:] = 0
+        a.values[0] = np.inf
+        assert np.isinf(a.sum())
+        a.values[1] = -np.inf
+        with pytest.raises(FloatingPointError, match="invalid"):
+            a.sum(1)
+        a.values[1] = np.nan
+        assert np.isnan(a.sum())
+
+
+@pytest.mark.parametrize("rows", [4, 2000])
+def test_norms_and_products_report_no_errors(rows):
     a = sparsa.asarray(np.full((rows, 50), 1e308))
     blocks, x = sparsa.from_dense(a, sparse_ndim=1), np.full((50, 2), 1e308)
     with np.errstate(all="raise"):
-        results = [a.sum(), a.sum(0), a.prod(1), a.mean(), sparsa.norm(a), blocks.sum(1)]
+        results = [sparsa.norm(a), a @ sparsa.diags(x[:, 0]), sparsa.einsum("ij->i", a)]
         results += [a @ x, a.T @ a, blocks @ x, blocks.T @ a, sparsa.vdot(a, a), (a + 2) @ x]
-        results += [a.sum(initial=1e308), a[:1, :1].sum(initial=1e308), a @ sparsa.diags(x[:, 0])]
     assert all(np.isinf(dense(result)).all() for result in results)
 
 

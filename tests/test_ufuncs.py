@@ -261,8 +261,7 @@ def test_lists_and_scipy_arrays_are_operands():
     assert_same([2, 3] * a, [[2.0, 0], [0, 3]], sparse=True)
 
 
-def test_fills_and_masked_elements_do_not_warn():
+def test_masked_elements_do_not_warn():
     a = sparsa.eye(2)
     with warnings.catch_warnings(action="error"):
-        assert np.log(a).fill_value == -np.inf
         assert_same(np.divide(1, a, out=np.zeros((2, 2)), where=a != 0), np.eye(2))

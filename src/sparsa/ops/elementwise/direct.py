@@ -152,7 +152,7 @@ def _result(
 ) -> SparseTensor:
     if (dtype := arrays.dtype_of(values)) not in dtypes.SUPPORTED:
         dtypes.supported(dtype, name or function.__name__)
-    absent = of_fills(function, fills, pattern, values)
+    absent = of_fills(function, fills, pattern, values, confined)
     return SparseTensor.of(pattern, values, 0 if confined and absent else absent)
 
 
@@ -161,24 +161,38 @@ def of_fills(
     fills: Sequence[Any],
     pattern: Pattern,
     values: Array,
+    confined: bool,
     dense: bool = False,
 ) -> Any:
-    """What `function`, which gave `values`, gives elsewhere. Some `fills` may be `dense` arrays."""
+    """What `function`, which gave `values`, gives elsewhere. Some `fills` may be `dense` arrays.
+
+    Its errors count only if some position is absent, and is not `confined` to stay 0.
+    """
     if type(values) is not np.ndarray and arrays.dtype_of(values).kind not in "biu":
         # A framework makes floats of integers where NumPy would not, or not as wide ones.
         fills = [np.float64(x) if isinstance(x, _WHOLE) else x for x in fills]
     try:
-        return (_quietly if dense else _of_numbers)(function, *fills)
-    except ValueError:  # such as of a negative integer power, which matters only if it is read
-        if pattern.nnz < math.prod(pattern.shape) and 0 not in values.shape[1:]:
+        return (_strictly if dense else _of_numbers)(function, *fills)
+    except FloatingPointError:
+        pass
+    except ValueError:  # such as of a negative integer power
+        if _has_absent(pattern, values):
             raise
         return arrays.dtype_of(values).type(0)
+    if type(values) is np.ndarray and not confined and _has_absent(pattern, values):
+        if not dense:
+            return function(*fills)
+        if type(function) is np.ufunc:
+            absent = np.ones(pattern.shape + (1,) * (values.ndim - 1), bool)
+            absent.reshape(-1)[pattern.flat(tuple(range(pattern.ndim)))] = False
+            function(*fills, where=absent, out=(None,) * function.nout)
+    with np.errstate(all="ignore"):
+        return arrays.evaluate(function, *fills)
 
 
-@np.errstate(all="ignore")
-def _quietly(function: Callable[..., Any], *operands: Any) -> Any:
-    """The result may never be read, so it is worth no warning."""
-    return arrays.evaluate(function, *operands)
+def _has_absent(pattern: Pattern, values: Array) -> bool:
+    return pattern.nnz < math.prod(pattern.shape) and 0 not in values.shape[1:]
 
 
-_of_numbers = remembered(_quietly)
+_strictly = np.errstate(all="raise")(arrays.evaluate)
+_of_numbers = remembered(_strictly)

@@ -118,7 +118,7 @@ def elementwise(
 
     fills = [*options, *(x.fill_value if k in sparse else x for k, x in enumerate(operands))]
     first = values[0] if type(values) is tuple else values
-    absent = of_fills(function, fills, pattern, first, dense)
+    absent = of_fills(function, fills, pattern, first, bool(leaders), dense)
     return tuple(map(finish, values, absent)) if type(values) is tuple else finish(values, absent)
 
 

@@ -16,7 +16,6 @@ from sparsa.tensor import SparseTensor
 
 FEW_ELEMENTS = 1 << 16  # up to here, the values' own library sums them all sooner
 
-_quiet_sum = np.errstate(all="ignore")(np.add.reduce)  # as the kernels are, on more elements
 _KINDS: dict[np.ufunc, str] = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
 
 
@@ -69,7 +68,7 @@ def _overall(ufunc: np.ufunc, a: SparseTensor) -> Any:
         # NumPy adds in pairs only along memory.
         if count > FEW_ELEMENTS or not values.flags.c_contiguous or (ufunc is np.add and fill):
             return None
-        result = _quiet_sum(values, None) if ufunc is np.add else ufunc.reduce(values, None)
+        result = ufunc.reduce(values, None)
     elif ufunc is np.add:
         return values.sum() if arrays.is_row_major(values) and not fill else None
     else:

@@ -14,6 +14,7 @@ from sparsa.ops.reduce.direct import directly
 from sparsa.ops.reduce.folds import FOLDS, readable_as, without_nan
 from sparsa.ops.reduce.grouping import reduce
 from sparsa.ops.reduce.lines import Lines, dtype_of_out, lenient, require_elements
+from sparsa.ops.reduce.reporting import reported
 from sparsa.tensor import SparseTensor
 
 _LOGICAL = (np.logical_or, np.logical_and, np.logical_xor)
@@ -37,7 +38,8 @@ def fold(
     if where is True and dtype is out is initial is dense is nan is None and not keepdims:
         result = directly(ufunc, a, axis) if type(a) is SparseTensor and not stored else None
         if result is not None:
-            return result
+            by_kernel = ufunc is np.add and axis is not None  # or else NumPy has reported
+            return reported(result, a, False) if by_kernel else result
     along, widens = FOLDS[ufunc]
     dtype = None if dtype is None else dtypes.supported(dtype, name)
     if initial is np._NoValue:
@@ -72,7 +74,10 @@ def fold(
         with np.errstate(all="ignore"):
             return arrays.apply(ufunc, result, arrays.full((), start, result_type, result))
 
-    return reduce(name, reducer, a, lenient(axis, a), out, keepdims, stored, dense)
+    result = reduce(name, reducer, a, lenient(axis, a), out, keepdims, stored, dense)
+    if ufunc in (np.add, np.multiply) and (initial is None or np.isfinite(complex(initial))):
+        return reported(result, a, stored)
+    return result
 
 
 def _neutral(name: str, ufunc: np.ufunc, own: np.dtype, due: np.dtype, initial: Any) -> Any:

@@ -9,6 +9,7 @@ from sparsa.arrays import Array
 from sparsa.ops.reduce import moments
 from sparsa.ops.reduce.grouping import reduce
 from sparsa.ops.reduce.lines import Lines, dtype_of_out, warning_of_nan
+from sparsa.ops.reduce.reporting import reported
 
 
 def mean(
@@ -138,7 +139,7 @@ def _mean(
         due = _widened(moments.inexact(lines.dtype), out) if dtype is None else dtype
         return moments.mean(lines, due, name == "nanmean")
 
-    return reduce(name, reducer, a, axis, out, keepdims, stored, dense)
+    return reported(reduce(name, reducer, a, axis, out, keepdims, stored, dense), a, stored)
 
 
 def _variance(
