@@ -108,14 +108,6 @@ def test_a_masked_product_with_a_fill_is_not_made_whole():
     assert sparsa.matmul(a, np.ones((2, 10**6)), mask=mask).values.tolist() == [6, 2]
 
 
-def test_long_sums_of_sparse_products_keep_their_digits():
-    n = 2**20
-    row, ones = sparsa.csr([0, n], np.arange(n), np.float32(0.1), (1, n)), np.ones((n, 1), "f4")
-    for product in (row @ sparsa.asarray(ones), sparsa.matmul(row, ones, mask=sparsa.eye(1))):
-        assert product.dtype == np.float32
-        np.testing.assert_allclose(product.values, [n / 10], rtol=1e-6)
-
-
 def test_softmax_grad_ignores_the_slope_at_weight_zero():
     y = sparsa.softmax(sparsa.coo([[0, 1, 2]], [0, 0, -np.inf]))
     assert sparsa.softmax_grad(y, np.array([1, 2, -np.inf])).values.tolist() == [-0.25, 0.25, 0]

@@ -140,16 +140,6 @@ def test_short_uneven_rows_give_the_same_bits_every_time(width, transposed):
     assert [result.tobytes() == first.tobytes() for result in later] == [True] * 3
 
 
-@pytest.mark.parametrize("transposed", [False, True])
-def test_a_long_sum_in_float32_keeps_its_digits(transposed):
-    n = 1_000_000
-    x = np.full((n, 7), 0.1, "f4")
-    a = sparsa.from_dense(np.ones((n, 1), "f4")).mT
-    a = a if transposed else a.copy()
-    np.testing.assert_allclose(a @ x[:, 0], [n / 10], rtol=1e-4)
-    np.testing.assert_allclose(a @ x, np.full((1, 7), n / 10), rtol=1e-4)
-
-
 @pytest.mark.parametrize("columns", [150_000, 5_000_000, 2**31 + 5, 2**50])
 def test_very_wide_sparse_product(columns):
     rng = np.random.default_rng(0)

@@ -18,6 +18,7 @@ from sparsa.backends.cpu.memory import empty
 Array: TypeAlias = Any
 DLPACK_CUDA = 2  # kDLCUDA
 LONG = 1 << 14  # elements, from which the CPU's kernels and recycled memory beat NumPy
+PLAIN_TERMS = 128  # that NumPy's pairwise summation adds one by one
 NUMBERS = (bool, int, float, complex, np.generic)
 LARGE = 1 << 15  # elements from which the back end can be sooner through a formula than NumPy
 LARGE_COPY = 1 << 19  # likewise, the bytes of a plain cast
@@ -133,9 +134,14 @@ def unify(*operands: Array, operation: str = "sparsa") -> tuple[Array, ...]:
     )
 
 
+def is_tracked(x: Array) -> bool:
+    """Whether a framework's transformation, such as its gradient, follows `x`."""
+    return bool((own := frameworks.of(x)) and own.is_tracked([x]))
+
+
 def as_constant(x: Array, operation: str) -> np.ndarray:
     """`as_numpy`, for a use that a gradient would be lost in."""
-    if (own := frameworks.of(x)) and own.is_tracked([x]):
+    if is_tracked(x):
         raise TypeError(f"{operation} is kept in NumPy, which would lose the gradient; detach it")
     return as_numpy(x, operation)
 
@@ -143,7 +149,7 @@ def as_constant(x: Array, operation: str) -> np.ndarray:
 def depending(x: Array, *sources: Array) -> Array:
     """`x`, a result that no element of the `sources` goes into, still part of their graph."""
     for source in sources:
-        if (own := frameworks.of(source)) and own.is_tracked([source]):
+        if is_tracked(source):
             x = x + astype(source.reshape(-1)[:0].sum().real, dtype_of(x))
     return x
 
@@ -172,11 +178,14 @@ def indexed(x: Array, key: Sequence[Any]) -> Array:
     return own.indexed(x, key) if (own := frameworks.of(x)) else x[tuple(key)]
 
 
-def take(x: Array, indices: Array, axis: int) -> Array:
-    """The slices of `x` at a row of `indices` along `axis`."""
-    if type(x) is np.ndarray:
-        return x.take(indices, axis)
-    return indexed(x, [*[slice(None)] * axis, indices])
+def summed(x: Array, axes: tuple[int, ...]) -> Array:
+    """The sum of `x` along `axes`, in its own dtype. NumPy adds in pairs only along memory."""
+    if type(x) is not np.ndarray:
+        return namespace(x).sum(x, axis=axes, dtype=x.dtype)
+    exact = dtypes.accumulator(x.dtype)
+    if exact.char in "fF" and math.prod(x.shape[axis] for axis in axes) > PLAIN_TERMS:
+        exact = dtypes.promoted(exact, dtypes.FLOAT64)
+    return x.sum(axes, exact).astype(x.dtype, copy=False)
 
 
 def cast(x: Array, dtype: object, operation: str) -> Array:

@@ -166,7 +166,7 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
     for axis in range(pattern.ndim, x.ndim):
         if scales[axis] != 1:
             sources = (np.arange(shape[axis]) / scales[axis]).astype(dtypes.INT64)
-            values = arrays.take(values, sources, axis - pattern.ndim + 1)
+            values = primitives.take_along(values, sources, axis - pattern.ndim + 1)
     return SparseTensor.of(made, primitives.take(values, origin), x.fill_value)
 
 

@@ -30,7 +30,16 @@ from sparsa.primitives.structure import (
     merge,
     ranges,
 )
-from sparsa.primitives.values import contiguous, put, scatter, segment_sum, spread, take
+from sparsa.primitives.values import (
+    contiguous,
+    gather,
+    put,
+    scatter,
+    segment_sum,
+    spread,
+    take,
+    take_along,
+)
 
 __all__ = [
     "apply",
@@ -51,6 +60,7 @@ __all__ = [
     "expand",
     "extreme_spmm",
     "first_gaps",
+    "gather",
     "group",
     "head_sddmm",
     "head_spmm",
@@ -84,6 +94,7 @@ __all__ = [
     "spmv",
     "spread",
     "take",
+    "take_along",
     "take_columns",
     "take_rows",
     "topk_spgemm",

@@ -1,11 +1,14 @@
 """Primitives that move or combine values along their first axis. Further axes ride along."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from sparsa import arrays, backends
 from sparsa.arrays import Array
+from sparsa.axes import ravel
 from sparsa.layout import Groups, Keyed
 from sparsa.primitives.gradients import differentiable
 
@@ -36,6 +39,31 @@ def take(
 
     shape = len(positions), *values.shape[1:]
     return differentiable(lambda v: take(v, positions, fill), (values,), shape, pullback or summed)
+
+
+def gather(x: Array, key: Sequence[Any]) -> Array:
+    """`arrays.indexed`, where the first axis has an array of indices if several do.
+
+    Its gradient is that of `take`. A framework's own would be a running sum over equal indices.
+    """
+    picked = [axis for axis, part in enumerate(key) if not isinstance(part, slice)]
+    if not (picked and arrays.is_tracked(x)):
+        return arrays.indexed(x, key)
+    xp, count = arrays.namespace(x), len(picked)
+    if any(part != slice(None) for part in key if isinstance(part, slice)):
+        x = arrays.indexed(x, [part if isinstance(part, slice) else slice(None) for part in key])
+    x = xp.moveaxis(x, tuple(picked), tuple(range(count)))
+    lengths, rest = tuple(x.shape[:count]), x.shape[count:]
+    positions = ravel([key[axis] for axis in picked], lengths)
+    return xp.moveaxis(take(xp.reshape(x, (math.prod(lengths), *rest)), positions), 0, picked[0])
+
+
+def take_along(x: Array, indices: Array, axis: int) -> Array:
+    """The slices of `x` at a row of `indices` along `axis`."""
+    if type(x) is np.ndarray:
+        return x.take(indices, axis)
+    key = [*[slice(None)] * axis, indices]
+    return (arrays.indexed if _distinct(indices, x.shape[axis]) else gather)(x, key)
 
 
 def _distinct(positions: Array, length: int) -> bool:

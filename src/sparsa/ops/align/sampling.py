@@ -33,7 +33,8 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
             return xp.broadcast_to(x[None], (pattern.nnz, *shape[split:]))
         if math.prod(lengths) > pattern.nnz and not arrays.is_row_major(x):
             # Cheaper than making all of it row-major, which a broadcast array may not even fit.
-            return arrays.indexed(x, [pattern.column(axis) for axis in axes])
+            read = arrays.indexed if len(axes) == split else primitives.gather  # for repeats
+            return read(x, [pattern.column(axis) for axis in axes])
         entries = x.reshape((math.prod(lengths), *shape[split:]))
 
         def pullback(g: Array) -> Array:

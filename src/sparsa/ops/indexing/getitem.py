@@ -306,7 +306,7 @@ def _pick_blocks(
                 for axis, column in zip(selector.axes, selector.coordinates(numbers), strict=True):
                     if axis >= split:
                         key[axis - split + 1] = column
-    values = arrays.indexed(values, key)
+    values = primitives.gather(values, key)
 
     left = sorted(axis for selector in dense for axis in selector.axes)
     order = [left.index(axis) + 1 for selector in dense for axis in selector.axes]
@@ -317,6 +317,6 @@ def _pick_blocks(
             size = math.prod((*before, selector.size, *after)) * arrays.dtype_of(values).itemsize
             primitives.require(size, f"{selector.size:,} picks from each dense block")
             values = xp.reshape(values, (*before, math.prod(selector.lengths), *after))
-            values = arrays.take(values, ravel(selector.coords, selector.lengths), axis)
+            values = primitives.take_along(values, ravel(selector.coords, selector.lengths), axis)
     values = primitives.contiguous(values)
     return pattern, xp.reshape(values, (pattern.nnz, *sum(shapes[count:], ())))

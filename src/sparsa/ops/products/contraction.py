@@ -34,6 +34,8 @@ from sparsa.tensor import SparseTensor
 HEAD_COPIES = 4  # numbers for each stored one, which cost less than giving each an index
 SUMMED_HEADS = 1024  # that NumPy may add one by one, as it does across rows, and stay accurate
 MIRROR_RATIO = 8  # of two operands' entries, beyond which their product has fewer than the larger
+LONGEST_SUM, PIECE = 1 << 14, 1 << 12  # terms, as in the sparse products
+NARROW = 16  # rows or columns of a result, below which PyTorch does not cut sums up itself
 ENTRY = object()  # the label of the first axis of `values`
 
 
@@ -100,8 +102,28 @@ def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: La
     x, y = arrange(x, x_labels, batch, rows, inner), arrange(y, y_labels, batch, inner, columns)
     x, y = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (x, y))
     # With nothing to sum over, NumPy's matrix product would still be called for each batch.
-    product = arrays.apply(np.multiply, x, y) if x.shape[2] == 1 else x @ y
+    product = arrays.apply(np.multiply, x, y) if x.shape[2] == 1 else _in_pieces(x, y)
     return restore(arrays.astype(product, dtype), batch + rows + columns, lengths, out)
+
+
+def _in_pieces(x: Array, y: Array) -> Array:
+    """`x @ y` of batches, cut up where a library would keep a long sum in single precision."""
+    (count, rows, inner), columns = x.shape, y.shape[2]
+    if max(rows, inner, columns) <= LONGEST_SUM or arrays.dtype_of(x).char not in "fF":
+        return x @ y
+    if inner > LONGEST_SUM:
+        half = inner // 2
+        return _in_pieces(x[..., :half], y[:, :half]) + _in_pieces(x[..., half:], y[:, half:])
+    if columns > rows:
+        cut = min(rows, inner) < NARROW and arrays.is_tracked(x)
+        return _in_pieces(y.mT, x.mT).mT if cut else x @ y
+    if min(inner, columns) >= NARROW or not arrays.is_tracked(y):
+        return x @ y
+    # The gradient of `y` is a sum over the rows.
+    blocks, whole = rows // PIECE, rows - rows % PIECE
+    most = x[:, :whole].reshape(count, blocks, PIECE, inner) @ y[:, None]
+    parts = most.reshape(count, whole, columns), x[:, whole:] @ y
+    return arrays.namespace(x).concat(parts, axis=1)
 
 
 def _sparse_dense(

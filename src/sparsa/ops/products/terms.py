@@ -89,8 +89,7 @@ def summed(term: Term, keep: Labels) -> Term:
         return term
     if term.sparse:
         return Term(reduce.sum(x, axis=axes, dtype=x.dtype, dense=False), among(labels, keep))
-    xp = arrays.namespace(x)
-    return Term(xp.sum(x, axis=axes, dtype=x.dtype)[...], among(labels, keep))
+    return Term(arrays.summed(x, axes)[...], among(labels, keep))
 
 
 def paired(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:

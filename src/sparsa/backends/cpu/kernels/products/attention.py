@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import aligned_rows, is_distant
-from sparsa.backends.cpu.kernels.products.sddmm import sddmm_rows
+from sparsa.backends.cpu.kernels.products.sddmm import LONGEST_DOT, sddmm_rows
 from sparsa.backends.cpu.kernels.products.spmm import is_narrow, plan_spmm, spmm_rows
 from sparsa.backends.cpu.kernels.reductions.softmax import softmax_grad_rows, softmax_rows
-from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
+from sparsa.backends.cpu.kernels.structure.long_rows import LONGEST_SUM, has_long_sums
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, share
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -33,6 +35,8 @@ def attention(
     bias: np.ndarray | None,
     scale: float,
 ) -> np.ndarray:
+    if q.shape[2] > LONGEST_DOT and is_single(q.dtype):
+        return in_double(q.dtype, attention, layout, q, k, v, bias, scale)
     out = empty((len(q), layout.count, v.shape[2]), q.dtype)
     if not (layout.nnz and out.size):
         out.fill(0)
@@ -54,6 +58,11 @@ def attention_grad(
     scale: float,
     of_bias: bool,
 ) -> tuple[np.ndarray, ...]:
+    sharing = len(q) // (len(bias) or 1) if of_bias and bias is not None else 0
+    if (sharing > LONGEST_SUM or max(q.shape[2], v.shape[2]) > LONGEST_DOT) and is_single(q.dtype):
+        given = layout, g, q, k, v, bias, scale, of_bias
+        found = in_double(accumulator(q.dtype), attention_grad, *given)
+        return *(astype(x, q.dtype) for x in found[:3]), *found[3:]
     dq, dk, dv = results = tuple(empty(x.shape, x.dtype) for x in (q, k, v))
     dbias = np.zeros(bias.shape, bias.dtype) if of_bias and bias is not None else None
     if layout.nnz and g.size:

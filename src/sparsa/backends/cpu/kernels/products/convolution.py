@@ -10,9 +10,11 @@ import numpy as np
 
 from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import aligned_rows
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
 from sparsa.backends.cpu.kernels.structure.indptr import expand
+from sparsa.backends.cpu.kernels.structure.long_rows import LONGEST_SUM
 from sparsa.backends.cpu.kernels.structure.searching import search
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
@@ -38,6 +40,8 @@ def convolve(
     pairs: Pairs, x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None
 ) -> np.ndarray:
     taps, groups, depth, width = weight.shape
+    if max(taps, depth) > LONGEST_SUM and is_single(x.dtype):
+        return in_double(x.dtype, convolve, pairs, x, weight, bias)
     dtype, sites = accumulator(x.dtype), pairs.shape[0]
     out = empty((sites, groups, width), dtype)
     groups, width, channelwise = _arranged(groups, depth, width)
@@ -71,7 +75,7 @@ def correlate(pairs: Pairs, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     (_, groups, depth), width, dtype = x.shape, y.shape[2], accumulator(x.dtype)
     # Segments depend on the pairs alone, so the sums do not depend on the threads. They grow with
     # the channels, so that their partial results stay smaller than the operands.
-    longest = max(SEGMENT, 32 * depth)
+    longest = min(max(SEGMENT, 32 * depth), CHUNK * LONGEST_SUM)
     firsts = np.concatenate([[0], np.cumsum(-(-np.diff(pairs.indptr) // longest))])
     count = int(firsts[-1])
     tap = expand(firsts, count)

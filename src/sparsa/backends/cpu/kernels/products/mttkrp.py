@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import CACHED_BYTES, LOOKAHEAD, aligned_rows
+from sparsa.backends.cpu.kernels.products.sddmm import LONGEST_DOT
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
 from sparsa.backends.cpu.memory import empty
@@ -57,6 +59,8 @@ def mttkrp(
 
 def sampled_product(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -> np.ndarray:
     width, dtype = factors[0].shape[1], factors[0].dtype
+    if width > LONGEST_DOT and is_single(dtype):
+        return in_double(dtype, sampled_product, rows, list(factors))
     out = empty((len(rows[0]),), dtype)
     work = len(out) * len(factors) * (2 + width * dtype.itemsize // 64)
     _sampled_product(len(out), None, work, out, *_operands(rows, factors), part_for(dtype, width))

@@ -3,13 +3,14 @@
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import (
     LOOKAHEAD,
     aligned_rows,
     is_distant,
     prefetch_row,
 )
-from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
+from sparsa.backends.cpu.kernels.structure.long_rows import LONGEST_SUM, segments_of
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -18,9 +19,13 @@ from sparsa.backends.cpu.simd.arithmetic import add, fma, fold, total
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, size, splat, strip_for
 from sparsa.layout import Layout
 
+LONGEST_DOT = 4 * LONGEST_SUM  # elements, of which each lane of a vector sums at most a quarter
+
 
 def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     width, dtype = x.shape[1], x.dtype
+    if width > LONGEST_DOT and is_single(dtype):
+        return in_double(dtype, sddmm, layout, x, y)
     out = empty((layout.nnz,), dtype)
     x, y = contiguous(x), aligned_rows(y, layout.nnz)
     shape, part = strip_for(dtype, width), part_for(dtype, width)

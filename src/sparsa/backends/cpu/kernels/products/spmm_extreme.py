@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, is_distant
+from sparsa.backends.cpu.kernels.products.sddmm import LONGEST_DOT
+from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import kernel
@@ -57,18 +60,25 @@ def extreme_grad(
     of_values: bool,
 ) -> tuple[Any, np.ndarray]:
     (heads, width), back = x.shape[1:], layout.T
+    if width > LONGEST_DOT and is_single(x.dtype):
+        return in_double(x.dtype, extreme_grad, layout, g, values, x, winners, of_values)
     dx, slopes = empty(x.shape, x.dtype), None
     if of_values:
         slopes = (empty if width else np.zeros)(values.shape, accumulator(x.dtype))
     if dx.size:
+        segments, row = segments_of(back), heads * width
+        spill = empty((1, segments.spills, row), accumulator(x.dtype)) if segments.spills else None
         _extreme_grad(
-            back.count,
-            back.indptr,
+            len(segments.indptr) - 1,
+            segments.indptr,
             (back.nnz + 4 * back.count) * heads * (4 + width * x.itemsize // 16),
-            *(back.indptr, back.indices, back.order, *map(contiguous, (g, values, x, winners))),
-            *(slopes, dx, heads, width),
+            *(segments.indptr, segments.rows, segments.targets, back.indices, back.order),
+            *map(contiguous, (g, values, x, winners)),
+            *(slopes, dx, spill, heads, width),
             *_strips_for(x.dtype, winners.dtype, min(width, shape_for(x.dtype).vector.lanes)),
         )
+        if spill is not None:
+            segments.finish(spill, dx.reshape(1, back.count, row))
     return None if slopes is None else slopes.astype(x.dtype, copy=False), dx
 
 
@@ -128,6 +138,8 @@ def _extreme_grad(
     last: int,
     thread: int,
     indptr: Buffer,
+    rows: Buffer | None,
+    targets: Buffer | None,
     indices: Buffer,
     order: Buffer | None,
     g: Buffer,
@@ -136,6 +148,7 @@ def _extreme_grad(
     winners: Buffer,
     slopes: Buffer | None,
     dx: Buffer,
+    spill: Buffer | None,
     heads: int,
     width: int,
     shape: Shape,
@@ -143,12 +156,13 @@ def _extreme_grad(
 ) -> None:
     """Each row of `x` collects from the results that it won, so no two threads add to one place."""
     nothing, nobody, row = splat(shape, 0), splat(positions, -1), heads * width
-    for j in range(first, last):
+    for segment in range(first, last):
+        j, target = through(rows, segment), through(targets, segment)
         for head in range(heads):
             for strip in range(0, width, size(shape)):
                 k, count = head * width + strip, width - strip
                 sums = nothing
-                for p in range(indptr[j], indptr[j + 1]):
+                for p in range(indptr[segment], indptr[segment + 1]):
                     if p + LOOKAHEAD < len(indices):
                         prefetch(g, indices[p + LOOKAHEAD] * row + k)
                         prefetch(winners, indices[p + LOOKAHEAD] * row + k)
@@ -163,4 +177,7 @@ def _extreme_grad(
                         own = load_some(x, j * row + k, count, nothing)
                         part = total(where_same(won, entry, own * slope, nothing))
                         slopes[q] = slopes[q] + part if strip else part
-                store(dx, j * row + k, count, sums)
+                if spill is not None and target < 0:
+                    store(spill, ~target * row + k, count, sums)
+                else:
+                    store(dx, j * row + k, count, sums)

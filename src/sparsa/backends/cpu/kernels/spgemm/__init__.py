@@ -9,6 +9,7 @@ of both operands are `shifted`. `masked` and `topk` keep only some entries of th
 
 import numpy as np
 
+from sparsa.backends.cpu.kernels.precision import in_double
 from sparsa.backends.cpu.kernels.spgemm.clustered import Clustered
 from sparsa.backends.cpu.kernels.spgemm.crowded import Crowded, crowded
 from sparsa.backends.cpu.kernels.spgemm.nearby import Nearby
@@ -35,9 +36,8 @@ def spgemm(
         return _in_two_passes(method)
     if a_values is None or b_values is None:
         return _row_by_row(a, None, b, None)
-    if double := needs_double(a, a_values):
-        result, values = spgemm(a, a_values.astype(double), b, b_values.astype(double))
-        return result, np.asarray(values).astype(a_values.dtype)
+    if needs_double(a, a_values):
+        return in_double(a_values.dtype, spgemm, a, a_values, b, b_values)
     operands = a, a_values, b, b_values
     return shifted_spgemm(*operands, _row_by_row) or _row_by_row(*operands)
 

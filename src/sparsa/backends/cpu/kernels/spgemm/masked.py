@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparsa.backends.cpu.kernels.precision import in_double
 from sparsa.backends.cpu.kernels.products.spmv_transposed import add_scaled
 from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double, prefetch_met
 from sparsa.backends.cpu.kernels.structure.searching import search
@@ -19,9 +20,8 @@ SEARCH_COST = 16  # one binary search, in steps of walking along a row
 def masked_spgemm(
     a: Layout, a_values: np.ndarray, b: Layout, b_values: np.ndarray, mask: Layout
 ) -> np.ndarray:
-    if double := needs_double(a, a_values):
-        exact = masked_spgemm(a, a_values.astype(double), b, b_values.astype(double), mask)
-        return exact.astype(a_values.dtype)
+    if needs_double(a, a_values):
+        return in_double(a_values.dtype, masked_spgemm, a, a_values, b, b_values, mask)
     out = empty((mask.nnz,), a_values.dtype)
     product = Product(a, a_values, b, b_values, spanned=False)
     weights, threads, columns = product.weights + mask.indptr, product.threads, product.columns

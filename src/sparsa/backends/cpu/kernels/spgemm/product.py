@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import row_by_row
+from sparsa.backends.cpu.kernels.precision import is_single
 from sparsa.backends.cpu.kernels.structure.indptr import accumulate
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
 from sparsa.backends.cpu.memory import empty, require
@@ -63,11 +64,9 @@ def result_for(
     return Layout(indptr, empty((nnz,), index), columns), values
 
 
-def needs_double(a: Layout, values: np.ndarray | None) -> np.dtype | None:
-    """The double precision dtype to multiply in, if the rows of `a` are too long for `values`."""
-    if values is None or accumulator(values.dtype).char not in "fF" or not has_long_sums(a):
-        return None
-    return np.promote_types(accumulator(values.dtype), np.float64)
+def needs_double(a: Layout, values: np.ndarray) -> bool:
+    """Whether the rows of `a` are too long to be summed in the precision of `values`."""
+    return has_long_sums(a) and is_single(values.dtype)
 
 
 @inline

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import WORDS
+from sparsa.backends.cpu.kernels.precision import widened
 from sparsa.backends.cpu.kernels.products.spmv_transposed import add_scaled
-from sparsa.backends.cpu.kernels.spgemm.product import Product, prefetch_met
+from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double, prefetch_met
 from sparsa.backends.cpu.kernels.spgemm.ranking import (
     BLOCK,
     ESTIMATED,
@@ -25,7 +26,7 @@ from sparsa.backends.cpu.simd.access import load, move, store
 from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.backends.cpu.simd.comparing import reaching
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, splat
-from sparsa.dtypes import BYTE, HALF, is_floating
+from sparsa.dtypes import BYTE, is_floating
 from sparsa.layout import Layout
 
 FEW = 32  # products, up to which a row is ranked by comparing all pairs, with no heap
@@ -40,6 +41,8 @@ def topk_spgemm(
     a: Layout, a_values: np.ndarray, b: Layout, b_values: np.ndarray, k: int, floor: Any
 ) -> tuple[Layout, np.ndarray]:
     dtype = a_values.dtype
+    if needs_double(a, a_values):
+        a_values, b_values = widened(a_values), widened(b_values)
     product = Product(a, a_values, b, b_values, spanned=False)
     weights, threads, columns, index = product.weights, product.threads, b.shape[1], product.index
     longest, counts = min(k, columns, product.heaviest), empty((a.count,), index)
@@ -63,7 +66,10 @@ def topk_spgemm(
         scratch(threads, longest + 2 * ESTIMATED + BLOCK, dtype),
         scratch(threads, longest + BLOCK, index),
         _COUNTING.astype(index, copy=False),
-        *(product.heavy, dtype in HALF, shape_for(dtype, BLOCK), shape_for(dtype)),
+        product.heavy,
+        shape_for(dtype, BLOCK),
+        shape_for(dtype) if dtype == product.dtype else None,
+        shape_for(dtype),
         *(shape_for(index), shape_for(dtype, FEW), shape_for(index, FEW)),
         threads=threads,
     )
@@ -165,14 +171,14 @@ def _topk(
     all_where: Buffer,
     counting: Buffer,
     heavy: bool,
-    half: bool,
     block: Shape,
+    scan: Shape | None,
     part: Shape,
     index_shape: Shape,
     few: Shape,
     few_columns: Shape,
 ) -> None:
-    """Sums in `half` precision must be compared as they will be stored; the queue rounds them."""
+    """Sums must be compared as they will be stored. Wider ones get no `scan`: the queue rounds."""
     sums, flags = share(all_sums, thread, threads), share(all_flags, thread, threads)
     queue, owners = share(queues, thread, threads), share(all_owners, thread, threads)
     best, where = share(all_best, thread, threads), share(all_where, thread, threads)
@@ -208,12 +214,12 @@ def _topk(
                 else:
                     for_each(add_scaled, b_indices, q, end, (weight, b_values, sums, 0))
             n, queued, left, bar = 0, 0, products, floor if flagged else positive
-            if not (half or flagged) and products * SCANNED > columns:
+            if scan is not None and not flagged and products * SCANNED > columns:
                 left = 0
                 for base in range(0, columns, QUEUE):
                     some, part_sums = min(columns - base, QUEUE), tail(sums, base)
                     n, steps = offer_all(
-                        part_sums, counting, base, some, bar, best, where, n, k, block, part
+                        part_sums, counting, base, some, bar, best, where, n, k, block, scan
                     )
                     if heavy:
                         allow_interrupt(steps)
