@@ -13,6 +13,8 @@ from binsparse.conversions import from_numpy, from_scipy, to_scipy
 from oracle import assert_same, make
 
 import sparsa
+from sparsa.backends.cpu import lzf
+from sparsa.io import hdf5
 
 X = np.array([[0, 1.5, 0, 2], [0, 0, 0, 0], [3, 0, 0, -4]])
 LOWER = {"format": "COO", "shape": [2, 2], "indices_0": [0, 1], "indices_1": [0, 0]}
@@ -200,36 +202,116 @@ def test_datasets_must_be_written_and_in_the_file(path):
             load(maker)
 
 
-@pytest.mark.parametrize("dtype", ["<i8", ">i4", "?"])
-@pytest.mark.parametrize(
-    "filters",
-    [
-        {},
-        {"compression": "gzip"},
-        {"compression": "gzip", "shuffle": True},
-        {"compression": "gzip", "shuffle": True, "fletcher32": True},
-        {"compression": "lzf"},
-        {"shuffle": True},
-    ],
-    ids=str,
-)
-def test_chunks_and_filters(path, dtype, filters):
-    values = np.random.default_rng(0).integers(-999, 999, 1000).astype(dtype)
-    values[0] = np.frombuffer(b"GCOL\1\0\0\0", "<i8").astype(dtype)[0]  # as a heap starts
-    types = {"values": "bint8" if dtype == "?" else values.dtype.name}
-    write(path, types, format="DVEC", shape=[1000], number_of_stored_values=1000)
+def write_vector(path, values, filters=(), chunks=300, **options):
+    """A dense vector, whose chunks go through the named `filters` in turn."""
+    settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    for name in filters:
+        code = getattr(h5py.h5z, f"FILTER_{name.upper()}")
+        settings.set_filter(code, h5py.h5z.FLAG_OPTIONAL, (4,) if name == "deflate" else ())
+    types = {"values": "bint8" if values.dtype == bool else values.dtype.name}
+    write(path, types, format="DVEC", shape=[len(values)], number_of_stored_values=len(values))
     with h5py.File(path, "a") as file:
         del file["values"]
-        file.create_dataset("values", data=values, chunks=300, **filters)
+        file.create_dataset("values", data=values, chunks=chunks, dcpl=settings, **options)
+
+
+PIPELINES = ["", "deflate", "lzf", "shuffle", "fletcher32", "shuffle deflate", "shuffle lzf"]
+PIPELINES += ["shuffle deflate fletcher32", "fletcher32 shuffle lzf", "deflate shuffle"]
+
+
+@pytest.mark.parametrize("dtype", ["<i8", ">i4", "?"])
+@pytest.mark.parametrize("filters", PIPELINES)
+def test_chunks_and_filters(path, dtype, filters):
+    values = np.random.default_rng(0).integers(-999, 999, 1600).astype(dtype)
+    values[0] = np.frombuffer(b"GCOL\1\0\0\0", "<i8").astype(dtype)[0]  # as a heap starts
+    values[301:602], values[602:903] = 0, -1
+    if dtype != "?":  # a chunk that LZF cannot shorten, and so skips
+        values[903:1204] = np.frombuffer(np.random.default_rng(0).bytes(2408), dtype, 301)
+    write_vector(path, values, filters.split(), chunks=301)
     assert sparsa.load(path).values.tolist() == values.tolist()
+
+
+def test_integers_with_unused_bits(path):
+    kind = h5py.h5t.STD_I32LE.copy()
+    kind.set_precision(24)
+    kind.set_offset(3)
+    values = np.arange(-500, 500, dtype="i4")
+    write_vector(path, values, ["deflate"], dtype=h5py.Datatype(kind))
+    assert sparsa.load(path).values.tolist() == values.tolist()
+
+
+@pytest.mark.parametrize("length", [100, 900])
+@pytest.mark.parametrize("filters", PIPELINES)
+def test_a_chunk_of_the_wrong_size_is_refused(path, filters, length):
+    write_vector(path, np.arange(length) % 2, filters.split(), chunks=length)
+    with h5py.File(path) as file:
+        skipped, data = file["values"].id.read_direct_chunk((0,))
+    write_vector(path, np.arange(300), filters.split())
+    with h5py.File(path, "a") as file:
+        settings = file["values"].id.get_create_plist()
+        del file["values"]
+        values = file.create_dataset("values", 300, "i8", chunks=300, dcpl=settings)
+        values.id.write_direct_chunk((0,), data, skipped)
+    with pytest.raises(ValueError, match=r"chunk of /?values.* is damaged"):
+        sparsa.load(path)
+
+
+@pytest.mark.parametrize("filters", ["fletcher32", "lzf fletcher32", "deflate"])
+def test_checksums_are_checked(path, filters):
+    write_vector(path, np.arange(300) % 7, filters.split())
+    with h5py.File(path) as file:
+        chunk = file["values"].id.get_chunk_info(0)
+    sound = path.read_bytes()
+    for at in chunk.byte_offset + np.array([0, 9, chunk.size - 3, chunk.size - 1]):
+        path.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :])
+        with pytest.raises(ValueError, match="chunk of /values at 0 is damaged"):
+            sparsa.load(path)
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (b"\1ab\x40\1", b"ababab"),
+        (b"\0a\xe0\1\0", b"a" * 11),
+        *((data, b"") for data in (b"\2ab", b"\0a\x20", b"\0a\xe0", b"\0a\xe0\0")),  # cut short
+        (b"\0a\x20\1", b""),  # repeats what comes before the start
+        *((data, b"") for data in (b"\0a\xe0\2\0", b"\x0b" + bytes(12))),  # too long
+    ],
+)
+def test_lzf_stays_within_its_arrays(data, expected):
+    assert lzf.decompress(np.frombuffer(data, "u1"), 11).tobytes() == expected
+
+
+@pytest.mark.parametrize(
+    ("filters", "options", "name"),
+    [
+        (["nbit"], {}, "nbit"),
+        ([], {"scaleoffset": 0}, "scaleoffset"),
+        ([], {"compression": 32015, "allow_unknown_filter": True}, "number 32015"),
+    ],
+)
+def test_other_filters_are_refused_by_name(path, filters, options, name):
+    write_vector(path, np.arange(300), filters, **options)
+    with pytest.raises(ValueError, match=rf"values has the filter .*{name}.*h5repack"):
+        sparsa.load(path)
+
+
+@pytest.mark.parametrize("others", [0, 30])  # so many attributes are kept apart from the group
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+def test_the_length_of_the_descriptor_is_found(path, libver, others):
+    with h5py.File(path, "w", libver=libver) as file:
+        file.attrs.update({f"note {k}": "text" for k in range(others)} | {"binsparse": "x" * 777})
+    with (
+        open(path, "rb") as file,
+        hdf5.Root(file, 776) as root,
+        pytest.raises(ValueError, match="claims to have 777 bytes"),
+    ):
+        root.string("binsparse")
 
 
 def test_threads_read_compressed_files_at_once(path):
     values = np.random.default_rng(0).random(150_000)
-    write(path, format="DVEC", shape=[len(values)], number_of_stored_values=len(values))
-    with h5py.File(path, "a") as file:
-        del file["values"]
-        file.create_dataset("values", data=values, chunks=1000, compression="gzip")
+    write_vector(path, values, ["deflate"], chunks=1000)
     with ThreadPoolExecutor(4) as pool:
         for a in pool.map(sparsa.load, [path] * 12):
             assert np.array_equal(a.values, values)

@@ -16,6 +16,7 @@ import scipy.sparse
 from processes import run
 
 import sparsa
+from sparsa.io import compression
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 
@@ -69,12 +70,6 @@ def test_text(tmp_path):
         ("surplus.mtx.gz", sized, b"1 1 1\n", "promises 1 entries, but the file has over"),
         ("surplus.tns.gz", b"1 1\n2\n", b"1 1\n", "promises 1 entries, but the file has over"),
         ("promise.mtx.gz", BANNER + b"2 2 1e15\n", b"1 1 1\n", "1,000,000,000,000,000 numbers"),
-        (
-            "padded.mtx.bz2",
-            BANNER + b"2 2 4096\n",
-            b"1 1 1 ".ljust(MIB - 1, b"%") + b"\n",
-            INFLATED,
-        ),
         ("repeats.tns.gz", b"", b"1 1\n", "MemoryError"),
     ]
     expected = {endless(tmp_path / name, *text): cause for name, *text, cause in rows}
@@ -88,6 +83,14 @@ def test_text(tmp_path):
         (tmp_path / name).write_bytes(content)
         expected[tmp_path / name] = cause
     assert_outcomes(expected)
+
+
+def test_text_that_inflates_without_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(compression, "FREE_BYTES", MIB)  # the real one takes seconds to reach
+    line = b"1 1 1 ".ljust(MIB - 1, b"%") + b"\n"
+    path = endless(tmp_path / "a.mtx.bz2", BANNER + b"2 2 64\n", line, 64)
+    with pytest.raises(ValueError, match="past the limit of 1,048,576 or 10,000 times"):
+        sparsa.load(path)
 
 
 def archive(path, name, claim, mebibytes=0, method=zipfile.ZIP_DEFLATED, **arrays):
@@ -137,7 +140,7 @@ def test_hdf5(tmp_path):
     packed = {"compression": "gzip", "chunks": 2**31, "maxshape": (None,)}
     rows = [
         (10**15, 0, {}, "not all were written"),
-        (10**15, 1, {"chunks": 99}, "not all were written"),
+        (10**15, 1, {"chunks": 99, "compression": "gzip"}, "not all were written"),
         (2**36, 32, packed, INFLATED),
         (1, 1, packed, INFLATED),
         (1, 1, {"compression": "gzip", "chunks": 1, "dcpl": twice}, "compressed 2 times over"),
@@ -160,6 +163,7 @@ def test_damage_on_which_hdf5_would_crash_or_hang(tmp_path):
     for name, at, damage, cause in [
         ("heap", sound.index(b"GCOL") + 16, bytes(16), "heap of strings is damaged"),
         ("type", sound.index(b"binsparse\0") + 17, b"\xff", "must be one string"),
+        ("length", sound.index(b"binsparse\0") + 51, b"\xff", "claims to have 4,278,190,"),
     ]:
         (path := tmp_path / f"{name}.h5").write_bytes(
             sound[:at] + damage + sound[at + len(damage) :]
@@ -172,7 +176,7 @@ def test_damage_on_which_hdf5_would_crash_or_hang(tmp_path):
         file, values = vector(path := tmp_path / f"{k}.h5", MIB, **options)
         with file:
             values.id.write_direct_chunk((0,), zlib.compress(bytes(size)), skipped)
-        expected[path] = "does not have 1,048,576 bytes"
+        expected[path] = "checksum is wrong" if checked else "does not have 1,048,576 bytes"
     assert_outcomes(expected)
 
 

@@ -6,6 +6,7 @@ one that changes the container, and one whose input lists members to pack into a
 
 import bz2
 import gzip
+import itertools
 import lzma
 import struct
 import zipfile
@@ -147,14 +148,16 @@ class Hdf5(Reader):
 
     def seeds(self):
         self.files = [*super().seeds()]
-        for libver in ("earliest", "latest"):
+        filters = {"compression": "gzip", "shuffle": True}, {"compression": "lzf"}, {}
+        filters += ({"fletcher32": True},)
+        for libver, options in itertools.product(("earliest", "latest"), filters):
             sparsa.save(self.path, sparsa.eye(5))
             with h5py.File(self.path) as file:
                 text, named = file.attrs["binsparse"], {k: x[:] for k, x in file.items()}
             with h5py.File(self.path, "w", libver=libver) as file:
                 file.attrs["binsparse"] = np.bytes_(text)
                 for name, x in named.items():
-                    file.create_dataset(name, data=x, chunks=3, compression="gzip", shuffle=True)
+                    file.create_dataset(name, data=x, chunks=3, **options)
             self.files.append(self.read())
         return (bytes([k]) for k in range(len(self.files)))
 

@@ -5,8 +5,8 @@ what was never written, and crashes or hangs on some damage. That is ruled out h
 """
 
 import contextlib
+import re
 import struct
-import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
@@ -16,20 +16,20 @@ import numpy as np
 from sparsa import extras
 from sparsa.backends.cpu import memory
 from sparsa.backends.cpu.threads import get_num_threads
+from sparsa.io import hdf5_filters
 from sparsa.io.binary import BYTES_PER_PART
 from sparsa.io.compression import check_inflation
 from sparsa.io.progress import Progress
 
 with extras.needed("hdf5", "Binsparse"):
     import h5py
-    from h5py import h5t, h5z
+    from h5py import h5t
     from h5py._objects import phil  # h5py's lock, which its calls on single chunks do not take
 
-SHUFFLE, DEFLATE, CHECKSUM = h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE, h5z.FILTER_FLETCHER32
-BOUNDED = (SHUFFLE, CHECKSUM, h5z.FILTER_NBIT, h5z.FILTER_SCALEOFFSET)  # by the size of a chunk
-CHECKSUM_BYTES = 4
 HEAP = b"GCOL\1"  # starts a global heap, which holds the strings of no fixed length
 HEAP_OBJECT = struct.Struct("<H6xQ")  # its number and size; the heap's own header is as long
+# An attribute's version, and the sizes of its name, type and shape. Those follow, then its data.
+ATTRIBUTE = rb"(?s)([\1-\3]).(%b)(..)(..).?(?=%b\0)"
 
 
 class Root(contextlib.AbstractContextManager["Root"]):
@@ -53,6 +53,10 @@ class Root(contextlib.AbstractContextManager["Root"]):
         found = attributes.get_id(name)
         if found.get_type().get_class() != h5t.STRING or found.shape != ():
             raise ValueError(f"the attribute {name!r} must be one string")
+        if found.get_type().is_variable_str():
+            for length in self._file.string_lengths(name):
+                if length > self.size:
+                    raise ValueError(f"the attribute {name!r} claims to have {length:,} bytes")
         with self._file.checking_heaps():
             return attributes[name]
 
@@ -69,36 +73,42 @@ class Root(contextlib.AbstractContextManager["Root"]):
         if found.external or found.is_virtual:
             raise ValueError(f"{name} is kept in other files, which are never opened")
         if found.chunks:
-            written = found.id.get_num_chunks() * found.chunks[0]
-            whole = written >= found.size
-            check_inflation(self.size, written * found.dtype.itemsize)
-            # Each may inflate a chunk past its size, and several would multiply that.
-            if (count := sum(code not in BOUNDED for code in _filters(found))) > 1:
-                raise ValueError(f"{name} is compressed {count} times over, but the limit is once")
+            whole = self._checked_chunks(found, name) * found.chunks[0] >= found.size
         else:
             whole = found.nbytes <= min(found.id.get_storage_size(), self.size)
         if not whole:
             raise ValueError(f"{name} should have {found.size} items, but not all were written")
         return found
 
+    def _checked_chunks(self, dataset: h5py.Dataset, name: str) -> int:
+        """How many chunks were written. Each can then be fetched, whatever its bytes are."""
+        filters, itemsize = _filters(dataset), dataset.id.get_type().get_size()
+        hdf5_filters.check(filters, name, itemsize)
+        size, chunks = dataset.chunks[0] * itemsize, list[Any]()
+        if hasattr(dataset.id, "chunk_iter"):
+            dataset.id.chunk_iter(chunks.append)
+        else:  # before HDF5 1.10.10 and 1.12.3, each chunk takes a search from the start
+            chunks += map(dataset.id.get_chunk_info, range(dataset.id.get_num_chunks()))
+        check_inflation(self.size, len(chunks) * size)
+        for chunk in chunks:
+            if chunk.size > self.size or (not filters and chunk.size != size):
+                raise ValueError(f"a chunk of {name} is damaged: it claims {chunk.size:,} bytes")
+        return len(chunks)
+
 
 def items_of(dataset: h5py.Dataset, progress: Progress) -> np.ndarray:
     """The numbers in a `Root.vector`, in this machine's byte order."""
-    dtype, codes = dataset.dtype.newbyteorder("="), _filters(dataset) if dataset.chunks else []
-    if dataset.nbytes <= BYTES_PER_PART and not codes:
+    dtype = dataset.dtype.newbyteorder("=")
+    if dataset.nbytes <= BYTES_PER_PART and not dataset.chunks:
         progress.add(dataset.nbytes)
         return dataset[:].astype(dtype, copy=False)
     items = memory.empty(dataset.shape, dtype)
-
-    def read(part: slice) -> int:
-        if not codes or not _inflate(dataset, codes, part.start, items[part]):
-            dataset.read_direct(items, part, part)
-        return items[part].nbytes
-
-    parts = _chunks(dataset) if codes else _parts(items)
-    with ThreadPoolExecutor(get_num_threads()) as pool:
-        for size in (pool.map if codes and items.nbytes > BYTES_PER_PART else map)(read, parts):
-            progress.add(size)
+    if dataset.chunks:
+        _read_chunks(dataset, items, progress)
+        return items
+    for part in _parts(items):
+        dataset.read_direct(items, part, part)
+        progress.add(items[part].nbytes)
     return items
 
 
@@ -126,50 +136,58 @@ def _parts(items: np.ndarray) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(items), step))
 
 
-def _chunks(dataset: h5py.Dataset) -> Iterator[slice]:
-    return (part for (part,) in dataset.iter_chunks()) if dataset.size else iter(())
-
-
-def _filters(dataset: h5py.Dataset) -> list[int]:
+def _filters(dataset: h5py.Dataset) -> list[hdf5_filters.Filter]:
     settings = dataset.id.get_create_plist()
-    return [settings.get_filter(k)[0] for k in range(settings.get_nfilters())]
+    return [hdf5_filters.Filter(*settings.get_filter(k)) for k in range(settings.get_nfilters())]
 
 
-def _inflate(dataset: h5py.Dataset, codes: list[int], start: int, out: np.ndarray) -> bool:
-    """Check the size of the chunk at `start`, since HDF5 reads past the end of a short one.
+def _read_chunks(dataset: h5py.Dataset, items: np.ndarray, progress: Progress) -> None:
+    """Fill `items`, several chunks at once. The library only fetches their bytes."""
+    filters, (length,), dtype = _filters(dataset), dataset.chunks, dataset.dtype
+    stored, plain = dataset.id.get_type(), h5t.py_create(dtype, logical=True)
+    size, unusual = length * stored.get_size(), stored != plain
+    only_shuffled = [step.code for step in filters] == [hdf5_filters.SHUFFLE]
 
-    Where that leaves little to do, also put its items in `out`. The result tells whether it did.
-    """
-    with phil:
-        skipped, data = dataset.id.read_direct_chunk((start,))
-    applied = [code for k, code in enumerate(codes) if not skipped >> k & 1]
-    if not {*applied} <= {SHUFFLE, DEFLATE, CHECKSUM}:
-        return False
-    dtype = dataset.dtype
-    size = dataset.chunks[0] * dtype.itemsize
-    for code in reversed(applied):
-        if code == CHECKSUM:
-            data = data[:-CHECKSUM_BYTES]
-        elif code == DEFLATE:
-            stream = zlib.decompressobj()
-            data = stream.decompress(data, size + CHECKSUM_BYTES + 1)
-            data = data if stream.eof else b""
-    if len(data) != size:
-        raise ValueError(f"the chunk of {dataset.name} at {start} does not have {size:,} bytes")
-    plain = dataset.id.get_type() == h5t.py_create(dtype, logical=True)
-    if not plain or applied not in ([DEFLATE], [SHUFFLE, DEFLATE]):
-        return False
-    if SHUFFLE in applied:  # the first byte of every item, then the second, and so on
-        data = np.stack([*np.frombuffer(data, np.uint8).reshape(dtype.itemsize, -1)], axis=1)
-    out[:] = np.frombuffer(data, dtype, len(out))
-    return True
+    def read(start: int) -> None:
+        out = items[start : start + length]
+        with phil:
+            skipped, raw = dataset.id.read_direct_chunk((start,))
+        applied = [step for k, step in enumerate(filters) if not skipped >> k & 1]
+        try:
+            data = hdf5_filters.undone(applied, raw, size)
+        except ValueError as error:
+            cause = f"the chunk of {dataset.name} at {start} is damaged: {error}"
+            raise ValueError(cause) from None
+        if only_shuffled and len(out) < length:
+            # A file may leave its last chunk unfiltered, and only the library can tell.
+            out[:] = dataset[start:]
+            return
+        if unusual:  # such as integers with unused bits. They are converted in place.
+            data = np.resize(data, max(size, length * dtype.itemsize))
+            h5t.convert(stored, plain, length, data)
+        out[:] = np.frombuffer(data, dtype, len(out))
+
+    def read_some(starts: range) -> int:
+        for start in starts:
+            read(start)
+        return items[starts[0] : starts[-1] + length].nbytes
+
+    starts, step = range(0, len(items), length), BYTES_PER_PART // size + 1
+    parts = [starts[k : k + step] for k in range(0, len(starts), step)]
+    with ThreadPoolExecutor(get_num_threads()) as pool:
+        for done in (pool.map if filters and len(parts) > 1 else map)(read_some, parts):
+            progress.add(done)
 
 
 class _Watched:
-    """The file as HDF5 reads it. It would walk a damaged global heap without end."""
+    """The file as HDF5 reads it.
+
+    It would walk a damaged global heap without end, and fill as much memory as a string claims.
+    """
 
     def __init__(self, file: Any) -> None:
         self._file, self._checking = file, False
+        self._seen: list[tuple[int, int]] = []  # where each read started, and its size
         self.read, self.seek, self.tell = file.read, file.seek, file.tell
 
     @contextlib.contextmanager
@@ -181,10 +199,23 @@ class _Watched:
         finally:
             self._checking = False
 
+    def string_lengths(self, name: str) -> Iterator[int]:
+        """What the attributes called `name` claim, in the parts that have been read so far."""
+        known = (len(name) + 1).to_bytes(2, "little"), name.encode()
+        pattern = re.compile(ATTRIBUTE % tuple(map(re.escape, known)))
+        for start, count in self._seen:
+            self.seek(start)
+            for found in pattern.finditer(self.read(count + len(name) + 16)):  # or across its end
+                sizes = [int.from_bytes(size, "little") for size in found.groups()[1:]]
+                padding = sum(-size % 8 for size in sizes) if found[1] == b"\1" else 0
+                self.seek(start + found.end() + sum(sizes) + padding)
+                yield int.from_bytes(self.read(4), "little")
+
     def readinto(self, buffer: Any) -> int:
-        count = self._file.readinto(buffer)
+        start, count = self.tell(), self._file.readinto(buffer)
+        self._seen.append((start, count))
         if self._checking and bytes(memoryview(buffer)[: len(HEAP)]) == HEAP:
-            self._check_heap(self.tell() - count)
+            self._check_heap(start)
         return count
 
     def _check_heap(self, start: int) -> None:
