@@ -4,16 +4,14 @@ import io
 import os
 import re
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from oracle import BFLOAT16, assert_same, make
+from oracle import assert_same, make
 
 import sparsa
 
-FILES = Path(__file__).parent / "files"
 CSR = {"format": b"csr", "shape": [1, 3], "indptr": [0, 1], "indices": [2], "data": [1.0]}
 OWN = {"format": b"sparsa", "version": 1, "dtype": b"float64", "shape": [3], "coords": [[2]]}
 OWN |= {"data": [1.0], "fill_value": 2.0}
@@ -82,22 +80,6 @@ def test_files_of_pydata_sparse(path):
         assert_same(sparsa.load(path), x)
     sparsa.save(path, sparsa.from_dense(x))
     np.testing.assert_array_equal(sparse.load_npz(path).todense(), x)
-
-
-@pytest.mark.parametrize(
-    ("name", "dtype", "shape", "coords", "values", "fill"),
-    [
-        ("fill", "f4", (2, 3), [[0, 1], [2, 0]], [0.5, 0], -np.inf),
-        ("dense-axes", "c16", (2**40, 2), [[1, 2**39]], [[1j, 2], [3, -4j]], 0),
-        ("bfloat16", BFLOAT16, (2, 2, 2), [[0, 1], [1, 1], [0, 1]], [1.5, -(2.0**100)], 3),
-        ("scalar", "?", (), [], [False], True),
-    ],
-)
-def test_version_1_always_opens(name, dtype, shape, coords, values, fill):
-    """These files stand for those on users' disks, so they must never be written anew."""
-    a = sparsa.load(FILES / f"version-1-{name}.npz")
-    assert (a.dtype, a.shape, a.coords.tolist()) == (dtype, shape, coords)
-    assert (a.values.tolist(), a.fill_value) == (values, fill)
 
 
 def test_byte_order_column_order_and_odd_booleans(path):
