@@ -17,11 +17,15 @@ USES = {
 
 def test_each_missing_extra_is_named():
     uses = [*USES.items(), ("torch", "a.to_torch()")]
+    packages = {"pydata": "sparse", "tensorflow": "tensorflow", "paddle": "paddlepaddle"}
+    expected = [f'".[{extra}]"' for extra, _ in uses] + [*packages.values()]
+    uses += [(name, f"a.to_{name}()") for name in packages]
+    missing = "dask", "h5py", "jax", "matplotlib", "paddle", "sparse", "tensorflow", "torch"
     printed = run(f"""
         import sys
         class Missing:
             def find_spec(self, name, *_):
-                if name in ("dask", "h5py", "jax", "matplotlib", "torch"):
+                if name in {missing}:
                     raise ModuleNotFoundError(name=name)
         sys.meta_path.insert(0, Missing())
         import sparsa
@@ -33,7 +37,7 @@ def test_each_missing_extra_is_named():
                 print(error)
     """)
     commands = [line.partition("run: ")[2] for line in printed.splitlines()]
-    assert commands == [f'pip install ".[{extra}]"' for extra, _ in uses]
+    assert commands == [f"pip install {name}" for name in expected]
 
 
 def test_those_extras_exist():

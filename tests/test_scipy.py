@@ -207,3 +207,8 @@ def test_a_format_that_scipy_lacks_is_refused(shape, form):
 def test_scipy_on_the_left_shows_the_way_out(operation):
     with pytest.raises(TypeError, match=r"write sparsa\.asarray\(x\)"):
         operation(scipy.sparse.eye_array(2, format="csr"), sparsa.eye(2))
+
+
+def test_csgraph_shows_the_way_out():
+    with pytest.raises(TypeError, match=r"to_scipy\(\) for SciPy"):
+        scipy.sparse.csgraph.connected_components(sparsa.eye(2))

@@ -12,18 +12,29 @@ LIBRARIES = {
     "plot": ("matplotlib",),
     "torch": ("torch",),
 }
+# Libraries that sparsa only exchanges arrays with have no extra: their module, and their package.
+NEIGHBOURS = {
+    "paddle": ("paddle", "paddlepaddle"),
+    "pydata": ("sparse", "sparse"),
+    "tensorflow": ("tensorflow", "tensorflow"),
+}
 
 
 @contextlib.contextmanager
 def needed(extra: str, user: str) -> Iterator[None]:
-    """Around the imports that `user` takes from `extra`: a failure names the install command."""
+    """Around the imports that `user` takes from an extra or a neighbour.
+
+    A failure names the install command.
+    """
     try:
         yield
     except ModuleNotFoundError as error:
         library = str(error.name).partition(".")[0]
-        if library not in LIBRARIES.get(extra, ()):
+        module, package = NEIGHBOURS.get(extra, (None, None))
+        if library == module:
+            remedy = f"run: pip install {package}"
+        elif library in LIBRARIES.get(extra, ()):
+            remedy = f'in a clone of sparsa, run: pip install ".[{extra}]"'
+        else:
             raise
-        raise ModuleNotFoundError(
-            f'{user} needs {library}; in a clone of sparsa, run: pip install ".[{extra}]"',
-            name=library,
-        ) from error
+        raise ModuleNotFoundError(f"{user} needs {library}; {remedy}", name=library) from error
