@@ -87,6 +87,8 @@ def assert_refused(error, call, operation, text):
     (lambda: coo([[0]] * 32, [[1]]), "coo", "33 axes, but the most is 32"),
     (lambda: sparsa.zeros((1,) * 32).with_values(np.ones((0, 1))), "with_values", "33 axes"),
     (lambda: A * np.ones((1,) * 33), "multiply", "33 axes"),
+    (lambda: np.multiply.outer(A, sparsa.zeros((1,) * 31)), "SparseTensor", "33 axes"),
+    (lambda: A.map(lambda v: v.reshape(-1, *[1] * 31)), "SparseTensor", "33 axes"),
     (lambda: sparsa.eye(-1), "eye", "-1"),
     (lambda: sparsa.diags([[1], [2]], [0]), "diags", "2 diagonals"),
     (lambda: sparsa.diags([[1], [2]], [0, 0]), "diags", "[0, 0]"),

@@ -13,7 +13,7 @@ import numpy as np
 import sparsa
 from sparsa import arrays, backends, frameworks
 from sparsa.arrays import Array
-from sparsa.axes import Shape
+from sparsa.axes import MAX_RANK, Shape, refuse_rank
 from sparsa.pattern import Pattern
 
 
@@ -93,6 +93,8 @@ class SparseTensor:
         if backends.ON_DEVICE:
             pattern = pattern.on(arrays.device_of(values))
         shape = pattern.shape if values.ndim == 1 else pattern.shape + tuple(values.shape[1:])
+        if len(shape) > MAX_RANK:
+            refuse_rank(len(shape), "SparseTensor")
         kind = (values.dtype if type(values) is np.ndarray else arrays.dtype_of(values)).type
         fields = pattern, values, fill if type(fill) is kind else kind(fill), shape, False, False
         tensor = cls.__new__(cls)
