@@ -88,6 +88,11 @@ def assert_refused(error, call, operation, text):
     (lambda: sparsa.zeros((1,) * 32).with_values(np.ones((0, 1))), "with_values", "33 axes"),
     (lambda: A * np.ones((1,) * 33), "multiply", "33 axes"),
     (lambda: np.multiply.outer(A, sparsa.zeros((1,) * 31)), "SparseTensor", "33 axes"),
+    (
+        lambda: sparsa.zeros((2, 2), sparse_ndim=1) @ np.ones((1,) * 31 + (2, 2)),
+        "SparseTensor",
+        "33 axes",
+    ),
     (lambda: A.map(lambda v: v.reshape(-1, *[1] * 31)), "SparseTensor", "33 axes"),
     (lambda: sparsa.eye(-1), "eye", "-1"),
     (lambda: sparsa.diags([[1], [2]], [0]), "diags", "2 diagonals"),

@@ -137,19 +137,19 @@ def vector(path, length, shape=None, **options):
 def test_hdf5(tmp_path):
     twice = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     twice.set_deflate(1)
-    packed = {"compression": "gzip", "chunks": 2**31, "maxshape": (None,)}
+    packed = {"chunks": 2**31, "maxshape": (None,)}
     rows = [
         (10**15, 0, {}, "not all were written"),
-        (10**15, 1, {"chunks": 99, "compression": "gzip"}, "not all were written"),
+        (10**15, 1, {"chunks": 99}, "not all were written"),
         (2**36, 32, packed, INFLATED),
         (1, 1, packed, INFLATED),
-        (1, 1, {"compression": "gzip", "chunks": 1, "dcpl": twice}, "compressed 2 times over"),
+        (1, 1, {"chunks": 1, "dcpl": twice}, "compressed 2 times over"),
         (1, 1, {"chunks": 1, "shape": [1] * 33}, "33 axes"),
         (1, 1, {"chunks": 1, "shape": [2**63]}, "from 0 to 2**63 - 1"),
     ]
     expected = {}
     for k, (length, chunks, options, cause) in enumerate(rows):
-        file, values = vector(path := tmp_path / f"{k}.h5", length, **options)
+        file, values = vector(path := tmp_path / f"{k}.h5", length, compression="gzip", **options)
         with file:
             for chunk in range(chunks):
                 values.id.write_direct_chunk((chunk << 31,), zlib.compress(b"1"))

@@ -24,7 +24,7 @@ def decompress(data: np.ndarray, most: int) -> np.ndarray:
 def _decompress(
     first: int, last: int, thread: int, data: Buffer, out: Buffer, size: Buffer
 ) -> None:
-    p = q = 0
+    p = q = np.int64(0)
     while p < len(data):
         count, low = np.int64(data[p]) >> 5, np.int64(data[p]) & 31
         p += 1
