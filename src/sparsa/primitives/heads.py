@@ -13,6 +13,7 @@ import numpy as np
 
 from sparsa import arrays, backends, dtypes, frameworks
 from sparsa.arrays import Array
+from sparsa.dtypes import LONGEST_SUM
 from sparsa.layout import Layout
 from sparsa.primitives.gradients import at_rest, differentiable, run
 
@@ -70,7 +71,20 @@ def extreme_spmm(kind: str, layout: Layout, values: Array, x: Array) -> Array:
     )
     if arrays.device_of(x) is None:
         return run(call, (values, x))[0]
-    return _won(layout, values, x, run(call, (arrays.detached(values), arrays.detached(x)))[1])
+    winners = run(call, (arrays.detached(values), arrays.detached(x)))[1]
+    # PyTorch's gradient of a gather is a running sum in the dtype of what is gathered.
+    dtype = arrays.dtype_of(x)
+    exact = dtypes.FLOAT64 if _has_hub(layout, x.shape[2]) else dtypes.accumulator(dtype)
+    exact = exact if dtypes.is_floating(dtype) else dtype
+    values, x = (arrays.astype(z, exact) for z in (values, x))
+    return arrays.astype(_won(layout, values, x, winners), dtype)
+
+
+def _has_hub(layout: Layout, width: int) -> bool:
+    """Whether one value, or one element of `x`, can win too often for single precision."""
+    if layout.count > LONGEST_SUM and "longest column" not in layout.plans:
+        layout.plans["longest column"] = int((layout.T.indptr[1:] - layout.T.indptr[:-1]).max())
+    return max(width, layout.plans.get("longest column", 0)) > LONGEST_SUM
 
 
 def _extreme_grad(

@@ -12,6 +12,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
+from sparsa.dtypes import LONGEST_SUM
 from sparsa.layout import Groups
 from sparsa.ops.convert import resplit, stored_in_full
 from sparsa.ops.products.factors import (
@@ -34,7 +35,7 @@ from sparsa.tensor import SparseTensor
 HEAD_COPIES = 4  # numbers for each stored one, which cost less than giving each an index
 SUMMED_HEADS = 1024  # that NumPy may add one by one, as it does across rows, and stay accurate
 MIRROR_RATIO = 8  # of two operands' entries, beyond which their product has fewer than the larger
-LONGEST_SUM, PIECE = 1 << 14, 1 << 12  # terms, as in the sparse products
+PIECE = LONGEST_SUM // 4  # rows
 NARROW = 16  # rows or columns of a result, below which PyTorch does not cut sums up itself
 ENTRY = object()  # the label of the first axis of `values`
 

@@ -12,7 +12,7 @@ from sparsa.backends.cpu.kernels.products.locality import aligned_rows, is_dista
 from sparsa.backends.cpu.kernels.products.sddmm import LONGEST_DOT, sddmm_rows
 from sparsa.backends.cpu.kernels.products.spmm import is_narrow, plan_spmm, spmm_rows
 from sparsa.backends.cpu.kernels.reductions.softmax import softmax_grad_rows, softmax_rows
-from sparsa.backends.cpu.kernels.structure.long_rows import LONGEST_SUM, has_long_sums
+from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, share
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -20,7 +20,7 @@ from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.comparing import where_equal
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat, strip_for
-from sparsa.dtypes import accumulator
+from sparsa.dtypes import LONGEST_SUM, accumulator
 from sparsa.layout import Layout
 
 BLOCK_ENTRIES = 1 << 15  # enough for keys to be read again before the values push them out of cache

@@ -14,7 +14,6 @@ from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import aligned_rows
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
 from sparsa.backends.cpu.kernels.structure.indptr import expand
-from sparsa.backends.cpu.kernels.structure.long_rows import LONGEST_SUM
 from sparsa.backends.cpu.kernels.structure.searching import search
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
@@ -23,7 +22,7 @@ from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, size, splat, strip_for
-from sparsa.dtypes import INT64, accumulator
+from sparsa.dtypes import INT64, LONGEST_SUM, accumulator
 from sparsa.layout import Groups
 from sparsa.pairs import Pairs
 

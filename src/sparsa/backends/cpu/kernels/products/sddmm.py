@@ -10,13 +10,14 @@ from sparsa.backends.cpu.kernels.products.locality import (
     is_distant,
     prefetch_row,
 )
-from sparsa.backends.cpu.kernels.structure.long_rows import LONGEST_SUM, segments_of
+from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load, load_some
 from sparsa.backends.cpu.simd.arithmetic import add, fma, fold, total
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, size, splat, strip_for
+from sparsa.dtypes import LONGEST_SUM
 from sparsa.layout import Layout
 
 LONGEST_DOT = 4 * LONGEST_SUM  # elements, of which each lane of a vector sums at most a quarter

@@ -7,12 +7,11 @@ import numpy as np
 from sparsa.backends.cpu.kernels.structure.buckets import tally
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.dtypes import INT64, index_dtype
+from sparsa.dtypes import INT64, LONGEST_SUM, index_dtype
 from sparsa.layout import Groups, Layout
 
 # A longer row is cut into segments, so that threads share it and its rounding error stays small.
 LONGEST_SEGMENT = 4096
-LONGEST_SUM = 4 * LONGEST_SEGMENT  # terms that one running float32 sum may be left with
 SHARED_ELEMENTS = 1 << 16  # from here on, threads gain by sharing one long group
 PIECES = 32  # that the entries are then cut into
 
