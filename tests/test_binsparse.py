@@ -301,6 +301,8 @@ def test_other_filters_are_refused_by_name(path, filters, options, name):
 def test_the_length_of_the_descriptor_is_found(path, libver, others):
     with h5py.File(path, "w", libver=libver) as file:
         file.attrs.update({f"note {k}": "text" for k in range(others)} | {"binsparse": "x" * 777})
+    if libver == "earliest":  # which has no checksums. The library ignores how a name ends.
+        path.write_bytes(path.read_bytes().replace(b"binsparse\0", b"binsparse?"))
     with (
         open(path, "rb") as file,
         hdf5.Root(file, 776) as root,

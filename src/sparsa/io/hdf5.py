@@ -29,7 +29,7 @@ with extras.needed("hdf5", "Binsparse"):
 HEAP = b"GCOL\1"  # starts a global heap, which holds the strings of no fixed length
 HEAP_OBJECT = struct.Struct("<H6xQ")  # its number and size; the heap's own header is as long
 # An attribute's version, and the sizes of its name, type and shape. Those follow, then its data.
-ATTRIBUTE = rb"(?s)([\1-\3]).(%b)(..)(..).?(?=%b\0)"
+ATTRIBUTE = rb"(?s)([\1-\3]).(%b)(..)(..).?(?=%b)"
 
 
 class Root(contextlib.AbstractContextManager["Root"]):
@@ -54,9 +54,10 @@ class Root(contextlib.AbstractContextManager["Root"]):
         if found.get_type().get_class() != h5t.STRING or found.shape != ():
             raise ValueError(f"the attribute {name!r} must be one string")
         if found.get_type().is_variable_str():
-            for length in self._file.string_lengths(name):
-                if length > self.size:
-                    raise ValueError(f"the attribute {name!r} claims to have {length:,} bytes")
+            if (length := max(self._file.string_lengths(name), default=None)) is None:
+                raise ValueError(f"the attribute {name!r} is damaged")
+            if length > self.size:
+                raise ValueError(f"the attribute {name!r} claims to have {length:,} bytes")
         with self._file.checking_heaps():
             return attributes[name]
 
