@@ -43,7 +43,7 @@ class Patterned(torch.nn.Module):
         device = "cpu" if self.values.is_meta else self.values.device
         with torch.inference_mode(False):
             for name, numbers in zip(STRUCTURE, _numbers(pattern), strict=True):
-                self.register_buffer(name, torch.tensor(numbers, device=device))
+                self.register_buffer(name, torch.from_numpy(numbers.copy()).to(device))
         self._pattern = pattern
         self._note(self._structure())
 
@@ -76,7 +76,7 @@ def _stamp(buffers: list[torch.Tensor]) -> list[Any]:
     """What differs once `buffers` are swapped or written to. Inference tensors count no writes."""
     found = [object() if x.is_inference() else (x.data_ptr(), x._version) for x in buffers]
     if (indices := buffers[-1]).is_cpu:
-        found.append(indices.numpy()[:: -(-indices.numel() // SAMPLES) or 1].tobytes())
+        found.append(indices.numpy(force=True)[:: -(-indices.numel() // SAMPLES) or 1].tobytes())
     return found
 
 
