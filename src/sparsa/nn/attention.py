@@ -88,14 +88,22 @@ def attention(
     order = (*heads, *samples, len(leading), len(leading) + 1)
     counts = [math.prod(leading[axis] for axis in axes) for axes in (heads, samples)]
 
+    # Even a view that changes nothing costs a framework microseconds, forward and backward.
+    mixed = [*order] != sorted(order)
+
     def stacked(x: Array) -> Array:
         length, width = x.shape[-2:]
-        x = xp.permute_dims(xp.broadcast_to(x, (*leading, length, width)), order)
-        return xp.reshape(x, (counts[0], counts[1] * length, width))
+        x = x if x.shape[:-2] == leading else xp.broadcast_to(x, (*leading, length, width))
+        x = xp.permute_dims(x, order) if mixed else x
+        return _reshaped(x, (counts[0], counts[1] * length, width))
 
     out = primitives.attention(layout, scale, stacked(q), stacked(k), stacked(v), bias)
-    out = xp.reshape(out, (*(scores[axis] for axis in order[:-1]), v.shape[-1]))
-    return xp.permute_dims(out, tuple(map(order.index, range(len(order)))))
+    out = _reshaped(out, (*(scores[axis] for axis in order[:-1]), v.shape[-1]))
+    return xp.permute_dims(out, tuple(map(order.index, range(len(order))))) if mixed else out
+
+
+def _reshaped(x: Array, shape: Shape) -> Array:
+    return x if x.shape == shape else x.reshape(shape)
 
 
 def _operands(*given: Any) -> list[Array]:
