@@ -17,14 +17,14 @@ from sparsa.backends import cuda
 
 def launches(monkeypatch, dtype, index):
     """The kernels, with their arguments, that the primitives start on a matrix with a long row."""
-    from sparsa.backends.cuda import kernels, launching
+    from sparsa.backends.cuda import kernels, launching, merging
     from sparsa.backends.cuda.array import OnDevice
     from sparsa.layout import Layout
 
     def ones(*shape, dtype=dtype):
         return OnDevice(torch.ones(shape, dtype=dtype))
 
-    found, n = [], 320
+    found, n = [], 1088
     monkeypatch.setattr(launching, "_start", lambda kernel, _, given: found.append((kernel, given)))
     indptr, indices = torch.tensor([0, n] + [n + 16] * (n - 1)), torch.arange(n + 16) % n
     a, values = Layout(OnDevice(indptr.to(index)), OnDevice(indices.to(index)), n), ones(n + 16)
@@ -36,6 +36,8 @@ def launches(monkeypatch, dtype, index):
         kernels.extreme_spmm("max", a, ones(n + 16, 2), ones(n, 2, 8), True)
         kernels.segment_reduce("squares", a.T, values, 0, 1, np.dtype("f8"))
         kernels.locate(a, a.indices, a.indices)
+        monkeypatch.setattr(merging, "search", lambda *given: (given[2], given[2] < 0))
+        kernels.merge(a, a, True)
     if not dtype.is_floating_point:
         kernels.segment_reduce("xor", a.T, values, 1, n, None)
         kernels.segment_reduce("min", a.T, values, 1, n, None)
@@ -48,6 +50,14 @@ def launches(monkeypatch, dtype, index):
     if dtype is not torch.float16:
         kernels.attention_grad(a, q, q, q, q, bias, 0.5, True)
     kernels.attention(a, q, q, q, None, 0.5)
+    if dtype is not torch.float64:
+        indptr, indices = (
+            torch.arange(65, dtype=index) * 64,
+            torch.arange(64, dtype=index).repeat(64),
+        )
+        block, q = Layout(OnDevice(indptr), OnDevice(indices), 64), ones(2, 64, 16)
+        bias = ones(1, 64 * 64, dtype=torch.float32) if index is torch.int64 else None
+        kernels.attention_grad(block, q, q, q, q, bias, 0.5, bias is not None)
     return found
 
 
@@ -56,7 +66,7 @@ def compiled(kernel, arguments, capability):
     target = GPUTarget("cuda", capability, 32)
     backend = make_backend(target)
     binder = create_function_from_signature(kernel.signature, kernel.params, backend)
-    options, *source = kernel._pack_args(backend, {}, *binder(**arguments))
+    options, *source = kernel._pack_args(backend, dict(arguments), *binder(**arguments))
     return triton.compile(ASTSource(kernel, *source), target, vars(options))
 
 
@@ -83,7 +93,9 @@ def test_kernels_compile_without_atomics(monkeypatch, dtype, index, capability):
             assert "%full: i64" in code["ttir"]
         assert "atom." not in code["ptx"] and "\tred." not in code["ptx"]
     if dtype is torch.float32:
-        names = (f"{cuda.__name__}.{module.name}" for module in pkgutil.iter_modules(cuda.__path__))
+        names = (
+            module.name for module in pkgutil.walk_packages(cuda.__path__, f"{cuda.__name__}.")
+        )
         members = (x for name in names for x in vars(importlib.import_module(name)).values())
         kernels = {
             x for x in members if isinstance(x, triton.JITFunction) and "program_id" in x.src

@@ -80,7 +80,8 @@ def to_device(x: Array, device: Any) -> Array:
 
 def require_one_device(operands: Sequence[Any], operation: str) -> None:
     """Refuse arrays that lie apart. Single numbers on the host go with any."""
-    if backends.ON_DEVICE:
+    if backends.ON_DEVICE and len({*map(device_of, operands)}) > 1:
+        operands = [as_array(x, operation) if is_foreign_on_gpu(x) else x for x in operands]
         places = {device_of(x): x for x in operands if device_of(x) or getattr(x, "ndim", 0)}
         if len(places) > 1:
             found = (f"of shape {tuple(x.shape)} is on {d or 'the CPU'}" for d, x in places.items())
@@ -235,10 +236,10 @@ def promote(x: Array, y: Array) -> tuple[Array, Array]:
     """`x` and `y` in the dtype of their product."""
     if type(x) is type(y) is np.ndarray and x.dtype == y.dtype:
         return x, y
-    require_one_device((x, y), "product")
-    same = type(x) is type(y) and x.dtype == y.dtype
-    if same and (own := frameworks.of(x)) and own.product_dtype(x) is dtype_of(x):
+    own = frameworks.of(x) if type(x) is type(y) and x.dtype == y.dtype else None
+    if own and own.device_of(x) == own.device_of(y) and own.product_dtype(x) is _named(x.dtype):
         return x, y
+    require_one_device((x, y), "product")
     x, y = unify(x, y, operation="product")
     dtype = common_dtype((x, y), "product", product=True)
     return astype(x, dtype), astype(y, dtype)

@@ -14,7 +14,8 @@ from sparsa.frameworks import torch as framework
 def small_pieces(request, monkeypatch):
     """On small inputs, rows are still cut over several levels, and products into pieces."""
     if "large" not in request.module.__name__ or EMULATED:
-        monkeypatch.setattr(segments, "LONGEST", 3)
+        monkeypatch.setattr(segments, "LONGEST", 4)
+        monkeypatch.setattr(segments, "SHORT", 2)
         monkeypatch.setattr(spgemm, "SMALLEST_PIECE", 16)
 
 

@@ -76,7 +76,7 @@ def two_devices():
     def started(kernel, programs, arguments):
         assert not any(map(is_on_host, tensors_in(arguments))), "a kernel cannot read the host"
         with _disable_current_modes():
-            start(kernel, programs, arguments)
+            return start(kernel, programs, arguments)
 
     with pytest.MonkeyPatch.context() as patch, Rules():
         for name in FACTORIES:

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import sparsa
 from sparsa import arrays, nn
 from sparsa.backends import EMULATED
-from sparsa.backends.cuda.array import OnDevice
+from sparsa.backends.cuda import launching
 
 DENSE = np.array([[1, 0, 2], [0, 0, 3], [4, 5, 6]], np.float32)
 
@@ -108,26 +108,88 @@ def test_operands_on_different_devices_are_refused(mix):
         mix(here, here.to_device("cuda"))
 
 
-def test_other_libraries_arrays_come_in_through_dlpack():
+@pytest.mark.parametrize(
+    "function", [lambda a: a @ a.to_dense(), lambda a: a @ a.values[:3], lambda a: a.sum(1)]
+)
+def test_a_result_can_be_changed_in_place(function):
+    def slope(a):
+        function(a).mul_(2).sum().backward()
+        return a.values.grad.tolist()
+
+    a = moved(sparsa.asarray(DENSE))
+    a.values.requires_grad_()
+    twice = 2 * torch.autograd.grad(function(a).sum(), a.values)[0]
+    assert slope(a) == twice.tolist()
+
+
+def test_one_pattern_meets_operands_that_lie_in_every_way(monkeypatch):
+    monkeypatch.setattr(launching, "KEPT", 5)
+    a, rng = moved(sparsa.random((6, 8), 0.5, dtype="f4", rng=0)), np.random.default_rng(0)
+    for _ in range(3):
+        store = moved(rng.random((9, 20), "f4"))
+        b = a.with_values(moved(rng.random(2 * a.nnz + 1, "f4"))[1::2])
+        views = store[:8, :16], store[:8, 1:17], store[1:, 4:16], store[:8, 3], store[:8, :8].T
+        for x in (*views, store[:1].expand(8, 20)):
+            for y in (x, x.clone(), x.detach()):
+                assert_same(fetched(b @ y), fetched(b.to_dense()) @ fetched(y), rtol=1e-5)
+    assert len(a.pattern.matrix.plans[launching.recorded]) <= 5
+
+
+@pytest.mark.skipif(EMULATED, reason="needs CUDA graphs")
+def test_a_repeated_product_can_be_captured_in_a_graph():
     a, x = moved(sparsa.asarray(DENSE)), moved(DENSE)
-    foreign = OnDevice(x) if EMULATED else pytest.importorskip("cupy").asarray(DENSE)
-    assert_same(fetched(a @ foreign), DENSE @ DENSE)
-    assert_same(fetched(a * foreign), DENSE * DENSE)
+    a @ x
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        product = a @ x
+    x.mul_(2)
+    graph.replay()
+    assert product.tolist() == (2 * DENSE @ DENSE).tolist()
 
 
-class Foreign(np.ndarray):
+class Foreign:
     """For the emulation: like CuPy's array, it exports its strides as they are."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __getattr__(self, name):
+        if name not in ("shape", "ndim", "dtype", "strides", "copy"):
+            raise AttributeError(name)
+        return (lambda: Foreign(self.array.copy())) if name == "copy" else getattr(self.array, name)
+
+    def __getitem__(self, key):
+        return Foreign(self.array[key])
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__()
 
     def __dlpack_device__(self):
         return arrays.DLPACK_CUDA, 0
 
 
-def test_a_reversed_foreign_array_comes_in(monkeypatch):
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, x: a @ x,
+        lambda a, x: a @ x[::-1],
+        lambda a, x: a * x,
+        lambda a, x: a + x,
+        lambda a, x: sparsa.matmul(x, x, mask=a),
+        lambda a, x: sparsa.einsum("ij,jk", x, a),
+        lambda a, x: a.with_values(x[0][[0, 1, 2, 0, 1, 2]]),
+        lambda a, x: nn.attention(x, x, x, a),
+        lambda a, x: nn.aggregate(a, x, "max"),
+        lambda a, x: nn.linear(x, a, x[0]),
+    ],
+)
+def test_other_libraries_arrays_come_in_through_dlpack(function, monkeypatch):
     if EMULATED:
         taken = torch.from_dlpack
         monkeypatch.setattr(torch, "from_dlpack", lambda x: taken(x.__dlpack__()))
-    foreign = DENSE.view(Foreign) if EMULATED else pytest.importorskip("cupy").asarray(DENSE)
-    assert_same(fetched(moved(sparsa.asarray(DENSE)) @ foreign[::-1]), DENSE @ DENSE[::-1])
+    foreign = Foreign(DENSE) if EMULATED else pytest.importorskip("cupy").asarray(DENSE)
+    a = sparsa.asarray(DENSE)
+    found, due = (sparsa.to_dense(x) for x in (function(moved(a), foreign), function(a, DENSE)))
+    assert_same(fetched(found), due, rtol=1e-6)
 
 
 def test_layers_move_with_their_module():

@@ -81,3 +81,14 @@ def test_peak_memory_is_at_most_twice_inputs_plus_output(name):
     result = OPERATIONS[name](*there)
     peak = torch.cuda.max_memory_allocated() - before
     assert peak <= 2 * (sum(x.nbytes for x in there) + result.nbytes)
+
+
+@pytest.mark.skipif(EMULATED, reason="needs 5 GB on a device")
+def test_a_dense_operand_of_more_than_2_31_elements():
+    n = 2**25 + 5
+    x = torch.zeros(n, 64, dtype=torch.float16, device="cuda")
+    x[-1] = 1
+    a = moved(sparsa.coo([[0, 0, 1], [0, n - 1, n - 1]], np.float16([1, 2, 3]), (2, n)))
+    assert (a @ x).tolist() == [[2] * 64, [3] * 64]
+    assert sparsa.matmul(x[-2:], x.T, mask=a).values.tolist() == [0, 0, 64]
+    assert nn.attention(x[:2], x, x, a).tolist() == [[0.5] * 64, [1] * 64]

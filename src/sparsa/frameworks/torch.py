@@ -134,7 +134,9 @@ def to_plain(x: torch.Tensor, operation: str = "") -> Any:
     """`to_numpy`, or its like on a GPU."""
     if not (x.is_cuda or backends.EMULATED):
         return to_numpy(x) if x.dtype is torch.bfloat16 else x.numpy(force=True)
-    return backends.of_cuda("array").OnDevice(x.detach().resolve_conj().resolve_neg())
+    if x.requires_grad or x.is_conj() or x.is_neg():
+        x = x.detach().resolve_conj().resolve_neg()
+    return backends.of_cuda("array").OnDevice(x)
 
 
 def beside(x: Any, like: torch.Tensor) -> torch.Tensor:
@@ -154,7 +156,8 @@ def from_numpy(x: np.ndarray) -> torch.Tensor:
 def from_result(x: Any) -> torch.Tensor:
     """The same memory as a new plain array."""
     if type(x) is not np.ndarray:
-        return x.tensor
+        # PyTorch would refuse to change a view in place, once it had left a `Function`.
+        return x.tensor if x.tensor._base is None else x.tensor.detach()
     if (code := x.dtype.char) not in _UNKNOWN_CODES:
         return torch.from_numpy(x)
     if code == "Q":

@@ -37,7 +37,7 @@ def spmm(layout: Layout, values: Array, x: Array, out: Array | None = None) -> A
     NumPy alone, is row-major and overlaps no operand.
     """
     if type(x) in backends.PLAIN:
-        if x.ndim == 2:
+        if x.ndim == 2 and type(x) is np.ndarray:
             one_head = None if out is None else out[None]
             return backends.of(x).spmm(layout, values, x[None], one_head)[0]
         return backends.of(x).spmm(layout, values, x, out)

@@ -21,17 +21,17 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
     `np.asarray` and `tolist` copy it to the host, and `torch.from_dlpack` to a tensor of its own.
     """
 
-    __slots__ = ("dtype", "shape", "tensor")
+    __slots__ = ("device", "tensor")
 
     def __init__(self, tensor: torch.Tensor) -> None:
-        self.tensor, self.shape = tensor, tuple(tensor.shape)
-        self.dtype = framework.NUMPY[tensor.dtype]
+        self.tensor, self.device = tensor, tensor.device
 
+    shape = property(lambda self: tuple(self.tensor.shape))
+    dtype = property(lambda self: framework.NUMPY[self.tensor.dtype])
     ndim = property(lambda self: self.tensor.ndim)
     size = property(lambda self: self.tensor.numel())
     nbytes = property(lambda self: self.tensor.nbytes)
     itemsize = property(lambda self: self.tensor.itemsize)
-    device = property(lambda self: self.tensor.device)
     T = property(lambda self: OnDevice(self.tensor.permute(*reversed(range(self.ndim)))))
 
     def __len__(self) -> int:

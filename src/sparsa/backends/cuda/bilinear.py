@@ -1,14 +1,15 @@
 """Complex products from real kernels."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 
-def product(real: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
-    """`real`, which is linear in each operand and takes any strides, also of complex ones."""
+def product(real: Callable[..., Tensor], fixed: Any, x: Tensor, y: Tensor) -> Tensor:
+    """`real(fixed, x, y)`, which is linear in each and takes any strides, also of complex ones."""
     if not x.is_complex():
-        return real(x, y)
-    first = real(x.real, y.real).sub_(real(x.imag, y.imag))
-    return torch.complex(first, real(x.real, y.imag).add_(real(x.imag, y.real)))
+        return real(fixed, x, y)
+    first = real(fixed, x.real, y.real).sub_(real(fixed, x.imag, y.imag))
+    return torch.complex(first, real(fixed, x.real, y.imag).add_(real(fixed, x.imag, y.real)))

@@ -3,16 +3,20 @@
 With weights that is SpMV, SpMM and every aggregation; without, a segment reduction.
 """
 
-from typing import Any, NamedTuple
+# Kernels grow tuples, and Triton takes no annotation for those.
+# mypy: disable-error-code="assignment, misc"
+
+from typing import NamedTuple
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from sparsa.backends.cuda import launching
-from sparsa.backends.cuda.launching import TYPES, converted, lanes, tile
-from sparsa.backends.cuda.segments import Level, segments_in, through
+from sparsa.backends.cuda import launching, tiles
+from sparsa.backends.cuda.elements import TYPES, converted, in_units, offset_type, strided
+from sparsa.backends.cuda.launching import Recording
+from sparsa.backends.cuda.segments import Level, lanes_in, results_in, through, total_of
 
 
 class Terms(NamedTuple):
@@ -36,6 +40,7 @@ class Fill(NamedTuple):
 
 
 def fold(
+    run: Recording,
     kind: str,
     levels: list[Level],
     terms: Terms,
@@ -49,25 +54,24 @@ def fold(
     An empty row gives 0. For "max" and "min", `winners`, laid out as `out`, gets the places.
     """
     _, heads, width = out.shape
-    strip, earlier = lanes(width), None
+    earlier = None
     for level in levels:
         x, weights = terms.x, terms.weights
-        spill = out.new_empty((level.spills, heads, width), dtype=exact) if level.spills else None
+        spill = run.empty((level.spills, heads, width), exact) if level.spills else None
         spilled_winners = None
         if winners is not None and spill is not None:
-            spilled_winners = winners.new_empty(spill.shape)
-        rows, depth = tile(len(level.rows), level.places, strip, kind in ("sum", "squares"))
-        launching.launch(
+            spilled_winners = run.empty(spill.shape, winners.dtype)
+        sums = kind in ("sum", "squares")
+        tile = tiles.of_fold(len(level.rows), level.places, heads, width, x.itemsize, sums)
+        segments = level.tiled(tile)
+        run.launch(
             _fold,
-            triton.cdiv(len(level.rows), rows) * heads * triton.cdiv(width, strip),
-            **level.arguments,
-            **terms._asdict(),
-            **dict(zip(("x_row", "x_head", "x_step"), x.stride(), strict=True)),
-            **dict(zip(("out_row", "out_head", "out_step"), out.stride(), strict=True)),
-            **_fill_arguments(fill),
+            segments["tiles"] * heads * triton.cdiv(width, tile.strip),
+            **segments,
+            **terms._asdict() | strided(x=x, out=out),
+            **dict(zip(("fill", "sizes", "full"), fill or (None, None, 0), strict=True)),
             weight_row=0 if weights is None else weights.stride(0),
-            weight_head=0 if weights is None else weights.stride(1),
-            out=out,
+            weight_head=0 if weights is None or heads == 1 else weights.stride(1),
             spills=spill,
             winners=winners,
             spilled_winners=spilled_winners,
@@ -76,17 +80,13 @@ def fold(
             width=width,
             KIND=kind,
             EXACT=TYPES[exact],
-            ROWS=rows,
-            DEPTH=depth,
-            STRIP=strip,
+            STRIP=tile.strip,
+            OFFSET=offset_type(x),
+            maxnreg=64,  # left to itself the assembler saves registers, and serialises the loads
         )
         if spill is not None:
             terms, earlier = Terms(spill), spilled_winners
             kind = "sum" if kind == "squares" else kind
-
-
-def _fill_arguments(fill: Fill | None) -> dict[str, Any]:
-    return dict(zip(("fill", "sizes", "full"), fill or (None, None, 0), strict=True))
 
 
 @triton.jit
@@ -120,6 +120,8 @@ def _fold(
     rows: tl.tensor,
     spilled: tl.tensor,
     count: tl.tensor,
+    long_count: tl.tensor,
+    tiles: tl.tensor,
     x: tl.tensor,
     x_row: tl.tensor,
     x_head: tl.tensor,
@@ -147,48 +149,74 @@ def _fold(
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,
     STRIP: tl.constexpr,
+    UNROLL: tl.constexpr,
+    UNIT: tl.constexpr,
+    OFFSET: tl.constexpr,
 ) -> None:
-    """Only sums may have a `DEPTH` above 1."""
-    program, strips = tl.program_id(0).to(tl.int64), (width + STRIP - 1) // STRIP
-    head, k = program // strips % heads, program % strips * STRIP + tl.arange(0, STRIP)
-    start, length, row, spill, whole = segments_in(
-        program // strips // heads, starts, lengths, rows, spilled, count, ROWS
+    """Only sums may have a `DEPTH` above 1, or segments that a tile shares."""
+    program, strips = tl.program_id(0), (width + STRIP - 1) // STRIP
+    tile, part = program % tiles, program // tiles
+    head = (part // strips).to(tl.int64)
+    k = part % strips * STRIP + tl.arange(0, STRIP)
+    _, start, length, stride = lanes_in(
+        tile, starts, lengths, rows, count, long_count, ROWS, DEPTH, UNROLL
     )
-    x += head * x_head + k[None, None, :] * x_step
+    row, spill, whole = results_in(tile, rows, spilled, count, long_count, ROWS)
+    out_row, width = in_units(out_row, UNIT), in_units(width, UNIT)
+    x += head * in_units(x_head, UNIT) + k[None, :].to(tl.int64) * x_step
     inside = (k < width)[None, :]
-    partial = tl.zeros((ROWS, DEPTH, STRIP), EXACT)
-    best = tl.zeros((ROWS, DEPTH, STRIP), tl.int64)
+    partial = tl.zeros((ROWS * DEPTH, STRIP), EXACT)
+    best = tl.zeros((ROWS * DEPTH, STRIP), tl.int64)
     done, longest = 0, tl.max(length)
     while done < longest:
-        steps = done + tl.arange(0, DEPTH)[None, :]
-        p, on = start[:, None] + steps, steps < length[:, None]
-        j = through(indices, p, on)
-        term = tl.load(x + j[:, :, None] * x_row, on[:, :, None] & inside[:, None, :], 0)
-        term = converted(term, EXACT)
-        if weights is not None:
-            weight = tl.load(
-                weights + through(order, p, on) * weight_row + head * weight_head, on, 0
-            )
-            term *= weight.to(EXACT)[:, :, None]
-        if KIND == "squares":
-            partial += term * term
-        elif KIND == "sum":
-            partial += term
-        else:
-            first, on = (steps == 0)[:, :, None], on[:, :, None]
-            if winners is not None:
-                best = tl.where(on & (first | _beats(term, partial, KIND)), p[:, :, None], best)
-            partial = tl.where(on, tl.where(first, term, _combined(partial, term, KIND)), partial)
-        done += DEPTH
-    result = tl.reshape(partial, (ROWS, STRIP)) if DEPTH == 1 else tl.sum(partial, 1)
+        # Loads come before the first use of any, so that they wait for memory together. Only
+        # `done` changes between steps: a tensor that did would go through shared memory.
+        columns, factors, terms = (), (), ()
+        p, left = start + done, length - done
+        for u in tl.static_range(UNROLL):
+            j = p + u * DEPTH
+            if indices is not None:
+                j = tl.load(indices + p + u * DEPTH, u * DEPTH < left, 0)
+            columns += (j.to(OFFSET),)
+        for u in tl.static_range(UNROLL):
+            if weights is not None:
+                on = u * DEPTH < left
+                at = through(order, p + u * DEPTH, on) * weight_row + head * weight_head
+                factors += (tl.load(weights + at, on, 0),)
+        for u in tl.static_range(UNROLL):
+            at = tl.multiple_of(columns[u] * x_row, (UNIT, UNIT))
+            terms += (tl.load(x + at, (u * DEPTH < left) & inside, 0),)
+        for u in tl.static_range(UNROLL):
+            term = converted(terms[u], EXACT)
+            if weights is not None:
+                term *= factors[u].to(EXACT)
+            if KIND == "squares":
+                partial += term * term
+            elif KIND == "sum":
+                partial += term
+            else:
+                first, taken = done + u == 0, u < left
+                if winners is not None:
+                    wins = taken & (first | _beats(term, partial, KIND))
+                    best = tl.where(wins, p + u, best)
+                term = tl.where(first, term, _combined(partial, term, KIND))
+                partial = tl.where(taken, term, partial)
+        done += stride
+    result = partial
+    if KIND == "sum" or KIND == "squares":
+        result = total_of(partial, tile < long_count, ROWS)
 
     written, aside = whole[:, None] & inside, (spill >= 0)[:, None] & inside
-    target = row[:, None] * out_row + head * out_head + k[None, :] * out_step
+    target = (
+        row[:, None] * out_row
+        + head * in_units(out_head, UNIT)
+        + k[None, :].to(tl.int64) * out_step
+    )
     overflow = (spill[:, None] * heads + head) * width + k[None, :]
     if spills is not None:
         tl.store(spills + overflow, result, aside)
     if winners is not None:
-        place = tl.reshape(best, (ROWS, STRIP))
+        place = best
         if earlier_winners is not None:
             earlier = earlier_winners + (place * heads + head) * width + k[None, :]
             place = tl.load(earlier, written | aside, 0).to(tl.int64)

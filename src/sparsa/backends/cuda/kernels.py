@@ -3,6 +3,7 @@
 from sparsa.backends.cuda.attention import attention, attention_grad
 from sparsa.backends.cuda.convolution import convolve, correlate, shifted_pairs
 from sparsa.backends.cuda.linear import project
+from sparsa.backends.cuda.merging import merge
 from sparsa.backends.cuda.moving import concatenate, contiguous, put, scatter, take
 from sparsa.backends.cuda.products import (
     extreme_spmm,
@@ -27,7 +28,6 @@ from sparsa.backends.cuda.structure import (
     group,
     keyed_sizes,
     locate,
-    merge,
     ranges,
     sort,
 )

@@ -1,26 +1,19 @@
-"""Starting a Triton kernel, and the shape of the tile that each of its programs works on.
+"""Starting Triton kernels, and starting the same ones again at little cost.
 
 A kernel's integers are annotated `tl.tensor`. With `int`, Triton would cut them to 32 bits, and
 would not learn that a stride is 1, which is what lets it load whole vectors.
 """
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import triton
-import triton.language as tl
 from torch import Tensor
 
-TILE = 2048  # elements: 16 for each thread of four warps, which leaves registers to spare
-WIDEST = 128  # elements of a dense row that one program covers
-
-_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-TYPES = {
-    torch.float32: tl.float32,
-    torch.float64: tl.float64,
-    **{getattr(torch, name): getattr(tl, name) for name in _INTEGERS},
-}
-
+KEPT = 64  # recordings for each layout, which has one for each shape of operand that it meets
+ALIGNMENT = 16  # bytes: Triton compiles anew for an address that is a multiple of this
 
 # Triton compiles anew for an integer that is 1 or a multiple of 16. With these that gains nothing.
 launched = triton.jit(
@@ -29,25 +22,26 @@ launched = triton.jit(
         "cycle",
         "full",
         "keys",
+        "long_count",
         "nnz",
         "other_count",
         "own_count",
         "queries",
         "spill_count",
+        "tiles",
     ]
 )
 
 
-def launch(kernel: Any, programs: int, **arguments: Any) -> None:
-    """Run `kernel` on the current stream. Booleans are passed as bytes."""
+def launch(kernel: Any, programs: int, **arguments: Any) -> Any:
+    """Run `kernel` on the current stream, and give it compiled. Booleans are passed as bytes."""
     for name, x in arguments.items():
         arguments[name] = as_numbers(x) if isinstance(x, Tensor) else x
-    if programs:
-        _start(kernel, programs, arguments)
+    return _start(kernel, programs, arguments) if programs else None
 
 
-def _start(kernel: Any, programs: int, arguments: dict[str, Any]) -> None:
-    kernel[(programs,)](**arguments)
+def _start(kernel: Any, programs: int, arguments: dict[str, Any]) -> Any:
+    return kernel[(programs,)](**arguments)
 
 
 def as_numbers(x: Tensor) -> Tensor:
@@ -55,31 +49,104 @@ def as_numbers(x: Tensor) -> Tensor:
     return x.view(torch.uint8) if x.dtype is torch.bool else x
 
 
-def accumulator(dtype: torch.dtype) -> torch.dtype:
-    """The type that a kernel computes real values of `dtype` in."""
-    if dtype.is_floating_point:
-        return torch.promote_types(dtype, torch.float32)
-    return dtype if dtype is torch.uint64 else torch.int64
+def recorded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function(recording, rows, *arguments)`, worked out once for operands that lie alike.
 
-
-def lanes(length: int, most: int = WIDEST) -> int:
-    """The power of two, up to `most`, that covers `length`."""
-    return min(triton.next_power_of_2(max(length, 1)), most)
-
-
-def tile(count: int, nnz: int, width: int, together: bool = True) -> tuple[int, int]:
-    """How many of `count` rows a program takes, and how many entries of each at a time.
-
-    Entries that are read `together` coalesce, but those past the end of a short row are wasted.
+    Choosing tiles and binding arguments takes longer than a product of ten million entries. So
+    `function` is given tensors without data, of which it may only take views from their start.
+    It allocates and launches through `recording`, and returns one or a tuple of its allocations.
     """
-    depth = lanes(nnz // (2 * count or 1), max(1, min(32, TILE // 4 // width))) if together else 1
-    # Narrow tiles are kept small, so that a small matrix still makes many programs.
-    return max(1, min(TILE // width, 256) // depth), depth
+
+    @functools.wraps(function)
+    def replay(rows: Any, *arguments: Any) -> Any:
+        key, operands = [function, rows.device], []
+        for x in arguments:
+            if isinstance(x, Tensor):
+                operands.append(x)
+                x = x.dtype, x.shape, x.stride(), x.data_ptr() % ALIGNMENT
+            key.append(x)
+        known = rows.groups.plans.setdefault(recorded, {})
+        recording = known.get(tuple(key))
+        if recording is None:
+            if len(known) >= KEPT:
+                known.clear()
+            recording = known[tuple(key)] = Recording(function, rows, arguments)
+        return recording.play(operands)
+
+    return replay
 
 
-@triton.jit
-def converted(x: tl.tensor, TYPE: tl.constexpr) -> tl.tensor:
-    """`x.to(TYPE)`. Half precision converts only to and from float32."""
-    if x.dtype.is_fp16() or x.dtype.is_bf16() or TYPE.is_fp16() or TYPE.is_bf16():
-        x = x.to(tl.float32)
-    return x.to(TYPE)
+class Recording:
+    """The allocations and launches of a function. Its tensors are numbered, operands first."""
+
+    def __init__(self, function: Callable[..., Any], rows: Any, arguments: Sequence[Any]) -> None:
+        self.device = rows.device
+        self._tensors: list[Tensor] = []
+        self._launches: list[_Launch] = []
+        given = [self._operand(x) if isinstance(x, Tensor) else x for x in arguments]
+        operands = len(self._tensors)
+        result = function(self, rows, *given)
+        self._allocations = [(x.shape, x.dtype) for x in self._tensors[operands:]]
+        self._results = [*map(self._number, result if isinstance(result, tuple) else [result])]
+
+    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+        """A new tensor for each call."""
+        self._tensors.append(torch.empty(shape, dtype=dtype, device="meta"))
+        return self._tensors[-1]
+
+    def launch(self, kernel: Any, programs: int, **arguments: Any) -> None:
+        """As the function `launch`. A tensor with data is the same in each call."""
+        passed = {
+            name: self._number(x)
+            for name, x in arguments.items()
+            if isinstance(x, Tensor) and x.is_meta
+        }
+        self._launches.append(_Launch(kernel, programs, arguments, passed))
+
+    def play(self, tensors: list[Tensor]) -> Any:
+        """The result for these operands."""
+        for shape, dtype in self._allocations:
+            tensors.append(torch.empty(shape, dtype=dtype, device=self.device))
+        for start in self._launches:
+            start(tensors, self.device.index)
+        results = self._results
+        return tensors[results[0]] if len(results) == 1 else tuple([tensors[k] for k in results])
+
+    def _operand(self, x: Tensor) -> Tensor:
+        self._tensors.append(torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta"))
+        return self._tensors[-1]
+
+    def _number(self, view: Tensor) -> int:
+        for number, x in enumerate(self._tensors):
+            same = x.untyped_storage() is view.untyped_storage() and x.dtype is view.dtype
+            if same and not view.storage_offset():
+                return number
+        raise AssertionError("a recorded function computed a tensor, or cut the start off one")
+
+
+class _Launch:
+    """A launch in which each argument in `passed` is the tensor of that number."""
+
+    def __init__(
+        self, kernel: Any, programs: int, arguments: dict[str, Any], passed: dict[str, int]
+    ) -> None:
+        self.kernel, self.programs, self.passed = kernel, programs, passed
+        self.arguments = arguments
+        ordered = map(arguments.__getitem__, kernel.arg_names)
+        self.numbers = [x.data_ptr() if isinstance(x, Tensor) else x for x in ordered]
+        self.places = [(kernel.arg_names.index(name), k) for name, k in passed.items()]
+        self.compiled: Any = None
+
+    def __call__(self, tensors: list[Tensor], device: int) -> None:
+        if (compiled := self.compiled) is None:
+            given = self.arguments | {name: tensors[k] for name, k in self.passed.items()}
+            # The interpreter compiles nothing, so it comes this way every time.
+            self.compiled = launch(self.kernel, self.programs, **given)
+            return
+        numbers = self.numbers.copy()
+        for place, k in self.places:
+            numbers[place] = tensors[k].data_ptr()
+        # As PyTorch's compiler starts a kernel: without Triton's hooks, which cost as much again.
+        stream = triton.runtime.driver.active.get_current_stream(device)
+        function, metadata = compiled.function, compiled.packed_metadata
+        compiled.run(self.programs, 1, 1, stream, function, metadata, None, None, None, *numbers)

@@ -11,7 +11,7 @@ from sparsa.backends.cuda.sampling import dots
 def project(
     layout: Rows, values: Tensor, x: Tensor, bias: Tensor | None, y: Tensor | None
 ) -> tuple[Tensor, Tensor | None]:
-    columns = x.T.contiguous()[:, None]
-    out = multiply(layout, values[:, None], columns)[:, 0].T.contiguous()
-    sampled = None if y is None else dots(layout, y.T[:, None], columns).reshape(-1)
+    columns = x.T.contiguous()
+    out = multiply(layout, values, columns).T.contiguous()
+    sampled = None if y is None else dots(layout, y.T, columns)
     return out if bias is None else out.add_(bias), sampled

@@ -1,6 +1,5 @@
 """Between the arrays and layouts that primitives exchange, and the tensors that kernels take."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -59,10 +58,18 @@ def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        device = next(filter(None, map(_device_in, arguments)))
+        for x in reversed(arguments):
+            if (device := _device_in(x)) is not None:
+                break
         # Triton launches on the current device, on that one's current stream.
-        with torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext():
-            return _wrapped(function(*(_unwrapped(x, device) for x in arguments)))
+        if device.index is not None and device.index != torch.cuda.current_device():
+            with torch.cuda.device(device):
+                return call(*arguments)
+        given = [
+            x.tensor if type(x) is OnDevice and x.device == device else _unwrapped(x, device)
+            for x in arguments
+        ]
+        return _wrapped(function(*given))
 
     return call
 
@@ -99,25 +106,25 @@ def signed(x: Tensor) -> Tensor:
     return x.view(_SIGNED[x.dtype]) if x.dtype in _SIGNED else x
 
 
-def _device_in(x: Any) -> torch.device | None:
+def _device_in(x: Any) -> Any:
+    if type(x) is OnDevice:
+        return x.device
     if isinstance(x, Groups):
         return _device_in(x.indptr)
-    if isinstance(x, list | tuple):
-        return next(filter(None, map(_device_in, x)), None)
-    return x.device if isinstance(x, OnDevice) else None
+    return next(filter(None, map(_device_in, x)), None) if isinstance(x, (list, tuple)) else None
 
 
 def _unwrapped(x: Any, device: torch.device) -> Any:
-    if isinstance(x, OnDevice | np.ndarray):
+    if isinstance(x, (OnDevice, np.ndarray)):
         return to_tensor(x, device)
     if isinstance(x, Groups):
         return Rows(x, device)
     if isinstance(x, Pairs):
         return Pairs(x.indptr, to_tensor(x.targets, device), to_tensor(x.sources, device), x.shape)
-    return [_unwrapped(part, device) for part in x] if isinstance(x, list | tuple) else x
+    return [_unwrapped(part, device) for part in x] if isinstance(x, (list, tuple)) else x
 
 
 def _wrapped(x: Any) -> Any:
-    if type(x) in (list, tuple):
-        return type(x)(map(_wrapped, x))
-    return OnDevice(x) if isinstance(x, Tensor) else x
+    if isinstance(x, Tensor):
+        return OnDevice(x)
+    return type(x)(map(_wrapped, x)) if type(x) in (list, tuple) else x

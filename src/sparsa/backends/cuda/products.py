@@ -6,31 +6,46 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from sparsa import dtypes
 from sparsa.backends.cuda.bilinear import product
+from sparsa.backends.cuda.elements import accumulator
 from sparsa.backends.cuda.folding import Terms, fold
-from sparsa.backends.cuda.launching import accumulator
+from sparsa.backends.cuda.launching import Recording, recorded
 from sparsa.backends.cuda.moving import gathered
-from sparsa.backends.cuda.passing import Rows, narrow, primitive, signed
+from sparsa.backends.cuda.passing import Rows, primitive, signed
 from sparsa.backends.cuda.reductions import reduced
 from sparsa.backends.cuda.segments import levels_of
+from sparsa.frameworks.torch import NATIVE
 
 STRIP_ELEMENTS = 1 << 24  # of the temporary that a product of several factors goes through
 
 
-def multiply(layout: Rows, values: Tensor, x: Tensor, heads_first: bool = False) -> Tensor:
-    """`head_spmm`. The result may have its heads first, in memory and in shape."""
+def _sum(run: Recording, layout: Rows, weights: Tensor, x: Tensor, out: Tensor) -> None:
+    terms = Terms(x, layout.indices, weights.expand(-1, x.shape[1]), layout.order)
+    kind = "max" if x.dtype is torch.bool else "sum"
+    fold(run, kind, levels_of(layout), terms, out, accumulator(x.dtype))
 
-    def real(values: Tensor, x: Tensor) -> Tensor:
-        _, heads, width = x.shape
-        out = x.new_empty(
-            (heads, layout.count, width) if heads_first else (layout.count, heads, width)
-        )
-        terms = Terms(x, layout.indices, values.expand(-1, heads), layout.order)
-        kind, target = "max" if x.dtype is torch.bool else "sum", out.transpose(0, int(heads_first))
-        fold(kind, levels_of(layout), terms, target, accumulator(x.dtype))
-        return out
 
-    return product(real, values, rows_together(x))
+@recorded
+def _times_vector(run: Recording, layout: Rows, values: Tensor, x: Tensor) -> Tensor:
+    out = run.empty((layout.count,), x.dtype)
+    _sum(run, layout, values[:, None], x[:, None, None], out[:, None, None])
+    return out
+
+
+@recorded
+def _times_matrices(run: Recording, layout: Rows, values: Tensor, x: Tensor) -> Tensor:
+    out = run.empty((*x.shape[:-2], layout.count, x.shape[-1]), x.dtype)
+    x, target = (z.transpose(0, 1) if z.ndim == 3 else z[:, None] for z in (x, out))
+    _sum(run, layout, values[:, None], x, target)
+    return out
+
+
+@recorded
+def _times_heads(run: Recording, layout: Rows, values: Tensor, x: Tensor) -> Tensor:
+    out = run.empty((layout.count, *x.shape[1:]), x.dtype)
+    _sum(run, layout, values, x, out)
+    return out
 
 
 def rows_together(x: Tensor) -> Tensor:
@@ -38,33 +53,46 @@ def rows_together(x: Tensor) -> Tensor:
     return x if x.stride(-1) <= 1 or x.shape[-1] == 1 else x.contiguous()
 
 
+def multiply(layout: Rows, values: Tensor, x: Tensor, out: None = None) -> Tensor:
+    """`spmm`."""
+    return product(_times_matrices, layout, values, rows_together(x))
+
+
+spmm = primitive(multiply)
+
+
 @primitive
 def spmv(layout: Rows, values: Tensor, x: Tensor) -> Tensor:
-    return multiply(layout, values[:, None], x[:, None, None]).reshape(-1)
+    return product(_times_vector, layout, values, x)
 
 
 @primitive
-def spmm(layout: Rows, values: Tensor, x: Tensor, out: None) -> Tensor:
-    return multiply(layout, values[:, None], x.transpose(0, 1), heads_first=True)
+def head_spmm(layout: Rows, values: Tensor, x: Tensor) -> Tensor:
+    return product(_times_heads, layout, values, rows_together(x))
 
 
-head_spmm = primitive(multiply)
+@recorded
+def _extremes(
+    run: Recording, layout: Rows, kind: str, values: Tensor, x: Tensor, with_winners: bool
+) -> Tensor | tuple[Tensor, Tensor]:
+    out = run.empty((layout.count, *x.shape[1:]), x.dtype)
+    index = NATIVE[dtypes.index_dtype(layout.nnz)]
+    winners = run.empty(out.shape, index) if with_winners else None
+    terms = Terms(x, layout.indices, values, layout.order)
+    # Integers wrap before they are compared.
+    exact = accumulator(x.dtype) if x.is_floating_point() or x.dtype is torch.bool else x.dtype
+    fold(run, kind, levels_of(layout), terms, out, exact, winners=winners)
+    return out if winners is None else (out, winners)
 
 
 @primitive
 def extreme_spmm(
     kind: str, layout: Rows, values: Tensor, x: Tensor, with_winners: bool
 ) -> tuple[Tensor, ...]:
-    out = x.new_empty((layout.count, *x.shape[1:]))
-    index = narrow(layout.indptr[:0], layout.nnz).dtype
-    winners = torch.empty_like(out, dtype=index) if with_winners else None
-    terms = Terms(rows_together(x), layout.indices, values, layout.order)
-    # Integers wrap before they are compared.
-    exact = accumulator(x.dtype) if x.is_floating_point() or x.dtype is torch.bool else x.dtype
-    fold(kind, levels_of(layout), terms, out, exact, winners=winners)
-    if winners is None:
-        return (out,)
-    return out, winners if layout.order is None else layout.order[winners]
+    found = _extremes(layout, kind, values, rows_together(x), with_winners)
+    if not with_winners:
+        return (found,)
+    return found if layout.order is None else (found[0], layout.order[found[1]])
 
 
 def _strips(rows: Sequence[Tensor], factors: Sequence[Tensor]) -> Iterator[Tensor]:
@@ -82,7 +110,7 @@ def mttkrp(
     groups: Rows, values: Tensor, rows: Sequence[Tensor], factors: Sequence[Tensor]
 ) -> Tensor:
     weights = signed(gathered(values, groups.order))[:, None]
-    sums = [reduced("sum", groups, x.mul_(weights), None) for x in _strips(rows, factors)]
+    sums = [reduced("sum", groups, x.mul_(weights), True) for x in _strips(rows, factors)]
     return torch.cat(sums, 1).view(values.dtype)
 
 

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsa.backends.cuda.elements import accumulator
 from sparsa.backends.cuda.folding import Fill, Terms, fold
-from sparsa.backends.cuda.launching import accumulator
+from sparsa.backends.cuda.launching import Recording, recorded
 from sparsa.backends.cuda.moving import full, gathered
 from sparsa.backends.cuda.passing import Rows, count_up, primitive
 from sparsa.backends.cuda.segments import levels_of
-from sparsa.frameworks.torch import NATIVE
+from sparsa.frameworks.torch import NATIVE, NUMPY, filled
 
 _OF_BOOLEANS = {"sum": "max", "squares": "max", "prod": "min"}
 
@@ -21,29 +22,43 @@ def reduced(
     kind: str,
     groups: Rows,
     values: Tensor,
-    order: Tensor | None,
+    ordered: bool,
     fill: Any = 0,
     length: int = 1,
     dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """`segment_reduce`, where place `p` reads `values[order[p]]`."""
-    out = values.new_empty((groups.count, *values.shape[1:]), dtype=dtype)
+    """`segment_reduce`. Values that are already `ordered` are not read through the `order`."""
+    dtype, shape = dtype or values.dtype, (groups.count, *values.shape[1:])
     plain = kind in ("sum", "squares") and fill == 0
-    if out.is_complex() and not plain:
-        return _scanned(kind, groups, gathered(values, order).to(out.dtype), fill, length)
-    x, target = (torch.view_as_real(z) if z.is_complex() else z for z in (values, out))
-    width = math.prod(x.shape[1:])
+    if dtype.is_complex and not plain:
+        values = values if ordered else gathered(values, groups.order)
+        return _scanned(kind, groups, values.to(dtype), fill, length)
+    x, real = (torch.view_as_real(values), dtype.to_real()) if dtype.is_complex else (values, dtype)
+    x = x.reshape(len(x), 1, math.prod(x.shape[1:]))
     # A product is kept wide, so that a zero fill is not met by an overflow.
-    exact = (
-        torch.float64 if kind == "prod" and out.is_floating_point() else accumulator(target.dtype)
-    )
+    exact = torch.float64 if kind == "prod" and real.is_floating_point else accumulator(real)
+    value = None if plain else filled((), np.full((), fill, NUMPY[real]), x.device).to(exact)
+    kind = _OF_BOOLEANS.get(kind, kind) if real is torch.bool else kind
+    out = _folded(groups, kind, x, ordered, value, length, real, exact)
+    return torch.view_as_complex(out.view(*shape, 2)) if dtype.is_complex else out.view(shape)
+
+
+@recorded
+def _folded(
+    run: Recording,
+    groups: Rows,
+    kind: str,
+    x: Tensor,
+    ordered: bool,
+    value: Tensor | None,
+    length: int,
+    dtype: torch.dtype,
+    exact: torch.dtype,
+) -> Tensor:
+    out = run.empty((groups.count, *x.shape[1:]), dtype)
+    fill = None if value is None else Fill(value, groups.sizes, length)
     fold(
-        _OF_BOOLEANS.get(kind, kind) if out.dtype is torch.bool else kind,
-        levels_of(groups),
-        Terms(x.reshape(len(x), 1, width), order),
-        target.view(len(out), 1, width),
-        exact,
-        None if plain else Fill(full((), fill, target).to(exact), groups.sizes, length),
+        run, kind, levels_of(groups), Terms(x, None if ordered else groups.order), out, exact, fill
     )
     return out
 
@@ -52,7 +67,7 @@ def reduced(
 def segment_reduce(
     kind: str, groups: Rows, values: Tensor, fill: Any, length: int, dtype: np.dtype | None
 ) -> Tensor:
-    return reduced(kind, groups, values, groups.order, fill, length, NATIVE.get(dtype))
+    return reduced(kind, groups, values, False, fill, length, NATIVE.get(dtype))
 
 
 def _scanned(kind: str, groups: Rows, values: Tensor, fill: Any, length: int) -> Tensor:

@@ -5,49 +5,48 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from sparsa.backends.cuda import launching
+from sparsa.backends.cuda import launching, tiles
 from sparsa.backends.cuda.bilinear import product
-from sparsa.backends.cuda.launching import TILE, TYPES, accumulator, lanes
+from sparsa.backends.cuda.elements import TYPES, accumulator, in_units, strided
+from sparsa.backends.cuda.launching import Recording, recorded
 from sparsa.backends.cuda.passing import Rows, primitive
 from sparsa.backends.cuda.products import rows_together
 from sparsa.backends.cuda.segments import through
 
 
+@recorded
+def _real_dots(run: Recording, layout: Rows, x: Tensor, y: Tensor) -> Tensor:
+    out = run.empty((layout.nnz, *x.shape[1:-1]), x.dtype)
+    x, y = (z if z.ndim == 3 else z[:, None] for z in (x, y))
+    _, heads, width = x.shape
+    tile = tiles.of_samples(width, x.itemsize)
+    run.launch(
+        _sample,
+        triton.cdiv(layout.nnz, tile.rows) * heads,
+        rows=layout.owners,
+        indices=layout.indices,
+        order=layout.order,
+        **strided(x=x, y=y),
+        out=out,
+        nnz=layout.nnz,
+        heads=heads,
+        width=width,
+        TRUTH=x.dtype is torch.bool,
+        EXACT=TYPES[accumulator(x.dtype)],
+        ENTRIES=tile.rows,
+        STRIP=tile.strip,
+        UNROLL=tile.unroll,
+        num_warps=tile.warps,
+    )
+    return out
+
+
 def dots(layout: Rows, x: Tensor, y: Tensor) -> Tensor:
-    """`head_sddmm`."""
-
-    def real(x: Tensor, y: Tensor) -> Tensor:
-        _, heads, width = x.shape
-        out, strip = x.new_empty((layout.nnz, heads)), lanes(width)
-        entries = min(TILE // strip, 256)
-        launching.launch(
-            _sample,
-            triton.cdiv(layout.nnz, entries) * heads,
-            rows=layout.owners,
-            indices=layout.indices,
-            order=layout.order,
-            **dict(zip(("x", "x_row", "x_head", "x_step"), (x, *x.stride()), strict=True)),
-            **dict(zip(("y", "y_row", "y_head", "y_step"), (y, *y.stride()), strict=True)),
-            out=out,
-            nnz=layout.nnz,
-            heads=heads,
-            width=width,
-            TRUTH=x.dtype is torch.bool,
-            EXACT=TYPES[accumulator(x.dtype)],
-            ENTRIES=entries,
-            STRIP=strip,
-        )
-        return out
-
-    return product(real, rows_together(x), rows_together(y))
+    """`sddmm`, or `head_sddmm` for operands with heads."""
+    return product(_real_dots, layout, rows_together(x), rows_together(y))
 
 
-head_sddmm = primitive(dots)
-
-
-@primitive
-def sddmm(layout: Rows, x: Tensor, y: Tensor) -> Tensor:
-    return dots(layout, x[:, None], y[:, None]).reshape(-1)
+sddmm = head_sddmm = primitive(dots)
 
 
 @launching.launched
@@ -71,18 +70,23 @@ def _sample(
     EXACT: tl.constexpr,
     ENTRIES: tl.constexpr,
     STRIP: tl.constexpr,
+    UNROLL: tl.constexpr,
+    UNIT: tl.constexpr,
 ) -> None:
-    program = tl.program_id(0).to(tl.int64)
-    head, p = program % heads, program // heads * ENTRIES + tl.arange(0, ENTRIES)
+    program = tl.program_id(0)
+    head = (program % heads).to(tl.int64)
+    p = (program // heads).to(tl.int64) * ENTRIES + tl.arange(0, ENTRIES)
     live = p < nnz
-    x += through(rows, p, live)[:, None] * x_row + head * x_head
-    y += through(indices, p, live)[:, None] * y_row + head * y_head
+    x += through(rows, p, live)[:, None] * in_units(x_row, UNIT) + head * in_units(x_head, UNIT)
+    y += through(indices, p, live)[:, None] * in_units(y_row, UNIT) + head * in_units(y_head, UNIT)
     sums, done = tl.zeros((ENTRIES, STRIP), EXACT), tl.zeros((), tl.int64)
     while done < width:
-        k = tl.multiple_of(done, STRIP) + tl.arange(0, STRIP)[None, :]
-        on = live[:, None] & (k < width)
-        sums += tl.load(x + k * x_step, on, 0).to(EXACT) * tl.load(y + k * y_step, on, 0).to(EXACT)
-        done += STRIP
+        for _ in tl.static_range(UNROLL):
+            k = tl.multiple_of(done, STRIP) + tl.arange(0, STRIP)[None, :]
+            on = live[:, None] & (k < in_units(width, UNIT))
+            first, second = tl.load(x + k * x_step, on, 0), tl.load(y + k * y_step, on, 0)
+            sums += first.to(EXACT) * second.to(EXACT)
+            done += STRIP
     result = tl.sum(sums, 1)
     if TRUTH:
         result = tl.minimum(result, 1)

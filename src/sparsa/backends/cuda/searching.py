@@ -12,7 +12,7 @@ SEARCHES = 256  # per program
 
 def search(indptr: Tensor, indices: Tensor, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
     """The first place in each of `rows` that is at or past its `columns`, and whether it is at."""
-    places = rows.new_empty(len(rows), dtype=torch.int64)
+    places = rows.new_empty(len(rows), dtype=indptr.dtype)
     found = rows.new_empty(len(rows), dtype=torch.bool)
     launching.launch(
         _search,
@@ -46,6 +46,16 @@ def row_range(indptr: tl.tensor, row: tl.tensor, live: tl.tensor) -> tuple[tl.te
     return start.to(tl.int64), stop.to(tl.int64)
 
 
+@triton.jit
+def looked_up(
+    indptr: tl.tensor, indices: tl.tensor, row: tl.tensor, column: tl.tensor, live: tl.tensor
+) -> tuple[tl.tensor, ...]:
+    """What `search` gives."""
+    start, stop = row_range(indptr, row, live)
+    p = lower_bound(indices, start, stop, column)
+    return p, (p < stop) & (tl.load(indices + p, p < stop, 0) == column)
+
+
 @launching.launched
 def _search(
     indptr: tl.tensor,
@@ -59,8 +69,7 @@ def _search(
 ) -> None:
     s = tl.program_id(0).to(tl.int64) * SEARCHES + tl.arange(0, SEARCHES)
     live = s < count
-    start, stop = row_range(indptr, tl.load(rows + s, live, 0), live)
-    column = tl.load(columns + s, live, 0)
-    p = lower_bound(indices, start, stop, column)
+    row, column = tl.load(rows + s, live, 0), tl.load(columns + s, live, 0)
+    p, stored = looked_up(indptr, indices, row, column, live)
     tl.store(places + s, p, live)
-    tl.store(found + s, (p < stop) & (tl.load(indices + p, p < stop, 0) == column), live)
+    tl.store(found + s, stored, live)

@@ -4,6 +4,9 @@ Unless some row is long, both are one launch. The statistic is kept in float64, 
 of a sum loses nothing beside a large logit.
 """
 
+# Kernels grow tuples, and Triton takes no annotation for those.
+# mypy: disable-error-code="assignment, misc"
+
 import math
 
 import torch
@@ -11,51 +14,71 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from sparsa.backends.cuda import launching
-from sparsa.backends.cuda.launching import TYPES, accumulator, lanes, tile
+from sparsa.backends.cuda import launching, tiles
+from sparsa.backends.cuda.elements import TYPES, accumulator
+from sparsa.backends.cuda.launching import Recording, recorded
 from sparsa.backends.cuda.passing import Rows, primitive
-from sparsa.backends.cuda.segments import Level, levels_of, segments_in, through
+from sparsa.backends.cuda.segments import (
+    Level,
+    lanes_in,
+    levels_of,
+    results_in,
+    through,
+    to_lanes,
+    top_of,
+    total_of,
+)
 
 INFINITY = tl.constexpr(math.inf)
 
 
-def _normalised(groups: Rows, values: Tensor, slopes: Tensor | None = None) -> Tensor:
-    values, slopes = values.contiguous(), None if slopes is None else slopes.contiguous()
-    out, width, levels = torch.empty_like(values), math.prod(values.shape[1:]), levels_of(groups)
+@recorded
+def _normalised(run: Recording, groups: Rows, values: Tensor, slopes: Tensor | None) -> Tensor:
+    out, width = run.empty(values.shape, values.dtype), math.prod(values.shape[1:])
 
-    def run(level: Level, x: Tensor, **arguments: Tensor | None) -> None:
-        rows, depth = tile(len(level.rows), level.places, lanes(width))
-        launching.launch(
+    def launch(level: Level, x: Tensor, **arguments: Tensor | None) -> None:
+        tile = tiles.of_softmax(len(level.rows), level.places, width)
+        segments = level.tiled(tile)
+        run.launch(
             _normalise,
-            triton.cdiv(len(level.rows), rows) * triton.cdiv(width, lanes(width)),
-            **level.arguments,
+            segments["tiles"] * triton.cdiv(width, tile.strip),
+            **segments,
             **dict.fromkeys(("order", "slopes", "statistics", "spills", "out")) | arguments,
             x=x,
             width=width,
             GRADIENT=slopes is not None,
             EXACT=TYPES[accumulator(x.dtype)],
-            ROWS=rows,
-            DEPTH=depth,
-            STRIP=lanes(width),
+            STRIP=tile.strip,
         )
 
-    entries = {"order": groups.order, "slopes": slopes}
+    levels, entries = levels_of(groups), {"order": groups.order, "slopes": slopes}
     statistics = None
     if len(levels) > 1:
-        statistics, x, given = (
-            out.new_empty((groups.count, width), dtype=torch.float64),
-            values,
-            entries,
-        )
+        statistics, x, given = run.empty((groups.count, width), torch.float64), values, entries
         for level in levels:
-            spills = statistics.new_empty((level.spills, width))
-            run(level, x, **given, statistics=statistics, spills=spills if level.spills else None)
+            spills = run.empty((level.spills, width), torch.float64)
+            launch(
+                level, x, **given, statistics=statistics, spills=spills if level.spills else None
+            )
             x, given = spills, {}
-    run(levels[0], values, **entries, statistics=statistics, out=out)
+    launch(levels[0], values, **entries, statistics=statistics, out=out)
     return out
 
 
-segment_softmax = segment_softmax_grad = primitive(_normalised)
+@primitive
+def segment_softmax(groups: Rows, values: Tensor) -> Tensor:
+    return _normalised(groups, values.contiguous(), None)
+
+
+@primitive
+def segment_softmax_grad(groups: Rows, y: Tensor, g: Tensor) -> Tensor:
+    return _normalised(groups, y.contiguous(), g.contiguous())
+
+
+@triton.jit
+def rescaling(earlier: tl.tensor, top: tl.tensor) -> tl.tensor:
+    """The factor of a sum of exponentials when the maximum rises from `earlier` to `top`."""
+    return tl.exp(earlier - finite_or_zero(top))
 
 
 @triton.jit
@@ -67,7 +90,8 @@ def finite_or_zero(top: tl.tensor) -> tl.tensor:
 @triton.jit
 def weights_of(logits: tl.tensor, log_sum: tl.tensor) -> tl.tensor:
     """The softmax, given the float64 logarithm of the sum of exponentials."""
-    return tl.exp((logits.to(tl.float64) - finite_or_zero(log_sum)).to(logits.dtype))
+    high = finite_or_zero(log_sum).to(logits.dtype)
+    return tl.exp(logits - high - (finite_or_zero(log_sum) - high).to(logits.dtype))
 
 
 @launching.launched
@@ -77,6 +101,8 @@ def _normalise(
     rows: tl.tensor,
     spilled: tl.tensor,
     count: tl.tensor,
+    long_count: tl.tensor,
+    tiles: tl.tensor,
     x: tl.tensor,
     slopes: tl.tensor,
     order: tl.tensor,
@@ -89,73 +115,73 @@ def _normalise(
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,
     STRIP: tl.constexpr,
+    UNROLL: tl.constexpr,
 ) -> None:
     """Finds the statistics, to store or to apply to `out`; given them and `out`, it reads them."""
-    program, strips = tl.program_id(0).to(tl.int64), (width + STRIP - 1) // STRIP
-    k = (program % strips * STRIP + tl.arange(0, STRIP))[None, :]
-    start, length, row, spill, whole = segments_in(
-        program // strips, starts, lengths, rows, spilled, count, ROWS
+    tile, strip = tl.program_id(0) % tiles, tl.program_id(0) // tiles
+    k = (strip.to(tl.int64) * STRIP + tl.arange(0, STRIP))[None, :]
+    own, p, left, stride = lanes_in(
+        tile, starts, lengths, rows, count, long_count, ROWS, DEPTH, UNROLL
     )
-    longest = tl.max(length)
+    shared, longest = tile < long_count, tl.max(left)
     if statistics is not None and out is not None:
-        statistic = tl.load(
-            statistics + row[:, None] * width + k, (length > 0)[:, None] & (k < width), 0
-        )
+        statistic = tl.load(statistics + own * width + k, k < width, 0)
     else:
-        top, total, done = (
-            tl.full((ROWS, STRIP), -INFINITY, EXACT),
-            tl.zeros((ROWS, STRIP), EXACT),
-            0,
-        )
+        tops = tl.full((ROWS * DEPTH, STRIP), -INFINITY, EXACT)
+        totals, done = tl.zeros((ROWS * DEPTH, STRIP), EXACT), 0
         while done < longest:
-            at, on = _elements(order, start, length, done, k, width, DEPTH)
-            value = tl.load(x + at, on, 0).to(EXACT)
-            if GRADIENT:
+            values, earlier = (), tops
+            for u in tl.static_range(UNROLL):
+                at, on = _elements(order, p + done + u * DEPTH, u * DEPTH < left - done, k, width)
+                value = tl.load(x + at, on, 0 if GRADIENT else -INFINITY).to(EXACT)
                 if slopes is not None:
-                    value *= tl.load(slopes + at, value != 0, 0).to(EXACT)
-                total += tl.sum(value, 1)
-            else:
-                value, earlier = tl.where(on, value, -INFINITY), top
-                top = tl.maximum(top, tl.max(value, 1))
-                shift = finite_or_zero(top)
-                total = total * tl.exp(earlier - shift) + tl.sum(
-                    tl.exp(value - shift[:, None, :]), 1
-                )
-            done += DEPTH
-        statistic = total.to(tl.float64) if GRADIENT else top + tl.log(total).to(tl.float64)
+                    value *= tl.where(value != 0, tl.load(slopes + at, on, 0), 0).to(EXACT)
+                values += (value,)
+            if not GRADIENT:
+                for u in tl.static_range(UNROLL):
+                    tops = tl.maximum(tops, values[u])
+                totals *= rescaling(earlier, tops)
+            for u in tl.static_range(UNROLL):
+                totals += values[u] if GRADIENT else rescaling(values[u], tops)
+            done += stride
+        if GRADIENT:
+            found = total_of(totals, shared, ROWS).to(tl.float64)
+        else:
+            top = top_of(tops, shared, ROWS)
+            total = total_of(totals * rescaling(tops, to_lanes(top, DEPTH)), shared, ROWS)
+            found = top + tl.log(total).to(tl.float64)
+        statistic = to_lanes(found, DEPTH)
 
     if out is None:
-        tl.store(statistics + row[:, None] * width + k, statistic, whole[:, None] & (k < width))
+        row, spill, whole = results_in(tile, rows, spilled, count, long_count, ROWS)
+        tl.store(statistics + row[:, None] * width + k, found, whole[:, None] & (k < width))
         if spills is not None:
             tl.store(
-                spills + spill[:, None] * width + k, statistic, (spill >= 0)[:, None] & (k < width)
+                spills + spill[:, None] * width + k, found, (spill >= 0)[:, None] & (k < width)
             )
     else:
         written = 0
         while written < longest:
-            at, on = _elements(order, start, length, written, k, width, DEPTH)
-            value = tl.load(x + at, on, 0).to(EXACT)
-            if GRADIENT:
-                slope = tl.load(slopes + at, value != 0, 0).to(EXACT)
-                value *= slope - statistic.to(EXACT)[:, None, :]
-            else:
-                value = weights_of(value, statistic[:, None, :])
-            tl.store(out + at, value.to(out.dtype.element_ty), on)
-            written += DEPTH
+            results = ()
+            for u in tl.static_range(UNROLL):
+                at, on = _elements(
+                    order, p + written + u * DEPTH, u * DEPTH < left - written, k, width
+                )
+                value = tl.load(x + at, on, 0).to(EXACT)
+                if GRADIENT:
+                    slope = tl.where(value != 0, tl.load(slopes + at, on, 0), 0).to(EXACT)
+                    value *= slope - statistic.to(EXACT)
+                else:
+                    value = weights_of(value, statistic)
+                results += ((out + at, value.to(out.dtype.element_ty), on),)
+            for u in tl.static_range(UNROLL):
+                tl.store(results[u][0], results[u][1], results[u][2])
+            written += stride
 
 
 @triton.jit
 def _elements(
-    order: tl.tensor,
-    start: tl.tensor,
-    length: tl.tensor,
-    done: tl.tensor,
-    k: tl.tensor,
-    width: tl.tensor,
-    DEPTH: tl.constexpr,
+    order: tl.tensor, p: tl.tensor, on: tl.tensor, k: tl.tensor, width: tl.tensor
 ) -> tuple[tl.tensor, ...]:
-    """Where the next elements of each segment are, and whether they exist."""
-    steps = done + tl.arange(0, DEPTH)[None, :]
-    on = steps < length[:, None]
-    at = through(order, start[:, None] + steps, on)[:, :, None] * width + k[:, None, :]
-    return at, on[:, :, None] & (k < width)[:, None, :]
+    """Where the elements at the places `p` are, and whether they exist."""
+    return through(order, p, on) * width + k, on & (k < width)

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from sparsa.backends.cuda import launching
 from sparsa.backends.cuda.bilinear import product
-from sparsa.backends.cuda.launching import TYPES, accumulator, as_numbers, converted
+from sparsa.backends.cuda.elements import TYPES, accumulator, converted
+from sparsa.backends.cuda.launching import as_numbers
 from sparsa.backends.cuda.moving import full, gathered
 from sparsa.backends.cuda.passing import Rows, as_layout, count_up, narrow, primitive, running_total
 from sparsa.backends.cuda.searching import lower_bound, row_range
@@ -74,7 +75,7 @@ def _dots(
 ) -> Tensor:
     """The values of `a @ b` at these positions, each written to its `order`."""
 
-    def real(x: Tensor, y: Tensor) -> Tensor:
+    def real(a: Rows, x: Tensor, y: Tensor) -> Tensor:
         out = x.new_empty(len(rows))
         sides: dict[str, Any] = {}
         for name, side, values in (("a", a, x), ("b", b.T, y)):
@@ -97,7 +98,7 @@ def _dots(
         )
         return out
 
-    return product(real, x, y)
+    return product(real, a, x, y)
 
 
 @primitive

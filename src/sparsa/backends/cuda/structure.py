@@ -9,7 +9,6 @@ from torch import Tensor
 from sparsa.backends.cuda.moving import gathered
 from sparsa.backends.cuda.passing import (
     Rows,
-    as_layout,
     count_up,
     narrow,
     primitive,
@@ -18,7 +17,6 @@ from sparsa.backends.cuda.passing import (
 )
 from sparsa.backends.cuda.searching import search
 from sparsa.dtypes import INT64_MAX
-from sparsa.layout import Layout
 
 
 def starts_of(rows: Tensor, count: int) -> Tensor:
@@ -127,25 +125,3 @@ def equal_ranges(indices: Tensor, starts: Tensor, stops: Tensor, wanted: Tensor)
     edges, rows = torch.stack([starts, stops], 1).reshape(-1), 2 * count_up(len(wanted), wanted)
     found = (search(edges, indices, rows, wanted.long() + beyond)[0] for beyond in (0, 1))
     return tuple(narrow(places, len(indices)) for places in found)
-
-
-@primitive
-def merge(a: Rows, b: Rows, union: bool) -> tuple[Layout, Tensor, Tensor]:
-    in_b, shared = search(b.indptr, b.indices, a.owners, a.indices)
-    before = running_total(shared)
-    if not union:
-        left = shared.nonzero()[:, 0]
-        layout = as_layout(before[a.indptr], a.indices[left], a.columns)
-        return layout, narrow(left, a.nnz), narrow(in_b[left], b.nnz)
-    # An entry comes after those before it on both sides, less those that are on both.
-    nnz = a.nnz + b.nnz - int(before[-1])
-    indices, origins = narrow(in_b.new_empty(nnz), a.columns - 1), []
-    for own, other in ((a, b), (b, a)):
-        if own is b:
-            in_b, shared = search(other.indptr, other.indices, own.owners, own.indices)
-        entries = narrow(count_up(own.nnz, in_b), nnz)
-        ranks = entries + in_b - running_total(shared)[:-1]
-        indices[ranks] = own.indices.to(indices.dtype)
-        origins.append(entries.new_full((nnz,), -1).index_put_((ranks,), entries))
-    indptr = a.indptr.long() + b.indptr - before[a.indptr]
-    return as_layout(indptr, indices, a.columns), origins[0], origins[1]
