@@ -1,9 +1,10 @@
-"""Race the CUDA back end against torch.sparse and CuPy, in float32, and print a Markdown report.
+"""Race the CUDA back end against torch.sparse and CuPy and print a Markdown report.
 
 The exit status is 1 if a peer fails, or its result differs from sparsa's.
 """
 
 import argparse
+import re
 import statistics
 import sys
 import time
@@ -19,7 +20,7 @@ from sparsa import backends
 from sparsa.bench.timing import duration
 
 BANDWIDTH = 3e12  # bytes per second, of an H100
-BUDGET_SECONDS = 0.05  # for each of a formulation's rounds
+BUDGET_SECONDS = 0.01  # for each of a formulation's rounds
 
 
 def seconds(call: Callable[[], Any], count: int) -> float:
@@ -57,17 +58,23 @@ def fault_of(call: Callable[[], Any], result: torch.Tensor) -> str | None:
         found = torch.from_dlpack(call())
     except (RuntimeError, MemoryError) as error:
         return f"fails: {error}"
-    return None if torch.allclose(found, result, rtol=1e-3, atol=1e-5) else "differs"
+    tolerance = 3e-2 if result.dtype is torch.bfloat16 else 1e-3
+    same = found.shape == result.shape and torch.allclose(found, result, tolerance, 1e-5)
+    return None if same else "differs"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--toy", action="store_true", help="tiny inputs, to try the script")
-    toy = parser.parse_args().toy
+    parser.add_argument("--match", default="", help="a regular expression for the cases to run")
+    options = parser.parse_args()
+    toy = options.toy
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     device = backends.of_cuda("devices").as_device("cuda", "benchmarks.gpu")
-    rows, ratios, status = [], {operation: [] for operation in TARGETS}, 0
+    rows, ratios, status = [], {}, 0
     for case in cases(device, toy):
+        if not re.search(options.match, f"{case.operation} {case.label}"):
+            continue
         result, peak = with_peak(case.calls["sparsa"])
         times = {}
         for name, call in case.calls.items():
@@ -78,11 +85,13 @@ def main() -> int:
                 times[name] = median_seconds(call, 1 if toy else 5)
         own = times.pop("sparsa")
         if times:
-            peer, moved = min(times, key=times.__getitem__), case.inputs + result.nbytes
-            ratios[case.operation].append(ratio := times[peer] / own)
+            peer = min(times, key=times.__getitem__)
+            moved = case.inputs + result.nbytes + 4 * len(result) * case.indexed
+            ratios.setdefault(case.operation, []).append(ratio := times[peer] / own)
             speed = f"{moved / own / 1e9:,.0f} GB/s ({moved / own / BANDWIDTH:.0%})"
             race = duration(own), peer, duration(times[peer]), factor(ratio)
             rows.append([case.operation, case.label, *race, speed, factor(peak and peak / moved)])
+            print(*rows[-1], sep=", ", file=sys.stderr)
 
     hardware = (
         "Triton's interpreter, whose times mean nothing"
@@ -92,11 +101,10 @@ def main() -> int:
     print(f"On {hardware}, with PyTorch {torch.__version__}. Moved: inputs plus output, each once,")
     print("beside 3 TB/s. Memory: the first call's peak over inputs plus output.\n")
     header = "Operation", "Case", "sparsa", "Fastest peer", "Its time", "Ratio", "Moved", "Memory"
-    print(table(header, rows), end="\n\n")
+    print(table(header, sorted(rows, key=lambda row: [*ratios].index(row[0]))), end="\n\n")
     summary = [
-        [name, str(TARGETS[name]), factor(statistics.geometric_mean(found)), factor(min(found))]
+        [name, *map(factor, (TARGETS.get(name), statistics.geometric_mean(found), min(found)))]
         for name, found in ratios.items()
-        if found
     ]
     print(table(["Operation", "Target", "Geometric mean", "Worst"], summary))
     return status
