@@ -20,7 +20,7 @@ from sparsa import backends
 from sparsa.bench.timing import duration
 
 BANDWIDTH = 3e12  # bytes per second, of an H100
-BUDGET_SECONDS = 0.01  # for each of a formulation's rounds
+BUDGET_SECONDS = 0.005  # for each of a formulation's rounds
 
 
 def seconds(call: Callable[[], Any], count: int) -> float:
@@ -38,9 +38,11 @@ def seconds(call: Callable[[], Any], count: int) -> float:
     return first.elapsed_time(last) / 1000 / count
 
 
-def median_seconds(call: Callable[[], Any], rounds: int) -> float:
-    count = int(BUDGET_SECONDS / seconds(call, 1)) + 1
-    return statistics.median(seconds(call, count) for _ in range(rounds))
+def median_seconds(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
+    """The formulations take turns, so that a slow spell of the host slows them all."""
+    counts = {name: int(BUDGET_SECONDS / seconds(call, 1)) + 1 for name, call in calls.items()}
+    turns = [{name: seconds(calls[name], n) for name, n in counts.items()} for _ in range(rounds)]
+    return {name: statistics.median(turn[name] for turn in turns) for name in calls}
 
 
 def with_peak(call: Callable[[], Any]) -> tuple[Any, int | None]:
@@ -76,13 +78,14 @@ def main() -> int:
         if not re.search(options.match, f"{case.operation} {case.label}"):
             continue
         result, peak = with_peak(case.calls["sparsa"])
-        times = {}
+        calls = {}
         for name, call in case.calls.items():
             if fault := fault_of(call, result):
                 print(f"{case.operation} {case.label}: {name} {fault}", file=sys.stderr)
                 status = 1
             else:
-                times[name] = median_seconds(call, 1 if toy else 5)
+                calls[name] = call
+        times = median_seconds(calls, 1 if toy else 9)
         own = times.pop("sparsa")
         if times:
             peer = min(times, key=times.__getitem__)

@@ -82,7 +82,6 @@ def fold(
             EXACT=TYPES[exact],
             STRIP=tile.strip,
             OFFSET=offset_type(x),
-            maxnreg=64,  # left to itself the assembler saves registers, and serialises the loads
         )
         if spill is not None:
             terms, earlier = Terms(spill), spilled_winners

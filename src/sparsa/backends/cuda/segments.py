@@ -15,9 +15,8 @@ from torch import Tensor
 from sparsa.backends.cuda.passing import Rows, count_up, narrow, repeats, running_total
 from sparsa.backends.cuda.tiles import Tile
 
-SHORT = 32  # entries: longer segments come first, in classes that each double the length
+SHORT = 64  # entries: longer segments come first, in classes that each double the length
 LONGEST = 1024  # entries in a segment
-WINDOW = 4096  # segments that are sorted by length together; beyond it, they stay near their data
 
 
 class Level(NamedTuple):
@@ -49,6 +48,7 @@ class Level(NamedTuple):
             DEPTH=tile.depth,
             UNROLL=tile.unroll,
             num_warps=tile.warps,
+            maxnreg=tile.registers,
         )
 
 
@@ -98,14 +98,13 @@ def _cut(starts: Tensor, sizes: Tensor, rows: Tensor, pieces: Tensor, places: in
 
 
 def _sorted(level: Level) -> Level:
-    starts, lengths, rows, spilled = level[:4]
-    windows = len(rows) // WINDOW + 1
-    places = count_up(len(rows), rows) // WINDOW
-    places -= torch.bucketize(lengths, _bounds(rows)) * windows
-    keys = narrow(places * (LONGEST + 1) - lengths, 16 * windows * LONGEST)
-    order = torch.argsort(keys, stable=True)
-    spilled = None if spilled is None else spilled[order]
-    return Level(starts[order], lengths.short()[order], rows[order], spilled, *level[4:])
+    """Within a class the segments keep their order, so that neighbours read neighbouring memory."""
+    parts = [level.starts, level.lengths.short(), level.rows, level.spilled]
+    if level.longer[SHORT]:
+        classes = torch.bucketize(level.lengths, _bounds(level.rows)).byte()
+        order = classes.argsort(descending=True, stable=True)
+        parts = [x if x is None else x[order] for x in parts]
+    return level._replace(**dict(zip(level._fields, parts, strict=False)))
 
 
 @triton.jit

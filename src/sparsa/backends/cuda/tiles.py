@@ -14,7 +14,7 @@ class Tile(NamedTuple):
     """`rows` segments, `depth` entries of each and `strip` elements of each entry at a time.
 
     `unroll` such steps are in flight at once. A segment of more than `alone` entries has a tile to
-    itself, unless that is 0.
+    itself, unless that is 0. A thread may use `registers`, or what the assembler chooses.
     """
 
     rows: int
@@ -23,6 +23,7 @@ class Tile(NamedTuple):
     unroll: int
     warps: int
     alone: int
+    registers: int | None = None
 
 
 def of_fold(count: int, nnz: int, heads: int, width: int, itemsize: int, sums: bool) -> Tile:
@@ -31,16 +32,25 @@ def of_fold(count: int, nnz: int, heads: int, width: int, itemsize: int, sums: b
     # Rows that are not whole cache lines would be fetched twice.
     strip = _covering(width, (512 if width * itemsize % 256 else 256) // itemsize)
     lanes = _lanes(4, strip, width, itemsize)
-    depth = _depth(count, nnz, 8 if strip == 1 else 2 if strip * itemsize <= 64 else 1)
-    depth, unroll = min(depth, lanes) if sums else 1, 8 if depth == 8 else 4
-    alone = _alone(nnz * heads * triton.cdiv(width, strip), 4, lanes, depth)
-    return Tile(lanes // depth, depth, strip, unroll, 4, alone if sums else 0)
+    registers = None
+    if strip == 1:
+        depth, unroll = 4 if nnz < 64 * count else 8, 8
+    elif strip * itemsize > 64:
+        # Left to itself the assembler saves registers, by waiting for each load in turn.
+        depth, unroll, registers = 1, 4, 64
+    else:
+        depth, unroll = (1, 8) if width % 2 else (2, 4)
+    depth = min(depth, lanes) if sums else 1
+    alone = _alone(nnz * heads * triton.cdiv(width, strip), 4, lanes, depth) if sums else 0
+    return Tile(lanes // depth, depth, strip, unroll, 4, alone, registers)
 
 
 def of_softmax(count: int, nnz: int, width: int) -> Tile:
     """Likewise."""
     strip = _covering(width, 64)
-    lanes, depth = _lanes(2, strip, width, 4), _depth(count, nnz, max(1, 4 // strip))
+    # Neighbouring entries are read together, but those past the end of a short row are wasted.
+    depth = _covering(math.ceil(nnz / (3 * count or 1)), max(1, 4 // strip))
+    lanes = _lanes(2, strip, width, 4)
     return Tile(lanes // depth, depth, strip, 4, 2, _alone(nnz, 2, lanes, depth))
 
 
@@ -63,11 +73,6 @@ def _covering(length: int, most: int) -> int:
 def _lanes(warps: int, strip: int, width: int, itemsize: int) -> int:
     """The entries at which each thread has one load."""
     return max(1, warps * WARP * math.gcd(width, strip, VECTOR // itemsize) // strip)
-
-
-def _depth(count: int, nnz: int, most: int) -> int:
-    """Neighbouring entries are read together, but those past the end of a short row are wasted."""
-    return _covering(math.ceil(nnz / (3 * count or 1)), most)
 
 
 def _alone(entries: int, warps: int, lanes: int, depth: int) -> int:
