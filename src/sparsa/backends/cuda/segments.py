@@ -99,7 +99,7 @@ def _cut(starts: Tensor, sizes: Tensor, rows: Tensor, pieces: Tensor, places: in
 
 def _sorted(level: Level) -> Level:
     """Within a class the segments keep their order, so that neighbours read neighbouring memory."""
-    parts = [level.starts, level.lengths.short(), level.rows, level.spilled]
+    parts: list[Any] = [level.starts, level.lengths.short(), level.rows, level.spilled]
     if level.longer[SHORT]:
         classes = torch.bucketize(level.lengths, _bounds(level.rows)).byte()
         order = classes.argsort(descending=True, stable=True)
