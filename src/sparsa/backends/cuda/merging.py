@@ -5,7 +5,14 @@ import triton.language as tl
 from torch import Tensor
 
 from sparsa.backends.cuda import launching
-from sparsa.backends.cuda.passing import Rows, as_layout, narrow, primitive, running_total
+from sparsa.backends.cuda.passing import (
+    Rows,
+    as_layout,
+    index_type,
+    narrow,
+    primitive,
+    running_total,
+)
 from sparsa.backends.cuda.searching import SEARCHES, looked_up, search
 from sparsa.layout import Layout
 
@@ -20,8 +27,8 @@ def merge(a: Rows, b: Rows, union: bool) -> tuple[Layout, Tensor, Tensor]:
         return layout, narrow(left, a.nnz), narrow(in_b[left], b.nnz)
     del in_b, shared
     nnz = a.nnz + b.nnz - int(before[-1])
-    indices = narrow(before[:0], a.columns - 1).new_empty(nnz)
-    left, right = narrow(before[:0], nnz).new_empty(nnz), narrow(before[:0], nnz).new_empty(nnz)
+    indices = before.new_empty(nnz, dtype=index_type(a.columns - 1))
+    left, right = (before.new_empty(nnz, dtype=index_type(nnz)) for _ in range(2))
     for own, other, origins in ((a, b, (left, right)), (b, a, (right, left))):
         launching.launch(
             _interleave,

@@ -16,9 +16,9 @@ def gathered(values: Tensor, positions: Tensor | None) -> Tensor:
     return values if positions is None else signed(values)[positions].view(values.dtype)
 
 
-def full(shape: Sequence[int], fill: Any, like: Tensor) -> Tensor:
-    """A new tensor of `fill`, with the dtype and the device of `like`."""
-    return filled(tuple(shape), np.full((), fill, NUMPY[like.dtype]), like.device)
+def full(shape: Sequence[int], fill: Any, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """A new tensor of `fill`, on the device of `like` and by default in its dtype."""
+    return filled(tuple(shape), np.full((), fill, NUMPY[dtype or like.dtype]), like.device)
 
 
 @primitive

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sparsa import dtypes
 from sparsa.backends.cuda.array import OnDevice, to_tensor
+from sparsa.frameworks.torch import NATIVE
 from sparsa.layout import Groups, Layout
 from sparsa.pairs import Pairs
 
@@ -80,9 +81,14 @@ def as_layout(indptr: Tensor, indices: Tensor, columns: int) -> Layout:
     return Layout(OnDevice(parts[0]), OnDevice(parts[1]), columns)
 
 
+def index_type(largest: int) -> torch.dtype:
+    """The narrowest type of index that holds `largest`."""
+    return NATIVE[dtypes.index_dtype(largest)]
+
+
 def narrow(indices: Tensor, largest: int) -> Tensor:
-    """`indices` in the narrowest type that holds `largest`."""
-    return indices.int() if largest <= dtypes.INT32_MAX else indices.long()
+    """`indices` in the `index_type` of `largest`."""
+    return indices.to(index_type(largest))
 
 
 def count_up(stop: int, like: Tensor) -> Tensor:

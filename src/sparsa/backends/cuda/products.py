@@ -6,16 +6,14 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from sparsa import dtypes
 from sparsa.backends.cuda.bilinear import product
 from sparsa.backends.cuda.elements import accumulator
 from sparsa.backends.cuda.folding import Terms, fold
 from sparsa.backends.cuda.launching import Recording, recorded
 from sparsa.backends.cuda.moving import gathered
-from sparsa.backends.cuda.passing import Rows, primitive, signed
+from sparsa.backends.cuda.passing import Rows, index_type, primitive, signed
 from sparsa.backends.cuda.reductions import reduced
 from sparsa.backends.cuda.segments import levels_of
-from sparsa.frameworks.torch import NATIVE
 
 STRIP_ELEMENTS = 1 << 24  # of the temporary that a product of several factors goes through
 
@@ -76,8 +74,7 @@ def _extremes(
     run: Recording, layout: Rows, kind: str, values: Tensor, x: Tensor, with_winners: bool
 ) -> Tensor | tuple[Tensor, Tensor]:
     out = run.empty((layout.count, *x.shape[1:]), x.dtype)
-    index = NATIVE[dtypes.index_dtype(layout.nnz)]
-    winners = run.empty(out.shape, index) if with_winners else None
+    winners = run.empty(out.shape, index_type(layout.nnz)) if with_winners else None
     terms = Terms(x, layout.indices, values, layout.order)
     # Integers wrap before they are compared.
     exact = accumulator(x.dtype) if x.is_floating_point() or x.dtype is torch.bool else x.dtype

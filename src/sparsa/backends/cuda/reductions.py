@@ -13,7 +13,7 @@ from sparsa.backends.cuda.launching import Recording, recorded
 from sparsa.backends.cuda.moving import full, gathered
 from sparsa.backends.cuda.passing import Rows, count_up, primitive
 from sparsa.backends.cuda.segments import levels_of
-from sparsa.frameworks.torch import NATIVE, NUMPY, filled
+from sparsa.frameworks.torch import NATIVE
 
 _OF_BOOLEANS = {"sum": "max", "squares": "max", "prod": "min"}
 
@@ -37,7 +37,7 @@ def reduced(
     x = x.reshape(len(x), 1, math.prod(x.shape[1:]))
     # A product is kept wide, so that a zero fill is not met by an overflow.
     exact = torch.float64 if kind == "prod" and real.is_floating_point else accumulator(real)
-    value = None if plain else filled((), np.full((), fill, NUMPY[real]), x.device).to(exact)
+    value = None if plain else full((), fill, x, real).to(exact)
     kind = _OF_BOOLEANS.get(kind, kind) if real is torch.bool else kind
     out = _folded(groups, kind, x, ordered, value, length, real, exact)
     return torch.view_as_complex(out.view(*shape, 2)) if dtype.is_complex else out.view(shape)

@@ -9,7 +9,7 @@ from sparsa.backends.cuda.passing import Rows, narrow, running_total
 from sparsa.backends.cuda.structure import starts_of
 
 BAND = 64  # rows of a block
-SPAN = 32  # its columns: with 64, float32 gradients overflow the registers many times over
+SPAN = 32  # its columns, the bits of an int32; with 64, float32 gradients overflow the registers
 # By the bytes of a value: the mean entries in a block from which its dense product is quicker.
 FEWEST = {2: 96, 4: 360}
 WIDEST = 128  # of a head whose blocks fit in registers
@@ -55,6 +55,4 @@ def _find(layout: Rows) -> Blocks | None:
     places[block, rows % BAND] = edges[:-1]
     indptr = starts_of(keys // across, -(-layout.count // BAND))
     bands = indptr.diff().argsort(descending=True, stable=True)
-    return Blocks(
-        bands, indptr, keys % across, bits.int() if SPAN <= 32 else bits, narrow(places, layout.nnz)
-    )
+    return Blocks(bands, indptr, keys % across, bits.int(), narrow(places, layout.nnz))
