@@ -5,7 +5,7 @@ import pytest
 from oracle import BFLOAT16
 
 import sparsa
-from sparsa import arrays
+from sparsa import tuning
 
 pytestmark = [
     pytest.mark.usefixtures("several_threads"),
@@ -19,8 +19,8 @@ LENGTH = 10_007  # some blocks, and then no whole vector
 def everything_is_large(monkeypatch):
     from sparsa.backends.cpu.kernels.elementwise import formulas
 
-    monkeypatch.setattr(arrays, "LARGE", 1000)
-    monkeypatch.setattr(arrays, "LARGE_COPY", 1000)
+    monkeypatch.setattr(tuning, "FUSED_ELEMENTS", 1000)
+    monkeypatch.setattr(tuning, "THREADED_CAST_BYTES", 1000)
     monkeypatch.setattr(formulas, "CHEAP_BYTES", 0)
 
 

@@ -12,16 +12,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sparsa import backends, dtypes, frameworks
+from sparsa import backends, dtypes, frameworks, tuning
 from sparsa.backends.cpu.memory import empty
 
 Array: TypeAlias = Any
 DLPACK_CUDA = 2  # kDLCUDA
-LONG = 1 << 14  # elements, from which the CPU's kernels and recycled memory beat NumPy
-PLAIN_TERMS = 128  # that NumPy's pairwise summation adds one by one
 NUMBERS = (bool, int, float, complex, np.generic)
-LARGE = 1 << 15  # elements from which the back end can be sooner through a formula than NumPy
-LARGE_COPY = 1 << 19  # likewise, the bytes of a plain cast
 
 
 def namespace(x: Array) -> ModuleType:
@@ -184,7 +180,7 @@ def summed(x: Array, axes: tuple[int, ...]) -> Array:
     if type(x) is not np.ndarray:
         return namespace(x).sum(x, axis=axes, dtype=x.dtype)
     exact = dtypes.accumulator(x.dtype)
-    if exact.char in "fF" and math.prod(x.shape[axis] for axis in axes) > PLAIN_TERMS:
+    if exact.char in "fF" and math.prod(x.shape[axis] for axis in axes) > tuning.PLAIN_SUM_TERMS:
         exact = dtypes.promoted(exact, dtypes.FLOAT64)
     return x.sum(axes, exact).astype(x.dtype, copy=False)
 
@@ -202,9 +198,11 @@ def astype(x: Array, dtype: np.dtype) -> Array:
     if type(x) is np.ndarray or not (own := frameworks.of(x)):
         if x.dtype == dtype:
             return x
-        if type(x) is not np.ndarray or x.size < LARGE or not x.flags.c_contiguous:
+        if type(x) is not np.ndarray or x.size < tuning.FUSED_ELEMENTS or not x.flags.c_contiguous:
             return x.astype(dtype)
-        slow = x.nbytes >= LARGE_COPY or x.dtype in dtypes.HALF or dtype in dtypes.HALF
+        slow = (
+            x.nbytes >= tuning.THREADED_CAST_BYTES or x.dtype in dtypes.HALF or dtype in dtypes.HALF
+        )
         return evaluate(_astype, x, dtype) if slow else x.astype(dtype)
     return own.astype(x, dtype)
 
@@ -215,7 +213,7 @@ def _astype(x: Array, dtype: np.dtype) -> Array:
 
 def copy(x: Array) -> Array:
     """A row-major copy of `x`."""
-    if type(x) is np.ndarray and x.size >= LONG and x.dtype in dtypes.SUPPORTED:
+    if type(x) is np.ndarray and x.size >= tuning.KERNEL_ELEMENTS and x.dtype in dtypes.SUPPORTED:
         return backends.of(x).copy(x)
     if type(x) in backends.PLAIN:
         return x.copy()
@@ -258,7 +256,7 @@ def common_dtype(operands: Sequence[Array], operation: str, product: bool = Fals
 def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
     """What a `ufunc`, or another elementwise function of NumPy's, means on arrays and numbers."""
     for x in operands:
-        if x.size >= LARGE if type(x) is np.ndarray else not isinstance(x, NUMBERS):
+        if x.size >= tuning.FUSED_ELEMENTS if type(x) is np.ndarray else not isinstance(x, NUMBERS):
             break
     else:
         return ufunc(*operands, **options)
@@ -283,7 +281,7 @@ def evaluate(formula: Callable[..., Any], *operands: Any) -> Any:
     Its steps are remembered, so whatever else it depends on must be among the `operands`.
     """
     for x in operands:
-        if type(x) is np.ndarray and x.size >= LARGE:
+        if type(x) is np.ndarray and x.size >= tuning.FUSED_ELEMENTS:
             if frameworks.common(operands, "sparsa") is None:
                 return backends.of().evaluate(formula, operands)
             break
@@ -296,7 +294,9 @@ def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Array) ->
         return type(like)(full(shape, value, dtype, like.tensor))
     if own := frameworks.of(like):
         return own.full(shape, value, dtype, like)
-    return (np if math.prod(shape) < LONG else backends.of()).full(shape, value, np.dtype(dtype))
+    return (np if math.prod(shape) < tuning.KERNEL_ELEMENTS else backends.of()).full(
+        shape, value, np.dtype(dtype)
+    )
 
 
 def arange(stop: int, like: Array) -> Array:
@@ -304,7 +304,7 @@ def arange(stop: int, like: Array) -> Array:
     dtype = dtypes.index_dtype(stop - 1)
     if backends.ON_DEVICE and (device := device_of(like)) is not None:
         return backends.of_cuda("array").arange(stop, dtype, device)
-    if stop >= LONG:
+    if stop >= tuning.KERNEL_ELEMENTS:
         return backends.of().counting(0, 1, empty((stop,), dtype))
     return np.arange(stop, dtype=dtype)
 
@@ -313,7 +313,7 @@ def is_long(indices: Array) -> bool:
     """Whether `indices` are a row of int32 or int64 that the CPU's kernels should work on."""
     return (
         type(indices) is np.ndarray
-        and indices.size >= LONG
+        and indices.size >= tuning.KERNEL_ELEMENTS
         and indices.ndim == 1
         and indices.dtype in (dtypes.INT32, dtypes.INT64)
     )

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 import sparsa
-from sparsa import arrays, backends, dtypes, primitives
+from sparsa import arrays, backends, dtypes, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, as_shape, ravel, unravel
 from sparsa.layout import Groups, Layout
@@ -20,7 +20,7 @@ KEPT_DERIVATIONS = 8  # each is about the pattern's own size
 
 def affordable(count: int, nnz: int) -> bool:
     """Whether an array of `count` indices is small enough to build for `nnz` entries."""
-    return count <= 8 * nnz + 4096
+    return count <= tuning.INDPTR_ROWS_PER_ENTRY * nnz + tuning.INDPTR_FREE_ROWS
 
 
 class Pattern:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from sparsa import arrays, backends, dtypes, frameworks, primitives
+from sparsa import arrays, backends, dtypes, frameworks, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import as_shape, shifted, unravel
 from sparsa.backends.cpu.memory import UNCHECKED_BYTES
@@ -211,7 +211,7 @@ def _distinct(entries: Array, fill: Any, threshold: Any, operation: str) -> tupl
         # Beyond the dtype's range, a finite threshold would turn infinite.
         threshold = min(threshold, float(ml_dtypes.finfo(dtype).max))
     direct = not fill and (dtypes.is_floating(dtype) or (not threshold and dtype.itemsize <= 8))
-    if direct and type(entries) is np.ndarray and entries.size >= arrays.LONG:
+    if direct and type(entries) is np.ndarray and entries.size >= tuning.KERNEL_ELEMENTS:
         elements = primitives.contiguous(entries).reshape(-1)
     else:
         with np.errstate(all="ignore"):

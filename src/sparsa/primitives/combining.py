@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, backends, frameworks
+from sparsa import arrays, backends, frameworks, tuning
 from sparsa.arrays import Array
 from sparsa.layout import Groups, Keyed, Layout
 from sparsa.primitives.gradients import at_rest, differentiable
@@ -24,7 +24,7 @@ def apply(ufunc: np.ufunc, x: Array, y: Any) -> Array:
     """`ufunc(x, y)`, of two arrays of one shape or of an array and a plain number."""
     if type(x) is not np.ndarray or frameworks.of(y):
         return arrays.apply(ufunc, x, y)
-    return ufunc(x, y) if x.size < arrays.LARGE else backends.of(x).apply(ufunc, x, y)
+    return ufunc(x, y) if x.size < tuning.FUSED_ELEMENTS else backends.of(x).apply(ufunc, x, y)
 
 
 def apply_at(ufunc: np.ufunc, x: Array, y: Array, positions: Array) -> Array:

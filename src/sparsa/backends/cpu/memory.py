@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsa.tuning import SMALLEST_BLOCK, SMALLEST_MAPPED
+
 ALIGNMENT = 64  # a cache line, so that no vector store touches two
 APART = 256  # bytes: a core also fetches the lines next to those that it uses
-SMALLEST_BLOCK = 1 << 16  # the C allocator recycles smaller ones itself
-SMALLEST_MAPPED = 1 << 19  # and, once it has seen one freed, those below this, though unaligned
 KEPT_BYTES = 1 << 29  # the most that may lie idle
 KEPT_BLOCKS = 48
 UNCHECKED_BYTES = 1 << 28  # asking the system takes longer than filling less than this

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa import arrays, dtypes, frameworks, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import Shape, broadcast_shapes
 from sparsa.ops.align.patterns import broadcast_pattern, join, merge
@@ -93,7 +93,7 @@ def elementwise(
             operands = [to_dense(x) if k in sparse else x for k, x in enumerate(operands)]
             return compute(function, *options, *operands)
         for k, x in enumerate(operands):
-            if type(x) is np.ndarray and x.size >= arrays.LARGE and x.shape == shape:
+            if type(x) is np.ndarray and x.size >= tuning.FUSED_ELEMENTS and x.shape == shape:
                 operands[k] = primitives.contiguous(x)  # once for the entries and for the rest
     pattern, stored = _align([operands[k] for k in leaders or sparse], shape, union=not leaders)
     if shape[pattern.ndim :]:

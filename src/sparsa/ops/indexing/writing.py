@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa import arrays, dtypes, frameworks, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import Shape, holding
 from sparsa.backends.cpu.memory import owns_memory
@@ -19,8 +19,6 @@ from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
-
-FEW = 2048  # entries, which are sorted anew sooner than they are searched
 
 
 def is_alone(a: SparseTensor) -> bool:
@@ -44,7 +42,7 @@ def overwritten(
     `values` are left as they are unless they are `alone`.
     """
     values, written = arrays.unify(values, written, operation="assignment")
-    if pattern.ndim and (count := pattern.nnz + new.nnz) < FEW:
+    if pattern.ndim and (count := pattern.nnz + new.nnz) < tuning.RESORTED_ENTRIES:
         both = zip(pattern.columns, new.columns, strict=True)
         made, lasts = last_of_each([*map(primitives.concatenate, both)], pattern.shape, count)
         values = primitives.take(primitives.concatenate([values, written]), lasts)

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.extending import intrinsic
 
-from sparsa.backends.cpu.memory import ALIGNMENT, SMALLEST_BLOCK, empty
+from sparsa.backends.cpu.memory import ALIGNMENT, empty
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
@@ -17,6 +17,7 @@ from sparsa.backends.cpu.simd.access import load, move, store
 from sparsa.backends.cpu.simd.tiles import transpose_tile
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size
 from sparsa.layout import Layout
+from sparsa.tuning import SMALLEST_BLOCK
 
 WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 FEW = 1 << 12  # elements, which NumPy moves before a kernel is set up, with nothing to compile

@@ -23,6 +23,7 @@ from llvmlite import ir
 from numba.core import compiler, config, types
 from numba.core.compiler_lock import global_compiler_lock
 
+from sparsa import tuning
 from sparsa.backends import building, loading
 from sparsa.backends.cpu.runtime import cache, dialect, machine
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer
@@ -35,6 +36,7 @@ _WORLD = (
     hashlib.sha256(b"".join(_SOURCES)).hexdigest(),
     (sys.version, numba.__version__, llvmlite.__version__, bool(config.BOUNDSCHECK)),
     (machine.TRIPLE, machine.NAME, machine.FEATURES),
+    [(name, value) for name, value in vars(tuning).items() if name.isupper()],
 )
 
 
@@ -81,11 +83,11 @@ def _compile(function: Callable[..., Any], arguments: Sequence[types.Type], symb
             value.linkage = "internal"
 
     generator = _generator()
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
     # Most loops here run over one short row, where remainder loops only add mispredictions.
-    tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
-    tuning.slp_vectorization = False
-    passes = llvm.create_pass_builder(generator, tuning)
+    options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
+    options.slp_vectorization = False
+    passes = llvm.create_pass_builder(generator, options)
     passes.getModulePassManager().run(module, passes)
     return bytes(generator.emit_object(module))
 

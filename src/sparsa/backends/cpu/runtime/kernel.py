@@ -11,6 +11,7 @@ from numba.core.extending import intrinsic, models, register_model
 from sparsa.backends.cpu.runtime import compiler, dialect, launcher, team
 from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted
 from sparsa.backends.cpu.threads import get_num_threads
+from sparsa.tuning import THREAD_WORK
 
 
 class Constant(types.Dummy):
@@ -76,7 +77,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
 def threads_for(work: int) -> int:
     """How many threads `work` steps are worth."""
-    return max(1, min(get_num_threads(), work // launcher.THREAD_WORK))
+    return max(1, min(get_num_threads(), work // THREAD_WORK))
 
 
 def _type_of(argument: Any) -> types.Type:

@@ -26,6 +26,7 @@ from sparsa.backends.cpu.runtime.words import (
     stack,
     update,
 )
+from sparsa.tuning import LONGEST_PIECE, PIECE_WORK, THREAD_WORK
 
 LINE = 128  # bytes: cache lines are fetched in pairs
 # Fields of a worker's line. A mailbox holds one of the states below, or the address of a job.
@@ -51,10 +52,6 @@ ARRAY_DTYPE, ARRAY_FLAGS = HEAD + 40, HEAD + 48
 DTYPE_IDENTITY = HEAD + 8  # kind, character code, byte order and type number, in one word
 C_CONTIGUOUS = 1
 
-# Work is counted in simple steps, such as one entry of a matrix-vector product: under 1 ns each.
-THREAD_WORK = 3_000  # pays for handing work to one more thread
-PIECE_WORK = 40_000  # pays for finding the ends of one more piece
-LONGEST_PIECE = 4_000_000  # keeps Ctrl-C prompt
 UNATTENDED = 2 * LONGEST_PIECE  # within one item, between two checks for Ctrl-C
 PIECES_PER_THREAD = 8  # evens out threads that start late or run slowly
 

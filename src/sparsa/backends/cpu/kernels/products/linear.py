@@ -12,7 +12,7 @@ from sparsa.backends.cpu.kernels.products.sddmm import sddmm
 from sparsa.backends.cpu.kernels.products.spmm import spmm
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
-from sparsa.backends.cpu.memory import SMALLEST_BLOCK, empty, scratch
+from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.access import load, store
@@ -21,6 +21,7 @@ from sparsa.backends.cpu.simd.tiles import transpose_tile
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, shape_for, size, splat, strip_for
 from sparsa.dtypes import FLOAT64, LONGEST_SUM, accumulator, is_floating
 from sparsa.layout import Layout
+from sparsa.tuning import SMALLEST_BLOCK
 
 PANEL_BYTES = 1 << 19  # panels that are transposed together stay in the second cache
 

@@ -3,12 +3,13 @@
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
-from sparsa.backends.cpu.memory import ALIGNMENT, SMALLEST_BLOCK, empty
+from sparsa.backends.cpu.memory import ALIGNMENT, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.layout import Layout
+from sparsa.tuning import SMALLEST_BLOCK
 
 CACHED_BYTES = 12 << 20
 NARROWED_ENTRIES = 100_000  # from here on, indices no longer stay in the core's own cache
