@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import sparsa
 
 HUGE = 2**40
+QUOTIENTS = "divide", "truediv", "floor_divide", "floordiv", "divmod"
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES = [*map(np.dtype, "?bhilBHILefdFD"), BFLOAT16]
 # One of each kind. Each further dtype compiles its own kernels, so most properties draw from these.
@@ -104,7 +105,35 @@ def stored(x):
     """Where `x` stores an element: everywhere, if it is dense."""
     if not sparsa.is_sparse(x):
         return np.ones(np.shape(x), bool)
-    return dense(x.with_values(np.ones(x.values.shape, bool)))
+    return dense(x.with_values(np.ones(x.values.shape, bool), fill_value=False))
+
+
+def absent_zeros(x):
+    """Where `x` is an absent zero: nowhere, unless it is a tensor with fill 0."""
+    return ~stored(x) & (sparsa.is_sparse(x) and x.fill_value == 0)
+
+
+def annihilated(name, operands):
+    """Where the elementwise function `name` gives 0 on account of an absent zero, by the rules.
+
+    Also returns the operands whose patterns confine the result.
+    """
+    shape = np.broadcast_shapes(*map(np.shape, operands))
+    zeros, confining = np.zeros(shape, bool), []
+    for x, other in (operands, operands[::-1]) if len(operands) == 2 else ():
+        if not sparsa.is_sparse(x) or x.fill_value != 0:
+            continue
+        tensor = sparsa.is_sparse(other)
+        if not tensor and not np.ndim(other):  # a plain number
+            continue
+        if name in ("multiply", "mul", "bitwise_and", "and_", "logical_and"):
+            zeros |= ~stored(x) & stored(other)
+            finite = not tensor or name == "logical_and" or np.isfinite(other.fill_value)
+            confining += [x] * bool(finite)
+        elif name in QUOTIENTS and x is operands[0] and (not tensor or other.shape != shape):
+            zeros |= ~stored(x)
+            confining.append(x)
+    return zeros, confining
 
 
 def assert_valid(a):

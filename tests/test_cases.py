@@ -25,9 +25,9 @@ def test_a_matrix_from_compressed_columns_lines_up_with_one_from_rows():
     assert_same(a * from_dense([[0, 10], [100, 0]]), [[0, 20], [300, 0]])
 
 
-def test_an_absent_numerator_stays_zero():
+def test_an_absent_numerator_stays_zero_over_a_dense_divisor():
     with pytest.warns(RuntimeWarning, match="divide by zero"):
-        quotient = from_dense([[0, 6, 3, 0]]) / from_dense([[4, 2, 0, 0]])
+        quotient = from_dense([[0, 6, 3, 0]]) / np.array([[4, 2, 0, 0]])
     assert_same(quotient, [[0, 3, np.inf, 0]])
 
 

@@ -61,13 +61,12 @@ def test_delete(a, data):
 @given(a=ranked(), data=st.data())
 def test_joining(a, data):
     b = data.draw(tensors(a.shape, fills=True) | arrays(a.shape))
-    sparse = sparsa.is_sparse(b) or not b.ndim
     for function in np.dstack, np.column_stack, np.block:
-        agree(function, [a, b], sparse=sparse)
-    agree(np.block, [[a, b], [b, a]], sparse=sparse)
-    agree(np.block, [[[a]], [[b]]], sparse=sparse)
+        agree(function, [a, b], sparse=True)
+    agree(np.block, [[a, b], [b, a]], sparse=True)
+    agree(np.block, [[[a]], [[b]]], sparse=True)
     agree(np.block, a, sparse=True)
-    agree(np.append, a, b, data.draw(st.sampled_from([None, 0, -1])), sparse=sparse)
+    agree(np.append, a, b, data.draw(st.sampled_from([None, 0, -1])), sparse=True)
     agree(np.append, a, 2, sparse=True)
     agree(np.broadcast_arrays, a, data.draw(arrays(data.draw(shapes(0, 2)))))
 

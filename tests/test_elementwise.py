@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import arrays, assert_same, broadcastable, dense, shapes, stored, tensors
+from oracle import annihilated, arrays, assert_same, broadcastable, dense, shapes, stored, tensors
 
 import sparsa
 
-CONFINING = {operator.add: (), operator.mul: (0, 1), operator.truediv: (0,)}
-
 
 @pytest.mark.parametrize("kinds", ["ss", "sd", "ds"])
-@pytest.mark.parametrize("function", CONFINING)
+@pytest.mark.parametrize("function", [operator.add, operator.mul, operator.truediv])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @given(data=st.data())
 def test_arithmetic(function, kinds, data):
@@ -27,13 +25,11 @@ def test_arithmetic(function, kinds, data):
     ]
     result, expected = function(*operands), np.array(function(*map(dense, operands)))
     sparse = [x for x in operands if sparsa.is_sparse(x)]
-    leaders = [operands[k] for k in CONFINING[function] if kinds[k] == "s"]
-    leaders = [x for x in leaders if x.fill_value == 0]
+    zeros, leaders = annihilated(function.__name__, operands)
     pattern = np.full(expected.shape, bool(leaders))
     for x in leaders or sparse:
         pattern = pattern & stored(x) if leaders else pattern | stored(x)
-    if leaders:
-        expected[~pattern] = 0
+    expected[zeros] = 0
     is_sparse = bool(leaders) or all(sparsa.is_sparse(x) or x.ndim == 0 for x in operands)
     assert_same(result, expected, sparse=is_sparse)
     if is_sparse:

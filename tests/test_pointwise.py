@@ -39,10 +39,8 @@ def all_sparse(operands):
 @given(mixes(3, [*REAL, "?", "c16"]))
 def test_where(mix):
     (_, x, y), forms = mix
-    keeps = sparsa.is_sparse(x) and not sparsa.is_sparse(y) and np.ndim(y) == 0
-    keeps = keeps and np.array_equal(x.fill_value, y, equal_nan=True)
-    condition = mix[0][0]
-    assert_same(np.where(condition, x, y), np.where(*forms), sparse=keeps or all_sparse(mix[0]))
+    sparse = all_sparse((x, y)) and any(map(sparsa.is_sparse, mix[0]))
+    assert_same(np.where(*mix[0]), np.where(*forms), sparse=sparse)
 
 
 @given(mixes(3))
@@ -146,7 +144,7 @@ def test_huge_shapes(shape):
     assert (a + b).values.tolist() == [1, 2, 5, 9]
     assert (a + b).coords.T.tolist() == [[0, *rest], [5, *rest], [7, *rest], corner]
     assert (a * b).values.tolist() == [-8, 18]
-    assert (a / (b + 1)).values.tolist() == [1, -0.4, 3 / 7]
+    assert (a / (b + 1)).values.tolist() == [1, -0.4, 0, 3 / 7]
     assert (a * np.broadcast_to(2.0, shape[-1])).values.tolist() == [2, -4, 6]
     assert np.where(a > 0, a, b).values.tolist() == [1, 4, 5, 3]
     assert (np.exp(a).nnz, np.exp(a).fill_value) == (3, 1)

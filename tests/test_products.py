@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracle import (
     COMMON_DTYPES,
+    absent_zeros,
     arrays,
     assert_same,
     broadcastable,
@@ -29,11 +30,11 @@ def terms(x, y):
 
 
 def expected_product(a, b):
-    """NumPy's product, in which an absent zero stays zero."""
+    """NumPy's product, in which an absent zero annihilates stored and dense numbers."""
     products = terms(dense(a), dense(b))
-    counted = [stored(x) | (sparsa.is_sparse(x) and x.fill_value != 0) for x in (a, b)]
+    annihilated = terms(absent_zeros(a), stored(b)) | terms(stored(a), absent_zeros(b))
     with np.errstate(all="ignore"):
-        return np.sum(products, axis=-1, where=terms(*counted), dtype=products.dtype)
+        return np.sum(products, axis=-1, where=~annihilated, dtype=products.dtype)
 
 
 @st.composite

@@ -150,49 +150,6 @@ def test_item_takes_a_flat_position_or_coordinates():
         A.item(0, 0, 0)
 
 
-UNCHANGED = {
-    "einsum": lambda a: np.einsum("ij->ij", a),
-    "implicit einsum": lambda a: np.einsum("...", a, dtype=a.dtype),
-    "transpose": lambda a: a.transpose(0, 1).swapaxes(1, 1),
-    "moveaxis": lambda a: np.moveaxis(a, 0, 0),
-    "reshape": lambda a: a.reshape(a.shape),
-    "expand_dims": lambda a: np.expand_dims(a, ()),
-    "broadcast_to": lambda a: np.broadcast_to(a, a.shape, subok=True),
-    "broadcast_arrays": lambda a: np.broadcast_arrays(a, 1)[0],
-    "index": lambda a: a[...],
-    "slice": lambda a: a[:],
-    "split": lambda a: sparsa.split(a, 1)[0],
-    "delete": lambda a: np.delete(a, [], 0),
-    "concatenate": lambda a: np.concatenate([a]),
-    "block_diag": sparsa.block_diag,
-    "flip": lambda a: np.flip(a, ()),
-    "rot90": lambda a: np.rot90(a, 4),
-    "roll": lambda a: np.roll(a, 0, 0),
-    "pad": lambda a: np.pad(a, 0, "edge"),
-    "tile": lambda a: np.tile(a, 1),
-    "repeat": lambda a: a.repeat(1, 0),
-    "diff": lambda a: np.diff(a, 0),
-    "sum": lambda a: a.sum(axis=()),
-    "max": lambda a: a.max(axis=()),
-    "clip": lambda a: a.clip(),
-    "conj": lambda a: a.conj(),
-    "positive": operator.pos,
-    "map": lambda a: a.map(lambda values: values),
-    "prune": lambda a: a.prune(),
-    "from_dense": sparsa.from_dense,
-    "dot": lambda a: np.dot(a, 1),
-}
-
-
-@pytest.mark.parametrize("call", UNCHANGED.values(), ids=UNCHANGED)
-def test_assigning_to_a_result_never_changes_the_operand(call):
-    a = A.copy()
-    result = call(a)
-    assert_same(result, dense(A), sparse=True)
-    result[0, 0] = 99
-    assert_same(a, dense(A))
-
-
 def test_a_tensor_with_no_axes_acts_as_a_number():
     v, w = sparsa.asarray([1.5, 0, 2]), sparsa.asarray([1, 0, 1])
     assert (f"{v @ v:.1e}", f"{v @ v}", f"{v}") == ("6.2e+00", "6.25", repr(v))

@@ -92,7 +92,7 @@ def test_concatenate(shape, data):
         expected = np.concatenate([*map(dense, operands)], along)
         assert_same(sparsa.concatenate(operands, along), expected, sparse=True)
     mixed = [*operands, data.draw(arrays(shape))]
-    assert_same(sparsa.concatenate(mixed, axis), np.concatenate([*map(dense, mixed)], axis), False)
+    assert_same(sparsa.concatenate(mixed, axis), np.concatenate([*map(dense, mixed)], axis), True)
 
 
 @given(shape=shapes(0, 3), data=st.data())

@@ -55,7 +55,7 @@ def test_count_nonzero_reads_values_and_the_fill(a):
 
 def test_with_values_never_copies():
     a, values = sparsa.eye(3) + 5, np.arange(12, dtype="f4").reshape(3, 4)[:, ::2]
-    b = a.with_values(values)
+    b = a.with_values(values, fill_value=0)
     assert b.values is values
     assert (b.pattern, b.shape, b.dtype, b.fill_value) == (a.pattern, (3, 3, 2), "f4", 0)
     assert a.with_values(values, fill_value=2).fill_value == 2
@@ -200,7 +200,7 @@ def test_unpickling_keeps_no_alias_of_out_of_band_indices():
 
 def test_shallow_and_deep_copies():
     a = sparsa.eye(2)
-    assert copy.copy(a).values is a.values
+    assert not np.shares_memory(copy.copy(a).values, a.values)
     assert not np.shares_memory(copy.deepcopy(a).values, a.values)
 
 

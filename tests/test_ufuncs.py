@@ -9,7 +9,17 @@ import scipy.sparse
 import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import DTYPES, arrays, assert_same, broadcastable, dense, make, shapes, stored, tensors
+from oracle import (
+    DTYPES,
+    annihilated,
+    arrays,
+    assert_same,
+    broadcastable,
+    dense,
+    make,
+    shapes,
+    tensors,
+)
 
 import sparsa
 
@@ -37,9 +47,6 @@ BINARY = [
     "rshift",
 ]
 COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
-# The operands whose absent zeros stay zero, by the name of the ufunc or operator.
-CONFINING = dict.fromkeys(["multiply", "mul", "bitwise_and", "and_", "logical_and"], (0, 1))
-CONFINING |= dict.fromkeys(["divide", "truediv", "floor_divide", "floordiv", "divmod"], (0,))
 NUMBERS = st.sampled_from([2, 0, -1, 0.5, np.inf, True, 1j, 300, np.float32(3), np.array(2)])
 thorough = settings(max_examples=2 * settings().max_examples)
 
@@ -68,10 +75,9 @@ def expect(function, given):
     results = function(*map(plain, given))
     results = [np.array(x) for x in (results if isinstance(results, tuple) else [results])]
     sparse = [all(sparsa.is_sparse(x) or np.ndim(x) == 0 for x in given)] * len(results)
-    for k in CONFINING.get(function.__name__, ()):
-        if sparsa.is_sparse(given[k]) and given[k].fill_value == 0:
-            results[0][~np.broadcast_to(stored(given[k]), results[0].shape)] = 0
-            sparse[0] = True
+    zeros, confining = annihilated(function.__name__, given)
+    results[0][zeros] = 0
+    sparse[0] |= bool(confining)
     return results, sparse
 
 
@@ -117,7 +123,7 @@ def test_unary_operators(data, name):
 
 
 @given(data=st.data(), name=st.sampled_from([name for name in BINARY if name != "pow"]))
-def test_in_place_operators_rebind(data, name):
+def test_in_place_operators(data, name):
     given = data.draw(operands(2, ["f8", "f4", "i8", "u1", "?"]))
     a, b = given if sparsa.is_sparse(given[0]) else given[::-1]
     function, before, sharing = getattr(operator, f"__i{name}__"), dense(a), a.conj()

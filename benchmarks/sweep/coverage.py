@@ -15,7 +15,7 @@ OPERATORS = {
     **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.Gt: "gt", ast.Subscript: "getitem"},
 }
 # Members that only sparsa's own operations call. The manual names none of them.
-INTERNAL = {"of", "of_storage", "rebind", "storage", "parts"}
+INTERNAL = {"of", "of_storage", "over", "storage", "parts"}
 
 
 def _commands() -> Iterable[str]:

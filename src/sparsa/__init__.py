@@ -4,11 +4,14 @@ import importlib
 from types import ModuleType
 
 from sparsa import interop as interop
+from sparsa import io as io
 from sparsa import nn as nn
 from sparsa import ops as ops
 from sparsa.backends.cpu.memory import release_memory
 from sparsa.backends.cpu.threads import get_num_threads, set_num_threads
 from sparsa.io.formats import load, save
+from sparsa.io.pickling import restore_pattern as restore_pattern
+from sparsa.io.pickling import restore_tensor as restore_tensor
 from sparsa.ops.align import patterns as _patterns  # noqa: F401 (for the operators of a pattern)
 from sparsa.ops.convert import asarray, from_dense, to_dense
 from sparsa.ops.create import coo, csr, zeros, zeros_like

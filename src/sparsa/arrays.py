@@ -5,7 +5,10 @@ and through the array's own `namespace`, and names dtypes as NumPy does.
 """
 
 import functools
+import itertools
 import math
+import sys
+from collections import deque
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -18,6 +21,9 @@ from sparsa.backends.cpu.memory import empty
 Array: TypeAlias = Any
 DLPACK_CUDA = 2  # kDLCUDA
 NUMBERS = (bool, int, float, complex, np.generic)
+MAX_NESTING = 64  # NumPy refuses deeper lists, such as one that holds itself
+_LISTS = (list, tuple, deque)
+_CONTAINERS = (*_LISTS, np.ndarray)
 
 
 def namespace(x: Array) -> ModuleType:
@@ -26,7 +32,11 @@ def namespace(x: Array) -> ModuleType:
 
 
 def as_array(x: object, operation: str) -> Array:
-    """`x` as a dense array of a supported dtype, with no copy if it is one."""
+    """`x` as a dense array of a supported dtype, with no copy if it is one.
+
+    Every array from outside comes through here. What leaves is a framework's own array, or exactly
+    an `np.ndarray` in this machine's byte order: never a subclass, such as a memory map.
+    """
     if type(x) is np.ndarray and x.dtype in dtypes.SUPPORTED:
         return x
     if own := frameworks.of(x):
@@ -36,8 +46,6 @@ def as_array(x: object, operation: str) -> Array:
         # PyTorch ends the process when DLPack hands it a negative stride.
         x = x.copy() if min(getattr(x, "strides", ()), default=0) < 0 else x  # type: ignore[attr-defined]
         return as_array(frameworks.named("torch").torch.from_dlpack(x), operation)
-    if isinstance(x, np.ndarray) and np.ma.is_masked(x):
-        raise TypeError(f"{operation}: a masked array would lose its mask; pass x.filled(value)")
     array = as_numpy(x, operation)
     if array.dtype == object and array.ndim == 0 and not isinstance(x, int | np.ndarray):
         raise TypeError(f"{operation}: cannot take a {type(x).__name__} as an array of numbers")
@@ -93,11 +101,35 @@ def as_numpy(x: object, name: str) -> np.ndarray:
     """
     if own := frameworks.of(x):
         return own.to_numpy(x, name)
+    if type(x) is np.ndarray:
+        return x
+    refuse_masked(x, name)
     try:
-        return np.asarray(x)
+        array = np.asanyarray(x)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name}: {error}") from error
+    if type(array) is not np.ndarray:
+        refuse_masked(array, name)  # which a variable of a netCDF file gives
+    return np.asarray(array)
+
+
+def refuse_masked(x: object, name: str) -> None:
+    """Refuse an array with masked elements, also in nested lists: NumPy would unmask them."""
+    if not isinstance(x, _CONTAINERS) or "numpy.ma" not in sys.modules:
+        return
+    level: Any = [x]
+    for _ in range(MAX_NESTING):
+        kinds = set(map(type, level))
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds) and any(
+            map(np.ma.is_masked, level)
+        ):
+            raise TypeError(f"{name}: a masked array would lose its mask; pass x.filled(value)")
+        lists = {kind for kind in kinds if issubclass(kind, _LISTS)}
+        if not lists:
+            return
+        parts = [z for z in level if type(z) in lists]
+        level = parts[0] if len(parts) == 1 else list(itertools.chain.from_iterable(parts))
 
 
 def is_number(x: object) -> bool:
@@ -141,6 +173,17 @@ def as_constant(x: Array, operation: str) -> np.ndarray:
     if is_tracked(x):
         raise TypeError(f"{operation} is kept in NumPy, which would lose the gradient; detach it")
     return as_numpy(x, operation)
+
+
+def is_traced(x: Array) -> bool:
+    """Whether the numbers in `x` are unknown, as under `jax.jit`."""
+    return bool((own := frameworks.of(x)) and own.is_traced(x))
+
+
+def unbroadcast(x: Array) -> Array:
+    """`x` with length 1 on the axes along which it only repeats itself in memory."""
+    strides = x.stride() if dtypes.is_torch(x.dtype) else getattr(x, "strides", ())
+    return x[tuple(slice(None if step else 1) for step in strides)] if 0 in strides else x
 
 
 def depending(x: Array, *sources: Array) -> Array:
@@ -339,11 +382,48 @@ def read_only(x: Array) -> Array:
     return np.frombuffer(np.ascontiguousarray(x).data.toreadonly(), x.dtype).reshape(x.shape)
 
 
-def read_only_copy(x: Array) -> Array:
-    """`x`, a fresh copy that writing to would have no effect, made to refuse writes if it can."""
+def write_protected(x: Array) -> Array:
+    """The values `x` as an array that refuses writes. JAX's arrays always do."""
     if type(x) is np.ndarray:
+        x = x.view()
         x.flags.writeable = False
-    return x
+    return x.as_subclass(_torch_memory().ReadOnly) if dtypes.is_torch(x.dtype) else x
+
+
+def overlap(x: Array, y: Array) -> bool:
+    """Whether a write into one of these arrays may show in the other."""
+    if type(x) is type(y) is np.ndarray:
+        return x is y or np.may_share_memory(x, y)
+    (start, stop), (other_start, other_stop) = _bounds(x), _bounds(y)
+    return start < other_stop and other_start < stop
+
+
+def _bounds(x: Array) -> tuple[int, int]:
+    if isinstance(x, np.ndarray):
+        return np.lib.array_utils.byte_bounds(x)
+    return _torch_memory().bounds(x) if dtypes.is_torch(x.dtype) else (0, 0)
+
+
+def is_parameter(x: Array) -> bool:
+    """Whether `x` is an array that an optimiser updates in place."""
+    return dtypes.is_torch(x.dtype) and _torch_memory().is_parameter(x)
+
+
+def is_parameter_at_rest(x: Array) -> bool:
+    """Whether `x` is a parameter and no gradient is being recorded for it, as under `no_grad`."""
+    return is_parameter(x) and not is_tracked(x)
+
+
+def overwrite(target: Array, source: Array, operation: str) -> None:
+    """`target[...] = source`, for an array of NumPy's or PyTorch's and a source of any library."""
+    if type(target) is np.ndarray:
+        target[...] = as_constant(source, f"{operation}: the shared array")
+    else:
+        target.copy_(unify(target, source, operation=operation)[1])
+
+
+def _torch_memory() -> Any:
+    return frameworks.named("torch_memory")
 
 
 def is_row_major(x: Array) -> bool:

@@ -57,6 +57,16 @@ def accumulator(dtype: np.dtype) -> np.dtype:
     return FLOAT32 if dtype in HALF else dtype
 
 
+def with_plain_booleans(x: np.ndarray) -> np.ndarray:
+    """`x`, or a copy if it has booleans whose byte is neither 0 nor 1, as Pillow's images do.
+
+    NumPy and the kernels read any such byte as True. Other libraries and files may count it.
+    """
+    if x.dtype == BOOL and x.view(BYTE).max(initial=0) > 1:
+        return x.view(BYTE).astype(BOOL)
+    return x
+
+
 def index_dtype(largest: int) -> np.dtype:
     """The narrowest index type that holds `largest`."""
     return INT32 if largest <= INT32_MAX else INT64

@@ -462,7 +462,7 @@ class Pattern:
         return hash((self._shape, self._nnz))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._stored(), self._compressed, self._shape, self._nnz)
+        return sparsa.io.pickling.reduce_pattern(self)
 
     def __copy__(self) -> "Pattern":
         return self
@@ -475,15 +475,8 @@ class Pattern:
 
 
 def _unpickle(stored: list[Array], compressed: bool, shape: Shape, nnz: int) -> Pattern:
-    # An out-of-band buffer stays writable for whoever received it.
-    stored = [x if _is_frozen(x) else arrays.copy(x) for x in stored]
-    return _of_stored(stored, compressed, shape, nnz)
-
-
-def _is_frozen(x: Any) -> bool:
-    while type(x) is np.ndarray and not x.flags.writeable and x.flags.aligned:
-        x = x.base
-    return type(x) is bytes
+    """What the pickles of sparsa 0.1 call."""
+    return sparsa.restore_pattern(1, shape, nnz, "csr" if compressed else "coo", stored)
 
 
 def _of_stored(stored: list[Array], compressed: bool, shape: Shape, nnz: int) -> Pattern:

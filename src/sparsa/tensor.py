@@ -4,7 +4,9 @@ Methods hand over to `sparsa.ops`, which is built on this module and so is reach
 the package.
 """
 
+import enum
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -26,6 +28,25 @@ class Storage(NamedTuple):
     shape: Shape  # as the view reads it
     transposed: bool = False
     conjugated: bool = False
+
+
+class Origin(enum.Enum):
+    """How a tensor came by its values, where that matters to a write."""
+
+    COMPUTED = enum.auto()
+    GIVEN = enum.auto()  # by the user, to `with_values` or the class
+    SHARED = enum.auto()  # with another library's array, by `share=True`
+    ITERATED = enum.auto()  # from a loop over another tensor
+
+
+_COMPUTED = Origin.COMPUTED
+
+
+class Flags(NamedTuple):
+    """Those of NumPy's `flags` that mean something for a tensor. Both are false for a view."""
+
+    writeable: bool
+    owndata: bool
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -77,15 +98,18 @@ class SparseTensor:
     array([5., 7.])
     """
 
-    __slots__ = ("__weakref__", "_storage")
+    __slots__ = ("__weakref__", "_origin", "_sources", "_storage")
     __array_priority__ = 20.0  # above the subclasses of NumPy's array and SciPy's sparse arrays
+    __pandas_priority__ = 5000  # above a data frame
     __hash__ = None  # type: ignore[assignment]
 
     _storage: Storage
+    _sources: tuple[weakref.ref[Any], ...]  # what this is a view of: see `sparsa.ops.views`
+    _origin: Origin
 
     def __init__(self, pattern: Pattern, values: Any, *, fill_value: Any = 0) -> None:
         made = sparsa.ops.create.on_pattern(pattern, values, fill_value, "SparseTensor")
-        self._storage = made._storage
+        self._storage, self._sources, self._origin = made._storage, (), made._origin
 
     @classmethod
     def of(cls, pattern: Pattern, values: Array, fill: Any = 0) -> "SparseTensor":
@@ -99,18 +123,21 @@ class SparseTensor:
         fields = pattern, values, fill if type(fill) is kind else kind(fill), shape, False, False
         tensor = cls.__new__(cls)
         tensor._storage = tuple.__new__(Storage, fields)  # half the cost of calling the class
+        tensor._sources, tensor._origin = (), _COMPUTED
         return tensor
 
     @classmethod
-    def of_storage(cls, storage: Storage) -> "SparseTensor":
-        """A tensor over `storage`."""
+    def over(cls, storage: Storage) -> "SparseTensor":
+        """A tensor over `storage`, whose parts are known to fit together."""
         tensor = cls.__new__(cls)
-        tensor._storage = storage
+        tensor._storage, tensor._sources, tensor._origin = storage, (), _COMPUTED
         return tensor
 
-    def rebind(self, other: "SparseTensor") -> None:
-        """Become `other`. No array is written to, so no other tensor changes."""
-        self._storage = other._storage
+    @staticmethod
+    def of_storage(storage: Storage) -> "SparseTensor":
+        """What the pickles of sparsa 0.1 call."""
+        pattern, values, fill, _, transposed, conjugated = storage
+        return sparsa.restore_tensor(1, pattern, values, fill, transposed, conjugated)
 
     # Inspect
 
@@ -208,16 +235,23 @@ class SparseTensor:
     def values(self) -> Array:
         """The stored values in the pattern's order, shaped `(nnz, *dense_shape)`.
 
-        Writing into them changes the tensor. Those of a lazy view are a read-only copy.
+        Writing into them changes the tensor. Those of a view are read-only, unless they lie within
+        the values of its source.
         """
         storage = self.storage
-        if not (storage.transposed or storage.conjugated):
-            return storage.values
-        return arrays.read_only_copy(self.parts()[1])
+        if storage.transposed or storage.conjugated or self._sources:
+            return sparsa.ops.views.exposed_values(self)
+        return storage.values
 
     @values.setter
     def values(self, values: Any) -> None:
-        self.rebind(self.with_values(values, fill_value=self.fill_value))
+        sparsa.ops.writes.set_values(self, values)
+
+    @property
+    def flags(self) -> Flags:
+        """`flags.writeable` tells whether the tensor can be assigned to, which a view cannot."""
+        own = not sparsa.ops.views.is_view(self)
+        return Flags(own, own)
 
     @property
     def coords(self) -> Array:
@@ -245,8 +279,18 @@ class SparseTensor:
 
     # Derive
 
-    def with_values(self, values: Any, *, fill_value: Any = 0) -> "SparseTensor":
-        """A tensor with the same pattern and these `values`, which are never copied."""
+    def with_values(self, values: Any, *, fill_value: Any = None) -> "SparseTensor":
+        """A tensor with the same pattern and these `values`, which are never copied.
+
+        Its fill is `fill_value`, which may be left out only if this tensor's fill is 0.
+        """
+        if fill_value is None:
+            if self._storage.fill:
+                raise ValueError(
+                    f"with_values: the fill value is {self.fill_value}, and the new values need "
+                    "one too; pass fill_value=a.fill_value to keep it, or fill_value=0 to drop it"
+                )
+            fill_value = 0
         return sparsa.ops.create.on_pattern(self.pattern, values, fill_value, "with_values")
 
     def map(self, fn: Callable[..., Any], *operands: Any, fill_value: Any = None) -> "SparseTensor":
@@ -364,9 +408,11 @@ class SparseTensor:
     def conj(self) -> "SparseTensor":
         """The complex conjugate, as a lazy view."""
         storage = self._storage
-        if storage.fill.dtype.kind == "c":
-            storage = storage._replace(fill=storage.fill.conj(), conjugated=not storage.conjugated)
-        return SparseTensor.of_storage(storage)
+        if storage.fill.dtype.kind != "c":  # NumPy then gives the array itself
+            return sparsa.ops.views.as_view(SparseTensor.over(storage), self)
+        return SparseTensor.over(
+            storage._replace(fill=storage.fill.conj(), conjugated=not storage.conjugated)
+        )
 
     conjugate = conj
 
@@ -389,9 +435,16 @@ class SparseTensor:
     squeeze = _method("squeeze")
     swapaxes = _method("swapaxes")
     repeat = _method("repeat")
-    diagonal = _method("diagonal")
     trace = _method("trace")
     take = _method("take")
+
+    def diagonal(
+        self, offset: int = 0, axis1: int = 0, axis2: int = 1, *, k: int | None = None
+    ) -> "SparseTensor":
+        """See `sparsa.diagonal`. `k` is SciPy's name for `offset`."""
+        if k is not None and offset:
+            raise TypeError("diagonal: give offset or k, not both")
+        return sparsa.diagonal(self, offset if k is None else k, axis1, axis2)
 
     def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
         """See `sparsa.compress`."""
@@ -462,7 +515,7 @@ class SparseTensor:
         return super().__sizeof__() + (self.nbytes if type(self._storage) is Storage else 0)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
+        return map(sparsa.ops.views.as_iterated, map(self.__getitem__, range(len(self))))
 
     def __contains__(self, value: Any) -> bool:
         return bool(sparsa.any(self == value))
@@ -554,7 +607,10 @@ class SparseTensor:
         return sparsa.ops.protocols.ufuncs.torch_function(function, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SparseTensor.of_storage, (self._storage,)
+        return sparsa.io.pickling.reduce_tensor(self)
+
+    def __copy__(self) -> "SparseTensor":
+        return self.copy()
 
     def __repr__(self) -> str:
         if type(self._storage) is not Storage:

@@ -65,8 +65,6 @@ def is_within(indices: Any, stop: int) -> bool:
 
 
 def _as_row(given: Any, name: str) -> Any:
-    if isinstance(given, np.ndarray) and type(given) is not np.ndarray and np.ma.is_masked(given):
-        raise TypeError(f"{name} is a masked array, whose mask would be lost")
     indices = arrays.as_plain(given, name)
     if indices.ndim != 1:
         raise ValueError(f"{name} has shape {indices.shape}, but it must have one axis")

@@ -32,7 +32,7 @@ SPELLINGS = {
     "sort_indices": _itself,
     **{f"to{k}": lambda a, k=k: a.to_scipy(k) for k in FORMATS},
     "to_scipy_sparse": lambda a: a.to_scipy("coo"),
-    "eliminate_zeros": lambda a: a.rebind(a.prune()),
+    "eliminate_zeros": lambda a: a.__setitem__(..., a.prune()),
     "nanmax": sparsa.nanmax,
     "nanmin": sparsa.nanmin,
     "_broadcast_to": sparsa.broadcast_to,

@@ -8,6 +8,7 @@ import numpy as np
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.ops.convert import resplit
+from sparsa.ops.views import note_sharing
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -15,17 +16,12 @@ from sparsa.tensor import SparseTensor
 def apart(a: SparseTensor, source: Array, share: bool) -> SparseTensor:
     """`a`, whose values may lie in those of its `source`, with its own unless it may `share`."""
     pattern, values = a.parts()
-    if not share and _overlap(values, source):
+    if not share and arrays.overlap(values, source):
         values = arrays.copy(values)
-    return SparseTensor.of(pattern, values, a.fill_value)
-
-
-def _overlap(x: Array, y: Array) -> bool:
-    if isinstance(x, np.ndarray):
-        return np.may_share_memory(x, y)
-    # The others are PyTorch's, or JAX's, which never change.
-    mutable = hasattr(x, "untyped_storage")
-    return mutable and x.untyped_storage().data_ptr() == y.untyped_storage().data_ptr()
+    a = SparseTensor.of(pattern, values, a.fill_value)
+    if share:
+        note_sharing(a, source)
+    return a
 
 
 def as_matrices(a: SparseTensor, operation: str) -> SparseTensor:
@@ -45,7 +41,7 @@ def elements(a: SparseTensor, operation: str) -> tuple[Pattern, np.ndarray]:
 
 def writable(values: Any, operation: str) -> np.ndarray:
     """`values` as a row-major NumPy array that may be written to, with no copy if they can be."""
-    values = arrays.as_numpy(values, operation)
+    values = dtypes.with_plain_booleans(arrays.as_numpy(values, operation))
     return values if values.flags.c_contiguous and values.flags.writeable else arrays.copy(values)
 
 

@@ -9,6 +9,7 @@ from sparsa import arrays
 from sparsa.interop import forms
 from sparsa.ops.convert import require_zero_fill, resplit, to_batched_csr
 from sparsa.ops.create import from_coords, from_rows, zeros
+from sparsa.ops.views import note_sharing
 from sparsa.tensor import SparseTensor
 
 _COO_DTYPES = "uint8 int16 int32 int64 float16 float32 float64 complex64 complex128"
@@ -47,9 +48,11 @@ def export(a: SparseTensor, format: str, share: bool) -> Any:
             f"to_paddle: the shape is {a.shape}, but Paddle's CSR has two or three axes, "
             "and its COO at least one"
         )
-    a = a if share else a.copy()
-    pattern, values = resplit(a, a.ndim if format == "csr" else max(a.sparse_ndim, 1)).parts()
-    held, shape = paddle.from_dlpack(forms.writable(values, "to_paddle")), list(a.shape)
+    split = a.ndim if format == "csr" else max(a.sparse_ndim, 1)
+    pattern, values = resplit(a if share else a.copy(), split).parts()
+    values = forms.writable(values, "to_paddle")
+    note_sharing(a, values)
+    held, shape = paddle.from_dlpack(values), list(a.shape)
     if format == "csr":
         _, indptr, indices, _ = to_batched_csr(SparseTensor.of(pattern, values))
         return paddle.sparse.sparse_csr_tensor(_indices(indptr), _indices(indices), held, shape)

@@ -10,6 +10,7 @@ from sparsa.interop import forms
 from sparsa.ops import schemes
 from sparsa.ops.create import from_coords
 from sparsa.ops.operands import as_fill
+from sparsa.ops.views import note_sharing
 from sparsa.tensor import SparseTensor
 
 
@@ -39,6 +40,8 @@ def export(a: SparseTensor, format: str, share: bool) -> Any:
     forms.require_format(format, ("coo", "gcxs", "dok"), "to_pydata")
     forms.require_countable(a, "to_pydata")
     pattern, values = forms.elements(a if share else a.copy(), "to_pydata")
+    if format != "dok":
+        note_sharing(a, values)
     options: Any = {"shape": a.shape, "fill_value": a.fill_value}
     if format == "gcxs" and a.ndim > 1:
         parts = values, arrays.owned(pattern.indices), arrays.owned(pattern.indptr)

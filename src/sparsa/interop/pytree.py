@@ -56,7 +56,7 @@ class Undecided:
 
     def __repr__(self) -> str:
         try:
-            return repr(SparseTensor.of_storage(self._stacked))
+            return repr(SparseTensor.over(self._stacked))
         except ValueError:
             return f"SparseTensor({self.static.pattern}, values={self.leaves[0]!r})"
 
@@ -92,7 +92,7 @@ def _unflatten(static: Static, leaves: Sequence[Any]) -> SparseTensor:
         and values.dtype != jax.dtypes.float0
     ):
         storage = _storage(static, values)
-    return SparseTensor.of_storage(storage)
+    return SparseTensor.over(storage)
 
 
 def _storage(static: Static, values: Any) -> Storage:

@@ -16,6 +16,7 @@ from sparsa.ops import schemes
 from sparsa.ops.convert import require_zero_fill, resplit
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.ops.operands import values_of
+from sparsa.ops.views import note_sharing
 from sparsa.tensor import SparseTensor
 
 FORMATS = ("coo", "csr", "csc", "bsr", "dia", "dok", "lil")
@@ -104,4 +105,7 @@ def export(a: SparseTensor, format: str | None, share: bool) -> Any:
         coords = tuple(map(arrays.copy, pattern.columns))
         result = scipy.sparse.coo_array((values, coords), shape=a.shape)
     result.has_canonical_format = True
-    return result.asformat(format)
+    result = result.asformat(format)
+    if share and result.format in ("coo", "csr", "csc"):
+        note_sharing(a, result.data)
+    return result

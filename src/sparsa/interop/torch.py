@@ -13,6 +13,7 @@ from sparsa.ops import schemes
 from sparsa.ops.convert import require_zero_fill, to_batched_csr
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.ops.operands import with_array
+from sparsa.ops.views import note_sharing
 from sparsa.tensor import SparseTensor
 
 LAYOUTS = {
@@ -37,7 +38,14 @@ def read(x: torch.Tensor, share: bool) -> SparseTensor | None:
         a = forms.apart(from_coords(x._indices(), values, x.shape, "asarray"), values, share)
     else:
         a = _from_compressed(x, format, share)
-    return with_array(a, _Read.apply(x, a)) if x.requires_grad else a
+    if x.requires_grad:
+        a = with_array(a, _Read.apply(x, a))
+        note_sharing(a, _values(x))
+    return a
+
+
+def _values(x: torch.Tensor) -> torch.Tensor:
+    return x._values() if x.layout is torch.sparse_coo else x.detach().values()
 
 
 def _from_compressed(x: torch.Tensor, format: str, share: bool) -> SparseTensor:
@@ -81,8 +89,12 @@ def export(a: SparseTensor, format: Any, blocksize: Any, share: bool) -> torch.T
         values = framework.from_numpy(arrays.as_numpy(values, "to_torch"))
     if framework.is_tracked([values]):
         plain = SparseTensor.of(pattern, values.detach())
-        return _Exported.apply(values, plain, (format, blocksize, share))
-    return _in_layout(SparseTensor.of(pattern, values), format, blocksize, share)
+        x = _Exported.apply(values, plain, (format, blocksize, share))
+    else:
+        x = _in_layout(SparseTensor.of(pattern, values), format, blocksize, share)
+    if share:
+        note_sharing(a, _values(x))
+    return x
 
 
 def _in_layout(a: SparseTensor, format: str, blocksize: Any, share: bool) -> torch.Tensor:

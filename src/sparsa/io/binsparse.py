@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sparsa import dtypes
+from sparsa import arrays, dtypes
 from sparsa.axes import as_shape
 from sparsa.io import hdf5
 from sparsa.io.binary import opened
@@ -97,7 +97,15 @@ def read(path: Path, progress: Progress) -> SparseTensor:
         backing = sum(level.positions for level in levels if level.indices)
         has_fill = "fill" in header and _key(header, "fill", bool)
         fill = container.values("fill_value", 1)[0] if has_fill else 0
-        a = assembled(levels, container.values("values", count, backing), fill)
+        values = container.values("values", count, backing)
+        a = assembled(levels, values, fill)
+        joint = any(len(level.indices) > 1 for level in levels)
+        if joint and "format" not in header and count > 1 and not arrays.overlap(a.values, values):
+            # Finch lists the indices of its COO level in reverse, and only their order shows that.
+            raise ValueError(
+                "the indices of a level of several axes are not sorted, as Binsparse requires, "
+                "so it is unclear which axis each of them stands for"
+            )
         if order != sorted(order):
             a = a.transpose(np.argsort(order).tolist()).copy()
         structure = header.get("structure", "general")
@@ -150,10 +158,13 @@ def _key(found: Any, name: str, kind: type) -> Any:
 def _format(header: dict[str, Any], ndim: int) -> tuple[list[tuple[str, int]], list[int]]:
     """The kind and the rank of each level, and the tensor's axes in the order of the levels."""
     order = list(range(ndim))
-    if (name := _key(header, "format", str)) in FORMATS:
+    # The reference writer in C and Finch give levels with no format, and once called them "tensor".
+    described = next((key for key in ("custom", "tensor") if key in header), None)
+    name = "custom" if described and "format" not in header else _key(header, "format", str)
+    if name in FORMATS:
         kinds, order = FORMATS[name], order[::-1] if name in BY_COLUMNS else order
     elif name == "custom":
-        kinds, level = [], _key(header, "custom", dict)
+        kinds, level = [], _key(header, described or "custom", dict)
         order = _key(level, "transpose", list) if "transpose" in level else order
         while (kind := _key(level := _key(level, "level", dict), "level_desc", str)) != "element":
             if kind not in ("dense", "sparse") or _key(level, "rank", int) < 1:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sparsa.axes import as_shape
 from sparsa.backends import building
+from sparsa.dtypes import with_plain_booleans
 from sparsa.io.atomic import replacing
 from sparsa.io.compression import COMPRESSIONS, compressing, compression_of
 from sparsa.io.progress import Callback, reporting
@@ -119,8 +120,8 @@ def _on_host(x: Any) -> SparseTensor:
     if not isinstance(a, SparseTensor):
         raise TypeError(f"save: this {type(x).__name__} is dense; pass sparsa.from_dense(x)")
     as_shape(a.shape, "save")  # or `load` would refuse the file
-    a = on_host(a, "save")
-    return SparseTensor.of(*a.parts(), a.fill_value)
+    pattern, values = on_host(a, "save").parts()
+    return SparseTensor.of(pattern, with_plain_booleans(values), a.fill_value)
 
 
 def _text_refusal(a: SparseTensor) -> str | None:

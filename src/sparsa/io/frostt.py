@@ -20,8 +20,8 @@ from sparsa.io.text import LineError, Text, is_filled, opened, quoted
 from sparsa.ops.create import from_entries
 from sparsa.tensor import SparseTensor
 
-# The format has no place for a shape, so one that the entries do not reach goes in a comment.
-_SHAPE = re.compile(rb"[ \t]*#[ \t]*sparsa[ \t]+shape:(.*)", re.IGNORECASE)
+# The format has no place for the shape or the number of entries, so they go in comments.
+_COMMENT = re.compile(rb"[ \t]*#[ \t]*sparsa[ \t]+(shape|entries):(.*)", re.IGNORECASE)
 VALUE = Column("value", NUMBER)
 
 
@@ -115,11 +115,10 @@ def refusal(a: SparseTensor) -> str | None:
 
 
 def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
-    """Every stored entry of `a`, after its shape if they do not imply it."""
-    columns = a.pattern.columns
-    if not a.nnz or reach(columns) != a.shape:
-        file.write(f"# sparsa shape: {' '.join(map(str, a.shape))}\n".encode())
-    write_entries(file, columns, a.values, progress)
+    """Every stored entry of `a`, after their number, by which a file that is cut short shows."""
+    file.write(f"# sparsa entries: {a.nnz}\n".encode())
+    file.write(f"# sparsa shape: {' '.join(map(str, a.shape))}\n".encode())
+    write_entries(file, a.pattern.columns, a.values, progress)
 
 
 def reach(columns: list[np.ndarray]) -> Shape:
@@ -130,15 +129,23 @@ def reach(columns: list[np.ndarray]) -> Shape:
 def read_header(text: Text) -> Header:
     """What the first lines of `text` tell. It takes more lines than the header has."""
     found: list[tuple[int, list[bytes]]] = []
+    shape = entries = None
     for line in text:
-        if not found and (comment := _SHAPE.match(line)):
-            shape = _shape(numerals.fields(comment[1]), text.line)
-            return Header(len(shape), shape)
-        if is_filled(line):
+        if not found and (comment := _COMMENT.match(line)):
+            words = numerals.fields(comment[2])
+            if comment[1].lower() == b"shape":
+                shape = shape or _shape(words, text.line)
+            else:
+                entries = _size(b" ".join(words), "number of entries", text.line)
+        elif is_filled(line):
             found.append((text.line, numerals.fields(line)))
-            if len(found) == 3:
+            if shape or len(found) == 3:
                 break
+    if shape:
+        return Header(len(shape), shape, entries)
     if not found:
+        if entries:
+            raise LineError(text.line, miscount(entries, 0))
         raise LineError(max(text.line, 1), "the file has no entries, so its shape is unknown")
     (number, words), widths = found[0], [len(words) for _, words in found]
     if widths[0] == 2 and len(set(widths)) > 1:
@@ -153,7 +160,7 @@ def read_header(text: Text) -> Header:
             f"each entry must have from 1 to {MAX_RANK} indices and a value, in ASCII or UTF-8 and "
             f"separated by spaces, but the first is {quoted(b' '.join(words))}",
         )
-    return Header(len(words) - 1)
+    return Header(len(words) - 1, None, entries)
 
 
 def _shape(words: list[bytes], line: int) -> Shape:

@@ -12,10 +12,16 @@ from sparsa.nn.operands import as_dense, as_floats
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.convert import resplit
-from sparsa.ops.operands import as_mask, as_operand, values_of
+from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.shape.transposing import transpose
 from sparsa.pattern import Pattern
+from sparsa.primitives.gradients import differentiable
 from sparsa.tensor import SparseTensor
+
+ADDITIVE = (
+    "a mask selects its nonzero entries. For an additive mask m, of 0 and minus infinity, "
+    "pass from_dense(m == 0), or add it to the scores with bias="
+)
 
 
 def attention(
@@ -33,9 +39,9 @@ def attention(
     v : (..., heads, keys, value_width) array
         Of one real dtype. Their leading axes, which may be absent, broadcast.
     mask : SparseTensor or Pattern
-        Selects its stored positions, less those where a boolean mask stores False. It broadcasts
-        to the scores, `(..., heads, queries, keys)`; so `(batch, 1, queries, keys)` gives each
-        sample its own.
+        A tensor selects its nonzero entries, whatever its dtype, and a pattern all its positions.
+        It broadcasts to the scores, `(..., heads, queries, keys)`; so `(batch, 1, queries, keys)`
+        gives each sample its own. A mask of 0 and minus infinity is refused: that is a `bias`.
     bias : SparseTensor or array, optional
         Broadcasts to the scores, and is read at the mask's entries. `mask.with_values(b)` gives
         one number for each entry or, if `b` is `(nnz, heads)`, for each head on each entry.
@@ -156,18 +162,41 @@ def _check_broadcasts(name: str, shape: Shape, scores: Shape) -> None:
 
 
 def _selection(mask: Any, q: Array, scores: Shape) -> tuple[Pattern, Array | None]:
-    """The pattern of `mask` over all of its axes, and its values if they may hold False."""
+    """The pattern of `mask` over all of its axes, and which entries select, unless all do."""
     if isinstance(mask, Pattern):
         _check_broadcasts("mask", mask.shape, scores)
         return mask, None
-    mask = as_mask(mask, "attention")
+    if not isinstance(mask := as_operand(mask, "attention"), SparseTensor):
+        raise TypeError(
+            f"attention: mask must be a sparse tensor or a pattern, which from_dense makes; "
+            f"{ADDITIVE}"
+        )
+    if mask.fill_value != 0:
+        raise ValueError(
+            f"attention: the mask's fill value is {mask.fill_value}, but must be 0; {ADDITIVE}"
+        )
     _check_broadcasts("mask", mask.shape, scores)
     arrays.require_one_device([q, mask.storage.values], "attention, q and the mask's values")
-    mask = resplit(mask, mask.ndim)
-    if arrays.dtype_of(mask).kind != "b":
-        return mask.pattern, None
-    pattern, values = mask.parts()
-    return pattern, None if frameworks.of(values) is None and values.all() else values
+    pattern, values = resplit(mask, mask.ndim).parts()
+    if not pattern.nnz:
+        return pattern, None
+    if arrays.dtype_of(values).kind == "b":
+        return pattern, None if frameworks.of(values) is None and values.all() else values
+    if arrays.is_traced(values):  # they are then checked when the compiled function runs
+        constant = arrays.detached(values)
+        return pattern, differentiable(_nonzero, (constant,), values.shape, dtype=dtypes.BOOL)
+    values = arrays.as_plain(values, "attention")
+    if values.dtype.kind != "c" and values.min() > 0 and values.max() < np.inf:
+        return pattern, None
+    return pattern, _nonzero(values)
+
+
+def _nonzero(values: Array) -> Array:
+    """Which of a mask's `values` select, once it is known not to be additive."""
+    real = values.real if values.dtype.kind == "c" else values
+    if (wrong := (real < 0) | (abs(values) == np.inf)).any():
+        raise ValueError(f"attention: the mask holds {values[wrong][0]}, but {ADDITIVE}")
+    return values != 0
 
 
 def _at_entries(

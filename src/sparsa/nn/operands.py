@@ -41,5 +41,5 @@ def require_zero_fill(x: SparseTensor, operation: str) -> None:
     if x.fill_value != 0:
         raise ValueError(
             f"{operation}: the fill value of x is {x.fill_value}, but it must be 0; "
-            "x.with_values(x.values) keeps the stored entries alone"
+            "x.with_values(x.values, fill_value=0) keeps the stored entries alone"
         )

@@ -35,7 +35,7 @@ def asarray(x: Any, dtype: Any = None, *, share: bool = False) -> SparseTensor:
     """`x`, a dense array or a sparse one of another library, as a `SparseTensor`.
 
     Values that the other library could change are copied. With `share`, those that are already in
-    order are not, and `x` must then keep its entries where they are.
+    order are not: writes to the tensor then go into them, and `x` must keep its entries in place.
     """
     x = as_operand(x, "asarray", share)
     if dtype is not None:
@@ -75,10 +75,12 @@ def from_dense(
     return SparseTensor.of(pattern, primitives.take(entries, kept), fill)
 
 
-def stored_in_full(x: Array) -> SparseTensor:
+def stored_in_full(x: Array, sparse_ndim: int | None = None, fill: Any = 0) -> SparseTensor:
     """Dense `x` as a tensor that stores every element, zeros too."""
-    values = arrays.namespace(x).reshape(primitives.contiguous(x), (-1,))
-    return SparseTensor.of(full_pattern(tuple(x.shape), x), values)
+    pattern = full_pattern(tuple(x.shape[:sparse_ndim]), x)
+    shape = pattern.nnz, *x.shape[pattern.ndim :]
+    values = arrays.namespace(x).reshape(primitives.contiguous(x), shape)
+    return SparseTensor.of(pattern, values, fill)
 
 
 def prune(a: SparseTensor, threshold: float, operation: str = "prune") -> SparseTensor:
@@ -179,7 +181,7 @@ def require_zero_fill(a: SparseTensor, operation: str) -> None:
     if a.fill_value != 0:
         raise ValueError(
             f"{operation}: the fill value is {a.fill_value}, but this form can only have 0; "
-            "use to_dense(), or with_values(a.values) to keep the stored entries alone"
+            "use to_dense(), or with_values(a.values, fill_value=0) for the stored entries alone"
         )
 
 

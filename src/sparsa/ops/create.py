@@ -12,7 +12,7 @@ from sparsa.layout import Groups, is_increasing
 from sparsa.ops.align.patterns import full_pattern
 from sparsa.ops.operands import as_fill, as_operand, values_of
 from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.tensor import Origin, SparseTensor
 from sparsa.validation import checked_coords, checked_indices, checked_indptr
 
 
@@ -116,7 +116,9 @@ def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -
     _check_length(values, pattern.nnz, operation)
     if (ndim := pattern.ndim + values.ndim - 1) > MAX_RANK:
         refuse_rank(ndim, operation)
-    return SparseTensor.of(pattern, values, as_fill(fill_value, arrays.dtype_of(values), operation))
+    a = SparseTensor.of(pattern, values, as_fill(fill_value, arrays.dtype_of(values), operation))
+    a._origin = Origin.GIVEN
+    return a
 
 
 def zeros(shape: Any, dtype: Any = float, *, sparse_ndim: int | None = None) -> SparseTensor:

@@ -63,7 +63,7 @@ def with_array(a: SparseTensor, values: Any) -> SparseTensor:
     """`a`, lazy view or not, with the same numbers in another array."""
     pattern, _, fill, *view = a.storage
     moved = SparseTensor.of(pattern, values, fill).storage
-    return SparseTensor.of_storage(Storage._make((*moved[:3], *view)))
+    return SparseTensor.over(Storage._make((*moved[:3], *view)))
 
 
 def on_host(a: SparseTensor, operation: str) -> SparseTensor:
@@ -72,7 +72,7 @@ def on_host(a: SparseTensor, operation: str) -> SparseTensor:
 
 
 def as_mask(mask: Any, operation: str) -> SparseTensor:
-    """A `mask` that is not a pattern, as a sparse tensor whose fill is 0."""
+    """A product's `mask` that is not a pattern, as a sparse tensor whose fill is 0."""
     mask = as_operand(mask, operation)
     if not isinstance(mask, SparseTensor):
         raise TypeError(

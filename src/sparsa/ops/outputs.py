@@ -9,13 +9,15 @@ from sparsa.axes import broadcast_shapes
 from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.create import as_one_entry
-from sparsa.ops.elementwise.general import elementwise
-from sparsa.ops.operands import as_operand, same_fill
+from sparsa.ops.elementwise.choosing import choose
+from sparsa.ops.operands import as_operand
+from sparsa.ops.views import is_view, require_no_view
+from sparsa.ops.writes import commit, lock_of
 from sparsa.tensor import SparseTensor
 
 
 def deliver(result: Any, out: Any, operation: str, casting: Any = "unsafe") -> Any:
-    """`out`, an array that `result` is written into or a tensor that is rebound to it.
+    """`out`, an array or a tensor, with `result` written into it.
 
     Without an `out`, `result` itself.
     """
@@ -33,7 +35,8 @@ def deliver(result: Any, out: Any, operation: str, casting: Any = "unsafe") -> A
             raise ValueError(f"{operation}: out is read-only")
         out[...] = arrays.as_constant(to_dense(result), f"{operation}: out")
     elif isinstance(result, SparseTensor):
-        out.rebind(resplit(cast(result, arrays.dtype_of(out)), out.sparse_ndim))
+        with lock_of(out):
+            commit(out, _as_stored_by(out, result.copy() if is_view(result) else result), operation)
     else:
         raise TypeError(f"{operation}: this result is dense, so out must be a dense array")
     return out
@@ -45,6 +48,8 @@ def check_out(out: Any, dtype: np.dtype, casting: Any, operation: str) -> None:
         raise TypeError(
             f"{operation}: out must be a NumPy array or a sparse tensor, not {type(out).__name__}"
         )
+    if isinstance(out, SparseTensor):
+        require_no_view(out, f"{operation}: out")
     check_cast(dtype, arrays.dtype_of(out), casting, operation)
 
 
@@ -61,21 +66,24 @@ def deliver_broadcast(
         mask = True if where is True else to_dense(where)
         np.copyto(out, arrays.as_constant(to_dense(result), f"{name}: out"), casting, mask)
         return out
-    result = cast(result, arrays.dtype_of(out))
-    if where is not True or tuple(result.shape) != out.shape:
-        kept = isinstance(result, SparseTensor) and same_fill(result.fill_value, out.fill_value)
-        result = elementwise(
-            select, (where, result, out), name, fill=out.fill_value if kept else None
-        )
-    if not isinstance(result, SparseTensor):
-        result = as_one_entry(result, out.fill_value)
-    out.rebind(resplit(result, out.sparse_ndim))
+    with lock_of(out):
+        update(out, result, name, where)
     return out
 
 
-def select(condition: Any, x: Any, y: Any) -> Any:
-    """`where`, on arrays and numbers."""
-    return arrays.apply(np.where, condition, x, y)
+def update(a: SparseTensor, result: Any, name: str, where: Any = True) -> None:
+    """Write `result`, sparse or dense, into `a` where `where` holds. The caller holds its lock."""
+    if where is not True or tuple(result.shape) != a.shape:
+        result = choose(where, cast(result, arrays.dtype_of(a)), a, name)
+    commit(a, _as_stored_by(a, result), name)
+
+
+def _as_stored_by(a: SparseTensor, result: Any) -> SparseTensor:
+    """`result` with the dtype and the sparse axes of `a`."""
+    result = cast(result, arrays.dtype_of(a))
+    if not isinstance(result, SparseTensor):
+        result = as_one_entry(result, a.fill_value)
+    return resplit(result, a.sparse_ndim)
 
 
 def check_shape(shape: tuple[int, ...], out: Any, name: str, exactly: bool = False) -> None:

@@ -7,6 +7,7 @@ import torch
 
 import sparsa
 from sparsa import arrays, dtypes, frameworks
+from sparsa.ops.views import as_view
 from sparsa.tensor import SparseTensor
 from sparsa.torch.patterned import STRUCTURE, Patterned
 
@@ -60,7 +61,7 @@ class Linear(Patterned):
         weight = sparsa.asarray(weight)
         if weight.ndim != 2 or weight.sparse_ndim != 2 or weight.fill_value != 0:
             raise ValueError(f"Linear: weight is {weight}, but it needs two sparse axes and fill 0")
-        values = _parameter(weight.values)
+        values = _parameter(weight.parts()[1])
         layer = cls(weight.shape[1], weight.shape[0], bias=False, density=0)
         layer.values, layer.pattern = values, weight.pattern
         if bias is not None:
@@ -98,8 +99,21 @@ class Linear(Patterned):
 
     @property
     def weight(self) -> SparseTensor:
-        """The parameter `values` on the `pattern`."""
-        return SparseTensor(self.pattern, self.values)
+        """The parameter `values` on the `pattern`, as a view: assign to `values`, not to this."""
+        return as_view(SparseTensor(self.pattern, self.values), self)
+
+    @weight.setter
+    def weight(self, weight: Any) -> None:
+        # Under `no_grad`, `layer.weight *= 2` has gone into the parameter and ends here.
+        if not (
+            isinstance(weight, SparseTensor)
+            and weight.storage.values is self.values
+            and weight.pattern == self.pattern
+        ):
+            raise AttributeError(
+                "Linear: the weight cannot be replaced; change `values` in place under no_grad, "
+                "or make a new layer with Linear.from_weight"
+            )
 
     def reset_parameters(self) -> None:
         """Draw the parameters as `torch.nn.Linear` does, with the mean row length as fan-in."""

@@ -77,7 +77,7 @@ class Deviations:
         a, lines = self.a, {"axis": kwargs["axis"], "keepdims": True}
         with np.errstate(all="ignore"):
             stored = function(a.map(self._term, self.mean, fill_value=0), **kwargs)
-            ones = a.with_values(np.ones(a.values.shape, bool))
+            ones = a.with_values(np.ones(a.values.shape, bool), fill_value=False)
             absent = _length(a, lines["axis"]) - ones.sum(**lines, dtype=np.float64)
             term = self._term(a.fill_value, self.mean)
             counts = (absent > 0) & (term == term) if function is np.nansum else absent > 0
@@ -114,8 +114,7 @@ def _divide(total: Any, count: Any, dtype: Any = None) -> Any:
     if not isinstance(total, SparseTensor):
         quotient = np.divide(total, count)
     elif np.size(count) == 1:
-        count = np.ravel(count)[0]
-        quotient = total.map(lambda values: values / count, fill_value=total.fill_value / count)
+        quotient = total / np.ravel(count)[0]
     else:
         quotient = total / count
         if total.fill_value == 0 and not np.all(count):

@@ -24,4 +24,4 @@ def register(protocol: ModuleType) -> None:
             pattern = Pattern.of_rows(indices[0], indices[1], shape)
         else:
             pattern = Pattern.of_sorted(indices, shape, nnz)
-        return SparseTensor.of_storage(Storage(pattern, *rest))
+        return SparseTensor.over(Storage(pattern, *rest))

@@ -9,9 +9,10 @@ import numpy as np
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_integer, as_shape
+from sparsa.ops.convert import to_dense
 from sparsa.ops.create import from_entries
 from sparsa.ops.diagonals.geometry import clamped, diagonal_coords, diagonal_length
-from sparsa.ops.operands import together
+from sparsa.ops.operands import as_operand, together
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -31,8 +32,9 @@ def diags(
 ) -> SparseTensor:
     """A matrix from one diagonal and its offset, or from a sequence of each.
 
-    A diagonal is an array of its exact length or, given `shape`, a single number. Positive offsets
-    lie above the main diagonal. By default the matrix is square.
+    A diagonal is a dense or sparse array of its exact length or, given `shape`, a single number,
+    and is stored in full. Positive offsets lie above the main diagonal. By default the matrix is
+    square.
 
     Examples
     --------
@@ -43,7 +45,7 @@ def diags(
     if not np.iterable(offsets):
         diagonals, offsets = [diagonals], [offsets]
     offsets = [as_integer(offset, "an offset", "diags") for offset in offsets]
-    diagonals = [arrays.as_array(diagonal, "diags") for diagonal in diagonals]
+    diagonals = [to_dense(as_operand(diagonal, "diags")) for diagonal in diagonals]
     if len(diagonals) != len(offsets) or not offsets:
         raise ValueError(
             f"diags: {len(diagonals)} diagonals were given, and {len(offsets)} offsets"

@@ -15,6 +15,7 @@ from sparsa.ops.diagonals.geometry import (
     laid_along,
 )
 from sparsa.ops.shape.transposing import moveaxis
+from sparsa.ops.views import as_view
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -22,7 +23,7 @@ from sparsa.tensor import SparseTensor
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> SparseTensor:
     """The elements whose index on `axis2` is `offset` more than on `axis1`, along a new last axis.
 
-    The result is sparse and has values of its own.
+    The result is sparse. Like NumPy's, it cannot be assigned to.
 
     Examples
     --------
@@ -84,12 +85,13 @@ def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: s
         raise ValueError(f"{operation}: shape {shape} has fewer than two axes")
     i, j = as_axes((axis1, axis2), len(shape), operation)
     k = clamped(as_integer(offset, "offset", operation), shape[i], shape[j])
+    source = a
     if i > j:
         i, j, k = j, i, -k
     if a.storage.transposed and i == len(shape) - 2:
         a, k = a.mT, -k
     line = line_of(resplit(a, j + 1) if i < a.sparse_ndim <= j else a, i, j, k)
-    return line if i == len(shape) - 2 else moveaxis(line, i, -1)
+    return as_view(line if i == len(shape) - 2 else moveaxis(line, i, -1), source)
 
 
 def _entries_on(pattern: Pattern, i: int, j: int, k: int) -> tuple[Pattern, Array]:

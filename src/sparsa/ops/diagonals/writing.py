@@ -17,9 +17,11 @@ from sparsa.ops.diagonals.geometry import (
     diagonal_length,
     laid_along,
 )
-from sparsa.ops.indexing.writing import as_assigned, is_alone, overwritten
+from sparsa.ops.indexing.writing import as_assigned, overwritten
 from sparsa.ops.operands import same_fill
 from sparsa.ops.shape.reshaping import broadcast_to
+from sparsa.ops.views import require_no_view
+from sparsa.ops.writes import commit, is_alone, lock_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -40,6 +42,11 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
            [0., 0., 5.]])
     """
     _check_target(a, "setdiag")
+    with lock_of(a):
+        commit(a, _with_diagonal(a, values, k), "setdiag")
+
+
+def _with_diagonal(a: SparseTensor, values: Any, k: int) -> SparseTensor:
     k = clamped(as_integer(k, "k", "setdiag"), *a.shape[-2:])
     shape = (*a.shape[:-2], diagonal_length(a.shape, k))
     source = as_assigned(values, arrays.dtype_of(a), "setdiag")
@@ -59,7 +66,7 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
         return compared(own, a.ndim - 2, a.ndim - 1, operator.ne, k)
 
     whole = pattern.nnz == math.prod(shape)
-    _overwrite(a, laid_along(pattern, k, a.shape), new, None if whole else elsewhere, alone)
+    return _replaced(a, laid_along(pattern, k, a.shape), new, None if whole else elsewhere, alone)
 
 
 def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
@@ -69,11 +76,16 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
     no other tensor changes, and one plain number that equals the fill removes entries.
     """
     _check_target(a, "fill_diagonal")
+    with lock_of(a):
+        commit(a, _with_filled_diagonal(a, val, wrap), "fill_diagonal")
+
+
+def _with_filled_diagonal(a: SparseTensor, val: Any, wrap: bool) -> SparseTensor:
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError(f"fill_diagonal: the axes of shape {a.shape} must have one length")
     source, n = to_dense(as_assigned(val, arrays.dtype_of(a), "fill_diagonal")), a.shape[-1]
     if not a.size or 0 in source.shape:
-        return
+        return a
     wrap, alone = wrap and a.shape[0] > n, is_alone(a)
     count = -(-a.size // (n + 1)) if wrap else min(a.shape)
     if arrays.is_number(source) and same_fill(source[()], a.fill_value):
@@ -89,7 +101,9 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
         return functools.reduce(operator.or_, [first != other for other in others])
 
     new = primitives.take(source, steps % len(source))
-    _overwrite(a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere, alone)
+    return _replaced(
+        a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere, alone
+    )
 
 
 def _check_target(a: Any, operation: str) -> None:
@@ -97,20 +111,21 @@ def _check_target(a: Any, operation: str) -> None:
         raise TypeError(f"{operation}: expected a SparseTensor, not {type(a).__name__}")
     if a.ndim < 2:
         raise ValueError(f"{operation}: shape {a.shape} has fewer than two axes")
+    require_no_view(a, operation)
 
 
-def _overwrite(
+def _replaced(
     a: SparseTensor,
     pattern: Pattern,
     new: Array,
     elsewhere: Callable[[Pattern], Array] | None,
     alone: bool,
-) -> None:
-    """Put the values `new` on `pattern`, after dropping what `elsewhere`, if given, leaves out."""
+) -> SparseTensor:
+    """`a` with the values `new` on `pattern`, less what `elsewhere`, if given, leaves out."""
     own, values = resplit(a, a.ndim).parts()
     if elsewhere is not None:
         own, kept = own.subset(elsewhere(own))
         values = primitives.take(values, kept)
         del kept
     result = SparseTensor.of(*overwritten(own, values, pattern, new, alone), a.fill_value)
-    a.rebind(resplit(result, a.sparse_ndim))
+    return resplit(result, a.sparse_ndim)

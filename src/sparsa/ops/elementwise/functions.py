@@ -10,18 +10,21 @@ from sparsa import arrays, dtypes, frameworks
 from sparsa.arrays import Array
 from sparsa.axes import as_integer
 from sparsa.ops.convert import asarray, to_dense
+from sparsa.ops.elementwise.choosing import choose, select
 from sparsa.ops.elementwise.general import call, elementwise
 from sparsa.ops.indexing.nonzero import nonzero
-from sparsa.ops.operands import as_operand, same_fill, values_of
-from sparsa.ops.outputs import deliver_broadcast, select
+from sparsa.ops.operands import as_operand, values_of
+from sparsa.ops.outputs import deliver_broadcast
+from sparsa.ops.views import as_view
 from sparsa.tensor import SparseTensor
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     """`x` where `condition` holds and `y` elsewhere; `nonzero(condition)` without them.
 
-    The result is sparse if no operand is a dense array. With a dense `condition` it is sparse if
-    `x` is sparse and `y` is a number equal to its fill value.
+    The result is sparse if `x` and `y` are tensors or numbers, and some operand is a tensor. If
+    `condition` is dense and their fills differ, it takes the fill of the one that is chosen more
+    often, and stores the positions of the other.
 
     Examples
     --------
@@ -33,9 +36,7 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
         return nonzero(condition)
     if x is None or y is None:
         raise ValueError("where: give both x and y, or neither")
-    x, y = (z if arrays.is_number(z) else as_operand(z, "where") for z in (x, y))
-    keeps_fill = isinstance(x, SparseTensor) and arrays.is_number(y) and same_fill(x.fill_value, y)
-    return elementwise(select, (condition, x, y), "where", fill=y if keeps_fill else None)
+    return choose(condition, x, y, "where")
 
 
 def clip(
@@ -72,12 +73,12 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
 
 def real(val: Any) -> Any:
     """The real part."""
-    return _each(_real, val, "real")
+    return _part(_real, val, "real")
 
 
 def imag(val: Any) -> Any:
     """The imaginary part."""
-    return _each(_imag, val, "imag")
+    return _part(_imag, val, "imag")
 
 
 def angle(z: Any, deg: bool = False) -> Any:
@@ -91,7 +92,7 @@ def nan_to_num(
 ) -> Any:
     """`x` with NaN and the infinities replaced, the latter by the extreme finite numbers.
 
-    With `copy=False`, a tensor is rebound to the result.
+    With `copy=False`, `x` itself is changed.
     """
     x = as_operand(x, "nan_to_num")
     result = _each(_finite, x, "nan_to_num", nan, posinf, neginf)
@@ -179,6 +180,11 @@ def conj(x: Any) -> SparseTensor:
 
 def _each(function: Callable[..., Array], a: Any, name: str, *options: Any) -> Any:
     return elementwise(function, [as_operand(a, name)], name, options=options)
+
+
+def _part(function: Callable[..., Array], a: Any, name: str) -> Any:
+    result = _each(function, a, name)
+    return as_view(result, a) if isinstance(a, SparseTensor) else result
 
 
 # The formulas, on arrays and numbers.

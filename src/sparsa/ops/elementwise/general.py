@@ -1,5 +1,6 @@
 """Functions that work element by element. One path serves them all."""
 
+import cmath
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from sparsa import arrays, dtypes, frameworks, primitives, tuning
 from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcast_shapes
+from sparsa.axes import Shape, broadcast_shapes, broadcasts_to
 from sparsa.ops.align.patterns import broadcast_pattern, join, merge
 from sparsa.ops.align.sampling import places_on, sample
 from sparsa.ops.convert import resplit, to_dense
@@ -23,14 +24,9 @@ from sparsa.ops.operands import as_fill, as_operand, together, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
-# The operands whose absent zeros stay zero, whatever they meet.
-CONFINING: dict[np.ufunc, tuple[int, ...]] = {
-    np.multiply: (0, 1),
-    np.bitwise_and: (0, 1),
-    np.logical_and: (0, 1),
-    np.divide: (0,),
-    np.floor_divide: (0,),
-}
+_CONJUNCTIONS = np.bitwise_and, np.logical_and
+_SCALINGS = np.multiply, np.divide, np.floor_divide
+_ARRAYS = SparseTensor, np.ndarray
 
 
 def add(a: Any, b: Any, *, alpha: Any = 1, beta: Any = 1) -> Any:
@@ -56,10 +52,47 @@ def call(ufunc: np.ufunc, *operands: Any) -> Any:
     """`ufunc` of any mix of sparse tensors, dense arrays and numbers."""
     if ufunc is np.divmod:  # its two results are confined differently
         return call(np.floor_divide, *operands), call(np.remainder, *operands)
-    confining = CONFINING.get(ufunc, ())
+    confining: Sequence[int] = ()
+    if ufunc in _CONJUNCTIONS:
+        confining = 0, 1
+    elif ufunc in _SCALINGS:
+        x, y = operands
+        if type(x) not in PYTHON_NUMBERS and type(y) not in PYTHON_NUMBERS:
+            operands, confining = _annihilating(ufunc, x, y)
     if ufunc.nout == 1 and (result := directly(ufunc, operands, confining)) is not None:
         return result
     return elementwise(ufunc, operands, ufunc.__name__, confining)
+
+
+def _annihilating(ufunc: np.ufunc, x: Any, y: Any) -> tuple[tuple[Any, Any], Sequence[int]]:
+    """The operands of a product or a quotient, and those whose absent zeros stay absent in it.
+
+    An absent zero annihilates stored and dense factors, and dense or broadcast divisors. It meets
+    fills, plain numbers and the divisors in a tensor of the result's shape as in NumPy.
+    """
+    if type(x) not in _ARRAYS or type(y) not in _ARRAYS:
+        x, y = (z if arrays.is_number(z) else as_operand(z, ufunc.__name__) for z in (x, y))
+    if not (isinstance(x, SparseTensor) and isinstance(y, SparseTensor)):
+        if arrays.is_number(y if isinstance(x, SparseTensor) else x):
+            return (x, y), ()
+        return (x, y), (0, 1) if ufunc is np.multiply else (0,)
+    if ufunc is not np.multiply:
+        return (x, y), () if x.shape == y.shape or broadcasts_to(x.shape, y.shape) else (0,)
+    zero, other = (y, x) if x.fill_value else (x, y)
+    if zero.fill_value or not other.fill_value or cmath.isfinite(other.fill_value):
+        return (x, y), (0, 1)
+    # The product's fill is NaN, so the zeros that annihilate have to be stored.
+    alone = call(np.greater, _stored(other), _stored(zero))
+    return (zero, elementwise(_zeroed, (alone, other), "multiply")), ()
+
+
+def _stored(a: SparseTensor) -> SparseTensor:
+    pattern, values = a.parts()
+    return SparseTensor.of(pattern, arrays.full(tuple(values.shape), True, dtypes.BOOL, values))
+
+
+def _zeroed(condition: Array, x: Array) -> Array:
+    return arrays.apply(np.where, condition, False, x)
 
 
 def elementwise(

@@ -13,6 +13,7 @@ from sparsa.axes import Shape, as_axis, as_integer, ravel, unravel
 from sparsa.ops.convert import asarray, resplit, to_dense
 from sparsa.ops.create import without_entries
 from sparsa.ops.indexing.keys import (
+    BASIC,
     Selection,
     as_element,
     as_items,
@@ -25,13 +26,22 @@ from sparsa.ops.indexing.picking import find_entry, look_up, pick, slab, submatr
 from sparsa.ops.indexing.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.ops.operands import as_operand
 from sparsa.ops.shape.transposing import transpose
+from sparsa.ops.views import as_copy, as_view
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
 
 def getitem(a: SparseTensor, key: Any, operation: str = "index") -> Any:
     """`a[key]`: a NumPy scalar for an integer on each axis, and otherwise a sparse tensor."""
-    items, shape = as_items(key, a, operation), a.shape
+    items = as_items(key, a, operation)
+    result = _indexed(a, items, operation)
+    if not isinstance(result, SparseTensor):
+        return result
+    return as_view(result, a) if BASIC.issuperset(map(type, items)) else as_copy(result, a)
+
+
+def _indexed(a: SparseTensor, items: list[Any], operation: str) -> Any:
+    shape = a.shape
     if len(items) == 1 and type(items[0]) is int:
         pattern, values, fill, _, transposed, conjugated = a.storage
         if pattern.ndim > 1 and not (transposed or conjugated):
@@ -83,7 +93,8 @@ def take(
         exact = given.astype(object if length > dtypes.INT64_MAX else f"{given.dtype.kind}8")
         given = exact % length if mode == "wrap" else np.clip(exact, 0, length - 1)
         given = arrays.as_plain(given, "take")
-    return _along(a, given, axis, "take")
+    result = _along(a, given, axis, "take")
+    return as_copy(result, a) if isinstance(result, SparseTensor) and not given.ndim else result
 
 
 def compress(condition: Any, a: Any, axis: int | None = None, out: None = None) -> SparseTensor:

@@ -14,7 +14,7 @@ from sparsa.ops.operands import CONVERTERS
 from sparsa.tensor import SparseTensor
 from sparsa.validation import is_within
 
-_BASIC = (int, slice, type(None), type(Ellipsis))
+BASIC = frozenset({int, slice, type(None), type(Ellipsis)})  # for which NumPy gives a view
 _AXES = operator.attrgetter("axes")
 
 
@@ -38,7 +38,7 @@ class _Advanced(NamedTuple):
 def as_items(key: Any, a: SparseTensor, operation: str) -> list[Any]:
     """The parts of a `key` to `a`: each None, `...`, an int, a slice, an array or a sparse mask."""
     parts = key if isinstance(key, tuple) else (key,)
-    return [part if type(part) in _BASIC else _as_item(part, a, operation) for part in parts]
+    return [part if type(part) in BASIC else _as_item(part, a, operation) for part in parts]
 
 
 def as_element(items: list[Any], shape: Shape, operation: str) -> list[int] | None:
@@ -152,7 +152,7 @@ def _completed(items: list[Any], shape: Shape, operation: str) -> list[Any]:
                 raise IndexError(f"{operation}: a key can have only one ellipsis ('...')")
             gap = place
         elif item is not None:
-            used += item.ndim if type(item) not in _BASIC and item.dtype.kind == "b" else 1
+            used += item.ndim if type(item) not in BASIC and item.dtype.kind == "b" else 1
     if used > len(shape):
         raise IndexError(f"{operation}: too many indices: {used} for shape {shape}")
     rest = [slice(None)] * (len(shape) - used)

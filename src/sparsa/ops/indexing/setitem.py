@@ -18,8 +18,10 @@ from sparsa.ops.indexing.getitem import getitem, lifted
 from sparsa.ops.indexing.keys import Selection, as_element, as_items, as_selection
 from sparsa.ops.indexing.picking import find_entry
 from sparsa.ops.indexing.selectors import Picks, Selector, marked
-from sparsa.ops.indexing.writing import as_assigned, is_alone, last_of_each, overwritten
+from sparsa.ops.indexing.writing import as_assigned, last_of_each, overwritten
 from sparsa.ops.operands import same_fill, together
+from sparsa.ops.views import require_no_view
+from sparsa.ops.writes import commit, is_alone, lock_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -27,19 +29,26 @@ NAME = "assignment"
 
 
 def setitem(a: SparseTensor, key: Any, value: Any) -> None:
-    """`a[key] = value`. It rebinds `a`, which keeps its dtype, its fill and its sparse axes.
+    """`a[key] = value`. `a` keeps its dtype, its fill and its sparse axes.
 
     A number equal to the fill removes the selected entries, and a sparse value with the same fill
     puts its own in their place. Any other value is stored at every selected position.
     """
+    require_no_view(a, NAME)
+    with lock_of(a):
+        if (result := _with_assigned(a, key, value)) is not None:
+            commit(a, result, NAME)
+
+
+def _with_assigned(a: SparseTensor, key: Any, value: Any) -> SparseTensor | None:
+    """What `a` becomes, or None if `key` selects nothing."""
     items = as_items(key, a, NAME)
     position = as_element(items, a.shape, NAME)
     if position and not a.dense_shape:
         value = as_assigned(value, a.fill_value.dtype, NAME, element=True)
         alone = is_alone(a)
         own, value = together([a, value], NAME)
-        a.rebind(_with_entry(own, position, value, alone))
-        return
+        return _with_entry(own, position, value, alone)
     selection = as_selection(items, a.shape, NAME)
     spelled_out = isinstance(value, list | tuple)
     value = as_assigned(value, arrays.dtype_of(a), NAME, element=position is not None)
@@ -51,15 +60,14 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
         )
     value = _fitted(value, selection.shape)
     alone = value is not a and is_alone(a)
-    target, (a, value) = a, together([a, value], NAME)
+    a, value = together([a, value], NAME)
     if 0 in selection.shape:
-        return
+        return None
     if (result := _onto_stored(a, selection, value, alone)) is not None:
-        target.rebind(result)
-    elif a.ndim:
-        target.rebind(_assigned(a, selection, value, alone))
-    else:
-        target.rebind(getitem(_assigned(*lifted(a, selection), value, False), (0, ...)))
+        return result
+    if a.ndim:
+        return _assigned(a, selection, value, alone)
+    return getitem(_assigned(*lifted(a, selection), value, False), (0, ...))
 
 
 def _is_full_mask(item: Any, ndim: int) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
@@ -10,28 +9,13 @@ import numpy as np
 from sparsa import arrays, dtypes, frameworks, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import Shape, holding
-from sparsa.backends.cpu.memory import owns_memory
 from sparsa.layout import Groups
 from sparsa.ops.align.patterns import ranges_at
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import to_dense
-from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
-
-
-def is_alone(a: SparseTensor) -> bool:
-    """Whether nothing but `a` can see its values, so that overwriting them changes nothing else.
-
-    Another tensor, a view of NumPy's and an export each hold a reference to them or to their base.
-    The caller must hold none itself.
-    """
-    if type(a.storage.values) is not np.ndarray or not a.storage.values.flags.carray:
-        return False
-    if type(a.storage.values.base) is np.ndarray:
-        return _references(a) == _UNSHARED and owns_memory(a.storage.values.base)
-    return _references(a)[:2] == _UNSHARED[:2] and owns_memory(a.storage.values)
 
 
 def overwritten(
@@ -90,6 +74,7 @@ def as_assigned(value: Any, dtype: np.dtype, operation: str, element: bool = Fal
             value = to_dense(value)
         if element and len(getattr(value, "shape", ())) and not isinstance(value, np.ndarray):
             raise ValueError(f"{operation}: one element cannot take a value of shape {value.shape}")
+        arrays.refuse_masked(value, operation)
         # NumPy's own conversion, which refuses a number that `dtype` cannot hold.
         try:
             if not (element or isinstance(value, np.generic)):
@@ -111,12 +96,3 @@ def last_of_each(coords: Sequence[Array], shape: Shape, count: int) -> tuple[Pat
         return pattern, origin
     ends = origin.indptr[1:] - 1
     return pattern, ends if origin.order is None else primitives.take(origin.order, ends)
-
-
-def _references(a: SparseTensor) -> tuple[int, int, int]:
-    storage = a.storage
-    return getrefcount(storage), getrefcount(storage.values), getrefcount(storage.values.base)
-
-
-# How many references the counting itself takes depends on the version of Python.
-_UNSHARED = _references(as_one_entry(np.zeros(())))

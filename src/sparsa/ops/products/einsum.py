@@ -12,6 +12,7 @@ from sparsa.ops.products import direct
 from sparsa.ops.products.network import evaluate
 from sparsa.ops.products.subscripts import as_matmul, parse, split_arguments
 from sparsa.ops.products.terms import Term
+from sparsa.ops.views import as_copy, as_view
 from sparsa.tensor import SparseTensor
 
 ORDERS = (*"KACFkacf", None)
@@ -40,7 +41,7 @@ def einsum(
         The subscripts and then the operands; or each operand followed by a list of its subscripts,
         and perhaps the output's list.
     out : array or SparseTensor, optional
-        An array to write the result into, or a tensor to rebind to a sparse result.
+        What to write the result into. A tensor takes only a sparse result.
     optimize
         Has no effect: the order of contraction is always chosen, by the operands' entry counts.
     dtype : dtype, optional
@@ -78,6 +79,9 @@ def einsum(
         for kind in map(arrays.dtype_of, given):
             check_cast(kind, dtype, casting, "einsum")
     result = evaluate([*map(Term, given, inputs)], labels, dtype, "einsum")
+    if len(given) == 1 and isinstance(result, SparseTensor):
+        # As in NumPy, what only reorders axes or takes diagonals is a view.
+        result = (as_view if set(inputs[0]) == set(labels) else as_copy)(result, given[0])
     if out is not None:
         return deliver(result, out, "einsum", casting)
     if order in ("C", "c", "F", "f") and isinstance(result, np.ndarray):

@@ -101,6 +101,21 @@ def filled_spgemm(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -
     """
     if b_fill == 0:
         a, a_fill, b, b_fill = b, b_fill, a, a_fill
+    result = _in_strips(a, a_fill, b, b_fill, out)
+    if a_fill != 0 or np.isfinite(b_fill):
+        return result
+    # An absent zero annihilates stored numbers alone. Against this fill it gives NaN.
+    a, b = (
+        f._replace(values=arrays.full((f.pattern.nnz,), False, dtypes.BOOL, f.pattern.sample))
+        for f in (a, b)
+    )
+    both_absent = arrays.beside(_in_strips(a, True, b, True, out), result)
+    with np.errstate(all="ignore"):
+        return arrays.apply(np.where, both_absent, (0 * b_fill).item(), result)
+
+
+def _in_strips(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -> Array:
+    """`filled_spgemm` where `b_fill` is not 0, leaving out the terms with an absent zero of `a`."""
     lengths = lengths_of(a.pattern, a.labels, b.pattern, b.labels)
     batch, summed = among(out, a.labels, b.labels), among(a.labels, b.labels, absent=out)
     rows, columns = among(out, absent=b.labels), among(out, absent=a.labels)

@@ -36,7 +36,7 @@ def matmul(a: Any, b: Any, *, mask: Any = None, out: Any = None) -> Any:
         Compute the product only at these entries, and return it on their pattern, broadcast to the
         product's shape. A False in a boolean mask gives 0; other values are ignored.
     out : array or SparseTensor, optional
-        An array to write the result into, or a tensor to rebind to a sparse result.
+        What to write the result into. A tensor takes only a sparse result.
 
     Examples
     --------

@@ -86,7 +86,7 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
         (last,) = terms
         if split is not None:
             # Where there was nothing to do this is an operand, which assignment must not reach.
-            return SparseTensor.of_storage(cast(resplit(ordered(last, out), split), dtype).storage)
+            return SparseTensor.over(cast(resplit(ordered(last, out), split), dtype).storage)
         last = Term(to_dense(last.x), last.labels) if last.sparse else last
         return cast(ordered(last, out), dtype)[()]
 

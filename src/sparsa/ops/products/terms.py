@@ -223,7 +223,7 @@ def _ones(x: Any, like: Pattern) -> Any:
     if not isinstance(x, SparseTensor):
         return arrays.full(tuple(x.shape), True, np.dtype(bool), like.sample)
     storage = x.storage
-    return SparseTensor.of_storage(
+    return SparseTensor.over(
         storage._replace(values=_ones(storage.values, like), fill=np.False_, conjugated=False)
     )
 

@@ -33,7 +33,7 @@ def matrix_power(a: SparseTensor, n: int) -> SparseTensor:
     for bit in f"{n:b}"[1:]:
         power = matmul(power, power)
         power = matmul(power, a) if bit == "1" else power
-    return a.copy() if power is a else power
+    return a[...] if power is a else power  # NumPy gives `a` itself
 
 
 def multi_dot(arrays: Any, *, out: Any = None) -> Any:

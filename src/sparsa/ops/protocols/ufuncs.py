@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 
 from sparsa import arrays, dtypes, frameworks
-from sparsa.ops.casting import cast
+from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import to_dense
+from sparsa.ops.elementwise.choosing import select
 from sparsa.ops.elementwise.direct import PYTHON_NUMBERS
 from sparsa.ops.elementwise.general import call, elementwise, prepare
 from sparsa.ops.operands import CONVERTERS, as_operand, is_sparse
-from sparsa.ops.outputs import check_shape, deliver_broadcast, select
+from sparsa.ops.outputs import check_shape, deliver_broadcast, update
 from sparsa.ops.products.dots import vecdot
 from sparsa.ops.products.einsum import einsum
 from sparsa.ops.products.matmul import matmul
 from sparsa.ops.reduce import ufunc_reduce
 from sparsa.ops.shape.reshaping import reshaped
+from sparsa.ops.views import require_not_iterated
+from sparsa.ops.writes import commit, lock_of
 from sparsa.tensor import SparseTensor
 
 _COMMON = PYTHON_NUMBERS | {SparseTensor, np.ndarray}
@@ -69,6 +72,8 @@ def is_known(x: object) -> bool:
         return True
     if hasattr(x, "__dask_graph__"):
         return False
+    if hasattr(x, "__pandas_priority__"):  # its own answer would be to make the tensor dense
+        return True
     if hasattr(x, "__array_ufunc__"):
         plain = type(x).__array_ufunc__ is np.ndarray.__array_ufunc__
     else:
@@ -79,6 +84,8 @@ def is_known(x: object) -> bool:
 def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     """The binary operator that stands for `ufunc`."""
     if not (type(x) in _COMMON and type(y) in _COMMON) and not (is_known(x) and is_known(y)):
+        if _answers_ufuncs(y if isinstance(x, SparseTensor) else x):
+            return ufunc(x, y)
         if ufunc in (np.equal, np.not_equal) and _equals_no_number(y):
             return call(ufunc, x, np.nan)
         return NotImplemented
@@ -91,24 +98,36 @@ def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     return call(ufunc, x, y)
 
 
+def _answers_ufuncs(x: object) -> bool:
+    """Whether an `ndarray` would ask `x` through the ufunc, and not for its reflected operator.
+
+    Such a type may never have been asked for that operator. Pint's `__rmatmul__` does not reflect.
+    """
+    return getattr(type(x), "__array_ufunc__", None) is not None
+
+
 def in_place(ufunc: np.ufunc, a: SparseTensor, b: Any) -> Any:
-    """`a += b` and its kin, which rebind `a` and keep its shape and dtype."""
+    """`a += b` and its kin, which keep the shape and dtype of `a`.
+
+    A view becomes a tensor of its own, for Python to assign back in `a[0] *= 2`.
+    """
     if not is_known(b):
-        return NotImplemented
+        return ufunc(a, b, out=(a,)) if hasattr(b, "__array_ufunc__") else NotImplemented
     name = ufunc.__name__
-    if type(b) in PYTHON_NUMBERS and ufunc is not np.matmul:
+    require_not_iterated(a, name)
+    with lock_of(a):
+        if type(b) not in PYTHON_NUMBERS and ufunc is not np.matmul:
+            (_, b), shape = prepare([a, b], name)
+            check_shape(shape, a, name)
         result = operator(ufunc, a, b)
-        if result.dtype != a.dtype:
-            return deliver_broadcast(result, a, name)
-        a.rebind(result)
-        return a
-    if ufunc is not np.matmul:
-        (_, b), shape = prepare([a, b], name)
-        check_shape(shape, a, name)
-        return deliver_broadcast(operator(ufunc, a, b), a, name)
-    product = matmul(a, b)
-    check_shape(tuple(product.shape), a, name, exactly=True)
-    return deliver_broadcast(product, a, name)
+        if ufunc is np.matmul:
+            check_shape(tuple(result.shape), a, name, exactly=True)
+        elif type(b) in PYTHON_NUMBERS and result.dtype == a.dtype:
+            commit(a, result, name)
+            return a
+        check_cast(arrays.dtype_of(result), arrays.dtype_of(a), "same_kind", name)
+        update(a, result, name)
+    return a
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -127,7 +146,10 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
         inputs = reshaped(x, shape, x.sparse_ndim) if is_sparse(x) else x.reshape(shape), y
     elif method != "__call__":
         raise TypeError(f"{name}.{method} does not take a SparseTensor; call to_dense() first")
-    return _call(ufunc, inputs, outs, **kwargs)
+    if ufunc.nout > 1 or not isinstance(outs[0], SparseTensor):
+        return _call(ufunc, inputs, outs, **kwargs)
+    with lock_of(outs[0]):  # which is usually an input too
+        return _call(ufunc, inputs, outs, **kwargs)
 
 
 def _call(

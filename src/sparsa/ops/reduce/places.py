@@ -114,7 +114,7 @@ def _checked(result: Any, name: str) -> Any:
     hidden = sparse and result.fill_value == ALL_NAN
     if (values == ALL_NAN).any() or (hidden and math.prod(values.shape) < result.size):
         raise ValueError(f"{name}: a slice holds nothing but NaN")
-    return result.with_values(result.values) if hidden else result
+    return result.with_values(result.values, fill_value=0) if hidden else result
 
 
 def _along(lines: Lines, kind: str, skip_nan: bool) -> Array:

@@ -12,6 +12,7 @@ from sparsa.ops.convert import asarray, resplit
 from sparsa.ops.create import from_entries
 from sparsa.ops.shape.reshaping import ravel, reshape
 from sparsa.ops.shape.transposing import swapaxes
+from sparsa.ops.views import as_copy, as_view
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -28,7 +29,7 @@ def flip(m: Any, axis: Any = None) -> SparseTensor:
     if dense_axes:
         values = primitives.contiguous(xp.flip(values, axis=dense_axes))
     if len(dense_axes) == len(axes):
-        return SparseTensor.of(pattern, values, a.fill_value)
+        return as_view(SparseTensor.of(pattern, values, a.fill_value), a)
     # Reversing each run of entries that agree before axis `k` flips every axis from `k` on.
     order = None
     for k in reversed(range(split)):
@@ -41,7 +42,7 @@ def flip(m: Any, axis: Any = None) -> SparseTensor:
         return shifted(column, pattern.shape[k] - 1, pattern.shape[k], -1) if k in axes else column
 
     flipped = _reordered(pattern, order, min(axes), mirrored)
-    return SparseTensor.of(flipped, primitives.take(values, order), a.fill_value)
+    return as_view(SparseTensor.of(flipped, primitives.take(values, order), a.fill_value), a)
 
 
 def flipud(m: Any) -> SparseTensor:
@@ -80,8 +81,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
     shifts = as_integers(shift, "shift", "roll")
     if axis is None:
         if a.size <= dtypes.INT64_MAX:
-            return reshape(roll(ravel(a), shifts, 0), a.shape)
-        return _roll_flat(a, sum(shifts))
+            return as_copy(reshape(roll(ravel(a), shifts, 0), a.shape), a)
+        return as_copy(_roll_flat(a, sum(shifts)), a)
     axes = [as_axis(k, a.ndim, "roll") for k in as_integers(axis, "axis", "roll")]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll: {len(shifts)} shifts were given, and {len(axes)} axes")
@@ -97,7 +98,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
         if total:
             pattern, order = _rolled_along(pattern, k, total)
             values = primitives.take(values, order)
-    return SparseTensor.of(pattern, values, a.fill_value)
+    return as_copy(SparseTensor.of(pattern, values, a.fill_value), a)
 
 
 def rolled(indices: Array, shift: int, length: int) -> Array:

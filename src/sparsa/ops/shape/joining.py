@@ -12,10 +12,12 @@ from sparsa.arrays import Array
 from sparsa.axes import as_axis, as_shape, broadcast_shapes
 from sparsa.ops.align.patterns import merge
 from sparsa.ops.casting import cast, check_cast
-from sparsa.ops.convert import resplit, stored_in_full, to_dense, with_fill
+from sparsa.ops.convert import resplit, stored_in_full, with_fill
+from sparsa.ops.create import without_entries
 from sparsa.ops.operands import as_operand, is_sparse, together, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.shape.reshaping import at_least, broadcast_to, expanded, ravel, reshaped, with_depth
+from sparsa.ops.views import as_copy
 from sparsa.pattern import Pattern, affordable
 from sparsa.tensor import SparseTensor
 
@@ -30,9 +32,9 @@ def concatenate(
 ) -> Any:
     """Join tensors along an existing axis or, for None, after flattening them.
 
-    The result is dense if any operand is. Otherwise it has as many sparse axes as the operand with
-    the most. Where fills differ it takes the one that most absent positions have, and stores the
-    other operands in full.
+    The result is sparse if any operand is, with as many sparse axes as the operand with the most.
+    It takes the fill that most absent positions have. Dense operands, and those with another fill,
+    are stored in full.
 
     Examples
     --------
@@ -100,7 +102,7 @@ def block(arrays: Any) -> Any:
     """One tensor from nested lists of blocks. See `concatenate` for the kind of result.
 
     The innermost lists are joined along the last axis, those around them along the last but one,
-    and so on.
+    and so on. In a regular grid, None stands for a block of zeros that stores nothing.
 
     Examples
     --------
@@ -118,13 +120,37 @@ def block(arrays: Any) -> Any:
             raise ValueError("block: the lists must be nested to one depth, and none may be empty")
         counts.append([*map(len, level)])
         level = [x for members in level for x in members]
-    level = _operands(level, "block")
-    ndim = max(len(counts), *(x.ndim for x in level))
-    level = [at_least(x, ndim) for x in level]
+    given = _operands([x for x in level if x is not None], "block")
+    ndim = max(len(counts), *(x.ndim for x in given))
+    blocks = iter([at_least(x, ndim) for x in given])
+    level = [None if x is None else next(blocks) for x in level]
+    if len(given) < len(level):
+        level = _with_empty_blocks(level, counts)
     for axis, lengths in enumerate(reversed(counts), 1):
         edges = itertools.pairwise(itertools.accumulate(lengths, initial=0))
         level = [_concatenate(level[i:j], -axis, None, "same_kind", "block") for i, j in edges]
     return level[0] if counts else _copy(level[0])
+
+
+def _with_empty_blocks(blocks: list[Any], counts: list[list[int]]) -> list[Any]:
+    """`blocks` with each None as an empty tensor, as long on each axis as its neighbours there."""
+    if any(len(set(lengths)) > 1 for lengths in counts):
+        raise ValueError("block: None needs a regular grid, but the lists differ in length")
+    places = list(np.ndindex(*[lengths[0] for lengths in counts]))
+    given = [(place, x) for place, x in zip(places, blocks, strict=True) if x is not None]
+    first, depth = given[0][1], len(counts)
+    leading = tuple(first.shape[:-depth])
+    lengths = {(k, i): x.shape[k - depth] for place, x in given for k, i in enumerate(place)}
+    split = max((x.sparse_ndim for _, x in given if is_sparse(x)), default=first.ndim)
+
+    def empty(place: tuple[int, ...]) -> SparseTensor:
+        if not lengths.keys() >= set(enumerate(place)):
+            raise ValueError(f"block: no block in line with the None at {place} gives its shape")
+        shape = leading + tuple(lengths[key] for key in enumerate(place))
+        values = arrays.full((0, *shape[split:]), 0, arrays.dtype_of(first), values_of(first))
+        return without_entries(values, shape)
+
+    return [empty(place) if x is None else x for place, x in zip(places, blocks, strict=True)]
 
 
 def block_diag(*arrs: Any) -> SparseTensor:
@@ -193,18 +219,15 @@ def _copy(x: Any) -> Any:
 
 
 def _operands(given: Any, operation: str) -> list[Any]:
-    """The members of a sequence. Plain numbers do not make a result dense, so they turn sparse."""
+    """The members of a sequence, all in one library."""
     if not hasattr(given, "__getitem__"):
         raise TypeError(f"{operation}: expected a sequence of arrays, not {type(given).__name__}")
     operands = [as_operand(x, operation) for x in given]
     if not operands:
         raise ValueError(f"{operation}: there must be at least one array")
     if 0 < sum(map(is_sparse, operands)) < len(operands):
-        like = next(filter(is_sparse, operands))
-        operands = [
-            stored_in_full(arrays.beside(x, values_of(like))) if arrays.is_number(x) else x
-            for x in operands
-        ]
+        like = values_of(next(filter(is_sparse, operands)))
+        operands = [arrays.beside(x, like) if arrays.is_number(x) else x for x in operands]
     return together(operands, operation)
 
 
@@ -237,12 +260,18 @@ def _concatenate(
             )
     shape = as_shape((*before, sum([own[axis] for own in shapes]), *after), operation)
     dtype = _common_dtype(operands, dtype, casting, operation)
-    if not all(map(is_sparse, operands)):
-        primitives.require(2 * math.prod(shape) * dtype.itemsize, f"{operation}: shape {shape}")
-        dense = arrays.unify(*(arrays.astype(to_dense(x), dtype) for x in operands))
+    operands = [cast(x, dtype) for x in operands]
+    tensors = [x for x in operands if is_sparse(x)]
+    if not tensors:
+        primitives.require(math.prod(shape) * dtype.itemsize, f"{operation}: shape {shape}")
+        dense = arrays.unify(*operands)
         return deliver(arrays.namespace(dense[0]).concat(dense, axis=axis), out, operation)
-    parts = [cast(x, dtype) for x in operands]
-    return deliver(joined(parts, axis, _commonest_fill(parts), operation), out, operation)
+    fill = _commonest_fill(tensors)
+    if len(tensors) < len(operands):
+        split = max(x.sparse_ndim for x in tensors)
+        operands = [x if is_sparse(x) else stored_in_full(x, split, fill) for x in operands]
+    result = joined(operands, axis, fill, operation)
+    return deliver(as_copy(result, tensors[0]), out, operation)
 
 
 def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:

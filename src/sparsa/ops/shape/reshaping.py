@@ -18,6 +18,7 @@ from sparsa.ops.convert import asarray
 from sparsa.ops.create import nothing_stored
 from sparsa.ops.operands import as_operand
 from sparsa.ops.shape.transposing import transpose
+from sparsa.ops.views import as_view
 from sparsa.tensor import SparseTensor
 
 
@@ -49,7 +50,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
         result = transpose(reshape(transpose(a), shape[::-1]))
     else:
         result = reshaped(a, shape, _split_for(shape, a.dense_shape))
-    return result.copy() if copy else result
+    return result.copy() if copy else as_view(result, a)
 
 
 def ravel(a: Any, order: str = "C") -> SparseTensor:
@@ -70,7 +71,7 @@ def squeeze(a: Any, axis: Any = None) -> SparseTensor:
     if any(a.shape[k] != 1 for k in dropped):
         raise ValueError(f"squeeze: axis {axis} of shape {a.shape} must have length 1")
     shape = tuple(length for k, length in enumerate(a.shape) if k not in dropped)
-    return reshaped(a, shape, a.sparse_ndim - sum(k < a.sparse_ndim for k in dropped))
+    return as_view(reshaped(a, shape, a.sparse_ndim - sum(k < a.sparse_ndim for k in dropped)), a)
 
 
 def expand_dims(a: Any, axis: Any) -> SparseTensor:
@@ -81,13 +82,13 @@ def expand_dims(a: Any, axis: Any) -> SparseTensor:
     new = as_axes(new, ndim, "expand_dims")
     old = [k for k in range(ndim) if k not in new]
     shape = as_shape([1 if k in new else a.shape[old.index(k)] for k in range(ndim)], "expand_dims")
-    return reshaped(a, shape, old[a.sparse_ndim] if a.dense_shape else ndim)
+    return as_view(reshaped(a, shape, old[a.sparse_ndim] if a.dense_shape else ndim), a)
 
 
 def broadcast_to(array: Any, shape: Any) -> SparseTensor:
     """`array` repeated along new leading axes and along its axes of length 1, to fill `shape`.
 
-    Unlike NumPy's result this is no view: every copy of an entry is stored.
+    Unlike NumPy's result, this stores every copy of an entry.
 
     Examples
     --------
@@ -106,7 +107,7 @@ def broadcast_to(array: Any, shape: Any) -> SparseTensor:
         target = (pattern.nnz, *shape[split:])
         primitives.require(math.prod(target) * a.dtype.itemsize, f"broadcast_to: shape {shape}")
         values = arrays.copy(arrays.namespace(values).broadcast_to(values, target))
-    return SparseTensor.of(pattern, values, a.fill_value)
+    return as_view(SparseTensor.of(pattern, values, a.fill_value), a)
 
 
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from typing import Any
 from sparsa import arrays
 from sparsa.axes import as_axes, as_axis, as_integers
 from sparsa.ops.convert import asarray, resplit
+from sparsa.ops.views import as_view
 from sparsa.tensor import SparseTensor, Storage
 
 
@@ -13,7 +14,7 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
 
     A dense axis that moves before a sparse one becomes sparse.
     """
-    a = a if type(a) is SparseTensor else asarray(a)
+    source = a = a if type(a) is SparseTensor else asarray(a)
     pattern, _, fill, shape, _, _ = a.storage
     ndim, split = len(shape), pattern.ndim
     axes = tuple(range(ndim - 1, -1, -1)) if axes is None else as_axes(axes, ndim, "transpose")
@@ -28,7 +29,7 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
     if values.ndim > 2:
         dense_axes = (0, *(axis - split + 1 for axis in axes[split:]))
         values = arrays.namespace(values).permute_dims(values, dense_axes)
-    return SparseTensor.of(pattern, values, fill)
+    return as_view(SparseTensor.of(pattern, values, fill), source)
 
 
 def matrix_transpose(x: Any) -> SparseTensor:
@@ -41,8 +42,8 @@ def matrix_transpose(x: Any) -> SparseTensor:
     if values.ndim > 1:
         return transpose(a, (*range(n - 2), n - 1, n - 2))
     shape = (*shape[:-2], shape[-1], shape[-2])
-    view = Storage(pattern, values, fill, shape, not transposed, conjugated)
-    return SparseTensor.of_storage(view)
+    fields = pattern, values, fill, shape, not transposed, conjugated
+    return as_view(SparseTensor.over(tuple.__new__(Storage, fields)), a)
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> SparseTensor:

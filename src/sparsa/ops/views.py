@@ -1,0 +1,72 @@
+"""Where a tensor came from, which decides what a write to it may do.
+
+No tensor writes into another. So a write to a result that NumPy would have made a view, such as
+`a[0]` or `a.T`, would never reach `a`, and is refused for as long as `a` is alive.
+"""
+
+import weakref
+from typing import Any
+
+from sparsa import arrays
+from sparsa.arrays import Array
+from sparsa.tensor import Origin, SparseTensor
+
+
+def as_view(result: SparseTensor, source: Any) -> SparseTensor:
+    """`result`, a new tensor, marked as a view of `source` and of all that this is a view of."""
+    sources = (weakref.ref(source),)
+    if type(source) is SparseTensor and source._sources:
+        sources += tuple([older for older in source._sources if older() is not None])  # type: ignore[assignment]
+    result._sources = sources
+    return result
+
+
+def as_iterated(row: Any) -> Any:
+    """`row`, marked as given by a loop, where `row *= 2` has nothing to be assigned back to."""
+    if isinstance(row, SparseTensor):
+        row._origin = Origin.ITERATED
+    return row
+
+
+def as_copy(result: SparseTensor, source: SparseTensor) -> SparseTensor:
+    """`result`, which NumPy would have copied from `source`, with values of its own."""
+    if arrays.overlap(result.storage.values, source.storage.values):
+        return result.copy()
+    return SparseTensor.over(result.storage) if result._sources else result
+
+
+def note_sharing(a: SparseTensor, other: Array) -> None:
+    """Record that the user shared the values of `a`, if they do lie in the array `other`."""
+    storage = a.storage
+    if not (storage.transposed or storage.conjugated) and arrays.overlap(storage.values, other):
+        a._origin = Origin.SHARED
+
+
+def is_view(a: SparseTensor) -> bool:
+    """Whether `a` came from something that is still alive, and which its writes would not reach."""
+    return any(source() is not None for source in a._sources)
+
+
+def require_no_view(a: SparseTensor, operation: str) -> None:
+    """Refuse a write that the source of `a` would miss."""
+    if a._sources and is_view(a):
+        raise ValueError(
+            f"{operation}: this tensor is a view of another, as a[0], a.T, a row in a loop "
+            f"and a layer's weight are, and the write would not reach that one; "
+            "assign to that tensor in one step, as in a[i, j] = v, or work on a copy()"
+        )
+
+
+def require_not_iterated(a: SparseTensor, operation: str) -> None:
+    """Refuse `row *= 2` in a loop over a tensor."""
+    if a._origin is Origin.ITERATED:
+        require_no_view(a, operation)
+
+
+def exposed_values(a: SparseTensor) -> Array:
+    """The `values` of a view: read-only, unless a write into them reaches all of its sources."""
+    values = a.parts()[1]
+    for source in (reference() for reference in a._sources):
+        if isinstance(source, SparseTensor) and not arrays.overlap(values, source.storage.values):
+            return arrays.write_protected(values)
+    return values if values is a.storage.values else arrays.write_protected(values)

@@ -1,0 +1,123 @@
+"""Changing a tensor: `a[key] = v`, `a += b`, `out=`, `setdiag` and `a.values = v`.
+
+Each of those holds the tensor's lock, works out the tensor that it should become, and `commit`s it.
+"""
+
+import os
+import threading
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from sparsa import arrays, primitives
+from sparsa.arrays import Array
+from sparsa.backends.cpu.memory import owns_memory
+from sparsa.ops.align.patterns import places_in
+from sparsa.ops.casting import check_cast
+from sparsa.ops.convert import prune
+from sparsa.ops.create import as_one_entry
+from sparsa.ops.operands import same_fill
+from sparsa.ops.views import require_no_view
+from sparsa.tensor import Origin, SparseTensor
+
+LOCKS = 61  # tensors share this many by their addresses, so that making one costs no lock
+
+_locks: list[threading.RLock] = []
+
+
+def _renew_locks() -> None:
+    _locks[:] = [threading.RLock() for _ in range(LOCKS)]
+
+
+_renew_locks()
+if hasattr(os, "register_at_fork"):  # the threads that held them do not exist in a child
+    os.register_at_fork(after_in_child=_renew_locks)
+
+
+def lock_of(a: SparseTensor) -> threading.RLock:
+    """What a write holds from reading `a` until it commits, so that no other write is lost."""
+    return _locks[id(a) % LOCKS]
+
+
+def commit(a: SparseTensor, result: SparseTensor, operation: str) -> None:
+    """Make `a` equal to `result`, which has its shape, its dtype and its sparse axes."""
+    if a._origin is not Origin.COMPUTED and (holder := _holder(a)):
+        _write_through(a, result, holder, operation)
+    else:
+        a._storage, a._sources, a._origin = result._storage, (), Origin.COMPUTED
+
+
+def set_values(a: SparseTensor, values: Any) -> None:
+    """`a.values = values`."""
+    with lock_of(a):
+        if values is a.storage.values and a.values is values:  # the last step of `a.values *= 2`
+            return
+        require_no_view(a, "values")
+        result = a.with_values(values, fill_value=a.fill_value)
+        if arrays.is_parameter(result.values) or not (holder := _holder(a)):
+            a._storage, a._origin = result._storage, Origin.GIVEN
+            return
+        if result.shape != a.shape:
+            raise ValueError(
+                f"values: shape {tuple(result.values.shape)} does not fit those of this tensor, "
+                f"which are {holder}; with_values makes a new tensor"
+            )
+        check_cast(arrays.dtype_of(result), arrays.dtype_of(a), "same_kind", "values")
+        arrays.overwrite(a.storage.values, result.values, "values")
+
+
+def is_alone(a: SparseTensor) -> bool:
+    """Whether nothing but `a` can see its values, so that overwriting them changes nothing else.
+
+    Another tensor, a view of NumPy's and an export each hold a reference to them or to their base.
+    The caller must hold none itself.
+    """
+    if type(a.storage.values) is not np.ndarray or not a.storage.values.flags.carray:
+        return False
+    if type(a.storage.values.base) is np.ndarray:
+        return _references(a) == _UNSHARED and owns_memory(a.storage.values.base)
+    return _references(a)[:2] == _UNSHARED[:2] and owns_memory(a.storage.values)
+
+
+def _holder(a: SparseTensor) -> str | None:
+    """What the values of `a` are, if a write must go into them instead of replacing them."""
+    if a._origin is Origin.SHARED and not is_alone(a):
+        return "shared with another library's array"
+    if a._origin is Origin.GIVEN and arrays.is_parameter_at_rest(a.storage.values):
+        return "a parameter"
+    return None
+
+
+def _write_through(a: SparseTensor, result: SparseTensor, holder: str, operation: str) -> None:
+    values = _on_pattern_of(a, result)
+    if values is None:
+        raise ValueError(
+            f"{operation}: this would add entries, but the values of this tensor are {holder}, "
+            "which has no room for them; write to a copy(), or keep to the stored positions"
+        )
+    if values is not a.storage.values:
+        arrays.overwrite(a.storage.values, values, operation)
+    a._storage = a._storage._replace(fill=result.fill_value)
+
+
+def _on_pattern_of(a: SparseTensor, result: SparseTensor) -> Array | None:
+    """The values of `result` at the entries of `a`, or None if that would leave some out."""
+    if result.pattern == a.pattern:
+        return result.parts()[1]
+    if not same_fill(result.fill_value, a.fill_value):
+        return None
+    needed = prune(result, 0).pattern
+    if (places_in(a.pattern, needed) < 0).any():
+        return None
+    pattern, values = result.parts()
+    return primitives.take(values, places_in(pattern, a.pattern), result.fill_value)
+
+
+def _references(a: SparseTensor) -> tuple[int, int, int]:
+    storage = a.storage
+    return getrefcount(storage), getrefcount(storage.values), getrefcount(storage.values.base)
+
+
+# How many references the counting itself takes depends on the version of Python.
+_UNSHARED = _references(as_one_entry(np.zeros(())))
