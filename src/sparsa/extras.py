@@ -1,6 +1,7 @@
 """The optional libraries, and what to say when one is missing."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 
 # What sparsa imports from each extra of pyproject.toml.
@@ -24,11 +25,11 @@ NEIGHBOURS = {
 def needed(extra: str, user: str) -> Iterator[None]:
     """Around the imports that `user` takes from an extra or a neighbour.
 
-    A failure names the install command.
+    A missing library, or a release that lacks what is imported, names the install command.
     """
     try:
         yield
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         library = str(error.name).partition(".")[0]
         module, package = NEIGHBOURS.get(extra, (None, None))
         if library == module:
@@ -37,4 +38,10 @@ def needed(extra: str, user: str) -> Iterator[None]:
             remedy = f'in a clone of sparsa, run: pip install ".[{extra}]"'
         else:
             raise
-        raise ModuleNotFoundError(f"{user} needs {library}; {remedy}", name=library) from error
+        if sys.modules.get(library):
+            installed = f"{library} {getattr(sys.modules[library], '__version__', '')}".strip()
+            message = f"{user} does not work with this {installed} ({error}); {remedy}"
+            raise ImportError(message, name=library) from error
+        if isinstance(error, ModuleNotFoundError):
+            raise ModuleNotFoundError(f"{user} needs {library}; {remedy}", name=library) from error
+        raise

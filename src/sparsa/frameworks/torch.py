@@ -1,6 +1,5 @@
 """PyTorch tensors as values."""
 
-import ctypes
 import numbers
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -12,15 +11,11 @@ import torch
 from torch.autograd import forward_ad
 
 from sparsa import backends, dtypes
-from sparsa.backends.cpu import threads
-from sparsa.frameworks import Call, lacking
+from sparsa.frameworks import Call, lacking, torch_threads
 
 NAME = "PyTorch"
 xp = array_api_compat.torch
 
-# How PyTorch's OpenMP runtime starts a parallel region, or 0 if it has no such entry.
-_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
-_OPENMP = ctypes.cast(_parallel, ctypes.c_void_p).value or 0
 NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.SUPPORTED}
 NUMPY = {native: np.dtype(dtype.name) for dtype, native in NATIVE.items()}
 _UNKNOWN_CODES = "Q" + dtypes.bfloat16.char  # of NumPy's dtypes, to `torch.from_numpy`
@@ -271,13 +266,11 @@ def compute(forward: Callable[..., Any], operands: Sequence[torch.Tensor]) -> An
         raise RuntimeError(
             "torch.jit.trace would record sparsa's result as a constant; use torch.compile"
         )
-    # PyTorch's threads spin between its operations, and would keep ours from their cores.
-    if not threads.forked and torch.get_num_threads() >= threads.get_num_threads():
-        threads.lender.value = _OPENMP
+    torch_threads.lend()
     try:
         return forward(*map(to_plain, operands))
     finally:
-        threads.lender.value = 0
+        torch_threads.take_back()
 
 
 class _Primitive(torch.autograd.Function):

@@ -8,14 +8,12 @@ values at the wrong positions. So such values cross as copies, unless the user a
 """
 
 import functools
-import importlib
 from types import ModuleType
 from typing import Any
 
-import wrapt
-
 from sparsa import arrays, extras
-from sparsa.backends import loading
+from sparsa.host.loading import load
+from sparsa.interop.hooks import announce as announce
 from sparsa.ops.operands import CONVERTERS, on_host
 from sparsa.tensor import SparseTensor
 
@@ -36,8 +34,8 @@ _READERS = {
 
 def neighbour(name: str) -> ModuleType:
     """The file for the library `name`, which imports that library."""
-    with loading, extras.needed(name, f"to_{name}"):
-        return importlib.import_module(f"{__name__}.{name}")
+    with extras.needed(name, f"to_{name}"):
+        return load(f"{__name__}.{name}")
 
 
 def export(name: str, a: SparseTensor, *options: Any) -> Any:
@@ -45,15 +43,6 @@ def export(name: str, a: SparseTensor, *options: Any) -> Any:
     if arrays.device_of(a.storage.values) is not None:
         a = on_host(a, f"to_{name}")
     return neighbour(name).export(a, *options)
-
-
-def announce() -> None:
-    """Tell libraries about tensors: at once those that are imported, and others when they are."""
-    hooks = {"jax": "pytree", "torch": "collating", "torch._dynamo": "compiling"}
-    hooks |= {"dask": "dask.tasks", "dask.array": "dask.chunks"}
-    hooks |= {"distributed.protocol": "dask.frames", "distributed.shuffle": "dask.rechunking"}
-    for library, module in hooks.items():
-        wrapt.register_post_import_hook(f"{__name__}.{module}:register", library)
 
 
 @functools.lru_cache(maxsize=256)

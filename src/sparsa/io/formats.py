@@ -1,13 +1,12 @@
 """The file formats, by suffix."""
 
-import importlib
 import os
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from sparsa.axes import as_shape
-from sparsa.backends import building
+from sparsa.host import loading
 from sparsa.io.atomic import replacing
 from sparsa.io.compression import COMPRESSIONS, compressing, compression_of
 from sparsa.io.progress import Callback, reporting
@@ -109,8 +108,7 @@ def format_of(path: Path, operation: str) -> Format:
 
 
 def _module(found: Format) -> ModuleType:
-    with building():
-        return importlib.import_module(found.module)
+    return loading.load(found.module)
 
 
 def _on_host(x: Any) -> SparseTensor:

@@ -4,15 +4,14 @@ The system hands a large block out as untouched pages, and faulting those in can
 the kernel that fills them. So a block whose array has been dropped is used again.
 """
 
-import contextlib
 import math
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from sparsa.host.limits import free_memory
 from sparsa.tuning import SMALLEST_BLOCK, SMALLEST_MAPPED
 
 ALIGNMENT = 64  # a cache line, so that no vector store touches two
@@ -34,9 +33,9 @@ _blocks: dict[int, _Block] = {}
 
 def require(size: int, what: str) -> None:
     """Raise `MemoryError` unless `size` more bytes, for `what`, would fit in memory."""
-    if size > UNCHECKED_BYTES and size > _available():
+    if size > UNCHECKED_BYTES and size > free_memory():
         release_memory()
-        if size > (available := _available()):
+        if size > (available := free_memory()):
             raise MemoryError(
                 f"{what} needs {size / 2**30:,.1f} GiB ({size:,} bytes), "
                 f"but only {available / 2**30:,.1f} GiB of memory is available"
@@ -102,14 +101,3 @@ def _make_room(size: int) -> None:
             break
         _blocks.pop(key, None)
         size -= block.size
-
-
-def _available() -> int:
-    import psutil  # only large results pay for the import
-
-    available = psutil.virtual_memory().available + psutil.swap_memory().free
-    # A container's limit is not in those figures. The file says "max" where there is none.
-    with contextlib.suppress(OSError, ValueError):
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        available = min(available, limit - psutil.Process().memory_info().rss)
-    return available

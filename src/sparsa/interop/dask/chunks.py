@@ -22,6 +22,10 @@ def register(array: ModuleType) -> None:
     """Make tensors a type that Dask wraps, in place of one that it defers to."""
     from dask.array import dispatch
 
+    if getattr(array, "ARRAY_EXPR_ENABLED", False):
+        raise NotImplementedError(
+            "Dask's array.query-planning takes no new type of block; turn that setting off"
+        )
     array.register_chunk_type(SparseTensor)
     dispatch.numel_lookup.register(SparseTensor, _count)
     dispatch.nannumel_lookup.register(SparseTensor, _count_numbers)

@@ -17,6 +17,6 @@ def register(shuffle: ModuleType) -> None:
 
 
 def _by_tasks(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
-    if args and isinstance(args[0]._meta, SparseTensor):
+    if args and isinstance(getattr(args[0], "_meta", None), SparseTensor):
         return args[0].rechunk(*args[1:], **kwargs, method="tasks")
     return wrapped(*args, **kwargs)

@@ -19,8 +19,9 @@ IDLE_SHARE = 8  # a worker cannot spill recycled memory, so that gets one part i
 
 def register(dask: ModuleType) -> None:
     """Tell Dask the size and the token of a tensor, and the kernels how to recognise a task."""
+    threads.use_one_thread_where(_in_task)
+    from dask.base import normalize_token
     from dask.sizeof import sizeof
-    from dask.tokenize import normalize_token
 
     @normalize_token.register(SparseTensor)
     def token(a: SparseTensor) -> Any:
@@ -40,7 +41,6 @@ def register(dask: ModuleType) -> None:
         return "Pattern", pattern.shape, normalize_token(indices)
 
     sizeof.register((SparseTensor, Pattern), _size)
-    threads.use_one_thread_where(_in_task)
 
 
 def respect_memory_limit() -> None:

@@ -2,20 +2,12 @@
 
 import numpy as np
 
-from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import inline
 from sparsa.backends.cpu.runtime.words import invoke
+from sparsa.host.fenv import FLAG_BITS
 
-# The bits of C's `fenv.h`, on x86 and on Arm, under the names of `np.errstate`.
-_BITS = dict(
-    zip(
-        ("invalid", "divide", "over", "under"),
-        (1, 4, 8, 16) if machine.X86 else (1, 2, 4, 8),
-        strict=True,
-    )
-)
-FLAGS = sum(_BITS.values())
+FLAGS = sum(FLAG_BITS.values())
 _CLEAN = bytes(FLAGS + 1)
 
 
@@ -45,4 +37,4 @@ def must_report(record: np.ndarray) -> bool:
     if record.tobytes() == _CLEAN:
         return False
     raised = np.bitwise_or.reduce(np.flatnonzero(record))
-    return any(raised & _BITS[name] for name, action in np.geterr().items() if action != "ignore")
+    return any(raised & FLAG_BITS[name] for name, how in np.geterr().items() if how != "ignore")

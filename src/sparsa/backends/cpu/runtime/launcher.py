@@ -15,6 +15,19 @@ The team is one block of memory with a line per thread. Line 0 is the caller's.
 
 import os
 
+from sparsa.backends.cpu.runtime.float_mode import enter_default_mode, restore_mode
+from sparsa.backends.cpu.runtime.objects import (
+    ARRAY_DATA,
+    ARRAY_DTYPE,
+    ARRAY_FLAGS,
+    ARRAY_RANK,
+    ARRAY_SHAPE,
+    C_CONTIGUOUS,
+    DTYPE_IDENTITY,
+    DTYPE_ITEMSIZE,
+    OBJECT_TYPE,
+    TUPLE_ITEMS,
+)
 from sparsa.backends.cpu.runtime.scheduling import CPU_MASK, POSSIBLE
 from sparsa.backends.cpu.runtime.words import (
     invoke,
@@ -43,14 +56,6 @@ WORDS = 88
 MAX_ARGUMENTS = 32
 JOB_BYTES = WORDS + 16 * MAX_ARGUMENTS
 KEY_BYTES = 8 * MAX_ARGUMENTS + 8
-# Fields of Python objects, from CPython's object.h and NumPy's ndarraytypes.h.
-HEAD = object.__basicsize__
-OBJECT_TYPE = HEAD - 8
-TUPLE_ITEMS = tuple.__basicsize__
-ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE = HEAD, HEAD + 8, HEAD + 16
-ARRAY_DTYPE, ARRAY_FLAGS = HEAD + 40, HEAD + 48
-DTYPE_IDENTITY = HEAD + 8  # kind, character code, byte order and type number, in one word
-C_CONTIGUOUS = 1
 
 UNATTENDED = 2 * LONGEST_PIECE  # within one item, between two checks for Ctrl-C
 PIECES_PER_THREAD = 8  # evens out threads that start late or run slowly
@@ -114,7 +119,9 @@ def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
     threads, pieces = work // THREAD_WORK, 0
     if threads < 2:
         # Too short to be worth letting go of the GIL.
+        mode = enter_default_mode()
         poke(job + FAILED, invoke(peek(job + ENTRY), (0, peek(job + ITEMS), 0, job + WORDS)))
+        restore_mode(mode)
     else:
         limit = peek(peek(team + LIMIT))
         if keywords and peek(argv + 8 * argc) != peek(team + NONE):
@@ -135,7 +142,7 @@ def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
     poke(job + WEIGHTS, 0)
     if peek(weights + OBJECT_TYPE) == peek(team + ARRAY_TYPE):
         poke(job + WEIGHTS, peek(weights + ARRAY_DATA))
-        poke(job + WIDE, peek(peek(weights + ARRAY_DTYPE) + DTYPE_IDENTITY + 16) // 8)
+        poke(job + WIDE, peek(peek(weights + ARRAY_DTYPE) + DTYPE_ITEMSIZE) // 8)
 
     begin = 0
     while begin < pieces and not peek(job + FAILED):
@@ -238,6 +245,7 @@ def share(team: int, job: int, thread: int) -> None:
     total = items
     if weights:
         total += peek(weights + 8 * items) if wide else peek32(weights + 4 * items)
+    mode = enter_default_mode()
     for turn in range(threads):
         owner = (thread + turn) % threads
         while True:
@@ -263,3 +271,4 @@ def share(team: int, job: int, thread: int) -> None:
                         high = middle
             if first < last and invoke(peek(job + ENTRY), (first, last, thread, job + WORDS)):
                 poke(job + FAILED, -1)
+    restore_mode(mode)

@@ -12,8 +12,9 @@ FEATURES: str = (
     llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
 X86 = TRIPLE.startswith("x86_64")
+ARM = TRIPLE.startswith(("aarch64", "arm64"))
 AVX512 = "+avx512bw" in FEATURES.split(",")
-CONVERTS_HALF = TRIPLE.startswith(("aarch64", "arm64")) or "+f16c" in FEATURES.split(",")
+CONVERTS_HALF = ARM or "+f16c" in FEATURES.split(",")
 BYTE_COMPRESS = "+avx512vbmi2" in FEATURES.split(",")
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
-from sparsa.backends import loading
 from sparsa.backends.cpu import threads
-from sparsa.backends.cpu.runtime import compiler, launcher, scheduling
+from sparsa.backends.cpu.runtime import compiler, launcher, objects, scheduling
+from sparsa.host.limits import unpinned
+from sparsa.host.loading import building
 
 SYMBOL = "sparsa_team"  # by which kernels find the team
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
@@ -26,6 +27,7 @@ def _poke(address: int, value: int) -> None:
     ctypes.c_int64.from_address(address).value = value
 
 
+objects.check()
 # Never freed, because workers may be looking at it while the interpreter shuts down.
 _block = _c("PyMem_RawCalloc", threads.MAX_THREADS + 2, launcher.LINE)
 _team = (_block // launcher.LINE + 2) * launcher.LINE
@@ -49,7 +51,7 @@ def builtin(
     entries: dict[bytes, int], specialise: Callable[..., int], fail: Callable[[], None]
 ) -> Callable[..., None]:
     """`launcher.launch` for one kernel. A Python wrapper would cost more than a small product."""
-    state = (_team, entries, specialise, _start, fail)
+    state = (_team, entries, building()(specialise), _start, fail)
     return _c("PyCFunction_NewEx", _method, id(state), 0, result=ctypes.py_object)
 
 
@@ -58,7 +60,8 @@ def _start(wanted: int) -> int:
     wanted = min(wanted, threads.get_num_threads())
     if wanted <= _ready.value:  # every launch comes here if the count depends on the caller
         return wanted
-    with loading:
+    # Ctrl-C between starting a worker and counting it would put two workers on one line.
+    with building(), unpinned():
         _poke(_team + launcher.JOIN, compiler.address(launcher.join))
         _poke(_team + launcher.ATTEND, compiler.address(launcher.attend))
         while (thread := _ready.value) < wanted:

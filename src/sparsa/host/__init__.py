@@ -1,0 +1,1 @@
+"""The process and the machine around sparsa: signals, forks, imports and limits."""
