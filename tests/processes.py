@@ -1,9 +1,12 @@
 """Running a script in a new interpreter, for behaviour that belongs to a whole process."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import traceback
 from pathlib import Path
 
 PATIENCE = 60  # seconds: only a process that hangs gets there
@@ -39,3 +42,34 @@ def finish(process, patience=PATIENCE):
 def run(*parts, **environment):
     """What the script made of `parts` prints. It must succeed."""
     return finish(start(*parts, **environment))
+
+
+def in_a_child(task):
+    """Whether `task()` is true in a forked child of a script. One that hangs counts as false."""
+    sys.stdout.flush()
+    if not (child := os.fork()):
+        signal.alarm(PATIENCE // 2)
+        succeeded = False
+        try:
+            succeeded = task()
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            sys.stdout.flush()
+            os._exit(0 if succeeded else 1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+@contextlib.contextmanager
+def on_import(module, action):
+    """In a script, call `action()` when the import of `module` first begins. That must happen."""
+    pending = [action]
+
+    def notice(event, arguments):
+        # Unlike a finder, an audit hook runs outside the interpreter's global import lock.
+        if event == "import" and arguments[0] == module and pending:
+            pending.pop()()
+
+    sys.addaudithook(notice)
+    yield
+    assert not pending, f"{module} was not imported"

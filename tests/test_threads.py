@@ -22,6 +22,7 @@ PRELUDE = """
     import os, signal, threading
     import numpy as np
     import sparsa
+    from processes import in_a_child
 
     rng = np.random.default_rng(0)
     full = rng.integers(0, 3, (500, 500)).astype(float)
@@ -30,15 +31,6 @@ PRELUDE = """
 
     def check():
         return np.array_equal(a @ x, expected)
-
-    def in_a_child(task):
-        if not (child := os.fork()):
-            signal.alarm(30)
-            try:
-                os._exit(0 if task() else 1)
-            finally:
-                os._exit(2)
-        return os.waitpid(child, 0)[1] == 0
 """
 
 

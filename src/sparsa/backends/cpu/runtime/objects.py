@@ -33,7 +33,7 @@ def _findings() -> Iterator[tuple[str, bool]]:
     """Each field, and whether it is right. A pointer is followed only after all else has passed."""
     yield "addresses", ctypes.sizeof(ctypes.c_void_p) == 8 and sys.byteorder == "little"
     whole = np.empty((2, 3, 5), np.int32)
-    arrays = whole, whole[1, :, ::2], np.empty(7, ">f8"), np.empty(4, np.int64)[1:]
+    arrays = whole, whole[1, :, ::2], np.empty(7, ">c16"), np.empty(4, np.int64)[1:]
     yield "the type of an object", _word(id(arrays) + OBJECT_TYPE) == id(tuple)
     yield "the items of a tuple", _words(id(arrays) + TUPLE_ITEMS, 4) == tuple(map(id, arrays))
     for x in arrays:
@@ -42,7 +42,7 @@ def _findings() -> Iterator[tuple[str, bool]]:
         yield "the rank of an array", _int(id(x) + ARRAY_RANK) == x.ndim
         yield "the dtype of an array", _word(id(x) + ARRAY_DTYPE) == id(x.dtype)
         flags = _int(id(x) + ARRAY_FLAGS)
-        contiguous = flags & C_CONTIGUOUS == x.flags.c_contiguous
+        contiguous = flags & C_CONTIGUOUS == int(x.flags.c_contiguous)
         yield "the flags of an array", flags == x.flags.num and contiguous
         identity = id(x.dtype) + DTYPE_IDENTITY
         letters = (x.dtype.kind + x.dtype.char + x.dtype.byteorder).encode()
