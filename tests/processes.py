@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 import traceback
 from pathlib import Path
 
@@ -73,3 +74,9 @@ def on_import(module, action):
     sys.addaudithook(notice)
     yield
     assert not pending, f"{module} was not imported"
+
+
+def until_it_waits_for_a_module(thread):
+    """Return once the thread with this identifier is taking the lock of a module."""
+    while sys._current_frames()[thread].f_code.co_qualname != "_ModuleLock.acquire":
+        time.sleep(0.01)

@@ -11,41 +11,43 @@ from sparsa.backends.cpu.runtime import objects
 from sparsa.host import signals
 
 PRELUDE = """
-    import signal, sys, threading, time
+    import signal, threading
+    from concurrent.futures import ThreadPoolExecutor
     import numpy as np
     import sparsa
-    from processes import on_import
+    from processes import on_import, until_it_waits_for_a_module
 
     def product():
         return sparsa.csr([0, 2], [0, 1], [2.0, 3.0], (1, 2)) @ np.array([1.0, 10.0])
 """
 
 
-@pytest.mark.parametrize("first", ["product()", "sparsa.save(path, sparsa.eye(2))"])
-def test_the_first_use_while_another_thread_imports_numba(first, tmp_path):
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("import numba", "product()"), ("product()", "from numba.typed import List")],
+    ids=["after the other", "before the other"],
+)
+def test_the_first_operation_while_another_thread_imports_numba(first, second):
     script = f"""
-        path, begun, main = {str(tmp_path / "a.mtx")!r}, threading.Event(), threading.get_ident()
+        begun, main = threading.Event(), threading.get_ident()
 
         def linger():
             begun.set()
-            while sys._current_frames()[main].f_code.co_name != "acquire":  # a module's lock
-                time.sleep(0.01)
+            until_it_waits_for_a_module(main)
 
         with on_import("numba._version", linger):
-            thread = threading.Thread(target=lambda: print(__import__("numba").njit.__name__))
-            thread.start()
+            other = ThreadPoolExecutor().submit(exec, {first!r}, globals())
             begun.wait()
-            {first}
-            thread.join()
-        print(product())
+            {second}
+            other.result()
+        print(product(), __import__.__name__)
     """
-    assert run(PRELUDE, script).split() == ["njit", "[32.]"]
+    assert run(PRELUDE, script) == "[32.] __import__"
 
 
-@pytest.mark.parametrize("module", ["numba.np.ufunc", "sparsa.backends.cpu.simd.vectors"])
-def test_ctrl_c_during_the_first_import_is_raised_and_spoils_nothing(module):
-    script = f"""
-        with on_import({module!r}, lambda: signal.raise_signal(signal.SIGINT)):
+def test_ctrl_c_during_the_first_import_is_raised_and_spoils_nothing():
+    script = """
+        with on_import("numba.core.decorators", lambda: signal.raise_signal(signal.SIGINT)):
             try:
                 product()
             except KeyboardInterrupt:

@@ -131,14 +131,13 @@ def test_a_dask_and_a_distributed_without_some_names():
 
 def test_importing_sparsa_while_another_thread_imports_a_library():
     script = """
-        import threading, time
-        from processes import on_import
+        import threading
+        from processes import on_import, until_it_waits_for_a_module
         begun, main = threading.Event(), threading.get_ident()
 
         def linger():
             begun.set()
-            while sys._current_frames()[main].f_code.co_name != "acquire":  # a module's lock
-                time.sleep(0.01)
+            until_it_waits_for_a_module(main)
 
         with on_import("jax._src.core", linger):
             threading.Thread(target=__import__, args=["jax"]).start()

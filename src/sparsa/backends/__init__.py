@@ -29,8 +29,6 @@ def of(*arrays: Any) -> Any:
     if ON_DEVICE and not ON_DEVICE.isdisjoint(map(type, arrays)):
         return of_cuda("kernels")
     if _cpu is None:
-        # This waits for another thread that is importing Numba. Importing a part of it would not.
-        load("numba")
         _cpu = load("sparsa.backends.cpu.kernels")
     return _cpu
 

@@ -1,6 +1,8 @@
 """Importing and compiling on first use, which nothing may cut short or copy half done."""
 
-# Their own fork hooks take locks that importing Numba needs. Registered first, they run after ours.
+# The fork hooks of `concurrent.futures` and `logging` take locks that importing Numba needs.
+# Registered first, they run after ours.
+import builtins
 import concurrent.futures.thread  # noqa: F401
 import contextlib
 import functools
@@ -12,6 +14,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from types import ModuleType
+from typing import Any
 
 from sparsa.host import fenv, signals
 
@@ -29,7 +32,7 @@ def building() -> Iterator[None]:
     The floating-point mode is the default, because constants end up in the compile cache.
     The cycle collector is off, because Numba makes many objects that all stay.
     """
-    with loading, signals.deferred(), fenv.default():
+    with loading, signals.deferred(), fenv.default(), _numba_before_its_parts():
         enabled = gc.isenabled()
         gc.disable()
         try:
@@ -44,6 +47,32 @@ def load(module: str) -> ModuleType:
     """Import `module`, under `building` the first time."""
     with building():
         return importlib.import_module(module)
+
+
+@contextlib.contextmanager
+def _numba_before_its_parts() -> Iterator[None]:
+    """Make every thread that imports a part of Numba first wait until `numba` itself is complete.
+
+    Python does not wait for a package that another thread has begun. The parts of Numba import
+    each other in circles, so both threads would fail, and could leave it broken for good.
+    """
+    plain = builtins.__import__
+    if sys.modules.get("numba"):
+        plain("numba")
+        yield
+        return
+
+    def ordered(name: str, *arguments: Any, **options: Any) -> Any:
+        if name.startswith("numba."):
+            plain("numba")
+        return plain(name, *arguments, **options)
+
+    builtins.__import__ = ordered
+    try:
+        yield
+    finally:
+        if builtins.__import__ is ordered:
+            builtins.__import__ = plain
 
 
 def _before_fork() -> None:
