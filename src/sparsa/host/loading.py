@@ -80,11 +80,12 @@ def _before_fork() -> None:
 
     A lock that another thread holds at the fork stays locked in the child for ever.
     """
-    _held_over_fork.enter_context(loading)
-    if sys.modules.get("numba"):
-        numba = importlib.import_module("numba")
-        _held_over_fork.enter_context(numba.core.compiler_lock.global_compiler_lock)
-        _held_over_fork.enter_context(sys.modules["llvmlite.binding.ffi"].lib._lock)
+    with signals.deferred():  # Python forks even if Ctrl-C has ended the wait
+        _held_over_fork.enter_context(loading)
+        if sys.modules.get("numba"):
+            numba = importlib.import_module("numba")
+            _held_over_fork.enter_context(numba.core.compiler_lock.global_compiler_lock)
+            _held_over_fork.enter_context(sys.modules["llvmlite.binding.ffi"].lib._lock)
 
 
 def _after_fork() -> None:
