@@ -62,8 +62,11 @@ def _numba_before_its_parts() -> Iterator[None]:
         yield
         return
 
+    waited: set[int] = set()
+
     def ordered(name: str, *arguments: Any, **options: Any) -> Any:
-        if name.startswith("numba."):
+        if name.startswith("numba.") and (thread := threading.get_ident()) not in waited:
+            waited.add(thread)
             plain("numba")
         return plain(name, *arguments, **options)
 
