@@ -91,3 +91,30 @@ def test_a_fork_while_another_thread_imports_numba_or_compiles_with_it():
         fork_during(numba.njit(lambda: stub()))
     """
     assert run(script).split() == ["True", "True"]
+
+
+def test_a_fork_while_another_thread_derives_the_groups_of_entries():
+    script = """
+        import threading
+        import numpy as np
+        from processes import in_a_child
+        from sparsa.layout import Groups
+
+        inside, forked = threading.Event(), threading.Event()
+
+        class Stalled(Groups):
+            def __init__(self):
+                pass
+
+            @property
+            def indptr(self):
+                inside.set()
+                forked.wait()
+                raise SystemExit
+
+        threading.Thread(target=lambda: Stalled().ids).start()
+        inside.wait()
+        print(in_a_child(lambda: Groups(np.array([0, 2], "i4"), None, 2).ids.tolist() == [0, 0]))
+        forked.set()
+    """
+    assert run(script) == "True"

@@ -110,7 +110,7 @@ def test_a_dask_and_a_distributed_without_some_names():
         remove("dask", "base.normalize_token")
         remove("distributed.shuffle", "rechunk_p2p")
         import dask.array as da, distributed, distributed.shuffle
-        remove("distributed.protocol", "dask_serialize")
+        remove("distributed.protocol", "dask_deserialize")
         sys.modules["dask.task_spec"] = None  # which old releases lack
         import sparsa
         from distributed.protocol import deserialize, serialize

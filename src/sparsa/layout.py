@@ -1,6 +1,5 @@
 """What the primitives work on: entries in groups, and entries in the rows of a matrix."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from sparsa import backends
 from sparsa.arrays import Array
 from sparsa.backends.cpu.memory import allocator
+from sparsa.memo import cached_property
 
 BOOL = np.dtype(bool)
 

@@ -1,8 +1,8 @@
-"""Remembering what follows from a formula and some numbers alone."""
+"""Remembering what follows from an object, or from a formula and some numbers, alone."""
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,21 @@ T = TypeVar("T")
 
 KEPT = 128
 _OF_NUMPY, _OF_PYTHON = (np.generic, np.ndarray), (int, float, complex)
+
+
+class cached_property(Generic[T]):
+    """That of `functools`, without the lock that it has in Python 3.11.
+
+    All instances share that lock, so a child that is forked while a thread holds it would hang.
+    """
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return instance.__dict__.setdefault(self.compute.__name__, self.compute(instance))
 
 
 def remembered(function: Callable[..., T]) -> Callable[..., T]:

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsa import extras
-from sparsa.host.loading import building as building
 from sparsa.host.loading import load
-from sparsa.host.loading import loading as loading
 
 EMULATED = os.environ.get("SPARSA_EMULATE_CUDA") == "1"
 """For tests: PyTorch's CPU tensors count as being on a GPU, under Triton's interpreter."""

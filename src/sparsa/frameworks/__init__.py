@@ -4,14 +4,13 @@ A module here tells `sparsa.arrays` how its arrays are made, cast and promoted, 
 of a primitive run on them and be differentiated. It knows no primitive and no tensor.
 """
 
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import array_api_compat
 import numpy as np
 
-from sparsa.backends import loading
+from sparsa.host.loading import load
 
 _known: dict[type, Any] = {np.ndarray: None}
 
@@ -50,8 +49,7 @@ def is_dense(x: object) -> bool:
 
 def named(name: str) -> Any:
     """The module for the library "torch" or "jax"."""
-    with loading:
-        return importlib.import_module(f"{__name__}.{name}")
+    return load(f"{__name__}.{name}")
 
 
 def common(operands: Sequence[object], operation: str) -> Any:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsa.backends import building
+from sparsa.host.loading import building
 
 GZIP, SHUFFLE, FLETCHER32, LZF = 1, 2, 3, 32000  # as HDF5 numbers them
 CHECKSUM_BYTES = 4

@@ -24,9 +24,9 @@ from numba.core import compiler, config, types
 from numba.core.compiler_lock import global_compiler_lock
 
 from sparsa import tuning
-from sparsa.backends import building, loading
 from sparsa.backends.cpu.runtime import cache, dialect, machine
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer
+from sparsa.host.loading import building
 
 RAW = types.uint64
 
@@ -47,14 +47,13 @@ def address(function: Callable[..., Any], arguments: Sequence[types.Type] = ()) 
     """
     identity = (_WORLD, function.__module__, function.__qualname__, [t.name for t in arguments])
     symbol = f"{function.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
-    with loading, global_compiler_lock:
+    with building(), global_compiler_lock:
         engine = _engine()
         if not engine.get_function_address(symbol):
             # Without its sources, as in a frozen program, stale code cannot be told from fresh.
             code = cache.read(symbol) if _SOURCES else None
             if code is None:
-                with building():
-                    code = _compile(function, arguments, symbol)
+                code = _compile(function, arguments, symbol)
                 cache.write(symbol, code)
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()

@@ -51,7 +51,7 @@ def builtin(
     entries: dict[bytes, int], specialise: Callable[..., int], fail: Callable[[], None]
 ) -> Callable[..., None]:
     """`launcher.launch` for one kernel. A Python wrapper would cost more than a small product."""
-    state = (_team, entries, building()(specialise), _start, fail)
+    state = (_team, entries, specialise, _start, fail)
     return _c("PyCFunction_NewEx", _method, id(state), 0, result=ctypes.py_object)
 
 

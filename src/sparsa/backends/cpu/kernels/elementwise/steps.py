@@ -17,7 +17,7 @@ from sparsa.backends.cpu.memory import ALIGNMENT
 from sparsa.backends.cpu.runtime import compiler
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.runtime.launcher import ARRAY_DATA, TUPLE_ITEMS
+from sparsa.backends.cpu.runtime.objects import ARRAY_DATA, TUPLE_ITEMS
 from sparsa.backends.cpu.runtime.words import invoke, peek, poke, stack
 from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.casting import converted
