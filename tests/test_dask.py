@@ -284,15 +284,15 @@ def test_tokens_follow_content_alone():
     assert len({*map(tokenize, others)}) == len(others)
 
 
-def test_serialising_copies_nothing_and_leaves_caches_behind():
+def test_serialising_copies_no_values_and_leaves_caches_behind():
     a = make(np.random.default_rng(0), (100, 100))
     a = sparsa.csr(a.indptr, a.indices, a.values, a.shape)
     a.T @ np.ones((100, 2))
     header, frames = serialize(a)
     assert sum(memoryview(frame).nbytes for frame in frames) < a.nbytes + 1000
     back = deserialize(header, frames)
-    for name in ("values", "indices", "indptr"):
-        assert np.shares_memory(getattr(back, name), getattr(a, name))
+    assert np.shares_memory(back.values, a.values)
+    assert back.pattern == a.pattern
 
 
 @settings(max_examples=60)

@@ -60,6 +60,15 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
+def _as_scipy(format: str) -> Callable[..., Any]:
+    def method(self: "SparseTensor", copy: bool = False) -> Any:
+        return self.to_scipy(format)
+
+    method.__name__, method.__qualname__ = f"to{format}", f"SparseTensor.to{format}"
+    method.__doc__ = f'`to_scipy("{format}")`, which is always a copy.'
+    return method
+
+
 def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
     return lambda self: sparsa.ops.elementwise.general.call(ufunc, self)
 
@@ -558,7 +567,21 @@ class SparseTensor:
             raise error(f"{operation}: needs one element, but the shape is {self.shape}")
         return self.to_dense()
 
-    # What SciPy's iterative solvers look for
+    # What SciPy looks for. Given a format that it does not know, it converts before it reads.
+
+    format = "sparsa"
+
+    def asformat(self, format: str | None, copy: bool = False) -> Any:
+        """`to_scipy(format)`, or for this tensor's own `format` or None the tensor itself."""
+        if format in (None, self.format):
+            return self.copy() if copy else self
+        return self.to_scipy(format)
+
+    tocoo, tocsr, tocsc = _as_scipy("coo"), _as_scipy("csr"), _as_scipy("csc")
+
+    def toarray(self) -> np.ndarray:
+        """`to_dense()`, as a NumPy array."""
+        return arrays.as_constant(self.to_dense(), "toarray: the result")
 
     def matvec(self, x: Any) -> Any:
         """`self @ x`."""
@@ -587,7 +610,7 @@ class SparseTensor:
             return np.asarray(self.to_dense(), dtype)
         raise TypeError(
             f"a SparseTensor of shape {self.shape} is not made dense by accident; "
-            "call to_dense(), or to_scipy() for SciPy and scikit-learn. If another library's "
+            "call to_dense(), or to_scipy() for a SciPy array. If another library's "
             "array x stands to the left of an operator, write sparsa.asarray(x) in its place"
         )
 
