@@ -1,5 +1,7 @@
 """`sparsa.nn.attention`, against dense attention and its gradients."""
 
+import jax
+import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
@@ -248,3 +250,34 @@ MASK = sparsa.coo([[0], [0]], [True], (4, 4))
 def test_bad_arguments(changes, error, words):
     with pytest.raises(error, match=words):
         attention(**{"q": X, "k": X, "v": X, "mask": MASK, **changes})
+
+
+@pytest.mark.parametrize("library", [np.asarray, torch.tensor, jnp.asarray])
+@pytest.mark.parametrize("dtype", ["?", "u1", "i4", "f4", "c8"])
+def test_a_stored_zero_in_the_mask_deselects(library, dtype):
+    mask = sparsa.nn.sliding_mask(3, 2) & np.array([1, 1, 0])
+    mask = mask.with_values(library(mask.values.astype(dtype)))
+    q, v = library(np.zeros((3, 2), "f4")), library(np.array([[1], [1], [100]], "f4"))
+    assert sparsa.nn.attention(q, q, v, mask).tolist() == [[1]] * 3
+
+
+@pytest.mark.parametrize("dropped", [-np.inf, -1e9, np.inf])
+def test_an_additive_mask_is_refused(dropped):
+    q, additive = np.zeros((2, 2), "f4"), np.array([[0, dropped], [0, 0]], "f4")
+    for mask in (
+        additive,
+        sparsa.from_dense(additive),
+        sparsa.from_dense(torch.tensor(additive)),
+        sparsa.from_dense(additive, fill_value=dropped),
+    ):
+        with pytest.raises((TypeError, ValueError), match="bias="):
+            sparsa.nn.attention(q, q, q, mask)
+
+
+def test_a_traced_mask_is_read_and_checked_when_it_runs():
+    q, v = jnp.zeros((2, 2)), jnp.array([[1.0], [3.0]])
+    attend = jax.jit(lambda mask: sparsa.nn.attention(q, q, v, mask))
+    full = sparsa.from_dense(jnp.ones((2, 2)))
+    assert attend(full.with_values(jnp.array([1.0, 0, 2, 5]))).tolist() == [[1], [2]]
+    with pytest.raises(Exception, match="bias="):
+        attend(full.with_values(jnp.array([0, -np.inf, 0, 0]))).block_until_ready()

@@ -329,3 +329,26 @@ def test_files_that_are_something_else(path):
         file["x"] = [1]
     with pytest.raises(ValueError, match=r"no attribute 'binsparse', and holds \['x'\]"):
         sparsa.load(path)
+
+
+def write_levels(path, key, kinds, **changes):
+    """A file as Finch and the reference writer in C make it, with levels and no "format"."""
+    level = {"level_desc": "element"}
+    for kind, rank in reversed(kinds):
+        level = {"level_desc": kind, "rank": rank, "level": level}
+    write(path, **{key: {"level": level, "transpose": [1, 0]}}, **changes)
+    with h5py.File(path, "r+") as file:
+        descriptor = json.loads(file.attrs["binsparse"])
+        del descriptor["binsparse"]["format"]
+        file.attrs["binsparse"] = json.dumps(descriptor)
+
+
+@pytest.mark.parametrize("key", ["custom", "tensor"])
+def test_levels_without_a_format(path, key):
+    write_levels(path, key, [("dense", 1), ("sparse", 1)], shape=[3, 2])
+    assert_same(sparsa.load(path), [[0, 7.0], [0, 0], [5, 0]], sparse=True)
+    write_levels(path, key, [("sparse", 2)], shape=[3, 3], indices_0=[0, 1])
+    assert_same(sparsa.load(path), [[0, 7.0, 0], [0, 0, 0], [5, 0, 0]], sparse=True)
+    write_levels(path, key, [("sparse", 2)], shape=[3, 3], indices_0=[1, 0], indices_1=[0, 2])
+    with pytest.raises(ValueError, match="unclear which axis"):
+        sparsa.load(path)

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
+import scipy.sparse.csgraph
 import scipy.sparse.linalg as solvers
 import xarray
 from oracle import assert_same, dense, make
@@ -122,6 +124,74 @@ def test_scikit_learn_fits_as_on_the_dense_form(model):
     assert_same(model.fit(a.to_scipy(), labels).coef_, model.fit(dense(a), labels).coef_, rtol=1e-3)
 
 
-def test_scikit_learn_shows_the_way_for_a_tensor_itself():
-    with pytest.raises(TypeError, match=r"to_scipy\(\)"):
-        TruncatedSVD().fit(SPD)
+def test_scikit_learn_takes_a_tensor_itself():
+    found, expected = (TruncatedSVD(random_state=0).fit_transform(x) for x in (SPD, SPD.to_scipy()))
+    assert_same(found, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("sigma", [0, 2.5])
+@pytest.mark.parametrize("mass", [None, sparsa.diags(1 + B)])
+def test_shift_invert_factorises_the_matrix(sigma, mass, monkeypatch):
+    a = SPD.copy()
+    product = sparsa.SparseTensor.dot
+
+    def all_but_a(self, x):
+        assert self is not a, "an iterative solve multiplies by the matrix"
+        return product(self, x)
+
+    for name in ("dot", "matvec"):
+        monkeypatch.setattr(sparsa.SparseTensor, name, all_but_a)
+    found, _ = solvers.eigsh(a, 3, M=mass, sigma=sigma, v0=B)
+    expected = scipy.linalg.eigvalsh(dense(SPD), None if mass is None else dense(mass))
+    assert_same(found, np.sort(expected[np.argsort(abs(expected - sigma))[:3]]), rtol=1e-8)
+
+
+def test_shift_invert_of_a_stiffness_matrix(data_folder):
+    a = sparsa.load(next(data_folder.glob("matrices/bcsstk13*")))
+    found, expected = (solvers.eigsh(x, 4, sigma=0, rng=0)[0] for x in (a, a.to_scipy()))
+    assert_same(found, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: solvers.spsolve(a, B),
+        lambda a: solvers.expm_multiply(a / N, B),
+        lambda a: scipy.sparse.csgraph.laplacian(a, symmetrized=True, copy=False).toarray(),
+        lambda a: scipy.sparse.csgraph.connected_components(a)[1],
+        lambda a: (scipy.sparse.eye_array(N, format="csr") @ a).toarray(),
+        lambda a: scipy.sparse.csc_array(a).toarray(),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+def test_scipy_converts_a_tensor_and_leaves_it_unchanged(call):
+    a = SPD.copy()
+    assert_same(call(a), call(SPD.to_scipy()), rtol=1e-8)
+    assert_same(a, dense(SPD))
+
+
+def test_scipy_is_never_given_another_fill():
+    with pytest.raises(ValueError, match="fill value"):
+        scipy.sparse.csr_array(SPD + 1)
+
+
+def test_xarray_gives_nan_for_a_cell_that_is_nan_throughout():
+    x = np.zeros((4, 2, 2))
+    x[:, 0, 0], x[:2, 1, 1] = np.nan, [1, 3]
+    for fill in 0, np.nan:
+        ours, theirs = (
+            xarray.DataArray(z, dims=("t", "i", "j"))
+            for z in (sparsa.from_dense(x, fill_value=fill), x)
+        )
+        for call in lambda a: a.sum("t") / a.count("t"), lambda a: xarray.cov(a, a, "t"):
+            with np.errstate(invalid="ignore", divide="ignore"):
+                assert_same(call(ours).data, call(theirs).data)
+
+
+def test_xarray_reindexes_without_a_dense_array():
+    n = 400
+    a = sparsa.coo([[0, 5], [1, 2]], [1.0, 2.0], (n, n))
+    array = xarray.DataArray(a, {"i": np.arange(n)}, ("i", "j"))
+    found = array.reindex(i=np.arange(n + 1)).data
+    assert_same(found, np.vstack([dense(a), np.full(n, np.nan)]), sparse=True)
+    assert found.nnz == n + 2

@@ -118,3 +118,16 @@ def test_real_tensors(data_folder, name, shape):
     a, table = sparsa.load(path), np.loadtxt(path)
     assert a.shape == shape
     np.testing.assert_array_equal(np.vstack([a.coords + 1, a.values]), table.T)
+
+
+@pytest.mark.parametrize("nnz", [0, 3])
+@pytest.mark.parametrize("load", [sparsa.load, sparsa.dask.load])
+def test_a_saved_file_that_is_cut_short_is_refused(tmp_path, load, nnz):
+    path = tmp_path / "a.tns"
+    sparsa.save(path, sparsa.coo(np.array([[0, 1, 2], [2, 1, 0]])[:, :nnz], 1.5, (3, 3)))
+    lines = path.read_bytes().splitlines(keepends=True)
+    assert load(path).shape == (3, 3)
+    for count in range(len(lines)):
+        path.write_bytes(b"".join(lines[:count]))
+        with pytest.raises(ValueError, match=r"promises 3 entries|no entries"):
+            load(path)

@@ -60,6 +60,38 @@ def test_a_product_beyond_2_to_the_31_entries_is_counted_and_refused_first(peak_
     assert peak_bytes(multiply) < 50 << 20
 
 
+SIDE = 5000  # a square of float64 with this side takes 200 MB, and 300 MB with its indices
+ONES, ROW, UNIT = np.ones(SIDE), line(SIDE), sparsa.eye(SIDE)
+JUST_TOO_LARGE = {
+    "outer": lambda: np.outer(ROW, ROW),
+    "outer of dense vectors": lambda: sparsa.outer(np.ones(2 * SIDE), ONES),
+    "outer with a dense vector": lambda: np.outer(ONES, ROW),
+    "broadcast sum": lambda: ROW[:, None] + ROW,
+    "broadcast_to": lambda: np.broadcast_to(ROW, (SIDE, SIDE)),
+    "tril": lambda: np.tril(UNIT + 1),
+    "triu": lambda: np.triu(UNIT + 1, -SIDE),
+    "join": lambda: np.vstack([UNIT, np.broadcast_to(1.0, UNIT.shape)]),
+    "join of fills": lambda: np.vstack([UNIT, UNIT + 1]),
+    "rows": lambda: ROW[None][np.zeros(SIDE, int)],
+    "columns": lambda: ROW[:, None][:, np.zeros(SIDE, int)],
+    "repeat": lambda: ROW[None].repeat(SIDE, 0),
+    "assignment": lambda: UNIT.copy().__setitem__(..., 1),
+    "setdiag": lambda: sparsa.zeros((SIDE**2,) * 2).setdiag(1),
+    "diags": lambda: sparsa.diags([1.0] * 5, range(5), shape=(SIDE**2 // 5,) * 2),
+    "tolist": UNIT.tolist,
+}
+
+
+@pytest.mark.usefixtures("little_memory")
+@pytest.mark.parametrize("call", JUST_TOO_LARGE.values(), ids=JUST_TOO_LARGE)
+def test_the_refusal_comes_before_any_large_allocation(call, peak_bytes):
+    def refused():
+        with pytest.raises(MemoryError, match="needs"):
+            call()
+
+    assert peak_bytes(refused) < 50 << 20
+
+
 PRODUCTS = {
     "sparse @ dense": lambda a, x: a @ x,
     "transposed": lambda a, x: a.mT @ x,

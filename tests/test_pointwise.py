@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import DTYPES, arrays, assert_same, broadcastable, dense, shapes, tensors
@@ -128,7 +129,7 @@ def test_bad_arguments():
 
 def test_absent_and_stored_zeros():
     a, b = sparsa.asarray([[0, 6, 3, 0]]), sparsa.asarray([[4, 2, 0, 0]])
-    assert_same(a / b, [[0, 3, np.inf, 0]], sparse=True)
+    assert_same(a / b, [[0, 3, np.inf, np.nan]], sparse=True)
     assert_same(sparsa.asarray([[0, 5, 7]]) * np.array([[2], [3]]), [[0, 10, 14], [0, 15, 21]])
     t = sparsa.coo([[0, 0, 1], [0, 0, 2], [1, 3, 0]], [1.0, 3, 5], (2, 3, 4))
     normalised = t / t.sum(-1, keepdims=True)
@@ -162,3 +163,39 @@ def test_nonzero_gives_arrays_of_its_own_when_no_zero_is_stored():
     found = a.nonzero()
     assert [x.tolist() for x in found] == [[1, 2**40], [0, 3]]
     assert all(x.dtype == np.int64 and x.flags.writeable for x in found)
+
+
+@pytest.mark.parametrize("library", [np.asarray, torch.tensor])
+def test_fills_and_plain_numbers_meet_an_absent_zero_as_in_numpy(library):
+    a, b = (sparsa.from_dense(library(x)) for x in ([0.0, 0, 0, 2], [0.0, 4, np.inf, 0]))
+    nan, inf = np.nan, np.inf
+    for found, expected in [
+        (a / b, [nan, 0, 0, inf]),
+        (a / a, [nan, nan, nan, 1]),
+        (a / (b - b + 1), [0, 0, nan, 2]),
+        (a / 0, [nan, nan, nan, inf]),
+        (a * nan, [nan] * 4),
+        (a * b, [0, 0, 0, 0]),
+        (a * (b + inf), [nan, 0, 0, inf]),
+        (a / b.to_dense(), [0, 0, 0, inf]),
+        (a[None] / b, [[0, 0, 0, inf]]),
+    ]:
+        np.testing.assert_array_equal(found.tolist(), expected)
+
+
+def test_normalising_by_a_sparse_sum_leaves_empty_lines_empty():
+    a = sparsa.coo([[0, 0], [1, 1], [0, 2]], [1.0, 3.0], (2, 2, 3))
+    shares = a / a.sum(axis=-1, keepdims=True)
+    assert (shares.values.tolist(), shares.fill_value) == ([0.25, 0.75], 0)
+
+
+def test_where_stores_the_side_that_is_chosen_less():
+    a, first = sparsa.eye(1000), np.arange(1000)[:, None] < 1
+    for condition in first, ~first, np.broadcast_to(first, a.shape):
+        for x, y in (a, np.nan), (5, a), (a + 1, a):
+            found = np.where(condition, x, y)
+            assert_same(found, np.where(condition, dense(x), dense(y)), sparse=True)
+            assert found.nnz == 1999
+    huge = sparsa.zeros((10**6, 10**6))
+    condition = np.broadcast_to(np.arange(10**6) > 0, huge.shape)
+    assert np.where(condition, huge, 1).nnz == 10**6

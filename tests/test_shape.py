@@ -407,3 +407,38 @@ def test_a_diagonal_taken_again_sees_new_values():
     a.values[:] *= 2
     assert (first.tolist(), a.diagonal().tolist(), a.diagonal(1).tolist()) == ([1, 3], [2, 6], [4])
     assert a.diagonal().pattern is first.pattern
+
+
+def test_a_dense_border_leaves_a_join_sparse(peak_bytes):
+    n = 20_000
+    a, ones = sparsa.eye(n), np.ones((n, 1))
+    for join, nnz in [
+        (lambda: np.hstack([a, ones]), 2 * n),
+        (lambda: np.column_stack([ones[:, 0], a]), 2 * n),
+        (lambda: np.vstack([a, ones.T]), 2 * n),
+        (lambda: np.block([[a, ones], [ones.T, 0]]), 3 * n + 1),
+        (lambda: np.block([[a, ones], [ones.T, None]]), 3 * n),
+    ]:
+        assert join().nnz == nnz
+        assert peak_bytes(join) < 400 * n
+
+
+def test_none_is_a_block_of_zeros():
+    a, x = sparsa.eye(2, dtype="f4"), np.full((1, 3), 2, "f4")
+    expected = np.block([[dense(a), np.zeros((2, 3), "f4")], [np.zeros((1, 2), "f4"), x]])
+    assert_same(sparsa.block([[a, None], [None, x]]), expected, sparse=True)
+    assert_same(sparsa.block([[dense(a), None], [None, x]]), expected, sparse=True)
+    assert_same(np.block([[a[None], None], [None, x]]), expected[None], sparse=True)
+    for blocks, cause in ([[a, None]], "gives its shape"), ([[a, None], [a]], "regular grid"):
+        with pytest.raises(ValueError, match=cause):
+            sparsa.block(blocks)
+
+
+def test_a_diagonal_goes_back_into_diags():
+    x = np.array([[2.0, 1, 0], [0, 4, 3], [0, 0, 5]])
+    a = sparsa.from_dense(x)
+    with np.errstate(divide="ignore"):
+        assert_same(sparsa.diags(1 / a.diagonal()), np.diag(1 / np.diag(x)), sparse=True)
+    assert_same(sparsa.diags([a.diagonal(), a.diagonal(k=1)], [0, 1]), x, sparse=True)
+    with pytest.raises(TypeError, match="not both"):
+        a.diagonal(1, k=1)

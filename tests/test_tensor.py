@@ -212,3 +212,10 @@ def test_repr():
         "dense_shape=(2,), fill_value=nan)"
     )
     assert "density=0)" in repr(sparsa.zeros((0, 3)))
+
+
+def test_with_values_never_drops_a_fill_unasked():
+    for a in np.exp(sparsa.eye(2)), sparsa.eye(2) + np.nan, ~sparsa.eye(2, dtype=bool):
+        with pytest.raises(ValueError, match="fill_value="):
+            a.with_values(a.values)
+        assert_same(a.with_values(a.values, fill_value=a.fill_value), dense(a))

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sparsa
-from sparsa import arrays, backends, frameworks
+from sparsa import arrays, backends, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import MAX_RANK, Shape, refuse_rank
 from sparsa.pattern import Pattern
+
+LIST_BYTES = 32  # a pointer in a list, and the float that it points to
 
 
 class Storage(NamedTuple):
@@ -61,11 +63,11 @@ def _method(name: str) -> Callable[..., Any]:
 
 
 def _as_scipy(format: str) -> Callable[..., Any]:
-    def method(self: "SparseTensor", copy: bool = False) -> Any:
-        return self.to_scipy(format)
+    def method(self: "SparseTensor", **options: Any) -> Any:
+        return getattr(self.to_scipy(), f"to{format}")(**options)
 
     method.__name__, method.__qualname__ = f"to{format}", f"SparseTensor.to{format}"
-    method.__doc__ = f'`to_scipy("{format}")`, which is always a copy.'
+    method.__doc__ = f"SciPy's `to{format}` of `to_scipy()`, which is always a copy."
     return method
 
 
@@ -336,6 +338,7 @@ class SparseTensor:
 
     def tolist(self) -> Any:
         """Every element, as nested lists of Python's numbers."""
+        primitives.require(self.size * (self.itemsize + LIST_BYTES), f"tolist: shape {self.shape}")
         return self.to_dense().tolist()
 
     def to_device(self, device: Any) -> "SparseTensor":
@@ -567,17 +570,20 @@ class SparseTensor:
             raise error(f"{operation}: needs one element, but the shape is {self.shape}")
         return self.to_dense()
 
-    # What SciPy looks for. Given a format that it does not know, it converts before it reads.
+    # What SciPy looks for
 
-    format = "sparsa"
+    # SciPy knows only its own formats. Code that meets this one converts the array before it reads
+    # any index, and before an operator in place, which here would change the user's tensor.
+    format = "dok"
+    _shape = shape
 
     def asformat(self, format: str | None, copy: bool = False) -> Any:
-        """`to_scipy(format)`, or for this tensor's own `format` or None the tensor itself."""
-        if format in (None, self.format):
-            return self.copy() if copy else self
+        """`to_scipy(format)`, which is always a copy."""
         return self.to_scipy(format)
 
     tocoo, tocsr, tocsc = _as_scipy("coo"), _as_scipy("csr"), _as_scipy("csc")
+    tobsr, todia = _as_scipy("bsr"), _as_scipy("dia")
+    todok, tolil = _as_scipy("dok"), _as_scipy("lil")
 
     def toarray(self) -> np.ndarray:
         """`to_dense()`, as a NumPy array."""

@@ -116,7 +116,7 @@ def export(a: SparseTensor, format: str) -> Any:
 
 def _exactly(values: Array) -> jax.Array:
     """A copy, since JAX counts on its arrays never changing. It may narrow but never round."""
-    given = arrays.as_numpy(values, "to_jax")
+    given = dtypes.with_plain_booleans(arrays.as_numpy(values, "to_jax"))
     with np.errstate(all="ignore"):
         held = arrays.owned(given, framework.held(given.dtype))
     if held.dtype != given.dtype and (lost := (held != given) & (given == given)).any():

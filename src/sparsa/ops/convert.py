@@ -68,9 +68,14 @@ def from_dense(
             return prune(x, threshold, "from_dense")
         x = to_dense(x)
     split = as_split(sparse_ndim, shape, "from_dense")
+    if not arrays.is_row_major(x):  # a broadcast array may be far larger than its memory
+        primitives.require(math.prod(shape) * fill.itemsize, f"from_dense: shape {shape}")
     entries = arrays.namespace(x).reshape(x, (math.prod(shape[:split]), *shape[split:]))
     chosen, reach = _distinct(entries, fill, threshold, "from_dense")
     kept, _ = primitives.select(chosen, None, reach)
+    size = len(kept) * (4 * split + math.prod(shape[split:]) * fill.itemsize)
+    if size > UNCHECKED_BYTES:
+        primitives.require(size, f"from_dense: {len(kept):,} entries")
     pattern = Pattern.of_sorted(unravel(kept, shape[:split]), shape[:split], len(kept))
     return SparseTensor.of(pattern, primitives.take(entries, kept), fill)
 

@@ -32,11 +32,16 @@ def full_pattern(shape: Shape, like: Array) -> Pattern:
 
 
 def broadcast_pattern(
-    pattern: Pattern, shape: Shape, leading: int | None = None, like: Array | None = None
+    pattern: Pattern,
+    shape: Shape,
+    leading: int | None = None,
+    like: Array | None = None,
+    payload: int = 0,
 ) -> tuple[Pattern, Array | None]:
     """`pattern` broadcast to `shape`, after `leading` new axes: by default, all that it lacks.
 
     A pattern without axes lives nowhere. What it becomes is built where the indices `like` are.
+    Memory must also have room for the `payload`, the bytes that the caller needs for each entry.
     """
     if shape == pattern.shape:
         return pattern, None
@@ -52,7 +57,7 @@ def broadcast_pattern(
     grid = [shape[axis] for axis in new]
     grid.insert(slot, pattern.nnz)
     nnz, like = math.prod(grid), pattern.sample if like is None else like
-    primitives.require(4 * nnz * (len(shape) + 1), f"broadcasting to {nnz:,} entries in {shape}")
+    _require_entries(nnz, shape, payload)
     digits = unravel(arrays.arange(nnz, like), grid)
     positions = None if nnz == pattern.nnz else digits[slot]
     columns = [
@@ -117,8 +122,13 @@ def places_in(a: Pattern, b: Pattern) -> Array:
     return primitives.scatter(left, right, b.nnz, -1)
 
 
-def join(a: Pattern, b: Pattern, shape: Shape) -> tuple[Pattern, Array | None, Array | None]:
-    """The intersection of two patterns that broadcast to `shape`, without broadcasting either."""
+def join(
+    a: Pattern, b: Pattern, shape: Shape, payload: int = 0
+) -> tuple[Pattern, Array | None, Array | None]:
+    """The intersection of two patterns that broadcast to `shape`, without broadcasting either.
+
+    `payload` is as for `broadcast_pattern`.
+    """
     a, b = (broadcast_pattern(p, with_rank(p.shape, len(shape)))[0] for p in (a, b))
     if a.shape == b.shape:
         return merge(a, b, union=False)
@@ -136,6 +146,7 @@ def join(a: Pattern, b: Pattern, shape: Shape) -> tuple[Pattern, Array | None, A
     )
     starts = primitives.take(indptr, keys.numbers[0])
     counts = primitives.take(indptr[1:], keys.numbers[0]) - starts
+    _require_entries(int(arrays.wide(counts).sum()), shape, payload)
     spans, places = primitives.ranges(starts, counts, b.nnz)
     left, right = primitives.expand(spans, len(places)), primitives.take(partners, places)
     columns = [
@@ -146,6 +157,11 @@ def join(a: Pattern, b: Pattern, shape: Shape) -> tuple[Pattern, Array | None, A
     ]
     pattern, order = Pattern.of_entries(columns, shape, len(places))
     return pattern, primitives.take(left, order), primitives.take(right, order)
+
+
+def _require_entries(nnz: int, shape: Shape, payload: int) -> None:
+    size = nnz * (4 * len(shape) + 4 + payload)
+    primitives.require(size, f"broadcasting to {nnz:,} entries in {shape}")
 
 
 def _partners(a: Pattern, b: Pattern, shared: Axes) -> Array:

@@ -64,6 +64,8 @@ def diags(
         diagonals = [arrays.cast(diagonal, dtype, "diags") for diagonal in diagonals]
     diagonals = arrays.unify(*together(diagonals, "diags"), operation="diags")
     xp, dtype = arrays.namespace(diagonals[0]), arrays.common_dtype(diagonals, "diags")
+    nnz = sum(diagonal_length(shape, k) for k in offsets)
+    primitives.require(nnz * (12 + 2 * dtype.itemsize), f"diags: {nnz:,} entries")
     parts = {}
     for diagonal, k in sorted(zip(diagonals, offsets, strict=True), key=lambda pair: pair[1]):
         length = diagonal_length(shape, k)
@@ -72,7 +74,6 @@ def diags(
                 f"diags: the diagonal at offset {k} has shape {tuple(diagonal.shape)}, "
                 f"but in shape {shape} it has length {length}"
             )
-        primitives.require(32 * length, f"diags: a diagonal of length {length:,}")
         parts[k] = arrays.astype(diagonal, dtype).reshape((-1,)), length
     lines = {k: length for k, (_, length) in parts.items() if length} or {0: 0}
     banded = len(lines) > 1 and shape[0] <= sum(lines.values())

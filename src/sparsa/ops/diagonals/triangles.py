@@ -56,10 +56,11 @@ def _whole_triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> Pat
     height, width = a.shape[-2:]
     first, stop = (max(-k, 0), height) if lower else (0, min(height, width - k))
     count = stop - first if a.size else 0
-    # At least half of the box that the occupied rows span is in the triangle.
-    span = min(width, height + k) if lower else width - max(k, 0)
-    nnz = math.prod(a.shape[:-2]) * count * span // 2
-    primitives.require(nnz * (8 + a.dtype.itemsize), f"{operation}: a fill of {a.fill_value}")
+    # Row `i` of a lower triangle has `min(i + k + 1, width)` positions. An upper one mirrors that.
+    below = _stairs(height + k + lower - 1, width) - _stairs(k + lower - 1, width)
+    nnz = math.prod(a.shape[:-2]) * (below if lower else height * width - below)
+    size = nnz * (4 * a.ndim + 4 + 2 * a.itemsize)
+    primitives.require(size, f"{operation}: {nnz:,} entries, as the fill is {a.fill_value},")
     rows = arrays.wide(arrays.arange(count, a.storage.pattern.sample)) + first
     xp = arrays.namespace(rows)
     edges = xp.clip(rows + k, 0, max(width - 1, 0))
@@ -67,3 +68,9 @@ def _whole_triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> Pat
     indptr, columns = primitives.ranges(starts, counts, width)
     rows = primitives.take(rows, primitives.expand(indptr, len(columns)))
     return broadcast_pattern(Pattern.of_sorted([rows, columns], (height, width)), a.shape)[0]
+
+
+def _stairs(steps: int, widest: int) -> int:
+    """The sum of `min(n, widest)` for `n` from 1 to `steps`."""
+    rising = max(min(steps, widest), 0)
+    return rising * (rising + 1) // 2 + max(steps - widest, 0) * widest

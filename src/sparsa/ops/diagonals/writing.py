@@ -55,6 +55,10 @@ def _with_diagonal(a: SparseTensor, values: Any, k: int) -> SparseTensor:
         raise ValueError(
             f"setdiag: values has shape {tuple(source.shape)}, but the diagonal has shape {shape}"
         )
+    if not isinstance(source, SparseTensor) and not (
+        arrays.is_number(source) and same_fill(source[()], a.fill_value)
+    ):
+        _require_entries(a, math.prod(shape), "setdiag")
     if arrays.is_number(source):
         source = nothing_stored(a, shape, len(shape), source[()])
     else:
@@ -90,7 +94,7 @@ def _with_filled_diagonal(a: SparseTensor, val: Any, wrap: bool) -> SparseTensor
     count = -(-a.size // (n + 1)) if wrap else min(a.shape)
     if arrays.is_number(source) and same_fill(source[()], a.fill_value):
         count = 0
-    primitives.require(count * (8 * a.ndim + a.dtype.itemsize), f"fill_diagonal: {count:,} entries")
+    _require_entries(a, count, "fill_diagonal")
     steps = arrays.wide(arrays.arange(count, a.storage.pattern.sample))
     columns = [steps + steps // n, steps % n] if wrap else [steps] * a.ndim
     source = arrays.namespace(source).reshape(source, (-1,))
@@ -104,6 +108,11 @@ def _with_filled_diagonal(a: SparseTensor, val: Any, wrap: bool) -> SparseTensor
     return _replaced(
         a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere, alone
     )
+
+
+def _require_entries(a: SparseTensor, count: int, operation: str) -> None:
+    """Require the memory to list `count` new entries, to place them and to merge them."""
+    primitives.require(3 * count * (4 * a.ndim + a.itemsize), f"{operation}: {count:,} entries")
 
 
 def _check_target(a: Any, operation: str) -> None:

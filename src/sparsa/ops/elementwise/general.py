@@ -38,7 +38,8 @@ def add(a: Any, b: Any, *, alpha: Any = 1, beta: Any = 1) -> Any:
         and a.dtype.char in "efd"
         and b.dtype.char in "efd"
     ):
-        broadcast_shapes([a.shape, b.shape], "add")
+        shape = broadcast_shapes([a.shape, b.shape], "add")
+        primitives.require(math.prod(shape) * _itemsize((a, b)), f"add: shape {shape}")
         return arrays.evaluate(_combination, a, alpha, b, beta)  # in one pass
     return call(np.add, scaled(a, alpha), scaled(b, beta))
 
@@ -115,6 +116,8 @@ def elementwise(
     operands, shape = prepare(operands, name)
     sparse = [k for k, x in enumerate(operands) if isinstance(x, SparseTensor)]
     if not sparse:
+        if shape:
+            primitives.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
         return compute(function, *options, *operands)
     leaders = [k for k in sparse if k in confining and operands[k].fill_value == 0]
     mixed = any(not arrays.is_number(x) for k, x in enumerate(operands) if k not in sparse)
@@ -207,8 +210,10 @@ def _align(tensors: list[SparseTensor], shape: Shape, union: bool) -> tuple[Patt
         return pattern, [values]
     split = len(shape) - min(len(a.dense_shape) for a in tensors)
     parts = [resplit(a, split - (len(shape) - a.ndim)).parts() for a in tensors]
+    # Each entry of the result needs room for every operand's value, and for its own.
+    payload = (len(tensors) + 1) * _itemsize(tensors) * math.prod(shape[split:])
     if union or len(tensors) == 1:
-        spread = [broadcast_pattern(own, shape[:split]) for own, _ in parts]
+        spread = [broadcast_pattern(own, shape[:split], payload=payload) for own, _ in parts]
     else:
         spread = [(own, None) for own, _ in parts]
     pattern, places = spread[0][0], [spread[0][1]]
@@ -216,7 +221,7 @@ def _align(tensors: list[SparseTensor], shape: Shape, union: bool) -> tuple[Patt
         if union:
             pattern, left, right = merge(pattern, other, union=True)
         else:
-            pattern, left, right = join(pattern, other, shape[:split])
+            pattern, left, right = join(pattern, other, shape[:split], payload)
         places = [*(_follow(place, left) for place in places), _follow(origin, right)]
     return pattern, [
         primitives.take(values, place, a.fill_value if union else None)

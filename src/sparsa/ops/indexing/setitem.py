@@ -154,7 +154,8 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) ->
         region, origin = broadcast_pattern(region, shape[:rank])
         written = primitives.take(written, origin)
     else:
-        size = math.prod(shape) * a.itemsize + 4 * math.prod(shape[:rank]) * (rank + 1)
+        # The new entries are listed, placed and merged, and each step makes arrays of their size.
+        size = 3 * (math.prod(shape) * a.itemsize + 4 * math.prod(shape[:rank]) * rank)
         primitives.require(size, f"{NAME}: storing every element of shape {shape}")
         region, value = full_pattern(shape[:rank], values), arrays.beside(value, values)
         if isinstance(value, SparseTensor):

@@ -63,6 +63,8 @@ def overwritten(
 
 def as_assigned(value: Any, dtype: np.dtype, operation: str, element: bool = False) -> Any:
     """`value` as assigning it, perhaps to one `element`, converts it: Python's numbers must fit."""
+    if hasattr(value, "__array__") and not hasattr(value, "shape"):
+        value = arrays.as_numpy(value, operation)
     if frameworks.of(values_of(value)):
         if element and math.prod(value.shape) != 1:
             raise ValueError(

@@ -134,7 +134,7 @@ def _masked(
         raise ValueError(f"matmul: a mask of shape {mask.shape} does not broadcast to {shape}")
     own = (mask if isinstance(mask, Pattern) else mask.pattern).on(arrays.device_of(values_of(a)))
     split = len(shape) - (len(mask.shape) - own.ndim)
-    pattern, origin = broadcast_pattern(own, shape[:split])
+    pattern, origin = broadcast_pattern(own, shape[:split], payload=arrays.dtype_of(a).itemsize)
     elements, _ = broadcast_pattern(pattern, shape, leading=0)
     if any(isinstance(x, SparseTensor) and x.fill_value != 0 for x in (a, b)):
         values = _line_by_line(a, a_labels, b, b_labels, elements, labels)

@@ -1,5 +1,6 @@
 """Python's operators and NumPy's ufunc protocol: which operands are ours, and the keywords."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from sparsa.ops.writes import commit, lock_of
 from sparsa.tensor import SparseTensor
 
 _COMMON = PYTHON_NUMBERS | {SparseTensor, np.ndarray}
+_SEQUENCES_AND_NUMBERS = SparseTensor, list, tuple, range, deque, *arrays.NUMBERS
 
 # NumPy's `**` turns these exponents into other ufuncs, which differ in dtypes and at infinity.
 _POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
@@ -66,7 +68,7 @@ def torch_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any] | 
 
 def is_known(x: object) -> bool:
     """Whether `x` is an operand for us, and not of a type that should be left to answer."""
-    if type(x) in _COMMON or isinstance(x, (SparseTensor, list, tuple, range, *arrays.NUMBERS)):
+    if type(x) in _COMMON or isinstance(x, _SEQUENCES_AND_NUMBERS):
         return True
     if frameworks.of(x) or arrays.is_foreign_on_gpu(x):
         return True
@@ -84,8 +86,9 @@ def is_known(x: object) -> bool:
 def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     """The binary operator that stands for `ufunc`."""
     if not (type(x) in _COMMON and type(y) in _COMMON) and not (is_known(x) and is_known(y)):
-        if _answers_ufuncs(y if isinstance(x, SparseTensor) else x):
-            return ufunc(x, y)
+        if ufunc is np.matmul and getattr(y, "__array_ufunc__", None) and not is_known(y):
+            # An `ndarray` asks this way too, so `y.__rmatmul__` may be untried. Pint's is `y @ x`.
+            return np.matmul(x, y)
         if ufunc in (np.equal, np.not_equal) and _equals_no_number(y):
             return call(ufunc, x, np.nan)
         return NotImplemented
@@ -98,22 +101,17 @@ def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     return call(ufunc, x, y)
 
 
-def _answers_ufuncs(x: object) -> bool:
-    """Whether an `ndarray` would ask `x` through the ufunc, and not for its reflected operator.
-
-    Such a type may never have been asked for that operator. Pint's `__rmatmul__` does not reflect.
-    """
-    return getattr(type(x), "__array_ufunc__", None) is not None
-
-
 def in_place(ufunc: np.ufunc, a: SparseTensor, b: Any) -> Any:
     """`a += b` and its kin, which keep the shape and dtype of `a`.
 
     A view becomes a tensor of its own, for Python to assign back in `a[0] *= 2`.
     """
-    if not is_known(b):
-        return ufunc(a, b, out=(a,)) if hasattr(b, "__array_ufunc__") else NotImplemented
     name = ufunc.__name__
+    if not is_known(b):  # Python would go on to `a = a + b`, and leave the tensor as it was
+        raise TypeError(
+            f"{name}: a tensor cannot be changed in place by a {type(b).__name__}; "
+            "pass the array that it holds, or write a = a + b"
+        )
     require_not_iterated(a, name)
     with lock_of(a):
         if type(b) not in PYTHON_NUMBERS and ufunc is not np.matmul:

@@ -14,7 +14,7 @@ from sparsa.ops.align.patterns import merge
 from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import resplit, stored_in_full, with_fill
 from sparsa.ops.create import without_entries
-from sparsa.ops.operands import as_operand, is_sparse, together, values_of
+from sparsa.ops.operands import as_operand, is_sparse, same_fill, together, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.shape.reshaping import at_least, broadcast_to, expanded, ravel, reshaped, with_depth
 from sparsa.ops.views import as_copy
@@ -191,6 +191,7 @@ def joined(
     splits = [part.sparse_ndim for part in parts]
     split = max(splits)
     if min(splits) < split or {part.fill_value for part in parts} != {fill}:
+        _require_storing([x for x in parts if not same_fill(x.fill_value, fill)], operation)
         parts = [with_fill(resplit(part, split), fill, operation) for part in parts]
     patterns, values = zip(*[part.parts() for part in parts], strict=True)
     xp, itemsize = arrays.namespace(values[0]), parts[0].itemsize
@@ -212,6 +213,13 @@ def joined(
         for pattern, x in zip(patterns, values, strict=True)
     ]
     return SparseTensor.of(union, xp.concat(spread, axis=axis - split + 1), fill)
+
+
+def _require_storing(operands: Sequence[Any], operation: str) -> None:
+    """Require the memory to store `operands` in full, once alone and once in the result."""
+    sizes = [(math.prod(x.shape), arrays.dtype_of(x).itemsize) for x in operands]
+    size = sum(2 * count * (itemsize + 4) for count, itemsize in sizes)
+    primitives.require(size, f"{operation}: storing dense operands, or those with another fill,")
 
 
 def _copy(x: Any) -> Any:
@@ -268,6 +276,7 @@ def _concatenate(
         return deliver(arrays.namespace(dense[0]).concat(dense, axis=axis), out, operation)
     fill = _commonest_fill(tensors)
     if len(tensors) < len(operands):
+        _require_storing([x for x in operands if not is_sparse(x)], operation)
         split = max(x.sparse_ndim for x in tensors)
         operands = [x if is_sparse(x) else stored_in_full(x, split, fill) for x in operands]
     result = joined(operands, axis, fill, operation)

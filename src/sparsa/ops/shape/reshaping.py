@@ -101,7 +101,8 @@ def broadcast_to(array: Any, shape: Any) -> SparseTensor:
         raise ValueError(f"broadcast_to: shape {a.shape} cannot be broadcast to {shape}")
     pattern, values = a.parts()
     split = len(shape) - len(a.dense_shape)
-    pattern, origin = broadcast_pattern(pattern, shape[:split])
+    payload = math.prod(shape[split:]) * a.itemsize
+    pattern, origin = broadcast_pattern(pattern, shape[:split], payload=payload)
     values = primitives.take(values, origin)
     if shape[split:] != a.dense_shape:
         target = (pattern.nnz, *shape[split:])
