@@ -22,7 +22,8 @@ class Call(NamedTuple):
     `forward` maps NumPy arrays to a tuple of new ones, whose shapes and dtypes are `results`.
     `pullback(gradients, needed, *kept)` gives the gradient of each operand that is `needed`, and
     None for the others. It is written with primitives, so it can be differentiated in turn, and as
-    a plain transpose: a framework that conjugates does so around it. It takes NumPy's arrays too.
+    a plain transpose: a framework that conjugates does so around it. It takes NumPy's arrays too,
+    if all are. `run(call, operands, gate)` passes what its framework hands back through `gate`.
     `kept` lists the arrays that it reads, by their places among the operands and then the results.
     """
 
@@ -66,6 +67,15 @@ def common(operands: Sequence[object], operation: str) -> Any:
                 )
             found = own
     return found
+
+
+def zero_or_one(mask: np.ndarray) -> np.ndarray:
+    """The booleans `mask` with each byte 0 or 1, and with no copy if they are.
+
+    NumPy reads any other byte as True, but kernels and frameworks compute with the byte itself.
+    """
+    codes = mask.view(np.uint8)
+    return np.asarray(codes != 0) if codes.max(initial=0) > 1 else mask
 
 
 def lacking(framework: str, what: object) -> TypeError:

@@ -8,9 +8,8 @@ import jax
 import jax.numpy as xp
 import jax.scipy.special
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 
-from sparsa.frameworks import Call, lacking
+from sparsa.frameworks import Call, jax_kernels, lacking, zero_or_one
 
 NAME = "JAX"
 
@@ -84,7 +83,7 @@ def to_numpy(x: jax.Array, operation: str = "") -> np.ndarray:
             f"{operation}: the pattern would depend on traced values, but under jit and vmap "
             "patterns are static; make the tensor outside, and use with_values inside"
         )
-    return np.asarray(x.to_concrete_value() if isinstance(x, jax.core.Tracer) else x)
+    return jax_kernels.on_host(x.to_concrete_value() if isinstance(x, jax.core.Tracer) else x)
 
 
 to_plain = to_numpy
@@ -102,7 +101,7 @@ def from_numpy(x: np.ndarray) -> jax.Array:
                 f"{x[lost].flat[0]} does not fit JAX's {dtype}; set jax_enable_x64 for 64 bits"
             )
         x = narrow
-    return xp.asarray(x)
+    return xp.asarray(zero_or_one(x) if x.dtype.kind == "b" else x)
 
 
 def from_result(x: np.ndarray) -> jax.Array:
@@ -141,47 +140,41 @@ def compute(forward: Callable[..., Any], operands: Sequence[jax.Array]) -> Any:
     return forward(*map(to_numpy, operands))
 
 
-def run(call: Call, operands: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+def run(
+    call: Call, operands: tuple[jax.Array, ...], gate: Callable[..., Any]
+) -> tuple[jax.Array, ...]:
     check(operands[0], "sparsa")
-    return _primitive(call, *operands)
+    return _primitive(call, gate, *jax_kernels.aligned(operands))
 
 
 def _forward(call: Call, *operands: jax.Array) -> tuple[jax.Array, ...]:
-    if not is_tracked(operands):
-        made = call.forward(*map(np.asarray, operands))
-        return tuple(from_result(x.astype(held(x.dtype), copy=False)) for x in made)
-
-    def on_host(_: Any, outs: Sequence[Any], *given: Any) -> None:
-        for out, x in zip(outs, call.forward(*map(np.asarray, given)), strict=True):
-            np.asarray(out)[...] = x
-
-    # This lends XLA's own buffers, where `pure_callback` makes a JAX array of each.
-    results = tuple(jax.ShapeDtypeStruct(shape, held(dtype)) for shape, dtype in call.results)
-    return buffer_callback(on_host, results, vmap_method="sequential")(*operands)
+    results = tuple((tuple(shape), held(dtype)) for shape, dtype in call.results)
+    return jax_kernels.launch(call.forward, results, operands)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _primitive(call: Call, *operands: jax.Array) -> tuple[jax.Array, ...]:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _primitive(call: Call, gate: Any, *operands: jax.Array) -> tuple[jax.Array, ...]:
     return _forward(call, *operands)
 
 
-def _remember(call: Call, *given: Any) -> tuple[tuple[jax.Array, ...], Any]:
+def _remember(call: Call, gate: Any, *given: Any) -> tuple[tuple[jax.Array, ...], Any]:
     operands = tuple(x.value for x in given)
-    results = (_primitive if is_tracked(operands) else _forward)(call, *operands)
+    results = _primitive(call, gate, *operands) if is_tracked(operands) else _forward(call, *operands)
     # Which gradients are needed is static, so it travels as the structure of the residuals.
     needed = [() if x.perturbed else None for x in given]
     return results, (needed, [(operands + results)[k] for k in call.kept])
 
 
-def _pull_back(call: Call, residuals: Any, gradients: Any) -> tuple[jax.Array | None, ...]:
+def _pull_back(call: Call, gate: Any, residuals: Any, gradients: Any) -> tuple[Any, ...]:
+    def entered(x: Any) -> jax.Array:
+        """JAX hands a rule whatever the user gave it, NumPy's arrays included."""
+        if isinstance(x, jax.custom_derivatives.SymbolicZero) or x.dtype == jax.dtypes.float0:
+            return jax_kernels.zeros(getattr(x, "aval", None) or jax.typeof(x))
+        x = gate(x, "grad")
+        return x if isinstance(x, jax.Array) else from_numpy(x)
+
     needed, kept = residuals
-    zero = jax.custom_derivatives.SymbolicZero
-    gradients = tuple(
-        xp.zeros(shape, held(dtype))
-        if isinstance(g, zero) or g.dtype == jax.dtypes.float0
-        else xp.asarray(g)
-        for g, (shape, dtype) in zip(gradients, call.results, strict=True)
-    )
+    gradients, kept = (tuple(map(entered, arrays)) for arrays in (gradients, kept))
     return tuple(call.pullback(gradients, [flag is not None for flag in needed], *kept))
 
 

@@ -10,10 +10,12 @@ import array_api_compat.torch
 import numpy as np
 import torch
 from torch.autograd import forward_ad
+from torch.utils.dlpack import to_dlpack
 
 from sparsa import backends, dtypes
 from sparsa.backends.cpu import threads
-from sparsa.frameworks import Call, lacking
+from sparsa.frameworks import Call, lacking, zero_or_one
+from sparsa.frameworks.torch_tracers import in_memory, require_eager, transformed
 
 NAME = "PyTorch"
 xp = array_api_compat.torch
@@ -123,20 +125,48 @@ def is_traced(x: torch.Tensor) -> bool:
     return False
 
 
-def to_numpy(x: torch.Tensor, operation: str = "") -> np.ndarray:
-    """The same memory, without the gradient."""
+def to_numpy(x: torch.Tensor, operation: str = "sparsa") -> np.ndarray:
+    """The same memory, without the gradient, to keep. PyTorch then refuses to resize `x`."""
+    require_eager((x,), operation)
+    x = in_memory(x, operation)
     if x.dtype is torch.bfloat16:
         return x.detach().view(torch.int16).numpy(force=True).view(dtypes.bfloat16)
-    return x.numpy(force=True)
+    array = x.numpy(force=True)
+    return zero_or_one(array) if x.dtype is torch.bool else array
 
 
-def to_plain(x: torch.Tensor, operation: str = "") -> Any:
-    """`to_numpy`, or its like on a GPU."""
-    if not (x.is_cuda or backends.EMULATED):
-        return to_numpy(x) if x.dtype is torch.bfloat16 else x.numpy(force=True)
-    if x.requires_grad or x.is_conj() or x.is_neg():
-        x = x.detach().resolve_conj().resolve_neg()
-    return backends.of_cuda("array").OnDevice(x)
+def to_plain(x: torch.Tensor, operation: str = "sparsa") -> Any:
+    """The same memory as a read-only plain array, on the host or a GPU.
+
+    `x` can still be resized, which frees that memory, so the array must not outlive the operation.
+    """
+    require_eager((x,), operation)
+    return _borrow(x, operation)
+
+
+class _Loan:
+    """A tensor as `np.from_dlpack` wants it. `Tensor.__dlpack__` takes three times as long."""
+
+    __slots__ = ("tensor",)
+    tensor: torch.Tensor
+
+    def __dlpack__(
+        self, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
+    ) -> Any:
+        return to_dlpack(self.tensor)
+
+
+def _borrow(x: torch.Tensor, operation: str = "sparsa") -> Any:
+    x, dtype = in_memory(x, operation), x.dtype
+    if x.is_neg() or (dtype.is_complex and x.is_conj()):
+        x = in_memory(x.resolve_conj().resolve_neg(), operation)
+    if x.is_cuda or backends.EMULATED:
+        return backends.of_cuda("array").OnDevice(x.detach() if x.requires_grad else x)
+    if dtype is torch.bfloat16:
+        return _borrow(x.detach().view(torch.int16), operation).view(dtypes.bfloat16)
+    loan = _Loan()
+    loan.tensor = x
+    return zero_or_one(np.from_dlpack(loan)) if dtype is torch.bool else np.from_dlpack(loan)
 
 
 def beside(x: Any, like: torch.Tensor) -> torch.Tensor:
@@ -150,7 +180,8 @@ def from_numpy(x: np.ndarray) -> torch.Tensor:
     """The same memory, where PyTorch can take it as it is."""
     if not x.flags.writeable or min(x.strides, default=0) < 0:
         x = x.copy()
-    return from_result(np.asarray(x))
+    x = np.asarray(x)
+    return from_result(zero_or_one(x) if x.dtype.kind == "b" else x)
 
 
 def from_result(x: Any) -> torch.Tensor:
@@ -261,28 +292,33 @@ def is_tracked(operands: Sequence[torch.Tensor]) -> bool:
     )
 
 
-def run(call: Call, operands: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
-    return _Primitive.apply(call, *operands)
+def run(
+    call: Call, operands: tuple[torch.Tensor, ...], gate: Callable[..., Any]
+) -> tuple[torch.Tensor, ...]:
+    try:
+        return _Primitive.apply((call, gate), *operands)
+    except RuntimeError as error:
+        if "functorch transforms" in str(error):
+            raise transformed("sparsa") from None
+        raise
 
 
 def compute(forward: Callable[..., Any], operands: Sequence[torch.Tensor]) -> Any:
-    """`forward` of the operands as plain arrays."""
-    if torch.jit.is_tracing():
-        raise RuntimeError(
-            "torch.jit.trace would record sparsa's result as a constant; use torch.compile"
-        )
+    """`forward` of the operands as plain arrays, which it neither keeps nor returns."""
+    require_eager(operands, "sparsa")
     # PyTorch's threads spin between its operations, and would keep ours from their cores.
     if not threads.forked and torch.get_num_threads() >= threads.get_num_threads():
         threads.lender.value = _OPENMP
     try:
-        return forward(*map(to_plain, operands))
+        return forward(*map(_borrow, operands))
     finally:
         threads.lender.value = 0
 
 
 class _Primitive(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(ctx: Any, fixed: Any, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        call, ctx.gate = fixed
         results = tuple(map(from_result, compute(call.forward, operands)))
         ctx.pullback = call.pullback
         both = operands + results
@@ -291,7 +327,15 @@ class _Primitive(torch.autograd.Function):
         return results
 
     @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> Any:
+        raise NotImplementedError(
+            "sparsa's kernels have no forward mode (jvp); use backward, twice if need be"
+        )
+
+    @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        # `gather` and `embedding` can be asked for a sparse gradient, of a result that is dense.
+        gradients = tuple([ctx.gate(g if is_dense(g) else g.to_dense(), "grad") for g in gradients])
         # PyTorch's gradient is the conjugate of the transpose.
         conjugates = tuple([g.conj() if g.is_complex() else g for g in gradients])
         kept, needed = ctx.saved_tensors, ctx.needs_input_grad[1:]

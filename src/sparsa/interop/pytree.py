@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from sparsa import arrays
+from sparsa import arrays, frameworks
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor, Storage
@@ -86,17 +86,27 @@ def _unflatten(static: Static, leaves: Sequence[Any]) -> SparseTensor:
     if fill and isinstance(fill[0], jax.core.Tracer):
         _constant(fill[0])
     storage: Any = Undecided(static, tuple(leaves))
-    if (
-        isinstance(values, jax.Array | np.ndarray | jax.ShapeDtypeStruct)
-        and (values.ndim, values.shape[:1]) == (static.values_ndim, (static.pattern.nnz,))
-        and values.dtype != jax.dtypes.float0
-    ):
+    if _are_values(static, values):
         storage = _storage(static, values)
     return SparseTensor.of_storage(storage)
 
 
+def _are_values(static: Static, leaf: Any) -> bool:
+    """Whether `leaf` is an array of numbers in the shape of the values, or stands for one."""
+    if not (isinstance(leaf, np.ndarray | jax.ShapeDtypeStruct) or frameworks.is_dense(leaf)):
+        return False
+    # JAX fills trees with arrays of objects, and with `float0` for the gradient of integers.
+    return (
+        (leaf.ndim, leaf.shape[:1]) == (static.values_ndim, (static.pattern.nnz,))
+        and leaf.dtype != jax.dtypes.float0
+        and leaf.dtype != object
+    )
+
+
 def _storage(static: Static, values: Any) -> Storage:
-    fill = np.array(static.fill).astype(values.dtype)[()]
+    if not isinstance(values, jax.ShapeDtypeStruct):
+        values = arrays.as_array(values, "the leaf of a SparseTensor")
+    fill = np.array(static.fill).astype(arrays.dtype_of(values))[()]
     a = SparseTensor.of(static.pattern, values, fill)
     return (a.mT if static.transposed else a).storage
 

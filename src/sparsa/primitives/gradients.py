@@ -38,7 +38,7 @@ def differentiable(
 
     result = tuple(shape), arrays.dtype_of(operands[0]) if dtype is None else dtype
     call = frameworks.Call(lambda *given: (forward(*given),), [result], pullback, kept)
-    return own.run(call, operands)[0]
+    return own.run(call, operands, arrays.as_array)[0]
 
 
 def at_rest(*operands: Array) -> Any:
@@ -57,5 +57,5 @@ def run(call: frameworks.Call, operands: Sequence[Array]) -> tuple[Array, ...]:
     operands = arrays.unify(*operands)
     own = frameworks.of(operands[0])
     if own.is_tracked(operands):
-        return own.run(call, operands)
+        return own.run(call, operands, arrays.as_array)
     return tuple(map(own.from_result, own.compute(call.forward, operands)))

@@ -1,0 +1,92 @@
+"""Refusing PyTorch's tracers and transforms, which cannot follow a kernel.
+
+A kernel reads a tensor's memory behind PyTorch's back. A tracer would record its result as a
+constant, and a tensor that only stands for numbers would be read as garbage.
+"""
+
+import sys
+import threading
+from collections.abc import Sequence
+
+import torch
+from torch.overrides import has_torch_function
+
+# Without this private name every read is announced, which is slower and as safe.
+_count_dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
+_NO_DISPATCH = torch.Tensor.__torch_dispatch__
+_announcing = threading.local()
+
+
+def require_eager(operands: Sequence[torch.Tensor], operation: str) -> None:
+    """Refuse to read `operands` under a tracer. Modes that only watch are let through."""
+    if torch.jit.is_tracing():
+        raise _recorded("torch.jit.trace", operation)
+    if _count_dispatch_modes() or has_torch_function(operands):
+        proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        if proxies is not None and proxies.get_proxy_mode() is not None:
+            raise _recorded("make_fx or torch.export", operation)
+        for x in operands:
+            in_memory(x, operation)
+        _announce(operands)
+
+
+def in_memory(x: torch.Tensor, operation: str) -> torch.Tensor:
+    """`x` as a tensor whose numbers are those in its storage. One that has none is refused."""
+    if type(x).__torch_dispatch__ is not _NO_DISPATCH:
+        raise RuntimeError(
+            f"{operation}: sparsa's kernels read a tensor's memory, but a {type(x).__name__} "
+            "defines its own operations; pass an ordinary tensor"
+        )
+    try:
+        if x.untyped_storage().data_ptr() or not x.numel():
+            return x
+    except RuntimeError:
+        # Autograd hands out zeros without storage, as the gradient of `sgn` for one.
+        if getattr(x, "_is_zerotensor", bool)():
+            return x.clone()
+        raise transformed(operation) from None
+    raise RuntimeError(
+        f"{operation}: sparsa's kernels read a tensor's memory, but this one has none: "
+        "it is on the meta device, or its storage was freed"
+    )
+
+
+def transformed(operation: str) -> RuntimeError:
+    """The error for a call under `torch.func` or a batched backward pass."""
+    return RuntimeError(
+        f"{operation}: sparsa's kernels do not run under torch.func (vmap, grad, jvp, "
+        "functionalize) or with batched gradients; use torch.autograd, and a loop or a batch axis"
+    )
+
+
+def _recorded(tracer: str, operation: str) -> RuntimeError:
+    return RuntimeError(
+        f"{operation}: {tracer} would record sparsa's result as a constant; use torch.compile"
+    )
+
+
+def _announce(operands: Sequence[torch.Tensor]) -> None:
+    """Show the active modes an operator that stands for the read.
+
+    Nothing tells a mode that watches from one that records. The operator does nothing now and
+    raises when it is run again, so the first kind works and the second fails on replay.
+    """
+    _announcing.now = True
+    try:
+        torch.ops.sparsa.read.default(list(operands))
+    finally:
+        _announcing.now = False
+
+
+def _read(operands: Sequence[torch.Tensor]) -> None:
+    if not getattr(_announcing, "now", False):
+        raise _recorded("the mode that made this trace", "sparsa")
+
+
+def _read_fake(operands: Sequence[torch.Tensor]) -> None:
+    raise RuntimeError("sparsa's kernels need real numbers, and do not run under FakeTensorMode")
+
+
+torch.library.define("sparsa::read", "(Tensor[] operands) -> ()")
+torch.library.impl("sparsa::read", "default", _read)
+torch.library.register_fake("sparsa::read", _read_fake)
