@@ -38,6 +38,11 @@ def of(x: object) -> Any:
     try:
         return _known[type(x)]
     except KeyError:
+        if any(base.__module__ == "torch.fx.proxy" for base in type(x).__mro__):
+            raise TypeError(
+                "sparsa cannot take a proxy of torch.fx.symbolic_trace, which has no numbers; "
+                "call sparsa from a function marked with torch.fx.wrap, or use torch.compile"
+            ) from None
         is_torch = array_api_compat.is_torch_array(x)
         name = "torch" if is_torch else "jax" if array_api_compat.is_jax_array(x) else None
     _known[type(x)] = name and named(name)

@@ -14,8 +14,8 @@ from torch.utils.dlpack import to_dlpack
 
 from sparsa import backends, dtypes
 from sparsa.backends.cpu import threads
-from sparsa.frameworks import Call, lacking, zero_or_one
-from sparsa.frameworks.torch_tracers import in_memory, require_eager, transformed
+from sparsa.frameworks import Call, lacking, randomness, zero_or_one
+from sparsa.frameworks.torch_tracers import in_memory, recorded, require_eager, transformed
 
 NAME = "PyTorch"
 xp = array_api_compat.torch
@@ -46,6 +46,8 @@ _RENAMED = {
 
 def check(x: torch.Tensor, operation: str) -> None:
     """Refuse a tensor that cannot be values."""
+    if type(x.numel()) is not int:  # its lengths are symbols, or traced tensors
+        raise recorded("a tracer such as torch.jit.trace, make_fx or torch.export", operation)
     if x.is_cpu and x.layout is torch.strided and x.dtype in NUMPY and not backends.EMULATED:
         return
     if x.layout != torch.strided:
@@ -89,7 +91,14 @@ def uniform(like: torch.Tensor, rng: Any, operation: str) -> torch.Tensor:
     """Numbers from 0 up to 1 in the shape of `like`, from a seed, a generator or the global one."""
     if isinstance(rng, numbers.Integral):
         rng = torch.Generator(like.device).manual_seed(int(rng))
+    elif rng is not None and rng is not torch.default_generator:
+        randomness.refuse_recomputation(operation)
     return torch.rand(like.shape, generator=rng, dtype=torch.float32, device=like.device)
+
+
+def seed() -> list[int]:
+    """A seed for NumPy, drawn from the global generator."""
+    return torch.randint(dtypes.INT64_MAX, (2,), device="cpu").tolist()
 
 
 def detached(x: torch.Tensor) -> torch.Tensor:

@@ -11,23 +11,32 @@ from collections.abc import Sequence
 import torch
 from torch.overrides import has_torch_function
 
-# Without this private name every read is announced, which is slower and as safe.
-_count_dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
+# Without these private names every read is announced, which is slower and as safe. The first
+# counts this thread's modes, and the second also knows those that run before the dispatcher.
+_count_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
+_any_mode = getattr(
+    sys.modules.get("torch.utils._python_dispatch"), "is_in_torch_dispatch_mode", lambda: True
+)
 _NO_DISPATCH = torch.Tensor.__torch_dispatch__
 _announcing = threading.local()
 
 
 def require_eager(operands: Sequence[torch.Tensor], operation: str) -> None:
     """Refuse to read `operands` under a tracer. Modes that only watch are let through."""
-    if torch.jit.is_tracing():
-        raise _recorded("torch.jit.trace", operation)
-    if _count_dispatch_modes() or has_torch_function(operands):
-        proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
-        if proxies is not None and proxies.get_proxy_mode() is not None:
-            raise _recorded("make_fx or torch.export", operation)
+    if torch.jit.is_tracing() or _count_modes() or _any_mode() or has_torch_function(operands):
+        refuse_recording(operation)
         for x in operands:
             in_memory(x, operation)
         _announce(operands)
+
+
+def refuse_recording(operation: str) -> None:
+    """Raise if one of PyTorch's own tracers is recording a graph."""
+    if torch.jit.is_tracing():
+        raise recorded("torch.jit.trace", operation)
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if proxies is not None and proxies.get_proxy_mode() is not None:
+        raise recorded("make_fx or torch.export", operation)
 
 
 def in_memory(x: torch.Tensor, operation: str) -> torch.Tensor:
@@ -59,7 +68,8 @@ def transformed(operation: str) -> RuntimeError:
     )
 
 
-def _recorded(tracer: str, operation: str) -> RuntimeError:
+def recorded(tracer: str, operation: str) -> RuntimeError:
+    """The error for a call under a `tracer`."""
     return RuntimeError(
         f"{operation}: {tracer} would record sparsa's result as a constant; use torch.compile"
     )
@@ -80,7 +90,7 @@ def _announce(operands: Sequence[torch.Tensor]) -> None:
 
 def _read(operands: Sequence[torch.Tensor]) -> None:
     if not getattr(_announcing, "now", False):
-        raise _recorded("the mode that made this trace", "sparsa")
+        raise recorded("the mode that made this trace", "sparsa")
 
 
 def _read_fake(operands: Sequence[torch.Tensor]) -> None:

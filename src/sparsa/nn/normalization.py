@@ -9,6 +9,7 @@ import numpy as np
 from sparsa import arrays, dtypes, frameworks, primitives
 from sparsa.arrays import Array
 from sparsa.axes import broadcasts_to, with_rank
+from sparsa.frameworks import randomness
 from sparsa.nn.operands import as_floats, require_zero_fill
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_sparse
@@ -72,17 +73,22 @@ def dropout(x: SparseTensor, p: float = 0.5, *, rng: Any = None) -> SparseTensor
     """Each stored number set to 0 with probability `p`, and else divided by `1 - p`.
 
     The pattern stays. `rng` belongs to the library of the values: for NumPy a seed or a generator,
-    for PyTorch a seed or a generator, by default the global one, and for JAX a key.
+    for PyTorch a seed or a generator, by default the global one, and for JAX a key. A key also
+    takes NumPy's values, and the result then has JAX's.
+
+    `torch.utils.checkpoint` recomputes the same mask from a seed or by default, and refuses a
+    generator. Under `jax.jit`, NumPy's values need a key, or a seed for one fixed mask.
     """
     x = _floats(x, "dropout")
     if not isinstance(p, numbers.Real) or not 0 <= p <= 1:
         raise ValueError(f"dropout: p is {p!r}, but it must be a number from 0 to 1")
     pattern, values = x.parts()
-    rate, dtype = float(p), arrays.dtype_of(x)
+    values, _ = arrays.unify(values, rng, operation="dropout")
+    rate, dtype = float(p), arrays.dtype_of(values)
     if own := frameworks.of(values):
         draws = own.uniform(values, rng, "dropout")
     else:
-        draws = np.random.default_rng(rng).random(values.shape, np.float32)
+        draws = randomness.generator(rng, "dropout").random(values.shape, np.float32)
     values = arrays.astype(values, dtypes.accumulator(dtype))
     zero = arrays.full((), 0, arrays.dtype_of(values), values)
     where = arrays.namespace(values).where
