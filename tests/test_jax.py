@@ -1,5 +1,8 @@
 """JAX arrays as values."""
 
+import gc
+import weakref
+
 import jax
 import jax.numpy as jnp
 import jax.test_util
@@ -195,3 +198,97 @@ def test_a_copy_outlives_donation():
     kept = a.copy()
     jax.jit(lambda a: a * 2, donate_argnums=0)(a)
     assert kept.values.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("convert", [np.asarray, jnp.asarray])
+@pytest.mark.parametrize(
+    "function", [lambda a, x: jnp.tanh(a @ x).sum(), lambda a, x: sparsa.logsumexp(a, 1) @ x[:2]]
+)
+def test_numpy_arrays_may_reach_a_gradient_rule(function, convert):
+    a, x = tensor(), jnp.full(3, 0.2)
+    weights = convert(np.float32([0.1, 0.2, 0.3]))
+    jax.test_util.check_grads(lambda w: function(a.with_values(w), x), [weights], 2, modes=["rev"])
+
+
+class Subclass(np.ndarray):
+    pass
+
+
+@pytest.fixture(params=["memmap", "subclass", "strided", "float64"])
+def unusual(request, tmp_path):
+    """A function that gives the numbers of a float32 array in another kind of NumPy array."""
+
+    def mapped(x):
+        np.save(path := tmp_path / f"{len(list(tmp_path.iterdir()))}.npy", x)
+        return np.load(path, mmap_mode="r")
+
+    return {
+        "memmap": mapped,
+        "subclass": lambda x: x.view(Subclass),
+        "strided": lambda x: x[::-1].copy()[::-1],
+        "float64": lambda x: x.astype("f8"),
+    }[request.param]
+
+
+def test_an_unusual_array_is_made_plain_in_a_gradient_rule(unusual):
+    a, given = tensor(), [np.float32(z) for z in ([1, 2, 3], [1, 10, 100], [1, -1])]
+    w, x, g = map(unusual, given)
+    of_w, of_x = jax.vjp(lambda w, x: a.with_values(w) @ x, w, x)[1](g)
+    assert (of_w.tolist(), of_x.tolist()) == ([1, 100, -10], [1, -3, 2])
+
+
+def test_an_unusual_leaf_is_made_plain(unusual):
+    a = jax.tree.map(unusual, sparsa.asarray(DENSE))
+    stack = jax.tree.map(lambda v: unusual(np.stack([v, 2 * v])), sparsa.asarray(DENSE))
+    assert type(a.values) is type(stack.values) is np.ndarray
+    assert (a @ np.ones(3, "f4")).tolist() == [3, 3]
+    assert stack.sum(2).tolist() == [[3, 3], [6, 6]]
+
+
+def test_a_leaf_may_be_pytorchs_but_not_masked():
+    a = sparsa.asarray(DENSE)
+    assert (jax.tree.map(torch.from_numpy, a) @ torch.ones(3)).tolist() == [3, 3]
+    with pytest.raises(TypeError, match="mask"):
+        jax.tree.map(lambda v: np.ma.masked_equal(v, 2), a)
+
+
+@pytest.mark.parametrize("library", ["jax", "torch"])
+def test_booleans_reach_a_framework_as_zero_or_one(library):
+    framework, codes = sparsa.frameworks.named(library), np.uint8([0, 255, 1, 2])
+    assert np.asarray(framework.from_numpy(codes.view(bool))).tobytes() == bytes([0, 1, 1, 1])
+    assert codes.tolist() == [0, 255, 1, 2]
+
+
+@pytest.mark.parametrize("transform", [jax.vmap, lambda f: jax.vmap(jax.grad(f)), jax.jacrev])
+def test_a_transform_outside_jit_compiles_and_keeps_nothing_on_each_call(transform):
+    compiled = []
+
+    def listen(event, *_, **__):
+        compiled.append(event.endswith("backend_compile_duration"))
+
+    def call():
+        a = sparsa.asarray(DENSE)
+        transform(lambda x: (sparsa.softmax(a * x[0]) @ x).sum())(jnp.ones((3, 3, 7))[..., 0])
+        return weakref.ref(a.pattern.matrix)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        jax.jit(lambda x: x + 1)(0)
+        assert any(compiled)
+        call()
+        compiled.clear()
+        layouts = [call() for _ in range(3)]
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+    gc.collect()
+    assert not any(compiled)
+    assert [layout() for layout in layouts] == [None] * 3
+
+
+@pytest.mark.parametrize("compile", [lambda f: f, jax.jit])
+def test_vmap_takes_any_axes(compile):
+    a, x, w = tensor(), np.arange(24.0).reshape(4, 3, 2), np.float32([[1, 2], [2, 4], [3, 6]])
+    inner = jax.vmap(lambda w, x: a.with_values(w) @ x, (1, 1), 1)
+    mapped = compile(jax.vmap(inner, (None, 0)))
+    np.testing.assert_array_equal(mapped(w, x), DENSE @ x * [1, 2])
+    assert mapped(w, x[:0]).shape == (0, 2, 2)

@@ -4,6 +4,7 @@ import operator
 import pickle
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -375,3 +376,74 @@ def test_clipping_integers(bounds):
     full = np.array([[-128, 0, 2], [127, -1, 0]], np.int8)
     found = sparsa.clip(sparsa.from_dense(torch.tensor(full)), *bounds).to_dense().numpy()
     np.testing.assert_array_equal(found, np.clip(full, *bounds), strict=True)
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda y, sparse: torch.gather(y, 0, torch.tensor([[1, 0], [1, 1]]), sparse_grad=sparse),
+        lambda y, sparse: torch.nn.functional.embedding(torch.tensor([1, 1]), y, sparse=sparse),
+    ],
+)
+@pytest.mark.parametrize("twice", [False, True])
+def test_the_gradient_of_a_result_may_be_sparse(pick, twice):
+    a = trainable([[1, 2], [0, 3]])
+    w = torch.tensor([[1.0, 2], [3, 4]], dtype=torch.float64, requires_grad=True)
+    found, due = (
+        torch.autograd.grad(pick(a @ w, sparse).sum(), [a.values, w], create_graph=twice)
+        for sparse in (True, False)
+    )
+    torch.testing.assert_close(found, due)
+
+
+def test_a_gradient_of_zeros_without_storage_is_taken():
+    x = torch.ones(3, 2, dtype=torch.float64, requires_grad=True)
+    (sparsa.eye(3) @ x)[1:].sgn().sum().backward()
+    (sparsa.eye(3) @ x).sgn().sum().backward()
+    assert x.grad.tolist() == [[0, 0]] * 3
+
+
+def test_lazy_conjugates_and_negatives_are_read_as_they_show():
+    z = torch.tensor([1 + 2j, 3 - 4j]).conj()
+    assert (sparsa.eye(2, dtype="c8") @ z).tolist() == [1 - 2j, 3 + 4j]
+    assert (sparsa.eye(2, dtype="f4") @ z.imag).tolist() == [-2, 4]
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_operands_can_still_be_resized_and_nothing_keeps_their_memory(tracked, monkeypatch):
+    loans, from_dlpack = [], np.from_dlpack
+
+    def spy(x):
+        loans.append(weakref.ref(array := from_dlpack(x)))
+        return array
+
+    monkeypatch.setattr(np, "from_dlpack", spy)
+    for name, operation in OPERATIONS.items():
+        function, arrays = prepared(operation)
+        tensors = [torch.tensor(x, requires_grad=tracked) for x in arrays]
+        result = function(*tensors)
+        if tracked:
+            result.sum().backward(retain_graph=True)
+        assert not any(loan() is not None for loan in loans), name
+        for x in tensors:
+            assert x.detach().resize_(1000).shape == (1000,)
+    assert loans
+
+
+@pytest.mark.parametrize("key", [[0, 2, 1], [0, 2, 2]])
+@pytest.mark.parametrize("pick", [lambda a, i: a[:, i], lambda a, i: sparsa.take(a, i, 1)])
+@pytest.mark.parametrize("convert", [np.array, torch.tensor])
+def test_a_key_may_change_before_backward(key, pick, convert):
+    values, i = torch.ones(1, 3, requires_grad=True), convert(key)
+    result = pick(sparsa.coo([[0]], values, (1, 3)), i).to_dense() @ torch.tensor([1.0, 10, 100])
+    i[:] = 0
+    result.backward()
+    assert values.grad.tolist() == [np.bincount(key, [1, 10, 100], 3).tolist()]
+
+
+def test_booleans_with_any_byte_count_once():
+    mask = torch.tensor([[255, 0], [2, 1]], dtype=torch.uint8).view(torch.bool)
+    assert sparsa.eye(2).with_values(mask[:, 0]).sum().item() == 2
+    assert sparsa.from_dense(mask).values.view(torch.uint8).tolist() == [1, 1, 1]
+    plain = np.array([True, False])
+    assert sparsa.frameworks.named("torch").from_numpy(plain).data_ptr() == plain.ctypes.data

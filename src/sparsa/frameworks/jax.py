@@ -51,7 +51,8 @@ def uniform(like: jax.Array, rng: Any, operation: str) -> jax.Array:
 
 
 def detached(x: jax.Array) -> jax.Array:
-    return jax.lax.stop_gradient(x)
+    # What is left of a tracer may be the NumPy array that the user differentiates by.
+    return xp.asarray(jax.lax.stop_gradient(x))
 
 
 def indexed(x: jax.Array, key: Sequence[Any]) -> jax.Array:
@@ -144,7 +145,10 @@ def run(
     call: Call, operands: tuple[jax.Array, ...], gate: Callable[..., Any]
 ) -> tuple[jax.Array, ...]:
     check(operands[0], "sparsa")
-    return _primitive(call, gate, *jax_kernels.aligned(operands))
+    function = functools.partial(_primitive, call, gate)
+    if jax.sharding.get_abstract_mesh().manual_axes:
+        function = jax.jit(function)  # `shard_map` takes a rule with symbolic zeros only so
+    return function(*jax_kernels.aligned(operands))
 
 
 def _forward(call: Call, *operands: jax.Array) -> tuple[jax.Array, ...]:
@@ -159,7 +163,9 @@ def _primitive(call: Call, gate: Any, *operands: jax.Array) -> tuple[jax.Array, 
 
 def _remember(call: Call, gate: Any, *given: Any) -> tuple[tuple[jax.Array, ...], Any]:
     operands = tuple(x.value for x in given)
-    results = _primitive(call, gate, *operands) if is_tracked(operands) else _forward(call, *operands)
+    results = (
+        _primitive(call, gate, *operands) if is_tracked(operands) else _forward(call, *operands)
+    )
     # Which gradients are needed is static, so it travels as the structure of the residuals.
     needed = [() if x.perturbed else None for x in given]
     return results, (needed, [(operands + results)[k] for k in call.kept])
@@ -170,7 +176,7 @@ def _pull_back(call: Call, gate: Any, residuals: Any, gradients: Any) -> tuple[A
         """JAX hands a rule whatever the user gave it, NumPy's arrays included."""
         if isinstance(x, jax.custom_derivatives.SymbolicZero) or x.dtype == jax.dtypes.float0:
             return jax_kernels.zeros(getattr(x, "aval", None) or jax.typeof(x))
-        x = gate(x, "grad")
+        x = gate(x, "vjp")
         return x if isinstance(x, jax.Array) else from_numpy(x)
 
     needed, kept = residuals

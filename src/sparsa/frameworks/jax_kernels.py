@@ -13,7 +13,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
-from jax.sharding import PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from sparsa.frameworks import zero_or_one
 
@@ -68,7 +68,11 @@ def _varying(x: jax.Array, axes: frozenset[Any]) -> jax.Array:
 @_kernel.def_impl
 def _eagerly(*operands: Any, forward: Forward, results: Results) -> list[jax.Array]:
     made = zip(forward(*map(on_host, operands)), results, strict=True)
-    return [jax.device_put(x.astype(dtype, copy=False), may_alias=True) for x, (_, dtype) in made]
+    arrays = [x.astype(dtype, copy=False) for x, (_, dtype) in made]
+    # Results lie where the operands do: whole on each device of their mesh, if they have one.
+    shardings = [getattr(x, "sharding", None) for x in operands]
+    meshes = [s.update(spec=PartitionSpec()) for s in shardings if isinstance(s, NamedSharding)]
+    return [jax.device_put(x, *meshes[:1], may_alias=True) for x in arrays]
 
 
 @_kernel.def_abstract_eval

@@ -110,7 +110,8 @@ def indexed(x: torch.Tensor, key: Sequence[Any]) -> torch.Tensor:
     parts = []
     for axis, part in enumerate(key):
         if not isinstance(part, slice):
-            part = beside(part.astype(np.int64, copy=False), x)
+            # The backward pass reads it, and the caller may write into a key meanwhile.
+            part = beside(part.astype(np.int64, copy=x.requires_grad), x)
         elif (picked := range(x.shape[axis])[part]).step < 0:
             x, last = x.flip(axis), x.shape[axis] - 1
             part = slice(last - picked.start, last - picked.stop, -picked.step)
@@ -172,7 +173,7 @@ def _borrow(x: torch.Tensor, operation: str = "sparsa") -> Any:
     if x.is_cuda or backends.EMULATED:
         return backends.of_cuda("array").OnDevice(x.detach() if x.requires_grad else x)
     if dtype is torch.bfloat16:
-        return _borrow(x.detach().view(torch.int16), operation).view(dtypes.bfloat16)
+        return _borrow(x.view(torch.int16), operation).view(dtypes.bfloat16)
     loan = _Loan()
     loan.tensor = x
     return zero_or_one(np.from_dlpack(loan)) if dtype is torch.bool else np.from_dlpack(loan)
@@ -343,10 +344,7 @@ class _Primitive(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        # `gather` and `embedding` can be asked for a sparse gradient, of a result that is dense.
-        gradients = tuple([ctx.gate(g if is_dense(g) else g.to_dense(), "grad") for g in gradients])
-        # PyTorch's gradient is the conjugate of the transpose.
-        conjugates = tuple([g.conj() if g.is_complex() else g for g in gradients])
+        conjugates = tuple([_cotangent(g, ctx.gate) for g in gradients])
         kept, needed = ctx.saved_tensors, ctx.needs_input_grad[1:]
         if [x.shape for x in kept] != ctx.shapes:
             raise RuntimeError("an operand of sparsa was resized between forward and backward")
@@ -356,6 +354,14 @@ class _Primitive(torch.autograd.Function):
         else:
             found = compute(partial(_pull_plain, ctx.pullback, len(gradients), needed), given)
         return None, *[g.conj_physical() if g is not None and g.is_complex() else g for g in found]
+
+
+def _cotangent(g: torch.Tensor, gate: Callable[..., Any]) -> torch.Tensor:
+    """PyTorch's gradient of a result, as a pullback takes it."""
+    # `gather` and `embedding` can be asked for a sparse gradient, of a result that is dense.
+    g = gate(g if g.layout is torch.strided else g.to_dense(), "backward")
+    # PyTorch's gradient is the conjugate of the transpose.
+    return g.conj() if g.is_complex() else g
 
 
 @np.errstate(all="ignore")

@@ -1,6 +1,7 @@
 """How a primitive runs on PyTorch and JAX arrays, with one gradient rule for both."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,23 @@ def differentiable(
     if not own.is_tracked(operands):
         return own.from_result(own.compute(forward, operands))
 
-    def pullback(gradients: Sequence[Array], needed: Sequence[bool], *saved: Array) -> list[Any]:
-        pairs = zip(pullbacks, needed, strict=True)
-        return [rule(gradients[0], *saved) if need else None for rule, need in pairs]
-
     result = tuple(shape), arrays.dtype_of(operands[0]) if dtype is None else dtype
-    call = frameworks.Call(lambda *given: (forward(*given),), [result], pullback, kept)
+    call = frameworks.Call(partial(_in_tuple, forward), [result], partial(_each, pullbacks), kept)
     return own.run(call, operands, arrays.as_array)[0]
+
+
+def _in_tuple(forward: Callable[..., np.ndarray], *operands: np.ndarray) -> tuple[np.ndarray]:
+    return (forward(*operands),)
+
+
+def _each(
+    pullbacks: Sequence[Callable[..., Array]],
+    gradients: Sequence[Array],
+    needed: Sequence[bool],
+    *kept: Array,
+) -> list[Any]:
+    pairs = zip(pullbacks, needed, strict=True)
+    return [rule(gradients[0], *kept) if need else None for rule, need in pairs]
 
 
 def at_rest(*operands: Array) -> Any:

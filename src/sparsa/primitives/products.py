@@ -41,10 +41,11 @@ def spmm(layout: Layout, values: Array, x: Array, out: Array | None = None) -> A
             one_head = None if out is None else out[None]
             return backends.of(x).spmm(layout, values, x[None], one_head)[0]
         return backends.of(x).spmm(layout, values, x, out)
+    *heads, _, width = x.shape
     return differentiable(
         partial(spmm, layout),
         (values, x),
-        (*x.shape[:-2], layout.count, x.shape[-1]),
+        (*heads, layout.count, width),
         lambda g, values, x: sddmm(layout, _side_by_side(g), _side_by_side(x)),
         lambda g, values, x: spmm(layout.T, values, g),
         kept=(0, 1),

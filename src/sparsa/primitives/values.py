@@ -54,7 +54,8 @@ def gather(x: Array, key: Sequence[Any]) -> Array:
         x = arrays.indexed(x, [part if isinstance(part, slice) else slice(None) for part in key])
     x = xp.moveaxis(x, tuple(picked), tuple(range(count)))
     lengths, rest = tuple(x.shape[:count]), x.shape[count:]
-    positions = ravel([key[axis] for axis in picked], lengths)
+    # A copy, since the key may be the caller's own array and the backward pass reads it.
+    positions = arrays.copy(ravel([key[axis] for axis in picked], lengths))
     return xp.moveaxis(take(xp.reshape(x, (math.prod(lengths), *rest)), positions), 0, picked[0])
 
 
