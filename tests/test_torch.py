@@ -441,6 +441,14 @@ def test_a_key_may_change_before_backward(key, pick, convert):
     assert values.grad.tolist() == [np.bincount(key, [1, 10, 100], 3).tolist()]
 
 
+def test_numpy_values_may_change_after_a_layer_took_them():
+    a, linear = sparsa.coo([[0]], np.float32([[2, 3]]), (1, 2)), torch.nn.Linear(2, 1)
+    result = sparsa.torch.OnValues(linear)(a).sum()
+    a.values[:] = 0
+    result.backward()
+    assert linear.weight.grad.tolist() == [[2, 3]]
+
+
 def test_booleans_with_any_byte_count_once():
     mask = torch.tensor([[255, 0], [2, 1]], dtype=torch.uint8).view(torch.bool)
     assert sparsa.eye(2).with_values(mask[:, 0]).sum().item() == 2

@@ -207,6 +207,7 @@ def test_a_subclass_with_ordinary_memory_is_read():
 
 def test_the_private_names_exist_and_are_not_needed():
     assert torch._C._len_torch_dispatch_stack() == 0
+    assert torch._C._are_functorch_transforms_active() is False
     assert torch.utils._python_dispatch.is_in_torch_dispatch_mode() is False
     program = """
         import sparsa, torch

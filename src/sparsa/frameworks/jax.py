@@ -145,9 +145,10 @@ def run(
     call: Call, operands: tuple[jax.Array, ...], gate: Callable[..., Any]
 ) -> tuple[jax.Array, ...]:
     check(operands[0], "sparsa")
-    function = functools.partial(_primitive, call, gate)
+    function: Callable[..., Any] = functools.partial(_primitive, call, gate)
     if jax.sharding.get_abstract_mesh().manual_axes:
-        function = jax.jit(function)  # `shard_map` takes a rule with symbolic zeros only so
+        # Outside `jit`, `shard_map` refuses a `custom_vjp` that asks for symbolic zeros.
+        function = jax.jit(function)
     return function(*jax_kernels.aligned(operands))
 
 

@@ -15,7 +15,13 @@ from torch.utils.dlpack import to_dlpack
 from sparsa import backends, dtypes
 from sparsa.backends.cpu import threads
 from sparsa.frameworks import Call, lacking, randomness, zero_or_one
-from sparsa.frameworks.torch_tracers import in_memory, recorded, require_eager, transformed
+from sparsa.frameworks.torch_tracers import (
+    in_memory,
+    recorded,
+    require_eager,
+    require_real_results,
+    transformed,
+)
 
 NAME = "PyTorch"
 xp = array_api_compat.torch
@@ -71,7 +77,10 @@ def held(dtype: np.dtype) -> np.dtype:
 
 def device_of(x: torch.Tensor) -> torch.device | None:
     """The GPU that holds `x`, if one does."""
-    return x.device if x.is_cuda or (backends.EMULATED and x.is_cpu) else None
+    if not (x.is_cuda or (backends.EMULATED and x.is_cpu)):
+        return None
+    require_real_results(x)
+    return x.device
 
 
 def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Any) -> torch.Tensor:

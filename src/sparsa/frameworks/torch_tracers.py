@@ -17,6 +17,7 @@ _count_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
 _any_mode = getattr(
     sys.modules.get("torch.utils._python_dispatch"), "is_in_torch_dispatch_mode", lambda: True
 )
+_any_transform = getattr(torch._C, "_are_functorch_transforms_active", lambda: False)
 _NO_DISPATCH = torch.Tensor.__torch_dispatch__
 _announcing = threading.local()
 
@@ -28,6 +29,17 @@ def require_eager(operands: Sequence[torch.Tensor], operation: str) -> None:
         for x in operands:
             in_memory(x, operation)
         _announce(operands)
+
+
+def require_real_results(x: torch.Tensor) -> None:
+    """Refuse to work on the GPU of `x` while new tensors may be stand-ins, as fake ones are.
+
+    Indices are tensors there, and a pattern would keep the stand-ins for later calls.
+    """
+    if _any_transform():
+        raise transformed("sparsa")
+    if _count_modes():
+        require_eager((x,), "sparsa")
 
 
 def refuse_recording(operation: str) -> None:
@@ -43,7 +55,7 @@ def in_memory(x: torch.Tensor, operation: str) -> torch.Tensor:
     """`x` as a tensor whose numbers are those in its storage. One that has none is refused."""
     if type(x).__torch_dispatch__ is not _NO_DISPATCH:
         raise RuntimeError(
-            f"{operation}: sparsa's kernels read a tensor's memory, but a {type(x).__name__} "
+            f"{operation}: a sparse kernel reads a tensor's memory, but a {type(x).__name__} "
             "defines its own operations; pass an ordinary tensor"
         )
     try:
@@ -55,7 +67,7 @@ def in_memory(x: torch.Tensor, operation: str) -> torch.Tensor:
             return x.clone()
         raise transformed(operation) from None
     raise RuntimeError(
-        f"{operation}: sparsa's kernels read a tensor's memory, but this one has none: "
+        f"{operation}: a sparse kernel reads a tensor's memory, but this one has none: "
         "it is on the meta device, or its storage was freed"
     )
 
@@ -63,7 +75,7 @@ def in_memory(x: torch.Tensor, operation: str) -> torch.Tensor:
 def transformed(operation: str) -> RuntimeError:
     """The error for a call under `torch.func` or a batched backward pass."""
     return RuntimeError(
-        f"{operation}: sparsa's kernels do not run under torch.func (vmap, grad, jvp, "
+        f"{operation}: sparse kernels do not run under torch.func (vmap, grad, jvp, "
         "functionalize) or with batched gradients; use torch.autograd, and a loop or a batch axis"
     )
 

@@ -20,7 +20,7 @@ def register(checkpoint: ModuleType) -> None:
     function = checkpoint.CheckpointFunction
 
     def apply(cls: type, *args: Any, **kwargs: Any) -> Any:
-        inherited = super(function, cls).apply  # type: ignore[arg-type, misc]
+        inherited = super(function, cls).apply
         if cls is not function or kwargs or len(args) < 2:
             return inherited(*args, **kwargs)
         return _through_values(inherited, *args)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from sparsa import frameworks
+from sparsa import arrays, frameworks
 from sparsa.nn.operands import require_zero_fill
 from sparsa.ops.operands import as_sparse
 from sparsa.tensor import SparseTensor
@@ -28,7 +28,9 @@ class _Stored(torch.nn.Module):
         require_zero_fill(x, name)
         values = x.values
         if frameworks.of(values) is None:
-            values = frameworks.named("torch").from_numpy(values)
+            # The backward pass may read them, and PyTorch cannot tell if NumPy has written to them.
+            kept = any(map(arrays.is_tracked, self.parameters()))
+            values = frameworks.named("torch").from_numpy(values.copy() if kept else values)
         return x.with_values(super().forward(values))
 
 
