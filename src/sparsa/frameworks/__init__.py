@@ -21,7 +21,8 @@ class Call(NamedTuple):
     `forward` maps NumPy arrays to a tuple of new ones, whose shapes and dtypes are `results`.
     `pullback(gradients, needed, *kept)` gives the gradient of each operand that is `needed`, and
     None for the others. It is written with primitives, so it can be differentiated in turn, and as
-    a plain transpose: a framework that conjugates does so around it. It takes NumPy's arrays too.
+    a plain transpose: a framework that conjugates does so around it. It takes NumPy's arrays too,
+    if all are. `run(call, operands, gate)` passes what its framework hands back through `gate`.
     `kept` lists the arrays that it reads, by their places among the operands and then the results.
     """
 
@@ -36,6 +37,11 @@ def of(x: object) -> Any:
     try:
         return _known[type(x)]
     except KeyError:
+        if any(base.__module__ == "torch.fx.proxy" for base in type(x).__mro__):
+            raise TypeError(
+                "sparsa cannot take a proxy of torch.fx.symbolic_trace, which has no numbers; "
+                "call sparsa from a function marked with torch.fx.wrap, or use torch.compile"
+            ) from None
         is_torch = array_api_compat.is_torch_array(x)
         name = "torch" if is_torch else "jax" if array_api_compat.is_jax_array(x) else None
     _known[type(x)] = name and named(name)
@@ -64,6 +70,15 @@ def common(operands: Sequence[object], operation: str) -> Any:
                 )
             found = own
     return found
+
+
+def zero_or_one(mask: np.ndarray) -> np.ndarray:
+    """The booleans `mask` with each byte 0 or 1, and with no copy if they are.
+
+    NumPy reads any other byte as True, but kernels and frameworks compute with the byte itself.
+    """
+    codes = mask.view(np.uint8)
+    return np.asarray(codes != 0) if codes.max(initial=0) > 1 else mask
 
 
 def lacking(framework: str, what: object) -> TypeError:

@@ -9,9 +9,17 @@ import array_api_compat.torch
 import numpy as np
 import torch
 from torch.autograd import forward_ad
+from torch.utils.dlpack import to_dlpack
 
 from sparsa import backends, dtypes
-from sparsa.frameworks import Call, lacking, torch_threads
+from sparsa.frameworks import Call, lacking, randomness, torch_threads
+from sparsa.frameworks.torch_tracers import (
+    in_memory,
+    recorded,
+    require_eager,
+    require_real_results,
+    transformed,
+)
 
 NAME = "PyTorch"
 xp = array_api_compat.torch
@@ -39,6 +47,8 @@ _RENAMED = {
 
 def check(x: torch.Tensor, operation: str) -> None:
     """Refuse a tensor that cannot be values."""
+    if type(x.numel()) is not int:  # its lengths are symbols, or traced tensors
+        raise recorded("a tracer such as torch.jit.trace, make_fx or torch.export", operation)
     if x.is_cpu and x.layout is torch.strided and x.dtype in NUMPY and not backends.EMULATED:
         return
     if x.layout != torch.strided:
@@ -62,7 +72,10 @@ def held(dtype: np.dtype) -> np.dtype:
 
 def device_of(x: torch.Tensor) -> torch.device | None:
     """The GPU that holds `x`, if one does."""
-    return x.device if x.is_cuda or (backends.EMULATED and x.is_cpu) else None
+    if not (x.is_cuda or (backends.EMULATED and x.is_cpu)):
+        return None
+    require_real_results(x)
+    return x.device
 
 
 def full(shape: tuple[int, ...], value: object, dtype: np.dtype, like: Any) -> torch.Tensor:
@@ -82,7 +95,14 @@ def uniform(like: torch.Tensor, rng: Any, operation: str) -> torch.Tensor:
     """Numbers from 0 up to 1 in the shape of `like`, from a seed, a generator or the global one."""
     if isinstance(rng, numbers.Integral):
         rng = torch.Generator(like.device).manual_seed(int(rng))
+    elif rng is not None and rng is not torch.default_generator:
+        randomness.refuse_recomputation(operation)
     return torch.rand(like.shape, generator=rng, dtype=torch.float32, device=like.device)
+
+
+def seed() -> list[int]:
+    """A seed for NumPy, drawn from the global generator."""
+    return torch.randint(dtypes.INT64_MAX, (2,), device="cpu").tolist()
 
 
 def detached(x: torch.Tensor) -> torch.Tensor:
@@ -94,7 +114,8 @@ def indexed(x: torch.Tensor, key: Sequence[Any]) -> torch.Tensor:
     parts = []
     for axis, part in enumerate(key):
         if not isinstance(part, slice):
-            part = beside(part.astype(np.int64, copy=False), x)
+            # The backward pass reads it, and the caller may write into a key meanwhile.
+            part = beside(part.astype(np.int64, copy=x.requires_grad), x)
         elif (picked := range(x.shape[axis])[part]).step < 0:
             x, last = x.flip(axis), x.shape[axis] - 1
             part = slice(last - picked.start, last - picked.stop, -picked.step)
@@ -118,20 +139,48 @@ def is_traced(x: torch.Tensor) -> bool:
     return False
 
 
-def to_numpy(x: torch.Tensor, operation: str = "") -> np.ndarray:
-    """The same memory, without the gradient."""
+def to_numpy(x: torch.Tensor, operation: str = "sparsa") -> np.ndarray:
+    """The same memory, without the gradient, to keep. PyTorch then refuses to resize `x`."""
+    require_eager((x,), operation)
+    x = in_memory(x, operation)
     if x.dtype is torch.bfloat16:
         return x.detach().view(torch.int16).numpy(force=True).view(dtypes.bfloat16)
-    return x.numpy(force=True)
+    array = x.numpy(force=True)
+    return zero_or_one(array) if x.dtype is torch.bool else array
 
 
-def to_plain(x: torch.Tensor, operation: str = "") -> Any:
-    """`to_numpy`, or its like on a GPU."""
-    if not (x.is_cuda or backends.EMULATED):
-        return to_numpy(x) if x.dtype is torch.bfloat16 else x.numpy(force=True)
-    if x.requires_grad or x.is_conj() or x.is_neg():
-        x = x.detach().resolve_conj().resolve_neg()
-    return backends.of_cuda("array").OnDevice(x)
+def to_plain(x: torch.Tensor, operation: str = "sparsa") -> Any:
+    """The same memory as a read-only plain array, on the host or a GPU.
+
+    `x` can still be resized, which frees that memory, so the array must not outlive the operation.
+    """
+    require_eager((x,), operation)
+    return _borrow(x, operation)
+
+
+class _Loan:
+    """A tensor as `np.from_dlpack` wants it. `Tensor.__dlpack__` takes three times as long."""
+
+    __slots__ = ("tensor",)
+    tensor: torch.Tensor
+
+    def __dlpack__(
+        self, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
+    ) -> Any:
+        return to_dlpack(self.tensor)
+
+
+def _borrow(x: torch.Tensor, operation: str = "sparsa") -> Any:
+    x, dtype = in_memory(x, operation), x.dtype
+    if x.is_neg() or (dtype.is_complex and x.is_conj()):
+        x = in_memory(x.resolve_conj().resolve_neg(), operation)
+    if x.is_cuda or backends.EMULATED:
+        return backends.of_cuda("array").OnDevice(x.detach() if x.requires_grad else x)
+    if dtype is torch.bfloat16:
+        return _borrow(x.view(torch.int16), operation).view(dtypes.bfloat16)
+    loan = _Loan()
+    loan.tensor = x
+    return zero_or_one(np.from_dlpack(loan)) if dtype is torch.bool else np.from_dlpack(loan)
 
 
 def beside(x: Any, like: torch.Tensor) -> torch.Tensor:
@@ -145,7 +194,8 @@ def from_numpy(x: np.ndarray) -> torch.Tensor:
     """The same memory, where PyTorch can take it as it is."""
     if not x.flags.writeable or min(x.strides, default=0) < 0:
         x = x.copy()
-    return from_result(np.asarray(x))
+    x = np.asarray(x)
+    return from_result(zero_or_one(x) if x.dtype.kind == "b" else x)
 
 
 def from_result(x: Any) -> torch.Tensor:
@@ -256,26 +306,31 @@ def is_tracked(operands: Sequence[torch.Tensor]) -> bool:
     )
 
 
-def run(call: Call, operands: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
-    return _Primitive.apply(call, *operands)
+def run(
+    call: Call, operands: tuple[torch.Tensor, ...], gate: Callable[..., Any]
+) -> tuple[torch.Tensor, ...]:
+    try:
+        return _Primitive.apply((call, gate), *operands)
+    except RuntimeError as error:
+        if "functorch transforms" in str(error):
+            raise transformed("sparsa") from None
+        raise
 
 
 def compute(forward: Callable[..., Any], operands: Sequence[torch.Tensor]) -> Any:
-    """`forward` of the operands as plain arrays."""
-    if torch.jit.is_tracing():
-        raise RuntimeError(
-            "torch.jit.trace would record sparsa's result as a constant; use torch.compile"
-        )
+    """`forward` of the operands as plain arrays, which it neither keeps nor returns."""
+    require_eager(operands, "sparsa")
     torch_threads.lend()
     try:
-        return forward(*map(to_plain, operands))
+        return forward(*map(_borrow, operands))
     finally:
         torch_threads.take_back()
 
 
 class _Primitive(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(ctx: Any, fixed: Any, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        call, ctx.gate = fixed
         results = tuple(map(from_result, compute(call.forward, operands)))
         ctx.pullback = call.pullback
         both = operands + results
@@ -284,9 +339,14 @@ class _Primitive(torch.autograd.Function):
         return results
 
     @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> Any:
+        raise NotImplementedError(
+            "sparsa's kernels have no forward mode (jvp); use backward, twice if need be"
+        )
+
+    @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        # PyTorch's gradient is the conjugate of the transpose.
-        conjugates = tuple([g.conj() if g.is_complex() else g for g in gradients])
+        conjugates = tuple([_cotangent(g, ctx.gate) for g in gradients])
         kept, needed = ctx.saved_tensors, ctx.needs_input_grad[1:]
         if [x.shape for x in kept] != ctx.shapes:
             raise RuntimeError("an operand of sparsa was resized between forward and backward")
@@ -296,6 +356,14 @@ class _Primitive(torch.autograd.Function):
         else:
             found = compute(partial(_pull_plain, ctx.pullback, len(gradients), needed), given)
         return None, *[g.conj_physical() if g is not None and g.is_complex() else g for g in found]
+
+
+def _cotangent(g: torch.Tensor, gate: Callable[..., Any]) -> torch.Tensor:
+    """PyTorch's gradient of a result, as a pullback takes it."""
+    # `gather` and `embedding` can be asked for a sparse gradient, of a result that is dense.
+    g = gate(g if g.layout is torch.strided else g.to_dense(), "backward")
+    # PyTorch's gradient is the conjugate of the transpose.
+    return g.conj() if g.is_complex() else g
 
 
 @np.errstate(all="ignore")
