@@ -203,7 +203,7 @@ def test_softmax_over_the_edges_of_each_head(heads, axis):
 @pytest.mark.parametrize("nodes", [1, 5])
 def test_a_graph_attention_layer(batch, nodes):
     edges = graph((*batch, nodes, 4), density=0.9) > -0.5
-    edges = edges.with_values(edges.values)
+    edges = edges.with_values(edges.values, fill_value=0)
     given = features(*batch, nodes, 3), features(4, 3) ** 2, features(*batch, 4, 3, 7)
     inputs = [torch.tensor(z, requires_grad=True) for z in given]
 

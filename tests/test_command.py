@@ -172,7 +172,7 @@ def test_an_error_is_one_line(sparsa_command, tmp_path, arguments, status, compl
 
 
 def test_bench_checks_and_times_each_product_of_a_batch(sparsa_command):
-    sparsa.save("batch.npz", sparsa.stack([A, A * np.nan]))
+    sparsa.save("batch.npz", sparsa.stack([A, A.map(lambda values: values * np.nan)]))
     status, output, errors = sparsa_command("bench", "batch.npz", "--peers", "scipy", "torch")
     assert (status, errors) == (0, "")
     assert output.startswith(f"a is 10 x 7 float64 with {2 * A.nnz} entries")

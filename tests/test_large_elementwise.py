@@ -31,7 +31,7 @@ def test_two_patterns(shape, density, dtype, blocks, monkeypatch):
     x, y = dense(a), dense(b)
     assert_same((a + 1) - (b + 3), x - y - 2)
     assert_same(a * b, x * y)
-    assert_same(a / b, np.where(x, x / y, 0))
+    assert_same(a / b, x / y)
     np.testing.assert_array_equal(stored(a + b), stored(a) | stored(b))
     np.testing.assert_array_equal(stored(a * b), stored(a) & stored(b))
 
@@ -117,7 +117,7 @@ def test_what_is_absent_raises_no_error():
     sums = a.sum(axis=1, keepdims=True)
     assert not sums.all()
     assert_same((a / sums).sum(axis=1), np.sign(sums[:, 0]))
-    assert np.isinf((a * np.inf).values).all()
+    assert np.isinf((a * np.full((2000, 1), np.inf)).values).all()
 
 
 @pytest.mark.parametrize("split", [1, 2])

@@ -72,7 +72,7 @@ def test_an_absent_zero_keeps_a_product_from_overflowing():
 @pytest.mark.usefixtures("several_threads")
 def test_mid_sized(shape, density):
     a = make(np.random.default_rng(2), shape, sparse_ndim=2, density=density) - 4
-    a = a.with_values(a.values)
+    a = a.with_values(a.values, fill_value=0)
     x = dense(a)
     for axis in (0, 1, None):
         for name in ("sum", "max", "var", "argmax"):

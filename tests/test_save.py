@@ -145,7 +145,7 @@ def test_the_text_is_what_people_expect(tmp_path):
         sparsa.save(str(tmp_path / name), a)
     header = "%%MatrixMarket matrix coordinate real general\n2 3 4\n"
     assert gzip.decompress((tmp_path / "a.mtx.gz").read_bytes()).decode() == header + lines
-    assert (tmp_path / "a.tns").read_text() == lines
+    assert (tmp_path / "a.tns").read_text() == "# sparsa entries: 4\n# sparsa shape: 2 3\n" + lines
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "c16", "i8", "?"])

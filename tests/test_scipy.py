@@ -131,7 +131,7 @@ def test_scipys_arrays_are_operands():
     assert_same(a @ x.T, X @ X.T, sparse=True)
     assert_same(sparsa.matmul(x, a.mT), X @ X.T, sparse=True)
     assert_same(a + x, 2 * X, sparse=True)
-    assert_same(x - a, 0 * X, sparse=True)
+    assert_same(a - x, 0 * X, sparse=True)
     assert_same(a * x, X * X, sparse=True)
     assert_same(sparsa.matmul(X, np.eye(4), mask=x), X, sparse=True)
     assert_same(sparsa.to_dense(x), X, sparse=False)
@@ -204,11 +204,7 @@ def test_a_format_that_scipy_lacks_is_refused(shape, form):
 
 
 @pytest.mark.parametrize("operation", [operator.matmul, operator.mul, operator.truediv])
-def test_scipy_on_the_left_shows_the_way_out(operation):
-    with pytest.raises(TypeError, match=r"write sparsa\.asarray\(x\)"):
-        operation(scipy.sparse.eye_array(2, format="csr"), sparsa.eye(2))
-
-
-def test_csgraph_shows_the_way_out():
-    with pytest.raises(TypeError, match=r"to_scipy\(\) for SciPy"):
-        scipy.sparse.csgraph.connected_components(sparsa.eye(2))
+def test_scipy_on_the_left_answers_as_for_its_own_arrays(operation):
+    x, a = scipy.sparse.csr_array([[1.0, 2], [0, 3]]), sparsa.asarray([[4.0, 0], [5, 6]])
+    with np.errstate(all="ignore"):
+        assert_same(sparsa.to_dense(operation(x, a)), sparsa.to_dense(operation(x, a.to_scipy())))

@@ -16,6 +16,9 @@ OPERATORS = {
 }
 # Members that only sparsa's own operations call. The manual names none of them.
 INTERNAL = {"of", "of_storage", "over", "storage", "parts"}
+# SciPy's spellings of `to_scipy` and `to_dense`, and what it and xarray ask of an array.
+FOR_OTHERS = {"asformat", "flags", "format", "toarray"}
+FOR_OTHERS |= {f"to{name}" for name in ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")}
 
 
 def _commands() -> Iterable[str]:
@@ -31,7 +34,7 @@ def public_names() -> Iterator[str]:
     for name, member in vars(sparsa.SparseTensor).items():
         # A method such as `a.sum` is one line that calls the function of its name.
         forwards = name in sparsa.__all__ and f"See `sparsa.{name}`" in str(inspect.getdoc(member))
-        if not (name.startswith("_") or name in INTERNAL or forwards):
+        if not (name.startswith("_") or name in INTERNAL | FOR_OTHERS or forwards):
             yield f".{name}"
     yield from (f"__{name}__" for name in OPERATORS.values())
     yield from (f"the command {name}" for name in _commands())

@@ -182,7 +182,7 @@ def is_traced(x: Array) -> bool:
 
 def unbroadcast(x: Array) -> Array:
     """`x` with length 1 on the axes along which it only repeats itself in memory."""
-    strides = x.stride() if dtypes.is_torch(x.dtype) else getattr(x, "strides", ())
+    strides = own.strides(x) if (own := frameworks.of(x)) else x.strides
     return x[tuple(slice(None if step else 1) for step in strides)] if 0 in strides else x
 
 
@@ -383,11 +383,13 @@ def read_only(x: Array) -> Array:
 
 
 def write_protected(x: Array) -> Array:
-    """The values `x` as an array that refuses writes. JAX's arrays always do."""
+    """The values `x` as an array that refuses writes."""
+    if own := frameworks.of(x):
+        return own.write_protected(x)
     if type(x) is np.ndarray:
         x = x.view()
         x.flags.writeable = False
-    return x.as_subclass(_torch_memory().ReadOnly) if dtypes.is_torch(x.dtype) else x
+    return x
 
 
 def overlap(x: Array, y: Array) -> bool:
@@ -401,12 +403,12 @@ def overlap(x: Array, y: Array) -> bool:
 def _bounds(x: Array) -> tuple[int, int]:
     if isinstance(x, np.ndarray):
         return np.lib.array_utils.byte_bounds(x)
-    return _torch_memory().bounds(x) if dtypes.is_torch(x.dtype) else (0, 0)
+    return own.bounds(x) if (own := frameworks.of(x)) else (0, 0)
 
 
 def is_parameter(x: Array) -> bool:
     """Whether `x` is an array that an optimiser updates in place."""
-    return dtypes.is_torch(x.dtype) and _torch_memory().is_parameter(x)
+    return bool((own := frameworks.of(x)) and own.is_parameter(x))
 
 
 def is_parameter_at_rest(x: Array) -> bool:
@@ -420,10 +422,6 @@ def overwrite(target: Array, source: Array, operation: str) -> None:
         target[...] = as_constant(source, f"{operation}: the shared array")
     else:
         target.copy_(unify(target, source, operation=operation)[1])
-
-
-def _torch_memory() -> Any:
-    return frameworks.named("torch_memory")
 
 
 def is_row_major(x: Array) -> bool:

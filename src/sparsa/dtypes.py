@@ -62,7 +62,7 @@ def with_plain_booleans(x: np.ndarray) -> np.ndarray:
 
     NumPy and the kernels read any such byte as True. Other libraries and files may count it.
     """
-    if x.dtype == BOOL and x.view(BYTE).max(initial=0) > 1:
+    if x.dtype.kind == "b" and x.view(BYTE).max(initial=0) > 1:
         return x.view(BYTE).astype(BOOL)
     return x
 

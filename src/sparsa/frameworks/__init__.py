@@ -72,15 +72,6 @@ def common(operands: Sequence[object], operation: str) -> Any:
     return found
 
 
-def zero_or_one(mask: np.ndarray) -> np.ndarray:
-    """The booleans `mask` with each byte 0 or 1, and with no copy if they are.
-
-    NumPy reads any other byte as True, but kernels and frameworks compute with the byte itself.
-    """
-    codes = mask.view(np.uint8)
-    return np.asarray(codes != 0) if codes.max(initial=0) > 1 else mask
-
-
 def lacking(framework: str, what: object) -> TypeError:
     """The error for a dtype or ufunc that a framework does not have."""
     return TypeError(f"{framework} has no {what}; convert the values to NumPy for this")

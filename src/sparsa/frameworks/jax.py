@@ -9,7 +9,8 @@ import jax.numpy as xp
 import jax.scipy.special
 import numpy as np
 
-from sparsa.frameworks import Call, jax_kernels, lacking, zero_or_one
+from sparsa.dtypes import with_plain_booleans
+from sparsa.frameworks import Call, jax_kernels, lacking
 
 NAME = "JAX"
 
@@ -72,6 +73,25 @@ def is_row_major(x: jax.Array) -> bool:
     return True
 
 
+# JAX's arrays never change, so none is written into, and none shows another's writes.
+
+
+def bounds(x: jax.Array) -> tuple[int, int]:
+    return 0, 0
+
+
+def strides(x: jax.Array) -> tuple[int, ...]:
+    return ()
+
+
+def is_parameter(x: jax.Array) -> bool:
+    return False
+
+
+def write_protected(x: jax.Array) -> jax.Array:
+    return x
+
+
 def is_traced(x: jax.Array) -> bool:
     """Whether the numbers in `x` are unknown, as under `jit` and `vmap`."""
     return isinstance(x, jax.core.Tracer) and x.to_concrete_value() is None
@@ -102,7 +122,7 @@ def from_numpy(x: np.ndarray) -> jax.Array:
                 f"{x[lost].flat[0]} does not fit JAX's {dtype}; set jax_enable_x64 for 64 bits"
             )
         x = narrow
-    return xp.asarray(zero_or_one(x) if x.dtype.kind == "b" else x)
+    return xp.asarray(with_plain_booleans(x))
 
 
 def from_result(x: np.ndarray) -> jax.Array:
@@ -127,7 +147,7 @@ def apply(name: str, *operands: Any, **options: Any) -> Any:
     return function(*operands, **options)
 
 
-def activation(name: str, x: jax.Array, *bounds: Any) -> None:
+def activation(name: str, x: jax.Array, *limits: Any) -> None:
     """None, since `jit` fuses a formula by itself."""
 
 

@@ -15,7 +15,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
-from sparsa.frameworks import zero_or_one
+from sparsa.dtypes import with_plain_booleans
 
 Forward = Callable[..., Sequence[np.ndarray]]
 Results = tuple[tuple[tuple[int, ...], np.dtype], ...]
@@ -50,7 +50,7 @@ def zeros(aval: Any) -> jax.Array:
 def on_host(x: Any) -> np.ndarray:
     """The memory of an array or of one of XLA's buffers, as a kernel takes it."""
     array = np.asarray(x)
-    return zero_or_one(array) if array.dtype.kind == "b" else array
+    return with_plain_booleans(array)
 
 
 def _whole(x: jax.Array) -> jax.Array:

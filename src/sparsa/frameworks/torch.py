@@ -13,6 +13,9 @@ from torch.utils.dlpack import to_dlpack
 
 from sparsa import backends, dtypes
 from sparsa.frameworks import Call, lacking, randomness, torch_threads
+from sparsa.frameworks.torch_memory import bounds as bounds
+from sparsa.frameworks.torch_memory import is_parameter as is_parameter
+from sparsa.frameworks.torch_memory import write_protected as write_protected
 from sparsa.frameworks.torch_tracers import (
     in_memory,
     recorded,
@@ -135,6 +138,10 @@ def is_row_major(x: torch.Tensor) -> bool:
     return x.is_contiguous()
 
 
+def strides(x: torch.Tensor) -> tuple[int, ...]:
+    return x.stride()
+
+
 def is_traced(x: torch.Tensor) -> bool:
     return False
 
@@ -146,7 +153,7 @@ def to_numpy(x: torch.Tensor, operation: str = "sparsa") -> np.ndarray:
     if x.dtype is torch.bfloat16:
         return x.detach().view(torch.int16).numpy(force=True).view(dtypes.bfloat16)
     array = x.numpy(force=True)
-    return zero_or_one(array) if x.dtype is torch.bool else array
+    return dtypes.with_plain_booleans(array)
 
 
 def to_plain(x: torch.Tensor, operation: str = "sparsa") -> Any:
@@ -180,7 +187,7 @@ def _borrow(x: torch.Tensor, operation: str = "sparsa") -> Any:
         return _borrow(x.view(torch.int16), operation).view(dtypes.bfloat16)
     loan = _Loan()
     loan.tensor = x
-    return zero_or_one(np.from_dlpack(loan)) if dtype is torch.bool else np.from_dlpack(loan)
+    return np.from_dlpack(loan)
 
 
 def beside(x: Any, like: torch.Tensor) -> torch.Tensor:
@@ -194,8 +201,7 @@ def from_numpy(x: np.ndarray) -> torch.Tensor:
     """The same memory, where PyTorch can take it as it is."""
     if not x.flags.writeable or min(x.strides, default=0) < 0:
         x = x.copy()
-    x = np.asarray(x)
-    return from_result(zero_or_one(x) if x.dtype.kind == "b" else x)
+    return from_result(dtypes.with_plain_booleans(np.asarray(x)))
 
 
 def from_result(x: Any) -> torch.Tensor:
@@ -242,16 +248,16 @@ def apply(name: str, *operands: Any, **options: Any) -> Any:
         raise
 
 
-def activation(name: str, x: torch.Tensor, *bounds: Any) -> torch.Tensor | None:
-    """The method `name` of real numbers, unless it would refuse the `bounds` or promote by them."""
-    floating, given = x.is_floating_point(), [bound for bound in bounds if bound is not None]
-    if not (floating or NUMPY[x.dtype].kind == "i") or (bounds and not given):
+def activation(name: str, x: torch.Tensor, *limits: Any) -> torch.Tensor | None:
+    """The method `name` of real numbers, unless it would refuse the `limits` or promote by them."""
+    floating, given = x.is_floating_point(), [bound for bound in limits if bound is not None]
+    if not (floating or NUMPY[x.dtype].kind == "i") or (limits and not given):
         return None
     for bound in given:
         kinds, info = ((int, float), torch.finfo) if floating else ((int,), torch.iinfo)
         if type(bound) not in kinds or not abs(bound) <= info(x.dtype).max:
             return None
-    return getattr(x, name)(*bounds)
+    return getattr(x, name)(*limits)
 
 
 @cache

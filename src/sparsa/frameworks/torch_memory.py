@@ -1,4 +1,4 @@
-"""Writing into PyTorch's tensors, and keeping users from writing into some."""
+"""Where a write into a PyTorch tensor would show, and keeping users from writing into some."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,6 +24,11 @@ def is_parameter(x: torch.Tensor) -> bool:
     """Whether `x` is something that an optimiser would update, or a view of that."""
     base = x if x._base is None else x._base
     return isinstance(base, torch.nn.Parameter) or (base.is_leaf and base.requires_grad)
+
+
+def write_protected(x: torch.Tensor) -> torch.Tensor:
+    """`x`, with its gradient, as a tensor that refuses writes."""
+    return x.as_subclass(ReadOnly)
 
 
 class ReadOnly(torch.Tensor):

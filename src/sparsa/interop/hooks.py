@@ -41,6 +41,12 @@ HOOKS = (
     Hook("torch", "frameworks.torch_threads", has_register=False),
     Hook("torch", "interop.collating", "in default_collate", r"torch\.utils\.data\..*:.*collate"),
     Hook("torch._dynamo", "interop.compiling", "under torch.compile", r"torch\._dynamo\."),
+    Hook(
+        "torch.utils.checkpoint",
+        "interop.checkpointing",
+        "in a reentrant checkpoint",
+        r"torch\.utils\.checkpoint:",
+    ),
     Hook("dask", "interop.dask.tasks"),
     BLOCKS,
     Hook(

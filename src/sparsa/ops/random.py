@@ -8,6 +8,7 @@ import numpy as np
 from sparsa import arrays, dtypes, primitives
 from sparsa.arrays import Array
 from sparsa.axes import Shape, as_integer, as_shape, unravel
+from sparsa.frameworks import randomness
 from sparsa.ops.create import as_split, zeros
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
@@ -31,7 +32,7 @@ def random(
     """
     shape, kind = as_shape(shape, "random"), dtypes.supported(dtype, "random").kind
     split = as_split(sparse_ndim, shape, "random")
-    size, rng = math.prod(shape[:split]), np.random.default_rng(rng)
+    size, rng = math.prod(shape[:split]), randomness.generator(rng, "random")
     if not (arrays.is_number(density) and 0 <= density <= 1):
         raise ValueError(f"random: density is {density!r}, but it must be from 0 to 1")
     nnz = min(round(density * size), size) if nnz is None else as_integer(nnz, "nnz", "random")

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsa import arrays
 from sparsa.axes import as_axes, as_axis, as_integer, broadcast_shapes
+from sparsa.ops.elementwise.general import call
 from sparsa.ops.operands import as_operand, together, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.products import direct
@@ -129,6 +130,8 @@ def _over(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
 
 
 def _labelled(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
+    if (arrays.is_number(a) or arrays.is_number(b)) and a_axes == b_axes == ():
+        return call(np.multiply, a, b)
     a_axes, b_axes = as_axes(a_axes, a.ndim, operation), as_axes(b_axes, b.ndim, operation)
     if [a.shape[axis] for axis in a_axes] != [b.shape[axis] for axis in b_axes]:
         raise ValueError(

@@ -12,7 +12,7 @@ import numpy as np
 from sparsa import arrays, dtypes, frameworks
 from sparsa.axes import Axes, Shape, as_shape
 from sparsa.ops.casting import cast
-from sparsa.ops.convert import resplit, to_dense
+from sparsa.ops.convert import resplit, stored_in_full, to_dense
 from sparsa.ops.create import without_entries
 from sparsa.ops.operands import together, values_of
 from sparsa.ops.products.factors import Labels, Lengths, among, require_dense, shape_of
@@ -85,6 +85,8 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
             terms = [*rest, Term(cast(x, exact), labels)]  # autocast may have narrowed it
         (last,) = terms
         if split is not None:
+            if not last.sparse:  # a fill that is not finite has kept it from being confined
+                return stored_in_full(cast(ordered(last, out), dtype), split)
             # Where there was nothing to do this is an operand, which assignment must not reach.
             return SparseTensor.over(cast(resplit(ordered(last, out), split), dtype).storage)
         last = Term(to_dense(last.x), last.labels) if last.sparse else last

@@ -19,7 +19,7 @@ from sparsa.layout import Groups
 from sparsa.ops import reduce
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.diagonals.reading import line_of
-from sparsa.ops.elementwise.general import call
+from sparsa.ops.elementwise.general import call, elementwise
 from sparsa.ops.products.contraction import contract, contract_at
 from sparsa.ops.products.factors import (
     Factor,
@@ -103,7 +103,10 @@ def paired(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -
     inner, keep = among(a.labels, absent=keep), among(keep, a.labels + extra)
     if not inner or (b.sparse and not extra and (a.confines or len(a.labels) == len(b.labels))):
         labels = a.labels + extra
-        return summed(Term(call(np.multiply, _spread(a, labels), _spread(b, labels)), labels), keep)
+        x, y = _spread(a, labels), _spread(b, labels)
+        if a.confines and arrays.is_number(y):  # it may be a sum, and counts as any dense factor
+            return summed(Term(elementwise(np.multiply, (x, y), "multiply", (0,)), labels), keep)
+        return summed(Term(call(np.multiply, x, y), labels), keep)
     if a.confines and not b.sparse and not dense and among(a.sparse_labels, inner):
         return fused([a, b], keep, lengths, dense)
     if a.confines and b.confines:
