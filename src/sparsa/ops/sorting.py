@@ -112,8 +112,13 @@ def unique_counts(x: Any, /) -> UniqueCounts:
 
 
 def _with_fill(values: Array, fill: Any) -> Array:
-    """The stored elements and then `fill`. NumPy would misplace the NaNs of bfloat16."""
+    """The stored elements and then `fill`, in a dtype that NumPy puts in the right order.
+
+    It would misplace the NaNs of bfloat16, and tell true booleans apart by their bytes.
+    """
     keys = np.concatenate([values.reshape(-1), arrays.full((1,), fill, fill.dtype, values)])
+    if fill.dtype.kind == "b":
+        return arrays.astype(keys, dtypes.BYTE)
     return arrays.astype(keys, np.dtype("f4")) if fill.dtype in dtypes.HALF else keys
 
 
@@ -140,4 +145,4 @@ def _distinct(keys: np.ndarray, equal_nan: bool) -> np.ndarray:
     # Unless it is to count them, NumPy hashes all but floats, which is slow where many differ.
     if keys.dtype.kind != "f" and keys.itemsize > 2:
         return np.unique(keys, return_counts=True, equal_nan=equal_nan)[0]
-    return np.unique(keys.view(np.uint8) if keys.dtype == bool else keys, equal_nan=equal_nan)
+    return np.unique(keys, equal_nan=equal_nan)

@@ -3,6 +3,7 @@
 A buffer is an address and a length. Unlike Numba's arrays it has no reference count, no wraparound
 of negative indices and no read-only variant, and it holds half precision. `buffer[p]` widens what
 it reads (integers to 64 bits, half precision to float32) and `buffer[p] = v` narrows it again.
+A boolean is true if its byte is not 0, as in NumPy, and is read as 0 or 1 whatever that byte is.
 With `NUMBA_BOUNDSCHECK=1` every access is checked, vector loads and stores included.
 """
 
@@ -76,6 +77,8 @@ class Buffer(types.Type):
         if self.stored == "bfloat16":
             bits = builder.zext(raw, like(raw.type, I32))
             return builder.bitcast(builder.shl(bits, constant(bits.type, 16)), like(raw.type, F32))
+        if self.stored == "bool":
+            return builder.zext(builder.icmp_unsigned("!=", raw, constant(raw.type, 0)), raw.type)
         return raw
 
     def narrow(self, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:

@@ -31,8 +31,7 @@ def emit_add(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) ->
 def emit_fma(builder: ir.IRBuilder, vector: Vector, a: Any, b: Any, c: Any) -> ir.Value:
     """The rule for `a * b + c`, on parts of `vector`."""
     if vector.element == types.boolean:
-        both = builder.and_(*(builder.icmp_unsigned("!=", v, constant(v.type, 0)) for v in (a, b)))
-        return builder.or_(builder.zext(both, c.type), c)
+        return builder.or_(builder.and_(a, b), c)
     if not vector.floating:
         return builder.add(builder.mul(a, b), c)
     fused = functools.partial(call, builder, f"llvm.fmuladd.{suffix(a.type)}", a.type)

@@ -124,6 +124,8 @@ def cut_long_groups(groups: Groups) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def _equal_pieces(indptr: np.ndarray, nnz: int) -> tuple[np.ndarray, np.ndarray] | None:
+    if nnz < PIECES:  # a cut at 0 would make a piece that belongs to no group
+        return None
     bounds = np.array([nnz * k // PIECES for k in range(PIECES + 1)], indptr.dtype)
     if len(indptr) == 2:
         return bounds, np.array((0, PIECES), indptr.dtype)
