@@ -199,7 +199,7 @@ def write(path, lines, end="\n"):
 @pytest.mark.parametrize(("suffix", "end"), [("", "\n"), ("", "\r\n"), ("", "\r"), (".gz", "\n")])
 @pytest.mark.parametrize("name", TEXTS)
 def test_text_reads_as_in_one_process(tmp_path, monkeypatch, name, suffix, end):
-    monkeypatch.setattr("sparsa.io.text.BYTES_PER_THREAD", 1000)  # a stream too has many pieces
+    monkeypatch.setattr("sparsa.tuning.TEXT_BYTES_PER_THREAD", 1000)  # a stream too has many pieces
     path = write(tmp_path / (name + suffix), TEXTS[name], end)
     result, expected = load(path, "8kB", into=tmp_path / "blocks").compute(), sparsa.load(path)
     assert_same(result, dense(expected), sparse=True)
@@ -217,7 +217,7 @@ def test_text_is_cut_evenly_or_as_asked(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.mtx", "a.mtx.gz"])
 def test_a_bad_line_has_its_number_in_the_whole_file(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("sparsa.io.text.BYTES_PER_THREAD", 1000)
+    monkeypatch.setattr("sparsa.tuning.TEXT_BYTES_PER_THREAD", 1000)
     lines = market("coordinate real general", entries())
     lines[1500] = "1 999 1"
     with pytest.raises(ValueError, match=re.escape(f"{name}, line 1501: ")):

@@ -17,11 +17,9 @@ LENGTH = 10_007  # some blocks, and then no whole vector
 
 @pytest.fixture(autouse=True)
 def everything_is_large(monkeypatch):
-    from sparsa.backends.cpu.kernels.elementwise import formulas
-
     monkeypatch.setattr(tuning, "FUSED_ELEMENTS", 1000)
     monkeypatch.setattr(tuning, "THREADED_CAST_BYTES", 1000)
-    monkeypatch.setattr(formulas, "CHEAP_BYTES", 0)
+    monkeypatch.setattr(tuning, "THREADED_UFUNC_BYTES", 0)
 
 
 def numbers(dtype, shape=LENGTH, seed=0):

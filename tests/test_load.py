@@ -41,7 +41,7 @@ def load(tmp_path):
 @pytest.fixture(params=[None, 7], ids=["one block", "tiny blocks"])
 def blocks(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr(text, "BYTES_PER_THREAD", request.param)
+        monkeypatch.setattr(sparsa.tuning, "TEXT_BYTES_PER_THREAD", request.param)
 
 
 def market(banner, body):
@@ -202,7 +202,7 @@ def test_no_stream_after_the_first_is_lost(load, suffix, module):
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
 def test_the_longest_line(load, monkeypatch, ending):
     monkeypatch.setattr(text, "LONGEST_LINE", 100)
-    monkeypatch.setattr(text, "BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(sparsa.tuning, "TEXT_BYTES_PER_THREAD", 1)
     for shift in range(8):
         lines = [b" " * shift, b"1 5".ljust(100), b"2 7".ljust(100)]
         assert load(ending.join(lines), "a.tns").tolist() == [5, 7]

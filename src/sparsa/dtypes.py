@@ -12,7 +12,6 @@ BOOL, BYTE = np.dtype(bool), np.dtype(np.uint8)
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 INT32_MAX, INT64_MAX = 2**31 - 1, 2**63 - 1
-LONGEST_SUM = 1 << 14  # terms that one running float32 sum may be left with
 
 
 def supported(dtype: object, operation: str) -> np.dtype:

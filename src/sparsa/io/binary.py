@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-BYTES_PER_PART = 1 << 20
 LONGEST_CAUSE = 600
 
 

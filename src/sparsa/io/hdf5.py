@@ -13,11 +13,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sparsa import extras
+from sparsa import extras, tuning
 from sparsa.backends.cpu import memory
 from sparsa.backends.cpu.threads import get_num_threads
 from sparsa.io import hdf5_filters
-from sparsa.io.binary import BYTES_PER_PART
 from sparsa.io.compression import check_inflation
 from sparsa.io.progress import Progress
 
@@ -100,7 +99,7 @@ class Root(contextlib.AbstractContextManager["Root"]):
 def items_of(dataset: h5py.Dataset, progress: Progress) -> np.ndarray:
     """The numbers in a `Root.vector`, in this machine's byte order."""
     dtype = dataset.dtype.newbyteorder("=")
-    if dataset.nbytes <= BYTES_PER_PART and not dataset.chunks:
+    if dataset.nbytes <= tuning.FILE_PART_BYTES and not dataset.chunks:
         progress.add(dataset.nbytes)
         return dataset[:].astype(dtype, copy=False)
     items = memory.empty(dataset.shape, dtype)
@@ -121,7 +120,7 @@ def write(
     with h5py.File(file, "w") as group:
         group.attrs.update(strings)
         for name, items in vectors.items():
-            if items.nbytes <= BYTES_PER_PART:
+            if items.nbytes <= tuning.FILE_PART_BYTES:
                 group.create_dataset(name, data=items)
                 progress.add(items.nbytes)
                 continue
@@ -133,7 +132,8 @@ def write(
 
 def _parts(items: np.ndarray) -> Iterator[slice]:
     """Enough for a progress bar. Each call of h5py costs as much as a few hundred kilobytes."""
-    step = max(BYTES_PER_PART, min(items.nbytes // 4, 16 * BYTES_PER_PART)) // items.itemsize
+    part = tuning.FILE_PART_BYTES
+    step = max(part, min(items.nbytes // 4, 16 * part)) // items.itemsize
     return (slice(start, start + step) for start in range(0, len(items), step))
 
 
@@ -173,7 +173,7 @@ def _read_chunks(dataset: h5py.Dataset, items: np.ndarray, progress: Progress) -
             read(start)
         return items[starts[0] : starts[-1] + length].nbytes
 
-    starts, step = range(0, len(items), length), BYTES_PER_PART // size + 1
+    starts, step = range(0, len(items), length), tuning.FILE_PART_BYTES // size + 1
     parts = [starts[k : k + step] for k in range(0, len(starts), step)]
     with ThreadPoolExecutor(get_num_threads()) as pool:
         for done in (pool.map if filters and len(parts) > 1 else map)(read_some, parts):

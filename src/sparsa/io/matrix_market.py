@@ -5,6 +5,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.text import assembly
 from sparsa.backends.cpu.text.scanning import INTEGER, REAL
 from sparsa.dtypes import FLOAT64, INT64, index_dtype
@@ -34,9 +35,6 @@ INDICES = {1: ("index",), 2: ("row", "column")}
 NO_INTEGER_DTYPE = (
     "the file has negative values and values above 2**63 - 1, and no dtype holds both"
 )
-
-# With more rows than this, `indptr` would outweigh the entries, on the header's word alone.
-ROWS_PER_ENTRY, FREE_ROWS = 2, 4096
 
 
 class Entries(NamedTuple):
@@ -166,7 +164,8 @@ def assembled(header: Header, entries: Entries) -> SparseTensor:
 
 def _tensor(header: Header, entries: Entries) -> SparseTensor:
     (coords, values), shape, mirror = entries, header.shape, MIRRORS[header.symmetry]
-    if len(shape) == 2 and shape[0] <= ROWS_PER_ENTRY * len(coords[0]) + FREE_ROWS:
+    most = tuning.MARKET_ROWS_PER_ENTRY * len(coords[0]) + tuning.MARKET_FREE_ROWS
+    if len(shape) == 2 and shape[0] <= most:
         i, j = coords
         indptr, indices, values = assembly.compressed_rows(i, j, values, shape[0], mirror)
         return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)

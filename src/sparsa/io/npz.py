@@ -12,10 +12,10 @@ from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes
+from sparsa import arrays, dtypes, tuning
 from sparsa.axes import MAX_RANK, Shape, as_shape
 from sparsa.backends.cpu import memory
-from sparsa.io.binary import BYTES_PER_PART, opened
+from sparsa.io.binary import opened
 from sparsa.io.growing import Growing
 from sparsa.io.progress import Progress
 from sparsa.ops import schemes
@@ -25,7 +25,6 @@ from sparsa.tensor import SparseTensor
 
 VERSION = 1  # of the layout "sparsa"
 LONGEST_HEADER = 1 << 14  # more than NumPy accepts
-BYTES_PER_READ = 1 << 18  # each is checked while it is in the core's own cache
 # The fixed part of a member's header in a zip file. It ends with the lengths of the rest.
 LOCAL_HEADER = struct.Struct("<26xHH")
 # Of any other, `zipfile` would inflate a whole part at once, however large it turns out.
@@ -92,7 +91,7 @@ class Archive:
 
         count = math.prod(shape)
         growing = Growing(dtype.newbyteorder("="), self.size // dtype.itemsize, count, True)
-        while data := member.read(BYTES_PER_PART - BYTES_PER_PART % dtype.itemsize):
+        while data := member.read(tuning.FILE_PART_BYTES - tuning.FILE_PART_BYTES % dtype.itemsize):
             part = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
             # A boolean may be any byte in a file, but kernels take it for 0 or 1.
             growing.extend(part.view(np.uint8) if dtype.kind == "b" else part)
@@ -121,8 +120,8 @@ class Archive:
         self._file.seek(sum(lengths) + start, os.SEEK_CUR)
         array = memory.empty(shape, dtype)
         data = array.reshape(-1).view(np.uint8).data
-        for at in range(0, size, BYTES_PER_READ):
-            part = data[at : at + BYTES_PER_READ]
+        for at in range(0, size, tuning.FILE_CHECKED_BYTES):
+            part = data[at : at + tuning.FILE_CHECKED_BYTES]
             if self._file.readinto(part) != len(part):  # type: ignore[attr-defined]
                 raise ValueError(f"the file ends within {info.filename}")
             check(part)
@@ -208,8 +207,8 @@ def write_arrays(file: BinaryIO, found: dict[str, np.ndarray], progress: Progres
                 header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
                 np.lib.format.write_array_header_1_0(member, header)
                 data = array.ravel().view(np.uint8).data
-                for start in range(0, len(data), BYTES_PER_PART):
-                    progress.add(member.write(data[start : start + BYTES_PER_PART]))
+                for start in range(0, len(data), tuning.FILE_PART_BYTES):
+                    progress.add(member.write(data[start : start + tuning.FILE_PART_BYTES]))
 
 
 def _layout(archive: Archive) -> str:

@@ -9,12 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
+from sparsa import tuning
 from sparsa.backends.cpu.threads import get_num_threads
 from sparsa.io.compression import COMPRESSIONS, Decompressed, compression_of
 from sparsa.io.progress import Progress
 
-BYTES_PER_THREAD = 1 << 18  # in each block: the text and its numbers stay in a core's own cache
-BLOCKS, SMALLEST_BLOCK = 12, 1 << 16  # so that scratch space stays small beside a small tensor
 LONGEST_LINE = 1 << 24  # so that a file which is not text is refused before it fills the memory
 IDLE_LINES, IDLE_BYTES = 1 << 20, 1 << 26  # the most comments and blank lines in a row
 LONGEST_QUOTE = 60
@@ -46,7 +45,7 @@ class Text:
     def __init__(self, read: Callable[[int], bytes], most: int = LONGEST_LINE) -> None:
         self.line = 0  # how many lines have been taken; whoever takes blocks keeps this up
         self._blocks = _never_idle(
-            _whole_lines(read, min(most, BYTES_PER_THREAD * get_num_threads()))
+            _whole_lines(read, min(most, tuning.TEXT_BYTES_PER_THREAD * get_num_threads()))
         )
         self._block, self._start = b"", 0
 
@@ -90,7 +89,7 @@ def opened(path: Path, progress: Progress | None = None) -> Iterator[Text]:
         size = os.fstat(file.fileno()).st_size
         if progress and file.seekable():
             progress.total, read = size, _counting(read, file, progress)
-        text = Text(read, max(size // BLOCKS, SMALLEST_BLOCK))
+        text = Text(read, max(size // tuning.TEXT_BLOCKS, tuning.TEXT_SMALLEST_BLOCK))
         try:
             yield text
         except LineError as error:

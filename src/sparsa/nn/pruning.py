@@ -13,14 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import as_axis, as_integer, as_integers, unravel, with_rank
 from sparsa.nn.operands import as_dense
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
-
-SHORT = 16  # places on an axis that are better taken one at a time, each for all lines at once
 
 
 def prune_magnitude(weight: Array, sparsity: float) -> SparseTensor:
@@ -112,7 +110,7 @@ def _square(x: np.ndarray, scale: float) -> np.ndarray:
 
 def _summed(x: np.ndarray, axis: int) -> np.ndarray:
     """With the `axis` kept. NumPy's own sum is slow along a short one."""
-    if x.shape[axis] > SHORT:
+    if x.shape[axis] > tuning.PRUNING_SHORT_AXIS:
         return x.sum(axis=axis, keepdims=True)
     before = (slice(None),) * axis
     return functools.reduce(
@@ -132,7 +130,7 @@ def _largest(scores: np.ndarray, count: int) -> np.ndarray:
     if not count:
         return arrays.full(scores.shape, False, np.dtype(bool), scores)
     length = scores.shape[1]
-    if length <= SHORT and len(scores) > length**3:
+    if length <= tuning.PRUNING_SHORT_AXIS and len(scores) > length**3:
         # Each pair of columns is compared once, and the loser of each row drops a rank.
         columns = primitives.contiguous(scores.T)
         ranks = [arrays.full((len(scores),), k, np.dtype(np.int8), scores) for k in range(length)]

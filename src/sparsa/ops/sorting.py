@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import as_axis
 from sparsa.ops.convert import asarray, resplit
@@ -12,8 +12,6 @@ from sparsa.ops.shape.reshaping import ravel
 from sparsa.ops.shape.transposing import moveaxis
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
-
-FEW_KEYS = 2048  # that NumPy compares sooner than their bits are made ready for sorting
 
 
 class UniqueCounts(NamedTuple):
@@ -125,7 +123,7 @@ def _with_fill(values: Array, fill: Any) -> Array:
 def _ranks(keys: Array) -> Array:
     """Integers from 0 on in the order of `keys`, NaN last. Of equal keys, no later one has less."""
     kind = keys.dtype.kind
-    if type(keys) is not np.ndarray or kind == "c" or len(keys) < FEW_KEYS:
+    if type(keys) is not np.ndarray or kind == "c" or len(keys) < tuning.RANKED_BY_BITS:
         order = np.argsort(keys, stable=True)
         return primitives.scatter(arrays.arange(len(keys), keys), order, len(keys))
     if kind == "f":

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, backends, dtypes, frameworks
+from sparsa import arrays, backends, dtypes, frameworks, tuning
 from sparsa.arrays import Array
-from sparsa.dtypes import LONGEST_SUM
 from sparsa.layout import Layout
 from sparsa.primitives.gradients import at_rest, differentiable, run
 
@@ -82,9 +81,9 @@ def extreme_spmm(kind: str, layout: Layout, values: Array, x: Array) -> Array:
 
 def _has_hub(layout: Layout, width: int) -> bool:
     """Whether one value, or one element of `x`, can win too often for single precision."""
-    if layout.count > LONGEST_SUM and "longest column" not in layout.plans:
+    if layout.count > tuning.LONGEST_SUM and "longest column" not in layout.plans:
         layout.plans["longest column"] = int((layout.T.indptr[1:] - layout.T.indptr[:-1]).max())
-    return max(width, layout.plans.get("longest column", 0)) > LONGEST_SUM
+    return max(width, layout.plans.get("longest column", 0)) > tuning.LONGEST_SUM
 
 
 def _extreme_grad(

@@ -6,18 +6,12 @@ Each function also tells where the new entries come from, as positions for `prim
 import math
 from collections.abc import Callable, Sequence
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, broadcast_shapes, ravel, unravel, with_rank
 from sparsa.layout import Groups, Layout
 from sparsa.ops.align.numbering import number, renumbered
 from sparsa.pattern import Pattern, affordable
-
-FEW_ROWS = 4096  # visiting so many takes no longer than a few calls into NumPy
-LONG_ROW = 1024  # entries on average, from which searches are better taken in step
-FEW_SEARCHES = 128  # that are over before that could be set up
-SHORT_ROW = 8  # entries of both operands, on average
-SEARCH_RATIO = 16  # a search for one entry takes as long as merging past so many
 
 
 def full_pattern(shape: Shape, like: Array) -> Pattern:
@@ -82,13 +76,15 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
         return a.matrix, b.matrix, lambda m: Pattern.of_sorted([], (), m.nnz)
     count, last = math.prod(shape[:-1]), len(shape) - 1
     # Short rows cost more to visit than several axes cost to flatten, unless those need expanding.
+    nnz = a.nnz + b.nnz
     if (
-        count <= FEW_ROWS
-        or count <= (nnz := a.nnz + b.nnz) // (1 if a.compressed or b.compressed else SHORT_ROW)
+        count <= tuning.MERGE_FREE_ROWS
+        or count <= (nnz if a.compressed or b.compressed else nnz // tuning.MERGE_FLATTENED_ROW)
         or (last == 1 and a.has_rows and b.has_rows)
     ):
         return a.matrix, b.matrix, lambda m: Pattern.of_rows(m.indptr, m.indices, shape)
-    split = max(k for k in range(last) if math.prod(shape[:k]) <= max(nnz // SHORT_ROW, FEW_ROWS))
+    most = max(nnz // tuning.MERGE_FLATTENED_ROW, tuning.MERGE_FREE_ROWS)
+    split = max(k for k in range(last) if math.prod(shape[:k]) <= most)
     if math.prod(length or 1 for length in shape[split:]) <= dtypes.INT64_MAX:
         axes = tuple(range(split)), tuple(range(split, last + 1))
 
@@ -111,7 +107,7 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
 
 def places_in(a: Pattern, b: Pattern) -> Array:
     """Which entry of `a` is at each entry of `b`, a pattern of the same shape, or -1."""
-    if a.nnz > SEARCH_RATIO * b.nnz:
+    if a.nnz > tuning.MERGE_STEPS_PER_SEARCH * b.nnz:
         return locate(a, b.columns, b.nnz)
     _, left, right = primitives.merge(*as_matrices(a, b)[:2], False)
     return primitives.scatter(left, right, b.nnz, -1)
@@ -168,7 +164,7 @@ def locate(pattern: Pattern, columns: Sequence[Array], count: int) -> Array:
     """Which entry of `pattern` is at each of `count` positions, or -1."""
     if pattern.ndim > 1 and _goes_by_rows(pattern, count):
         matrix = pattern.matrix
-        if count < FEW_SEARCHES or matrix.nnz < LONG_ROW * matrix.count:
+        if count < tuning.BATCHED_SEARCHES or matrix.nnz < tuning.BATCHED_SEARCH_ROW * matrix.count:
             return primitives.locate(matrix, ravel(columns[:-1], pattern.shape[:-1]), columns[-1])
     return arrays.evaluate(_place_or_none, *ranges_at(pattern, columns, count))
 
@@ -193,9 +189,8 @@ def ranges_at(pattern: Pattern, columns: Sequence[Array], count: int) -> tuple[A
 
 def _goes_by_rows(pattern: Pattern, count: int) -> bool:
     """Whether `count` searches repay making the CSR form."""
-    return pattern.compressed or (
-        pattern.has_rows and pattern.nnz < 4 * SEARCH_RATIO * count + FEW_ROWS
-    )
+    repaid = tuning.INDPTR_ENTRIES_PER_SEARCH * count + tuning.MERGE_FREE_ROWS
+    return pattern.compressed or (pattern.has_rows and pattern.nnz < repaid)
 
 
 def _place_or_none(starts: Array, stops: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import Shape, shifted, unravel
 from sparsa.layout import Layout
@@ -140,7 +140,7 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
 def _suits_a_scan(selectors: Sequence[Selector], shape: Shape) -> bool:
     """Whether the selectors keep the order after the first axis, and a good part of the rows."""
     first, *middle, last = selectors
-    wide = [_is_steady(s) and 4 * s.size >= shape[s.axes[0]] for s in middle]
+    wide = [_is_steady(s) and tuning.SLICE_SCAN_RATIO * s.size >= shape[s.axes[0]] for s in middle]
     return len(first.axes) == 1 and _is_steady(last) and all(wide)
 
 
@@ -184,7 +184,8 @@ def _pick_entries(
     for k, selector in enumerate(selectors):
         if selector.whole and selector.size > 1:
             break
-        if isinstance(selector, Span) and (_is_steady(selector) or k or selector.size > stop // 4):
+        most = stop // tuning.SLICE_SCAN_RATIO
+        if isinstance(selector, Span) and (_is_steady(selector) or k or selector.size > most):
             column = pattern.column(k)
             start, stop = _between(column, *selector.bounds, start, stop)
             if selector.size == 1:
@@ -223,7 +224,8 @@ def _between(column: Array, low: int, high: int, start: int, stop: int) -> tuple
 
 def _runs(pattern: Pattern, axis: int, start: int, stop: int, wanted: Array) -> tuple[Array, Array]:
     """Where a range of entries, sorted on `axis`, has each of `wanted` in turn, and which it is."""
-    if not axis and affordable(pattern.shape[0], len(wanted) + pattern.nnz // 64):
+    searches = len(wanted) + pattern.nnz // tuning.INDPTR_ENTRIES_PER_SEARCH
+    if not axis and affordable(pattern.shape[0], searches):
         indptr = pattern.starts(1)
         starts = primitives.take(indptr, wanted)
         counts = primitives.take(indptr[1:], wanted) - starts

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.arrays import Array
-from sparsa.dtypes import LONGEST_SUM
 from sparsa.layout import Groups
 from sparsa.ops.convert import resplit, stored_in_full
 from sparsa.ops.products.factors import (
@@ -27,16 +26,11 @@ from sparsa.ops.products.factors import (
     restore,
     shape_of,
 )
-from sparsa.ops.products.filled import BLOCK_ELEMENTS, filled_spgemm, filled_spmm
+from sparsa.ops.products.filled import filled_spgemm, filled_spmm
 from sparsa.ops.shape.transposing import transpose
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
-HEAD_COPIES = 4  # numbers for each stored one, which cost less than giving each an index
-SUMMED_HEADS = 1024  # that NumPy may add one by one, as it does across rows, and stay accurate
-MIRROR_RATIO = 8  # of two operands' entries, beyond which their product has fewer than the larger
-PIECE = LONGEST_SUM // 4  # rows
-NARROW = 16  # rows or columns of a result, below which PyTorch does not cut sums up itself
 ENTRY = object()  # the label of the first axis of `values`
 
 
@@ -110,19 +104,19 @@ def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: La
 def _in_pieces(x: Array, y: Array) -> Array:
     """`x @ y` of batches, cut up where a library would keep a long sum in single precision."""
     (count, rows, inner), columns = x.shape, y.shape[2]
-    if max(rows, inner, columns) <= LONGEST_SUM or arrays.dtype_of(x).char not in "fF":
+    if max(rows, inner, columns) <= tuning.LONGEST_SUM or arrays.dtype_of(x).char not in "fF":
         return x @ y
-    if inner > LONGEST_SUM:
+    if inner > tuning.LONGEST_SUM:
         half = inner // 2
         return _in_pieces(x[..., :half], y[:, :half]) + _in_pieces(x[..., half:], y[:, half:])
     if columns > rows:
-        cut = min(rows, inner) < NARROW and arrays.is_tracked(x)
+        cut = min(rows, inner) < tuning.NARROW_PRODUCT and arrays.is_tracked(x)
         return _in_pieces(y.mT, x.mT).mT if cut else x @ y
-    if min(inner, columns) >= NARROW or not arrays.is_tracked(y):
+    if min(inner, columns) >= tuning.NARROW_PRODUCT or not arrays.is_tracked(y):
         return x @ y
     # The gradient of `y` is a sum over the rows.
-    blocks, whole = rows // PIECE, rows - rows % PIECE
-    most = x[:, :whole].reshape(count, blocks, PIECE, inner) @ y[:, None]
+    blocks, whole = rows // tuning.GRADIENT_SUM_ROWS, rows - rows % tuning.GRADIENT_SUM_ROWS
+    most = x[:, :whole].reshape(count, blocks, tuning.GRADIENT_SUM_ROWS, inner) @ y[:, None]
     parts = most.reshape(count, whole, columns), x[:, whole:] @ y
     return arrays.namespace(x).concat(parts, axis=1)
 
@@ -166,7 +160,7 @@ def _sparse_sparse(
         left, right = as_factor(a, a_labels), as_factor(b, b_labels)
         return stored_in_full(filled_spgemm(left, a.fill_value, right, b.fill_value, out))
     small, large = (a, b) if a.nnz < b.nnz else (b, a)
-    if large.storage.conjugated and MIRROR_RATIO * small.nnz < large.nnz:
+    if large.storage.conjugated and tuning.MIRROR_RATIO * small.nnz < large.nnz:
         # Conjugating the small operand and the result instead leaves the large one uncopied.
         return _sparse_sparse(a.conj(), a_labels, b.conj(), b_labels, out).conj().copy()
     sparse = a_labels[: a.sparse_ndim] + b_labels[: b.sparse_ndim]
@@ -200,9 +194,10 @@ def _by_heads(
     spare = (columns if among(heads, absent=x_labels) else 0) + (
         count if among(heads, absent=out) else 0
     )
-    if a.fill_value != 0 or 0 in lengths.values() or spare * wide > HEAD_COPIES * pattern.nnz:
+    costly = spare * wide > tuning.HEAD_COPIES * pattern.nnz
+    if a.fill_value != 0 or 0 in lengths.values() or costly:
         return None
-    if math.prod(shape_of(among(heads, absent=out), lengths)) > SUMMED_HEADS:
+    if math.prod(shape_of(among(heads, absent=out), lengths)) > tuning.SUMMED_HEADS:
         return None
     values, x = arrays.promote(values, x)
     dtype, xp = arrays.dtype_of(x), arrays.namespace(x)
@@ -254,7 +249,7 @@ def _by_blocks(
     block = math.prod(shape_of(dense, lengths_of(a, a_labels, b, b_labels)))
     primitives.require(product.nnz * block * dtype.itemsize, f"a product of {product.nnz:,} blocks")
     size = len(p) * (block + math.prod(a.dense_shape) + math.prod(b.dense_shape))
-    step = product.nnz * BLOCK_ELEMENTS // (size + 1) + 1
+    step = product.nnz * tuning.TEMPORARY_ELEMENTS // (size + 1) + 1
     for start in range(0, product.nnz or 1, step):
         edges = indptr[start : start + step + 1]
         low, high = int(edges[0]), int(edges[-1])
@@ -281,7 +276,7 @@ def _within_entries(
         others = among(x_labels, absent=batch)
         x = arrange(x, x_labels, batch, *((label,) for label in others))
         own = pattern.flat(tuple(map(a_labels.index, batch)))
-        step = BLOCK_ELEMENTS // (math.prod(x.shape[1:]) + 1) + 1
+        step = tuning.TEMPORARY_ELEMENTS // (math.prod(x.shape[1:]) + 1) + 1
         blocks = [slice(p, p + step) for p in range(0, pattern.nnz or 1, step)]
         parts = [
             _dense_dense(

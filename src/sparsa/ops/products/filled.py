@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.layout import Layout
 from sparsa.ops.align.numbering import layout_of, number
 from sparsa.ops.products.factors import Factor, Labels, among, lengths_of, restore, shape_of
-
-BLOCK_ELEMENTS = 1 << 22  # of a dense temporary that work is cut into
 
 
 def filled_spmm(layout: Layout, values: Array, fill: Any, x: Array, blocks: int) -> Array:
@@ -123,7 +121,7 @@ def filled_spgemm(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -
     left = layout_of(a.pattern.flat(a.axes(batch + rows)), a_inner, (blocks * height, depth))
     right = layout_of(b.pattern.flat(b.axes(columns)), b_inner, (width, depth))
     y, lines = primitives.take(y, right.order), primitives.expand(right.indptr, right.nnz)
-    parts, step = [], BLOCK_ELEMENTS // (depth + 1) + 1
+    parts, step = [], tuning.TEMPORARY_ELEMENTS // (depth + 1) + 1
     for first in range(0, width, step):
         count = min(step, width - first)
         span = slice(int(right.indptr[first]), int(right.indptr[first + count]))

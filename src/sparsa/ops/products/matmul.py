@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives
+from sparsa import arrays, dtypes, frameworks, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import Shape, broadcast_shapes, broadcasts_to
 from sparsa.ops.align.patterns import broadcast_pattern
@@ -18,7 +18,6 @@ from sparsa.ops.outputs import deliver
 from sparsa.ops.products import direct
 from sparsa.ops.products.contraction import contract, contract_at, contract_patterns
 from sparsa.ops.products.factors import Labels
-from sparsa.ops.products.filled import BLOCK_ELEMENTS
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
@@ -157,7 +156,7 @@ def _line_by_line(
     occupied = sum(
         x.nnz * math.prod(x.dense_shape) if is_sparse(x) else x.shape[-1] for x in (a, b)
     )
-    step = BLOCK_ELEMENTS // (min(a.shape[-1], occupied) + 1) + 1
+    step = tuning.TEMPORARY_ELEMENTS // (min(a.shape[-1], occupied) + 1) + 1
     parts = []
     for start in range(0, mask.nnz, step):
         entries = np.zeros(min(step, mask.nnz - start), np.int64)

@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.axes import Shape
 from sparsa.layout import Groups, Keyed
 from sparsa.tensor import SparseTensor
-
-FEW_ELEMENTS = 1 << 16  # up to here, the values' own library sums them all sooner
 
 _KINDS: dict[np.ufunc, str] = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
 
@@ -37,10 +35,10 @@ def directly(ufunc: np.ufunc, a: SparseTensor, axis: Any) -> Any:
         return None
     if by_rows:
         groups = pattern.matrix
-    elif kind == "sum" or nnz <= FEW_ELEMENTS:  # otherwise the groups' sizes are worth keeping
+    elif kind == "sum" or nnz <= tuning.LIBRARY_REDUCED_ELEMENTS:
         groups = Keyed(pattern.sample, count)
     else:
-        return None
+        return None  # the sizes of the groups are worth keeping
     return primitives.segment_reduce(kind, groups, values, 0 if kind == "sum" else fill, length)
 
 
@@ -66,7 +64,8 @@ def _overall(ufunc: np.ufunc, a: SparseTensor) -> Any:
         return None
     if type(values) is np.ndarray:
         # NumPy adds in pairs only along memory.
-        if count > FEW_ELEMENTS or not values.flags.c_contiguous or (ufunc is np.add and fill):
+        large = count > tuning.LIBRARY_REDUCED_ELEMENTS
+        if large or not values.flags.c_contiguous or (ufunc is np.add and fill):
             return None
         result = ufunc.reduce(values, None)
     elif ufunc is np.add:

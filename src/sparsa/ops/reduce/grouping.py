@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import Axes, Shape, as_axes, unravel
 from sparsa.layout import Groups, Keyed
@@ -114,10 +114,11 @@ class _Plan:
         self.complete = False
         if len(kept) == split:
             groups = Groups(arrays.arange(pattern.nnz + 1, pattern.sample), None, pattern.nnz)
-        elif affordable(count, pattern.nnz if self.dense else pattern.nnz // 4):
+        elif affordable(count, pattern.nnz // (1 if self.dense else tuning.SPARSE_RESULT_COST)):
             groups = _all_groups(pattern, kept, count)
             self.complete = self.dense and (
-                type(groups) is not Keyed or affordable(count, pattern.nnz // 8)
+                type(groups) is not Keyed
+                or affordable(count, pattern.nnz // tuning.KEYED_RESULT_COST)
             )
             if not self.complete:
                 groups, chosen = _without_empty(groups)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
+from sparsa import arrays, dtypes, tuning
 from sparsa.arrays import Array
 from sparsa.axes import as_axes
 from sparsa.ops.operands import as_operand
@@ -15,8 +15,6 @@ from sparsa.ops.reduce.grouping import reduce
 from sparsa.ops.reduce.lines import Lines, lenient, require_elements
 from sparsa.ops.reduce.totals import max, min
 from sparsa.tensor import SparseTensor
-
-FEW_FLOATS = 2048
 
 
 def logsumexp(
@@ -59,8 +57,10 @@ def count_nonzero(
         if not isinstance(a, SparseTensor):
             x = arrays.as_plain(a, "count_nonzero over all axes")
             # NumPy counts booleans several times as fast as it does floats.
-            large = type(x) is np.ndarray and x.size > FEW_FLOATS and x.dtype.kind not in "biu"
-            return int(np.count_nonzero(arrays.apply(np.not_equal, x, 0) if large else x))
+            large = type(x) is np.ndarray and x.size > tuning.COUNTED_FLOATS
+            if large and x.dtype.kind not in "biu":
+                x = arrays.apply(np.not_equal, x, 0)
+            return int(np.count_nonzero(x))
         values = a.storage.values
         absent = a.size - math.prod(values.shape)
         return count_nonzero(values) + (absent if a.fill_value != 0 and not stored else 0)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import (
     as_axis,
@@ -24,9 +24,6 @@ from sparsa.ops.shape.reshaping import at_least, ravel
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
 
-FEW_COPIES = 16  # up to here, joining the copies one by one is faster than sorting their entries
-FEW_PLACES = 4096  # so many are listed in less time than sorting any entries takes to start
-
 
 def tile(A: Any, reps: Any) -> SparseTensor:
     """`A` laid side by side, `reps` times along each of the last axes."""
@@ -40,7 +37,7 @@ def tile(A: Any, reps: Any) -> SparseTensor:
         return a.copy()
     _require_entries(a, a.nnz * math.prod(counts), "tile")
     for axis, count in reversed(list(enumerate(counts))):
-        if count > FEW_COPIES:
+        if count > tuning.JOINED_COPIES:
             a = continued(a, axis, 0, shape[axis] - a.shape[axis], "wrap", "tile")
         elif count > 1:
             a = joined([a] * count, axis, a.fill_value, "tile")
@@ -102,7 +99,7 @@ def continued(
             places = np.where(places < n, places, period - (mode == "symmetric") - places)
             return [_gathered(a, axis, places, operation)] if start < stop else []
 
-        if a.nnz + length < FEW_PLACES:
+        if a.nnz + length < tuning.LISTED_PLACES:
             return border(-before, n + after)[0]
         parts = [*border(-before, 0), a, *border(n, n + after)]
         return joined(parts, axis, a.fill_value, operation)
@@ -169,7 +166,7 @@ def _can_list(count: int, a: SparseTensor, axis: int, length: int, operation: st
 
     Gathering needs no sort, but a list of places must not outgrow the entries.
     """
-    if axis < a.sparse_ndim and count > a.nnz * length // a.shape[axis] + FEW_PLACES:
+    if axis < a.sparse_ndim and count > a.nnz * length // a.shape[axis] + tuning.LISTED_PLACES:
         return False
     primitives.require(32 * count, f"{operation}: an axis of length {length:,}")
     return True

@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.extending import intrinsic
 
+from sparsa import tuning
 from sparsa.backends.cpu.memory import ALIGNMENT, empty
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -17,15 +18,12 @@ from sparsa.backends.cpu.simd.access import load, move, store
 from sparsa.backends.cpu.simd.tiles import transpose_tile
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size
 from sparsa.layout import Layout
-from sparsa.tuning import SMALLEST_BLOCK
 
 WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
-FEW = 1 << 12  # elements, which NumPy moves before a kernel is set up, with nothing to compile
-SHARED_BYTES = 1 << 18  # a plain copy or fill of more than this is worth sharing between threads
 
 
 def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndarray:
-    if len(positions) * values.size < FEW * len(values):
+    if len(positions) * values.size < tuning.GATHERED_ELEMENTS * len(values):
         # NumPy's `take` would first make all of `values` contiguous.
         whole = values.flags.c_contiguous
         out = values.take(positions, 0) if whole else np.ascontiguousarray(values[positions])
@@ -53,7 +51,7 @@ def scatter(values: np.ndarray, positions: np.ndarray, length: int, fill: Any) -
 def full(shape: tuple[int, ...], fill: Any, dtype: np.dtype) -> np.ndarray:
     """`np.full`, on all threads."""
     out = empty(shape, dtype)
-    if out.nbytes <= SHARED_BYTES:
+    if out.nbytes <= tuning.THREADED_COPY_BYTES:
         out[...] = fill
         return out
     line = np.full(ALIGNMENT // dtype.itemsize, fill, dtype).view(WORDS[8])
@@ -69,7 +67,7 @@ def copy(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     if out is None and not x.flags.c_contiguous:
         return contiguous(x)
     out = empty(x.shape, x.dtype) if out is None else out
-    if out.nbytes > SHARED_BYTES and x.flags.c_contiguous:
+    if out.nbytes > tuning.THREADED_COPY_BYTES and x.flags.c_contiguous:
         lines = -(-out.nbytes // ALIGNMENT)
         _copy(lines, None, 3 * lines, x.reshape(-1).view(np.int8), out.reshape(-1).view(np.int8))
     else:
@@ -79,7 +77,7 @@ def copy(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
 
 def put(values: np.ndarray, positions: np.ndarray, into: np.ndarray) -> np.ndarray:
     into = contiguous(into)
-    if values.size < FEW:
+    if values.size < tuning.GATHERED_ELEMENTS:
         into[positions] = values
     else:
         (source, width), (target, _) = as_words(contiguous(values)), as_words(into)
@@ -93,7 +91,7 @@ def put(values: np.ndarray, positions: np.ndarray, into: np.ndarray) -> np.ndarr
 def contiguous(x: np.ndarray) -> np.ndarray:
     if x.flags.c_contiguous:
         return x
-    if x.nbytes < SMALLEST_BLOCK // 16:
+    if x.nbytes < tuning.TILED_COPY_BYTES:
         return x.copy()
     out = empty(x.shape, x.dtype)
     if x.itemsize in WORDS:

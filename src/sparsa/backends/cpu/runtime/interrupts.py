@@ -9,8 +9,6 @@ from numba.core.extending import intrinsic
 from sparsa.backends.cpu.runtime import launcher, team
 from sparsa.backends.cpu.runtime.buffers import I64, Emitted
 
-STRETCH = 1 << 16  # entries that a loop with no blocks of its own can take between two calls
-
 
 @intrinsic
 def allow_interrupt(_: Any, steps: Any) -> Emitted:

@@ -6,6 +6,7 @@ each entry, and its mirror image, straight to its row, and needs little more tha
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.memory import require
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
@@ -17,7 +18,6 @@ NOTHING, SAME, NEGATED, CONJUGATED = range(4)
 
 # For Shell's sort. Rows shorter than the second gap get a plain insertion sort.
 GAPS = np.array([1] + [int(7 * 2.3**k) | 1 for k in range(1, 40)])
-ENTRIES_PER_CURSOR = 4  # keeps the cursors of all blocks small beside the entries
 
 
 def compressed_rows(
@@ -28,7 +28,7 @@ def compressed_rows(
     Without `values`, every entry is 1.0.
     """
     given = len(rows)
-    blocks = min(threads_for(given), given // (ENTRIES_PER_CURSOR * count + 1) + 1)
+    blocks = min(threads_for(given), given // (tuning.ASSEMBLY_ENTRIES_PER_CURSOR * count + 1) + 1)
     bounds = np.arange(blocks + 1) * given // blocks
     cursors = np.zeros((blocks, count), index_dtype(2 * given if mirror else given))
     indptr = np.zeros(count + 1, cursors.dtype)

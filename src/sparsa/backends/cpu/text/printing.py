@@ -8,6 +8,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.extending import intrinsic
 
+from sparsa import tuning
 from sparsa.backends.cpu.runtime.buffers import I1, I64, Buffer, Emitted
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.text.scanning import LF, MINUS, POINT, SPACE, ZERO, E
@@ -19,7 +20,6 @@ WORDS = {UNSIGNED: np.uint64, SIGNED: np.int64, REAL: np.float64}
 
 WIDEST = 25  # bytes, as in "-1.2345678901234567e-308 "
 OVERRUN = 8  # bytes: a number is stored in whole words
-NUMBERS_PER_PIECE = 1 << 14  # a piece's numbers and its text stay in a core's own cache
 STEPS_PER_NUMBER = 8
 ZEROS, SMALL, INF, NAN = (
     int.from_bytes(text, "little") for text in (b"00000000", b"0.000000", b"inf", b"nan(")
@@ -40,7 +40,7 @@ def printed(
     kind, rows = KINDS.get(numbers[0].dtype.kind, REAL), len(numbers[0])
     kinds = np.array([INDEX] * len(indices) + [kind] * len(numbers))
     count = threads_for(STEPS_PER_NUMBER * rows * len(kinds))
-    each = min(NUMBERS_PER_PIECE // len(kinds), rows // count + 1)
+    each = min(tuning.TEXT_PRINTED_NUMBERS // len(kinds) or 1, rows // count + 1)
     words = np.empty((len(kinds), count * each), np.int64)
     targets = [*words[: len(indices)], *words[len(indices) :].view(WORDS[kind])]
     text = np.empty((count, each * len(kinds) * WIDEST + OVERRUN), np.uint8)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
 from sparsa.backends.cpu.text.rounding import POWERS, UNDECIDED, nearest_float
@@ -23,7 +24,6 @@ TAB, LF, CR, SPACE, HASH, PERCENT, PLUS, MINUS, POINT, ZERO, D, E = b"\t\n\r #%+
 LOWER_CASE = 0x20
 FULL = (2**63 - 1) // 10  # digits below this have room for one more
 LARGE_EXPONENT = 10**12  # further from 0 than any line has digits to make up for
-SAMPLE = 2048  # bytes, whose lines tell how much room the rows are likely to need
 LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -45,9 +45,8 @@ def scan(text: bytes, kinds: Sequence[int]) -> list[Piece]:
     bounds = [0, *(end.end() for end in ends if end), len(text)]
     longest = max(stop - start for start, stop in pairwise(bounds))
     enough = longest // (2 * width) + 1  # a number takes at least two bytes with its separator
-    likely = (
-        longest * (text.count(text[-1:], 0, SAMPLE) + 2) * 5 // (4 * min(len(text), SAMPLE)) + 1
-    )
+    sample = min(len(text), tuning.TEXT_SAMPLE_BYTES)
+    likely = longest * (text.count(text[-1:], 0, sample) + 2) * 5 // (4 * sample) + 1
     totals = np.empty((count, 3), np.int64)
     given = np.frombuffer(text, np.uint8), np.array(bounds), np.array(kinds), POWERS
     for room in (min(likely, enough), enough):

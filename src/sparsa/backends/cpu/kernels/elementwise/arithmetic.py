@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import WORDS, contiguous, take
 from sparsa.backends.cpu.kernels.elementwise.formulas import evaluate
@@ -28,7 +29,6 @@ from sparsa.backends.cpu.simd.arithmetic import Operation, operate
 from sparsa.backends.cpu.simd.casting import converted
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.layout import Layout
-from sparsa.tuning import FUSED_ELEMENTS
 
 # The words that this CPU can deal out to the lanes of a merge, by their size.
 LINED_UP = WORDS if machine.BYTE_COMPRESS else {n: WORDS[n] for n in (4, 8)}
@@ -41,7 +41,7 @@ ARITHMETIC: dict[np.ufunc, Operation] = {
 
 
 def apply(ufunc: np.ufunc, x: np.ndarray, y: Any) -> np.ndarray:
-    if x.size < FUSED_ELEMENTS:
+    if x.size < tuning.FUSED_ELEMENTS:
         return ufunc(x, y)
     # A formula is traced anew for each number, and those of arithmetic change from call to call.
     kind: Any = (

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.elementwise import steps
 from sparsa.backends.cpu.kernels.elementwise.tracing import CHEAP, Input, rows_per_block, trace
@@ -16,9 +17,6 @@ from sparsa.backends.cpu.kernels.float_errors import FLAGS
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.kernel import threads_for
 from sparsa.dtypes import BYTE, HALF, SUPPORTED
-
-CHEAP_BYTES = 1 << 19  # that NumPy takes through a cheap ufunc before threads would gain
-WIDEST = 1 << 16  # a longer row leaves no cache for the steps, and its constants would be large
 
 _QUICK = frozenset(dtype for dtype in SUPPORTED - HALF if dtype.kind != "c")
 
@@ -28,7 +26,7 @@ def evaluate(formula: Callable[..., Any], operands: Sequence[Any]) -> Any:
     if formula in CHEAP and all(x.dtype in _QUICK for x in given):
         # A strided row, such as the real parts of complex values, would first be copied.
         strided = any(x.ndim == 1 and x.strides[0] > x.itemsize for x in given)
-        if strided or all(x.nbytes < CHEAP_BYTES for x in given):
+        if strided or all(x.nbytes < tuning.THREADED_UFUNC_BYTES for x in given):
             return formula(*operands)
     shape, width = given[0].shape, 1
     if all(x.shape == shape and x.flags.c_contiguous and x.flags.aligned for x in given):
@@ -38,7 +36,7 @@ def evaluate(formula: Callable[..., Any], operands: Sequence[Any]) -> Any:
         shape = views[0].shape
         width = math.prod(shape[1:])
         counts = [_per_row(x, width) for x in views]
-        if -1 in counts or not shape[0] or not 0 < width <= WIDEST:
+        if -1 in counts or not shape[0] or not 0 < width <= tuning.FORMULA_WIDEST_ROW:
             return formula(*operands)
     inputs = (Input(x.dtype, count) for x, count in zip(given, counts, strict=True))
     program = trace(formula, width, *_replaced(operands, inputs))

@@ -12,8 +12,7 @@ from sparsa.backends.cpu.kernels.elementwise.non_ufuncs import SPELLINGS
 from sparsa.backends.cpu.memory import ALIGNMENT
 from sparsa.dtypes import BOOL, FLOAT32, SUPPORTED, accumulator, bfloat16
 from sparsa.memo import remembered
-
-BLOCK = 2048  # elements: enough to hide the call of a loop, and few enough for the nearest caches
+from sparsa.tuning import FORMULA_BLOCK
 
 # The ufuncs that keep up with memory. Any other is reckoned at a few steps of work an element.
 CHEAP = frozenset(
@@ -53,7 +52,7 @@ class Program(NamedTuple):
 
 
 def rows_per_block(width: int) -> int:
-    return BLOCK // width or 1
+    return FORMULA_BLOCK // width or 1
 
 
 @remembered

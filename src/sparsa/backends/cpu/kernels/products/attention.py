@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import aligned_rows, is_distant
-from sparsa.backends.cpu.kernels.products.sddmm import LONGEST_DOT, sddmm_rows
+from sparsa.backends.cpu.kernels.products.sddmm import sddmm_rows
 from sparsa.backends.cpu.kernels.products.spmm import is_narrow, plan_spmm, spmm_rows
 from sparsa.backends.cpu.kernels.reductions.softmax import softmax_grad_rows, softmax_rows
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
@@ -20,11 +21,9 @@ from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.comparing import where_equal
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat, strip_for
-from sparsa.dtypes import LONGEST_SUM, accumulator
+from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
-
-BLOCK_ENTRIES = 1 << 15  # enough for keys to be read again before the values push them out of cache
-ROUND_BYTES = 1 << 20  # heads are taken together while their keys, values and weights fit in this
+from sparsa.tuning import ATTENTION_BLOCK_ENTRIES
 
 
 def attention(
@@ -35,7 +34,7 @@ def attention(
     bias: np.ndarray | None,
     scale: float,
 ) -> np.ndarray:
-    if q.shape[2] > LONGEST_DOT and is_single(q.dtype):
+    if q.shape[2] > tuning.LONGEST_DOT and is_single(q.dtype):
         return in_double(q.dtype, attention, layout, q, k, v, bias, scale)
     out = empty((len(q), layout.count, v.shape[2]), q.dtype)
     if not (layout.nnz and out.size):
@@ -59,7 +58,8 @@ def attention_grad(
     of_bias: bool,
 ) -> tuple[np.ndarray, ...]:
     sharing = len(q) // (len(bias) or 1) if of_bias and bias is not None else 0
-    if (sharing > LONGEST_SUM or max(q.shape[2], v.shape[2]) > LONGEST_DOT) and is_single(q.dtype):
+    long = sharing > tuning.LONGEST_SUM or max(q.shape[2], v.shape[2]) > tuning.LONGEST_DOT
+    if long and is_single(q.dtype):
         given = layout, g, q, k, v, bias, scale, of_bias
         found = in_double(accumulator(q.dtype), attention_grad, *given)
         return *(astype(x, q.dtype) for x in found[:3]), *found[3:]
@@ -81,7 +81,7 @@ def attention_grad(
 
 def _rounds(layout: Layout, k: np.ndarray, v: np.ndarray, bias: Any) -> list[slice]:
     """Runs of heads, each of which is whole cycles of `bias` or lies within one."""
-    step = ROUND_BYTES // (k[0].nbytes + v[0].nbytes + 8 * layout.nnz) or 1
+    step = tuning.ATTENTION_ROUND_BYTES // (k[0].nbytes + v[0].nbytes + 8 * layout.nnz) or 1
     cycle = 1 if bias is None else len(bias)
     step = step - step % cycle if step >= cycle else math.gcd(step, cycle)
     return [slice(head, head + step) for head in range(0, len(k), step)]
@@ -231,7 +231,7 @@ def _attention(
         end = first
         while end < last:
             begin, end = end, end + 1
-            while end < last and indptr[end] - indptr[begin] < BLOCK_ENTRIES:
+            while end < last and indptr[end] - indptr[begin] < ATTENTION_BLOCK_ENTRIES:
                 end += 1
             block = begin, end, indptr, indices, distant
             _dots(block, share(q, head, heads), keys, weights)

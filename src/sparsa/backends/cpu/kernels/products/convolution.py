@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.precision import in_double, is_single
@@ -22,15 +23,13 @@ from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, size, splat, strip_for
-from sparsa.dtypes import INT64, LONGEST_SUM, accumulator
+from sparsa.dtypes import INT64, accumulator
 from sparsa.layout import Groups
 from sparsa.pairs import Pairs
+from sparsa.tuning import CONVOLUTION_BLOCK, CORRELATION_CHUNK
 
-BLOCK = 256  # sites whose sums stay in cache while every tap is applied to them
-CHUNK = 64  # pairs whose rows stay in the first cache while every channel meets them
 PARTS = MAX_PARTS // 4  # of each of the four strips
 PRODUCTS_PER_STEP = 128  # of work, at most
-SEGMENT = 4096  # pairs that one thread sums in one go
 
 Four = tuple[Any, Any, Any, Any]
 
@@ -39,7 +38,7 @@ def convolve(
     pairs: Pairs, x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None
 ) -> np.ndarray:
     taps, groups, depth, width = weight.shape
-    if max(taps, depth) > LONGEST_SUM and is_single(x.dtype):
+    if max(taps, depth) > tuning.LONGEST_SUM and is_single(x.dtype):
         return in_double(x.dtype, convolve, pairs, x, weight, bias)
     dtype, sites = accumulator(x.dtype), pairs.shape[0]
     out = empty((sites, groups, width), dtype)
@@ -50,7 +49,7 @@ def convolve(
     work = _work(pairs, groups * depth, width * dtype.itemsize) + out.size // 8
     threads = threads_for(work)
     _convolve(
-        -(-sites // BLOCK),
+        -(-sites // CONVOLUTION_BLOCK),
         None,
         work,
         *pairs[:3],
@@ -74,7 +73,8 @@ def correlate(pairs: Pairs, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     (_, groups, depth), width, dtype = x.shape, y.shape[2], accumulator(x.dtype)
     # Segments depend on the pairs alone, so the sums do not depend on the threads. They grow with
     # the channels, so that their partial results stay smaller than the operands.
-    longest = min(max(SEGMENT, 32 * depth), CHUNK * LONGEST_SUM)
+    longest = max(tuning.CORRELATION_SEGMENT, tuning.CORRELATION_PAIRS_PER_CHANNEL * depth)
+    longest = min(longest, CORRELATION_CHUNK * tuning.LONGEST_SUM)
     firsts = np.concatenate([[0], np.cumsum(-(-np.diff(pairs.indptr) // longest))])
     count = int(firsts[-1])
     tap = expand(firsts, count)
@@ -164,18 +164,19 @@ def _convolve(
     starts = share(cursors, thread, threads)
     stops = tail(starts, taps)
     for k in range(taps):
-        stops[k] = search(targets, indptr[k], indptr[k + 1], first * BLOCK)
+        stops[k] = search(targets, indptr[k], indptr[k + 1], first * CONVOLUTION_BLOCK)
     for block in range(first, last):
-        end = min((block + 1) * BLOCK, sites)
+        end = min((block + 1) * CONVOLUTION_BLOCK, sites)
         for k in range(taps):
             starts[k] = stops[k]
-            stops[k] = search(targets, starts[k], min(starts[k] + BLOCK, indptr[k + 1]), end)
+            limit = min(starts[k] + CONVOLUTION_BLOCK, indptr[k + 1])
+            stops[k] = search(targets, starts[k], limit, end)
         for g in range(groups):
             for strip in range(0, width, count):
                 column = min(strip, width - count)
                 out = tail(outs, g * width + column)
                 offset = load_some(bias, g * width + column, count, nothing)
-                for i in range(block * BLOCK, end):
+                for i in range(block * CONVOLUTION_BLOCK, end):
                     store(out, i * groups * width, count, offset)
                 for k in range(taps):
                     weight = tail(weights, (k * groups + g) * depth * stride + column)
@@ -224,8 +225,8 @@ def _correlate(
                 out = tail(parts, (segment * groups + g) * depth * width + column)
                 for c in range(depth):
                     store(out, c * width, count, nothing)
-                for start in range(bounds[segment], bounds[segment + 1], CHUNK):
-                    stop = min(start + CHUNK, bounds[segment + 1])
+                for start in range(bounds[segment], bounds[segment + 1], CORRELATION_CHUNK):
+                    stop = min(start + CORRELATION_CHUNK, bounds[segment + 1])
                     allow_interrupt((stop - start) * depth * count // PRODUCTS_PER_STEP)
                     if channelwise:
                         total = nothing

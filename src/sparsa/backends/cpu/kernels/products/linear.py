@@ -6,6 +6,7 @@ transposed back in tiles while it is still in the first cache.
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous, row_by_row, scatter, take
 from sparsa.backends.cpu.kernels.products.sddmm import sddmm
@@ -19,11 +20,9 @@ from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.arithmetic import fma, fold, total
 from sparsa.backends.cpu.simd.tiles import transpose_tile
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, shape_for, size, splat, strip_for
-from sparsa.dtypes import FLOAT64, LONGEST_SUM, accumulator, is_floating
+from sparsa.dtypes import FLOAT64, accumulator, is_floating
 from sparsa.layout import Layout
 from sparsa.tuning import SMALLEST_BLOCK
-
-PANEL_BYTES = 1 << 19  # panels that are transposed together stay in the second cache
 
 
 def project(
@@ -36,7 +35,8 @@ def project(
     lanes = side.vector.size
     shape = strip_for(dtype, -(-batch // lanes) * lanes, MAX_PARTS // 2)
     width, tiles = shape.vector.size, -(-rows // lanes)
-    together = min(PANEL_BYTES // (columns * width * dtype.itemsize) or 1, -(-batch // width))
+    fitting = tuning.LINEAR_PANEL_BYTES // (columns * width * dtype.itemsize)
+    together = min(fitting or 1, -(-batch // width))
     # Blocks of this size are aligned.
     least = SMALLEST_BLOCK // dtype.itemsize
     panels = empty((max(together * columns * width, least),), dtype)
@@ -46,7 +46,7 @@ def project(
 
     out = empty((batch, rows), x.dtype)
     # Each panel adds a term to them.
-    exact = FLOAT64 if batch > LONGEST_SUM else dtype
+    exact = FLOAT64 if batch > tuning.LONGEST_SUM else dtype
     dots = None if y is None else empty((layout.nnz,), exact)
     x, values = contiguous(x), row_by_row(layout, values)
     offsets = np.zeros(rows, dtype) if bias is None else np.ascontiguousarray(bias, dtype)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
 from sparsa.backends.cpu.memory import ALIGNMENT, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch
@@ -11,13 +12,7 @@ from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.layout import Layout
 from sparsa.tuning import SMALLEST_BLOCK
 
-CACHED_BYTES = 12 << 20
-NARROWED_ENTRIES = 100_000  # from here on, indices no longer stay in the core's own cache
 LOOKAHEAD = 16  # entries: about one memory latency of work
-# A load across two cache lines costs about twice one within a line. Aligning an operand pays once
-# each row is read this often, and sooner if the copy stays in cache.
-REUSE, CACHED_REUSE, CACHED_COPY_BYTES = 64, 12, 5 << 20
-FEW_BYTES_READ = 1 << 22  # which do not repay even the call that makes the copy
 
 
 def narrowed(indices: np.ndarray, count: int) -> np.ndarray:
@@ -36,7 +31,7 @@ def is_distant(layout: Layout, size: int) -> bool:
 
     Prefetching pays only then: it takes as many load slots as the loads themselves.
     """
-    if size <= CACHED_BYTES:
+    if size <= tuning.CACHED_OPERAND_BYTES:
         return False
     if "scattered" not in layout.plans:
         columns = np.sort(sample(layout.indices))
@@ -57,9 +52,10 @@ def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
     x = x if x.flags.c_contiguous else contiguous(x)
     width = x.shape[-1]
     row = width * x.itemsize
-    if reads * row < FEW_BYTES_READ or x.nbytes < SMALLEST_BLOCK:
+    if reads * row < tuning.ALIGNING_READ_BYTES or x.nbytes < SMALLEST_BLOCK:
         return x
-    reuse = CACHED_REUSE if row >= ALIGNMENT and x.nbytes <= CACHED_COPY_BYTES else REUSE
+    cached = row >= ALIGNMENT and x.nbytes <= tuning.ALIGNING_CACHED_BYTES
+    reuse = tuning.ALIGNING_CACHED_REUSE if cached else tuning.ALIGNING_REUSE
     if reads * width < reuse * x.size:
         return x
     stride = 1 << (row - 1).bit_length() if row < ALIGNMENT else -(-row // ALIGNMENT) * ALIGNMENT

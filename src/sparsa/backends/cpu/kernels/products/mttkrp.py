@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.precision import in_double, is_single
-from sparsa.backends.cpu.kernels.products.locality import CACHED_BYTES, LOOKAHEAD, aligned_rows
-from sparsa.backends.cpu.kernels.products.sddmm import LONGEST_DOT
+from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, aligned_rows
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
 from sparsa.backends.cpu.memory import empty
@@ -49,7 +49,7 @@ def mttkrp(
         (groups.nnz + count) * len(factors) * (2 + width * dtype.itemsize // 64),
         *(segments.indptr, segments.targets, groups.order, contiguous(values), out, spill),
         *_operands(rows, factors),
-        sum([x.nbytes for x in factors]) > CACHED_BYTES // 4,
+        sum([x.nbytes for x in factors]) > tuning.CACHED_FACTOR_BYTES,
         strip_for(dtype, width, MAX_PARTS // 2),  # a term and the sum both stay in registers
     )
     if spill is not None:
@@ -59,7 +59,7 @@ def mttkrp(
 
 def sampled_product(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -> np.ndarray:
     width, dtype = factors[0].shape[1], factors[0].dtype
-    if width > LONGEST_DOT and is_single(dtype):
+    if width > tuning.LONGEST_DOT and is_single(dtype):
         return in_double(dtype, sampled_product, rows, list(factors))
     out = empty((len(rows[0]),), dtype)
     work = len(out) * len(factors) * (2 + width * dtype.itemsize // 64)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import (
@@ -17,15 +18,12 @@ from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load, load_some
 from sparsa.backends.cpu.simd.arithmetic import add, fma, fold, total
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, size, splat, strip_for
-from sparsa.dtypes import LONGEST_SUM
 from sparsa.layout import Layout
-
-LONGEST_DOT = 4 * LONGEST_SUM  # elements, of which each lane of a vector sums at most a quarter
 
 
 def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     width, dtype = x.shape[1], x.dtype
-    if width > LONGEST_DOT and is_single(dtype):
+    if width > tuning.LONGEST_DOT and is_single(dtype):
         return in_double(dtype, sddmm, layout, x, y)
     out = empty((layout.nnz,), dtype)
     x, y = contiguous(x), aligned_rows(y, layout.nnz)

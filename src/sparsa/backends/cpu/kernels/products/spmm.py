@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.products.locality import (
-    CACHED_BYTES,
     LOOKAHEAD,
     aligned_rows,
     is_distant,
@@ -17,7 +17,7 @@ from sparsa.backends.cpu.kernels.products.locality import (
 )
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
-from sparsa.backends.cpu.kernels.structure.similar_rows import REPEATED, UNEVEN, likeness
+from sparsa.backends.cpu.kernels.structure.similar_rows import likeness
 from sparsa.backends.cpu.memory import ALIGNMENT, allocator, empty
 from sparsa.backends.cpu.runtime.buffers import (
     Buffer,
@@ -43,14 +43,7 @@ from sparsa.backends.cpu.simd.vectors import (
 from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
 
-NEAREST_CACHE_BYTES = 32 << 10
-STREAMED_BYTES = 12 << 20  # a larger result would only push the operand out of the cache
-REMEMBERED_ROWS = 30_000  # whose lengths, in fours, the threads' branch predictors can learn
-CHEAP_ROW_BYTES = 32  # three needless reads of such rows cost less than a mispredicted branch
 ROWS_AHEAD = 4  # about one memory latency of work
-# Rows that lie a multiple of this apart compete for a few sets of the nearest cache. A copy that
-# staggers them pays once each is read this often.
-CLASHING_BYTES, COPY_REUSE = 512, 32
 
 Plan = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 
@@ -83,7 +76,7 @@ def plan_spmm(
     structure = count, indptr, work, indptr, segments.targets, layout.indices, layout.order
     shape, staggered, options = _method(layout, count, width, dtype)
     size, strip = heads * layout.count * row, shape.vector.size * dtype.itemsize
-    large = size > STREAMED_BYTES and (row | strip) % ALIGNMENT == 0 and strip <= row
+    large = size > tuning.SPMM_STREAMED_BYTES and (row | strip) % ALIGNMENT == 0 and strip <= row
     allocate, options = allocator(size), (*options, weighing, shape)
 
     def plan(values: np.ndarray, x: np.ndarray, out: np.ndarray | None) -> np.ndarray:
@@ -105,18 +98,20 @@ def _method(
     """For `count` segments: the strip, whether to stagger `x`, and how `_multiply` is to read."""
     shape, row, nnz = strip_for(dtype, width), width * dtype.itemsize, layout.nnz
     distant = is_distant(layout, layout.shape[1] * row)
-    advancing = layout.shape[1] * row > CACHED_BYTES and not distant
+    advancing = layout.shape[1] * row > tuning.CACHED_OPERAND_BYTES and not distant
     # Neighbouring rows may meet the same rows of `x`, but more than the nearest cache holds.
-    room = NEAREST_CACHE_BYTES * count
+    room = tuning.SPMM_NEAREST_BYTES * count
     overflowing = nnz * shape.vector.size * dtype.itemsize > room and not distant
     overflowing = overflowing and _rows_overlap(layout)
-    staggered = overflowing and row % CLASHING_BYTES == 0 and nnz > COPY_REUSE * layout.shape[1]
+    staggered = overflowing and row % tuning.SPMM_CLASHING_BYTES == 0
+    staggered = staggered and nnz > tuning.SPMM_STAGGERING_REUSE * layout.shape[1]
     if staggered:
         parts = 8 if nnz * 8 * PART_BYTES <= room else 4  # fewer lose more than they save
         shape = strip_for(dtype, width, min(parts, MAX_PARTS))
     interleaved = is_narrow(shape) and not distant
-    uneven = interleaved and row <= CHEAP_ROW_BYTES and count > REMEMBERED_ROWS
-    uneven = uneven and layout.order is None and likeness(layout).uneven > UNEVEN
+    uneven = interleaved and row <= tuning.SPMM_CHEAP_ROW_BYTES
+    uneven = uneven and count > tuning.SPMM_PREDICTED_ROWS
+    uneven = uneven and layout.order is None and likeness(layout).uneven > tuning.UNEVEN_SHARE
     zigzag = overflowing and not interleaved
     return shape, staggered, (distant, advancing, interleaved, uneven, zigzag)
 
@@ -124,7 +119,8 @@ def _method(
 def _rows_overlap(layout: Layout) -> bool:
     """Whether a row has many of the columns of the one before."""
     like = likeness(layout)
-    return like.repeated + like.shifted > REPEATED or 5 * layout.nnz > math.prod(layout.shape)
+    dense = layout.nnz > tuning.OVERLAPPING_DENSITY * math.prod(layout.shape)
+    return dense or like.repeated + like.shifted > tuning.REPEATED_SHARE
 
 
 def is_narrow(shape: Shape) -> bool:

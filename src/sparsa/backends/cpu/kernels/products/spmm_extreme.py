@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, is_distant
-from sparsa.backends.cpu.kernels.products.sddmm import LONGEST_DOT
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
@@ -60,7 +60,7 @@ def extreme_grad(
     of_values: bool,
 ) -> tuple[Any, np.ndarray]:
     (heads, width), back = x.shape[1:], layout.T
-    if width > LONGEST_DOT and is_single(x.dtype):
+    if width > tuning.LONGEST_DOT and is_single(x.dtype):
         return in_double(x.dtype, extreme_grad, layout, g, values, x, winners, of_values)
     dx, slopes = empty(x.shape, x.dtype), None
     if of_values:

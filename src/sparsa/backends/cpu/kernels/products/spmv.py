@@ -10,17 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous, full
-from sparsa.backends.cpu.kernels.products.locality import NARROWED_ENTRIES, narrowed
+from sparsa.backends.cpu.kernels.products.locality import narrowed
 from sparsa.backends.cpu.kernels.products.spmv_transposed import plan_scattering
 from sparsa.backends.cpu.kernels.structure.long_rows import cut_segments, segments_of
-from sparsa.backends.cpu.kernels.structure.similar_rows import (
-    REPEATED,
-    SHIFTED,
-    UNEVEN,
-    likeness,
-    run_ends,
-)
+from sparsa.backends.cpu.kernels.structure.similar_rows import likeness, run_ends
 from sparsa.backends.cpu.memory import allocator, require
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, prefetch_once, tail, through, zero
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -32,10 +27,6 @@ from sparsa.backends.cpu.simd.vectors import Shape, Vector, shape_for, size, spl
 from sparsa.dtypes import accumulator, index_dtype
 from sparsa.layout import Layout
 
-REMEMBERED_ROWS = 12_000  # a branch predictor learns the lengths of about this many rows
-LONG_ROW = 64  # entries on average, from which eight lanes beat four
-STREAMED_BYTES = 24 << 20  # a larger matrix would only push the vector out of the cache
-UNPLANNED = 3_000  # entries and rows that are multiplied sooner than a plan is made
 LOOKAHEAD = 256  # entries: more than one memory latency of work
 
 Plan = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -47,7 +38,7 @@ def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
         values, x = contiguous(values), contiguous(x)
     if plan is None:
         count = layout.count
-        if layout.nnz + count < UNPLANNED and layout.source is None:
+        if layout.nnz + count < tuning.SPMV_UNPLANNED and layout.source is None:
             out, rows = (
                 np.empty(count, x.dtype),
                 (layout.indptr, None, layout.indices, layout.order),
@@ -67,20 +58,20 @@ def _unplanned(dtype: np.dtype) -> tuple[Any, ...]:
 
 def _plan_gathering(layout: Layout, dtype: np.dtype) -> Plan:
     rows, nnz, itemsize = (layout.count,), layout.nnz, dtype.itemsize
-    hollow, like = layout.count > 2 * nnz + REMEMBERED_ROWS, likeness(layout)
+    hollow, like = layout.count > 2 * nnz + tuning.SPMV_PREDICTED_ROWS, likeness(layout)
     segments = cut_segments(layout.indptr, occupied=True) if hollow else segments_of(layout)
     indptr, spills, indices, order = segments.indptr, segments.spills, layout.indices, layout.order
     count, plain = len(indptr) - 1, order is None and segments.targets is None
-    shifted = plain and like.shifted > SHIFTED and dtype.kind != "c"
-    repeated = plain and like.repeated > REPEATED and nnz > 12 * count
-    streamed = order is None and not shifted and nnz * (itemsize + 4) > STREAMED_BYTES
-    uneven = not shifted and (
-        repeated or streamed or (count > REMEMBERED_ROWS and (hollow or like.uneven > UNEVEN))
-    )
-    long = nnz > LONG_ROW * count and itemsize < 16 and not shifted
+    shifted = plain and like.shifted > tuning.SHIFTED_SHARE and dtype.kind != "c"
+    repeated = plain and like.repeated > tuning.REPEATED_SHARE
+    repeated = repeated and nnz > tuning.SPMV_REPEATED_ROW * count
+    streamed = order is None and not shifted and nnz * (itemsize + 4) > tuning.SPMV_STREAMED_BYTES
+    varied = count > tuning.SPMV_PREDICTED_ROWS and (hollow or like.uneven > tuning.UNEVEN_SHARE)
+    uneven = not shifted and (repeated or streamed or varied)
+    long = nnz > tuning.SPMV_LONG_ROW * count and itemsize < 16 and not shifted
     tile = shape_for(dtype, 8 if itemsize > 4 else 16) if shifted else None
     ends = np.zeros(count, index_dtype(count)) if shifted or repeated else None
-    if nnz > NARROWED_ENTRIES and not shifted:
+    if nnz > tuning.SPMV_NARROWED_ENTRIES and not shifted:
         indices = narrowed(indices, layout.shape[1])
     structure = count, indptr, nnz + 4 * count, indptr, segments.targets, indices, order
     runs = (None, ends) if shifted else (ends, None)

@@ -9,12 +9,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.products.locality import NARROWED_ENTRIES, narrowed
+from sparsa import tuning
+from sparsa.backends.cpu.kernels.products.locality import narrowed
 from sparsa.backends.cpu.kernels.structure.indptr import expand
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_columns
 from sparsa.backends.cpu.memory import allocator
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail
-from sparsa.backends.cpu.runtime.interrupts import STRETCH, allow_interrupt
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load, store
@@ -23,8 +24,7 @@ from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.backends.cpu.threads import get_num_threads
 from sparsa.dtypes import accumulator
 from sparsa.layout import Layout
-
-LONG_ROW = 32  # entries on average, from which going row by row saves more than it mispredicts
+from sparsa.tuning import INTERRUPT_STRETCH
 
 
 def plan_scattering(
@@ -38,8 +38,8 @@ def plan_scattering(
     exact = given = accumulator(dtype)
     if exact.char in "fF" and has_long_columns(source):
         exact = np.promote_types(exact, np.float64)
-    rows = None if nnz > LONG_ROW * source.count else expand(indptr, nnz)
-    if nnz > NARROWED_ENTRIES:
+    rows = None if nnz > tuning.SPMV_TRANSPOSED_ROW * source.count else expand(indptr, nnz)
+    if nnz > tuning.SPMV_NARROWED_ENTRIES:
         indices = narrowed(indices, columns)
         rows = None if rows is None else narrowed(rows, source.count)
     shape, collected = shape_for(exact), dtype if exact == given else exact
@@ -126,8 +126,8 @@ def _scatter(
                 for_each(add_scaled, indices, indptr[i], indptr[i + 1], (x[i], values, sums, at))
                 allow_interrupt(indptr[i + 1] - indptr[i])
         else:
-            for p in range(block[0], block[1], STRETCH):
-                stop = min(p + STRETCH, block[1])
+            for p in range(block[0], block[1], INTERRUPT_STRETCH):
+                stop = min(p + INTERRUPT_STRETCH, block[1])
                 for_each(_add_entry, indices, p, stop, (rows, values, x, sums, at))
                 allow_interrupt(stop - p)
 

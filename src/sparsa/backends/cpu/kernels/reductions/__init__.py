@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous, take
 from sparsa.backends.cpu.kernels.reductions.by_group import reduce_rows, reduce_runs
 from sparsa.backends.cpu.kernels.reductions.by_key import Job, reduce_keyed
 from sparsa.backends.cpu.kernels.reductions.terms import Term
-from sparsa.backends.cpu.kernels.structure.long_rows import SHARED_ELEMENTS, cut_long_groups
+from sparsa.backends.cpu.kernels.structure.long_rows import cut_long_groups
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.simd.monoids import Monoid, identity
@@ -17,9 +18,6 @@ from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector
 from sparsa.dtypes import accumulator
 from sparsa.layout import Groups, Keyed
 from sparsa.reading import VALUE, Reading
-
-SHORT_RUN = 6  # entries on average, below which half as many lanes cover most groups
-FEW_GROUPS = 4096  # results that any thread can afford a copy of
 
 
 class _Method(NamedTuple):
@@ -79,7 +77,8 @@ def segment_reduce(
         places = None if places is None else contiguous(places)
     # A product goes in order, so that a zero is not met by a later overflow.
     width, in_order = out.size // count, kind == "prod"
-    keyed = type(groups) is Keyed and width == 1 and not in_order and count <= nnz + FEW_GROUPS
+    keyed = type(groups) is Keyed and width == 1 and not in_order
+    keyed = keyed and count <= nnz + tuning.KEYED_FREE_GROUPS
     in_lanes = kind == "sum" and width == 1 and not keyed
     method = _method(kind, dtype, precision, name, nan is not None, in_lanes)
     values, seeds = contiguous(values), method.seeds
@@ -92,7 +91,8 @@ def segment_reduce(
         reduce_keyed(groups, length, job, method.carried, method.one, method.runs[0])
         return out
     indptr, order = groups.indptr, groups.order
-    if in_order or nnz * width <= SHARED_ELEMENTS or not (cut := cut_long_groups(groups)):
+    small = nnz * width <= tuning.SHARED_GROUP_ELEMENTS
+    if in_order or small or not (cut := cut_long_groups(groups)):
         _reduce(method, indptr, indptr, length, job, order, width, nnz)
         return out
     bounds, pieces = cut
@@ -123,7 +123,7 @@ def _reduce(
         if order is not None:
             places = None if job[2] is None else take(job[2], order)
             job = take(job[0], order), job[1], places, *job[3:]
-        work, shape = nnz * cost // 32 + 2 * count, runs[nnz < SHORT_RUN * count]
+        work, shape = nnz * cost // 32 + 2 * count, runs[nnz < tuning.SHORT_GROUP * count]
         reduce_runs(count, indptr, work, indptr, whole, length, *job, carried, shape)
         return
     per_strip = -(-width // -(-width // strips[-1].vector.size))

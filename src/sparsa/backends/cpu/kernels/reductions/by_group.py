@@ -16,8 +16,7 @@ from sparsa.backends.cpu.simd.comparing import choose, leading
 from sparsa.backends.cpu.simd.monoids import Monoid, across_each, combine
 from sparsa.backends.cpu.simd.rounding_errors import corrected, lost
 from sparsa.backends.cpu.simd.vectors import Shape, Vector, lanewise, size, splat
-
-BLOCK = 8  # terms that are added plainly, as in the leaves of a pairwise sum; a power of two
+from sparsa.tuning import GROUP_SUM_TERMS
 
 
 @intrinsic
@@ -73,8 +72,8 @@ def reduce_runs(
     """Groups of numbers. A group of up to one vector takes no branch, however long it is.
 
     `seeds` holds the identity and the fill, in the type to work in. The fill enters where the
-    group, as `whole` gives it, is shorter than `length`. Each lane combines `BLOCK` terms plainly;
-    the rounding errors between blocks may be `carried`.
+    group, as `whole` gives it, is shorter than `length`. Each lane combines its terms plainly in
+    blocks of `GROUP_SUM_TERMS`; the rounding errors between blocks may be `carried`.
     """
     step, nothing, identity = size(shape), splat(shape, 0), splat(shape, seeds[0])
     blank, tile = converted(nothing, values), _local(seeds, shape)
@@ -89,9 +88,9 @@ def reduce_runs(
             lanes = contribution(term, _from(values, p, blank, step), centre, place, identity)
             lanes, errors = leading(lanes, stop - p, identity), nothing
             p += step
-            while p + BLOCK * step <= stop:
+            while p + GROUP_SUM_TERMS * step <= stop:
                 part = identity
-                for q in range(p, p + BLOCK * step, step):
+                for q in range(p, p + GROUP_SUM_TERMS * step, step):
                     place = identity if places is None else load(places, q, shape)
                     x = contribution(
                         term, load_some(values, q, step, blank), centre, place, identity
@@ -99,7 +98,7 @@ def reduce_runs(
                     part = combine(monoid, part, x)
                 if carried:
                     errors = add(errors, lost(lanes, part))
-                lanes, p = combine(monoid, lanes, part), p + BLOCK * step
+                lanes, p = combine(monoid, lanes, part), p + GROUP_SUM_TERMS * step
             if stop - indptr[i] > step:
                 part = corrected(identity, errors) if carried else identity
                 for q in range(p, stop, step):
@@ -152,9 +151,9 @@ def reduce_rows(
                 part = combine(
                     monoid, part, contribution(term, x, centre, through(places, q), identity)
                 )
-                if carried and (p - start) & (BLOCK - 1) == BLOCK - 1:
+                if carried and (p - start) & (GROUP_SUM_TERMS - 1) == GROUP_SUM_TERMS - 1:
                     errors = add(errors, lost(lanes, part))
                     lanes, part = add(lanes, part), identity
-            if carried and stop - start >= BLOCK:
+            if carried and stop - start >= GROUP_SUM_TERMS:
                 part = corrected(add(lanes, part), errors)
             store(out, i * width + k, count, converted(part, out))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.reductions.terms import Term, contribution
 from sparsa.backends.cpu.kernels.structure.buckets import blocks_for, tally
 from sparsa.backends.cpu.memory import empty
@@ -23,12 +24,11 @@ from sparsa.backends.cpu.simd.vectors import Shape, Vector, size, splat
 from sparsa.backends.cpu.threads import MAX_THREADS
 from sparsa.dtypes import index_dtype
 from sparsa.layout import Keyed
+from sparsa.tuning import KEYED_CHUNK
 
 APART = 32  # keys: whole vectors of them, and enough between blocks to share no cache line
 # No load passes a store whose key is still on its way from memory, so those are fetched early.
-CHUNK, AHEAD = 64, 512
-NEAR_BYTES = 1 << 20
-CROWDED = 8  # entries for each key, from which every block may as well have results for all keys
+AHEAD = 512
 
 # The values, centres, places, result and seeds, the monoid and the term, as the kernels take them.
 # A term that reads no centres is given the result in their place.
@@ -56,13 +56,14 @@ def reduce_keyed(
     count, nnz, ids = groups.count, groups.nnz, np.ascontiguousarray(groups.ids)
     values, centres, places, out, seeds, monoid, term = job
     blocks, lows, span = blocks_for(nnz << carried, count << carried), _ZEROS, count
-    if blocks > 1 and count > nnz // CROWDED:
+    if blocks > 1 and count > nnz // tuning.KEYED_ENTRIES_PER_GROUP:
         lows, span = _spans(groups, blocks)
     results = empty((blocks * (span + 2 * APART & -APART) << carried,), seeds.dtype)
     # The fill matters unless it is the identity, and is left out only of a group that is full.
     sizes = keyed_sizes(groups) if length <= nnz and seeds.item(0) != seeds.item(1) else None
     shared = blocks, lows, results, seeds, monoid, carried, shape
-    distant = 0 if results.nbytes < NEAR_BYTES * blocks else 1 if centres is out else 2
+    cached = results.nbytes < tuning.KEYED_CACHED_BYTES * blocks
+    distant = 0 if cached else 1 if centres is out else 2
     read_as = values, centres, places, term, one, distant
     _scatter(blocks, None, 2 * nnz, ids, *read_as, *shared, threads=blocks)
     _collect(-(-count // shape.vector.size), None, len(results) // 4, sizes, length, out, *shared)
@@ -129,16 +130,16 @@ def _scatter(
         by_key = tail(results, -lows[b] << carried)
         rest = (values, centres, places, by_key, splat(one, identity), monoid, term, carried)
         stop = nnz * (b + 1) // blocks
-        for p in range(nnz * b // blocks, stop, CHUNK):
-            for ahead in range(p + AHEAD, p + AHEAD + CHUNK, 8):
+        for p in range(nnz * b // blocks, stop, KEYED_CHUNK):
+            for ahead in range(p + AHEAD, p + AHEAD + KEYED_CHUNK, 8):
                 prefetch(ids, ahead)
                 prefetch(values, ahead)
-            if distant and p + 2 * CHUNK <= stop:
-                for q in range(p + CHUNK, p + 2 * CHUNK):
+            if distant and p + 2 * KEYED_CHUNK <= stop:
+                for q in range(p + KEYED_CHUNK, p + 2 * KEYED_CHUNK):
                     prefetch(by_key, ids[q] << carried)
                     if distant > 1:
                         prefetch(centres, ids[q])
-            for_each(_take_in, ids, p, p + CHUNK if p + CHUNK < stop else stop, rest)
+            for_each(_take_in, ids, p, p + KEYED_CHUNK if p + KEYED_CHUNK < stop else stop, rest)
 
 
 @kernel

@@ -6,6 +6,7 @@ one flat array and a `period`, and fill their vectors whatever the width.
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
 from sparsa.backends.cpu.memory import empty
@@ -15,9 +16,7 @@ from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.layout import Groups
-
-PERIOD = 256  # elements at least: a sum is then stored long before it is loaded again
-TERMS = 32  # that are added plainly, as in the leaves of a pairwise sum
+from sparsa.tuning import CHANNEL_SUM_TERMS
 
 
 def rescale(
@@ -36,7 +35,7 @@ def centred_sums(g: np.ndarray | None, x: np.ndarray, centre: np.ndarray) -> np.
     if not x.size:
         return np.zeros((2, x.shape[1]), centre.dtype)
     centre = _repeated(contiguous(centre)[None], len(x))
-    blocks = -(-x.size // (TERMS * centre.size))
+    blocks = -(-x.size // (CHANNEL_SUM_TERMS * centre.size))
     parts = empty((2 * blocks * centre.size // x.shape[1], x.shape[1]), centre.dtype)
     operands = None if g is None else contiguous(g), contiguous(x), centre
     _sum(blocks, None, x.nbytes // 16, *operands, parts, shape_for(x.dtype))
@@ -47,9 +46,10 @@ def centred_sums(g: np.ndarray | None, x: np.ndarray, centre: np.ndarray) -> np.
 
 
 def _repeated(numbers: np.ndarray, rows: int) -> np.ndarray:
-    if rows <= TERMS:
+    if rows <= CHANNEL_SUM_TERMS:
         return numbers
-    return numbers[:, None].repeat(-(-PERIOD // numbers.shape[1]), 1).reshape(len(numbers), -1)
+    copies = -(-tuning.CHANNEL_PERIOD // numbers.shape[1])
+    return numbers[:, None].repeat(copies, 1).reshape(len(numbers), -1)
 
 
 @kernel
@@ -93,8 +93,8 @@ def _sum(
         for k in range(0, period, size(shape)):
             store(plain, k, period - k, nothing)
             store(weighed, k, period - k, nothing)
-        begin = block * TERMS * period
-        for start in range(begin, min(begin + TERMS * period, len(x)), period):
+        begin = block * CHANNEL_SUM_TERMS * period
+        for start in range(begin, min(begin + CHANNEL_SUM_TERMS * period, len(x)), period):
             length = min(period, len(x) - start)
             for k in range(0, length, size(shape)):
                 count = length - k

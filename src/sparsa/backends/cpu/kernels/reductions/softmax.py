@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous, scatter, take
 from sparsa.backends.cpu.memory import empty
@@ -17,18 +18,16 @@ from sparsa.backends.cpu.simd.exponential import exp
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat
 from sparsa.dtypes import accumulator
 from sparsa.layout import Groups
+from sparsa.tuning import SOFTMAX_SUM_TERMS
 
-BLOCK = 1024  # entries summed in their own precision before the sum moves on in float64
-# With a head in each lane, an entry takes as long as this many do with an entry in each lane.
-ACROSS_COST = 8
-GROUP_COST = 40  # of a group's maximum and sum over lanes, in the same unit
 FEW_LANES = 4  # which are combined sooner, where most groups fit in them
 _DOUBLE = np.zeros(1)
 
 
 def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
     heads = math.prod(values.shape[1:])
-    if heads > 1 and ACROSS_COST * groups.nnz < heads * (groups.nnz + GROUP_COST * groups.count):
+    along = heads * (groups.nnz + tuning.SOFTMAX_GROUP_COST * groups.count)
+    if heads > 1 and tuning.SOFTMAX_ACROSS_COST * groups.nnz < along:
         return _across(groups, values, heads)
     if groups.order is not None:
         values = take(values, groups.order)
@@ -56,7 +55,8 @@ def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.nda
 
 
 def _lanes_along(groups: Groups, dtype: np.dtype) -> Shape:
-    return shape_for(dtype, FEW_LANES if 2 * groups.nnz < FEW_LANES * groups.count else None)
+    short = groups.nnz < tuning.SOFTMAX_SHORT_GROUP * groups.count
+    return shape_for(dtype, FEW_LANES if short else None)
 
 
 def _across(groups: Groups, values: np.ndarray, heads: int) -> np.ndarray:
@@ -151,9 +151,9 @@ def _pull_back(
     nothing = splat(shape, 0)
     for i in range(first, last):
         start, stop, mean = indptr[i], indptr[i + 1], 0.0
-        for block in range(start, stop, BLOCK):
+        for block in range(start, stop, SOFTMAX_SUM_TERMS):
             sums = nothing
-            for p in range(block, min(block + BLOCK, stop), size(shape)):
+            for p in range(block, min(block + SOFTMAX_SUM_TERMS, stop), size(shape)):
                 y = load_some(weights, p, stop - p, nothing)
                 sums = add(sums, where_equal(y, 0, y, y * load_some(slopes, p, stop - p, nothing)))
             mean += total(sums)
@@ -190,9 +190,9 @@ def _normalise(
                 store(out, start, stop - start, weights / (1 if mass == 0 else mass))
                 continue
             whole = 0.0
-            for block in range(start, stop, BLOCK):
+            for block in range(start, stop, SOFTMAX_SUM_TERMS):
                 masses = nothing
-                for p in range(block, min(block + BLOCK, stop), step):
+                for p in range(block, min(block + SOFTMAX_SUM_TERMS, stop), step):
                     weights = exp(load_some(values, p, stop - p, absent) - shift)
                     store(out, p, stop - p, weights)
                     masses = add(masses, weights)

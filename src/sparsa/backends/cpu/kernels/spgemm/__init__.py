@@ -9,6 +9,7 @@ of both operands are `shifted`. `masked` and `topk` keep only some entries of th
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.precision import in_double
 from sparsa.backends.cpu.kernels.spgemm.clustered import Clustered
 from sparsa.backends.cpu.kernels.spgemm.crowded import Crowded, crowded
@@ -22,11 +23,6 @@ from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime import machine
 from sparsa.dtypes import FLOAT32, accumulator, index_dtype
 from sparsa.layout import Layout
-
-REACH = 48  # columns of a row for each product, up to which `nearby` may scan all their flags
-SMALL = 1 << 16  # products, up to which one pass less is worth copying the result
-SHARING = 1.8  # products for each entry, from which copying the result beats counting it first
-ENTRIES_PER_BLOCK = 2.8, 5  # from which `clustered` beats `scattered`, and `nearby`
 
 
 def spgemm(
@@ -68,15 +64,16 @@ def _method(
     dtype = FLOAT32 if a_values is None else accumulator(a_values.dtype)
     found = survey(a, b, lanes_for(dtype, b.shape[1]))
     products, entries, reach, blocks, rows = found
-    small = products * a.count < SMALL * rows
-    nearby = reach < REACH * products or b.shape[1] < REACH
+    small = products * a.count < tuning.NEARBY_SMALL_PRODUCTS * rows
+    nearby = reach < tuning.NEARBY_REACH * products or b.shape[1] < tuning.NEARBY_REACH
     # It holds the result twice, which must stay small beside the operands.
-    modest = entries * a.count < 2 * (a.nnz + b.nnz) * rows
-    nearby = nearby and (small or (modest and products > SHARING * entries))
+    modest = entries * a.count < tuning.NEARBY_RESULT_RATIO * (a.nnz + b.nnz) * rows
+    nearby = nearby and (small or (modest and products > tuning.NEARBY_SHARING * entries))
     # Only AVX-512 deals values out to lanes in one instruction, and all of `b` must be blocked.
-    blockable = machine.AVX512 and dtype.itemsize >= 4 and b.nnz > 2048
-    blockable = blockable and products * a.count > 2 * b.nnz * rows
-    if blockable and products > ENTRIES_PER_BLOCK[nearby] * blocks:
+    blockable = machine.AVX512 and dtype.itemsize >= 4 and b.nnz > tuning.CLUSTERED_ENTRIES
+    blockable = blockable and products * a.count > tuning.CLUSTERED_REUSE * b.nnz * rows
+    per_block = tuning.CLUSTERED_OVER_NEARBY if nearby else tuning.CLUSTERED_OVER_SCATTERED
+    if blockable and products > per_block * blocks:
         return Clustered(Product(a, a_values, b, b_values, spanned=True))
     product = Product(a, a_values, b, b_values, spanned=not nearby)
     return Nearby(product, found) if nearby else Scattered(product)

@@ -6,6 +6,7 @@ The values come from SpMM, with one narrow strip of the columns of `b` at a time
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import full
 from sparsa.backends.cpu.kernels.products.spmm import plan_spmm
 from sparsa.backends.cpu.kernels.spgemm.product import Product
@@ -19,12 +20,6 @@ from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, s
 from sparsa.dtypes import INT64
 from sparsa.layout import Layout
 
-BYTES_PER_ENTRY = 100  # that SpMM gets through while another method multiplies one entry
-LONG_ROW = 8  # entries of `a`, from which a row pays for being gone through several times
-LEAST_PRODUCTS = 100_000  # pay for its several launches
-STRIP_BYTES = 256  # of each row
-CACHED_BYTES = 1 << 20  # a strip may always take this much memory, or else twice as much as `b`
-
 
 def crowded(
     a: Layout, a_values: np.ndarray | None, b: Layout, b_values: np.ndarray | None
@@ -32,16 +27,17 @@ def crowded(
     """This method, if it pays and no infinity in `a` would meet an absent zero."""
     row = b.shape[1] * (4 if a_values is None else max(a_values.itemsize, 4))
     if (
-        b.count * row >= BYTES_PER_ENTRY * b.nnz
-        or a.nnz <= LONG_ROW * max(a.count, b.count)
-        or a.nnz * b.nnz <= LEAST_PRODUCTS * b.count
+        b.count * row >= tuning.CROWDED_BYTES_PER_ENTRY * b.nnz
+        or a.nnz <= tuning.CROWDED_LONG_ROW * max(a.count, b.count)
+        or a.nnz * b.nnz <= tuning.CROWDED_PRODUCTS * b.count
         or b.shape[1] < 2
         or not (a_values is None or np.isfinite(a_values).all())
     ):
         return None
     product = Product(a, a_values, b, b_values, spanned=False)
     # The rows that `a` meets may be far emptier than the rest.
-    return Crowded(product) if a.nnz * row < 2 * BYTES_PER_ENTRY * product.total else None
+    pays = a.nnz * row < 2 * tuning.CROWDED_BYTES_PER_ENTRY * product.total
+    return Crowded(product) if pays else None
 
 
 class Crowded:
@@ -95,8 +91,8 @@ class Crowded:
 
 def _strip_width(b: Layout, itemsize: int) -> int:
     """A power of two, and never all the columns: no operand is made dense as a whole."""
-    room = max(CACHED_BYTES, 2 * b.nnz * (itemsize + b.indices.itemsize)) // b.count
-    most = min(STRIP_BYTES // itemsize, room // itemsize or 1, b.shape[1] - 1)
+    room = max(tuning.CROWDED_FREE_BYTES, 2 * b.nnz * (itemsize + b.indices.itemsize)) // b.count
+    most = min(tuning.CROWDED_STRIP_BYTES // itemsize, room // itemsize or 1, b.shape[1] - 1)
     return 1 << most.bit_length() - 1
 
 

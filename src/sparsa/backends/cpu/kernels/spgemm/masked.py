@@ -13,8 +13,7 @@ from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.layout import Layout
-
-SEARCH_COST = 16  # one binary search, in steps of walking along a row
+from sparsa.tuning import MASKED_SEARCH_COST
 
 
 def masked_spgemm(
@@ -70,13 +69,13 @@ def _masked_spgemm(
             prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
             k, weight = a_indices[p], a_values[p]
             q, q_stop = b_indptr[k], b_indptr[k + 1]
-            if q_stop - q <= SEARCH_COST * (stop - start):
+            if q_stop - q <= MASKED_SEARCH_COST * (stop - start):
                 for_each(add_scaled, b_indices, q, q_stop, (weight, b_values, sums, 0))
                 if heavy:
                     allow_interrupt(q_stop - q)
                 continue
             if heavy:
-                allow_interrupt(SEARCH_COST * (stop - start))
+                allow_interrupt(MASKED_SEARCH_COST * (stop - start))
             for r in range(start, stop):
                 j = indices[r]
                 q = (

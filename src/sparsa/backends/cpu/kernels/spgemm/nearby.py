@@ -6,6 +6,7 @@ are summed at once, into room shared out by an estimate. Any that find none are 
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.spgemm.flags import emit
 from sparsa.backends.cpu.kernels.spgemm.product import Product, prefetch_met
 from sparsa.backends.cpu.kernels.spgemm.survey import Survey
@@ -19,11 +20,9 @@ from sparsa.backends.cpu.simd.bits import SLACK, list_bits, ones, set_flags
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, splat
 from sparsa.dtypes import BYTE, INT64
 from sparsa.layout import Layout
+from sparsa.tuning import NEARBY_STRETCH
 
-SPARE = 1.25  # room, over what the estimate asks for
 WHOLE = 256  # the share of the products that room is given for, when it is given for all
-STRETCH = 1024  # columns that a row which reaches far can skip at once
-FEW = 1 << 13  # products, up to which all get room
 
 
 class Nearby:
@@ -31,8 +30,9 @@ class Nearby:
 
     def __init__(self, product: Product, found: Survey) -> None:
         self.product, self.share = product, WHOLE
-        if product.total > FEW and found.products:
-            self.share = min(int(SPARE * WHOLE * found.entries / found.products) + 1, WHOLE)
+        if product.total > tuning.NEARBY_ROOMY_PRODUCTS and found.products:
+            needed = int(tuning.NEARBY_SPARE * WHOLE * found.entries / found.products) + 1
+            self.share = min(needed, WHOLE)
 
     def count(self, counts: np.ndarray) -> None:
         """Write the length of each output row."""
@@ -47,7 +47,7 @@ class Nearby:
             scratch(p.threads, p.columns, p.dtype, zeroed=True) if valued else None,
             scratch(p.threads, 64 * lines, BYTE, zeroed=True),
             scratch(p.threads, 2 * lines + 2, INT64),
-            scratch(p.threads, p.columns // STRETCH + 1, INT64, zeroed=True),
+            scratch(p.threads, p.columns // NEARBY_STRETCH + 1, INT64, zeroed=True),
             scratch(p.threads, min(p.columns, p.heaviest) + SLACK, p.index),
             *(shape_for(BYTE), self.places),
         )
@@ -128,14 +128,14 @@ def _sum(
                     q += 1
                 high = max(high, j)
         n = count = 0
-        far, step = high - low > STRETCH * products, len(flags)
+        far, step = high - low > NEARBY_STRETCH * products, len(flags)
         if far:  # the survey missed such rows, so they are few, but each could take very long
-            low, step = low & -STRETCH, STRETCH
+            low, step = low & -NEARBY_STRETCH, NEARBY_STRETCH
             for p in range(a_indptr[i], a_indptr[i + 1]):
                 for q in range(b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]):
-                    stamps[b_indices[q] // STRETCH] = i + 1
+                    stamps[b_indices[q] // NEARBY_STRETCH] = i + 1
         while low <= high:
-            if not far or stamps[low // STRETCH] == i + 1:
+            if not far or stamps[low // NEARBY_STRETCH] == i + 1:
                 for base in range(low & -64, min(low + step, high + 1), 64):
                     bits = set_flags(flags, base)
                     notes[n], notes[n + 1] = bits, base

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import row_by_row
 from sparsa.backends.cpu.kernels.precision import is_single
 from sparsa.backends.cpu.kernels.structure.indptr import accumulate
@@ -15,9 +16,8 @@ from sparsa.backends.cpu.simd.bits import SLACK
 from sparsa.backends.cpu.simd.vectors import PART_BYTES
 from sparsa.dtypes import FLOAT32, INT64, accumulator, index_dtype
 from sparsa.layout import Layout
+from sparsa.tuning import SCATTERED_QUEUE
 
-QUEUE = 512  # products that are lined up at a time, few enough to stay in the nearest cache
-HEAVY = 1 << 19  # products in one row, from which Ctrl-C cannot wait for its end
 LOOKAHEAD = 8  # entries of `a` by which rows of `b` are prefetched
 
 
@@ -38,11 +38,11 @@ class Product:
         arguments = a.indptr, a.indices, b.indptr, weights, self.spans
         _count_products(a.count, a.indptr, 2 * a.nnz + 4 * a.count, *arguments)
         self.total, self.heaviest = accumulate(weights)
-        self.heavy = self.heaviest > HEAVY
+        self.heavy = self.heaviest > tuning.SPGEMM_HEAVY_ROW
         self.work = 2 * self.total + 8 * a.nnz + 32 * a.count
-        self.queued = min(self.total, QUEUE)
+        self.queued = min(self.total, SCATTERED_QUEUE)
         # Each thread has dense sums of its own, which must stay small beside the operands.
-        affordable = max(2, (2 * (a.nnz + b.nnz) + 2**22) // (self.columns + 1))
+        affordable = max(2, (2 * (a.nnz + b.nnz) + tuning.SPGEMM_FREE_SUMS) // (self.columns + 1))
         self.threads = min(threads_for(self.work), affordable, a.count or 1)
         self.index = index_dtype(self.columns + SLACK)
         self.lanes = lanes_for(self.dtype, self.columns)

@@ -13,11 +13,10 @@ from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.bits import lowest, ones
 from sparsa.backends.cpu.simd.comparing import greater, rank, reaching
 from sparsa.backends.cpu.simd.vectors import Shape, size, splat
+from sparsa.tuning import TOPK_ESTIMATED, TOPK_RANKED
 
 BLOCK = 64  # sums that are compared with the bar at once: one for each bit of a word
-ESTIMATED = 128  # the greatest `k` for which a first bar saves more than it costs
 SINKING = 32  # steps of work, for an entry to go through a large heap
-RANKED = 256  # entries, up to which comparing all pairs of columns beats a heap sort
 
 
 @inline
@@ -88,7 +87,7 @@ def offer_all(
     Returns how many are kept, which was `n`, and the steps of work that this took.
     """
     bar, steps = best[0] if n == k else floor, length
-    if n < k and k <= ESTIMATED and 2 * k < length:
+    if n < k and k <= TOPK_ESTIMATED and 2 * k < length:
         bar = _first_bar(sums, length, k, floor, tail(best, k), part)
     for base in range(0, length, BLOCK):
         bits = reaching(load(sums, base, block), splat(block, bar))
@@ -137,7 +136,7 @@ def write_in_order(
     shape: Shape,
 ) -> None:
     """Write the `n` entries of a heap out by column. The dense `sums` are 0 before and after."""
-    if n <= RANKED:
+    if n <= TOPK_RANKED:
         rank(where, 0, n, ranks, shape)
         for t in range(n):
             indices[ranks[t]], values[ranks[t]] = where[t], best[t]

@@ -7,7 +7,7 @@ the queue many at a time, and are sorted by counting, for each column, those bel
 import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.flags import drain, upper_levels, workspace
-from sparsa.backends.cpu.kernels.spgemm.product import LOOKAHEAD, QUEUE, Product
+from sparsa.backends.cpu.kernels.spgemm.product import LOOKAHEAD, Product
 from sparsa.backends.cpu.memory import scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
@@ -20,9 +20,7 @@ from sparsa.backends.cpu.simd.comparing import rank
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.dtypes import index_dtype
 from sparsa.layout import Layout
-
-SHORT = 96  # products, up to which comparing all pairs of a row beats flagging its columns
-HEAVY = 6  # products per line of flags, from which reading every line beats the upper levels
+from sparsa.tuning import SCATTERED_QUEUE, SCATTERED_SCANNED, SCATTERED_SHORT_ROW
 
 
 class Scattered:
@@ -73,8 +71,8 @@ class Scattered:
 @inline
 def _short_rows(weights: Buffer, i: int, last: int) -> int:
     """Where the run of short rows from `i` on ends, or no longer fits the queue."""
-    limit = weights[i] + QUEUE
-    while i < last and weights[i + 1] - weights[i] <= SHORT and weights[i + 1] < limit:
+    limit, most = weights[i] + SCATTERED_QUEUE, SCATTERED_SHORT_ROW
+    while i < last and weights[i + 1] - weights[i] <= most and weights[i + 1] < limit:
         i += 1
     return i
 
@@ -99,7 +97,7 @@ def _line_up(
     Returns how many are queued, and the `p` and `q` to go on from.
     """
     n = 0
-    while p < stop and n < QUEUE:
+    while p < stop and n < SCATTERED_QUEUE:
         count = spans[2 * p + 1] - q
         store(queue, n, size(shape), load_some(b_indices, q, count, splat(shape, 0)))
         prefetch(b_indices, spans[2 * (p + LOOKAHEAD)])
@@ -222,7 +220,7 @@ def _fill(
         short, end = end > i, end if end > i else i + 1
         p, stop, length = a_indptr[i], a_indptr[end], weights[end] - weights[i]
         q, lines = spans[2 * p], len(counting) - 1
-        scanned = (length >> 6) + 1 if short else lines if length > HEAVY * lines else 0
+        scanned = (length >> 6) + 1 if short else lines if length > SCATTERED_SCANNED * lines else 0
         while p < stop:
             n, p, q = _line_up(
                 p,

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import row_by_row
 from sparsa.backends.cpu.kernels.spgemm.product import result_for
 from sparsa.backends.cpu.kernels.structure.indptr import ranges, running_total
-from sparsa.backends.cpu.kernels.structure.similar_rows import SHIFTED, likeness, run_ends
+from sparsa.backends.cpu.kernels.structure.similar_rows import likeness, run_ends
 from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
@@ -23,8 +24,7 @@ from sparsa.backends.cpu.simd.tiles import QUAD, load_columns, transpose_tile
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.dtypes import INT32, INT32_MAX, INT64
 from sparsa.layout import Layout
-
-TALLEST = 256  # rows of a run, few enough for threads to share the runs evenly
+from sparsa.tuning import SHIFTED_TALLEST_RUN
 
 
 def shifted_spgemm(
@@ -35,14 +35,14 @@ def shifted_spgemm(
     if (
         dtype.char not in "fd"
         or columns > INT32_MAX
-        or any(likeness(x).shifted <= SHIFTED for x in (a, b))
+        or any(likeness(x).shifted <= tuning.SHIFTED_SHARE for x in (a, b))
     ):
         return None
     tile, leaders, count = shape_for(dtype), empty((a.count + 1,), INT64), np.empty(1, INT64)
     ends = run_ends(a.indptr, a.indices, 1, 2)
     others = ends if b is a else run_ends(b.indptr, b.indices, 1, 2)
     _lead(1, None, 0, a.indptr, a.indices, ends, others, tile.vector.size, leaders, count)
-    if 2 * count.item() > a.count:
+    if tuning.SHIFTED_ROWS_PER_RUN * count.item() > a.count:
         return None
     a_values, b_values = row_by_row(a, a_values), row_by_row(b, b_values)
     b = Layout(b.indptr, b.indices, columns)
@@ -84,7 +84,7 @@ def _lead(
     """A run lasts while the row of `a` shifts, and so does each row of `b` that it meets."""
     n = i = 0
     while i < len(a_ends):
-        height = min(a_ends[i] - i, TALLEST)
+        height = min(a_ends[i] - i, SHIFTED_TALLEST_RUN)
         for p in range(indptr[i], indptr[i + 1] if height >= least else 0):
             height = min(height, b_ends[indices[p]] - indices[p])
         leaders[n], n, i = i, n + 1, i + (height if height >= least else 1)

@@ -8,10 +8,10 @@ from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.dtypes import BYTE, INT64
 from sparsa.layout import Layout
+from sparsa.tuning import SURVEY_PRODUCTS
 
 STAMPS = 1 << 16  # columns further apart may be taken for one, which only blurs the estimate
 FEWEST_ROWS, MOST_ROWS, ROWS_PER_SAMPLE = 6, 128, 64
-MOST_PRODUCTS = 1 << 14  # of one row, and of those that come after the fewest
 
 
 class Survey(NamedTuple):
@@ -49,9 +49,9 @@ def _survey(
         i = t * 2654435761 % (len(a_indptr) - 1)
         products = entries = blocks = high = 0
         low, p = 1 << 62, a_indptr[i]
-        while p < a_indptr[i + 1] and products < MOST_PRODUCTS:
+        while p < a_indptr[i + 1] and products < SURVEY_PRODUCTS:
             start, before = b_indptr[a_indices[p]], -1
-            stop = min(b_indptr[a_indices[p] + 1], start + MOST_PRODUCTS)
+            stop = min(b_indptr[a_indices[p] + 1], start + SURVEY_PRODUCTS)
             for q in range(start, stop):
                 j = b_indices[q]
                 entries += stamps[j & len(stamps) - 1] != t + 1
@@ -64,5 +64,5 @@ def _survey(
         totals[2] += min(max(high - low, 0), 1 << 40)
         totals[3] += blocks
         totals[4] += 1
-        if totals[4] >= FEWEST_ROWS and totals[0] > MOST_PRODUCTS:
+        if totals[4] >= FEWEST_ROWS and totals[0] > SURVEY_PRODUCTS:
             break

@@ -11,7 +11,6 @@ from sparsa.backends.cpu.kernels.products.spmv_transposed import add_scaled
 from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double, prefetch_met
 from sparsa.backends.cpu.kernels.spgemm.ranking import (
     BLOCK,
-    ESTIMATED,
     keep_best_of_few,
     offer_all,
     write_in_order,
@@ -28,13 +27,9 @@ from sparsa.backends.cpu.simd.comparing import reaching
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, splat
 from sparsa.dtypes import BYTE, is_floating
 from sparsa.layout import Layout
+from sparsa.tuning import TOPK_ESTIMATED, TOPK_FEW_PRODUCTS, TOPK_HOPEFUL, TOPK_QUEUE, TOPK_SCANNED
 
-FEW = 32  # products, up to which a row is ranked by comparing all pairs, with no heap
-QUEUE = 2048  # sums that are lined up to be compared, few enough to stay in the nearest cache
-HOPEFUL = 4  # products for each of the `k`, from which enough sums are likely to be positive
-SCANNED = 8  # columns per product, up to which reading all sums beats revisiting the products
-
-_COUNTING = np.arange(QUEUE, dtype=np.int32)
+_COUNTING = np.arange(TOPK_QUEUE, dtype=np.int32)
 
 
 def topk_spgemm(
@@ -51,7 +46,7 @@ def topk_spgemm(
     most = starts.item(-1)
     require(most * (index.itemsize + dtype.itemsize), f"matmul_topk: up to {most:,} entries")
     indices, values = empty((most,), index), empty((most,), dtype)
-    queued = min(QUEUE, product.heaviest) + BLOCK
+    queued = min(TOPK_QUEUE, product.heaviest) + BLOCK
     # Each sum may have to sink through the whole heap, and Ctrl-C must be answered even then.
     work = product.work * max(2, int(longest).bit_length() - 3)
     _topk(
@@ -63,14 +58,15 @@ def topk_spgemm(
         scratch(threads, columns, BYTE, zeroed=True),
         scratch(threads, queued, dtype),
         scratch(threads, queued, index),
-        scratch(threads, longest + 2 * ESTIMATED + BLOCK, dtype),
+        scratch(threads, longest + 2 * TOPK_ESTIMATED + BLOCK, dtype),
         scratch(threads, longest + BLOCK, index),
         _COUNTING.astype(index, copy=False),
         product.heavy,
         shape_for(dtype, BLOCK),
         shape_for(dtype) if dtype == product.dtype else None,
         shape_for(dtype),
-        *(shape_for(index), shape_for(dtype, FEW), shape_for(index, FEW)),
+        shape_for(index),
+        *(shape_for(dtype, TOPK_FEW_PRODUCTS), shape_for(index, TOPK_FEW_PRODUCTS)),
         threads=threads,
     )
     word = WORDS[dtype.itemsize]
@@ -187,7 +183,7 @@ def _topk(
         k, n, start, stop = starts[i + 1] - starts[i], 0, a_indptr[i], a_indptr[i + 1]
         products = weights[i + 1] - weights[i]
         row_indices, row_values = tail(indices, starts[i]), tail(values, starts[i])
-        if products <= FEW:
+        if products <= TOPK_FEW_PRODUCTS:
             firsts = 0  # the products that are the first in their column
             for p in range(start, stop):
                 prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
@@ -203,7 +199,7 @@ def _topk(
             counts[i] = keep_best_of_few(lanes, k, lined_up, row_indices, row_values)
             continue
         # A positive sum was surely reached, so flags are needed only if too few are positive.
-        for flagged in range(int(products <= HOPEFUL * k and floor <= nothing), 2 if k else 0):
+        for flagged in range(int(products <= TOPK_HOPEFUL * k and floor <= nothing), 2 if k else 0):
             for p in range(start, stop):
                 prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
                 q, end, weight = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1], a_values[p]
@@ -214,10 +210,10 @@ def _topk(
                 else:
                     for_each(add_scaled, b_indices, q, end, (weight, b_values, sums, 0))
             n, queued, left, bar = 0, 0, products, floor if flagged else positive
-            if scan is not None and not flagged and products * SCANNED > columns:
+            if scan is not None and not flagged and products * TOPK_SCANNED > columns:
                 left = 0
-                for base in range(0, columns, QUEUE):
-                    some, part_sums = min(columns - base, QUEUE), tail(sums, base)
+                for base in range(0, columns, TOPK_QUEUE):
+                    some, part_sums = min(columns - base, TOPK_QUEUE), tail(sums, base)
                     n, steps = offer_all(
                         part_sums, counting, base, some, bar, best, where, n, k, block, scan
                     )
@@ -228,7 +224,7 @@ def _topk(
             for p in range(start, stop if left else start):
                 q, end = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]
                 while q < end:
-                    some = min(end - q, QUEUE - queued)
+                    some = min(end - q, TOPK_QUEUE - queued)
                     if flagged:
                         lined = (queued - q, sums, flags, queue, owners, blank)
                         for_each(_collect, b_indices, q, q + some, lined)
@@ -236,7 +232,7 @@ def _topk(
                         move(b_indices, q, owners, queued, some, index_shape)
                         for_each(_take_sum, b_indices, q, q + some, (tail(queue, queued - q), sums))
                     q, queued, left = q + some, queued + some, left - some
-                    if queued == QUEUE or left == 0:
+                    if queued == TOPK_QUEUE or left == 0:
                         store(queue, queued, BLOCK, splat(block, blank))
                         n, steps = offer_all(
                             queue, owners, 0, queued, bar, best, where, n, k, block, part

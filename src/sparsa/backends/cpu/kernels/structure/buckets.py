@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import WORDS, contiguous, take
 from sparsa.backends.cpu.kernels.structure.searching import search
 from sparsa.backends.cpu.memory import APART, allocator, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
-from sparsa.backends.cpu.runtime.interrupts import STRETCH, allow_interrupt
+from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load_some, store
@@ -14,20 +15,18 @@ from sparsa.backends.cpu.simd.arithmetic import add, total
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.dtypes import INT64, index_dtype
 from sparsa.layout import Layout
+from sparsa.tuning import BUCKET_CHUNK, INTERRUPT_STRETCH
 
-CHUNK = 256  # entries whose destinations are worked out, and prefetched, before any is moved
-LONG_ROW = 32  # entries on average, below which going row by row pays for a quarter as many
-CACHED = 1 << 19  # entries whose results stay in cache, so that prefetching is wasted
-MANY_KEYS = 1 << 14  # whose starts are worth working out on several threads
-STRIDE = CHUNK + APART  # of a block's scratch space, so that no two share a cache line
-ALONE = 1 << 14  # entries that one thread scatters sooner than two can, with merging their shares
+STRIDE = BUCKET_CHUNK + APART  # of a block's scratch space, so that no two share a cache line
 
 _NO_TOTALS = np.zeros(1, INT64)  # for a single part, which never reads or writes it
 
 
 def blocks_for(nnz: int, count: int) -> int:
     """How many blocks to cut `nnz` entries into, where each has `count` results of its own."""
-    return 1 if nnz < ALONE else min(threads_for(2 * nnz), nnz // (count + 1) + 1)
+    if nnz < tuning.BUCKET_THREADED_ENTRIES:
+        return 1
+    return min(threads_for(2 * nnz), nnz // (count + 1) + 1)
 
 
 def tally(keys: np.ndarray, count: int) -> np.ndarray:
@@ -59,7 +58,8 @@ def bucket_rows(
         keys, count, index_dtype(height - 1), order
     )
     arrays = order, cursors, rows, new_order
-    if nnz < (CACHED if nnz > LONG_ROW * height else CACHED // 4):
+    long = nnz > tuning.TRANSPOSE_LONG_ROW * height
+    if nnz < tuning.TRANSPOSE_CACHED_ENTRIES // (1 if long else 4):
         _place_rows(blocks, None, 4 * nnz, blocks, keys, indptr, *arrays, threads=blocks)
     else:
         places = np.empty(blocks * STRIDE, cursors.dtype)
@@ -88,7 +88,7 @@ def _prepared(
     cursors, indptr = allocate((blocks * count,), index), allocate((count + 1,), index)
     _count_keys(blocks, None, 2 * nnz, blocks, keys, cursors, count, threads=blocks)
     parts, totals, shape = 1, _NO_TOTALS, shape_for(index)
-    if blocks > 1 and count > MANY_KEYS:
+    if blocks > 1 and count > tuning.BUCKET_THREADED_KEYS:
         parts, totals = blocks, np.empty(blocks, INT64)
         _start_buckets(parts, None, count, cursors, indptr, blocks, totals, 1, shape)
     _start_buckets(parts, None, 2 * count, cursors, indptr, blocks, totals, 0, shape, threads=parts)
@@ -110,9 +110,9 @@ def _count_keys(
         for j in range(count):
             own[j] = 0
         start, stop = len(keys) * block // blocks, len(keys) * (block + 1) // blocks
-        for p in range(start, stop, STRETCH):
-            for_each(_tally, keys, p, min(p + STRETCH, stop), (own,))
-            allow_interrupt(min(STRETCH, stop - p))
+        for p in range(start, stop, INTERRUPT_STRETCH):
+            for_each(_tally, keys, p, min(p + INTERRUPT_STRETCH, stop), (own,))
+            allow_interrupt(min(INTERRUPT_STRETCH, stop - p))
 
 
 @kernel
@@ -204,8 +204,8 @@ def _place(
         cursor, places = share(cursors, block, blocks), share(all_places, block, blocks)
         start, stop = len(keys) * block // blocks, len(keys) * (block + 1) // blocks
         i = 0 if indptr is None else search(indptr, 1, len(indptr), start + 1) - 1
-        for p in range(start, stop, CHUNK):
-            n = CHUNK if p + CHUNK < stop else stop - p
+        for p in range(start, stop, BUCKET_CHUNK):
+            n = BUCKET_CHUNK if p + BUCKET_CHUNK < stop else stop - p
             allow_interrupt(n)
             for_each(_reserve, tail(keys, p), 0, n, (cursor, places, moved, new_order))
             if indptr is not None:

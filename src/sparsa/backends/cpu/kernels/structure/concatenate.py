@@ -5,24 +5,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsa.backends.cpu.kernels.copying import SHARED_BYTES, copy
+from sparsa import tuning
+from sparsa.backends.cpu.kernels.copying import copy
 from sparsa.backends.cpu.kernels.structure.index_arithmetic import scaled
 from sparsa.backends.cpu.memory import empty
 from sparsa.dtypes import index_dtype
-
-SMALL_PART = 1 << 10  # elements, below which handing a part to a kernel is slower than copying it
 
 
 def concatenate(
     parts: Sequence[np.ndarray], offsets: Sequence[int] | None, bound: int
 ) -> np.ndarray:
     lengths, tail_shape = [*map(len, parts)], parts[0].shape[1:]
-    if offsets is None and sum(lengths) * math.prod(tail_shape) * parts[0].itemsize < SHARED_BYTES:
+    size = sum(lengths) * math.prod(tail_shape)
+    if offsets is None and size * parts[0].itemsize < tuning.THREADED_COPY_BYTES:
         return np.ascontiguousarray(np.concatenate(parts))
     # Only indices can differ in dtype, and the widest of them holds all.
     dtype = max({x.dtype for x in parts}) if offsets is None else index_dtype(bound)
     out = empty((sum(lengths), *tail_shape), dtype)
-    if out.size < (SMALL_PART if offsets else SHARED_BYTES // out.itemsize) * len(parts):
+    least = tuning.JOINED_PART_ELEMENTS if offsets else tuning.THREADED_COPY_BYTES // out.itemsize
+    if size < least * len(parts):
         np.concatenate(parts, out=out)
         if offsets:
             out += np.array(offsets).astype(dtype).repeat(lengths)

@@ -13,8 +13,7 @@ from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.dtypes import INT32, INT64, index_dtype
-
-LONG_ROW = 128  # entries on average, from which searching for a row's end beats reading them all
+from sparsa.tuning import BISECTED_ROW
 
 
 def running_total(counts: np.ndarray) -> np.ndarray:
@@ -95,7 +94,7 @@ def _mark_end(p: int, i: int, indptr: Buffer) -> None:
 def _compress(first: int, last: int, thread: int, rows: Buffer, indptr: Buffer) -> None:
     """indptr[i] = how many of the sorted `rows` are below i."""
     p = search(rows, 0, len(rows), first)
-    if len(rows) > LONG_ROW * len(indptr):
+    if len(rows) > BISECTED_ROW * len(indptr):
         for i in range(first, last):
             indptr[i] = search(rows, 0, len(rows), i)
         return

@@ -4,16 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.structure.buckets import tally
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.dtypes import INT64, LONGEST_SUM, index_dtype
+from sparsa.dtypes import INT64, index_dtype
 from sparsa.layout import Groups, Layout
-
-# A longer row is cut into segments, so that threads share it and its rounding error stays small.
-LONGEST_SEGMENT = 4096
-SHARED_ELEMENTS = 1 << 16  # from here on, threads gain by sharing one long group
-PIECES = 32  # that the entries are then cut into
+from sparsa.tuning import LONGEST_SEGMENT
 
 
 @dataclass(slots=True)
@@ -43,7 +40,7 @@ def segments_of(layout: Layout) -> Segments:
     """The segments of `layout`."""
     segments = layout.plans.get("segments")
     if segments is None:
-        long = min(layout.nnz, layout.shape[1]) > LONGEST_SUM
+        long = min(layout.nnz, layout.shape[1]) > tuning.LONGEST_SUM
         long = long and _longest_row(layout) > LONGEST_SEGMENT
         segments = cut_segments(layout.indptr) if long else Segments(layout.indptr)
         layout.plans["segments"] = segments
@@ -52,16 +49,17 @@ def segments_of(layout: Layout) -> Segments:
 
 def has_long_sums(layout: Layout) -> bool:
     """Whether a row is too long to be added up by one running sum in single precision."""
-    return min(layout.nnz, layout.shape[1]) > LONGEST_SUM and _longest_row(layout) > LONGEST_SUM
+    most = tuning.LONGEST_SUM
+    return min(layout.nnz, layout.shape[1]) > most and _longest_row(layout) > most
 
 
 def has_long_columns(layout: Layout) -> bool:
     """`has_long_sums` of the transpose, without building that."""
-    if min(layout.nnz, layout.count) <= LONGEST_SUM:
+    if min(layout.nnz, layout.count) <= tuning.LONGEST_SUM:
         return False
     if "longest column" not in layout.plans:
         layout.plans["longest column"] = int(tally(layout.indices, layout.shape[1]).max())
-    return layout.plans["longest column"] > LONGEST_SUM
+    return layout.plans["longest column"] > tuning.LONGEST_SUM
 
 
 def _longest_row(layout: Layout) -> int:
@@ -124,13 +122,14 @@ def cut_long_groups(groups: Groups) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def _equal_pieces(indptr: np.ndarray, nnz: int) -> tuple[np.ndarray, np.ndarray] | None:
-    if nnz < PIECES:  # a cut at 0 would make a piece that belongs to no group
+    pieces, span = tuning.GROUP_PIECES, tuning.LONG_GROUP_PIECES
+    if nnz < pieces:  # a cut at 0 would make a piece that belongs to no group
         return None
-    bounds = np.array([nnz * k // PIECES for k in range(PIECES + 1)], indptr.dtype)
+    bounds = np.array([nnz * k // pieces for k in range(pieces + 1)], indptr.dtype)
     if len(indptr) == 2:
-        return bounds, np.array((0, PIECES), indptr.dtype)
+        return bounds, np.array((0, pieces), indptr.dtype)
     places = indptr.searchsorted(bounds[1:-1])
-    if not (places[4:] == places[:-4]).any():
+    if not (places[span:] == places[:-span]).any():
         return None
     numbers = np.arange(len(indptr), dtype=indptr.dtype)
     numbers += places.searchsorted(numbers, "right").astype(indptr.dtype)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.float_errors import clear_flags, note_flags
 from sparsa.backends.cpu.kernels.structure.indptr import accumulate, running_total
-from sparsa.backends.cpu.kernels.structure.long_rows import SHARED_ELEMENTS, cut_long_groups
+from sparsa.backends.cpu.kernels.structure.long_rows import cut_long_groups
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import Buffer
@@ -16,9 +17,6 @@ from sparsa.backends.cpu.simd.arithmetic import Operation, either, operate
 from sparsa.backends.cpu.simd.pairing import Pairing, arranged, pair, pairing_for
 from sparsa.dtypes import INT32, INT32_MAX, index_dtype
 from sparsa.layout import Layout
-
-ALONE = 4096  # steps of work
-SHORT_ROW = 4  # up to this mean length, most rows fit in the narrower and cheaper block
 
 _NOWHERE = np.array((-1, -1))
 
@@ -43,7 +41,8 @@ def pairing_of(a: Layout, b: Layout, union: bool) -> Pairing | None:
     dtype, total = a.indices.dtype, a.nnz + b.nnz
     if not machine.AVX512 or dtype != b.indices.dtype or total > INT32_MAX:
         return None
-    return pairing_for(16 if dtype == INT32 and total > 2 * SHORT_ROW * a.count else 8, union)
+    wide = dtype == INT32 and total > tuning.MERGE_NARROW_ROW * a.count
+    return pairing_for(16 if wide else 8, union)
 
 
 def merge_blocks(
@@ -61,7 +60,7 @@ def merge_blocks(
     The floating-point flags that the `operation` raises are noted in `errors`.
     """
     a_indptr, b_indptr, whole = a.indptr, b.indptr, None
-    if a.nnz > SHARED_ELEMENTS and (cut := cut_long_groups(a)):
+    if a.nnz > tuning.SHARED_GROUP_ELEMENTS and (cut := cut_long_groups(a)):
         a_indptr, whole = cut
         b_indptr = _cut_alike(a, a_indptr, whole, b)
     rows, weights = len(a_indptr) - 1, a_indptr if a.nnz > b.nnz else b_indptr
@@ -69,7 +68,7 @@ def merge_blocks(
     work = room + 4 * rows
     inputs = a_indptr, a.indices, b_indptr, b.indices, pairing, union
     # What is too little to share among threads is written in order, into room for all entries.
-    allocate = empty if (counted := work >= ALONE) else np.empty
+    allocate = empty if (counted := work >= tuning.MERGE_COUNTED_WORK) else np.empty
     indptr = allocate((rows + 1,), INT32)
     if counted:
         _count_blocks(rows, weights, work // 2, *inputs, indptr)

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.dtypes import INT64, index_dtype
 from sparsa.pairs import Pairs
 
-SEARCHED = 1 << 22  # pairs that may be looked for at once, which bounds the scratch space
-
 
 def shifted_pairs(targets: np.ndarray, sources: np.ndarray, shifts: Sequence[int]) -> Pairs:
     shape = len(targets), len(sources)
     room, dtype = min(shape) + 1, index_dtype(max(shape))
-    step = max(1, SEARCHED // room)
+    step = max(1, tuning.NEIGHBOUR_PAIRS // room)
     found: list[np.ndarray] = []
     for start in range(0, len(shifts), step):
         some = np.array(shifts[start : start + step], sources.dtype)

@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.extending import intrinsic
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.memory import empty
@@ -20,14 +21,12 @@ from sparsa.backends.cpu.simd.bits import list_bits_before, ones
 from sparsa.backends.cpu.simd.vectors import repeat
 from sparsa.dtypes import INT32, INT64, index_dtype, is_floating
 
-FEW = 1 << 12  # elements, for which NumPy is done before the kernels are set up
-
 
 def select(
     x: np.ndarray, indptr: np.ndarray | None, threshold: Any
 ) -> tuple[np.ndarray, np.ndarray | None]:
     count = len(x)
-    if count < FEW and not threshold and x.dtype.kind == "b":
+    if count < tuning.SELECTED_ELEMENTS and not threshold and x.dtype.kind == "b":
         (positions,) = x.nonzero()
         return positions, None if indptr is None else positions.searchsorted(indptr)
     word, blocks = WORDS[x.itemsize], count // 64 + 1

@@ -12,11 +12,9 @@ from sparsa.backends.cpu.simd.comparing import exceeds
 from sparsa.backends.cpu.simd.vectors import PART_BYTES, Shape, shape_for, size, splat
 from sparsa.dtypes import INT32_MAX, index_dtype
 from sparsa.layout import Layout
+from sparsa.tuning import SEARCH_BATCH, SEARCH_NEAR, SEARCH_SCANNED
 
 AHEAD = 24  # rows between asking for one and reading it, which is about one trip to memory
-SCANNED = 32  # entries, up to which counting those below a column beats bisection
-TOGETHER = 32  # searches that are under way at once
-NEAR = 255  # entries
 
 
 def locate(layout: Layout, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -62,7 +60,7 @@ def place_of(indices: Buffer, start: int, stop: int, j: int, shape: Shape) -> in
     """The first place from `start` to `stop` where the sorted `indices` are at least `j`."""
     if j > INT32_MAX and size(shape) * 4 == PART_BYTES:
         return stop
-    while stop - start > SCANNED:
+    while stop - start > SEARCH_SCANNED:
         middle = (start + stop) >> 1
         below = indices[middle] < j
         start, stop = middle + 1 if below else start, stop if below else middle
@@ -112,8 +110,8 @@ def _bisect(
     shape: Shape,
 ) -> None:
     """Several searches take each step together, so that their trips to memory overlap."""
-    for base in range(first, last, TOGETHER):
-        end = base + TOGETHER if base + TOGETHER < last else last
+    for base in range(first, last, SEARCH_BATCH):
+        end = base + SEARCH_BATCH if base + SEARCH_BATCH < last else last
         for beyond in range(2):
             low, longest = new_stops if beyond else new_starts, 0
             for k in range(base, end):
@@ -123,12 +121,12 @@ def _bisect(
                     start = new_starts[k]
                 elif base > first and starts[before] == start and stops[before] == stop:
                     start = new_starts[before] if wanted[before] <= wanted[k] else start
-                near = start + (SCANNED // 2 if beyond else NEAR)
+                near = start + (SEARCH_SCANNED // 2 if beyond else SEARCH_NEAR)
                 if near < stop and indices[near] > wanted[k]:
                     stop = near
                 low[k], high[k], longest = start, stop, longest | stop - start
                 prefetch(indices, (start + stop) >> 1)
-            while longest > SCANNED:
+            while longest > SEARCH_SCANNED:
                 longest >>= 1
                 for k in range(base, end):
                     start, stop = low[k], high[k]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -20,8 +21,6 @@ from sparsa.dtypes import INT64, index_dtype
 from sparsa.layout import Layout
 
 PROBES = 64
-SHIFTED, REPEATED, UNEVEN = 0.8, 0.25, 0.25  # shares of the rows from which methods for them pay
-FEW_ENTRIES = 8_000  # are multiplied sooner than they are looked at
 
 
 class Likeness(NamedTuple):
@@ -37,7 +36,7 @@ UNKNOWN = Likeness()
 
 def likeness(layout: Layout) -> Likeness:
     """That of the rows of `layout`; all 0 if it is too small to matter."""
-    if layout.nnz < FEW_ENTRIES or layout.count < 2:
+    if layout.nnz < tuning.PROBED_ENTRIES or layout.count < 2:
         return UNKNOWN
     votes, shape = np.zeros(3, INT64), shape_for(layout.indices.dtype)
     _probe(PROBES, None, 0, layout.indptr, layout.indices, votes, shape)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous, put_word, take
 from sparsa.backends.cpu.kernels.structure.index_arithmetic import divided, scaled
 from sparsa.backends.cpu.kernels.structure.nonzero import select
@@ -18,13 +19,7 @@ from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.dtypes import INT64, index_dtype
-
-FEW = 1 << 14  # entries whose keys NumPy sorts about as fast, with less to compile
-BUCKET_BITS = 11  # a bucket of this many bits' worth of keys, and its copy, stay in the first cache
-TOP_BITS = 11  # dealing to more buckets than this writes to more lines than the second cache holds
-DIGIT_BITS = 10
-CHUNK = 512  # keys whose places are worked out before any is moved
-ROOM = 4  # mean buckets in each thread's scratch space; a longer bucket uses memory of its own
+from sparsa.tuning import RADIX_BUCKET_BITS, RADIX_CHUNK
 
 Sorted = tuple[list[np.ndarray], np.ndarray | None, np.ndarray | None]
 
@@ -34,7 +29,7 @@ def sort(coords: Sequence[np.ndarray], lengths: Sequence[int]) -> Sorted:
     if nnz < 2:
         return list(coords), None, None
     spare = (nnz - 1).bit_length()
-    top = 0 if nnz < FEW else min(spare - BUCKET_BITS, TOP_BITS)
+    top = 0 if nnz < tuning.RADIX_ENTRIES else min(spare - RADIX_BUCKET_BITS, tuning.RADIX_TOP_BITS)
     room, widths = 62 + top - spare, [(length - 1).bit_length() for length in lengths]
     if sum(widths) > room:
         widths = [column.item(column.argmax()).bit_length() for column in coords]
@@ -84,7 +79,7 @@ def _without_repeats(columns: Sequence[np.ndarray], order: np.ndarray | None) ->
 def _sort_wide(coords: Sequence[np.ndarray], widths: Sequence[int], room: int) -> Sorted:
     """For coordinates that no key holds: by their first `room` bits, then the ties by the rest."""
     nnz = len(coords[0])
-    if nnz < FEW // 64:
+    if nnz < tuning.RADIX_WIDE_ENTRIES:
         places = np.lexsort(coords[::-1]).astype(index_dtype(nnz))
         if (places[1:] > places[:-1]).all():
             return _without_repeats(coords, None)
@@ -116,7 +111,7 @@ def _sort_pairs(
     """The distinct pairs in order, with the `order` and `indptr` of their runs."""
     nnz, buckets, low, fields = len(major), 1 << top, bits - top, (major, minor, width)
     words, order = empty((nnz,), INT64), empty((nnz,), index_dtype(nnz))
-    if nnz < FEW:
+    if nnz < tuning.RADIX_ENTRIES:
         # With its position in the low bits a key sorts stably, and NumPy's sort is vectorised.
         _number(nnz, None, nnz // 2, *fields, spare, words)
         words.sort()
@@ -141,7 +136,8 @@ def _radix_sort(
     nnz, buckets, threads = len(words), 1 << top, threads_for(4 * len(words))
     bounds = np.arange(threads + 1) * nnz // threads
     counts = scratch(threads, buckets, places.dtype, zeroed=True)
-    dealing = bounds, *fields, low, spare, counts, scratch(threads, 2 * CHUNK, places.dtype), words
+    chunks = scratch(threads, 2 * RADIX_CHUNK, places.dtype)
+    dealing = bounds, *fields, low, spare, counts, chunks, words
     _deal(threads, None, 2 * nnz, *dealing, 0)
     tallies = counts[:, :buckets].T
     ends = tallies.cumsum().reshape(buckets, threads)
@@ -149,11 +145,11 @@ def _radix_sort(
     _deal(threads, None, 3 * nnz, *dealing, 1)
 
     starts, distinct = np.append(0, ends[:, -1]), np.zeros(buckets + 1, INT64)
-    passes = -(-low // DIGIT_BITS)
+    passes = -(-low // tuning.RADIX_DIGIT_BITS)
     digits = spare, low, -(-low // (passes or 1)), passes
-    copies = scratch(threads, ROOM * min(nnz >> top, 4 << BUCKET_BITS), INT64)
+    copies = scratch(threads, tuning.RADIX_ROOM * min(nnz >> top, 4 << RADIX_BUCKET_BITS), INT64)
     spill = empty((nnz if np.diff(starts).max() > copies.shape[1] else 0,), INT64)
-    room = copies, scratch(threads, 1 << DIGIT_BITS, places.dtype), threads
+    room = copies, scratch(threads, 1 << tuning.RADIX_DIGIT_BITS, places.dtype), threads
     arrays = starts, words, spill, places, distinct
     _sort_buckets(buckets, starts, nnz * (1 + 2 * passes), *arrays, *digits, *room, threads=threads)
     return starts, distinct.cumsum(out=distinct)
@@ -236,9 +232,9 @@ def _deal(
     for block in range(first, last):
         own, end = share(counts, block, len(bounds) - 1), bounds[block + 1]
         buckets = share(chunks, block, len(bounds) - 1)
-        mine = tail(buckets, CHUNK)
-        for start in range(bounds[block], end, CHUNK):
-            n = CHUNK if start + CHUNK < end else end - start
+        mine = tail(buckets, RADIX_CHUNK)
+        for start in range(bounds[block], end, RADIX_CHUNK):
+            n = RADIX_CHUNK if start + RADIX_CHUNK < end else end - start
             for k in range(n):
                 buckets[k] = _key(start + k, major, minor, width) >> shift
             allow_interrupt(n)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparsa import tuning
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.kernels.structure.searching import AHEAD, count_below
 from sparsa.backends.cpu.kernels.structure.take_rows import extents
@@ -11,10 +12,8 @@ from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.bits import lowest
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for
 from sparsa.dtypes import INT64, index_dtype
+from sparsa.tuning import COLUMN_RANKED
 
-RANKED = 48  # entries, up to which comparing all pairs of a row beats flagging its columns
-DIRECT = 4  # slots per look-up, up to which clearing a slot for each column beats hashing
-SPARE = 8  # hash slots per key, so that most look-ups of a missing key end at the first
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # multiplying by it spreads any regular keys over the top bits
 
 
@@ -38,10 +37,10 @@ def take_columns(
         work = entries + 8 * nnz
         threads = threads_for(work)
         flags = scratch(threads, wanted // 64 + wanted // 4096 + 2, INT64, zeroed=True)
-        slots = scratch(threads, max(wanted, RANKED), places.dtype)
+        slots = scratch(threads, max(wanted, COLUMN_RANKED), places.dtype)
         _list_hits(
             *(count, weights, work, *source, *table, new_indptr, new_indices, places),
-            *(threads, flags, slots, scratch(threads, RANKED, counts.dtype)),
+            *(threads, flags, slots, scratch(threads, COLUMN_RANKED, counts.dtype)),
             shape_for(counts.dtype),
             threads=threads,
         )
@@ -63,8 +62,8 @@ def _table(columns: np.ndarray, width: int, lookups: int) -> tuple:
     """
     count, dtype = len(columns), index_dtype(len(columns))
     columns = np.ascontiguousarray(columns, INT64)
-    bits = (SPARE * count).bit_length()
-    hashed = width > DIRECT * lookups + (1 << bits)
+    bits = (tuning.COLUMN_HASH_SLOTS * count).bit_length()
+    hashed = width > tuning.COLUMN_TABLE_RATIO * lookups + (1 << bits)
     heads = empty((1 << bits if hashed else width,), dtype)
     heads.fill(0)
     chain, copies = empty((count + 1,), dtype), empty((count + 1,), dtype)
@@ -208,7 +207,7 @@ def _list_hits(
                     ordered &= k > previous
                     q, previous, k = q + 1, k, chain[k]
             start += 64
-        if not ordered and n <= RANKED:
+        if not ordered and n <= COLUMN_RANKED:
             _sort_by_rank(n, columns, places, spare, slots, shape)
         elif not ordered:
             _sort_by_flags(n, columns, places, len(chain) - 1, flags, slots)
