@@ -11,7 +11,12 @@ from hypothesis import strategies as st
 from hypothesis.control import current_build_context
 
 if thresholds.IN_FORCE:
+    import kernel_marks
+
     thresholds.lower_all()
+    kernel_marks.install()
+else:
+    collect_ignore = ["test_routes.py"]
 
 import sparsa
 
@@ -32,6 +37,13 @@ settings.load_profile("sparsa")
 # A shell starts a background job with Ctrl-C ignored, which the tests of Ctrl-C would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("oracle", "processes")
+
+
+def pytest_configure(config):
+    if os.environ.get("SPARSA_COVER_ROUTES") == "1":
+        from route_coverage import RouteCoverage
+
+        config.pluginmanager.register(RouteCoverage())
 
 
 def pytest_collection_modifyitems(items):

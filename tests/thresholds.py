@@ -240,6 +240,11 @@ def tuned(**values):
         vars(tuning).update(before)
 
 
+def unmixed():
+    """Values for `tuned` that restore all that it can, so that small operands count as small."""
+    return {name: DEFAULTS[name] for name in mix(0)}
+
+
 @functools.lru_cache(maxsize=64)
 def mix(number):
     """Values for `tuned`: mix 0 lowers all that it can, and any other about half of those.

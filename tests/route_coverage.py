@@ -1,0 +1,122 @@
+"""A pytest plugin that fails the run, and names the lines, if a route is never taken.
+
+Every statement of the CPU's kernels and of the Python that launches them must run, and every
+branch there must go both ways. So must each branch on a threshold in the rest of the package.
+"""
+
+import ast
+from pathlib import Path
+
+import coverage
+import kernel_marks
+import numpy as np
+import pytest
+from kernel_marks import MARKS, RAN, WAS_FALSE, WAS_TRUE
+from thresholds import PACKAGE
+
+from sparsa.backends.cpu.runtime import machine
+
+# The statements that may stay untaken, by their file and the start of their text, or a function or
+# a whole file, by its name.
+EXCUSED = {}
+if not machine.AVX512:
+    EXCUSED |= {}
+
+
+def measurement():
+    return coverage.Coverage(None, branch=True, config_file=False, include=f"{PACKAGE}/*")
+
+
+class RouteCoverage:
+    """Each worker measures its own tests, and the process that reports gathers what they found."""
+
+    def __init__(self):
+        self.python, self.untaken = measurement(), []
+        self.python.start()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node):
+        arcs, marks = getattr(node, "workeroutput", {}).get("routes", ({}, bytes(MARKS.size)))
+        self.python.get_data().add_arcs(arcs)
+        MARKS[...] |= np.frombuffer(marks, MARKS.dtype).reshape(MARKS.shape)
+
+    def pytest_sessionfinish(self, session):
+        self.python.stop()
+        data = self.python.get_data()
+        if hasattr(session.config, "workeroutput"):
+            arcs = {file: data.arcs(file) for file in data.measured_files()}
+            session.config.workeroutput["routes"] = arcs, MARKS.tobytes()
+        elif session.exitstatus == pytest.ExitCode.OK:
+            paths = sorted(PACKAGE.rglob("*.py"))
+            self.untaken = [line for path in paths for line in untaken(path, self.python)]
+            if self.untaken:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter):
+        if self.untaken:
+            terminalreporter.section("routes that no test takes", red=True)
+            terminalreporter.line("\n".join(self.untaken))
+
+
+def untaken(path, python):
+    """A line of the report for each statement of this file that is not fully taken or excused."""
+    text, name = path.read_text(encoding="utf-8"), path.relative_to(PACKAGE).as_posix()
+    compiled = str(path) in kernel_marks.FILES
+    if not (compiled or "tuning." in text):
+        return
+    marks = MARKS[kernel_marks.FILES.index(str(path))] if compiled else np.zeros((0, 3), bool)
+    missing, exits = python.analysis2(str(path))[3], python.branch_stats(str(path))
+    excused = [start for key, start in EXCUSED if name.endswith(key)]
+    for function in functions(ast.parse(text), generating_code=path.parent.name == "simd"):
+        for node in statements(function) if compiled else branches_on_thresholds(function):
+            line = text.splitlines()[node.lineno - 1].strip()
+            if any(
+                start in (function.name, Path(name).name) or line.startswith(start)
+                for start in excused
+            ):
+                continue
+            own = marks[node.lineno : last_line_of_head(node) + 1]
+            possible, taken = exits.get(node.lineno, (0, 0))
+            if own[:, RAN].any():
+                ways = own[:, WAS_FALSE].any(), own[:, WAS_TRUE].any()
+                fault = ways[0] != ways[1] and f"is always {ways[1]}"
+            else:
+                fault = (
+                    "never runs" if node.lineno in missing else taken < possible and "goes one way"
+                )
+            if fault:
+                yield f"src/sparsa/{name}:{node.lineno} {fault}: {line}"
+
+
+def functions(module, generating_code):
+    """The functions and methods of a `module`, less those that run only to compile a kernel."""
+    for node in module.body:
+        for function in node.body if isinstance(node, ast.ClassDef) else [node]:
+            if isinstance(function, ast.FunctionDef):
+                decorators = {*map(ast.unparse, function.decorator_list)}
+                if "inline" in decorators or not (generating_code or "intrinsic" in decorators):
+                    yield function
+
+
+def statements(function):
+    inner = (node for statement in function.body for node in ast.walk(statement))
+    return sorted((node for node in inner if isinstance(node, ast.stmt)), key=lambda x: x.lineno)
+
+
+def branches_on_thresholds(function):
+    """The `if` statements that read a threshold, or a variable that was computed from one."""
+    derived = {"tuning"}
+    for node in statements(function):
+        if isinstance(node, ast.Assign) and names(node.value) & derived:
+            derived |= names(node.targets[0])
+        elif isinstance(node, ast.If) and names(node.test) & derived:
+            yield node
+
+
+def names(node):
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def last_line_of_head(node):
+    """Where a statement ends, without any that are nested in it."""
+    return max(node.body[0].lineno - 1, node.lineno) if hasattr(node, "body") else node.end_lineno
