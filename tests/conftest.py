@@ -16,7 +16,7 @@ if thresholds.IN_FORCE:
     thresholds.lower_all()
     kernel_marks.install()
 else:
-    collect_ignore = ["test_routes.py"]
+    collect_ignore = ["routes"]
 
 import sparsa
 

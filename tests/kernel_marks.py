@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, lowering, types
-from numba.core.ir import Assign, Branch, Var
+from numba.core.ir import Assign, Var
 from thresholds import PACKAGE
 
 FOLDERS = [PACKAGE / "backends" / "cpu" / name for name in ("kernels", "simd", "text")]
@@ -38,20 +38,20 @@ def install():
 
 def _marking(lower, lower_inst, instruction):
     place, builder = instruction.loc, lower.builder
+    assigns = isinstance(instruction, Assign)
     # Numba puts copies between variables at the ends of blocks, under the lines of other blocks.
-    copy = isinstance(instruction, Assign) and isinstance(instruction.value, Var)
-    if place.filename in FILES and not copy:
-        first = FILES.index(place.filename) * MARKS.strides[0] + place.line * MARKS.strides[1]
-        if getattr(lower, "last_marked", None) != (builder.block, first):
-            lower.last_marked = builder.block, first
-            _set(builder, _WORD(first + RAN))
-        if isinstance(instruction, Branch):
-            name = instruction.cond.name
-            truth = lower.context.cast(
-                builder, lower.loadvar(name), lower.typeof(name), types.boolean
-            )
-            _set(builder, builder.select(truth, _WORD(first + WAS_TRUE), _WORD(first + WAS_FALSE)))
-    return lower_inst(lower, instruction)
+    if place.filename not in FILES or (assigns and isinstance(instruction.value, Var)):
+        return lower_inst(lower, instruction)
+    first = FILES.index(place.filename) * MARKS.strides[0] + place.line * MARKS.strides[1]
+    if getattr(lower, "last_marked", None) != (builder.block, first):
+        lower.last_marked = builder.block, first
+        _set(builder, _WORD(first + RAN))
+    lower_inst(lower, instruction)
+    # The condition of a branch stays even if the branch is decided on compiling, and is removed.
+    if assigns and (name := instruction.target.name).startswith("$") and name.endswith("pred"):
+        truth = lower.context.cast(builder, lower.loadvar(name), lower.typeof(name), types.boolean)
+        _set(builder, builder.select(truth, _WORD(first + WAS_TRUE), _WORD(first + WAS_FALSE)))
+    return None
 
 
 def _set(builder, offset):

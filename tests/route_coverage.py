@@ -99,15 +99,24 @@ def functions(module, generating_code):
 
 
 def statements(function):
+    """Those of `function`, less the ones for which a kernel has no code that could be marked."""
     inner = (node for statement in function.body for node in ast.walk(statement))
-    return sorted((node for node in inner if isinstance(node, ast.stmt)), key=lambda x: x.lineno)
+    found = (node for node in inner if isinstance(node, ast.stmt) and not is_free(node))
+    return sorted(found, key=lambda node: node.lineno)
+
+
+def is_free(node):
+    """Whether it is `while True`, or only gives variables new names."""
+    if isinstance(node, ast.Assign):
+        return all(type(x) is ast.Name for x in getattr(node.value, "elts", [node.value]))
+    return isinstance(node, ast.While) and isinstance(node.test, ast.Constant)
 
 
 def branches_on_thresholds(function):
     """The `if` statements that read a threshold, or a variable that was computed from one."""
     derived = {"tuning"}
     for node in statements(function):
-        if isinstance(node, ast.Assign) and names(node.value) & derived:
+        if isinstance(node, ast.Assign) and "tuning" in names(node.value):
             derived |= names(node.targets[0])
         elif isinstance(node, ast.If) and names(node.test) & derived:
             yield node

@@ -5,7 +5,9 @@ import pytest
 from oracle import BFLOAT16
 
 import sparsa
-from sparsa import tuning
+from sparsa import arrays, tuning
+from sparsa.backends.cpu.kernels.elementwise import steps
+from sparsa.backends.cpu.kernels.elementwise.tracing import Input, trace
 
 pytestmark = [
     pytest.mark.usefixtures("several_threads"),
@@ -46,6 +48,7 @@ def assert_values(found, expected):
     [
         np.abs,
         np.sqrt,
+        np.tanh,
         np.nan_to_num,
         np.copy,
         lambda x: x * 2.5,
@@ -53,6 +56,9 @@ def assert_values(found, expected):
         lambda x: np.power(x, 3),
         lambda x: np.round(x, 1) if x.dtype != bool else x,
         lambda x: np.clip(x, -3, 1000),
+        lambda x: np.clip(x, 1, None),
+        lambda x: np.round(x) if x.dtype != bool else x,
+        lambda x: np.isclose(x, 20, atol=np.inf),
         lambda x: np.where(x, x, 1),
         lambda x: np.isclose(x, 20, 0.5, equal_nan=True),
     ],
@@ -95,6 +101,29 @@ def test_dense_axes_broadcast(shape):
     assert_values(tensor(x) * y, x * (y[:700] if len(y) == 701 else y))
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: x,
+        lambda x: x.astype(np.longdouble),
+        lambda x: x.astype("u8"),
+        lambda x: np.longdouble(2) * x,
+        lambda x: np.asarray(x) + 1,
+        lambda x: x + np.size(x),
+        np.add.accumulate,
+    ],
+)
+def test_numpy_computes_a_formula_that_has_no_steps(formula):
+    x = np.arange(1.0, LENGTH)
+    assert trace(formula, 1, Input(x.dtype, 1)) is None
+    np.testing.assert_array_equal(arrays.evaluate(formula, x), formula(x), strict=True)
+
+
+def test_a_formula_that_branches_on_its_elements_is_left_to_numpy():
+    with pytest.raises(ValueError, match="ambiguous"):
+        arrays.evaluate(lambda x: x + 1 if x > 0 else x - 1, np.ones(LENGTH))
+
+
 def test_errors_are_reported_as_numpy_is_told_to():
     x = np.ones(LENGTH)
     x[7000], x[9000] = 0, -1
@@ -111,14 +140,10 @@ def test_errors_are_reported_as_numpy_is_told_to():
 
 
 def test_numpy_lends_its_loops():
-    from sparsa.backends.cpu.kernels.elementwise.tracing import Input, trace
-
     assert trace(np.log1p, 1, Input(np.dtype("f4"), 1)) is not None
 
 
 def test_numpy_computes_where_it_lends_no_loop(monkeypatch):
-    from sparsa.backends.cpu.kernels.elementwise import steps
-
     monkeypatch.setattr(steps, "_CAPSULE", b"the name of another layout")
     monkeypatch.setattr(steps, "ufunc_loop", steps.ufunc_loop.__wrapped__)
     with pytest.raises(ValueError, match="name"):

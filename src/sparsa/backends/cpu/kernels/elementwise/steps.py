@@ -23,6 +23,7 @@ from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.casting import converted
 from sparsa.backends.cpu.simd.comparing import choose
 from sparsa.backends.cpu.simd.vectors import Shape, Vector, size, splat
+from sparsa.dtypes import SUPPORTED
 
 # A step is listed as the three words of its `Loop`, its number of operands, and four words for
 # each: the number of its array, and in bytes an offset, what a row adds, and what an element does.
@@ -69,9 +70,9 @@ def ufunc_loop(ufunc: Any, dtypes: tuple[np.dtype, ...]) -> Loop:
 @functools.cache
 def cast_loop(source: np.dtype, target: np.dtype) -> Loop:
     """`out = x`."""
-    if (source.kind == "c" and target.kind not in "bc") or (
-        source.kind not in "biu" and target == np.uint64
-    ):
+    drops_imaginary = source.kind == "c" and target.kind not in "bc"
+    may_wrap = source.kind not in "biu" and target == np.uint64
+    if drops_imaginary or may_wrap or target not in SUPPORTED:
         raise TypeError(f"no step casts {source} to {target}")
     return _compiled(_cast, source, target)
 
