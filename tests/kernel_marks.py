@@ -5,6 +5,7 @@ and each branch sets one for the way that it goes.
 """
 
 import functools
+import re
 import zlib
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def _marking(lower, lower_inst, instruction):
         _set(builder, _WORD(first + RAN))
     lower_inst(lower, instruction)
     # The condition of a branch stays even if the branch is decided on compiling, and is removed.
-    if assigns and (name := instruction.target.name).startswith("$") and name.endswith("pred"):
+    if assigns and re.fullmatch(r"\$\d*pred\d*", name := instruction.target.name):
         truth = lower.context.cast(builder, lower.loadvar(name), lower.typeof(name), types.boolean)
         _set(builder, builder.select(truth, _WORD(first + WAS_TRUE), _WORD(first + WAS_FALSE)))
     return None

@@ -5,7 +5,6 @@ branch there must go both ways. So must each branch on a threshold in the rest o
 """
 
 import ast
-from pathlib import Path
 
 import coverage
 import kernel_marks
@@ -16,11 +15,21 @@ from thresholds import PACKAGE
 
 from sparsa.backends.cpu.runtime import machine
 
-# The statements that may stay untaken, by their file and the start of their text, or a function or
-# a whole file, by its name.
-EXCUSED = {}
+# What may stay untaken: a function or a statement, by its file and how it starts, or a whole file.
+EXCUSED = [
+    ("elementwise/steps.py", "def ufunc_loop"),  # no loop of today's NumPy needs the interpreter
+    ("io/npz.py", "if self._file.readinto"),  # an error, and no route
+    ("primitives/heads.py", "def _has_hub"),  # only on a GPU
+]
 if not machine.AVX512:
-    EXCUSED |= {}
+    BLOCKS = "merge pairing_of merge_blocks _cut_alike _count_blocks _write_blocks"
+    EXCUSED += [
+        *(("structure/merging.py", f"def {name}") for name in BLOCKS.split()),
+        ("elementwise/arithmetic.py", "def apply_merged"),
+        ("spgemm/__init__.py", "if blockable"),
+        ("spgemm/__init__.py", "return Clustered"),
+        ("spgemm/clustered.py", ""),
+    ]
 
 
 def measurement():
@@ -66,26 +75,23 @@ def untaken(path, python):
         return
     marks = MARKS[kernel_marks.FILES.index(str(path))] if compiled else np.zeros((0, 3), bool)
     missing, exits = python.analysis2(str(path))[3], python.branch_stats(str(path))
-    excused = [start for key, start in EXCUSED if name.endswith(key)]
+    excused = tuple(start for file, start in EXCUSED if name.endswith(file))
     for function in functions(ast.parse(text), generating_code=path.parent.name == "simd"):
         for node in statements(function) if compiled else branches_on_thresholds(function):
             line = text.splitlines()[node.lineno - 1].strip()
-            if any(
-                start in (function.name, Path(name).name) or line.startswith(start)
-                for start in excused
-            ):
+            if line.startswith(excused) or f"def {function.name}" in excused:
                 continue
-            own = marks[node.lineno : last_line_of_head(node) + 1]
-            possible, taken = exits.get(node.lineno, (0, 0))
-            if own[:, RAN].any():
-                ways = own[:, WAS_FALSE].any(), own[:, WAS_TRUE].any()
-                fault = ways[0] != ways[1] and f"is always {ways[1]}"
+            own = marks[node.lineno : last_line_of_head(node) + 1].any(axis=0)
+            if own[RAN]:
+                branches = isinstance(node, ast.If | ast.While) or own[WAS_FALSE] or own[WAS_TRUE]
+                one_way = branches and not (own[WAS_FALSE] and own[WAS_TRUE])
             else:
-                fault = (
-                    "never runs" if node.lineno in missing else taken < possible and "goes one way"
-                )
-            if fault:
-                yield f"src/sparsa/{name}:{node.lineno} {fault}: {line}"
+                possible, taken = exits.get(node.lineno, (0, 0))
+                one_way = taken < possible
+            if node.lineno in missing and not own[RAN]:
+                yield f"src/sparsa/{name}:{node.lineno} never runs: {line}"
+            elif one_way:
+                yield f"src/sparsa/{name}:{node.lineno} goes only one way: {line}"
 
 
 def functions(module, generating_code):
@@ -108,7 +114,8 @@ def statements(function):
 def is_free(node):
     """Whether it is `while True`, or only gives variables new names."""
     if isinstance(node, ast.Assign):
-        return all(type(x) is ast.Name for x in getattr(node.value, "elts", [node.value]))
+        sides = *node.targets, node.value
+        return all(type(x) is ast.Name for side in sides for x in getattr(side, "elts", [side]))
     return isinstance(node, ast.While) and isinstance(node.test, ast.Constant)
 
 
@@ -117,7 +124,7 @@ def branches_on_thresholds(function):
     derived = {"tuning"}
     for node in statements(function):
         if isinstance(node, ast.Assign) and "tuning" in names(node.value):
-            derived |= names(node.targets[0])
+            derived |= names(node.targets[0]) - {"self"}
         elif isinstance(node, ast.If) and names(node.test) & derived:
             yield node
 

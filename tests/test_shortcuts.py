@@ -26,7 +26,8 @@ def divisors(like, *shape):
 
 
 def into(a, b, like):
-    return np.matmul(a, b, out=np.empty((len(a), b.shape[1]), like.dtype))
+    matmul = sparsa.matmul if sparsa.is_sparse(like) else np.matmul
+    return matmul(a, b, out=np.empty((len(a), b.shape[1]), like.dtype))
 
 
 def masked(a, x):

@@ -114,7 +114,6 @@ WITH_GRADIENTS = {
     "a dense axis": (*einsum("ijh,hw->ijw"), (5,), (5, 2)),
     "a long dense axis of the result": (*einsum("ijh,hw->ijw"), (2,), (2, 300)),
     "a wide product within entries": (*einsum("ijh,hw->ijw"), (3,), (3, 3)),
-    "few heads that are summed": (*einsum("ijh,jw->iw"), (2,), (N, 9)),
     "heads that are summed": (*einsum("ijh,jh->i"), (5,), (N, 5)),
 }
 

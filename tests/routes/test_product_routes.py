@@ -6,7 +6,7 @@ import importlib
 import numpy as np
 import pytest
 from comparing import NEVER, SETTINGS, assert_every_route, matrices, numbers
-from oracle import assert_same, dense, stored
+from oracle import assert_same, dense, densified, stored
 from structures import SIDE, STRUCTURES, assert_alike, results_of, structured
 from thresholds import tuned, unmixed
 
@@ -32,7 +32,6 @@ AS_IN_NUMPY = {
     "times a vector": thrice(lambda a, b, g: a @ LINE),
     "transposed times a vector": thrice(lambda a, b, g: a.mT @ LINE),
     "batches times vectors": lambda a, b, g: np.einsum("ijk,j->ik", np.stack([a, b]), LINE),
-    "times a column": lambda a, b, g: np.matmul(a, LINE[:, None], out=np.empty((SIDE, 1), "f4")),
     "times a narrow matrix": lambda a, b, g: a @ numbers((SIDE, 3), "f4"),
     "times a cache line": lambda a, b, g: a @ numbers((SIDE, 16), "f4"),
     "times a wide matrix": lambda a, b, g: a @ numbers((SIDE, 384), "f4"),
@@ -41,7 +40,6 @@ AS_IN_NUMPY = {
     "conjugated sparse product": lambda a, b, g: (a * 1j).conj() @ g[:, :2].astype("c8"),
     "filled product": lambda a, b, g: (a + 1) @ (g[:, :5] - 1),
     "times a strided vector": lambda a, b, g: a @ LINE[::-1],
-    "into an array": lambda a, b, g: np.matmul(a, dense(b)[:, :3], out=np.empty((SIDE, 3), "f4")),
     "times the sums of an array": lambda a, b, g: np.einsum("ij,jk->i", a, dense(b)),
     "beside the sums of an array": lambda a, b, g: np.einsum("ij,kl->l", a, dense(b)),
 }
@@ -51,6 +49,34 @@ AS_IN_NUMPY = {
 def test_numpys_products(name):
     for structure in STRUCTURES:
         assert_every_route(AS_IN_NUMPY[name], functools.partial(matrices, structure))
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_product_into_an_array(width):
+    x = numbers((SIDE, width), "f4")
+    assert_every_route(
+        lambda a, b, g: sparsa.matmul(a, x, out=np.empty_like(x)),
+        functools.partial(matrices, "hubs"),
+        lambda a, b, g: dense(a) @ x,
+    )
+
+
+def test_a_second_product_uses_the_plans_of_the_first():
+    a, x = structured("hubs", "f4"), numbers((SIDE, 2), "f4")
+    cube = a.reshape(6, 11, SIDE)
+    for _ in range(2):
+        assert_same(a.mT @ LINE, dense(a).T @ LINE)
+        assert_same(a.mT @ (LINE * np.complex64(1j)), dense(a).T @ (LINE * np.complex64(1j)))
+        operands = "ijk,jr,kr->ir", cube, x[:11], x
+        assert_same(sparsa.einsum(*operands), np.einsum(*densified(operands)))
+
+
+def test_dense_axes_that_would_be_costly_as_heads():
+    x = numbers((SIDE, 2, 9), "f4")
+    assert_every_route(
+        lambda a, b, g: np.tensordot(a, x),
+        functools.partial(matrices, "hollow", "f4", (2,)),
+    )
 
 
 # Rows stay whole and are probed, and all else is as for a small matrix.

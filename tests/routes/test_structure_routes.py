@@ -14,6 +14,7 @@ from thresholds import tuned
 
 import sparsa
 from sparsa.backends.cpu.kernels.structure import merging
+from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.kernels.structure.searching import count_below
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.vectors import shape_for
@@ -43,7 +44,7 @@ def with_empty_blocks(a):
 
 
 ORDER = np.random.default_rng(0).permutation(SIDE)
-PLACES = tuple(np.random.default_rng(0).integers(SIDE, size=(2, 90)))
+PLACES = tuple(np.random.default_rng(0).integers(SIDE, size=(2, 200)))
 LINE = numbers(SIDE, "f4")
 
 # Each is NumPy's own function of `matrices`.
@@ -82,9 +83,9 @@ AS_IN_NUMPY = {
     "repeats": lambda a, b, g: np.repeat(a, ORDER % 3 + 9 * (ORDER == 0), 1),
     "sort": lambda a, b, g: np.sort(a),
     "scale blocks": lambda a, b, g: in_blocks(a) * LINE,
-    "strided pairs": lambda a, b, g: a * (1j * dense(g)).astype("c16").T,
-    "dense form": lambda a, b, g: sparsa.to_dense(a + 1),
-    "rows of empty blocks": lambda a, b, g: with_empty_blocks(a)[ORDER],
+    "strided pairs": lambda a, b, g: a + (1j * dense(g)).astype("c16").T,
+    "dense form": lambda a, b, g: sparsa.to_dense(in_rows(a) + 1),
+    "rows of empty blocks": lambda a, b, g: with_empty_blocks(in_rows(a))[ORDER],
     "count": lambda a, b, g: np.count_nonzero(a),
 }
 
@@ -93,6 +94,23 @@ AS_IN_NUMPY = {
 def test_numpys_functions(name):
     for structure in STRUCTURES:
         assert_every_route(AS_IN_NUMPY[name], functools.partial(matrices, structure))
+
+
+@pytest.mark.parametrize("name", ["rows", "columns", "elements of rows"])
+def test_a_piece_that_is_long_enough_to_prefetch_in(name):
+    sparsa.set_num_threads(1)
+    assert_every_route(AS_IN_NUMPY[name], functools.partial(matrices, "graph"))
+
+
+def test_counts_whose_total_passes_32_or_63_bits():
+    assert running_total(np.array([2**31 - 1, 0, 5])).tolist() == [
+        0,
+        2**31 - 1,
+        2**31 - 1,
+        2**31 + 4,
+    ]
+    with pytest.raises(MemoryError, match="entries"):
+        running_total(np.full(5, 2**62))
 
 
 def test_rows_are_merged_alike_without_blocks(monkeypatch):
@@ -188,7 +206,7 @@ def test_files(suffix, tmp_path):
 
 
 def test_an_uncompressed_archive(tmp_path):
-    a = structured("hubs", "f8")
+    a = structured("crowded", "f8")
     scipy.sparse.save_npz(tmp_path / "a.npz", a.to_scipy(), compressed=False)
     assert_alike(sparsa.load(tmp_path / "a.npz"), a)
 

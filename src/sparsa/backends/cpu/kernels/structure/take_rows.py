@@ -25,12 +25,11 @@ def take_rows(
     new_indices = empty((nnz,), indices.dtype)
     new_values = empty((nnz, *values.shape[1:]), values.dtype)
     if nnz:
-        source = target = None
-        width, word, count = 0, indices.dtype, len(starts)
+        count = len(starts)
         if values.ndim == 1 and values.itemsize in (4, 8):
             width, word = 1, WORDS[values.itemsize]
             source, target = contiguous(values).view(word), new_values.view(word)
-        elif new_values.size:
+        else:
             source, width = as_words(contiguous(values))
             word = source.dtype
             target = new_values.ravel().view(word)
@@ -94,8 +93,8 @@ def _copy_rows(
     indices: Buffer,
     new_indices: Buffer,
     low: int,
-    values: Buffer | None,
-    new_values: Buffer | None,
+    values: Buffer,
+    new_values: Buffer,
     width: int,
     index_shape: Shape,
     shape: Shape,
@@ -105,16 +104,14 @@ def _copy_rows(
         p, q, n = starts[i], indptr[i], indptr[i + 1] - indptr[i]
         coming = starts[i + AHEAD if i + AHEAD < last else i]
         prefetch(indices, coming)
-        if values is not None:
-            prefetch(values, coming * width)
+        prefetch(values, coming * width)
         if n == 0:
             continue
         for k in range(0, n, size(index_shape)):
             prefetch(indices, coming + k + size(index_shape))
             run = add(load_some(indices, p + k, n - k, splat(index_shape, 0)), shift)
             store(new_indices, q + k, n - k, run)
-        if values is not None:
-            for k in range(0, n * width, size(shape)):
-                prefetch(values, coming * width + k + size(shape))
-                words = load_some(values, p * width + k, n * width - k, splat(shape, 0))
-                store(new_values, q * width + k, n * width - k, words)
+        for k in range(0, n * width, size(shape)):
+            prefetch(values, coming * width + k + size(shape))
+            words = load_some(values, p * width + k, n * width - k, splat(shape, 0))
+            store(new_values, q * width + k, n * width - k, words)
