@@ -4,11 +4,15 @@ PYTHON ?= python3
 GPU_PYTHON ?= .venv/gpu/bin/python
 GPU_READY := $(if $(filter .venv/%,$(GPU_PYTHON)),.venv/gpu/ready)
 EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
-# Run again with bounds checks: the properties, less those of other libraries, and large kernels.
+PYTEST := .venv/test/bin/pytest --numprocesses=auto --maxprocesses=4
+LOWERED := SPARSA_LOWER_THRESHOLDS=1 NUMBA_BOUNDSCHECK=1 SPARSA_NUM_THREADS=3
+# The files with property tests, less those of other libraries.
 PROPERTIES := $(shell grep -l @given tests/test_*.py | grep -Ev 'dask|jax|torch|pydata|scipy|pictures|parity')
-LARGE := test_large_products.py test_large_elementwise.py test_reduce_kernels.py test_sorting.py
+ROUTES := tests/routes tests/test_formulas.py tests/test_load.py tests/test_thresholds.py
+LARGE := $(wildcard tests/test_large_*.py) tests/test_long_arrays.py tests/test_lopsided.py \
+	tests/test_reduce_kernels.py tests/test_sorting.py
 
-.PHONY: demo docs fuzz test-install test test-slow test-huge test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
+.PHONY: demo docs fuzz test-install test test-reruns test-routes test-properties test-emulated test-slow test-huge test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/demo/ready
@@ -18,9 +22,21 @@ test: .venv/test/ready
 	.venv/test/bin/ruff check
 	.venv/test/bin/ruff format --check
 	.venv/test/bin/mypy
-	.venv/test/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
-	NUMBA_BOUNDSCHECK=1 .venv/test/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile \
-		$(sort $(PROPERTIES) $(LARGE:%=tests/%)) -k "hypothesis $(LARGE:%=or %)"
+	$(PYTEST) --dist=loadfile
+
+# The slower half of the checks, which CI runs after `make test`.
+test-reruns: test-routes test-properties test-emulated
+
+# Compares the routes of the kernels, and names each line or branch that none of these tests takes.
+test-routes: .venv/test/ready
+	$(LOWERED) SPARSA_COVER_ROUTES=1 $(PYTEST) --dist=worksteal -m "not hypothesis" $(ROUTES)
+
+# The property tests with every threshold lowered, bounds checks and three threads.
+test-properties: .venv/test/ready
+	$(LOWERED) $(PYTEST) --dist=worksteal -m hypothesis $(PROPERTIES)
+
+# The CUDA back end under Triton's interpreter.
+test-emulated: .venv/test/ready
 	$(EMULATE) .venv/test/bin/pytest --numprocesses=2 tests/gpu/test_*.py
 
 # make test-install [PYTHONS="python3.11 python3.13"] [MODES="sources extras lowest"]
@@ -39,10 +55,10 @@ fuzz: .venv/fuzz/ready
 docs: .venv/test/ready
 	.venv/test/bin/python docs/api.py
 
-# Ctrl-C, leaks, a crowded compile cache, and more of the protected pages and bounds checks.
+# Ctrl-C, leaks, a crowded compile cache, more protected pages, and large operands with bounds checks.
 test-slow: .venv/test/ready
 	.venv/test/bin/pytest -rP tests/slow/test_*.py
-	NUMBA_BOUNDSCHECK=1 .venv/test/bin/pytest tests/test_long_arrays.py
+	NUMBA_BOUNDSCHECK=1 .venv/test/bin/pytest $(LARGE)
 
 # A matrix of more than 2^31 entries. It needs 13 GiB of memory.
 test-huge: .venv/test/ready

@@ -32,15 +32,15 @@ if not machine.AVX512:
     ]
 
 
-def measurement():
-    return coverage.Coverage(None, branch=True, config_file=False, include=f"{PACKAGE}/*")
-
-
 class RouteCoverage:
     """Each worker measures its own tests, and the process that reports gathers what they found."""
 
     def __init__(self):
-        self.python, self.untaken = measurement(), []
+        self.python = coverage.Coverage(
+            None, branch=True, config_file=False, include=f"{PACKAGE}/*"
+        )
+        self.python.set_option("run:disable_warnings", ["no-data-collected"])  # beside workers
+        self.untaken = []
         self.python.start()
 
     @pytest.hookimpl(optionalhook=True)

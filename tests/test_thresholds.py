@@ -20,6 +20,14 @@ def test_a_threshold_is_read_either_by_name_or_at_each_call():
     assert at_each_call | imported_by_name() == DEFAULTS.keys()
 
 
+def test_no_kernel_reads_a_threshold_that_a_test_may_change():
+    """The compile cache would keep the changed value under the key of the usual one."""
+    functions = [node for node in source_nodes() if isinstance(node, ast.FunctionDef)]
+    kernels = [function for function in functions if ": Buffer" in ast.unparse(function.args)]
+    assert kernels
+    assert [kernel.name for kernel in kernels if "tuning." in ast.unparse(kernel)] == []
+
+
 def test_the_lower_values_are_in_force_when_asked_for_and_only_then():
     assert {name: getattr(tuning, name) for name in DEFAULTS} == (LOWERED if IN_FORCE else DEFAULTS)
 

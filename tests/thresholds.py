@@ -65,7 +65,7 @@ LOWERED = {
     "SLICE_SCAN_RATIO": 2,
     "COLUMN_TABLE_RATIO": 0,
     "COLUMN_HASH_SLOTS": 1,
-    "COLUMN_RANKED": 2,
+    "COLUMN_RANKED": 18,  # more than one vector
     # Sorting
     "RADIX_ENTRIES": 4,
     "RADIX_WIDE_ENTRIES": 3,
@@ -209,11 +209,11 @@ def lower_all():
     importlib.import_module("sparsa").tuning = tuning
 
 
+@functools.cache
 def source_nodes():
-    """Every node in the syntax trees of the package."""
-    return (
-        node for path in PACKAGE.rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))
-    )
+    """Every node in the syntax trees of the files that read a threshold."""
+    texts = (path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
+    return [node for text in texts if "tuning" in text for node in ast.walk(ast.parse(text))]
 
 
 @functools.cache

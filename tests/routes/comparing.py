@@ -1,4 +1,4 @@
-"""Running one call by several routes. The tests in this folder need lowered thresholds.
+"""Running one call by several routes. The tests in this folder need `make test-routes`.
 
 Values are small whole numbers, so the order of a sum does not matter.
 """

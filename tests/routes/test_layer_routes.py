@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from comparing import assert_every_route, numbers
-from oracle import assert_same, stored
+from oracle import assert_same, dense, stored
 from structures import SIDE, structured
 
 import sparsa
@@ -110,6 +110,7 @@ WITH_GRADIENTS = {
     "batch_norm": (nn.batch_norm, batch_norm, (3,)),
     "MTTKRP": (*of_a_cube("ijk,ir,kr->jr"), (), (6, 5), (N, 5)),
     "MTTKRP of one column": (*of_a_cube("ijk,kr,ij->r"), (), (N, 1), (6, 11)),
+    "MTTKRP of one factor": (*of_a_cube("ijk,kr,ij->r"), (), (N, 5), (6, 11)),
     "MTTKRP of many factors": (*of_a_cube("ijkl,ir,jr,kr,lr->ir"), (), *[(6, 2), (11, 2)] * 2),
     "a dense axis": (*einsum("ijh,hw->ijw"), (5,), (5, 2)),
     "a long dense axis of the result": (*einsum("ijh,hw->ijw"), (2,), (2, 300)),
@@ -153,6 +154,15 @@ def test_layers_and_their_gradients(name):
 @pytest.mark.parametrize("name", ["attention", "narrow heads", "maximum", "softmax of two heads"])
 def test_layers_without_entries(name):
     assert_layer(WITH_GRADIENTS[name], "empty")
+
+
+def test_a_maximum_without_a_gradient():
+    x = numbers((N, 2), "f4")
+    assert_every_route(
+        lambda a: nn.aggregate(a, x, "max"),
+        lambda: [structured("hubs", "f4")],
+        lambda a: extreme(*map(torch.tensor, (dense(a), stored(a), x))).numpy(),
+    )
 
 
 def test_channels_of_few_sites_or_none():

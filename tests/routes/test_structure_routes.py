@@ -15,9 +15,6 @@ from thresholds import tuned
 import sparsa
 from sparsa.backends.cpu.kernels.structure import merging
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
-from sparsa.backends.cpu.kernels.structure.searching import count_below
-from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.backends.cpu.simd.vectors import shape_for
 
 pytestmark = [
     pytest.mark.usefixtures("several_threads"),
@@ -69,6 +66,7 @@ AS_IN_NUMPY = {
     "rows in a window": lambda a, b, g: in_rows(a)[ORDER[:9], 3:-20],
     "rows of bytes": lambda a, b, g: a.astype("i1")[ORDER],
     "columns": lambda a, b, g: a[:, ORDER],
+    "a vector of columns and two more": lambda a, b, g: a[:, ORDER[:18]],
     "few and repeated columns": lambda a, b, g: a[ORDER[:2]][:, [40, 3, 3, 19]],
     "columns in order": lambda a, b, g: a[ORDER][:, np.sort(ORDER[:30])],
     "elements": lambda a, b, g: a[PLACES],
@@ -133,19 +131,6 @@ def test_arithmetic_that_meets_an_error_is_left_to_numpy(other):
         a * y
     with np.errstate(all="ignore"):
         assert_same(a * y, dense(a) * dense(y).astype("f4"))
-
-
-def test_long_rows_are_searched_and_sorted_a_vector_at_a_time():
-    """Lowered thresholds keep the kernels from doing so, so the function is called by itself."""
-    found = np.zeros(1, np.int64)
-
-    @kernel
-    def count(first, last, thread, indices, j, shape, found):
-        found[0] = count_below(indices, 3, len(indices), j, shape)
-
-    for j in (0, 20, 99):
-        count(1, None, 0, np.arange(50), j, shape_for(np.dtype("i8")), found)
-        assert found[0] == np.count_nonzero(np.arange(3, 50) < j)
 
 
 def test_positions_that_pass_32_bits():
