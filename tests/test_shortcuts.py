@@ -8,7 +8,7 @@ from oracle import assert_same, densified, small_numbers, stored
 from structures import SIDE, assert_alike, results_of, structured
 
 import sparsa
-from sparsa import nn
+from sparsa import backends, nn
 from sparsa.ops.products import direct
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -122,6 +122,7 @@ def without(monkeypatch, module, name):
 @pytest.mark.parametrize("dtype", ["f8", "i8", "c16"])
 @pytest.mark.parametrize("shortcut", SHORTCUTS)
 def test_a_shortcut_gives_what_the_general_route_gives(shortcut, dtype, monkeypatch):
+    monkeypatch.setattr(backends, "ON_DEVICE", set())  # some are off once a GPU has been used
     path, _, name = shortcut.rpartition(".")
     module = importlib.import_module(f"sparsa.ops.{path}")
     for call in SHORTCUTS[shortcut]:

@@ -110,7 +110,7 @@ WITH_GRADIENTS = {
     "batch_norm": (nn.batch_norm, batch_norm, (3,)),
     "MTTKRP": (*of_a_cube("ijk,ir,kr->jr"), (), (6, 5), (N, 5)),
     "MTTKRP of one column": (*of_a_cube("ijk,kr,ij->r"), (), (N, 1), (6, 11)),
-    "MTTKRP of one factor": (*of_a_cube("ijk,kr,ij->r"), (), (N, 5), (6, 11)),
+    "MTTKRP of one factor": (*of_a_cube("ijk,kr,js->irs"), (), (N, 2), (11, 40)),
     "MTTKRP of many factors": (*of_a_cube("ijkl,ir,jr,kr,lr->ir"), (), *[(6, 2), (11, 2)] * 2),
     "a dense axis": (*einsum("ijh,hw->ijw"), (5,), (5, 2)),
     "a long dense axis of the result": (*einsum("ijh,hw->ijw"), (2,), (2, 300)),
