@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
+from sparsa import arrays, dtypes, primitives, tuning
 from sparsa.arrays import Array
 from sparsa.axes import as_axis
 from sparsa.ops.convert import asarray, resplit
@@ -12,8 +12,6 @@ from sparsa.ops.shape.reshaping import ravel
 from sparsa.ops.shape.transposing import moveaxis
 from sparsa.pattern import Pattern
 from sparsa.tensor import SparseTensor
-
-FEW_KEYS = 2048  # that NumPy compares sooner than their bits are made ready for sorting
 
 
 class UniqueCounts(NamedTuple):
@@ -112,15 +110,20 @@ def unique_counts(x: Any, /) -> UniqueCounts:
 
 
 def _with_fill(values: Array, fill: Any) -> Array:
-    """The stored elements and then `fill`. NumPy would misplace the NaNs of bfloat16."""
+    """The stored elements and then `fill`, in a dtype that NumPy puts in the right order.
+
+    It would misplace the NaNs of bfloat16, and tell true booleans apart by their bytes.
+    """
     keys = np.concatenate([values.reshape(-1), arrays.full((1,), fill, fill.dtype, values)])
+    if fill.dtype.kind == "b":
+        return arrays.astype(keys, dtypes.BYTE)
     return arrays.astype(keys, np.dtype("f4")) if fill.dtype in dtypes.HALF else keys
 
 
 def _ranks(keys: Array) -> Array:
     """Integers from 0 on in the order of `keys`, NaN last. Of equal keys, no later one has less."""
     kind = keys.dtype.kind
-    if type(keys) is not np.ndarray or kind == "c" or len(keys) < FEW_KEYS:
+    if type(keys) is not np.ndarray or kind == "c" or len(keys) < tuning.RANKED_BY_BITS:
         order = np.argsort(keys, stable=True)
         return primitives.scatter(arrays.arange(len(keys), keys), order, len(keys))
     if kind == "f":
@@ -140,4 +143,4 @@ def _distinct(keys: np.ndarray, equal_nan: bool) -> np.ndarray:
     # Unless it is to count them, NumPy hashes all but floats, which is slow where many differ.
     if keys.dtype.kind != "f" and keys.itemsize > 2:
         return np.unique(keys, return_counts=True, equal_nan=equal_nan)[0]
-    return np.unique(keys.view(np.uint8) if keys.dtype == bool else keys, equal_nan=equal_nan)
+    return np.unique(keys, equal_nan=equal_nan)
