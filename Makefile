@@ -35,8 +35,9 @@ test-routes: .venv/test/ready
 test-properties: .venv/test/ready
 	$(LOWERED) $(PYTEST) --dist=worksteal -m hypothesis $(PROPERTIES)
 
-# The CUDA back end under Triton's interpreter.
+# The CUDA back end: every kernel compiled, and then run under Triton's interpreter.
 test-emulated: .venv/test/ready
+	$(PYTEST) tests/test_cuda_kernels.py
 	$(EMULATE) .venv/test/bin/pytest --numprocesses=2 tests/gpu/test_*.py
 
 # make test-install [PYTHONS="python3.11 python3.13"] [MODES="sources extras lowest"]

@@ -187,7 +187,8 @@ def _borrow(x: torch.Tensor, operation: str = "sparsa") -> Any:
         return _borrow(x.view(torch.int16), operation).view(dtypes.bfloat16)
     loan = _Loan()
     loan.tensor = x
-    return np.from_dlpack(loan)
+    array = np.from_dlpack(loan)
+    return dtypes.with_plain_booleans(array) if dtype is torch.bool else array
 
 
 def beside(x: Any, like: torch.Tensor) -> torch.Tensor:
