@@ -12,7 +12,7 @@ from sparsa import nn
 GRID, EDGES = (2, 4, 3, 2), (5, 6)
 NEURAL = {
     "attention": real(
-        lambda a, x, y: nn.attention(x, y, y * 2, a), EDGES, x=(2, 5, 3), y=(2, 6, 3)
+        lambda a, x, y: nn.attention(x, y, y * 2, abs(a)), EDGES, x=(2, 5, 3), y=(2, 6, 3)
     ),
     "attention with a bias": real(
         lambda a, x, y: nn.attention(x, y, y[..., :2], a > 0, bias=a),

@@ -92,7 +92,7 @@ def test_every_dtype(dtype):
     if dtype.name in ("float16", "bfloat16", "float32"):
         y = make(rng, (7, 7), dtype)
         assert_as_on_cpu(lambda y: sparsa.softmax_grad(sparsa.softmax(y), y), y)
-        assert_as_on_cpu(lambda y, x: nn.attention(x, x, x, y), y, x)
+        assert_as_on_cpu(lambda y, x: nn.attention(x, x, x, abs(y)), y, x)
         assert_as_on_cpu(lambda y, x: nn.aggregate(y, x, "max"), y, x)
 
 
