@@ -7,10 +7,11 @@ EMULATE := SPARSA_EMULATE_CUDA=1 TRITON_INTERPRET=1
 PYTEST := .venv/test/bin/pytest --numprocesses=auto --maxprocesses=4
 LOWERED := SPARSA_LOWER_THRESHOLDS=1 NUMBA_BOUNDSCHECK=1 SPARSA_NUM_THREADS=3
 # The files with property tests, less those of other libraries.
-PROPERTIES := $(shell grep -l @given tests/test_*.py | grep -Ev 'dask|jax|torch|pydata|scipy|pictures|parity')
-ROUTES := tests/routes tests/test_formulas.py tests/test_load.py tests/test_thresholds.py
-LARGE := $(wildcard tests/test_large_*.py) tests/test_long_arrays.py tests/test_lopsided.py \
-	tests/test_reduce_kernels.py tests/test_sorting.py
+PROPERTIES := $(shell grep -rl --include='test_*.py' @given tests | sort | grep -Ev 'cuda|dask|heavy|interop|jax|parity|plot|routes|torch')
+CPU := tests/backends/cpu
+ROUTES := $(CPU)/routes $(CPU)/test_formulas.py tests/io/test_load.py tests/test_thresholds.py
+LARGE := $(wildcard $(CPU)/test_large_*.py) $(CPU)/test_long_arrays.py $(CPU)/test_lopsided.py \
+	$(CPU)/test_reduce_kernels.py $(CPU)/test_sorting.py
 
 .PHONY: demo docs fuzz test-install test test-reruns test-routes test-properties test-emulated test-slow test-huge test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
 
@@ -37,8 +38,8 @@ test-properties: .venv/test/ready
 
 # The CUDA back end: every kernel compiled, and then run under Triton's interpreter.
 test-emulated: .venv/test/ready
-	$(PYTEST) tests/test_cuda_kernels.py
-	$(EMULATE) .venv/test/bin/pytest --numprocesses=2 tests/gpu/test_*.py
+	$(PYTEST) tests/backends/cuda/compilation.py
+	$(EMULATE) .venv/test/bin/pytest --numprocesses=2 tests/backends/cuda/test_*.py
 
 # make test-install [PYTHONS="python3.11 python3.13"] [MODES="sources extras lowest"]
 PYTHONS ?= python3.11 python3.12 python3.13
@@ -74,7 +75,7 @@ test-judges: .venv/test-judges/ready
 	.venv/test-judges/bin/pytest --quiet -rfE --tb=native tests/judges/verdicts.toml
 
 test-gpu: $(GPU_READY)
-	PYTHONPATH=src $(GPU_PYTHON) -m pytest --numprocesses=auto --maxprocesses=8 tests/gpu/test_*.py
+	PYTHONPATH=src $(GPU_PYTHON) -m pytest --numprocesses=auto --maxprocesses=8 tests/backends/cuda/test_*.py
 
 # make bench [ARGS="--ops spmm"]
 bench: .venv/bench/ready

@@ -16,7 +16,7 @@ if thresholds.IN_FORCE:
     thresholds.lower_all()
     kernel_marks.install()
 else:
-    collect_ignore = ["routes"]
+    collect_ignore = ["backends/cpu/routes"]
 
 import sparsa
 

@@ -5,16 +5,18 @@ import graphlib
 import re
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "src" / "sparsa"
 # Their methods reach the operations through the package, when they are called.
-DEFERRED = {("tensor.py", "__init__.py"), ("pattern.py", "__init__.py")}
+DEFERRED = {("core/tensor.py", "__init__.py"), ("core/pattern.py", "__init__.py")}
 
 
 def layers():
     """Each file or folder in the table, with its depth."""
     page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    table = page.partition("## Layers")[2].partition("\n## ")[0]
+    table = page.partition("| Layer |")[2].partition("\n\n")[0]
     cells = re.findall(r"(?m)^\| (`.*?) \|", table)
     return {part: depth for depth, cell in enumerate(cells) for part in re.findall("`(.+?)`", cell)}
 
@@ -44,13 +46,13 @@ IMPORTS = set(imports()) - DEFERRED
 
 
 def part_of(file):
-    parts = [part for part in LAYERS if file.startswith(part)]
-    assert parts, f"{file} is in no layer of docs/architecture.md"
-    return max(parts, key=len)
+    """The file or folder at the top of the package that holds `file`."""
+    return "".join(file.partition("/")[:2])
 
 
-def test_the_layers_exist():
-    assert [part for part in LAYERS if not (PACKAGE / part).exists()] == []
+def test_the_layers_are_the_parts_of_the_package():
+    files = (path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py"))
+    assert set(LAYERS) == set(map(part_of, files))
 
 
 def test_a_part_imports_only_from_itself_and_from_lower_layers():
@@ -68,4 +70,4 @@ def test_no_files_import_each_other_in_a_circle():
     try:
         graph.prepare()
     except graphlib.CycleError as error:
-        raise AssertionError(" <- ".join(error.args[1])) from None
+        pytest.fail(" <- ".join(error.args[1]))

@@ -16,8 +16,8 @@ import torch
 
 from benchmarks.gpu.cases import TARGETS, cases
 from benchmarks.markdown import factor, table
-from sparsa import backends
 from sparsa.bench.timing import duration
+from sparsa.dense import devices
 
 BANDWIDTH = 3e12  # bytes per second, of an H100
 BUDGET_SECONDS = 0.005  # for each of a formulation's rounds
@@ -25,7 +25,7 @@ BUDGET_SECONDS = 0.005  # for each of a formulation's rounds
 
 def seconds(call: Callable[[], Any], count: int) -> float:
     """The mean time of `count` calls in a row, by CUDA events."""
-    if backends.EMULATED:
+    if devices.EMULATED:
         start = time.perf_counter()
         call()
         return time.perf_counter() - start
@@ -47,7 +47,7 @@ def median_seconds(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str
 
 def with_peak(call: Callable[[], Any]) -> tuple[Any, int | None]:
     """The result, and the most device memory that the call held at once."""
-    if backends.EMULATED:
+    if devices.EMULATED:
         return call(), None
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -72,7 +72,7 @@ def main() -> int:
     options = parser.parse_args()
     toy = options.toy
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-    device = backends.of_cuda("devices").as_device("cuda", "benchmarks.gpu")
+    device = devices.cuda("devices").as_device("cuda", "benchmarks.gpu")
     rows, ratios, status = [], {}, 0
     for case in cases(device, toy):
         if not re.search(options.match, f"{case.operation} {case.label}"):
@@ -98,7 +98,7 @@ def main() -> int:
 
     hardware = (
         "Triton's interpreter, whose times mean nothing"
-        if backends.EMULATED
+        if devices.EMULATED
         else torch.cuda.get_device_name()
     )
     print(f"On {hardware}, with PyTorch {torch.__version__}. Moved: inputs plus output, each once,")

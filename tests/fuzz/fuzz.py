@@ -27,7 +27,7 @@ TARGETS = {
     "scanner": Scanner,
 }
 # Coverage guides the search through these. Kernels are compiled from bytecode, which must stay.
-WATCHED = ("sparsa.io.", "sparsa.ops.create", "sparsa.ops.schemes", "sparsa.validation")
+WATCHED = ("sparsa.io.", "sparsa.ops.create", "sparsa.ops.schemes", "sparsa.core.validation")
 WATCHED += ("sparsa.dask.", "zipfile", "uncompiled")
 MEMORY = 3 << 30
 

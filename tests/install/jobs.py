@@ -69,7 +69,7 @@ def torch():
 
 def cuda():
     """A product on the GPU or, without one, the reason. The kernels load either way."""
-    sparsa.backends.of_cuda("kernels")
+    sparsa.dense.devices.cuda("kernels")
     import torch
 
     if torch.cuda.is_available():

@@ -9,7 +9,7 @@ import numpy as np
 
 import sparsa
 from sparsa.bench.mkl import import_binding
-from sparsa.tensor import SparseTensor
+from sparsa.core.tensor import SparseTensor
 
 
 class Library(NamedTuple):

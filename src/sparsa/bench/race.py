@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sparsa
-from sparsa import primitives
 from sparsa.bench import timing
 from sparsa.bench.libraries import LIBRARIES, Library
+from sparsa.core.tensor import SparseTensor
+from sparsa.host import memory
 from sparsa.ops.convert import require_zero_fill, resplit
 from sparsa.ops.operands import as_operand
-from sparsa.tensor import SparseTensor
 
 # For each product, a time in seconds or the cause of its failure.
 Times = dict[str, float | str]
@@ -42,7 +42,7 @@ def as_matrix(a: SparseTensor) -> SparseTensor:
     require_zero_fill(a, "bench")
     if a.ndim < 2 or not a.nnz or not a.size:
         raise ValueError(f"bench: needs a matrix with entries, not shape {a.shape} with {a.nnz}")
-    primitives.require(8 * (a.size // a.shape[-1] + a.shape[-1]), f"bench: vectors for {a.shape}")
+    memory.require(8 * (a.size // a.shape[-1] + a.shape[-1]), f"bench: vectors for {a.shape}")
     pattern = resplit(a, a.ndim).pattern.reshaped((a.size // a.shape[-1], a.shape[-1]))
     dtype = a.dtype if a.dtype.char in "fdFD" else np.dtype(float)
     return sparsa.csr(pattern.indptr, pattern.indices, _random(pattern.nnz, dtype), pattern.shape)
@@ -50,7 +50,7 @@ def as_matrix(a: SparseTensor) -> SparseTensor:
 
 def products(a: SparseTensor, width: int) -> dict[str, Product]:
     """What is timed on `a`, by name."""
-    primitives.require(3 * sum(a.shape) * width * a.dtype.itemsize, f"bench: width {width}")
+    memory.require(3 * sum(a.shape) * width * a.dtype.itemsize, f"bench: width {width}")
     found = {
         "a @ v": Product("times_dense"),
         "a.T @ v": Product("transposed"),

@@ -12,10 +12,10 @@ import sparsa
 from sparsa.bench.libraries import PEERS, SUBJECT, is_installed
 from sparsa.cli import structure
 from sparsa.cli.progress import bar
+from sparsa.core.tensor import SparseTensor
 from sparsa.io.atomic import replacing
 from sparsa.io.formats import format_of
-from sparsa.pictures import captions
-from sparsa.tensor import SparseTensor
+from sparsa.plot import captions
 
 IMAGES = (".png", ".svg", ".pdf")
 IMAGE_DPI = 200  # twice the figure's own, for sharp text
@@ -59,7 +59,7 @@ def convert(path: Path, output: Path) -> None:
 def spy(path: Path, output: Path | None) -> None:
     """draw where the entries are, in the terminal or as an image"""
     if output is None:
-        from sparsa.pictures.terminal import Sketch
+        from sparsa.plot.terminal import Sketch
 
         _show(Sketch(_load(path)))
         return

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from sparsa.core.tensor import SparseTensor
 from sparsa.ops.convert import resplit
 from sparsa.ops.elementwise.functions import array_equal
-from sparsa.tensor import SparseTensor
 
 
 def symmetry(a: SparseTensor) -> str | None:

@@ -14,10 +14,10 @@ from dask.system import CPU_COUNT
 from dask.tokenize import tokenize
 from dask.utils import parse_bytes
 
-from sparsa.axes import Shape, as_axis
+from sparsa.core.axes import Shape, as_axis
+from sparsa.core.tensor import SparseTensor
 from sparsa.ops import softmax as one_process
 from sparsa.ops.operands import as_operand
-from sparsa.tensor import SparseTensor
 
 Chunks = tuple[tuple[int, ...], ...]
 

@@ -20,14 +20,14 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.layers import ArrayValuesDep
 from dask.tokenize import tokenize
 
-from sparsa import dtypes
-from sparsa.axes import as_shape
+from sparsa.core.axes import as_shape
+from sparsa.core.tensor import SparseTensor
 from sparsa.dask.blocks import Chunks
 from sparsa.dask.stored import Written, read_block, write_block
+from sparsa.dense import dtypes
 from sparsa.io.atomic import replacing
 from sparsa.io.binary import shortened
 from sparsa.ops.create import zeros
-from sparsa.tensor import SparseTensor
 
 MANIFEST = "manifest.json"
 FORMAT, VERSION = "sparsa.dask", 1

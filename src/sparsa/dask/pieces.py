@@ -17,10 +17,13 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import Task
 
-from sparsa import dtypes, primitives
-from sparsa.axes import Shape
+from sparsa import primitives
+from sparsa.core.axes import Shape
+from sparsa.core.tensor import SparseTensor
+from sparsa.core.validation import checked_coords
 from sparsa.dask.blocks import block_bytes, chunks_for
-from sparsa.interop.dask.tasks import respect_memory_limit
+from sparsa.dask.tasks import respect_memory_limit
+from sparsa.dense import dtypes
 from sparsa.io import frostt, market_header, matrix_market
 from sparsa.io.atomic import replacing
 from sparsa.io.compression import compression_of
@@ -29,8 +32,6 @@ from sparsa.io.matrix_market import Entries, EntryError
 from sparsa.io.table import MOST_SURPLUS, line_of, miscount
 from sparsa.io.text import LONGEST_LINE, LineError, Text, count_lines, opened
 from sparsa.ops.create import from_entries, zeros
-from sparsa.tensor import SparseTensor
-from sparsa.validation import checked_coords
 
 PIECES_PER_BLOCK = 2  # the entries of a piece take several times its size while they are sorted
 SMALLEST_PIECE = 1 << 12
@@ -208,7 +209,7 @@ def _parse(source: Source, data: bytes, before: int, stem: Path) -> Piece:
     piece = Piece(table.rows - before, [], [], reach, dtype, negative)
     mirrored = source.market and header.symmetry != "general"
     for axis in range(1 + mirrored if len(coords[0]) else 0):
-        order, _ = primitives.group([coords[axis]], [reach[axis]])
+        _, order, _ = primitives.sort_coords([coords[axis]], [reach[axis]])
         columns = np.stack([primitives.take(column, order) for column in coords])
         rows = columns[axis]
         run = Run(_store(f"{stem}-{axis}-coords", columns), axis, int(rows[0]), int(rows[-1]))

@@ -11,17 +11,17 @@ from typing import IO, Any, BinaryIO, NamedTuple
 import numpy as np
 import xxhash
 
-from sparsa.axes import Shape
-from sparsa.dtypes import INT32
-from sparsa.interop.dask.tasks import respect_memory_limit
+from sparsa.core.axes import Shape
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.core.validation import checked_indptr
+from sparsa.dask.tasks import respect_memory_limit
+from sparsa.dense.dtypes import INT32
 from sparsa.io import npz
 from sparsa.io.atomic import replacing
 from sparsa.io.binary import opened
 from sparsa.io.progress import Progress
-from sparsa.layout import is_increasing
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
-from sparsa.validation import checked_indptr
+from sparsa.primitives.layouts import is_increasing
 
 
 class Written(NamedTuple):

@@ -1,6 +1,7 @@
 """Exchange with other libraries' sparse arrays, a file for each. None is imported until used.
 
-Each file has `read(x, share)`, which gives None for an array that turns out to be dense, and
+Dask, JAX and PyTorch have folders of their own, where that file is `exchange.py`. Each file has
+`read(x, share)`, which gives None for an array that turns out to be dense, and
 `export(a, format, ...)`. What comes in is checked like any input and left unchanged.
 
 A library that works in place may move its values along with its indices, which would put a tensor's
@@ -11,11 +12,12 @@ import functools
 from types import ModuleType
 from typing import Any
 
-from sparsa import arrays, extras
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.host import extras
 from sparsa.host.loading import load
 from sparsa.interop.hooks import announce as announce
 from sparsa.ops.operands import CONVERTERS, on_host
-from sparsa.tensor import SparseTensor
 
 # The file that reads the subclasses of a class, given by its top-level package and its name.
 _READERS = {
@@ -33,12 +35,13 @@ _READERS = {
     ("tensorflow", "Tensor"): "tensorflow",
     ("torch", "Tensor"): "torch",
 }
+_WITH_A_FOLDER = ("dask", "jax", "torch")
 
 
 def neighbour(name: str) -> ModuleType:
     """The file for the library `name`, which imports that library."""
     with extras.needed(name, f"to_{name}"):
-        return load(f"{__name__}.{name}")
+        return load(f"sparsa.{name}.exchange" if name in _WITH_A_FOLDER else f"{__name__}.{name}")
 
 
 def export(name: str, a: SparseTensor, *options: Any) -> Any:

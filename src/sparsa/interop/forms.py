@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
+from sparsa import primitives
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.convert import resplit
 from sparsa.ops.views import note_sharing
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
 
 
 def apart(a: SparseTensor, source: Array, share: bool) -> SparseTensor:

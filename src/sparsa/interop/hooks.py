@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import wrapt
 
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
 
 
 class Hook(NamedTuple):
@@ -34,24 +34,24 @@ class Hook(NamedTuple):
 
 
 # JAX's operators only look at a tensor in order to leave the operation to it.
-PYTREES = Hook("jax", "interop.pytree", "as JAX pytrees", r"jax\._src\.(?!numpy\.)")
-BLOCKS = Hook("dask.array", "interop.dask.chunks", "in Dask arrays", r"dask\.array\.")
+PYTREES = Hook("jax", "jax.pytree", "as JAX pytrees", r"jax\._src\.(?!numpy\.)")
+BLOCKS = Hook("dask.array", "dask.chunks", "in Dask arrays", r"dask\.array\.")
 HOOKS = (
     PYTREES,
-    Hook("torch", "frameworks.torch_threads", has_register=False),
-    Hook("torch", "interop.collating", "in default_collate", r"torch\.utils\.data\..*:.*collate"),
-    Hook("torch._dynamo", "interop.compiling", "under torch.compile", r"torch\._dynamo\."),
+    Hook("torch", "torch.threads", has_register=False),
+    Hook("torch", "torch.collating", "in default_collate", r"torch\.utils\.data\..*:.*collate"),
+    Hook("torch._dynamo", "torch.compiling", "under torch.compile", r"torch\._dynamo\."),
     Hook(
         "torch.utils.checkpoint",
-        "interop.checkpointing",
+        "torch.checkpointing",
         "in a reentrant checkpoint",
         r"torch\.utils\.checkpoint:",
     ),
-    Hook("dask", "interop.dask.tasks"),
+    Hook("dask", "dask.tasks"),
     BLOCKS,
     Hook(
         "distributed.shuffle",
-        "interop.dask.rechunking",
+        "dask.rechunking",
         "in a peer-to-peer rechunk",
         r"distributed\.shuffle\.",
     ),

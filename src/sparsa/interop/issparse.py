@@ -6,7 +6,7 @@ solves by iteration, which may never converge, where it would have factorised a 
 
 from types import ModuleType
 
-from sparsa.tensor import SparseTensor
+from sparsa.core.tensor import SparseTensor
 
 
 def register(sparse: ModuleType) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import paddle
 
-from sparsa import arrays
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
 from sparsa.interop import forms
 from sparsa.ops.convert import require_zero_fill, resplit, to_batched_csr
 from sparsa.ops.create import from_coords, from_rows, zeros
 from sparsa.ops.views import note_sharing
-from sparsa.tensor import SparseTensor
 
 _COO_DTYPES = "uint8 int16 int32 int64 float16 float32 float64 complex64 complex128"
 _DTYPES = {"coo": _COO_DTYPES, "csr": f"bool int8 {_COO_DTYPES}"}

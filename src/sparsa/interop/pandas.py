@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas
 
-from sparsa import arrays, dtypes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
 from sparsa.ops.convert import stored_in_full
 from sparsa.ops.create import from_coords
 from sparsa.ops.operands import as_fill
 from sparsa.ops.shape.joining import stack
 from sparsa.ops.shape.transposing import transpose
-from sparsa.tensor import SparseTensor
 
 
 def read(x: Any, share: bool) -> SparseTensor | None:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import sparse
 
-from sparsa import arrays
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
 from sparsa.interop import forms
 from sparsa.ops import schemes
 from sparsa.ops.create import from_coords
 from sparsa.ops.operands import as_fill
 from sparsa.ops.views import note_sharing
-from sparsa.tensor import SparseTensor
 
 
 def read(x: Any, share: bool) -> SparseTensor:

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from sparsa import arrays, dtypes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
 from sparsa.interop import forms
 from sparsa.ops import schemes
 from sparsa.ops.convert import require_zero_fill, resplit
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.ops.operands import values_of
 from sparsa.ops.views import note_sharing
-from sparsa.tensor import SparseTensor
 
 FORMATS = ("coo", "csr", "csc", "bsr", "dia", "dok", "lil")
 ROWS_WORTH_AN_INDPTR = 1 << 24  # CSR is what SciPy's users expect, even of a nearly empty matrix

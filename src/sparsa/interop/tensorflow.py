@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from sparsa import arrays, dtypes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
 from sparsa.interop import forms
 from sparsa.ops.convert import require_zero_fill
 from sparsa.ops.create import from_coords
-from sparsa.tensor import SparseTensor
 
 _CSR_DTYPES = "float32 float64 complex64 complex128"
 

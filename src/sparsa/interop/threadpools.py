@@ -4,7 +4,7 @@ import functools
 import importlib.metadata
 from typing import Any
 
-from sparsa.backends.cpu import threads
+from sparsa.host import threads
 
 
 def register(threadpoolctl: Any) -> None:

@@ -8,8 +8,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sparsa import arrays, dtypes
-from sparsa.axes import as_shape
+from sparsa.core.axes import as_shape
+from sparsa.core.pattern import is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
 from sparsa.io import hdf5
 from sparsa.io.binary import opened
 from sparsa.io.levels import assembled, read_levels
@@ -17,8 +19,6 @@ from sparsa.io.progress import Progress
 from sparsa.io.symmetry import both_triangles
 from sparsa.ops.convert import resplit
 from sparsa.ops.create import from_entries
-from sparsa.pattern import affordable
-from sparsa.tensor import SparseTensor
 
 VERSION = "0.1.0"
 DENSE, SPARSE, PAIRS = ("dense", 1), ("sparse", 1), ("sparse", 2)
@@ -65,7 +65,7 @@ class Container:
         found = self._array(name, iso[1] if iso else declared)
         if len(found) != (wanted := 1 if iso else count):
             raise ValueError(f"{name} should have {wanted} items, but it has {len(found)}")
-        if iso and not affordable(count, backing + self._root.size):
+        if iso and is_hypersparse(count, backing + self._root.size):
             raise ValueError(f"one value stands for {count:,}, far more than the file has indices")
         return found.repeat(count) if iso else found
 
@@ -122,7 +122,7 @@ def refusal(a: SparseTensor) -> str | None:
 def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
     """`a` as CVEC, CSR or COOR if it is a plain vector or matrix, and as coordinates if not."""
     header: dict[str, Any] = {"version": VERSION, "shape": a.shape}
-    if a.ndim == a.sparse_ndim == 2 and affordable(a.shape[0], a.nnz):
+    if a.ndim == a.sparse_ndim == 2 and not is_hypersparse(a.shape[0], a.nnz):
         header["format"], found = "CSR", {"pointers_to_1": a.indptr, "indices_1": a.indices}
     else:
         found = {f"indices_{axis}": column for axis, column in enumerate(a.pattern.columns)}

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from sparsa.backends.cpu.threads import get_num_threads
+from sparsa.host.threads import get_num_threads
 
 
 class Compression(NamedTuple):

@@ -5,14 +5,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from sparsa.axes import as_shape
-from sparsa.dtypes import with_plain_booleans
+from sparsa.core.axes import as_shape
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense.dtypes import with_plain_booleans
 from sparsa.host import loading
 from sparsa.io.atomic import replacing
 from sparsa.io.compression import COMPRESSIONS, compressing, compression_of
 from sparsa.io.progress import Callback, reporting
 from sparsa.ops.operands import as_operand, on_host
-from sparsa.tensor import SparseTensor
 
 
 class Format(NamedTuple):

@@ -8,17 +8,17 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays
-from sparsa.axes import MAX_RANK, Shape
 from sparsa.backends.cpu.text.scanning import INTEGER, NUMBER
-from sparsa.dtypes import FLOAT64, INT64, INT64_MAX, index_dtype
+from sparsa.core.axes import MAX_RANK, Shape
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.dense.dtypes import FLOAT64, INT64, INT64_MAX, index_dtype
 from sparsa.io import market_header, matrix_market, numerals
 from sparsa.io.growing import Growing
 from sparsa.io.progress import Progress
 from sparsa.io.table import Column, RoundingError, Table, line_of, miscount, write_entries
 from sparsa.io.text import LineError, Text, is_filled, opened, quoted
 from sparsa.ops.create import from_entries
-from sparsa.tensor import SparseTensor
 
 # The format has no place for the shape or the number of entries, so they go in comments.
 _COMMENT = re.compile(rb"[ \t]*#[ \t]*sparsa[ \t]+(shape|entries):(.*)", re.IGNORECASE)

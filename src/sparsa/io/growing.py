@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsa.backends.cpu.memory import require
+from sparsa.host.memory import require
 
 CONVINCING_BYTES = 1 << 24
 

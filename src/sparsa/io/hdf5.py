@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sparsa import extras, tuning
-from sparsa.backends.cpu import memory
-from sparsa.backends.cpu.threads import get_num_threads
+from sparsa import tuning
+from sparsa.host import extras, memory
+from sparsa.host.threads import get_num_threads
 from sparsa.io import hdf5_filters
 from sparsa.io.compression import check_inflation
 from sparsa.io.progress import Progress

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsa import primitives
-from sparsa.axes import Shape, unravel
-from sparsa.dtypes import INT64_MAX
+from sparsa.core.axes import Shape, unravel
+from sparsa.core.tensor import SparseTensor
+from sparsa.core.validation import checked_indices, checked_indptr
+from sparsa.dense.dtypes import INT64_MAX
 from sparsa.ops.create import from_entries, from_rows
-from sparsa.tensor import SparseTensor
-from sparsa.validation import checked_indices, checked_indptr
 
 
 class Level(NamedTuple):
@@ -72,7 +72,7 @@ def _coords(levels: list[Level], nnz: int) -> list[np.ndarray]:
         if level.indices:
             coords[:0] = [indices[at] if coords else indices for indices in level.indices]
             if level.pointers is not None:
-                at = primitives.expand(level.pointers, level.positions)[at]
+                at = primitives.csr_to_coo(level.pointers, level.positions)[at]
         else:
             at, *coords[:0] = unravel(at, (int(at.max()) + 1, *level.lengths))
     return coords

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsa.axes import Shape
-from sparsa.dtypes import INT64_MAX
+from sparsa.core.axes import Shape
+from sparsa.dense.dtypes import INT64_MAX
 from sparsa.io import numerals
 from sparsa.io.text import LineError, Text, is_filled, quoted
 

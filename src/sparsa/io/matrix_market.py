@@ -8,7 +8,9 @@ import numpy as np
 from sparsa import tuning
 from sparsa.backends.cpu.text import assembly
 from sparsa.backends.cpu.text.scanning import INTEGER, REAL
-from sparsa.dtypes import FLOAT64, INT64, index_dtype
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense.dtypes import FLOAT64, INT64, index_dtype
 from sparsa.io.growing import Growing
 from sparsa.io.market_header import Header, header_of, read_header
 from sparsa.io.progress import Progress
@@ -16,8 +18,6 @@ from sparsa.io.symmetry import both_triangles
 from sparsa.io.table import Column, Table, line_of, miscount, write_entries
 from sparsa.io.text import LineError, Text, opened
 from sparsa.ops.create import from_entries
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
 
 VALUES = {
     "real": (FLOAT64, [Column("value", REAL)]),

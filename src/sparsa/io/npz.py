@@ -12,16 +12,17 @@ from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, tuning
-from sparsa.axes import MAX_RANK, Shape, as_shape
-from sparsa.backends.cpu import memory
+from sparsa import tuning
+from sparsa.core.axes import MAX_RANK, Shape, as_shape
+from sparsa.core.pattern import is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.host import memory
 from sparsa.io.binary import opened
 from sparsa.io.growing import Growing
 from sparsa.io.progress import Progress
 from sparsa.ops import schemes
 from sparsa.ops.create import from_coords, from_rows
-from sparsa.pattern import affordable
-from sparsa.tensor import SparseTensor
 
 VERSION = 1  # of the layout "sparsa"
 LONGEST_HEADER = 1 << 14  # more than NumPy accepts
@@ -191,7 +192,7 @@ def arrays_of(a: SparseTensor) -> dict[str, np.ndarray]:
         found |= {"_is_array": True, "fill_value": fill}  # SciPy ignores the fill, which may be -0
         if a.ndim > 2:
             found |= {"format": "coo", "coords": a.coords}  # as text, which pydata/sparse reads too
-        elif affordable(math.prod(a.shape[:-1]), a.nnz):
+        elif not is_hypersparse(math.prod(a.shape[:-1]), a.nnz):
             found |= {"format": b"csr", "indptr": a.indptr, "indices": a.indices}
         else:
             found |= {"format": b"coo", "row": a.pattern.column(0), "col": a.indices}

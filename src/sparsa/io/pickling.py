@@ -5,18 +5,21 @@ given as the constructors do, because a file may be damaged, and because joblib 
 back arrays of other types than they took.
 """
 
+import sys
 from collections.abc import Sequence
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from sparsa import arrays
-from sparsa.axes import Shape, as_integer, as_shape
-from sparsa.layout import is_increasing
+from sparsa.core.axes import Shape, as_integer, as_shape
+from sparsa.core.lazy import Storage
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.core.validation import checked_indices, checked_indptr
+from sparsa.dense import arrays
 from sparsa.ops.create import on_pattern
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
-from sparsa.validation import checked_indices, checked_indptr
+from sparsa.primitives.layouts import is_increasing
 
 VERSION = 2  # version 1 has the same parts, and reaches these functions by other names
 NAME = "unpickle"
@@ -24,8 +27,9 @@ NAME = "unpickle"
 
 def reduce_tensor(a: SparseTensor) -> tuple[Any, ...]:
     """`a.__reduce__()`. The pattern is pickled apart, so that tensors go on sharing it."""
-    pattern, values, fill, _, transposed, conjugated = a.storage
-    return restore_tensor, (VERSION, pattern, values, fill.item(), transposed, conjugated)
+    storage = a.storage
+    parts = storage.pattern, storage.values, storage.fill.item(), *storage.flags()
+    return restore_tensor, (VERSION, *parts)
 
 
 def reduce_pattern(pattern: Pattern) -> tuple[Any, ...]:
@@ -47,8 +51,7 @@ def restore_tensor(version: int, *parts: Any) -> SparseTensor:
         return a
     if transposed and (a.ndim < 2 or a.dense_shape):
         raise ValueError(f"{NAME}: {a!r} is marked as transposed, but lacks two sparse last axes")
-    storage = (a.mT if transposed else a).storage
-    return SparseTensor.over(storage._replace(conjugated=bool(conjugated)))
+    return SparseTensor.over(a.storage.with_flags(transposed, conjugated))
 
 
 def restore_pattern(version: int, *parts: Any) -> Pattern:
@@ -71,6 +74,25 @@ def restore_pattern(version: int, *parts: Any) -> Pattern:
 
 
 restore_tensor.__module__ = restore_pattern.__module__ = "sparsa"
+
+
+def _register_version_1() -> None:
+    """Provide the names that the pickles of sparsa 0.1 call, in modules that no longer exist."""
+
+    def of_storage(storage: tuple[Any, ...]) -> SparseTensor:
+        pattern, values, fill, _, transposed, conjugated = storage
+        return restore_tensor(1, pattern, values, fill, transposed, conjugated)
+
+    def of_indices(indices: list[Any], compressed: bool, shape: Shape, nnz: int) -> Pattern:
+        return restore_pattern(1, shape, nnz, "csr" if compressed else "coo", indices)
+
+    tensor, pattern = ModuleType("sparsa.tensor"), ModuleType("sparsa.pattern")
+    vars(tensor).update(SparseTensor=SimpleNamespace(of_storage=of_storage), Storage=Storage)
+    vars(pattern).update(_unpickle=of_indices)
+    sys.modules.update({module.__name__: module for module in (tensor, pattern)})
+
+
+_register_version_1()
 
 
 def _check_version(version: Any) -> None:

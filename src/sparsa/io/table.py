@@ -12,7 +12,7 @@ import numpy as np
 
 from sparsa.backends.cpu.text.printing import printed
 from sparsa.backends.cpu.text.scanning import INTEGER, NUMBER, REAL, scan
-from sparsa.dtypes import INT64_MAX
+from sparsa.dense.dtypes import INT64_MAX
 from sparsa.io import numerals
 from sparsa.io.progress import Progress
 from sparsa.io.text import LineError, Text, count_lines, is_filled, line_at

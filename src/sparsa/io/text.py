@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sparsa import tuning
-from sparsa.backends.cpu.threads import get_num_threads
+from sparsa.host.threads import get_num_threads
 from sparsa.io.compression import COMPRESSIONS, Decompressed, compression_of
 from sparsa.io.progress import Progress
 

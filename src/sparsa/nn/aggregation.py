@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, broadcast_shapes, with_rank
-from sparsa.layout import Layout
+from sparsa import primitives
+from sparsa.core.axes import Axes, Shape, broadcast_shapes, with_rank
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense.arrays import Array
 from sparsa.nn.operands import as_dense
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_operand
 from sparsa.ops.products import direct
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Layout
 
 REDUCTIONS = ("sum", "mean", "max", "min")
 
@@ -191,15 +192,17 @@ def _combine(reduce: str, layout: Layout, values: Array, x: Array, plan: _Plan) 
         values, x = arrays.astype(values, exact), arrays.astype(x, exact)
         sums = xp.reshape(_combine("sum", layout, values, x, plan), (layout.count, heads * width))
         counts = np.maximum(primitives.segment_sizes(layout), 1).astype(exact)
-        means = arrays.apply(np.divide, sums, arrays.beside(counts[:, None], sums))
+        means = arrays.apply(np.divide, sums, arrays.asarray_like(counts[:, None], sums))
         return arrays.astype(means, dtype)
     if reduce == "sum" and heads == 1 and width:
         values = _unless_same(xp.reshape, values, (layout.nnz,))
         if width == 1:
-            return primitives.spmv(layout, values, xp.reshape(x, (layout.shape[1],)))
-        return primitives.spmm(layout, values, xp.reshape(x, (1, layout.shape[1], width)))
+            return primitives.spmm(layout, values, xp.reshape(x, (layout.shape[1],)))
+        return primitives.spmm(
+            layout, values, _unless_same(xp.reshape, x, (layout.shape[1], width))
+        )
     values = _unless_same(xp.reshape, values, (layout.nnz, heads))
     x = _unless_same(xp.reshape, x, (layout.shape[1], heads, width))
     if reduce == "sum":
-        return primitives.head_spmm(layout, values, x)
+        return primitives.spmm(layout, values, x)
     return primitives.extreme_spmm(reduce, layout, values, x)

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, broadcast_shapes, broadcasts_to, with_rank
+from sparsa import primitives
+from sparsa.core.axes import Axes, Shape, broadcast_shapes, broadcasts_to, with_rank
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense.arrays import Array
 from sparsa.nn.operands import as_dense, as_floats
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.convert import resplit
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.shape.transposing import transpose
-from sparsa.pattern import Pattern
-from sparsa.primitives.gradients import differentiable
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.declaration import Spec, fusion
 
 ADDITIVE = (
     "a mask selects its nonzero entries. For an additive mask m, of 0 and minus infinity, "
@@ -103,7 +104,7 @@ def attention(
         x = xp.permute_dims(x, order) if mixed else x
         return _reshaped(x, (counts[0], counts[1] * length, width))
 
-    out = primitives.attention(layout, scale, stacked(q), stacked(k), stacked(v), bias)
+    out = primitives.attention(layout, stacked(q), stacked(k), stacked(v), bias, scale)
     out = _reshaped(out, (*(scores[axis] for axis in order[:-1]), v.shape[-1]))
     return xp.permute_dims(out, tuple(map(order.index, range(len(order))))) if mixed else out
 
@@ -183,15 +184,15 @@ def _selection(mask: Any, q: Array, scores: Shape) -> tuple[Pattern, Array | Non
     if arrays.dtype_of(values).kind == "b":
         return pattern, None if frameworks.of(values) is None and values.all() else values
     if arrays.is_traced(values):  # they are then checked when the compiled function runs
-        constant = arrays.detached(values)
-        return pattern, differentiable(_nonzero, (constant,), values.shape, dtype=dtypes.BOOL)
+        return pattern, _selected_by_mask(arrays.detached(values))
     values = arrays.as_plain(values, "attention")
     if values.dtype.kind != "c" and values.min() > 0 and values.max() < np.inf:
         return pattern, None
-    return pattern, _nonzero(values)
+    return pattern, _selected_by_mask(values)
 
 
-def _nonzero(values: Array) -> Array:
+@fusion(operands=("values",), results=lambda values: Spec(values.shape, dtypes.BOOL))
+def _selected_by_mask(values: Array) -> Array:
     """Which of a mask's `values` select, once it is known not to be additive."""
     real = values.real if values.dtype.kind == "c" else values
     if (wrong := (real < 0) | (abs(values) == np.inf)).any():

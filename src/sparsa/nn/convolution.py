@@ -3,14 +3,15 @@
 import math
 from typing import Any
 
-from sparsa import arrays, frameworks, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape, as_integer, as_shape
+from sparsa import primitives
+from sparsa.core.axes import Shape, as_integer, as_shape
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, frameworks
+from sparsa.dense.arrays import Array
 from sparsa.nn import neighbours, windows
 from sparsa.nn.operands import as_dense, as_sites, require_zero_fill
-from sparsa.pairs import Pairs
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Rulebook
 
 
 def conv(
@@ -193,7 +194,7 @@ def _require_shape(sites: Pattern, shape: Shape, operation: str) -> None:
 
 
 def _apply(
-    pairs: Pairs, values: Array, weight: Array, bias: Array | None, groups: int, transposed: bool
+    pairs: Rulebook, values: Array, weight: Array, bias: Array | None, groups: int, transposed: bool
 ) -> Array:
     if bias is not None:
         weight, bias = arrays.promote(weight, bias)

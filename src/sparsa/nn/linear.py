@@ -2,11 +2,12 @@
 
 import operator
 
-from sparsa import arrays, frameworks, primitives
-from sparsa.arrays import Array
+from sparsa import primitives
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, frameworks
+from sparsa.dense.arrays import Array
 from sparsa.ops.operands import as_operand
 from sparsa.ops.products.matmul import matmul
-from sparsa.tensor import SparseTensor
 
 
 def linear(x: Array, weight: SparseTensor, bias: Array | None = None) -> Array:
@@ -48,5 +49,6 @@ def linear(x: Array, weight: SparseTensor, bias: Array | None = None) -> Array:
     operands += [] if bias is None else [bias]
     arrays.require_one_device(operands, "linear")
     dtype = arrays.common_dtype(operands, "linear", product=True)
-    out = primitives.project(layout, *(arrays.astype(z, dtype) for z in arrays.unify(*operands)))
+    values, rows, *offsets = (arrays.astype(z, dtype) for z in arrays.unify(*operands))
+    out = primitives.spmm(layout, values, rows, 1, *offsets)
     return out if x.ndim == 2 else arrays.namespace(out).reshape(out, shape)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, primitives
-from sparsa.axes import as_integer
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa import primitives
+from sparsa.core.axes import as_integer
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.host import memory
 
 
 def causal_mask(length: int) -> SparseTensor:
@@ -122,7 +124,7 @@ def _mask(indptr: np.ndarray, indices: np.ndarray) -> SparseTensor:
 
 def _tokens(length: Any, operation: str) -> np.ndarray:
     length = _at_least(0, length, "length", operation)
-    primitives.require(32 * length, f"{operation}: a length of {length:,}")
+    memory.require(32 * length, f"{operation}: a length of {length:,}")
     return np.arange(length)
 
 

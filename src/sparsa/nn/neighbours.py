@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsa import arrays, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape, holding, replaced
-from sparsa.layout import Groups, Layout
+from sparsa import primitives
+from sparsa.core.axes import Shape, holding, replaced
+from sparsa.core.pattern import Pattern
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
 from sparsa.nn.windows import Window
-from sparsa.pairs import Pairs
-from sparsa.pattern import Pattern
+from sparsa.primitives.layouts import Groups, Layout, Rulebook
 
 
 def reached(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> Pattern:
@@ -44,10 +44,10 @@ def repeated(columns: Sequence[Array], origin: Array, axis: int, moved: Array) -
     return [moved if k == axis else primitives.take(c, origin) for k, c in enumerate(columns)]
 
 
-def pairs_between(coarse: Pattern, fine: Pattern, window: Window) -> Pairs:
+def pairs_between(coarse: Pattern, fine: Pattern, window: Window) -> Rulebook:
     """For each tap, in row-major order, the `fine` site that it covers from each `coarse` one."""
 
-    def build() -> Pairs:
+    def build() -> Rulebook:
         # On the padded grid no window wraps round an edge, so a tap is one shift of flat positions.
         lengths = [slide.room(n) for slide, n in zip(window, fine.shape[1:], strict=True)]
         size = max(fine.shape[0], 1) * math.prod(lengths)
@@ -61,15 +61,15 @@ def pairs_between(coarse: Pattern, fine: Pattern, window: Window) -> Pairs:
             shifts = [shift * n + k * slide.dilation for shift, k in taps]
         centred = all(s.stride == 1 and 2 * s.before == s.span for s in window)
         if coarse is not fine or not centred or len(shifts) < 2:
-            return primitives.shifted_pairs(targets, sources, shifts)
-        half = primitives.shifted_pairs(targets, sources, shifts[: (len(shifts) + 1) // 2])
+            return primitives.build_rulebook(targets, sources, shifts)
+        half = primitives.build_rulebook(targets, sources, shifts[: (len(shifts) + 1) // 2])
         return _mirrored(half, len(shifts))
 
     # A weak reference compares as its pattern does, and keeps it no longer than its tensors.
     return fine.derived(("pairs", window, weakref.ref(coarse)), build)
 
 
-def _mirrored(half: Pairs, taps: int) -> Pairs:
+def _mirrored(half: Rulebook, taps: int) -> Rulebook:
     """All `taps` of a centred window on one pattern, where opposite ones join the same sites."""
     spans = [slice(*ends) for ends in itertools.pairwise(half.indptr.tolist())][taps // 2 - 1 :: -1]
     targets, sources = (
@@ -77,7 +77,7 @@ def _mirrored(half: Pairs, taps: int) -> Pairs:
         for own, other in (half[1:3], half.T[1:3])
     )
     rest = half.indptr[-1] + np.cumsum([span.stop - span.start for span in spans])
-    return Pairs(np.concatenate([half.indptr, rest]), targets, sources, half.shape)
+    return Rulebook(np.concatenate([half.indptr, rest]), targets, sources, half.shape)
 
 
 def pools(fine: Pattern, window: Window, shape: Shape) -> tuple[Pattern, Layout]:

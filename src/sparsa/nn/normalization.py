@@ -1,19 +1,20 @@
 """Normalisation and dropout of the stored values. Absent positions stay 0."""
 
-import math
 import numbers
 from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives
-from sparsa.arrays import Array
-from sparsa.axes import broadcasts_to, with_rank
-from sparsa.frameworks import randomness
+from sparsa import primitives
+from sparsa.core.axes import broadcasts_to, with_rank
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks, randomness
+from sparsa.dense.arrays import Array
 from sparsa.nn.operands import as_floats, require_zero_fill
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_sparse
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.fusions.reductions import Reading
+from sparsa.primitives.layouts import Groups
 
 _OPERANDS = "mean", "variance", "scale", "bias"
 
@@ -46,9 +47,12 @@ def moments(x: SparseTensor) -> tuple[Array, Array]:
     They are float32 for half precision, and 0 if nothing is stored.
     """
     x = _floats(x, "moments")
-    found = primitives.moments(_flat(x.values, x.nnz))
-    mean, variance = (z if len(x.dense_shape) == 1 else z.reshape(x.dense_shape)[()] for z in found)
-    return mean, variance
+    values, count = x.values, max(x.nnz, 1)
+    sites, exact = _as_one_group(x.nnz), dtypes.accumulator(arrays.dtype_of(x))
+    mean = primitives.segment_reduce("sum", sites, values, 0, 1, exact) / count
+    offsets = Reading("offset", centres=mean)
+    variance = primitives.map_reduce("squares", sites, values, 0, 1, exact, offsets) / count
+    return mean[0], variance[0]
 
 
 def batch_norm(
@@ -100,9 +104,8 @@ def _dropped(values: Array, draws: Array, rate: float, zero: Array, where: Any) 
     return where(draws >= rate, values / ((1 - rate) or 1), zero)
 
 
-def _flat(values: Array, nnz: int) -> Array:
-    """`values` with a single axis of channels."""
-    return values if values.ndim == 2 else values.reshape(nnz, math.prod(values.shape[1:]))
+def _as_one_group(nnz: int) -> Groups:
+    return Groups(np.array([0, nnz]), None, nnz)
 
 
 def _floats(x: Any, operation: str) -> SparseTensor:
@@ -133,7 +136,7 @@ def _normalize(
         if arrays.dtype_of(operand).kind == "c":
             raise TypeError(f"{operation}: {name} is complex, but x has dtype {x.dtype}")
         operand = arrays.astype(operand, exact)
-        operand = operand if operand.ndim else arrays.beside(operand, values)
+        operand = operand if operand.ndim else arrays.asarray_like(operand, values)
         if operand.shape == channels:
             return operand
         shape, xp = with_rank(operand.shape, x.ndim), arrays.namespace(operand)
@@ -148,10 +151,11 @@ def _normalize(
 
     given = mean, variance, 1 if scale is None else scale, 0 if bias is None else bias
     values, *operands = arrays.unify(values, *map(at_entries, given, _OPERANDS))
-    shape = values.shape
-    if values.ndim != 2 and all(z.ndim == len(channels) for z in operands):
-        values, operands = _flat(values, x.nnz), [z.reshape(-1) for z in operands]
     mean, variance, scale, bias = operands
     factor = scale / arrays.namespace(values).sqrt(variance + float(eps))
-    out = primitives.rescale(values, mean, factor, bias)
-    return SparseTensor.of(pattern, out if out.shape == shape else out.reshape(shape))
+    out = arrays.evaluate(_rescaled, arrays.astype(values, exact), mean, factor, bias)
+    return SparseTensor.of(pattern, arrays.astype(out, arrays.dtype_of(x)))
+
+
+def _rescaled(x: Array, mean: Array, factor: Array, bias: Array) -> Array:
+    return (x - mean) * factor + bias

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sparsa import arrays, dtypes
-from sparsa.arrays import Array
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.operands import as_operand, as_sparse
-from sparsa.tensor import SparseTensor
 
 
 def as_dense(x: Any, name: str, operation: str) -> Array:

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import as_shape
-from sparsa.layout import Layout
+from sparsa import primitives
+from sparsa.core.axes import as_shape
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.nn import neighbours, windows
 from sparsa.nn.operands import as_floats, as_sites
+from sparsa.ops.align import gathering
 from sparsa.ops.operands import as_sparse
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Layout
 
 EXACT_LENGTH = 2**50  # up to here, dividing by a scale in float64 is off by less than one place
 
@@ -66,7 +69,7 @@ def avg_pool(
             sizes = arrays.full((pattern.nnz,), taps, dtypes.FLOAT64, counts)
         elif not stored:
             sizes = _sizes(pattern, x.pattern, window)
-        return primitives.spread(pools, (1 / sizes).astype(exact)), 1 - counts / sizes
+        return primitives.segment_broadcast(pools, (1 / sizes).astype(exact)), 1 - counts / sizes
 
     # Weighing each site before the sum keeps that from overflowing.
     shares, absent = x.pattern.derived(("shares", window, whole, stored, exact), build)
@@ -74,7 +77,7 @@ def avg_pool(
     if x.fill_value != 0 and not stored:
         with np.errstate(all="ignore"):
             absent = np.where(absent > 0, absent * x.fill_value.item(), 0).astype(exact)
-        means = means + arrays.beside(absent[:, None], means)
+        means = means + arrays.asarray_like(absent[:, None], means)
     return SparseTensor.of(pattern, arrays.astype(means, dtype), x.fill_value)
 
 
@@ -162,11 +165,11 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
 
     made, origin = pattern.derived(("upsampled", scales[: pattern.ndim]), build)
     size = made.nnz * math.prod(shape[pattern.ndim :]) * arrays.dtype_of(x).itemsize
-    primitives.require(size, f"upsample: {made.nnz:,} entries of shape {shape[pattern.ndim :]}")
+    memory.require(size, f"upsample: {made.nnz:,} entries of shape {shape[pattern.ndim :]}")
     for axis in range(pattern.ndim, x.ndim):
         if scales[axis] != 1:
             sources = (np.arange(shape[axis]) / scales[axis]).astype(dtypes.INT64)
-            values = primitives.take_along(values, sources, axis - pattern.ndim + 1)
+            values = gathering.take(values, sources, axis - pattern.ndim + 1)
     return SparseTensor.of(made, primitives.take(values, origin), x.fill_value)
 
 

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import as_axis, as_integer, as_integers, unravel, with_rank
+from sparsa import primitives, tuning
+from sparsa.core.axes import as_axis, as_integer, as_integers, unravel, with_rank
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.nn.operands import as_dense
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
 
 
 def prune_magnitude(weight: Array, sparsity: float) -> SparseTensor:

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape, as_integers, as_shape, holding
+from sparsa import primitives
+from sparsa.core.axes import Shape, as_integers, as_shape, holding
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 
 
 class Slide(NamedTuple):
@@ -79,12 +81,12 @@ Window = tuple[Slide, ...]
 def runs(firsts: Array, counts: Array, step: int, bound: int) -> tuple[Array, Array]:
     """`counts[p]` numbers below `bound`, `step` apart, from each `firsts[p]`, after their `p`."""
     total = int(counts.sum(dtype=float))
-    primitives.require(32 * total, f"a map of {total:,} sites")
+    memory.require(32 * total, f"a map of {total:,} sites")
     plain = step == 1 and firsts.dtype != object
     starts = firsts if plain else arrays.full(counts.shape, 0, dtypes.INT32, counts)
     counts = counts if counts.dtype != object else arrays.wide(counts)
     indptr, numbers = primitives.ranges(starts, counts, bound if plain else total)
-    origin = primitives.expand(indptr, total)
+    origin = primitives.csr_to_coo(indptr, total)
     if plain:
         return origin, numbers
     return origin, arrays.wide(firsts[origin] + numbers.astype(firsts.dtype) * step)

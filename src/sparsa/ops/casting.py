@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
 from sparsa.ops.operands import values_of, with_array
-from sparsa.tensor import SparseTensor
 
 
 def cast(x: Any, dtype: np.dtype) -> Any:

@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from sparsa import arrays, backends, dtypes, frameworks, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import as_shape, shifted, unravel
-from sparsa.backends.cpu.memory import UNCHECKED_BYTES
+from sparsa import primitives, tuning
+from sparsa.core.axes import as_shape, shifted, unravel
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, devices, dtypes, frameworks
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
+from sparsa.host.memory import UNCHECKED_BYTES
 from sparsa.ops.align.patterns import broadcast_pattern, full_pattern
 from sparsa.ops.casting import astype
 from sparsa.ops.create import as_split
 from sparsa.ops.operands import as_fill, as_operand, same_fill, values_of, with_array
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["asarray", "from_dense", "to_dense"]
 
 LARGEST_HALF = 65504  # every floating type reaches this far
 
@@ -69,13 +73,13 @@ def from_dense(
         x = to_dense(x)
     split = as_split(sparse_ndim, shape, "from_dense")
     if not arrays.is_row_major(x):  # a broadcast array may be far larger than its memory
-        primitives.require(math.prod(shape) * fill.itemsize, f"from_dense: shape {shape}")
+        memory.require(math.prod(shape) * fill.itemsize, f"from_dense: shape {shape}")
     entries = arrays.namespace(x).reshape(x, (math.prod(shape[:split]), *shape[split:]))
     chosen, reach = _distinct(entries, fill, threshold, "from_dense")
     kept, _ = primitives.select(chosen, None, reach)
     size = len(kept) * (4 * split + math.prod(shape[split:]) * fill.itemsize)
     if size > UNCHECKED_BYTES:
-        primitives.require(size, f"from_dense: {len(kept):,} entries")
+        memory.require(size, f"from_dense: {len(kept):,} entries")
     pattern = Pattern.of_sorted(unravel(kept, shape[:split]), shape[:split], len(kept))
     return SparseTensor.of(pattern, primitives.take(entries, kept), fill)
 
@@ -111,7 +115,7 @@ def to_dense(x: Any) -> Array:
     pattern, values, fill, shape, transposed, conjugated = x.storage
     size = math.prod(shape) * fill.itemsize
     if size > UNCHECKED_BYTES:  # naming a dtype takes longer than filling a small array
-        primitives.require(size, f"to_dense: shape {shape} of {x.dtype}")
+        memory.require(size, f"to_dense: shape {shape} of {x.dtype}")
     if not size:
         return arrays.depending(arrays.full(shape, fill, arrays.dtype_of(x), values), values)
     values = arrays.conj(values) if conjugated else values
@@ -132,7 +136,7 @@ def to_device(a: SparseTensor, device: Any) -> SparseTensor:
         return a if arrays.device_of(values) is None else with_array(a, values.cpu())
     if isinstance(device, str) and not device.startswith("cuda"):  # known without PyTorch
         raise ValueError(f"to_device: there is no back end for {device!r}; use 'cpu' or 'cuda'")
-    device = backends.of_cuda("devices").as_device(device, "to_device")
+    device = devices.cuda("devices").as_device(device, "to_device")
     if own is None:
         values = frameworks.named("torch").from_numpy(values)
     elif own.NAME != "PyTorch":
@@ -153,7 +157,7 @@ def resplit(a: SparseTensor, sparse_ndim: int) -> SparseTensor:
         assert occupied is not None
         block = math.prod(pattern.shape[sparse_ndim:])
         size = occupied.nnz * math.prod(dense_shape) * a.dtype.itemsize
-        primitives.require(size, f"{occupied.nnz:,} dense blocks of shape {dense_shape}")
+        memory.require(size, f"{occupied.nnz:,} dense blocks of shape {dense_shape}")
         within = pattern.flat(tuple(range(sparse_ndim, pattern.ndim)))
         positions = arrays.wide(groups.ids) * block + within
         values = primitives.scatter(values, positions, occupied.nnz * block, a.fill_value)
@@ -197,7 +201,7 @@ def with_fill(a: SparseTensor, fill: Any, operation: str) -> SparseTensor:
     if not a.size:
         return SparseTensor.of(*a.parts(), fill)
     size = a.size * a.itemsize + 4 * math.prod(a.shape[: a.sparse_ndim])
-    primitives.require(size, f"{operation}: storing shape {a.shape}, whose fill is {a.fill_value},")
+    memory.require(size, f"{operation}: storing shape {a.shape}, whose fill is {a.fill_value},")
     pattern = full_pattern(a.shape[: a.sparse_ndim], a.storage.values)
     return SparseTensor.of(pattern, to_dense(a).reshape((pattern.nnz, *a.dense_shape)), fill)
 

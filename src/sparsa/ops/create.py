@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, backends, primitives
-from sparsa.arrays import Array
-from sparsa.axes import MAX_RANK, Shape, as_integer, as_shape, refuse_rank, unravel
-from sparsa.layout import Groups, is_increasing
+from sparsa import primitives
+from sparsa.core.axes import MAX_RANK, Shape, as_integer, as_shape, refuse_rank, unravel
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import Origin, SparseTensor
+from sparsa.core.validation import checked_coords, checked_indices, checked_indptr
+from sparsa.dense import arrays, devices
+from sparsa.dense.arrays import Array
 from sparsa.ops.align.patterns import full_pattern
 from sparsa.ops.operands import as_fill, as_operand, values_of
-from sparsa.pattern import Pattern
-from sparsa.tensor import Origin, SparseTensor
-from sparsa.validation import checked_coords, checked_indices, checked_indptr
+from sparsa.primitives.layouts import Groups, is_increasing
+
+__all__ = ["coo", "csr", "zeros", "zeros_like"]
 
 
 def coo(coords: Any, values: Any, shape: Any = None, *, fill_value: Any = 0) -> SparseTensor:
@@ -85,7 +88,7 @@ def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: s
     indptr = checked_indptr(indptr, shape, len(indices), operation)
     if type(indptr) is type(indices) is np.ndarray and is_increasing(indptr, indices):
         return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
-    rows = primitives.expand(indptr, len(indices))
+    rows = primitives.csr_to_coo(indptr, len(indices))
     return from_entries([*unravel(rows, shape[:-1]), indices], values, shape)
 
 
@@ -93,7 +96,7 @@ def from_entries(
     columns: Sequence[Array], values: Array, shape: Shape, fill: Any = 0, borrowed: bool = False
 ) -> SparseTensor:
     """A tensor from valid coordinates on sparse axes of `shape`, in any order, summing repeats."""
-    if backends.ON_DEVICE:
+    if devices.ON_DEVICE:
         columns = [arrays.to_device(column, arrays.device_of(values)) for column in columns]
     pattern, origin = Pattern.of_entries(columns, shape, len(values), borrowed)
     if isinstance(origin, Groups):
@@ -136,7 +139,7 @@ def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
         return nothing_stored(a, a.shape, split, 0)
     dtype = arrays.dtype_of(a) if dtype is None else dtype
     blank = zeros(tuple(a.shape) if shape is None else shape, dtype, sparse_ndim=split)
-    return SparseTensor.of(blank.pattern, arrays.beside(blank.values, values_of(a)))
+    return SparseTensor.of(blank.pattern, arrays.asarray_like(blank.values, values_of(a)))
 
 
 def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
@@ -180,8 +183,8 @@ def _sparse_shape(shape: Any, values: Array, operation: str) -> Shape:
 
 def _one_per_entry(values: Array, nnz: int, indices: Array, operation: str) -> Array:
     if values.ndim == 0:
-        if type(values) is np.ndarray and type(indices) in backends.ON_DEVICE:
-            values = arrays.as_array(arrays.beside(values, indices), operation)
+        if type(values) is np.ndarray and type(indices) in devices.ON_DEVICE:
+            values = arrays.as_array(arrays.asarray_like(values, indices), operation)
         return arrays.copy(arrays.namespace(values).broadcast_to(values, (nnz,)))
     _check_length(values, nnz, operation)
     return values

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, backends, dtypes, frameworks
-from sparsa.tensor import SparseTensor, Storage
+from sparsa.core.lazy import Storage
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, devices, dtypes, frameworks
+
+__all__ = ["is_sparse"]
 
 # From `sparsa.interop`: `convert(x, share=False)` gives another library's sparse array, else None.
 CONVERTERS: list[Callable[..., SparseTensor | None]] = []
@@ -50,9 +53,9 @@ def together(operands: Sequence[Any], operation: str) -> list[Any]:
     arrays.require_one_device(held, operation)
     # Single numbers stay as they are, so that they widen no dtype.
     moved = arrays.unify(*(None if arrays.is_number(x) else x for x in held))
-    if backends.ON_DEVICE and (there := next(filter(arrays.device_of, held), None)) is not None:
+    if devices.ON_DEVICE and (there := next(filter(arrays.device_of, held), None)) is not None:
         # PyTorch's single numbers on the host follow the others to the GPU.
-        moved = tuple(arrays.beside(x, there) for x in moved)
+        moved = tuple(arrays.asarray_like(x, there) for x in moved)
     return [
         x if new is None or new is old else new if x is old else with_array(x, new)
         for x, old, new in zip(operands, held, moved, strict=True)

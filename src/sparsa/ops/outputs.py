@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays
-from sparsa.axes import broadcast_shapes
+from sparsa.core.axes import broadcast_shapes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
 from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.create import as_one_entry
@@ -13,7 +14,6 @@ from sparsa.ops.elementwise.choosing import choose
 from sparsa.ops.operands import as_operand
 from sparsa.ops.views import is_view, require_no_view
 from sparsa.ops.writes import commit, lock_of
-from sparsa.tensor import SparseTensor
 
 
 def deliver(result: Any, out: Any, operation: str, casting: Any = "unsafe") -> Any:

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape, as_integer, as_shape, unravel
-from sparsa.frameworks import randomness
+from sparsa.core.axes import Shape, as_integer, as_shape, unravel
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, randomness
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.create import as_split, zeros
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["random"]
 
 FINE_GAPS = 1 << 48  # positions, up to which a random float has the bits for a gap between two
 
@@ -39,7 +41,7 @@ def random(
     if not 0 <= nnz <= size:
         raise ValueError(f"random: nnz is {nnz}, but it must be from 0 to {size}")
     value_shape = (nnz, *shape[split:])
-    primitives.require(8 * (math.prod(value_shape) + nnz * (split + 2)), f"random: {nnz:,} entries")
+    memory.require(8 * (math.prod(value_shape) + nnz * (split + 2)), f"random: {nnz:,} entries")
     pattern = _random_pattern(shape[:split], nnz, rng)
     values: Array = rng.integers(1, 101, value_shape) if kind in "biu" else rng.random(value_shape)
     if kind == "c":

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape, as_integers, shifted, unravel
+from sparsa import primitives
+from sparsa.core.axes import Shape, as_integers, shifted, unravel
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.convert import resplit
 from sparsa.ops.create import from_coords, from_entries, from_rows
 from sparsa.ops.shape.transposing import transpose
-from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor
 
 
 def from_blocks(
@@ -71,14 +72,14 @@ def unblocked(blocks: SparseTensor) -> SparseTensor:
     (pattern, values), n = blocks.parts(), blocks.sparse_ndim
     *batch, rows, columns, height, width = blocks.shape[: n + 2]
     shape, count = (*batch, rows * height, columns * width), pattern.nnz * height
-    if not affordable(math.prod(shape[:-1]), count * width + math.prod(pattern.shape[:-1])):
+    if is_hypersparse(math.prod(shape[:-1]), count * width + math.prod(pattern.shape[:-1])):
         return _unblocked_by_coordinates(blocks, shape)
     # Each row of a block is a run of columns. The rows of the result list those block by block.
     indptr = pattern.indptr
     lengths = np.repeat(indptr[1:] - indptr[:-1], height)
     edges, places = primitives.ranges(np.repeat(indptr[:-1], height), lengths, pattern.nnz)
     down = primitives.take(
-        arrays.arange(len(lengths), edges) % height, primitives.expand(edges, count)
+        arrays.arange(len(lengths), edges) % height, primitives.csr_to_coo(edges, count)
     )
     lines = arrays.namespace(values).reshape(values, (count, *values.shape[2:]))
     values = primitives.take(lines, shifted(places, 0, count, height) + down)

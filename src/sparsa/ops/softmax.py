@@ -3,14 +3,17 @@
 import math
 from typing import Any
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import as_axis
-from sparsa.layout import Groups
+from sparsa import primitives
+from sparsa.core.axes import as_axis
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_operand, as_sparse, together
-from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Groups
+
+__all__ = ["softmax", "softmax_grad"]
 
 
 def softmax(a: SparseTensor, axis: int = -1) -> SparseTensor:
@@ -72,7 +75,7 @@ def _dense_lines(pattern: Pattern, axis: int, *values: Array) -> tuple[Groups, l
 def _lines(pattern: Pattern, axis: int) -> Groups:
     """The entries that differ only along `axis`, grouped."""
     shape = pattern.shape
-    crowded = affordable(math.prod(shape[:axis] + shape[axis + 1 :]), pattern.nnz // 8)
+    crowded = not is_hypersparse(math.prod(shape[:axis] + shape[axis + 1 :]), pattern.nnz // 8)
     if axis == len(shape) - 1 and (crowded or pattern.compressed):
         return pattern.matrix
     others = tuple(other for other in range(len(shape)) if other != axis)

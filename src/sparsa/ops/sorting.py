@@ -4,14 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import as_axis
+from sparsa import primitives, tuning
+from sparsa.core.axes import as_axis
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.convert import asarray, resplit
 from sparsa.ops.shape.reshaping import ravel
 from sparsa.ops.shape.transposing import moveaxis
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["sort"]
 
 
 class UniqueCounts(NamedTuple):
@@ -50,12 +54,12 @@ def sort(
     if descending:
         keys = ~keys if a.fill_value.dtype.kind in "biu" else -keys
     ranks, indptr = _ranks(keys), pattern.runs(a.ndim - 1)
-    i = primitives.expand(indptr, pattern.nnz)
+    i = primitives.csr_to_coo(indptr, pattern.nnz)
     own, top = ranks[:-1], int(ranks.max())
     # A coordinate has 63 bits.
     digits = [own] if top <= dtypes.INT64_MAX else [own >> 32, own & 0xFFFFFFFF]
     lengths = [top + 1] if len(digits) == 1 else [1 << 32] * 2
-    sources, _ = primitives.group([i, *map(arrays.wide, digits)], (len(indptr), *lengths))
+    _, sources, _ = primitives.sort_coords([i, *map(arrays.wide, digits)], (len(indptr), *lengths))
     starts = arrays.wide(indptr[:-1])
     absent = primitives.take(a.shape[axis] - (indptr[1:] - starts), i)
     j = arrays.arange(pattern.nnz, i) - primitives.take(starts, i)
@@ -86,17 +90,19 @@ def unique(
     if not absent:
         keys = keys[:-1]
     elif fill != fill and not equal_nan:
-        primitives.require(absent * (keys.itemsize + 8), f"unique: {absent:,} distinct NaNs")
+        memory.require(absent * (keys.itemsize + 8), f"unique: {absent:,} distinct NaNs")
         keys, absent = np.append(keys, np.full(absent - 1, keys[-1])), 1
     if not return_counts:
-        return arrays.beside(_distinct(keys, equal_nan).astype(fill.dtype, copy=False), values)
+        return arrays.asarray_like(
+            _distinct(keys, equal_nan).astype(fill.dtype, copy=False), values
+        )
     found, counts = np.unique(keys, return_counts=True, equal_nan=equal_nan)
     if absent > 1:
         if a.size > dtypes.INT64_MAX:
             raise OverflowError(f"unique: the counts of shape {a.shape} do not fit int64")
         counts[found == keys[-1] if fill == fill else found != found] += absent - 1
-    found = arrays.beside(found.astype(fill.dtype, copy=False), values)
-    return found, arrays.beside(counts, values)
+    found = arrays.asarray_like(found.astype(fill.dtype, copy=False), values)
+    return found, arrays.asarray_like(counts, values)
 
 
 def unique_values(x: Any, /) -> Array:

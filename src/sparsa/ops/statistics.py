@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks
-from sparsa.axes import Axes, Shape, as_axes, as_axis, as_integer, replaced
+from sparsa.core.axes import Axes, Shape, as_axes, as_axis, as_integer, replaced
+from sparsa.dense import arrays, dtypes, frameworks
 from sparsa.ops import reduce
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import stored_in_full, to_dense
@@ -97,7 +97,7 @@ def _weighted(a: Any, weights: Any, axes: Axes) -> tuple[Any, Any]:
 def _everywhere(x: Any, shape: Shape, like: Any) -> Any:
     """The 0-d `x` at every position of `shape`: as a fill, if it is a number and `like` sparse."""
     if is_sparse(like) and arrays.is_number(x):
-        number = stored_in_full(arrays.beside(np.asarray(x), like.storage.values))
+        number = stored_in_full(arrays.asarray_like(np.asarray(x), like.storage.values))
         return nothing_stored(number, shape, like.sparse_ndim, x[()])
-    x = stretched(arrays.beside(x, values_of(like)), shape)
+    x = stretched(arrays.asarray_like(x, values_of(like)), shape)
     return x if is_sparse(like) and is_sparse(x) else arrays.copy(to_dense(x))

@@ -7,9 +7,9 @@ No tensor writes into another. So a write to a result that NumPy would have made
 import weakref
 from typing import Any
 
-from sparsa import arrays
-from sparsa.arrays import Array
-from sparsa.tensor import Origin, SparseTensor
+from sparsa.core.tensor import Origin, SparseTensor
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
 
 
 def as_view(result: SparseTensor, source: Any) -> SparseTensor:
@@ -38,7 +38,7 @@ def as_copy(result: SparseTensor, source: SparseTensor) -> SparseTensor:
 def note_sharing(a: SparseTensor, other: Array) -> None:
     """Record that the user shared the values of `a`, if they do lie in the array `other`."""
     storage = a.storage
-    if not (storage.transposed or storage.conjugated) and arrays.overlap(storage.values, other):
+    if not storage.is_lazy and arrays.overlap(storage.values, other):
         a._origin = Origin.SHARED
 
 

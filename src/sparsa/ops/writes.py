@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, primitives
-from sparsa.arrays import Array
-from sparsa.backends.cpu.memory import owns_memory
+from sparsa import primitives
+from sparsa.core.tensor import Origin, SparseTensor
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
+from sparsa.host.memory import owns_memory
 from sparsa.ops.align.patterns import places_in
 from sparsa.ops.casting import check_cast
 from sparsa.ops.convert import prune
 from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import same_fill
 from sparsa.ops.views import require_no_view
-from sparsa.tensor import Origin, SparseTensor
 
 LOCKS = 61  # tensors share this many by their addresses, so that making one costs no lock
 
@@ -84,7 +85,7 @@ def _holder(a: SparseTensor) -> str | None:
     """What the values of `a` are, if a write must go into them instead of replacing them."""
     if a._origin is Origin.SHARED and not is_alone(a):
         return "shared with another library's array"
-    if a._origin is Origin.GIVEN and arrays.is_parameter_at_rest(a.storage.values):
+    if a._origin is Origin.GIVEN and arrays.is_untracked_parameter(a.storage.values):
         return "a parameter"
     return None
 

@@ -1,142 +1,185 @@
-"""Primitives that multiply matrices. A sparse matrix is a `Layout` and `values` of shape (nnz,).
+"""The primitives that multiply matrices. A sparse matrix is a `Layout` and its `values`.
 
-Only stored entries take part, and the result has the operands' dtype.
+Only stored entries take part, and all operands have the dtype of the result.
 """
 
-from collections.abc import Callable
-from functools import partial
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import numpy as np
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
+from sparsa.primitives.backend import Backend
+from sparsa.primitives.declaration import (
+    Call,
+    Derivative,
+    Keeps,
+    Spec,
+    all_batched,
+    fusion,
+    primitive,
+)
+from sparsa.primitives.layouts import Layout
+from sparsa.primitives.values import total
 
-from sparsa import arrays, backends, frameworks
-from sparsa.arrays import Array
-from sparsa.layout import Layout
-from sparsa.primitives.combining import apply_at, apply_rows
-from sparsa.primitives.gradients import differentiable
-from sparsa.primitives.values import take
-
-
-def spmv(layout: Layout, values: Array, x: Array) -> Array:
-    """out[i] = sum of values[p] * x[j] over the entries p = (i, j)."""
-    if type(x) in backends.PLAIN:
-        return backends.of(x).spmv(layout, values, x)
-    return differentiable(
-        partial(spmv, layout),
-        (values, x),
-        (layout.count,),
-        lambda g, values, x: sddmm(layout, g[:, None], x[:, None]),
-        lambda g, values, x: spmv(layout.T, values, g),
-        kept=(0, 1),
-    )
+# SpMM
 
 
-def spmm(layout: Layout, values: Array, x: Array, out: Array | None = None) -> Array:
-    """out[h, i] = sum of values[p] * x[h, j] over the entries p = (i, j).
-
-    `x` is (heads, columns, width) or (columns, width), with heads and width at least 1. `out`, for
-    NumPy alone, is row-major and overlaps no operand.
-    """
-    if type(x) in backends.PLAIN:
-        if x.ndim == 2 and type(x) is np.ndarray:
-            one_head = None if out is None else out[None]
-            return backends.of(x).spmm(layout, values, x[None], one_head)[0]
-        return backends.of(x).spmm(layout, values, x, out)
-    *heads, _, width = x.shape
-    return differentiable(
-        partial(spmm, layout),
-        (values, x),
-        (*heads, layout.count, width),
-        lambda g, values, x: sddmm(layout, _side_by_side(g), _side_by_side(x)),
-        lambda g, values, x: spmm(layout.T, values, g),
-        kept=(0, 1),
-    )
+def _spmm_result(layout: Layout, values: Spec, x: Spec, axis: int, *_: Any) -> Spec:
+    return Spec((*x.shape[:axis], layout.count, *x.shape[axis + 1 :]), x.dtype)
 
 
-def _side_by_side(x: Array) -> Array:
-    if x.ndim == 2:
-        return x
-    xp, (heads, rows, width) = arrays.namespace(x), x.shape
-    return xp.reshape(xp.permute_dims(x, (1, 0, 2)), (rows, heads * width))
+def _spmm_reverse(
+    needed: Sequence[bool],
+    g: Array,
+    y: None,
+    layout: Layout,
+    values: Array,
+    x: Array,
+    *options: Any,
+) -> list[Array]:
+    axis, of_values, of_x = options[0], None, None
+    if needed[0] and needed[1]:
+        of_values, of_x = spmm_grad(layout, g, values, x, axis)
+    elif needed[0]:
+        of_values = sddmm(layout, _as_rows(g, axis), _as_rows(x, axis))
+    elif needed[1]:
+        of_x = spmm(layout.T, values, g, axis)
+    return [of_values, of_x, total(g) if any(needed[2:]) else None]
 
 
-def sddmm(layout: Layout, x: Array, y: Array) -> Array:
-    """out[p] = x[i] . y[j] for each entry p = (i, j). The rows of `x` and `y` are not empty."""
-    if type(x) in backends.PLAIN:
-        return backends.of(x).sddmm(layout, x, y)
-    return differentiable(
-        partial(sddmm, layout),
-        (x, y),
-        (layout.nnz,),
-        lambda g, x, y: spmm(layout, g, y),
-        lambda g, x, y: spmm(layout.T, g, x),
-        kept=(0, 1),
-    )
-
-
-def spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array) -> tuple[Layout, Array]:
-    """The layout and values of `a @ b`; only the layout if the values are None."""
-    if a_values is not None and (_is_diagonal(b) or _is_diagonal(a)):
-        return _scaled(a, take(a_values, a.order), b, take(b_values, b.order))
-    own = frameworks.of(a_values)
-    if own is None:
-        return backends.of(a.indptr, b.indptr).spgemm(a, a_values, b, b_values)
-    if own.is_traced(a_values) or own.is_traced(b_values):
-        product, _ = spgemm(a, None, b, None)
-        return product, masked_spgemm(a, a_values, b, b_values, product)
-    product, values = spgemm(a, own.to_plain(a_values), b, own.to_plain(b_values))
-    return product, product_on(product, lambda *_: values, a, a_values, b, b_values)
-
-
-def masked_spgemm(a: Layout, a_values: Array, b: Layout, b_values: Array, mask: Layout) -> Array:
-    """The values of `a @ b` at the entries of `mask`."""
-    if type(a_values) in backends.PLAIN:
-        return backends.of(a_values).masked_spgemm(a, a_values, b, b_values, mask)
-    return product_on(mask, lambda x, y: masked_spgemm(a, x, b, y, mask), a, a_values, b, b_values)
-
-
-def product_on(
-    mask: Layout,
-    forward: Callable[..., Array],
-    a: Layout,
-    a_values: Array,
-    b: Layout,
-    b_values: Array,
+def _spmm_forward(
+    t: Sequence[Array], y: Array, layout: Layout, values: Array, x: Array, axis: int, *_: Any
 ) -> Array:
-    """`masked_spgemm` of a framework's arrays, where `forward` gives the numbers."""
-    return differentiable(
-        forward,
-        (a_values, b_values),
-        (mask.nnz,),
-        lambda g, x, y: masked_spgemm(mask, g, b.T, y, a),
-        lambda g, x, y: masked_spgemm(a.T, x, mask, g, b),
-        kept=(0, 1),
-    )
+    return spmm(layout, t[0], x, axis, *t[2:]) + spmm(layout, values, t[1], axis)
 
 
-def scattered_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray | None:
-    """out[j] = sum of values[p] * x[i] over the entries p = (i, j), or None if `spmm` is better.
+def _spmm_batched(
+    call: Call, batched: Sequence[bool], values: Array, x: Array, *bias: Array
+) -> Any:
+    """A batch of dense operands widens the product, and a batch of values gives it heads."""
+    layout, _, spec, axis, *_ = call.arguments
+    xp, rank = arrays.namespace(x), len(spec.shape)
+    if any(batched[2:]) or 0 in (*values.shape, *x.shape):
+        return NotImplemented
+    if not batched[0] and values.ndim == 1:
+        if rank == 1:
+            return spmm(layout, values, x.T).T
+        product = spmm(layout, values, xp.reshape(x, (-1, *spec.shape[axis:])), 1, *bias)
+        return xp.reshape(product, (len(x), *call.results[0].shape))
+    if axis:
+        return NotImplemented
+    values, x = (xp.moveaxis(z, 0, 1) for z in all_batched(batched, (values, x)))
+    size, values = x.shape[1], xp.reshape(values, (layout.nnz, -1))
+    product = spmm(layout, values, xp.reshape(x, (len(x), values.shape[1], -1)))
+    return xp.moveaxis(xp.reshape(product, (layout.count, size, *spec.shape[1:])), 1, 0)
 
-    `layout` has no `order`, and `x` is (rows, width), with both at least 1.
+
+spmm: Callable[..., Array] = primitive(
+    Backend.spmm,
+    """Sparse times dense: the sum of `values[p] * x[j]` over the entries `p = (i, j)` of row `i`.
+
+    `j` runs along the `axis` of `x`, and `i` takes its place in the result.
+
+    ============  =======================  ======  ============================================
+    `values`      `x`                      `axis`  Use
+    ============  =======================  ======  ============================================
+    (nnz,)        (columns,)               0       SpMV
+    (nnz,)        (columns, width)         0       SpMM; `out` may be given
+    (nnz,)        (batch, columns, width)  1       One matrix times a stack
+    (nnz,)        (batch, columns)         1       A linear layer; `bias` may be given
+    (nnz, heads)  (columns, heads, width)  0       A weight for each head on each entry
+    ============  =======================  ======  ============================================
+
+    `batch` is at least 1, and so is `width` unless there are heads. A linear layer has at least one
+    entry. Its `bias` has a number for each row, which is added before the sum is rounded. `out` is
+    a row-major NumPy array that overlaps no operand.
+    """,
+    operands=("values", "x", "bias"),
+    results=_spmm_result,
+    derivative=Derivative(Keeps.OPERANDS, _spmm_reverse, _spmm_forward),
+    batching=_spmm_batched,
+)
+
+
+# SDDMM
+
+
+def _sddmm_batched(call: Call, batched: Sequence[bool], x: Array, y: Array) -> Array:
+    """The batch joins the heads."""
+    layout, spec, _ = call.arguments
+    xp, (x, y) = arrays.namespace(x), all_batched(batched, (x, y))
+    size, heads = len(x), spec.shape[1:-1]
+    shape = size * math.prod(heads), spec.shape[-1]
+    dots = sddmm(layout, *(xp.reshape(xp.moveaxis(z, 0, 1), (z.shape[1], *shape)) for z in (x, y)))
+    return xp.moveaxis(xp.reshape(dots, (layout.nnz, size, *heads)), 1, 0)
+
+
+sddmm: Callable[..., Array] = primitive(
+    Backend.sddmm,
+    """Sampled dense times dense: the dot product of `x[i]` and `y[j]` for each entry `p = (i, j)`.
+
+    Operands of shape (rows, width), with a width of at least 1, give a result of shape (nnz,).
+    Those of shape (rows, heads, width) give (nnz, heads).
+    """,
+    operands=("x", "y"),
+    results=lambda layout, x, y: Spec((layout.nnz, *x.shape[1:-1]), x.dtype),
+    derivative=Derivative(
+        Keeps.OPERANDS,
+        lambda needed, g, _, layout, x, y: [
+            spmm(layout, g, y) if needed[0] else None,
+            spmm(layout.T, g, x) if needed[1] else None,
+        ],
+        lambda t, _, layout, x, y: sddmm(layout, t[0], y) + sddmm(layout, x, t[1]),
+    ),
+    batching=_sddmm_batched,
+)
+
+
+def _as_rows(x: Array, axis: int) -> Array:
+    """A dense operand or a result of `spmm`, in the shape that `sddmm` takes."""
+    if not axis:
+        return x[:, None] if x.ndim == 1 else x
+    if x.ndim == 2:
+        return x.T
+    xp, (batch, rows, width) = arrays.namespace(x), x.shape
+    return xp.reshape(xp.permute_dims(x, (1, 0, 2)), (rows, batch * width))
+
+
+@fusion(
+    operands=("g", "values", "x"),
+    several=True,
+    results=lambda layout, g, values, x, axis: [values, x],
+)
+def spmm_grad(layout: Layout, g: Array, values: Array, x: Array, axis: int) -> tuple[Array, Array]:
+    """The gradients of `values` and `x` in `spmm`, given that of its result, `g`."""
+    return sddmm(layout, _as_rows(g, axis), _as_rows(x, axis)), spmm(layout.T, values, g, axis)
+
+
+@fusion(operands=("values", "x"))
+def spmm_transposed(layout: Layout, values: Array, x: Array) -> Array:
+    """The transpose times a matrix `x`, for a `layout` that is used too briefly to transpose it.
+
+    `layout` has no `order`, and no length of `x` is 0.
     """
-    return backends.of(x).scattered_spmm(layout, values, x)
+    return spmm(layout.T, values, x)
 
 
-def _is_diagonal(layout: Layout) -> bool:
-    """Whether it is the whole diagonal of a square matrix, which only scales the other operand."""
-    if layout.shape != (layout.nnz, layout.nnz):
-        return False
-    if "diagonal" not in layout.plans:
-        steps = arrays.arange(layout.nnz + 1, layout.indptr)
-        found = (layout.indices == steps[:-1]).all() and (layout.indptr == steps).all()
-        layout.plans["diagonal"] = bool(found)
-    return layout.plans["diagonal"]
+# Masked SpGEMM
 
-
-@np.errstate(all="ignore")
-def _scaled(a: Layout, x: Array, b: Layout, y: Array) -> tuple[Layout, Array]:
-    """`spgemm` where one operand is a diagonal, of values that lie in the layouts' own order."""
-    if _is_diagonal(b):
-        own, values = a, apply_at(np.multiply, x, y, a.indices)
-    else:
-        own, values = b, apply_rows(np.multiply, y, x, b.indptr)
-    return own if own.order is None else Layout(own.indptr, own.indices, own.shape[1]), values
+masked_spgemm: Callable[..., Array] = primitive(
+    Backend.masked_spgemm,
+    """The values of the sparse product `a @ b` at the entries of `mask`.""",
+    operands=("a_values", "b_values"),
+    results=lambda a, x, b, y, mask: Spec((mask.nnz,), x.dtype),
+    derivative=Derivative(
+        Keeps.OPERANDS,
+        lambda needed, g, _, a, x, b, y, mask: [
+            masked_spgemm(mask, g, b.T, y, a) if needed[0] else None,
+            masked_spgemm(a.T, x, mask, g, b) if needed[1] else None,
+        ],
+        lambda t, _, a, x, b, y, mask: (
+            masked_spgemm(a, t[0], b, y, mask) + masked_spgemm(a, x, b, t[1], mask)
+        ),
+    ),
+)

@@ -1,71 +1,82 @@
-"""Primitives on indices alone. They have no gradients."""
+"""The primitives on indices alone. They have no operands, and so no derivatives."""
 
-from collections.abc import Sequence
+from sparsa.primitives.backend import Backend
+from sparsa.primitives.declaration import primitive
 
-from sparsa import backends
-from sparsa.arrays import Array
-from sparsa.layout import Layout
+coo_to_csr = primitive(
+    Backend.coo_to_csr,
+    """The `indptr` of the sorted row numbers `rows`, which are below `count`.""",
+)
 
+csr_to_coo = primitive(
+    Backend.csr_to_coo,
+    """The row number of each of the `nnz` entries: the reverse of `coo_to_csr`.""",
+)
 
-def group(coords: Sequence[Array], lengths: Sequence[int]) -> tuple[Array | None, Array | None]:
-    """Sort entries stably by `coords`, one array for each of one or more axes of these `lengths`.
+csr_to_csc = primitive(
+    Backend.csr_to_csc,
+    """The `indptr`, `indices` and `order` of the transpose of a layout with these arrays.""",
+)
 
-    Returns the `order` that sorts them, None if they are sorted, and the `indptr` of the runs of
-    equal coordinates in that order, None if no two are equal.
-    """
-    return backends.of(*coords).group(coords, lengths)
-
-
-def bucket(keys: Array, count: int, payload: Array) -> tuple[Array, Array, Array]:
+counting_sort = primitive(
+    Backend.counting_sort,
     """Sort entries stably by `keys`, which are below `count`, carrying the indices `payload`.
 
     Returns the `indptr` of all `count` keys, the sorted `payload` and the `order` that sorts.
-    """
-    return backends.of(keys, payload).bucket(keys, count, payload, None)
+    """,
+)
 
+sort_coords = primitive(
+    Backend.sort_coords,
+    """Sort entries stably by `coords`, one array for each of one or more axes of these `lengths`.
 
-def compress(rows: Array, count: int) -> Array:
-    """The `indptr` of the sorted row numbers `rows`, which are below `count`."""
-    return backends.of(rows).compress(rows, count)
+    Returns the distinct coordinates in order; the `order` that sorts the entries, or None if they
+    are sorted; and the `indptr` of the runs of equal coordinates in that order, or None if no two
+    are equal. The coordinates are the given arrays only if both of those are None.
+    """,
+)
 
-
-def expand(indptr: Array, nnz: int) -> Array:
-    """The row number of each of the `nnz` entries: the reverse of `compress`."""
-    return backends.of(indptr).expand(indptr, nnz)
-
-
-def ranges(starts: Array, counts: Array, bound: int, step: int = 1) -> tuple[Array, Array]:
+ranges = primitive(
+    Backend.ranges,
     """The `indptr` and contents of runs of `counts[i]` numbers from `starts[i]`, `step` apart.
 
-    All are below `bound`.
-    """
-    return backends.of(starts, counts).ranges(starts, counts, bound, step)
+    All the numbers are below `bound`.
+    """,
+)
 
-
-def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, Array, Array]:
+merge = primitive(
+    Backend.merge,
     """The union or the intersection of two layouts of one shape, neither with an `order`.
 
-    Also returns where each of its entries is in `a` and in `b`, or -1.
-    """
-    return backends.of(a.indptr, b.indptr).merge(a, b, union)
+    Also returns where each of its entries is in `a` and in `b`, or -1 where it is not.
+    """,
+)
 
+equal_ranges = primitive(
+    Backend.equal_ranges,
+    """Binary search: the part of each sorted `indices[starts[k]:stops[k]]` that equals `wanted[k]`.
 
-def equal_ranges(indices: Array, starts: Array, stops: Array, wanted: Array) -> tuple[Array, Array]:
-    """The part of each sorted `indices[starts[k]:stops[k]]` that equals `wanted[k]`.
+    Returns the starts and the stops of those parts. An empty part lies where its number would go.
+    """,
+)
 
-    An empty part lies where that number would go.
-    """
-    return backends.of(indices, wanted).equal_ranges(indices, starts, stops, wanted)
+match = primitive(
+    Backend.match,
+    """An equi-join: all `p` and `k` with `keys[p] == wanted[k]`, in order of `p`.
 
+    Both arrays hold numbers below `count`.
+    """,
+)
 
-def locate(layout: Layout, rows: Array, columns: Array) -> Array:
-    """Where in `values` the entry at each of `rows` and `columns` is, or -1."""
-    return backends.of(layout.indptr, rows).locate(layout, rows, columns)
+spgemm_symbolic = primitive(
+    Backend.spgemm_symbolic,
+    """The symbolic phase of SpGEMM: the layout of `a @ b`, which has no `order`.""",
+)
 
+build_rulebook = primitive(
+    Backend.build_rulebook,
+    """For each tap `k`, all `(i, j)` with `targets[i] + shifts[k] == sources[j]`.
 
-def first_gaps(ids: Array, places: Array, count: int) -> Array:
-    """For each of `count` groups, the first place from 0 on that none of its entries takes.
-
-    Entry `p` is in group `ids[p]`, at `places[p]`. Places rise within a group.
-    """
-    return backends.of(ids).first_gaps(ids, places, count)
+    Both arrays increase strictly. They are int64, or hold Python's integers if a sum might not fit.
+    """,
+)

@@ -1,6 +1,6 @@
 """PyTorch layers over `sparsa.nn`. Importing this imports PyTorch."""
 
-from sparsa import extras
+from sparsa.host import extras
 
 with extras.needed("torch", __name__):
     from sparsa.torch.convolution import (

@@ -13,8 +13,8 @@ import torch
 from torch.nn.modules.conv import _ConvNd
 
 from sparsa import nn
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
 
 
 class _Conv(_ConvNd):

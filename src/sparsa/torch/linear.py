@@ -5,10 +5,13 @@ from typing import Any, Self
 
 import torch
 
-import sparsa
-from sparsa import arrays, dtypes, frameworks
+from sparsa import nn
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.ops.convert import asarray, from_dense
+from sparsa.ops.create import csr
+from sparsa.ops.random import random
 from sparsa.ops.views import as_view
-from sparsa.tensor import SparseTensor
 from sparsa.torch.patterned import STRUCTURE, Patterned
 
 
@@ -21,6 +24,7 @@ class Linear(Patterned):
 
     Examples
     --------
+    >>> import sparsa
     >>> dense = torch.nn.Linear(8, 4)
     >>> Linear.from_weight(sparsa.nn.prune_n_m(dense.weight, 2, 4), dense.bias)
     Linear(in_features=8, out_features=4, bias=True, nnz=16)
@@ -40,7 +44,7 @@ class Linear(Patterned):
     ) -> None:
         super().__init__()
         seed = int(torch.randint(dtypes.INT32_MAX, (), device="cpu")) if density else 0
-        pattern = sparsa.random((out_features, in_features), density=density, rng=seed).pattern
+        pattern = random((out_features, in_features), density=density, rng=seed).pattern
         self.values, offsets = (
             torch.nn.Parameter(torch.empty(n, device=device, dtype=dtype))
             for n in (pattern.nnz, out_features)
@@ -58,7 +62,7 @@ class Linear(Patterned):
 
         It stores the entries of a sparse `weight`, or the nonzeros of a dense one.
         """
-        weight = sparsa.asarray(weight)
+        weight = asarray(weight)
         if weight.ndim != 2 or weight.sparse_ndim != 2 or weight.fill_value != 0:
             raise ValueError(f"Linear: weight is {weight}, but it needs two sparse axes and fill 0")
         values = _parameter(weight.parts()[1])
@@ -80,7 +84,7 @@ class Linear(Patterned):
         """A copy of a pruned layer: its nonzeros, or what a `torch.nn.utils.prune` mask keeps."""
         weight, bias = (_in_force(linear, name) for name in ("weight", "bias"))
         kept = getattr(linear, "weight_mask", weight)
-        pattern = sparsa.from_dense(kept.detach()).pattern
+        pattern = from_dense(kept.detach()).pattern
         values = weight[tuple(torch.tensor(pattern.coords))]
         layer = cls.from_weight(SparseTensor(pattern, values), bias)
         for own, name in zip(layer.parameters(), ("weight", "bias"), strict=False):
@@ -123,7 +127,7 @@ class Linear(Patterned):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """The dense result, for a dense `x` shaped (..., in_features)."""
-        return sparsa.nn.linear(x, self.weight, self.bias)
+        return nn.linear(x, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         return (
@@ -168,7 +172,7 @@ class Linear(Patterned):
                 f"the saved weight has shape {(*shape.tolist(), *values.shape[1:])}, "
                 f"but the layer's has {self._pattern.shape}"
             )
-        weight = sparsa.csr(indptr, indices, values.detach().cpu(), self._pattern.shape)
+        weight = csr(indptr, indices, values.detach().cpu(), self._pattern.shape)
         if weight.pattern != self._pattern:
             # The parameter stays the same object, for an optimiser that already holds it. PyTorch
             # forgets the shape of its gradient only when the dtype changes, hence the detour.

@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-import sparsa
-from sparsa import arrays
-from sparsa.pattern import Pattern
+from sparsa.core.pattern import Pattern
+from sparsa.dense import arrays
+from sparsa.ops.create import csr
 
 STRUCTURE = ("shape", "indptr", "indices")
 SAMPLES = 64  # indices that are read at each use, since a write through `.data` bumps no version
@@ -107,7 +107,7 @@ def _reread(buffers: list[torch.Tensor], own: Pattern, in_place: bool) -> Patter
 
 def _checked(shape: np.ndarray, indptr: np.ndarray, indices: np.ndarray) -> Pattern:
     try:
-        pattern = sparsa.csr(indptr, indices, True, shape.tolist()).pattern
+        pattern = csr(indptr, indices, True, shape.tolist()).pattern
     except ValueError as error:
         raise ValueError(f"Linear: its buffers hold no pattern: {error}") from error
     if not np.array_equal(pattern.indices, indices):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from sparsa import nn
-from sparsa.tensor import SparseTensor
+from sparsa.core.tensor import SparseTensor
 
 
 class _Resampling(torch.nn.Module):

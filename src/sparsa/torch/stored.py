@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from sparsa import arrays, frameworks
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, frameworks
 from sparsa.nn.operands import require_zero_fill
 from sparsa.ops.operands import as_sparse
-from sparsa.tensor import SparseTensor
 
 _OF_NORM = {
     *torch.nn.BatchNorm1d.__constants__,

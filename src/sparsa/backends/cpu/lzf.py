@@ -8,9 +8,9 @@ give the distance less 1.
 
 import numpy as np
 
-from sparsa.backends.cpu import memory
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
+from sparsa.host import memory
 
 
 def decompress(data: np.ndarray, most: int) -> np.ndarray:

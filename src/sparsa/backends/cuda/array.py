@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from sparsa import backends, dtypes
-from sparsa.frameworks import torch as framework
+from sparsa.dense import devices, dtypes
+from sparsa.torch import adapter
 
 
 class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
@@ -27,7 +27,7 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
         self.tensor, self.device = tensor, tensor.device
 
     shape = property(lambda self: tuple(self.tensor.shape))
-    dtype = property(lambda self: framework.NUMPY[self.tensor.dtype])
+    dtype = property(lambda self: adapter.NUMPY[self.tensor.dtype])
     ndim = property(lambda self: self.tensor.ndim)
     size = property(lambda self: self.tensor.numel())
     nbytes = property(lambda self: self.tensor.nbytes)
@@ -44,7 +44,7 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
         return OnDevice, (self.tensor,)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return np.array(framework.to_numpy(self.tensor), dtype)
+        return np.array(adapter.to_numpy(self.tensor), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.tensor.clone().__dlpack__(**options)
@@ -61,7 +61,7 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
         if any(isinstance(part, slice) and (part.step or 1) < 0 for part in parts):
-            return OnDevice(framework.indexed(self.tensor, parts))
+            return OnDevice(adapter.indexed(self.tensor, parts))
         return _result(self.tensor[tuple(_index(part, self.device) for part in parts)])
 
     def tolist(self) -> Any:
@@ -73,10 +73,10 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
     def astype(self, dtype: Any, order: str = "K", copy: bool = True) -> Any:
         if np.dtype(dtype).kind == "O":
             return np.asarray(self, object)
-        return OnDevice(self.tensor.to(framework.NATIVE[np.dtype(dtype)], copy=copy))
+        return OnDevice(self.tensor.to(adapter.NATIVE[np.dtype(dtype)], copy=copy))
 
     def copy(self) -> "OnDevice":
-        return OnDevice(framework.copy(self.tensor))
+        return OnDevice(adapter.copy(self.tensor))
 
     def contiguous(self) -> "OnDevice":
         return OnDevice(self.tensor.contiguous())
@@ -91,7 +91,7 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
         return np.nonzero(self)
 
     def sum(self, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
-        exact = None if dtype is None else framework.NATIVE[np.dtype(dtype)]
+        exact = None if dtype is None else adapter.NATIVE[np.dtype(dtype)]
         return _result(self.tensor.sum(axis, keepdims, dtype=exact))
 
     def max(self, initial: Any = None) -> Any:
@@ -143,7 +143,7 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
             operands = [to_tensor(x, self.device, k) for x, k in zip(given, loop, strict=True)]
             if ufunc in _COMPARISONS and loop[0] == loop[1]:
                 operands = [*map(_orderable, operands)]
-        return _result(framework.apply(ufunc.__name__, *operands))
+        return _result(adapter.apply(ufunc.__name__, *operands))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is np.result_type:
@@ -153,8 +153,8 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
         return _result(_FUNCTIONS[function](*(_operand(x, self.device) for x in args), **kwargs))
 
 
-backends.PLAIN.add(OnDevice)
-backends.ON_DEVICE.add(OnDevice)
+devices.PLAIN.add(OnDevice)
+devices.ON_DEVICE.add(OnDevice)
 
 
 def to_tensor(x: Any, device: torch.device, dtype: np.dtype | None = None) -> torch.Tensor:
@@ -162,11 +162,11 @@ def to_tensor(x: Any, device: torch.device, dtype: np.dtype | None = None) -> to
     if isinstance(x, OnDevice):
         if x.device != device:
             raise ValueError(f"sparsa: one operand is on {x.device}, and another on {device}")
-        return x.tensor if dtype is None else framework.astype(x.tensor, dtype)
+        return x.tensor if dtype is None else adapter.astype(x.tensor, dtype)
     array = np.asarray(x, dtype)
     if array.ndim:
-        return framework.from_numpy(array).to(device)
-    return framework.filled((), array, device)
+        return adapter.from_numpy(array).to(device)
+    return adapter.filled((), array, device)
 
 
 def to_device(x: Any, device: torch.device) -> OnDevice:
@@ -176,7 +176,7 @@ def to_device(x: Any, device: torch.device) -> OnDevice:
 
 def arange(stop: int, dtype: np.dtype, device: torch.device) -> OnDevice:
     """`np.arange` on `device`."""
-    return OnDevice(torch.arange(stop, dtype=framework.NATIVE[dtype], device=device))
+    return OnDevice(torch.arange(stop, dtype=adapter.NATIVE[dtype], device=device))
 
 
 def _clamped(x: int) -> int:
@@ -196,7 +196,7 @@ def _operand(x: Any, device: torch.device) -> Any:
 def _result(x: Any) -> Any:
     if isinstance(x, tuple):
         return tuple(map(_result, x))
-    return OnDevice(x) if x.ndim else framework.to_numpy(x)[()]
+    return OnDevice(x) if x.ndim else adapter.to_numpy(x)[()]
 
 
 def _searchsorted(x: torch.Tensor, wanted: torch.Tensor, side: str = "left") -> torch.Tensor:
@@ -205,7 +205,7 @@ def _searchsorted(x: torch.Tensor, wanted: torch.Tensor, side: str = "left") -> 
 
 
 def _stack(parts: Sequence[torch.Tensor], axis: int = 0) -> torch.Tensor:
-    return framework.xp.concat([x.unsqueeze(axis) for x in parts], axis=axis)
+    return adapter.xp.concat([x.unsqueeze(axis) for x in parts], axis=axis)
 
 
 def _orderable(x: torch.Tensor) -> torch.Tensor:
@@ -229,8 +229,8 @@ def _argsort(x: torch.Tensor, stable: bool) -> torch.Tensor:
 
 
 def _isin(x: Any, tests: Any, invert: bool, kind: Any) -> torch.Tensor:
-    dtype = dtypes.promoted(framework.NUMPY[x.dtype], framework.NUMPY[tests.dtype])
-    x, tests = (framework.astype(z, dtype) for z in (x, tests))
+    dtype = dtypes.promoted(adapter.NUMPY[x.dtype], adapter.NUMPY[tests.dtype])
+    x, tests = (adapter.astype(z, dtype) for z in (x, tests))
     if dtype.kind == "c":  # which PyTorch cannot sort
         found = torch.zeros_like(x, dtype=torch.bool)
         return functools.reduce(torch.logical_or, (x == z for z in tests.ravel()), found) ^ invert
@@ -241,17 +241,17 @@ _COMPARISONS = frozenset(
     {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 )
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    np.all: framework.xp.all,
-    np.any: framework.xp.any,
+    np.all: adapter.xp.all,
+    np.any: adapter.xp.any,
     np.argmax: lambda x: _orderable(x).argmax(),
     np.argmin: lambda x: _orderable(x).argmin(),
     np.argsort: _argsort,
     np.broadcast_to: torch.broadcast_to,
     np.clip: lambda x, low, high: x.long().clamp(low, high),
-    np.concatenate: framework.xp.concat,
+    np.concatenate: adapter.xp.concat,
     np.count_nonzero: torch.count_nonzero,
     np.cumsum: lambda x, axis=0: x.cumsum(axis),
-    np.cumulative_sum: framework.xp.cumulative_sum,
+    np.cumulative_sum: adapter.xp.cumulative_sum,
     np.flatnonzero: lambda x: x.reshape(-1).nonzero()[:, 0],
     np.isin: _isin,
     np.moveaxis: torch.moveaxis,
@@ -262,5 +262,5 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.searchsorted: _searchsorted,
     np.stack: _stack,
     np.transpose: torch.permute,
-    np.where: lambda *given: framework.apply("where", *given),
+    np.where: lambda *given: adapter.apply("where", *given),
 }

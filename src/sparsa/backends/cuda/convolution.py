@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from sparsa.backends.cuda.array import OnDevice
-from sparsa.backends.cuda.passing import narrow, primitive
-from sparsa.pairs import Pairs
+from sparsa.backends.cuda.passing import narrow, on_tensors
+from sparsa.primitives.layouts import Rulebook
 
 
-@primitive
-def shifted_pairs(targets: Tensor, sources: Tensor, shifts: Sequence[int]) -> Pairs:
+@on_tensors
+def build_rulebook(targets: Tensor, sources: Tensor, shifts: Sequence[int]) -> Rulebook:
     shape, found = (len(targets), len(sources)), []
     for shift in shifts:
         wanted = targets[: shape[0] if shape[1] else 0] + shift
@@ -22,12 +22,12 @@ def shifted_pairs(targets: Tensor, sources: Tensor, shifts: Sequence[int]) -> Pa
         found.append(narrow(torch.stack([i, j[i]]), max(shape)))
     i, j = torch.cat(found, 1)
     # The taps are a loop on the host, so their sizes stay there.
-    return Pairs(
+    return Rulebook(
         np.cumsum([0, *(both.shape[1] for both in found)]), OnDevice(i), OnDevice(j), shape
     )
 
 
-def _taps(pairs: Pairs) -> Iterator[tuple[int, Tensor, Tensor]]:
+def _taps(pairs: Rulebook) -> Iterator[tuple[int, Tensor, Tensor]]:
     for k, (start, stop) in enumerate(itertools.pairwise(pairs.indptr.tolist())):
         if start < stop:
             yield k, pairs.targets[start:stop], pairs.sources[start:stop]
@@ -39,8 +39,8 @@ def _exact(x: Tensor) -> torch.dtype:
     return torch.promote_types(x.dtype, torch.float32)
 
 
-@primitive
-def convolve(pairs: Pairs, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+@on_tensors
+def convolve(pairs: Rulebook, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     exact = _exact(x)
     out = x.new_zeros((pairs.shape[0], weight.shape[1], weight.shape[3]), dtype=exact)
     with torch.autocast(x.device.type, enabled=False):
@@ -49,8 +49,8 @@ def convolve(pairs: Pairs, x: Tensor, weight: Tensor, bias: Tensor | None) -> Te
     return (out if bias is None else out + bias).to(x.dtype)
 
 
-@primitive
-def correlate(pairs: Pairs, x: Tensor, y: Tensor) -> Tensor:
+@on_tensors
+def correlate(pairs: Rulebook, x: Tensor, y: Tensor) -> Tensor:
     exact = _exact(x)
     out = x.new_zeros((len(pairs.indptr) - 1, *x.shape[1:], y.shape[2]))
     with torch.autocast(x.device.type, enabled=False):

@@ -1,61 +1,50 @@
-"""The primitives on arrays that are `OnDevice`."""
+"""The CUDA back end: a kernel for each primitive and some fusions, on `OnDevice` arrays."""
 
 from sparsa.backends.cuda.attention import attention, attention_grad
-from sparsa.backends.cuda.convolution import convolve, correlate, shifted_pairs
-from sparsa.backends.cuda.linear import project
+from sparsa.backends.cuda.convolution import build_rulebook, convolve, correlate
 from sparsa.backends.cuda.merging import merge
-from sparsa.backends.cuda.moving import concatenate, contiguous, put, scatter, take
-from sparsa.backends.cuda.products import (
-    extreme_spmm,
-    head_spmm,
-    mttkrp,
-    sampled_product,
-    spmm,
-    spmv,
-)
+from sparsa.backends.cuda.moving import concatenate, contiguous, gather, put, scatter
+from sparsa.backends.cuda.products import extreme_spmm, mttkrp, sampled_product, spmm
 from sparsa.backends.cuda.reductions import segment_reduce
-from sparsa.backends.cuda.sampling import head_sddmm, sddmm
+from sparsa.backends.cuda.sampling import sddmm
 from sparsa.backends.cuda.selection import match, take_columns, take_rows
 from sparsa.backends.cuda.softmax import segment_softmax, segment_softmax_grad
-from sparsa.backends.cuda.spgemm import masked_spgemm, spgemm, topk_spgemm
+from sparsa.backends.cuda.spgemm import masked_spgemm, spgemm, spgemm_symbolic, topk_spgemm
 from sparsa.backends.cuda.structure import (
-    bucket,
-    bucket_rows,
-    compress,
+    bincount,
+    coo_to_csr,
+    counting_sort,
+    csr_to_coo,
+    csr_to_csc,
     equal_ranges,
-    expand,
     first_gaps,
-    group,
-    keyed_sizes,
     locate,
     ranges,
-    sort,
+    sort_coords,
 )
 
 __all__ = [
     "attention",
     "attention_grad",
-    "bucket",
-    "bucket_rows",
-    "compress",
+    "bincount",
+    "build_rulebook",
     "concatenate",
     "contiguous",
     "convolve",
+    "coo_to_csr",
     "correlate",
+    "counting_sort",
+    "csr_to_coo",
+    "csr_to_csc",
     "equal_ranges",
-    "expand",
     "extreme_spmm",
     "first_gaps",
-    "group",
-    "head_sddmm",
-    "head_spmm",
-    "keyed_sizes",
+    "gather",
     "locate",
     "masked_spgemm",
     "match",
     "merge",
     "mttkrp",
-    "project",
     "put",
     "ranges",
     "sampled_product",
@@ -64,12 +53,10 @@ __all__ = [
     "segment_reduce",
     "segment_softmax",
     "segment_softmax_grad",
-    "shifted_pairs",
-    "sort",
+    "sort_coords",
     "spgemm",
+    "spgemm_symbolic",
     "spmm",
-    "spmv",
-    "take",
     "take_columns",
     "take_rows",
     "topk_spgemm",

@@ -10,14 +10,14 @@ from sparsa.backends.cuda.passing import (
     as_layout,
     index_type,
     narrow,
-    primitive,
+    on_tensors,
     running_total,
 )
 from sparsa.backends.cuda.searching import SEARCHES, looked_up, search
-from sparsa.layout import Layout
+from sparsa.primitives.layouts import Layout
 
 
-@primitive
+@on_tensors
 def merge(a: Rows, b: Rows, union: bool) -> tuple[Layout, Tensor, Tensor]:
     in_b, shared = search(b.indptr, b.indices, a.owners, a.indices)
     before = narrow(running_total(shared), a.nnz + b.nnz)

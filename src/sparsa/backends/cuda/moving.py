@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsa.backends.cuda.passing import narrow, primitive, signed
-from sparsa.frameworks.torch import NUMPY, filled
+from sparsa.backends.cuda.passing import narrow, on_tensors, signed
+from sparsa.torch.adapter import NUMPY, filled
 
 
 def gathered(values: Tensor, positions: Tensor | None) -> Tensor:
@@ -21,8 +21,8 @@ def full(shape: Sequence[int], fill: Any, like: Tensor, dtype: torch.dtype | Non
     return filled(tuple(shape), np.full((), fill, NUMPY[dtype or like.dtype]), like.device)
 
 
-@primitive
-def take(values: Tensor, positions: Tensor, fill: Any) -> Tensor:
+@on_tensors
+def gather(values: Tensor, positions: Tensor, fill: Any) -> Tensor:
     if fill is None:
         return gathered(values, positions)
     if not len(values):
@@ -33,7 +33,7 @@ def take(values: Tensor, positions: Tensor, fill: Any) -> Tensor:
     return found.view(values.dtype)
 
 
-@primitive
+@on_tensors
 def scatter(values: Tensor, positions: Tensor, length: int, fill: Any) -> Tensor:
     shape = length, *values.shape[1:]
     out = values.new_empty(shape) if fill is None else full(shape, fill, values)
@@ -41,19 +41,19 @@ def scatter(values: Tensor, positions: Tensor, length: int, fill: Any) -> Tensor
     return out
 
 
-@primitive
+@on_tensors
 def put(values: Tensor, positions: Tensor, into: Tensor) -> Tensor:
     signed(into)[positions] = signed(values)
     return into
 
 
-@primitive
+@on_tensors
 def contiguous(x: Tensor) -> Tensor:
     return x.contiguous()
 
 
-@primitive
-def concatenate(parts: Sequence[Tensor], offsets: Sequence[int] | None, bound: int) -> Tensor:
+@on_tensors
+def concatenate(offsets: Sequence[int] | None, bound: int, *parts: Tensor) -> Tensor:
     if offsets is not None:
-        parts = [narrow(part, bound) + k for part, k in zip(parts, offsets, strict=True)]
-    return torch.cat(list(parts))
+        parts = tuple(narrow(part, bound) + k for part, k in zip(parts, offsets, strict=True))
+    return torch.cat(parts)

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsa import dtypes
 from sparsa.backends.cuda.array import OnDevice, to_tensor
-from sparsa.frameworks.torch import NATIVE
-from sparsa.layout import Groups, Layout
-from sparsa.pairs import Pairs
+from sparsa.dense import dtypes
+from sparsa.primitives.layouts import Groups, Layout, Rulebook
+from sparsa.torch.adapter import NATIVE
 
 Plan = TypeVar("Plan")
 
@@ -54,7 +53,7 @@ class Rows:
         return self.planned("owners", lambda: repeats(self.sizes, self.nnz))
 
 
-def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
+def on_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` of tensors and `Rows`, made to take and give what a back end does."""
 
     @functools.wraps(function)
@@ -125,8 +124,10 @@ def _unwrapped(x: Any, device: torch.device) -> Any:
         return to_tensor(x, device)
     if isinstance(x, Groups):
         return Rows(x, device)
-    if isinstance(x, Pairs):
-        return Pairs(x.indptr, to_tensor(x.targets, device), to_tensor(x.sources, device), x.shape)
+    if isinstance(x, Rulebook):
+        return Rulebook(
+            x.indptr, to_tensor(x.targets, device), to_tensor(x.sources, device), x.shape
+        )
     return [_unwrapped(part, device) for part in x] if isinstance(x, (list, tuple)) else x
 
 

@@ -11,7 +11,7 @@ from sparsa.backends.cuda.elements import accumulator
 from sparsa.backends.cuda.folding import Terms, fold
 from sparsa.backends.cuda.launching import Recording, recorded
 from sparsa.backends.cuda.moving import gathered
-from sparsa.backends.cuda.passing import Rows, index_type, primitive, signed
+from sparsa.backends.cuda.passing import Rows, index_type, on_tensors, signed
 from sparsa.backends.cuda.reductions import reduced
 from sparsa.backends.cuda.segments import levels_of
 
@@ -51,22 +51,18 @@ def rows_together(x: Tensor) -> Tensor:
     return x if x.stride(-1) <= 1 or x.shape[-1] == 1 else x.contiguous()
 
 
-def multiply(layout: Rows, values: Tensor, x: Tensor, out: None = None) -> Tensor:
-    """`spmm`."""
-    return product(_times_matrices, layout, values, rows_together(x))
-
-
-spmm = primitive(multiply)
-
-
-@primitive
-def spmv(layout: Rows, values: Tensor, x: Tensor) -> Tensor:
-    return product(_times_vector, layout, values, x)
-
-
-@primitive
-def head_spmm(layout: Rows, values: Tensor, x: Tensor) -> Tensor:
-    return product(_times_heads, layout, values, rows_together(x))
+@on_tensors
+def spmm(
+    layout: Rows, values: Tensor, x: Tensor, axis: int, bias: Tensor | None, out: None
+) -> Tensor:
+    if x.ndim == 1:
+        return product(_times_vector, layout, values, x)
+    if values.ndim == 2:
+        return product(_times_heads, layout, values, rows_together(x))
+    if x.ndim == 3 or not axis:
+        return product(_times_matrices, layout, values, rows_together(x))
+    layer = product(_times_matrices, layout, values, x.T.contiguous()).T.contiguous()
+    return layer if bias is None else layer.add_(bias)
 
 
 @recorded
@@ -82,7 +78,7 @@ def _extremes(
     return out if winners is None else (out, winners)
 
 
-@primitive
+@on_tensors
 def extreme_spmm(
     kind: str, layout: Rows, values: Tensor, x: Tensor, with_winners: bool
 ) -> tuple[Tensor, ...]:
@@ -102,16 +98,14 @@ def _strips(rows: Sequence[Tensor], factors: Sequence[Tensor]) -> Iterator[Tenso
         yield met[0]
 
 
-@primitive
-def mttkrp(
-    groups: Rows, values: Tensor, rows: Sequence[Tensor], factors: Sequence[Tensor]
-) -> Tensor:
+@on_tensors
+def mttkrp(groups: Rows, rows: Sequence[Tensor], values: Tensor, *factors: Tensor) -> Tensor:
     weights = signed(gathered(values, groups.order))[:, None]
     sums = [reduced("sum", groups, x.mul_(weights), True) for x in _strips(rows, factors)]
     return torch.cat(sums, 1).view(values.dtype)
 
 
-@primitive
-def sampled_product(rows: Sequence[Tensor], factors: Sequence[Tensor]) -> Tensor:
+@on_tensors
+def sampled_product(rows: Sequence[Tensor], *factors: Tensor) -> Tensor:
     sums = (x.sum(1, dtype=x.dtype) for x in _strips(rows, factors))
     return functools.reduce(torch.add, sums).view(factors[0].dtype)

@@ -11,9 +11,9 @@ from sparsa.backends.cuda.elements import accumulator
 from sparsa.backends.cuda.folding import Fill, Terms, fold
 from sparsa.backends.cuda.launching import Recording, recorded
 from sparsa.backends.cuda.moving import full, gathered
-from sparsa.backends.cuda.passing import Rows, count_up, primitive
+from sparsa.backends.cuda.passing import Rows, count_up, on_tensors
 from sparsa.backends.cuda.segments import levels_of
-from sparsa.frameworks.torch import NATIVE
+from sparsa.torch.adapter import NATIVE
 
 _OF_BOOLEANS = {"sum": "max", "squares": "max", "prod": "min"}
 
@@ -63,7 +63,7 @@ def _folded(
     return out
 
 
-@primitive
+@on_tensors
 def segment_reduce(
     kind: str, groups: Rows, values: Tensor, fill: Any, length: int, dtype: np.dtype | None
 ) -> Tensor:

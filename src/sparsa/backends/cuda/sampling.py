@@ -9,7 +9,7 @@ from sparsa.backends.cuda import launching, tiles
 from sparsa.backends.cuda.bilinear import product
 from sparsa.backends.cuda.elements import TYPES, accumulator, in_units, strided
 from sparsa.backends.cuda.launching import Recording, recorded
-from sparsa.backends.cuda.passing import Rows, primitive
+from sparsa.backends.cuda.passing import Rows, on_tensors
 from sparsa.backends.cuda.products import rows_together
 from sparsa.backends.cuda.segments import through
 
@@ -41,12 +41,9 @@ def _real_dots(run: Recording, layout: Rows, x: Tensor, y: Tensor) -> Tensor:
     return out
 
 
-def dots(layout: Rows, x: Tensor, y: Tensor) -> Tensor:
-    """`sddmm`, or `head_sddmm` for operands with heads."""
+@on_tensors
+def sddmm(layout: Rows, x: Tensor, y: Tensor) -> Tensor:
     return product(_real_dots, layout, rows_together(x), rows_together(y))
-
-
-sddmm = head_sddmm = primitive(dots)
 
 
 @launching.launched

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from sparsa.backends.cuda.moving import gathered
-from sparsa.backends.cuda.passing import count_up, narrow, primitive
+from sparsa.backends.cuda.passing import count_up, narrow, on_tensors
 from sparsa.backends.cuda.searching import search
 from sparsa.backends.cuda.structure import runs
 
@@ -31,7 +31,7 @@ def _matches(keys: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return indptr, owners, numbers[places]
 
 
-@primitive
+@on_tensors
 def take_rows(
     indptr: Tensor,
     indices: Tensor,
@@ -44,7 +44,7 @@ def take_rows(
     return indptr, columns, gathered(values, places)
 
 
-@primitive
+@on_tensors
 def take_columns(
     indptr: Tensor, indices: Tensor, rows: Tensor | None, columns: Tensor, width: int
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -54,6 +54,6 @@ def take_columns(
     return matched[indptr], narrow(numbers[order], len(columns)), places[entries[order]]
 
 
-@primitive
+@on_tensors
 def match(keys: Tensor, wanted: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return _matches(keys, wanted)[1:]

@@ -17,7 +17,7 @@ from torch import Tensor
 from sparsa.backends.cuda import launching, tiles
 from sparsa.backends.cuda.elements import TYPES, accumulator
 from sparsa.backends.cuda.launching import Recording, recorded
-from sparsa.backends.cuda.passing import Rows, primitive
+from sparsa.backends.cuda.passing import Rows, on_tensors
 from sparsa.backends.cuda.segments import (
     Level,
     lanes_in,
@@ -65,12 +65,12 @@ def _normalised(run: Recording, groups: Rows, values: Tensor, slopes: Tensor | N
     return out
 
 
-@primitive
+@on_tensors
 def segment_softmax(groups: Rows, values: Tensor) -> Tensor:
     return _normalised(groups, values.contiguous(), None)
 
 
-@primitive
+@on_tensors
 def segment_softmax_grad(groups: Rows, y: Tensor, g: Tensor) -> Tensor:
     return _normalised(groups, y.contiguous(), g.contiguous())
 

@@ -17,10 +17,17 @@ from sparsa.backends.cuda.bilinear import product
 from sparsa.backends.cuda.elements import TYPES, accumulator, converted
 from sparsa.backends.cuda.launching import as_numbers
 from sparsa.backends.cuda.moving import full, gathered
-from sparsa.backends.cuda.passing import Rows, as_layout, count_up, narrow, primitive, running_total
+from sparsa.backends.cuda.passing import (
+    Rows,
+    as_layout,
+    count_up,
+    narrow,
+    on_tensors,
+    running_total,
+)
 from sparsa.backends.cuda.searching import lower_bound, row_range
 from sparsa.backends.cuda.segments import through
-from sparsa.layout import Layout
+from sparsa.primitives.layouts import Layout
 
 SMALLEST_PIECE = 1 << 20  # products: fewer would leave the GPU waiting for launches
 ENTRIES = 128  # per program
@@ -101,7 +108,7 @@ def _dots(
     return product(real, a, x, y)
 
 
-@primitive
+@on_tensors
 def spgemm(a: Rows, x: Tensor | None, b: Rows, y: Tensor | None) -> tuple[Layout, Tensor | None]:
     def finish(rows: Tensor, columns: Tensor) -> Piece:
         return rows, columns, None if x is None or y is None else _dots(a, x, b, y, rows, columns)
@@ -109,12 +116,16 @@ def spgemm(a: Rows, x: Tensor | None, b: Rows, y: Tensor | None) -> tuple[Layout
     return _assembled(a, b, x, finish)
 
 
-@primitive
+def spgemm_symbolic(a: Layout, b: Layout) -> Layout:
+    return spgemm(a, None, b, None)[0]
+
+
+@on_tensors
 def masked_spgemm(a: Rows, x: Tensor, b: Rows, y: Tensor, mask: Rows) -> Tensor:
     return _dots(a, x, b, y, mask.owners, mask.indices, mask.order)
 
 
-@primitive
+@on_tensors
 def topk_spgemm(a: Rows, x: Tensor, b: Rows, y: Tensor, k: int, floor: Any) -> tuple[Layout, Any]:
     def finish(rows: Tensor, columns: Tensor) -> Piece:
         values = _dots(a, x, b, y, rows, columns)

@@ -11,12 +11,12 @@ from sparsa.backends.cuda.passing import (
     Rows,
     count_up,
     narrow,
-    primitive,
+    on_tensors,
     repeats,
     running_total,
 )
 from sparsa.backends.cuda.searching import search
-from sparsa.dtypes import INT64_MAX
+from sparsa.dense.dtypes import INT64_MAX
 
 
 def starts_of(rows: Tensor, count: int) -> Tensor:
@@ -62,44 +62,43 @@ def _grouped(coords: Sequence[Tensor], lengths: Sequence[int]) -> tuple[Any, Any
     )
 
 
-group = primitive(_grouped)
-
-
-@primitive
-def sort(coords: Sequence[Tensor], lengths: Sequence[int]) -> tuple[list[Tensor], Any, Any]:
+@on_tensors
+def sort_coords(coords: Sequence[Tensor], lengths: Sequence[int]) -> tuple[list[Tensor], Any, Any]:
     order, indptr = _grouped(coords, lengths)
     firsts = order if indptr is None else indptr[:-1] if order is None else order[indptr[:-1]]
     return [gathered(column, firsts) for column in coords], order, indptr
 
 
-def _bucket(keys: Tensor, count: int, payload: Tensor, order: Tensor | None) -> tuple[Tensor, ...]:
+def _bucket(
+    keys: Tensor, count: int, payload: Tensor, order: Tensor | None = None
+) -> tuple[Tensor, ...]:
     keys, moved = torch.sort(keys, stable=True)
     order = narrow(moved, len(keys)) if order is None else order[moved]
     return starts_of(keys, count), payload[moved], order
 
 
-@primitive
-def bucket_rows(indptr: Tensor, indices: Tensor, count: int, order: Tensor | None) -> Any:
+@on_tensors
+def csr_to_csc(indptr: Tensor, indices: Tensor, count: int, order: Tensor | None) -> Any:
     return _bucket(indices, count, repeats(indptr.diff(), len(indices)), order)
 
 
-@primitive
+@on_tensors
 def first_gaps(ids: Tensor, places: Tensor, count: int) -> Tensor:
     indptr, places, order = _bucket(ids, count, places, None)
     packed = places == count_up(len(ids), ids) - indptr[ids[order]]
     return running_total(packed)[indptr].diff()
 
 
-bucket = primitive(_bucket)
-compress = primitive(starts_of)
+counting_sort = on_tensors(_bucket)
+coo_to_csr = on_tensors(starts_of)
 
 
-@primitive
-def expand(indptr: Tensor, nnz: int) -> Tensor:
+@on_tensors
+def csr_to_coo(indptr: Tensor, nnz: int) -> Tensor:
     return repeats(indptr.diff(), nnz)
 
 
-@primitive
+@on_tensors
 def ranges(starts: Tensor, counts: Tensor, bound: int, step: int) -> tuple[Tensor, Tensor]:
     indptr, owners, numbers = runs(starts, counts)
     if step != 1:
@@ -107,12 +106,12 @@ def ranges(starts: Tensor, counts: Tensor, bound: int, step: int) -> tuple[Tenso
     return indptr, narrow(numbers, bound - 1)
 
 
-@primitive
-def keyed_sizes(groups: Rows) -> Tensor:
+@on_tensors
+def bincount(groups: Rows) -> Tensor:
     return groups.sizes
 
 
-@primitive
+@on_tensors
 def locate(layout: Rows, rows: Tensor, columns: Tensor) -> Tensor:
     places, found = search(layout.indptr, layout.indices, rows, columns)
     if layout.nnz:
@@ -120,7 +119,7 @@ def locate(layout: Rows, rows: Tensor, columns: Tensor) -> Tensor:
     return narrow(torch.where(found, places, -1), layout.nnz)
 
 
-@primitive
+@on_tensors
 def equal_ranges(indices: Tensor, starts: Tensor, stops: Tensor, wanted: Tensor) -> Any:
     edges, rows = torch.stack([starts, stops], 1).reshape(-1), 2 * count_up(len(wanted), wanted)
     found = (search(edges, indices, rows, wanted.long() + beyond)[0] for beyond in (0, 1))

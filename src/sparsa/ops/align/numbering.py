@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from sparsa import arrays, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape
-from sparsa.layout import Groups, Layout
-from sparsa.pattern import Pattern
+from sparsa import primitives
+from sparsa.core.axes import Shape
+from sparsa.core.pattern import Pattern
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
+from sparsa.primitives.layouts import Groups, Layout
 
 
 class Numbering:
@@ -46,8 +47,8 @@ def number(*members: tuple[Pattern, tuple[int, ...]]) -> Numbering:
 
 def layout_of(rows: Array, columns: Array, shape: tuple[int, int]) -> Layout:
     """The matrix with distinct entries at `rows` and `columns`, given in any order."""
-    order, _ = primitives.group([rows, columns], shape)
-    indptr = primitives.compress(primitives.take(rows, order), shape[0])
+    _, order, _ = primitives.sort_coords([rows, columns], shape)
+    indptr = primitives.coo_to_csr(primitives.take(rows, order), shape[0])
     return Layout(indptr, primitives.contiguous(primitives.take(columns, order)), shape[1], order)
 
 

@@ -6,12 +6,14 @@ Each function also tells where the new entries come from, as positions for `prim
 import math
 from collections.abc import Callable, Sequence
 
-from sparsa import arrays, dtypes, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, broadcast_shapes, ravel, unravel, with_rank
-from sparsa.layout import Groups, Layout
+from sparsa import primitives, tuning
+from sparsa.core.axes import Axes, Shape, broadcast_shapes, ravel, unravel, with_rank
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.align.numbering import number, renumbered
-from sparsa.pattern import Pattern, affordable
+from sparsa.primitives.layouts import Groups, Layout
 
 
 def full_pattern(shape: Shape, like: Array) -> Pattern:
@@ -19,7 +21,7 @@ def full_pattern(shape: Shape, like: Array) -> Pattern:
     if len(shape) < 2:
         return Pattern.of_sorted([arrays.arange(n, like) for n in shape], shape, math.prod(shape))
     rows, width, like = math.prod(shape[:-1]), shape[-1], arrays.arange(0, like)
-    if not affordable(rows, rows * width):
+    if is_hypersparse(rows, rows * width):
         return Pattern.of_sorted([like] * len(shape), shape, 0)
     starts, counts = (arrays.full((rows,), n, dtypes.index_dtype(n), like) for n in (0, width))
     return Pattern.of_rows(*primitives.ranges(starts, counts, width), shape)
@@ -137,14 +139,14 @@ def join(
         pattern, left = a.subset(right >= 0)
         return pattern, left, primitives.take(right, left)
     keys = number((a, shared), (b, shared))
-    indptr, partners, _ = primitives.bucket(
+    indptr, partners, _ = primitives.counting_sort(
         keys.numbers[1], keys.count, arrays.arange(b.nnz, b.sample)
     )
     starts = primitives.take(indptr, keys.numbers[0])
     counts = primitives.take(indptr[1:], keys.numbers[0]) - starts
     _require_entries(int(arrays.wide(counts).sum()), shape, payload)
     spans, places = primitives.ranges(starts, counts, b.nnz)
-    left, right = primitives.expand(spans, len(places)), primitives.take(partners, places)
+    left, right = primitives.csr_to_coo(spans, len(places)), primitives.take(partners, places)
     columns = [
         primitives.take(
             *((a.column(axis), left) if a.shape[axis] == n else (b.column(axis), right))
@@ -157,12 +159,12 @@ def join(
 
 def _require_entries(nnz: int, shape: Shape, payload: int) -> None:
     size = nnz * (4 * len(shape) + 4 + payload)
-    primitives.require(size, f"broadcasting to {nnz:,} entries in {shape}")
+    memory.require(size, f"broadcasting to {nnz:,} entries in {shape}")
 
 
 def _partners(a: Pattern, b: Pattern, shared: Axes) -> Array:
     """`places_in` for an `a` that has length 1 on all axes but those `shared`."""
-    if affordable(count := math.prod(a.shape), b.nnz):
+    if not is_hypersparse(count := math.prod(a.shape), b.nnz):
         return renumbered(b.flat(shared), a.flat(shared), count)
     zeros = arrays.full((b.nnz,), 0, dtypes.INT32, b.sample)
     return locate(a, [b.column(k) if k in shared else zeros for k in range(a.ndim)], b.nnz)

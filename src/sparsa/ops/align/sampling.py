@@ -3,12 +3,14 @@
 import math
 from typing import Any
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Axes, ravel, with_rank
+from sparsa import primitives
+from sparsa.core.axes import Axes, ravel, with_rank
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.ops.align import gathering
 from sparsa.ops.align.patterns import broadcast_pattern, locate, places_in
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
 
 
 def places_on(pattern: Pattern, axes: Axes) -> Array:
@@ -33,14 +35,12 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
             return xp.broadcast_to(x[None], (pattern.nnz, *shape[split:]))
         if math.prod(lengths) > pattern.nnz and not arrays.is_row_major(x):
             # Cheaper than making all of it row-major, which a broadcast array may not even fit.
-            read = arrays.indexed if len(axes) == split else primitives.gather  # for repeats
+            read = arrays.indexed if len(axes) == split else gathering.index  # for repeats
             return read(x, [pattern.column(axis) for axis in axes])
         entries = x.reshape((math.prod(lengths), *shape[split:]))
-
-        def pullback(g: Array) -> Array:
-            return primitives.segment_sum(pattern.groups(axes, complete=True)[0], g)
-
-        return primitives.take(entries, places_on(pattern, axes), pullback=pullback)
+        if arrays.is_tracked(x):  # the gradient is a sum over groups that the pattern can keep
+            return primitives.segment_broadcast(pattern.groups(axes, complete=True)[0], entries)
+        return primitives.gather(entries, places_on(pattern, axes))
 
     own, values = x.parts()
     xp, missing = arrays.namespace(values), ndim - x.ndim

@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape, as_integer, as_shape
+from sparsa import primitives
+from sparsa.core.axes import Shape, as_integer, as_shape
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.convert import to_dense
 from sparsa.ops.create import from_entries
 from sparsa.ops.diagonals.geometry import clamped, diagonal_coords, diagonal_length
 from sparsa.ops.operands import as_operand, together
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["diags", "eye"]
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseTensor:
@@ -22,7 +26,7 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseT
     shape = as_shape((N, N if M is None else M), "eye")
     k = clamped(as_integer(k, "k", "eye"), *shape)
     one, length = arrays.cast(np.ones(1), dtype, "eye"), diagonal_length(shape, k)
-    primitives.require(16 * length, f"eye: a diagonal of length {length:,}")
+    memory.require(16 * length, f"eye: a diagonal of length {length:,}")
     pattern = Pattern.of_sorted(diagonal_coords(arrays.arange(length, None), k, shape), shape)
     return SparseTensor.of(pattern, arrays.full((length,), 1, arrays.dtype_of(one), one))
 
@@ -65,7 +69,7 @@ def diags(
     diagonals = arrays.unify(*together(diagonals, "diags"), operation="diags")
     xp, dtype = arrays.namespace(diagonals[0]), arrays.common_dtype(diagonals, "diags")
     nnz = sum(diagonal_length(shape, k) for k in offsets)
-    primitives.require(nnz * (12 + 2 * dtype.itemsize), f"diags: {nnz:,} entries")
+    memory.require(nnz * (12 + 2 * dtype.itemsize), f"diags: {nnz:,} entries")
     parts = {}
     for diagonal, k in sorted(zip(diagonals, offsets, strict=True), key=lambda pair: pair[1]):
         length = diagonal_length(shape, k)
@@ -101,11 +105,11 @@ def _band(offsets: Sequence[int], shape: Shape, constant: bool) -> tuple[Pattern
     def reaching(column: int) -> Array:
         """For each row, how many diagonals meet it in `column` or later."""
         ends = [min(max(column - k, 0), height) for k in reversed(offsets)]
-        return primitives.expand(np.array([0, *ends, height]), height)
+        return primitives.csr_to_coo(np.array([0, *ends, height]), height)
 
     begun = reaching(0)
     indptr, lines = primitives.ranges(len(offsets) - begun, begun - reaching(width), len(offsets))
-    rows = primitives.expand(indptr, nnz)
+    rows = primitives.csr_to_coo(indptr, nnz)
     del begun
 
     def from_row(distances: Sequence[int], bound: int) -> Array:

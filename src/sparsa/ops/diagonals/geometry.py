@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sparsa import arrays
-from sparsa.arrays import Array
-from sparsa.axes import Shape, shifted
-from sparsa.pattern import Pattern
+from sparsa.core.axes import Shape, shifted
+from sparsa.core.pattern import Pattern
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
 
 
 def clamped(k: int, rows: int, columns: int) -> int:

@@ -3,9 +3,12 @@
 import operator
 from typing import Any
 
-from sparsa import arrays, primitives
-from sparsa.arrays import Array
-from sparsa.axes import as_axes, as_integer, as_shape, replaced
+from sparsa import primitives
+from sparsa.core.axes import as_axes, as_integer, as_shape, replaced
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
 from sparsa.ops.convert import asarray, resplit, with_fill
 from sparsa.ops.diagonals.geometry import (
     clamped,
@@ -16,8 +19,8 @@ from sparsa.ops.diagonals.geometry import (
 )
 from sparsa.ops.shape.transposing import moveaxis
 from sparsa.ops.views import as_view
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["diag", "diagonal", "trace"]
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> SparseTensor:

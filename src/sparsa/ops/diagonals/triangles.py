@@ -4,15 +4,19 @@ import math
 import operator
 from typing import Any
 
-from sparsa import arrays, primitives
-from sparsa.axes import as_integer
+from sparsa import primitives
+from sparsa.core.axes import as_integer
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.host import memory
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.convert import asarray, filtered, resplit
 from sparsa.ops.diagonals.geometry import clamped, compared
 from sparsa.ops.shape.reshaping import broadcast_to
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["tril", "triu"]
 
 
 def tril(m: Any, k: int = 0) -> SparseTensor:
@@ -60,13 +64,13 @@ def _whole_triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> Pat
     below = _stairs(height + k + lower - 1, width) - _stairs(k + lower - 1, width)
     nnz = math.prod(a.shape[:-2]) * (below if lower else height * width - below)
     size = nnz * (4 * a.ndim + 4 + 2 * a.itemsize)
-    primitives.require(size, f"{operation}: {nnz:,} entries, as the fill is {a.fill_value},")
+    memory.require(size, f"{operation}: {nnz:,} entries, as the fill is {a.fill_value},")
     rows = arrays.wide(arrays.arange(count, a.storage.pattern.sample)) + first
     xp = arrays.namespace(rows)
     edges = xp.clip(rows + k, 0, max(width - 1, 0))
     starts, counts = (edges * 0, edges + 1) if lower else (edges, width - edges)
     indptr, columns = primitives.ranges(starts, counts, width)
-    rows = primitives.take(rows, primitives.expand(indptr, len(columns)))
+    rows = primitives.take(rows, primitives.csr_to_coo(indptr, len(columns)))
     return broadcast_pattern(Pattern.of_sorted([rows, columns], (height, width)), a.shape)[0]
 
 

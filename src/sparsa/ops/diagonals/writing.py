@@ -6,9 +6,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from sparsa import arrays, primitives
-from sparsa.arrays import Array
-from sparsa.axes import as_integer, broadcasts_to, holding
+from sparsa import primitives
+from sparsa.core.axes import as_integer, broadcasts_to, holding
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.convert import resplit, stored_in_full, to_dense, with_fill
 from sparsa.ops.create import nothing_stored
 from sparsa.ops.diagonals.geometry import (
@@ -22,8 +26,8 @@ from sparsa.ops.operands import same_fill
 from sparsa.ops.shape.reshaping import broadcast_to
 from sparsa.ops.views import require_no_view
 from sparsa.ops.writes import commit, is_alone, lock_of
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["fill_diagonal", "setdiag"]
 
 
 def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
@@ -112,7 +116,7 @@ def _with_filled_diagonal(a: SparseTensor, val: Any, wrap: bool) -> SparseTensor
 
 def _require_entries(a: SparseTensor, count: int, operation: str) -> None:
     """Require the memory to list `count` new entries, to place them and to merge them."""
-    primitives.require(3 * count * (4 * a.ndim + a.itemsize), f"{operation}: {count:,} entries")
+    memory.require(3 * count * (4 * a.ndim + a.itemsize), f"{operation}: {count:,} entries")
 
 
 def _check_target(a: Any, operation: str) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
-from sparsa.arrays import Array
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.convert import from_dense, stored_in_full
 from sparsa.ops.elementwise.general import elementwise, prepare
 from sparsa.ops.operands import is_sparse, same_fill
 from sparsa.ops.shape.reshaping import broadcast_to
-from sparsa.tensor import SparseTensor
 
 
 def choose(condition: Any, x: Any, y: Any, name: str) -> Any:

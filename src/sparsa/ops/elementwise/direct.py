@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, backends, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, broadcasts_to, with_rank
-from sparsa.memo import remembered
+from sparsa import primitives
+from sparsa.core.axes import Axes, Shape, broadcasts_to, with_rank
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, devices, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host.caching import remembered
 from sparsa.ops.align.patterns import as_matrices, places_in
 from sparsa.ops.align.sampling import places_on
 from sparsa.ops.operands import as_operand, values_of
-from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor
 
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 _WHOLE = np.integer, np.bool_
 
 
-def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int]) -> Any:
+def directly(ufunc: np.ufunc, operands: Sequence[Any], annihilating: Sequence[int]) -> Any:
     """`ufunc` where at most a fused primitive is needed to line the operands up; otherwise None."""
     if len(operands) == 1 and type(operands[0]) is SparseTensor:
         return on_one_pattern(ufunc, (), operands)
@@ -32,16 +33,16 @@ def directly(ufunc: np.ufunc, operands: Sequence[Any], confining: Sequence[int])
         if type(b) is not SparseTensor:
             return None
         if ufunc is not np.multiply:
-            confined = 1 in confining and not b.fill_value
+            confined = 1 in annihilating and not b.fill_value
             return on_one_pattern(ufunc, (), operands, confined) if _is_plain(a) else None
         a, b = b, a
-    confined = 0 in confining and not a.fill_value
+    confined = 0 in annihilating and not a.fill_value
     if _is_plain(b):
         return on_one_pattern(ufunc, (), (a, b), confined)
-    if backends.ON_DEVICE:
+    if devices.ON_DEVICE:
         arrays.require_one_device([*map(values_of, operands)], ufunc.__name__)
     if type(b) is SparseTensor:
-        return _of_tensors(ufunc, a, b, confined, 1 in confining and not b.fill_value)
+        return _of_tensors(ufunc, a, b, confined, 1 in annihilating and not b.fill_value)
     return _scaled_by(ufunc, a, as_operand(b, ufunc.__name__)) if confined else None
 
 
@@ -52,7 +53,7 @@ def share_a_pattern(operands: Sequence[Any]) -> bool:
         if type(x) is SparseTensor:
             pattern, values, _, shape, transposed, _ = x.storage
             own = id(pattern), type(values), shape, transposed
-            if first and (own != first or backends.ON_DEVICE):
+            if first and (own != first or devices.ON_DEVICE):
                 return False
             first = own
         elif not _is_plain(x):
@@ -80,7 +81,7 @@ def on_one_pattern(
     if type(function) is not np.ufunc:
         values = arrays.evaluate(function, *given)
     else:
-        values = (primitives.apply if len(given) == 2 else arrays.apply)(function, *given)
+        values = (arrays.combine if len(given) == 2 else arrays.apply)(function, *given)
     return _result(function, pattern, values, fills, confined, name)
 
 
@@ -94,13 +95,13 @@ def _of_tensors(ufunc: np.ufunc, a: SparseTensor, b: SparseTensor, *confined: bo
         (pattern, x), (other, y) = a.parts(), b.parts()
     fills = fill, other_fill
     if pattern == other:
-        values = primitives.apply(ufunc, x, y)
+        values = arrays.combine(ufunc, x, y)
     elif confined[0] != confined[1]:
         if confined[0]:
             y = primitives.take(y, places_in(other, pattern), fills[1])
         else:
             pattern, x = other, primitives.take(x, places_in(pattern, other), fills[0])
-        values = primitives.apply(ufunc, x, y)
+        values = arrays.combine(ufunc, x, y)
     else:
         first, second, restore = as_matrices(pattern, other)
         merged, values = primitives.apply_merged(ufunc, first, x, second, y, fills, not confined[0])
@@ -116,7 +117,7 @@ def _scaled_by(ufunc: np.ufunc, a: SparseTensor, x: Any) -> SparseTensor | None:
     if not axes or not (count <= a.nnz or arrays.is_row_major(x)):
         return None
     (pattern, values), factors = a.parts(), x if x.ndim == 1 else x.reshape(count)
-    if by_rows and pattern.has_rows and affordable(count, pattern.nnz):
+    if by_rows and pattern.has_rows and not is_hypersparse(count, pattern.nnz):
         whole = axes[-1] == pattern.ndim - 2
         rows = pattern.matrix if whole else pattern.groups(axes, complete=True)[0]
         return SparseTensor.of(pattern, primitives.apply_rows(ufunc, values, factors, rows.indptr))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks
-from sparsa.arrays import Array
-from sparsa.axes import as_integer
+from sparsa.core.axes import as_integer
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense.arrays import Array
 from sparsa.ops.convert import asarray, to_dense
 from sparsa.ops.elementwise.choosing import choose, select
 from sparsa.ops.elementwise.general import call, elementwise
@@ -16,7 +17,22 @@ from sparsa.ops.indexing.nonzero import nonzero
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.outputs import deliver_broadcast
 from sparsa.ops.views import as_view
-from sparsa.tensor import SparseTensor
+
+__all__ = [
+    "allclose",
+    "array_equal",
+    "clip",
+    "conj",
+    "hard_sigmoid",
+    "imag",
+    "isclose",
+    "nan_to_num",
+    "real",
+    "relu",
+    "round",
+    "sigmoid",
+    "where",
+]
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
@@ -155,7 +171,7 @@ def isin(
 
     def among(x: Array) -> Array:
         found = np.isin(arrays.as_plain(x, "isin"), tests, invert=invert, kind=kind)
-        return arrays.beside(found, x)
+        return arrays.asarray_like(found, x)
 
     return _each(among, element, "isin")
 
@@ -168,7 +184,7 @@ def interp(
 
     def line(x: Array) -> Array:
         found = np.interp(arrays.as_constant(x, "interp"), xp, fp, left, right, period)
-        return arrays.beside(found, x)
+        return arrays.asarray_like(found, x)
 
     return _each(line, x, "interp")
 

@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcast_shapes, broadcasts_to
+from sparsa import primitives, tuning
+from sparsa.core.axes import Shape, broadcast_shapes, broadcasts_to
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.align.patterns import broadcast_pattern, join, merge
 from sparsa.ops.align.sampling import places_on, sample
 from sparsa.ops.convert import resplit, to_dense
@@ -21,8 +25,8 @@ from sparsa.ops.elementwise.direct import (
     share_a_pattern,
 )
 from sparsa.ops.operands import as_fill, as_operand, together, values_of
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["add"]
 
 _CONJUNCTIONS = np.bitwise_and, np.logical_and
 _SCALINGS = np.multiply, np.divide, np.floor_divide
@@ -39,7 +43,7 @@ def add(a: Any, b: Any, *, alpha: Any = 1, beta: Any = 1) -> Any:
         and b.dtype.char in "efd"
     ):
         shape = broadcast_shapes([a.shape, b.shape], "add")
-        primitives.require(math.prod(shape) * _itemsize((a, b)), f"add: shape {shape}")
+        memory.require(math.prod(shape) * _itemsize((a, b)), f"add: shape {shape}")
         return arrays.evaluate(_combination, a, alpha, b, beta)  # in one pass
     return call(np.add, scaled(a, alpha), scaled(b, beta))
 
@@ -53,16 +57,16 @@ def call(ufunc: np.ufunc, *operands: Any) -> Any:
     """`ufunc` of any mix of sparse tensors, dense arrays and numbers."""
     if ufunc is np.divmod:  # its two results are confined differently
         return call(np.floor_divide, *operands), call(np.remainder, *operands)
-    confining: Sequence[int] = ()
+    annihilating: Sequence[int] = ()
     if ufunc in _CONJUNCTIONS:
-        confining = 0, 1
+        annihilating = 0, 1
     elif ufunc in _SCALINGS:
         x, y = operands
         if type(x) not in PYTHON_NUMBERS and type(y) not in PYTHON_NUMBERS:
-            operands, confining = _annihilating(ufunc, x, y)
-    if ufunc.nout == 1 and (result := directly(ufunc, operands, confining)) is not None:
+            operands, annihilating = _annihilating(ufunc, x, y)
+    if ufunc.nout == 1 and (result := directly(ufunc, operands, annihilating)) is not None:
         return result
-    return elementwise(ufunc, operands, ufunc.__name__, confining)
+    return elementwise(ufunc, operands, ufunc.__name__, annihilating)
 
 
 def _annihilating(ufunc: np.ufunc, x: Any, y: Any) -> tuple[tuple[Any, Any], Sequence[int]]:
@@ -100,15 +104,15 @@ def elementwise(
     function: Callable[..., Any],
     operands: Sequence[Any],
     name: str,
-    confining: Sequence[int] = (),
+    annihilating: Sequence[int] = (),
     fill: Any = None,
     options: Sequence[Any] = (),
 ) -> Any:
     """`function(*options, *operands)`, for a ufunc or for a formula as `arrays.evaluate` takes it.
 
-    The result is stored only where those of the `confining` operands that have fill 0 are. A `fill`
-    is the result wherever all sparse operands are absent, whatever the dense ones hold. A function
-    that returns a tuple gives a tuple.
+    The result is stored only where those of the `annihilating` operands that have fill 0 are. A
+    `fill` is the result wherever all sparse operands are absent, whatever the dense ones hold. A
+    function that returns a tuple gives a tuple.
     """
     if type(function) is not np.ufunc and share_a_pattern(operands):
         return on_one_pattern(function, options, operands, name=name)
@@ -117,13 +121,13 @@ def elementwise(
     sparse = [k for k, x in enumerate(operands) if isinstance(x, SparseTensor)]
     if not sparse:
         if shape:
-            primitives.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
+            memory.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
         return compute(function, *options, *operands)
-    leaders = [k for k in sparse if k in confining and operands[k].fill_value == 0]
+    leaders = [k for k in sparse if k in annihilating and operands[k].fill_value == 0]
     mixed = any(not arrays.is_number(x) for k, x in enumerate(operands) if k not in sparse)
     dense = mixed and not leaders and fill is None
     if dense:
-        primitives.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
+        memory.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
         if frameworks.of(values_of(operands[sparse[0]])):
             # Overlaying would leave `x / 0` in the graph where entries are stored: NaN gradients.
             operands = [to_dense(x) if k in sparse else x for k, x in enumerate(operands)]
@@ -134,7 +138,7 @@ def elementwise(
     pattern, stored = _align([operands[k] for k in leaders or sparse], shape, union=not leaders)
     if shape[pattern.ndim :]:
         size = pattern.nnz * math.prod(shape[pattern.ndim :]) * _itemsize(operands)
-        primitives.require(size, f"{name}: {pattern.nnz:,} entries of shape {shape}")
+        memory.require(size, f"{name}: {pattern.nnz:,} entries of shape {shape}")
     aligned = dict(zip(leaders or sparse, stored, strict=True))
     arguments = [
         aligned[k] if k in aligned else _at(x, pattern, len(shape)) for k, x in enumerate(operands)
@@ -162,7 +166,7 @@ def _overlaid(pattern: Pattern, values: Array, absent: Array, shape: Shape, name
     """The dense array that is `values` on `pattern`, and elsewhere `absent`, which it uses up."""
     xp = arrays.namespace(values)
     if tuple(absent.shape) != shape:
-        primitives.require(math.prod(shape) * absent.dtype.itemsize, f"{name}: shape {shape}")
+        memory.require(math.prod(shape) * absent.dtype.itemsize, f"{name}: shape {shape}")
         absent = arrays.copy(xp.broadcast_to(absent, shape))
     entries = absent.reshape((math.prod(pattern.shape), *shape[pattern.ndim :]))
     places = places_on(pattern, tuple(range(pattern.ndim)))

@@ -7,9 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, backends, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape, as_axis, as_integer, ravel, unravel
+from sparsa import primitives
+from sparsa.core.axes import Shape, as_axis, as_integer, ravel, unravel
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, devices, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
+from sparsa.ops.align import gathering
 from sparsa.ops.convert import asarray, resplit, to_dense
 from sparsa.ops.create import without_entries
 from sparsa.ops.indexing.keys import (
@@ -27,8 +32,8 @@ from sparsa.ops.indexing.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.ops.operands import as_operand
 from sparsa.ops.shape.transposing import transpose
 from sparsa.ops.views import as_copy, as_view
-from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor
+
+__all__ = ["compress", "take"]
 
 
 def getitem(a: SparseTensor, key: Any, operation: str = "index") -> Any:
@@ -205,10 +210,10 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
         if type(item) is slice:
             line = lines[axis] = sliced(item, shape[axis], operation)
             if line.step != 1:
-                if len(line) < 2 or not affordable(shape[axis], pattern.nnz):
+                if len(line) < 2 or is_hypersparse(shape[axis], pattern.nnz):
                     return None
                 lines[axis] = np.arange(line.start, line.stop, line.step)
-        elif type(item) not in backends.PLAIN or item.ndim != 1:
+        elif type(item) not in devices.PLAIN or item.ndim != 1:
             return None
         elif item.dtype.kind != "b" or len(item) == shape[axis]:
             lines[axis] = primitives.nonzero(item) if item.dtype.kind == "b" else item
@@ -317,7 +322,7 @@ def _pick_blocks(
                 for axis, column in zip(selector.axes, selector.coordinates(numbers), strict=True):
                     if axis >= split:
                         key[axis - split + 1] = column
-    values = primitives.gather(values, key)
+    values = gathering.index(values, key)
 
     left = sorted(axis for selector in dense for axis in selector.axes)
     order = [left.index(axis) + 1 for selector in dense for axis in selector.axes]
@@ -326,8 +331,8 @@ def _pick_blocks(
         if isinstance(selector, Picks):
             before, after = values.shape[:axis], values.shape[axis + len(selector.axes) :]
             size = math.prod((*before, selector.size, *after)) * arrays.dtype_of(values).itemsize
-            primitives.require(size, f"{selector.size:,} picks from each dense block")
+            memory.require(size, f"{selector.size:,} picks from each dense block")
             values = xp.reshape(values, (*before, math.prod(selector.lengths), *after))
-            values = primitives.take_along(values, ravel(selector.coords, selector.lengths), axis)
+            values = gathering.take(values, ravel(selector.coords, selector.lengths), axis)
     values = primitives.contiguous(values)
     return pattern, xp.reshape(values, (pattern.nnz, *sum(shapes[count:], ())))

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.axes import MAX_RANK, Axes, Shape, broadcast_shapes
+from sparsa.core.axes import MAX_RANK, Axes, Shape, broadcast_shapes
+from sparsa.core.tensor import SparseTensor
+from sparsa.core.validation import is_within
+from sparsa.dense import arrays, dtypes
+from sparsa.host import memory
 from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.indexing.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.ops.operands import CONVERTERS
-from sparsa.tensor import SparseTensor
-from sparsa.validation import is_within
 
 BASIC = frozenset({int, slice, type(None), type(Ellipsis)})  # for which NumPy gives a view
 _AXES = operator.attrgetter("axes")
@@ -242,9 +243,7 @@ def _joined(
             if not empty:  # NumPy checks no index if they broadcast to nothing
                 coordinate = checked(coordinate, axis, shape[axis], operation)
             if coordinate.size != size:
-                primitives.require(
-                    8 * size * len(members), f"{operation}: indices of shape {block}"
-                )
+                memory.require(8 * size * len(members), f"{operation}: indices of shape {block}")
                 coordinate = np.broadcast_to(coordinate, block)
             found[axis] = coordinate.ravel()
     axes = tuple(sorted(found))

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, primitives
-from sparsa.arrays import Array
-from sparsa.axes import (
+from sparsa import primitives
+from sparsa.core.axes import (
     unravel,
 )
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.convert import to_dense
 from sparsa.ops.operands import as_operand
 from sparsa.ops.shape.reshaping import ravel
-from sparsa.tensor import SparseTensor
+
+__all__ = ["argwhere", "nonzero"]
 
 
 def nonzero(a: Any) -> tuple[Array, ...]:
@@ -26,7 +30,7 @@ def nonzero(a: Any) -> tuple[Array, ...]:
         raise ValueError("nonzero: needs at least one axis, but the shape is ()")
     if isinstance(a, SparseTensor) and a.fill_value != 0:
         absent = a.size - math.prod(a.storage.values.shape)
-        primitives.require(8 * a.ndim * absent, f"nonzero: shape {a.shape} with a nonzero fill")
+        memory.require(8 * a.ndim * absent, f"nonzero: shape {a.shape} with a nonzero fill")
         a = to_dense(a != 0)
     if not isinstance(a, SparseTensor):
         return arrays.as_plain(a, "nonzero").nonzero()

@@ -7,14 +7,15 @@ from typing import TypeGuard
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import Shape, shifted, unravel
-from sparsa.layout import Layout
+from sparsa import primitives, tuning
+from sparsa.core.axes import Shape, shifted, unravel
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.align.numbering import renumbered
 from sparsa.ops.align.patterns import locate
 from sparsa.ops.indexing.selectors import AllBut, Picks, Selector, Span, is_increasing, listed
-from sparsa.pattern import Pattern, affordable
+from sparsa.primitives.layouts import Layout
 
 
 def find_entry(pattern: Pattern, position: Sequence[int]) -> tuple[int, int]:
@@ -66,9 +67,9 @@ def pick(
         indptr, indices, values = submatrix(
             pattern.matrix, values, _rows(pattern, selectors[:-1]), across
         )
-        if len(shapes[-1]) == 1 and affordable(len(indptr), len(indices) + pattern.nnz):
+        if len(shapes[-1]) == 1 and not is_hypersparse(len(indptr), len(indices) + pattern.nnz):
             return Pattern.of_rows(indptr, indices, shape), values
-        rows = primitives.expand(indptr, len(indices))
+        rows = primitives.csr_to_coo(indptr, len(indices))
         columns = [*unravel(rows, sum(shapes[:-1], ())), *unravel(indices, shapes[-1])]
         return Pattern.of_sorted(columns, shape, len(indices)), values
 
@@ -99,7 +100,7 @@ def submatrix(
         start, stop = indptr.item(0), indptr.item(-1)
         if whole:
             return indptr - start, indices[start:stop], values[start:stop]
-        listing = not isinstance(columns, range) and affordable(width, stop - start)
+        listing = not isinstance(columns, range) and not is_hypersparse(width, stop - start)
         if listing and is_increasing(columns):  # no entry passes another
             numbers = renumbered(indices[start:stop], columns, width)
             kept, indptr = primitives.select(numbers >= 0, indptr - start)
@@ -132,9 +133,9 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
             return False
         rows *= 1 if selector is last else selector.size
         given += selector.size if isinstance(selector, Picks) else 0
-    if isinstance(last, Span) and last.picked.step != 1 and not affordable(last.size, given):
+    if isinstance(last, Span) and last.picked.step != 1 and is_hypersparse(last.size, given):
         return False
-    return affordable(rows, given) or rows <= pattern.matrix.count
+    return not is_hypersparse(rows, given) or rows <= pattern.matrix.count
 
 
 def _suits_a_scan(selectors: Sequence[Selector], shape: Shape) -> bool:
@@ -225,7 +226,7 @@ def _between(column: Array, low: int, high: int, start: int, stop: int) -> tuple
 def _runs(pattern: Pattern, axis: int, start: int, stop: int, wanted: Array) -> tuple[Array, Array]:
     """Where a range of entries, sorted on `axis`, has each of `wanted` in turn, and which it is."""
     searches = len(wanted) + pattern.nnz // tuning.INDPTR_ENTRIES_PER_SEARCH
-    if not axis and affordable(pattern.shape[0], searches):
+    if not axis and not is_hypersparse(pattern.shape[0], searches):
         indptr = pattern.starts(1)
         starts = primitives.take(indptr, wanted)
         counts = primitives.take(indptr[1:], wanted) - starts
@@ -235,4 +236,4 @@ def _runs(pattern: Pattern, axis: int, start: int, stop: int, wanted: Array) -> 
         starts, stops = primitives.equal_ranges(column, next(ends), next(ends), wanted)
         counts = stops - starts
     indptr, places = primitives.ranges(starts, counts, stop - start)
-    return places, primitives.expand(indptr, len(places))
+    return places, primitives.csr_to_coo(indptr, len(places))

@@ -10,12 +10,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, holding, ravel, unravel
+from sparsa import primitives
+from sparsa.core.axes import Axes, Shape, holding, ravel, unravel
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.align.numbering import Numbering, renumbered
 from sparsa.ops.align.patterns import locate
-from sparsa.pattern import Pattern, affordable
 
 
 class Span:
@@ -93,7 +95,7 @@ class Picks:
 
     def covers(self, columns: Sequence[Array]) -> Array:
         """See `Span.covers`."""
-        if affordable(count := math.prod(self.lengths), len(columns[0])):
+        if not is_hypersparse(count := math.prod(self.lengths), len(columns[0])):
             table = marked(ravel(self.coords, self.lengths), count)
             return primitives.take(table, ravel(columns, self.lengths))
         distinct, _ = Pattern.of_entries(self.coords, self.lengths, self.size)
@@ -105,7 +107,7 @@ class Picks:
         count = math.prod(self.lengths)
         if count <= dtypes.INT64_MAX:
             keys, wanted = ravel(columns, self.lengths), ravel(self.coords, self.lengths)
-            if affordable(count, len(keys)) and self.increasing:
+            if not is_hypersparse(count, len(keys)) and self.increasing:
                 numbers = renumbered(keys, wanted, count)
                 found = primitives.nonzero(numbers >= 0)
                 return found, primitives.take(numbers, found)
@@ -159,7 +161,7 @@ def listed(selector: Selector, like: Array) -> list[Array]:
     """All the positions that `selector` picks, as an array per axis."""
     if isinstance(selector, Picks):
         return selector.coords
-    primitives.require(16 * selector.size * len(selector.axes), f"{selector.size:,} indices")
+    memory.require(16 * selector.size * len(selector.axes), f"{selector.size:,} indices")
     return selector.coordinates(arrays.arange(selector.size, like))
 
 

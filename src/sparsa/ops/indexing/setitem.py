@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcasts_to, with_rank
+from sparsa import primitives
+from sparsa.core.axes import Shape, broadcasts_to, with_rank
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.align.patterns import broadcast_pattern, full_pattern, locate
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.convert import resplit
@@ -22,8 +26,6 @@ from sparsa.ops.indexing.writing import as_assigned, last_of_each, overwritten
 from sparsa.ops.operands import same_fill, together
 from sparsa.ops.views import require_no_view
 from sparsa.ops.writes import commit, is_alone, lock_of
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
 
 NAME = "assignment"
 
@@ -52,7 +54,7 @@ def _with_assigned(a: SparseTensor, key: Any, value: Any) -> SparseTensor | None
     selection = as_selection(items, a.shape, NAME)
     spelled_out = isinstance(value, list | tuple)
     value = as_assigned(value, arrays.dtype_of(a), NAME, element=position is not None)
-    value = arrays.beside(value, a.storage.values) if spelled_out else value
+    value = arrays.asarray_like(value, a.storage.values) if spelled_out else value
     if value.ndim > 1 and len(items) == 1 and _is_full_mask(items[0], a.ndim):
         raise TypeError(
             f"{NAME}: through a mask of all axes the value can have one axis, "
@@ -109,7 +111,7 @@ def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool)
         pattern = Pattern.of_rows(indptr, column(1), a.shape)
     elif gain:
         pattern = Pattern.of_sorted([*map(column, range(a.ndim))], a.shape)
-    new = arrays.beside(value[None], values) if count else values[:0]
+    new = arrays.asarray_like(value[None], values) if count else values[:0]
     return SparseTensor.of(pattern, spliced(values, new), a.fill_value)
 
 
@@ -156,13 +158,13 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) ->
     else:
         # The new entries are listed, placed and merged, and each step makes arrays of their size.
         size = 3 * (math.prod(shape) * a.itemsize + 4 * math.prod(shape[:rank]) * rank)
-        primitives.require(size, f"{NAME}: storing every element of shape {shape}")
-        region, value = full_pattern(shape[:rank], values), arrays.beside(value, values)
+        memory.require(size, f"{NAME}: storing every element of shape {shape}")
+        region, value = full_pattern(shape[:rank], values), arrays.asarray_like(value, values)
         if isinstance(value, SparseTensor):
             written = sample(value, region, len(shape))
         else:
             written = xp.broadcast_to(value, shape).reshape((region.nnz, *shape[rank:]))
-    primitives.require(region.nnz * math.prod(shape[rank:]) * a.itemsize, NAME)
+    memory.require(region.nnz * math.prod(shape[rank:]) * a.itemsize, NAME)
     if written.shape[1:] != shape[rank:]:
         written = xp.broadcast_to(written, (region.nnz, *shape[rank:]))
     written = written.reshape((region.nnz, *a.shape[split:]))

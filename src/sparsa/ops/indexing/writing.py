@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import Shape, holding
-from sparsa.layout import Groups
+from sparsa import primitives, tuning
+from sparsa.core.axes import Shape, holding
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense.arrays import Array
 from sparsa.ops.align.patterns import ranges_at
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import to_dense
 from sparsa.ops.operands import as_operand, values_of
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Groups
 
 
 def overwritten(
@@ -39,7 +40,7 @@ def overwritten(
     # Unlike a merge, this compares no indices: the old entries move in runs between the new ones.
     # Each run is taken from one place before its start, which leaves a hole for a new entry.
     nnz, gaps = pattern.nnz + len(missing), primitives.take(places, missing)
-    ends = arrays.beside(np.array([0, pattern.nnz], dtypes.index_dtype(nnz + 1)), places)
+    ends = arrays.asarray_like(np.array([0, pattern.nnz], dtypes.index_dtype(nnz + 1)), places)
     edges = primitives.concatenate([ends[:1], gaps, ends[1:]])
     order = primitives.ranges(edges[:-1] - 1, edges[1:] - edges[:-1] + 1, pattern.nnz)[1][1:]
     places = holding(places, nnz) + earlier
@@ -57,7 +58,7 @@ def overwritten(
     if not pattern.compressed:
         return Pattern.of_sorted([*map(column, range(last + 1))], shape, nnz), values
     rows = primitives.take(new.flat(tuple(range(last))), missing)
-    indptr = holding(pattern.matrix.indptr, nnz) + primitives.compress(rows, pattern.matrix.count)
+    indptr = holding(pattern.matrix.indptr, nnz) + primitives.coo_to_csr(rows, pattern.matrix.count)
     return Pattern.of_rows(indptr, column(last), shape), values
 
 

@@ -10,9 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.layout import Groups
+from sparsa import primitives, tuning
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, sums
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.convert import resplit, stored_in_full
 from sparsa.ops.products.factors import (
     Factor,
@@ -28,8 +31,7 @@ from sparsa.ops.products.factors import (
 )
 from sparsa.ops.products.filled import filled_spgemm, filled_spmm
 from sparsa.ops.shape.transposing import transpose
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Groups
 
 ENTRY = object()  # the label of the first axis of `values`
 
@@ -79,7 +81,7 @@ def contract_patterns(
 ) -> Pattern:
     """The pattern that `contract` gives for tensors on `a` and `b`."""
     matrices = Matrices(Factor(a, None, a_labels), Factor(b, None, b_labels), out)
-    product, _ = primitives.spgemm(matrices.layouts[0], None, matrices.layouts[1], None)
+    product = primitives.spgemm_symbolic(*matrices.layouts[:2])
     return matrices.pattern(product, out)[0]
 
 
@@ -97,28 +99,8 @@ def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: La
     x, y = arrange(x, x_labels, batch, rows, inner), arrange(y, y_labels, batch, inner, columns)
     x, y = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (x, y))
     # With nothing to sum over, NumPy's matrix product would still be called for each batch.
-    product = arrays.apply(np.multiply, x, y) if x.shape[2] == 1 else _in_pieces(x, y)
+    product = arrays.apply(np.multiply, x, y) if x.shape[2] == 1 else sums.matmul(x, y)
     return restore(arrays.astype(product, dtype), batch + rows + columns, lengths, out)
-
-
-def _in_pieces(x: Array, y: Array) -> Array:
-    """`x @ y` of batches, cut up where a library would keep a long sum in single precision."""
-    (count, rows, inner), columns = x.shape, y.shape[2]
-    if max(rows, inner, columns) <= tuning.LONGEST_SUM or arrays.dtype_of(x).char not in "fF":
-        return x @ y
-    if inner > tuning.LONGEST_SUM:
-        half = inner // 2
-        return _in_pieces(x[..., :half], y[:, :half]) + _in_pieces(x[..., half:], y[:, half:])
-    if columns > rows:
-        cut = min(rows, inner) < tuning.NARROW_PRODUCT and arrays.is_tracked(x)
-        return _in_pieces(y.mT, x.mT).mT if cut else x @ y
-    if min(inner, columns) >= tuning.NARROW_PRODUCT or not arrays.is_tracked(y):
-        return x @ y
-    # The gradient of `y` is a sum over the rows.
-    blocks, whole = rows // tuning.GRADIENT_SUM_ROWS, rows - rows % tuning.GRADIENT_SUM_ROWS
-    most = x[:, :whole].reshape(count, blocks, tuning.GRADIENT_SUM_ROWS, inner) @ y[:, None]
-    parts = most.reshape(count, whole, columns), x[:, whole:] @ y
-    return arrays.namespace(x).concat(parts, axis=1)
 
 
 def _sparse_dense(
@@ -148,7 +130,7 @@ def _sparse_dense(
     if a.fill_value != 0:
         product = filled_spmm(layout, values, a.fill_value, x, math.prod(shape_of(batch, lengths)))
     else:
-        product = primitives.spmm(layout, values, x)
+        product = primitives.spmm(layout, values, x, 1)
     product = arrays.conj(product) if mirrored else product
     return restore(product, heads + rows + width, lengths, out)
 
@@ -197,11 +179,9 @@ def _by_heads(
     costly = spare * wide > tuning.HEAD_COPIES * pattern.nnz
     if a.fill_value != 0 or 0 in lengths.values() or costly:
         return None
-    if math.prod(shape_of(among(heads, absent=out), lengths)) > tuning.SUMMED_HEADS:
-        return None
     values, x = arrays.promote(values, x)
     dtype, xp = arrays.dtype_of(x), arrays.namespace(x)
-    primitives.require(
+    memory.require(
         count * many * wide * dtype.itemsize, f"a dense product of shape {shape_of(out, lengths)}"
     )
     inner = among(rows, inner) + among(inner, absent=rows)
@@ -211,11 +191,9 @@ def _by_heads(
     summed = tuple(1 + heads.index(label) for label in among(heads, absent=out))
     exact = dtypes.accumulator(dtype) if summed else dtype
     values, x = (arrays.astype(z, exact) for z in (xp.reshape(values, (pattern.nnz, many)), x))
-    product = primitives.head_spmm(layout, values, x)
+    product = primitives.spmm(layout, values, x)
     if summed:
-        product = xp.sum(
-            xp.reshape(product, (count, *a.dense_shape, wide)), axis=summed, dtype=x.dtype
-        )
+        product = sums.sum(xp.reshape(product, (count, *a.dense_shape, wide)), summed)
     return restore(arrays.astype(product, dtype), rows + among(heads, out) + width, lengths, out)
 
 
@@ -228,17 +206,17 @@ def _by_blocks(
     sparse, dense = among(out, own + others), among(out, absent=own + others)
     matrices = Matrices(Factor(left, None, own), Factor(right, None, others), sparse)
     first, second = matrices.layouts
-    product, _ = primitives.spgemm(first, None, second, None)
+    product = primitives.spgemm_symbolic(first, second)
     # Entry p of `first` meets entry q of `second`, and the pairs are sorted by where they fall.
     starts, stops = (primitives.take(z, first.indices) for z in (second.indptr, second.indptr[1:]))
     meetings, q = primitives.ranges(starts, stops - starts, second.nnz)
-    p = primitives.expand(meetings, len(q))
+    p = primitives.csr_to_coo(meetings, len(q))
     places = primitives.locate(
         product,
-        primitives.take(primitives.expand(first.indptr, first.nnz), p),
+        primitives.take(primitives.csr_to_coo(first.indptr, first.nnz), p),
         primitives.take(second.indices, q),
     )
-    indptr, p, order = primitives.bucket(places, product.nnz, p)
+    indptr, p, order = primitives.counting_sort(places, product.nnz, p)
     p, q = (
         z if side.order is None else primitives.take(side.order, z)
         for side, z in ((first, p), (second, primitives.take(q, order)))
@@ -247,7 +225,7 @@ def _by_blocks(
     dtype, parts = arrays.dtype_of(x), []
     x, y = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (x, y))
     block = math.prod(shape_of(dense, lengths_of(a, a_labels, b, b_labels)))
-    primitives.require(product.nnz * block * dtype.itemsize, f"a product of {product.nnz:,} blocks")
+    memory.require(product.nnz * block * dtype.itemsize, f"a product of {product.nnz:,} blocks")
     size = len(p) * (block + math.prod(a.dense_shape) + math.prod(b.dense_shape))
     step = product.nnz * tuning.TEMPORARY_ELEMENTS // (size + 1) + 1
     for start in range(0, product.nnz or 1, step):

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, frameworks, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape
-from sparsa.layout import Layout
+from sparsa import primitives
+from sparsa.core.axes import Shape
+from sparsa.core.lazy import Storage
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, frameworks
+from sparsa.dense.arrays import Array
 from sparsa.ops.operands import values_of
-from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor, Storage
+from sparsa.primitives.layouts import Layout
 
 
 def times_dense(a: Any, transpose: bool, x: Array, out: Any) -> Array | None:
@@ -36,14 +38,14 @@ def times_dense(a: Any, transpose: bool, x: Array, out: Any) -> Array | None:
     if x.dtype is not values.dtype or type(values) is not np.ndarray:
         values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
     if rank == 1:
-        return primitives.spmv(layout, values, x)
+        return primitives.spmm(layout, values, x)
     if (
         type(out) is type(x) is np.ndarray
         and (out.shape, out.dtype) == ((layout.count, x.shape[1]), x.dtype)
         and out.flags.carray
         and not (np.may_share_memory(out, x) or np.may_share_memory(out, values))
     ):
-        primitives.spmm(layout, values, x, out)
+        primitives.spmm(layout, values, x, 0, None, out)
         return out
     return primitives.spmm(layout, values, x)
 
@@ -59,7 +61,7 @@ def block_times_dense(a: SparseTensor, transpose: bool, x: np.ndarray) -> np.nda
     if x.shape[1] == 1 or transposed == transpose or conjugated or fill or not pattern.has_rows:
         return None
     values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
-    return primitives.scattered_spmm(pattern.matrix, values, x)
+    return primitives.spmm_transposed(pattern.matrix, values, x)
 
 
 def _batches_times_dense(
@@ -104,7 +106,7 @@ def as_matrices(a: Any, b: Any) -> tuple[Layout, Array, Layout, Array] | None:
     first, second = a.storage, b.storage
     if len(second.shape) != 2 or len(first.shape) > 2 or first.shape[-1:] != second.shape[:1]:
         return None
-    if not affordable(max(first.shape + second.shape), first.pattern.nnz + second.pattern.nnz):
+    if is_hypersparse(max(first.shape + second.shape), first.pattern.nnz + second.pattern.nnz):
         return None
     left, right = _layout(first), _layout(second)
     if left is None or right is None:

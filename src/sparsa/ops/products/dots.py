@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays
-from sparsa.axes import as_axes, as_axis, as_integer, broadcast_shapes
+from sparsa.core.axes import as_axes, as_axis, as_integer, broadcast_shapes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
 from sparsa.ops.elementwise.general import call
 from sparsa.ops.operands import as_operand, together, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.products import direct
 from sparsa.ops.products.kronecker import kron
 from sparsa.ops.products.network import labelled_product
-from sparsa.tensor import SparseTensor
+
+__all__ = ["dot", "inner", "outer", "tensordot", "vdot"]
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
@@ -71,7 +73,7 @@ def inner(a: Any, b: Any, /) -> Any:
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     """The matrix of every element of `a` times every element of `b`. It is sparse if `*` is."""
     a, b = together([as_operand(a, "outer"), as_operand(b, "outer")], "outer")
-    a, b = arrays.beside(a, values_of(b)), arrays.beside(b, values_of(a))
+    a, b = arrays.asarray_like(a, values_of(b)), arrays.asarray_like(b, values_of(a))
     a, b = _flat(a), _flat(b)
     if not isinstance(a, SparseTensor) and isinstance(b, SparseTensor) and b.sparse_ndim:
         result = kron(a[:, None], b[None])  # which builds the rows with no sort

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
 from sparsa.ops.casting import check_cast
 from sparsa.ops.operands import as_operand, together, values_of
 from sparsa.ops.outputs import deliver
@@ -13,7 +14,8 @@ from sparsa.ops.products.network import evaluate
 from sparsa.ops.products.subscripts import as_matmul, parse, split_arguments
 from sparsa.ops.products.terms import Term
 from sparsa.ops.views import as_copy, as_view
-from sparsa.tensor import SparseTensor
+
+__all__ = ["einsum"]
 
 ORDERS = (*"KACFkacf", None)
 

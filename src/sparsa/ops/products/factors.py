@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, unravel
-from sparsa.layout import Layout
+from sparsa import primitives
+from sparsa.core.axes import Axes, Shape, unravel
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.align.numbering import Numbering, layout_of, number
 from sparsa.ops.convert import resplit
-from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Layout
 
 Labels = tuple[Hashable, ...]
 Lengths = dict[Hashable, int]
@@ -82,7 +84,7 @@ def shape_of(labels: Labels, lengths: Lengths) -> Shape:
 
 def require_dense(shape: Shape, dtype: np.dtype) -> None:
     """Refuse a dense product that would not fit in memory."""
-    primitives.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
+    memory.require(math.prod(shape) * dtype.itemsize, f"a dense product of shape {shape}")
 
 
 class Matrices:
@@ -105,7 +107,7 @@ class Matrices:
         numbers: dict[tuple[int, int], Array] = {}
         counts = [math.prod(shape_of(group, self.lengths)) for group in groups]
         for g, group in enumerate(groups):
-            if not affordable(counts[g], nnz):
+            if is_hypersparse(counts[g], nnz):
                 members = [k for k in range(len(factors)) if g in SIDES[k]]
                 used = number(*((factors[k].pattern, factors[k].axes(group)) for k in members))
                 numbers.update(zip([(k, g) for k in members], used.numbers, strict=True))

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.layout import Layout
+from sparsa import primitives, tuning
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.align.numbering import layout_of, number
 from sparsa.ops.products.factors import Factor, Labels, among, lengths_of, restore, shape_of
+from sparsa.primitives.layouts import Layout
 
 
 def filled_spmm(layout: Layout, values: Array, fill: Any, x: Array, blocks: int) -> Array:
@@ -25,7 +27,7 @@ def filled_spmm(layout: Layout, values: Array, fill: Any, x: Array, blocks: int)
     dtype, xp = arrays.dtype_of(x), arrays.namespace(x)
     values, x = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (values, x))
     with np.errstate(all="ignore"):
-        result, unsafe = primitives.spmm(layout, values, x), None
+        result, unsafe = primitives.spmm(layout, values, x, 1), None
         if type(x) is np.ndarray and dtype.kind != "b" and np.isfinite(fill):
             absent, unsafe = _by_subtraction(layout, x, blocks)
             result += absent * x.dtype.type(fill)
@@ -42,10 +44,10 @@ def filled_spmm(layout: Layout, values: Array, fill: Any, x: Array, blocks: int)
             unpaired = index.nonzero(
                 index.reshape(index.stack([starts, stops], axis=1), (-1,)) & 1
             )[0]
-            indptr = primitives.compress(primitives.take(rows, unpaired // 2), layout.count)
+            indptr = primitives.coo_to_csr(primitives.take(rows, unpaired // 2), layout.count)
             level = Layout(indptr, primitives.take(ends, unpaired), nodes.shape[1])
             ones = arrays.full((level.nnz,), 1, arrays.dtype_of(x), x)
-            result = result + primitives.spmm(level, ones, nodes)
+            result = result + primitives.spmm(level, ones, nodes, 1)
             paired = nodes.shape[1] // 2 * 2
             nodes = xp.add(nodes[:, :paired:2], nodes[:, 1:paired:2])
             starts, stops = (starts + 1) // 2, stops // 2
@@ -62,7 +64,7 @@ def _by_subtraction(layout: Layout, x: np.ndarray, blocks: int) -> tuple[np.ndar
 
     def sums(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         every, stored = (
-            primitives.spmm(own, arrays.full((own.nnz,), 1, z.dtype, z), z)
+            primitives.spmm(own, arrays.full((own.nnz,), 1, z.dtype, z), z, 1)
             for own in (whole, layout)
         )
         return every[:, :, None], stored.reshape(heads, blocks, -1, width)
@@ -82,14 +84,14 @@ def _runs(layout: Layout, blocks: int) -> tuple[Array, Array, Array]:
     rows = arrays.wide(arrays.arange(count + 1, layout.indptr))
     indptr, indices = layout.indptr + rows, arrays.wide(layout.indices)
     edges = rows[:-1] // (count // blocks) * (columns // blocks)
-    places = primitives.expand(layout.indptr, nnz) + arrays.wide(arrays.arange(nnz, indices))
+    places = primitives.csr_to_coo(layout.indptr, nnz) + arrays.wide(arrays.arange(nnz, indices))
     starts = primitives.scatter(edges, indptr[:-1], nnz + count, 0)
     stops = primitives.scatter(edges + columns // blocks, indptr[1:] - 1, nnz + count, 0)
     starts, stops = (
         primitives.put(indices + 1, places + 1, starts),
         primitives.put(indices, places, stops),
     )
-    return primitives.expand(indptr, nnz + count), starts, stops
+    return primitives.csr_to_coo(indptr, nnz + count), starts, stops
 
 
 def filled_spgemm(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -> Array:
@@ -107,7 +109,7 @@ def filled_spgemm(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -
         f._replace(values=arrays.full((f.pattern.nnz,), False, dtypes.BOOL, f.pattern.sample))
         for f in (a, b)
     )
-    both_absent = arrays.beside(_in_strips(a, True, b, True, out), result)
+    both_absent = arrays.asarray_like(_in_strips(a, True, b, True, out), result)
     with np.errstate(all="ignore"):
         return arrays.apply(np.where, both_absent, (0 * b_fill).item(), result)
 
@@ -120,7 +122,7 @@ def _in_strips(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -> A
     blocks, height, width = (math.prod(shape_of(g, lengths)) for g in (batch, rows, columns))
     x, y = arrays.promote(a.values, b.values)
     dtype, shape = arrays.dtype_of(x), shape_of(out, lengths)
-    primitives.require(math.prod(shape) * (dtype.itemsize + 4), f"a full product of shape {shape}")
+    memory.require(math.prod(shape) * (dtype.itemsize + 4), f"a full product of shape {shape}")
     if 0 in shape:
         return arrays.depending(arrays.full(shape, 0, dtype, x), x, y)
     xp, exact = arrays.namespace(x), dtypes.accumulator(dtype)
@@ -135,7 +137,7 @@ def _in_strips(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -> A
     )
     left = layout_of(a.pattern.flat(a.axes(batch + rows)), a_inner, (blocks * height, depth))
     right = layout_of(b.pattern.flat(b.axes(columns)), b_inner, (width, depth))
-    y, lines = primitives.take(y, right.order), primitives.expand(right.indptr, right.nnz)
+    y, lines = primitives.take(y, right.order), primitives.csr_to_coo(right.indptr, right.nnz)
     parts, step = [], tuning.TEMPORARY_ELEMENTS // (depth + 1) + 1
     for first in range(0, width, step):
         count = min(step, width - first)
@@ -145,7 +147,7 @@ def _in_strips(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -> A
             primitives.scatter(y[span], places, depth * count, b_fill), (1, depth, count)
         )
         if a_fill == 0 or not depth:
-            parts.append(primitives.spmm(left, x, dense))
+            parts.append(primitives.spmm(left, x, dense, 1))
         else:
             parts.append(filled_spmm(left, x, a_fill, dense, blocks))
     result = xp.concat(parts, axis=2)

@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Shape, as_shape, holding, unravel, with_rank
+from sparsa import primitives
+from sparsa.core.axes import Shape, as_shape, holding, unravel, with_rank
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.convert import stored_in_full
 from sparsa.ops.elementwise.general import call
 from sparsa.ops.operands import as_operand, is_sparse, together
 from sparsa.ops.shape.reshaping import reshaped
-from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor
+
+__all__ = ["kron"]
 
 
 def kron(a: Any, b: Any) -> Any:
@@ -36,8 +40,8 @@ def kron(a: Any, b: Any) -> Any:
     if not (a.ndim and b.ndim):
         return call(np.multiply, a, b)
     nnz = _entries(a) * _entries(b) if is_sparse(a) or is_sparse(b) else 0
-    if nnz and affordable(shape[0] + _entries(a) * b.shape[0], nnz):
-        primitives.require(nnz * (8 + 2 * arrays.dtype_of(b).itemsize), f"kron: {nnz:,} entries")
+    if nnz and not is_hypersparse(shape[0] + _entries(a) * b.shape[0], nnz):
+        memory.require(nnz * (8 + 2 * arrays.dtype_of(b).itemsize), f"kron: {nnz:,} entries")
         a, b = (x if is_sparse(x) else stored_in_full(x) for x in (a, b))
         return _of_matrices(a, b, shape)
     a, b = _spaced(a, [(m, 1) for m, _ in pairs]), _spaced(b, [(1, n) for _, n in pairs])
@@ -64,7 +68,7 @@ def _of_matrices(a: SparseTensor, b: SparseTensor, shape: Shape) -> SparseTensor
     lengths, heights = (z.indptr[1:] - z.indptr[:-1] for z in (left, right))
     i, k = unravel(arrays.arange(shape[0], left.sample), (a.shape[0], b.shape[0]))
     blocks, p = primitives.ranges(take(left.indptr, i), take(lengths, i), left.nnz)
-    k = take(k, primitives.expand(blocks, len(p)))
+    k = take(k, primitives.csr_to_coo(blocks, len(p)))
     # These arrays can each be as long as the result, so none is held beyond its last use.
     p = holding(p, nnz)
     p *= right.nnz

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import Shape, broadcast_shapes, broadcasts_to
+from sparsa import primitives, tuning
+from sparsa.core.axes import Shape, broadcast_shapes, broadcasts_to
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense.arrays import Array
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import to_dense
@@ -18,8 +21,8 @@ from sparsa.ops.outputs import deliver
 from sparsa.ops.products import direct
 from sparsa.ops.products.contraction import contract, contract_at, contract_patterns
 from sparsa.ops.products.factors import Labels
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["gemm", "matmul"]
 
 
 def matmul(a: Any, b: Any, *, mask: Any = None, out: Any = None) -> Any:

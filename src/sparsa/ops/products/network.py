@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, frameworks
-from sparsa.axes import Axes, Shape, as_shape
+from sparsa.core.axes import Axes, Shape, as_shape
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import resplit, stored_in_full, to_dense
 from sparsa.ops.create import without_entries
 from sparsa.ops.operands import together, values_of
 from sparsa.ops.products.factors import Labels, Lengths, among, require_dense, shape_of
 from sparsa.ops.products.terms import Term, diagonal, fused, masked, ordered, paired, summed
-from sparsa.tensor import SparseTensor
 
 Step = tuple[Callable[..., Term], tuple[int, ...]]  # a function of `terms`, and on which of them
 
@@ -65,7 +65,7 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
     exact = dtypes.accumulator(dtype)
     for term in terms:
         if type(like := values_of(term.x)) is not np.ndarray and frameworks.of(like):
-            terms = [Term(arrays.beside(x, like), labels) for x, labels in terms]
+            terms = [Term(arrays.asarray_like(x, like), labels) for x, labels in terms]
             break
     with np.errstate(all="ignore"):
         terms = [

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.axes import Shape
+from sparsa.core.axes import Shape
 from sparsa.ops.products.factors import Labels
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in the order of a sublist's numbers

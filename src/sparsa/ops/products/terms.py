@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, primitives
-from sparsa.arrays import Array
-from sparsa.axes import Axes
-from sparsa.layout import Groups
+from sparsa import primitives
+from sparsa.core.axes import Axes
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, sums
+from sparsa.dense.arrays import Array
 from sparsa.ops import reduce
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.diagonals.reading import line_of
@@ -33,8 +35,7 @@ from sparsa.ops.products.factors import (
 )
 from sparsa.ops.shape.reshaping import reshaped
 from sparsa.ops.shape.transposing import transpose
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Groups
 
 
 class Term(NamedTuple):
@@ -89,7 +90,7 @@ def summed(term: Term, keep: Labels) -> Term:
         return term
     if term.sparse:
         return Term(reduce.sum(x, axis=axes, dtype=x.dtype, dense=False), among(labels, keep))
-    return Term(arrays.summed(x, axes)[...], among(labels, keep))
+    return Term(sums.sum(x, axes)[...], among(labels, keep))
 
 
 def paired(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
@@ -122,7 +123,7 @@ def paired(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -
 
 
 def fused(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
-    """The product of a confining term and dense ones that all add the same labels to its own.
+    """The product of a annihilating term and dense ones that all add the same labels to its own.
 
     Each entry meets a row of each dense term, and those rows are multiplied as they are read. That
     is MTTKRP where the added labels are kept, and SDDMM where they are summed over.
@@ -137,15 +138,15 @@ def fused(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) ->
     if dense:
         require_dense(shape, first.x.fill_value.dtype)
     groups, occupied, rows = _grouped(factor.pattern, axes, meets, dense)
-    sums = primitives.mttkrp(groups, factor.values, rows, factors)
+    totals = primitives.mttkrp(groups, rows, factor.values, *factors)
     if occupied is None:
-        return Term(sums.reshape(shape), kept + added)
-    sums = sums.reshape((occupied.nnz, *shape[len(kept) :]))
-    return Term(SparseTensor.of(occupied, sums), kept + added)
+        return Term(totals.reshape(shape), kept + added)
+    totals = totals.reshape((occupied.nnz, *shape[len(kept) :]))
+    return Term(SparseTensor.of(occupied, totals), kept + added)
 
 
 def masked(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
-    """A confining term times the product of two more, which has the first one's labels."""
+    """An annihilating term times the product of two more, which has the first one's labels."""
     mask, a, b = terms
     pattern, values, labels = as_factor(mask.x, mask.labels)
     # The result's pattern must not depend on the order of the steps: it is an intersection.
@@ -182,7 +183,7 @@ def _sampled(factor: Factor, others: Sequence[Term], keep: Labels, lengths: Leng
         products = contract_at(*others[0], *others[1], pattern, labels)
     else:
         meets, factors = _rows_of(Factor(pattern, None, labels), others, among(added, absent=keep))
-        products = primitives.sampled_product([*map(pattern.flat, meets)], factors)
+        products = primitives.sampled_product([*map(pattern.flat, meets)], *factors)
     return Term(SparseTensor.of(pattern, primitives.take(values, origin) * products), labels)
 
 
@@ -212,9 +213,9 @@ def _grouped(
             groups, occupied = pattern.groups(kept)
             return groups, occupied, [primitives.take(own, groups.order) for own in rows]
         if kept == tuple(range(len(kept))):
-            indptr, order = primitives.compress(pattern.flat(kept), count), None
+            indptr, order = primitives.coo_to_csr(pattern.flat(kept), count), None
         else:
-            indptr, rows[0], order = primitives.bucket(pattern.flat(kept), count, rows[0])
+            indptr, rows[0], order = primitives.counting_sort(pattern.flat(kept), count, rows[0])
             rows[1:] = [primitives.take(own, order) for own in rows[1:]]
         return Groups(indptr, order, pattern.nnz), None, rows
 

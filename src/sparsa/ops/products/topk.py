@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import as_integer, broadcast_shapes
-from sparsa.layout import Layout
+from sparsa import primitives
+from sparsa.core.axes import as_integer, broadcast_shapes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.convert import resplit, stored_in_full
 from sparsa.ops.create import zeros_like
 from sparsa.ops.operands import as_operand
 from sparsa.ops.products import direct
 from sparsa.ops.products.factors import Factor, Matrices, as_factor, shape_of
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Layout
+
+__all__ = ["matmul_topk"]
 
 
 def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> SparseTensor:

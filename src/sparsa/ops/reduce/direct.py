@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives, tuning
-from sparsa.axes import Shape
-from sparsa.layout import Groups, Keyed
-from sparsa.tensor import SparseTensor
+from sparsa import primitives, tuning
+from sparsa.core.axes import Shape
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.primitives.layouts import Groups, Keyed
 
 _KINDS: dict[np.ufunc, str] = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
 

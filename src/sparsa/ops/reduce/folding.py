@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
-from sparsa.arrays import Array
-from sparsa.axes import broadcast_shapes
+from sparsa.core.axes import broadcast_shapes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.elementwise import functions as pointwise
 from sparsa.ops.operands import as_operand
 from sparsa.ops.reduce.direct import directly
@@ -15,7 +16,6 @@ from sparsa.ops.reduce.folds import FOLDS, readable_as, without_nan
 from sparsa.ops.reduce.grouping import reduce
 from sparsa.ops.reduce.lines import Lines, dtype_of_out, lenient, require_elements
 from sparsa.ops.reduce.reporting import reported
-from sparsa.tensor import SparseTensor
 
 _LOGICAL = (np.logical_or, np.logical_and, np.logical_xor)
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes
-from sparsa.arrays import Array
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.reduce.lines import Lines
-from sparsa.reading import Reading
+from sparsa.primitives.fusions.reductions import Reading
 
 BOOL, UINT64 = np.dtype(bool), np.dtype(np.uint64)
 
@@ -25,10 +25,10 @@ def total(lines: Lines, dtype: np.dtype, kind: str = "sum") -> Array:
         if dtype.kind in "iu":
             fill, sizes = lines.fill.item(), arrays.astype(lines.sizes(), dtype)
             whole, each = (np.uint64(n % 2**64).astype(dtype) for n in (fill * lines.length, fill))
-            return result + lines.beside(whole.item() - sizes * each.item())
+            return result + lines.asarray_like(whole.item() - sizes * each.item())
         fill = lines.fill.item()
         fill = fill * fill if kind == "squares" else fill
-        return arrays.astype(result + times(lines.beside(lines.absent()), fill), dtype)
+        return arrays.astype(result + times(lines.asarray_like(lines.absent()), fill), dtype)
 
 
 def times(count: Array, term: Any) -> Array:
@@ -45,7 +45,7 @@ def _product(lines: Lines, dtype: np.dtype) -> Array:
             wide = np.promote_types(dtypes.accumulator(dtype), dtypes.FLOAT64)
             return arrays.astype(_inexact_product(lines.astype(wide)), dtype)
         powers = (fill.item() % 2**64) ** arrays.astype(lines.absent_exponent(), UINT64)
-        return lines.fold("prod", 1, 1, dtype) * lines.beside(arrays.astype(powers, dtype))
+        return lines.fold("prod", 1, 1, dtype) * lines.asarray_like(arrays.astype(powers, dtype))
 
 
 def _inexact_product(lines: Lines) -> Array:
@@ -56,16 +56,16 @@ def _inexact_product(lines: Lines) -> Array:
     """
     xp, fill, absent = lines.xp, lines.fill.item(), lines.absent()
     sizes, fill_size = _sizes(xp, arrays.detached(lines.values)), float(_sizes(np, lines.fill))
-    logs, fill_logs = xp.log2(sizes), lines.beside(absent * math.log2(fill_size))
+    logs, fill_logs = xp.log2(sizes), lines.asarray_like(absent * math.log2(fill_size))
     fill_logs = fill_logs if fill_size != 1 else 0.0
     limit = np.finfo(lines.dtype).maxexp - 4
     risky = (lines.holding(xp.abs(logs), 0).fold("sum", 0, 0) > limit) | (abs(fill_logs) > limit)
 
     def powers(base: Any) -> Array:
         if lines.dtype.kind == "c":
-            return lines.beside(base**absent)
+            return lines.asarray_like(base**absent)
         signs = 1 - lines.absent_exponent() % 2 * 2 if base < 0 else 1
-        return lines.beside(abs(base) ** absent * signs)
+        return lines.asarray_like(abs(base) ** absent * signs)
 
     factors = lines.values / xp.where(lines.spread(risky), sizes, 1)
     result = lines.holding(factors, 1).fold("prod", 1, 1)
@@ -101,7 +101,7 @@ def _parity(lines: Lines, dtype: np.dtype) -> Array:
     result = lines.fold("xor", 0, 0)
     if lines.fill and lines.has_absent:
         flipped = result ^ lines.fill.item()
-        return lines.xp.where(lines.beside(lines.absent_exponent() % 2 == 1), flipped, result)
+        return lines.xp.where(lines.asarray_like(lines.absent_exponent() % 2 == 1), flipped, result)
     return result
 
 
@@ -146,7 +146,7 @@ def log_sum_exp(lines: Lines, dtype: np.dtype) -> Array:
         top = real.holding(arrays.detached(real.values), real.fill).fold("max", real.fill, 0)
         shift = arrays.evaluate(_finite_or_zero, top)
         mass = lines.read(Reading("weight", centres=shift), lines.fill).fold("sum", 0, 0)
-        absent = lines.beside(lines.absent()) if lines.has_absent else None
+        absent = lines.asarray_like(lines.absent()) if lines.has_absent else None
         top = shift if dtype.kind == "c" else top
         return arrays.evaluate(_logarithm, mass, absent, lines.fill.item(), shift, top, dtype)
 

@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import Axes, Shape, as_axes, unravel
-from sparsa.layout import Groups, Keyed
+from sparsa import primitives, tuning
+from sparsa.core.axes import Axes, Shape, as_axes, unravel
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.align.numbering import renumbered
 from sparsa.ops.convert import to_dense
 from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import as_operand
 from sparsa.ops.outputs import deliver
 from sparsa.ops.reduce.lines import Lines
-from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.layouts import Groups, Keyed
 
 NOTHING = Groups(np.zeros(2, dtypes.INT32), None, 0)
 Reducer = Callable[[Lines], Array]
@@ -114,11 +116,13 @@ class _Plan:
         self.complete = False
         if len(kept) == split:
             groups = Groups(arrays.arange(pattern.nnz + 1, pattern.sample), None, pattern.nnz)
-        elif affordable(count, pattern.nnz // (1 if self.dense else tuning.SPARSE_RESULT_COST)):
+        elif not is_hypersparse(
+            count, pattern.nnz // (1 if self.dense else tuning.SPARSE_RESULT_COST)
+        ):
             groups = _all_groups(pattern, kept, count)
             self.complete = self.dense and (
                 type(groups) is not Keyed
-                or affordable(count, pattern.nnz // tuning.KEYED_RESULT_COST)
+                or not is_hypersparse(count, pattern.nnz // tuning.KEYED_RESULT_COST)
             )
             if not self.complete:
                 groups, chosen = _without_empty(groups)
@@ -163,7 +167,7 @@ class _Plan:
         def along(values: Array) -> Array:
             return reducer(Lines(groups, values, fill, outline.length, stored, places))
 
-        if type(values) is not np.ndarray and (own := primitives.at_rest(values)):
+        if type(values) is not np.ndarray and (own := frameworks.untracked(values)):
             result = own.from_numpy(own.compute(along, [values]))  # one trip for all its steps
         else:
             result = along(values)
@@ -179,7 +183,7 @@ class _Plan:
         if not self.dense:
             return tensor
         what = f"{name}: a dense result of shape {outline.shape} (pass dense=False)"
-        primitives.require(tensor.size * tensor.dtype.itemsize, what)
+        memory.require(tensor.size * tensor.dtype.itemsize, what)
         return to_dense(tensor)[()]
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.layout import Groups
-from sparsa.reading import NONZERO, NUMBER, VALUE, Reading
-from sparsa.tensor import SparseTensor
+from sparsa import primitives
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.primitives.fusions.reductions import NONZERO, NUMBER, VALUE, Reading
+from sparsa.primitives.layouts import Groups
 
 PERIOD = 2**62  # multiples and powers of 64-bit integers repeat within a few of these
 
@@ -81,9 +82,9 @@ class Lines:
         fill = self.fill if dtype.kind == "c" else self.fill.real
         return self.holding(arrays.astype(self.values, dtype), np.array(fill).astype(dtype)[()])
 
-    def beside(self, x: Array) -> Array:
+    def asarray_like(self, x: Array) -> Array:
         """`x`, which was made from indices, in the library of the values."""
-        return arrays.beside(x, self.given)
+        return arrays.asarray_like(x, self.given)
 
     def for_each(self, name: str, build: Callable[[], Array]) -> Array:
         """`build()`, a number for each line that follows from the pattern, kept under `name`.
@@ -121,7 +122,9 @@ class Lines:
 
     def spread(self, result: Array) -> Array:
         """Each line's `result` at each of its entries."""
-        return result if self.groups.count == 1 else primitives.spread(self.groups, result)
+        return (
+            result if self.groups.count == 1 else primitives.segment_broadcast(self.groups, result)
+        )
 
     def fold(self, kind: str, fill: Any, empty: Any, dtype: np.dtype | None = None) -> Array:
         """The entries combined, with `fill` once if any is absent; `empty` if nothing counts."""
@@ -129,7 +132,7 @@ class Lines:
         if self.stored or not length:
             fill, length = empty, 1
         dtype = self.dtype if dtype is None else dtype
-        return primitives.segment_reduce(
+        return primitives.map_reduce(
             kind, self.groups, self.given, fill, length, dtype, self.reading
         )
 

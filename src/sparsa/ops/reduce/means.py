@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
-from sparsa.arrays import Array
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.reduce import moments
 from sparsa.ops.reduce.grouping import reduce
 from sparsa.ops.reduce.lines import Lines, dtype_of_out, warning_of_nan
 from sparsa.ops.reduce.reporting import reported
+
+__all__ = ["mean", "nanmean", "nanstd", "nanvar", "std", "var"]
 
 
 def mean(

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes
-from sparsa.arrays import Array
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.reduce.folds import BOOL, readable_as, times, total, without_nan
 from sparsa.ops.reduce.lines import Lines, as_float
-from sparsa.reading import SIZE, Reading
+from sparsa.primitives.fusions.reductions import SIZE, Reading
 
 
 def inexact(dtype: np.dtype) -> np.dtype:
@@ -41,7 +41,7 @@ def _mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
         count = arrays.astype(total(lines.numbers(), _counter(lines)), dtypes.FLOAT64)
         lines = without_nan(lines, 0)
     elif lines.stored:
-        count = lines.beside(arrays.astype(lines.sizes(), dtypes.FLOAT64))
+        count = lines.asarray_like(arrays.astype(lines.sizes(), dtypes.FLOAT64))
     else:
         count = as_float(lines.length)
     # In double precision, which neither a huge length nor the sum of its fills overflows.
@@ -72,7 +72,7 @@ def variance(lines: Lines, dtype: np.dtype, ddof: float, skip_nan: bool, root: b
         )
         squares = offsets.fold("squares", 0, 0, dtypes.FLOAT64)
         if lines.has_absent and not (skip_nan and lines.fill != lines.fill):
-            absent = lines.beside(lines.absent())
+            absent = lines.asarray_like(lines.absent())
             fill = lines.fill.item() * 1  # PyTorch subtracts nothing from a boolean
             squares = arrays.evaluate(_with_absent, squares, absent, fill, centre)
         return arrays.evaluate(_spread, squares, count, ddof, skip_nan, root, dtype)

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, tuning
-from sparsa.arrays import Array
-from sparsa.axes import as_axes
+from sparsa import tuning
+from sparsa.core.axes import as_axes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.operands import as_operand
 from sparsa.ops.reduce import moments
 from sparsa.ops.reduce.folds import BOOL, log_sum_exp, total
 from sparsa.ops.reduce.grouping import reduce
 from sparsa.ops.reduce.lines import Lines, lenient, require_elements
 from sparsa.ops.reduce.totals import max, min
-from sparsa.tensor import SparseTensor
+
+__all__ = ["count_nonzero", "logsumexp", "norm", "sparsity", "vector_norm"]
 
 
 def logsumexp(

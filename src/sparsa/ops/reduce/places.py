@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import as_axis
+from sparsa import primitives
+from sparsa.core.axes import as_axis
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import as_operand, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.reduce.folds import farthest, rules_out, without_nan
 from sparsa.ops.reduce.grouping import reduce
 from sparsa.ops.reduce.lines import Lines
-from sparsa.pattern import Pattern
-from sparsa.reading import Reading
-from sparsa.tensor import SparseTensor
+from sparsa.primitives.fusions.reductions import Reading
+
+__all__ = ["argmax", "argmin", "nanargmax", "nanargmin"]
 
 ALL_NAN = -1
 
@@ -98,7 +101,7 @@ def _arg_extreme(
                 raise OverflowError(f"{name}: the position {result} does not fit an index array")
             return result
         result = np.full((1,) * len(shape) * bool(keepdims), result, np.intp)[()]
-        result = arrays.beside(result, values_of(a))
+        result = arrays.asarray_like(result, values_of(a))
         result = as_one_entry(result[...]) if dense is False else result
     else:
         arguments = a, axis, None, keepdims, stored, dense
@@ -132,7 +135,7 @@ def _along(lines: Lines, kind: str, skip_nan: bool) -> Array:
         gaps = lines.for_each(
             "gaps", lambda: primitives.first_gaps(groups.ids, places, groups.count)
         )
-        first = arrays.evaluate(_or_gap, first, lines.beside(gaps), best, fill)
+        first = arrays.evaluate(_or_gap, first, lines.asarray_like(gaps), best, fill)
     if skip_nan and lines.dtype.kind not in "biu" and not rules_out(best, end):
         numbers = given.numbers()
         first = xp.where(numbers.fold("max", numbers.fill, True), first, ALL_NAN)

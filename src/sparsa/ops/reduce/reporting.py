@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from sparsa.core.tensor import SparseTensor
 from sparsa.ops.operands import values_of
-from sparsa.tensor import SparseTensor
 
 _OVERFLOWING, _INVALID = np.full(2, np.finfo(float).max), np.array([np.inf, -np.inf])
 

@@ -8,6 +8,8 @@ from sparsa.ops.reduce.folding import fold
 from sparsa.ops.reduce.folds import FOLDS
 from sparsa.ops.reduce.lines import warning_of_nan
 
+__all__ = ["all", "any", "max", "min", "nanmax", "nanmin", "nanprod", "nansum", "prod", "sum"]
+
 
 def sum(
     a: Any,

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import as_axes, as_axis, as_integer, as_integers, holding, shifted, unravel
+from sparsa import primitives
+from sparsa.core.axes import as_axes, as_axis, as_integer, as_integers, holding, shifted, unravel
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
 from sparsa.ops.convert import asarray, resplit
 from sparsa.ops.create import from_entries
 from sparsa.ops.shape.reshaping import ravel, reshape
 from sparsa.ops.shape.transposing import swapaxes
 from sparsa.ops.views import as_copy, as_view
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["flip", "roll"]
 
 
 def flip(m: Any, axis: Any = None) -> SparseTensor:

@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives
-from sparsa.arrays import Array
-from sparsa.axes import as_axis, as_shape, broadcast_shapes
+from sparsa import primitives
+from sparsa.core.axes import as_axis, as_shape, broadcast_shapes
+from sparsa.core.pattern import Pattern, is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.align.patterns import merge
 from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import resplit, stored_in_full, with_fill
@@ -18,8 +22,8 @@ from sparsa.ops.operands import as_operand, is_sparse, same_fill, together, valu
 from sparsa.ops.outputs import deliver
 from sparsa.ops.shape.reshaping import at_least, broadcast_to, expanded, ravel, reshaped, with_depth
 from sparsa.ops.views import as_copy
-from sparsa.pattern import Pattern, affordable
-from sparsa.tensor import SparseTensor
+
+__all__ = ["block", "block_diag", "concatenate", "hstack", "stack", "vstack"]
 
 
 def concatenate(
@@ -198,7 +202,7 @@ def joined(
     if axis < split:
         nnz = sum(map(len, values))
         size = nnz * (math.prod(values[0].shape[1:]) * itemsize + 4)
-        primitives.require(size, f"{operation}: {nnz:,} entries")
+        memory.require(size, f"{operation}: {nnz:,} entries")
         pattern, order = _interleaved(patterns, range(axis, axis + 1 + diagonal))
         return SparseTensor.of(
             pattern, primitives.take(primitives.concatenate(values), order), fill
@@ -207,7 +211,7 @@ def joined(
     for pattern in patterns[1:]:
         union = merge(union, pattern, union=True)[0]
     size = union.nnz * sum(math.prod(x.shape[1:]) for x in values) * itemsize
-    primitives.require(size, f"{operation}: {union.nnz:,} entries")
+    memory.require(size, f"{operation}: {union.nnz:,} entries")
     spread = [
         primitives.take(x, merge(union, pattern, union=True)[2], fill)
         for pattern, x in zip(patterns, values, strict=True)
@@ -219,7 +223,7 @@ def _require_storing(operands: Sequence[Any], operation: str) -> None:
     """Require the memory to store `operands` in full, once alone and once in the result."""
     sizes = [(math.prod(x.shape), arrays.dtype_of(x).itemsize) for x in operands]
     size = sum(2 * count * (itemsize + 4) for count, itemsize in sizes)
-    primitives.require(size, f"{operation}: storing dense operands, or those with another fill,")
+    memory.require(size, f"{operation}: storing dense operands, or those with another fill,")
 
 
 def _copy(x: Any) -> Any:
@@ -235,7 +239,7 @@ def _operands(given: Any, operation: str) -> list[Any]:
         raise ValueError(f"{operation}: there must be at least one array")
     if 0 < sum(map(is_sparse, operands)) < len(operands):
         like = values_of(next(filter(is_sparse, operands)))
-        operands = [arrays.beside(x, like) if arrays.is_number(x) else x for x in operands]
+        operands = [arrays.asarray_like(x, like) if arrays.is_number(x) else x for x in operands]
     return together(operands, operation)
 
 
@@ -271,7 +275,7 @@ def _concatenate(
     operands = [cast(x, dtype) for x in operands]
     tensors = [x for x in operands if is_sparse(x)]
     if not tensors:
-        primitives.require(math.prod(shape) * dtype.itemsize, f"{operation}: shape {shape}")
+        memory.require(math.prod(shape) * dtype.itemsize, f"{operation}: shape {shape}")
         dense = arrays.unify(*operands)
         return deliver(arrays.namespace(dense[0]).concat(dense, axis=axis), out, operation)
     fill = _commonest_fill(tensors)
@@ -318,7 +322,7 @@ def _interleaved(patterns: Sequence[Pattern], axes: range) -> tuple[Pattern, Arr
         parts = [pattern.column(k) for pattern in patterns]
         return primitives.take(primitives.concatenate(parts, offsets.get(k), shape[k] - 1), order)
 
-    if outer > 1 and not affordable(outer * len(patterns), nnz):
+    if outer > 1 and is_hypersparse(outer * len(patterns), nnz):
         return Pattern.of_entries([*map(column, range(last + 1))], shape, nnz)
     if outer > 1:
         edges = primitives.concatenate([p.starts(axis) for p in patterns], bases, nnz)

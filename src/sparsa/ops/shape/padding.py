@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays
-from sparsa.axes import as_axis, as_integers, as_shape, replaced, shifted
+from sparsa.core.axes import as_axis, as_integers, as_shape, replaced, shifted
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
 from sparsa.ops.convert import asarray
 from sparsa.ops.create import nothing_stored
 from sparsa.ops.operands import same_fill
 from sparsa.ops.shape.joining import joined
 from sparsa.ops.shape.repeating import continued
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["pad"]
 
 MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 

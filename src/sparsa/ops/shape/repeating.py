@@ -6,23 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays, dtypes, primitives, tuning
-from sparsa.arrays import Array
-from sparsa.axes import (
+from sparsa import primitives, tuning
+from sparsa.core.axes import (
     as_axis,
     as_shape,
     holding,
     replaced,
     shifted,
 )
+from sparsa.core.pattern import Pattern
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes
+from sparsa.dense.arrays import Array
+from sparsa.host import memory
 from sparsa.ops.convert import asarray
 from sparsa.ops.create import nothing_stored
 from sparsa.ops.indexing.getitem import getitem
 from sparsa.ops.shape.flipping import rolled
 from sparsa.ops.shape.joining import joined
 from sparsa.ops.shape.reshaping import at_least, ravel
-from sparsa.pattern import Pattern
-from sparsa.tensor import SparseTensor
+
+__all__ = ["repeat", "tile"]
 
 
 def tile(A: Any, reps: Any) -> SparseTensor:
@@ -146,7 +150,10 @@ def _spread(
     )
     _require_entries(a, _exact_sum(counts), operation)
     indptr, places = primitives.ranges(firsts, counts, length, step)
-    origin, shape = primitives.expand(indptr, len(places)), replaced(pattern.shape, axis, length)
+    origin, shape = (
+        primitives.csr_to_coo(indptr, len(places)),
+        replaced(pattern.shape, axis, length),
+    )
     if len(runs) > 1:
         origin = origin // len(runs)
     elif step == 1 and pattern.compressed and axis == pattern.ndim - 1:
@@ -168,7 +175,7 @@ def _can_list(count: int, a: SparseTensor, axis: int, length: int, operation: st
     """
     if axis < a.sparse_ndim and count > a.nnz * length // a.shape[axis] + tuning.LISTED_PLACES:
         return False
-    primitives.require(32 * count, f"{operation}: an axis of length {length:,}")
+    memory.require(32 * count, f"{operation}: an axis of length {length:,}")
     return True
 
 
@@ -178,4 +185,4 @@ def _gathered(a: SparseTensor, axis: int, sources: np.ndarray, operation: str) -
 
 def _require_entries(a: SparseTensor, nnz: int, operation: str) -> None:
     size = nnz * (math.prod(a.dense_shape) * a.dtype.itemsize + 4 * a.sparse_ndim)
-    primitives.require(size, f"{operation}: {nnz:,} entries")
+    memory.require(size, f"{operation}: {nnz:,} entries")

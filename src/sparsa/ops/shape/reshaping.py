@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from sparsa import arrays, primitives
-from sparsa.axes import (
+from sparsa import primitives
+from sparsa.core.axes import (
     Axes,
     Shape,
     as_axes,
@@ -13,13 +13,17 @@ from sparsa.axes import (
     broadcast_shapes,
     broadcasts_to,
 )
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
+from sparsa.host import memory
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.convert import asarray
 from sparsa.ops.create import nothing_stored
 from sparsa.ops.operands import as_operand
 from sparsa.ops.shape.transposing import transpose
 from sparsa.ops.views import as_view
-from sparsa.tensor import SparseTensor
+
+__all__ = ["broadcast_to", "expand_dims", "ravel", "reshape", "squeeze"]
 
 
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> SparseTensor:
@@ -106,7 +110,7 @@ def broadcast_to(array: Any, shape: Any) -> SparseTensor:
     values = primitives.take(values, origin)
     if shape[split:] != a.dense_shape:
         target = (pattern.nnz, *shape[split:])
-        primitives.require(math.prod(target) * a.dtype.itemsize, f"broadcast_to: shape {shape}")
+        memory.require(math.prod(target) * a.dtype.itemsize, f"broadcast_to: shape {shape}")
         values = arrays.copy(arrays.namespace(values).broadcast_to(values, target))
     return as_view(SparseTensor.of(pattern, values, a.fill_value), a)
 

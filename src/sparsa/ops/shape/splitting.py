@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import arrays
-from sparsa.axes import as_axis, as_integer, as_integers
+from sparsa.core.axes import as_axis, as_integer, as_integers
+from sparsa.core.pattern import is_hypersparse
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
 from sparsa.ops.convert import asarray, to_dense
 from sparsa.ops.create import zeros
 from sparsa.ops.indexing.getitem import getitem
 from sparsa.ops.indexing.keys import as_items
 from sparsa.ops.shape.reshaping import ravel
 from sparsa.ops.shape.transposing import moveaxis
-from sparsa.pattern import affordable
-from sparsa.tensor import SparseTensor
+
+__all__ = ["split"]
 
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[SparseTensor]:
@@ -69,7 +71,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> SparseTensor:
         raise ValueError(f"delete: the mask has shape {key.shape}, but the axis has {length}")
     kept = ~zeros(length, np.dtype(bool))
     kept[key] = False
-    if axis >= a.sparse_ndim or affordable(length, a.nnz):
+    if axis >= a.sparse_ndim or not is_hypersparse(length, a.nnz):
         kept = to_dense(kept)
     return getitem(a, (*[slice(None)] * axis, kept), "delete")
 

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from sparsa import arrays
-from sparsa.axes import as_axes, as_axis, as_integers
+from sparsa.core.axes import as_axes
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays
 from sparsa.ops.convert import asarray, resplit
 from sparsa.ops.views import as_view
-from sparsa.tensor import SparseTensor, Storage
+
+__all__ = ["matrix_transpose", "moveaxis", "swapaxes", "transpose"]
 
 
 def transpose(a: Any, axes: Any = None) -> SparseTensor:
@@ -35,34 +37,10 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
 def matrix_transpose(x: Any) -> SparseTensor:
     """`x` with its last two axes swapped: a lazy view, if both are sparse."""
     a = x if type(x) is SparseTensor else asarray(x)
-    pattern, values, fill, shape, transposed, conjugated = a.storage
-    n = len(shape)
+    storage = a.storage
+    n = len(storage.shape)
     if n < 2:
-        raise ValueError(f"mT: shape {shape} has fewer than two axes")
-    if values.ndim > 1:
+        raise ValueError(f"mT: shape {storage.shape} has fewer than two axes")
+    if storage.values.ndim > 1:
         return transpose(a, (*range(n - 2), n - 1, n - 2))
-    shape = (*shape[:-2], shape[-1], shape[-2])
-    fields = pattern, values, fill, shape, not transposed, conjugated
-    return as_view(SparseTensor.over(tuple.__new__(Storage, fields)), a)
-
-
-def moveaxis(a: Any, source: Any, destination: Any) -> SparseTensor:
-    """`a` with the axes `source` at the places `destination`, and the others in their order."""
-    a = asarray(a)
-    moved, places = (
-        as_axes(as_integers(axes, "axis", "moveaxis"), a.ndim, "moveaxis")
-        for axes in (source, destination)
-    )
-    if len(moved) != len(places):
-        raise ValueError(f"moveaxis: source {moved} and destination {places} differ in length")
-    axes = [k for k in range(a.ndim) if k not in moved]
-    for place, axis in sorted(zip(places, moved, strict=True)):
-        axes.insert(place, axis)
-    return transpose(a, axes)
-
-
-def swapaxes(a: Any, axis1: int, axis2: int) -> SparseTensor:
-    """`a` with two axes exchanged."""
-    a = asarray(a)
-    i, j = (as_axis(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
-    return transpose(a, [{i: j, j: i}.get(k, k) for k in range(a.ndim)])
+    return as_view(SparseTensor.over(storage.mT()), a)

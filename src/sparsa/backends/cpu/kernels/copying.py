@@ -10,19 +10,19 @@ from numba.core import cgutils, types
 from numba.core.extending import intrinsic
 
 from sparsa import tuning
-from sparsa.backends.cpu.memory import ALIGNMENT, empty
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load, move, store
 from sparsa.backends.cpu.simd.tiles import transpose_tile
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size
-from sparsa.layout import Layout
+from sparsa.host.memory import ALIGNMENT, empty
+from sparsa.primitives.layouts import Layout
 
 WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
-def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndarray:
+def gather(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndarray:
     if len(positions) * values.size < tuning.GATHERED_ELEMENTS * len(values):
         # NumPy's `take` would first make all of `values` contiguous.
         whole = values.flags.c_contiguous
@@ -43,7 +43,7 @@ def take(values: np.ndarray, positions: np.ndarray, fill: Any = None) -> np.ndar
     return out
 
 
-def scatter(values: np.ndarray, positions: np.ndarray, length: int, fill: Any) -> np.ndarray:
+def scatter(values: np.ndarray, positions: np.ndarray, length: int, fill: Any = None) -> np.ndarray:
     shape, dtype = (length, *values.shape[1:]), values.dtype
     return put(values, positions, empty(shape, dtype) if fill is None else full(shape, fill, dtype))
 
@@ -117,7 +117,7 @@ def row_by_row(layout: Layout, values: Any) -> Any:
     """`values` in the order of `layout`, for kernels that read each of them many times."""
     if values is None:
         return None
-    return contiguous(values) if layout.order is None else take(values, layout.order)
+    return contiguous(values) if layout.order is None else gather(values, layout.order)
 
 
 def _shape_of_row(word: np.dtype, width: int) -> Shape | None:

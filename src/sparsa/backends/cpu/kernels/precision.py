@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.arrays import astype
-from sparsa.dtypes import FLOAT64, accumulator
+from sparsa.dense.arrays import astype
+from sparsa.dense.dtypes import FLOAT64, accumulator
 
 
 def is_single(dtype: np.dtype) -> bool:

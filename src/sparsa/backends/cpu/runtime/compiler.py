@@ -26,6 +26,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from sparsa import tuning
 from sparsa.backends.cpu.runtime import cache, dialect, machine
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer
+from sparsa.host import memory
 from sparsa.host.loading import building
 
 RAW = types.uint64
@@ -35,7 +36,7 @@ _SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob
 _WORLD = (
     hashlib.sha256(b"".join(_SOURCES)).hexdigest(),
     (sys.version, numba.__version__, llvmlite.__version__, bool(config.BOUNDSCHECK)),
-    (machine.TRIPLE, machine.NAME, machine.FEATURES),
+    (machine.TRIPLE, machine.NAME, machine.FEATURES, memory.ALIGNMENT, memory.APART),
     [(name, value) for name, value in vars(tuning).items() if name.isupper()],
 )
 

@@ -10,7 +10,7 @@ from numba.core.extending import intrinsic, models, register_model
 
 from sparsa.backends.cpu.runtime import compiler, dialect, launcher, team
 from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted
-from sparsa.backends.cpu.threads import get_num_threads
+from sparsa.host.threads import get_num_threads
 from sparsa.tuning import THREAD_WORK
 
 

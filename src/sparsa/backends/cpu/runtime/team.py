@@ -9,8 +9,8 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
-from sparsa.backends.cpu import threads
 from sparsa.backends.cpu.runtime import compiler, launcher, objects, scheduling
+from sparsa.host import threads
 from sparsa.host.limits import unpinned
 from sparsa.host.loading import building
 

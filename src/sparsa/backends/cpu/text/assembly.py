@@ -7,11 +7,11 @@ each entry, and its mirror image, straight to its row, and needs little more tha
 import numpy as np
 
 from sparsa import tuning
-from sparsa.backends.cpu.memory import require
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
-from sparsa.dtypes import index_dtype
-from sparsa.layout import is_increasing
+from sparsa.dense.dtypes import index_dtype
+from sparsa.host.memory import require
+from sparsa.primitives.layouts import is_increasing
 
 # What an entry at (i, j) off the diagonal also puts at (j, i).
 NOTHING, SAME, NEGATED, CONJUGATED = range(4)

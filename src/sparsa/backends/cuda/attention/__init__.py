@@ -12,20 +12,20 @@ from sparsa.backends.cuda.attention import blocks, blockwise, entrywise
 from sparsa.backends.cuda.elements import TYPES, accumulator
 from sparsa.backends.cuda.folding import Terms, fold
 from sparsa.backends.cuda.launching import Recording, recorded
-from sparsa.backends.cuda.passing import Rows, primitive
+from sparsa.backends.cuda.passing import Rows, on_tensors
 from sparsa.backends.cuda.segments import Level, levels_of, uncut
 
 NARROWEST = 16  # of a product on the matrix units
 
 
-@primitive
+@on_tensors
 def attention(
     layout: Rows, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float
 ) -> Tensor:
     return _forward(layout, *_contiguous(q, k, v, bias), scale, q.dtype)[0]
 
 
-@primitive
+@on_tensors
 def attention_grad(
     layout: Rows,
     g: Tensor,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sparsa import tuning
-from sparsa.arrays import astype
-from sparsa.backends.cpu.kernels.copying import WORDS, contiguous, take
+from sparsa.backends.cpu.kernels import copying
+from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
 from sparsa.backends.cpu.kernels.elementwise.formulas import evaluate
 from sparsa.backends.cpu.kernels.float_errors import (
     clear_flags,
@@ -18,9 +18,8 @@ from sparsa.backends.cpu.kernels.float_errors import (
     new_record,
     note_flags,
 )
-from sparsa.backends.cpu.kernels.structure.indptr import expand
+from sparsa.backends.cpu.kernels.structure.indptr import csr_to_coo
 from sparsa.backends.cpu.kernels.structure.merging import merge, merge_blocks, pairing_of
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import Buffer, through
 from sparsa.backends.cpu.runtime.kernel import kernel
@@ -28,7 +27,9 @@ from sparsa.backends.cpu.simd.access import gather, load_some, store
 from sparsa.backends.cpu.simd.arithmetic import Operation, operate
 from sparsa.backends.cpu.simd.casting import converted
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.layout import Layout
+from sparsa.dense.arrays import astype
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 
 # The words that this CPU can deal out to the lanes of a merge, by their size.
 LINED_UP = WORDS if machine.BYTE_COMPRESS else {n: WORDS[n] for n in (4, 8)}
@@ -66,7 +67,7 @@ def apply_at(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, positions: np.ndarra
         _apply(-(-nnz // shape.vector.size), None, nnz // 2, *arguments, errors)
         if not must_report(errors):
             return out
-    return apply(ufunc, x, take(y, positions))
+    return apply(ufunc, x, copying.gather(y, positions))
 
 
 def apply_rows(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, indptr: np.ndarray) -> np.ndarray:
@@ -79,7 +80,7 @@ def apply_rows(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, indptr: np.ndarray
         _apply_rows(len(y), indptr, len(x) // 4 + len(y), *arguments)
         if not must_report(errors):
             return out
-    return apply(ufunc, x, take(y, expand(indptr, len(x))))
+    return apply(ufunc, x, copying.gather(y, csr_to_coo(indptr, len(x))))
 
 
 def apply_merged(
@@ -109,9 +110,9 @@ def apply_merged(
         merged, left, right = merge_blocks(a, b, pairing, None, words[0], words[1], absent)
         return merged, apply(ufunc, left.view(x.dtype), right.view(y.dtype))
     merged, left, right = merge(a, b, union)
-    x = take(x, left, fills[0] if union else None)
+    x = copying.gather(x, left, fills[0] if union else None)
     del left
-    y = take(y, right, fills[1] if union else None)
+    y = copying.gather(y, right, fills[1] if union else None)
     del right
     return merged, apply(ufunc, x, y)
 

@@ -14,9 +14,9 @@ from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.elementwise import steps
 from sparsa.backends.cpu.kernels.elementwise.tracing import CHEAP, Input, rows_per_block, trace
 from sparsa.backends.cpu.kernels.float_errors import FLAGS
-from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.kernel import threads_for
-from sparsa.dtypes import BYTE, HALF, SUPPORTED
+from sparsa.dense.dtypes import BYTE, HALF, SUPPORTED
+from sparsa.host.memory import empty, scratch
 
 _QUICK = frozenset(dtype for dtype in SUPPORTED - HALF if dtype.kind != "c")
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import WORDS
 from sparsa.backends.cpu.kernels.float_errors import FLAGS, clear_flags
-from sparsa.backends.cpu.memory import ALIGNMENT
 from sparsa.backends.cpu.runtime import compiler
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
@@ -23,7 +22,8 @@ from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.casting import converted
 from sparsa.backends.cpu.simd.comparing import choose
 from sparsa.backends.cpu.simd.vectors import Shape, Vector, size, splat
-from sparsa.dtypes import SUPPORTED
+from sparsa.dense.dtypes import SUPPORTED
+from sparsa.host.memory import ALIGNMENT
 
 # A step is listed as the three words of its `Loop`, its number of operands, and four words for
 # each: the number of its array, and in bytes an offset, what a row adds, and what an element does.

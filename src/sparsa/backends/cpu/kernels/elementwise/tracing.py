@@ -9,9 +9,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from sparsa.backends.cpu.kernels.elementwise import steps
 from sparsa.backends.cpu.kernels.elementwise.non_ufuncs import SPELLINGS
-from sparsa.backends.cpu.memory import ALIGNMENT
-from sparsa.dtypes import BOOL, FLOAT32, SUPPORTED, accumulator, bfloat16
-from sparsa.memo import remembered
+from sparsa.dense.dtypes import BOOL, FLOAT32, SUPPORTED, accumulator, bfloat16
+from sparsa.host.caching import remembered
+from sparsa.host.memory import ALIGNMENT
 from sparsa.tuning import FORMULA_BLOCK
 
 # The ufuncs that keep up with memory. Any other is reckoned at a few steps of work an element.

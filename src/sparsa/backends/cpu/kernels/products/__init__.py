@@ -1,1 +1,1 @@
-"""Products of a sparse operand with dense ones. Those of two sparse ones are in `spgemm`."""
+"""Products with dense operands."""

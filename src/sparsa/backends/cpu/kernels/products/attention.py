@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from sparsa import tuning
-from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import aligned_rows, is_distant
@@ -14,15 +13,16 @@ from sparsa.backends.cpu.kernels.products.sddmm import sddmm_rows
 from sparsa.backends.cpu.kernels.products.spmm import is_narrow, plan_spmm, spmm_rows
 from sparsa.backends.cpu.kernels.reductions.softmax import softmax_grad_rows, softmax_rows
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, share
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.comparing import where_equal
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat, strip_for
-from sparsa.dtypes import accumulator
-from sparsa.layout import Layout
+from sparsa.dense.arrays import astype
+from sparsa.dense.dtypes import accumulator
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import ATTENTION_BLOCK_ENTRIES
 
 

@@ -9,23 +9,22 @@ from typing import Any
 import numpy as np
 
 from sparsa import tuning
-from sparsa.arrays import astype
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import aligned_rows
 from sparsa.backends.cpu.kernels.reductions import segment_reduce
-from sparsa.backends.cpu.kernels.structure.indptr import expand
+from sparsa.backends.cpu.kernels.structure.indptr import csr_to_coo
 from sparsa.backends.cpu.kernels.structure.searching import search
-from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, size, splat, strip_for
-from sparsa.dtypes import INT64, accumulator
-from sparsa.layout import Groups
-from sparsa.pairs import Pairs
+from sparsa.dense.arrays import astype
+from sparsa.dense.dtypes import INT64, accumulator
+from sparsa.host.memory import empty, scratch
+from sparsa.primitives.layouts import Groups, Rulebook
 from sparsa.tuning import CONVOLUTION_BLOCK, CORRELATION_CHUNK
 
 PARTS = MAX_PARTS // 4  # of each of the four strips
@@ -35,7 +34,7 @@ Four = tuple[Any, Any, Any, Any]
 
 
 def convolve(
-    pairs: Pairs, x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None
+    pairs: Rulebook, x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None
 ) -> np.ndarray:
     taps, groups, depth, width = weight.shape
     if max(taps, depth) > tuning.LONGEST_SUM and is_single(x.dtype):
@@ -69,7 +68,7 @@ def convolve(
     return astype(out, x.dtype)
 
 
-def correlate(pairs: Pairs, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def correlate(pairs: Rulebook, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     (_, groups, depth), width, dtype = x.shape, y.shape[2], accumulator(x.dtype)
     # Segments depend on the pairs alone, so the sums do not depend on the threads. They grow with
     # the channels, so that their partial results stay smaller than the operands.
@@ -77,7 +76,7 @@ def correlate(pairs: Pairs, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     longest = min(longest, CORRELATION_CHUNK * tuning.LONGEST_SUM)
     firsts = np.concatenate([[0], np.cumsum(-(-np.diff(pairs.indptr) // longest))])
     count = int(firsts[-1])
-    tap = expand(firsts, count)
+    tap = csr_to_coo(firsts, count)
     starts = pairs.indptr[tap] + (np.arange(count) - firsts[tap]) * longest
     bounds = np.append(starts, pairs.indptr[-1])
     parts = empty((count, groups, depth, width), dtype)
@@ -99,7 +98,7 @@ def _arranged(groups: int, depth: int, width: int) -> tuple[int, int, bool]:
     return (1, groups, True) if depth == width == 1 else (groups, width, False)
 
 
-def _work(pairs: Pairs, rows: int, row_bytes: int) -> int:
+def _work(pairs: Rulebook, rows: int, row_bytes: int) -> int:
     return len(pairs.targets) * (4 + rows * (1 + row_bytes // 64) // 6)
 
 

@@ -7,21 +7,21 @@ transposed back in tiles while it is still in the first cache.
 import numpy as np
 
 from sparsa import tuning
-from sparsa.arrays import astype
-from sparsa.backends.cpu.kernels.copying import contiguous, row_by_row, scatter, take
-from sparsa.backends.cpu.kernels.products.sddmm import sddmm
-from sparsa.backends.cpu.kernels.products.spmm import spmm
+from sparsa.backends.cpu.kernels.copying import contiguous, gather, row_by_row, scatter
+from sparsa.backends.cpu.kernels.products.sddmm import matrix_sddmm
+from sparsa.backends.cpu.kernels.products.spmm import stacked_spmm
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
-from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.arithmetic import fma, fold, total
 from sparsa.backends.cpu.simd.tiles import transpose_tile
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, shape_for, size, splat, strip_for
-from sparsa.dtypes import FLOAT64, accumulator, is_floating
-from sparsa.layout import Layout
+from sparsa.dense.arrays import astype
+from sparsa.dense.dtypes import FLOAT64, accumulator, is_floating
+from sparsa.host.memory import empty, scratch
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import SMALLEST_BLOCK
 
 
@@ -71,10 +71,10 @@ def _by_products(
     if x.shape[1] == 1:
         out = spmv(layout, values, x[:, 0])[None]
     else:
-        out = contiguous(spmm(layout, values, x[None], None)[0].T)
+        out = contiguous(stacked_spmm(layout, values, x[None], None)[0].T)
     if bias is not None:
         out += bias
-    found = [out] if y is None else [out, sddmm(layout, astype(y, dtype).T, x)]
+    found = [out] if y is None else [out, matrix_sddmm(layout, astype(y, dtype).T, x)]
     return tuple(astype(result, own) for result in found)
 
 
@@ -85,7 +85,7 @@ def _in_values_order(layout: Layout, placed: np.ndarray) -> np.ndarray:
     if "places" not in layout.plans:
         places = np.arange(layout.nnz, dtype=layout.order.dtype)
         layout.plans["places"] = scatter(places, layout.order, layout.nnz, None)
-    return take(placed, layout.plans["places"])
+    return gather(placed, layout.plans["places"])
 
 
 @inline

@@ -4,12 +4,12 @@ import numpy as np
 
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
-from sparsa.backends.cpu.memory import ALIGNMENT, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.layout import Layout
+from sparsa.host.memory import ALIGNMENT, empty
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import SMALLEST_BLOCK
 
 LOOKAHEAD = 16  # entries: about one memory latency of work

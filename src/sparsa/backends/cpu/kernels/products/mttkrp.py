@@ -11,7 +11,6 @@ from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, aligned_rows
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
@@ -25,12 +24,13 @@ from sparsa.backends.cpu.simd.vectors import (
     splat,
     strip_for,
 )
-from sparsa.dtypes import accumulator, index_dtype
-from sparsa.layout import Groups, Layout
+from sparsa.dense.dtypes import accumulator, index_dtype
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Groups, Layout
 
 
 def mttkrp(
-    groups: Groups, values: np.ndarray, rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]
+    groups: Groups, rows: Sequence[np.ndarray], values: np.ndarray, *factors: np.ndarray
 ) -> np.ndarray:
     width, dtype = factors[0].shape[1], values.dtype
     if "runs" not in groups.plans:
@@ -57,10 +57,10 @@ def mttkrp(
     return out
 
 
-def sampled_product(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -> np.ndarray:
+def sampled_product(rows: Sequence[np.ndarray], *factors: np.ndarray) -> np.ndarray:
     width, dtype = factors[0].shape[1], factors[0].dtype
     if width > tuning.LONGEST_DOT and is_single(dtype):
-        return in_double(dtype, sampled_product, rows, list(factors))
+        return in_double(dtype, sampled_product, rows, *factors)
     out = empty((len(rows[0]),), dtype)
     work = len(out) * len(factors) * (2 + width * dtype.itemsize // 64)
     _sampled_product(len(out), None, work, out, *_operands(rows, factors), part_for(dtype, width))

@@ -15,17 +15,17 @@ from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, is_distant
-from sparsa.backends.cpu.kernels.products.sddmm import sddmm
-from sparsa.backends.cpu.kernels.products.spmm import spmm
+from sparsa.backends.cpu.kernels.products.sddmm import matrix_sddmm
+from sparsa.backends.cpu.kernels.products.spmm import stacked_spmm
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, constant, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import Constant, kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
 from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, shape_for, shuffle, splat
-from sparsa.dtypes import accumulator, is_floating
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import accumulator, is_floating
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 
 
 def head_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -35,7 +35,7 @@ def head_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
         return out
     if (strip := _strip_for(x.dtype, heads, width)) is None:
         for head in range(heads):
-            out[:, head] = spmm(layout, values[:, head], x[None, :, head], None)[0]
+            out[:, head] = stacked_spmm(layout, values[:, head], x[None, :, head], None)[0]
         return out
     segments, row = segments_of(layout), heads * width
     spill = empty((1, segments.spills, row), accumulator(x.dtype)) if segments.spills else None
@@ -60,7 +60,7 @@ def head_sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         out.fill(0)
     elif (strip := _strip_for(x.dtype, heads, width)) is None:
         for head in range(heads):
-            out[:, head] = sddmm(layout, x[:, head], y[:, head])
+            out[:, head] = matrix_sddmm(layout, x[:, head], y[:, head])
     else:
         _head_sddmm(
             layout.count,

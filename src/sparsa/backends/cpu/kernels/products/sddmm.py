@@ -12,19 +12,19 @@ from sparsa.backends.cpu.kernels.products.locality import (
     prefetch_row,
 )
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load, load_some
 from sparsa.backends.cpu.simd.arithmetic import add, fma, fold, total
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, size, splat, strip_for
-from sparsa.layout import Layout
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 
 
-def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def matrix_sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     width, dtype = x.shape[1], x.dtype
     if width > tuning.LONGEST_DOT and is_single(dtype):
-        return in_double(dtype, sddmm, layout, x, y)
+        return in_double(dtype, matrix_sddmm, layout, x, y)
     out = empty((layout.nnz,), dtype)
     x, y = contiguous(x), aligned_rows(y, layout.nnz)
     shape, part = strip_for(dtype, width), part_for(dtype, width)

@@ -18,7 +18,6 @@ from sparsa.backends.cpu.kernels.products.locality import (
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
 from sparsa.backends.cpu.kernels.structure.similar_rows import likeness
-from sparsa.backends.cpu.memory import ALIGNMENT, allocator, empty
 from sparsa.backends.cpu.runtime.buffers import (
     Buffer,
     prefetch,
@@ -40,15 +39,18 @@ from sparsa.backends.cpu.simd.vectors import (
     splat,
     strip_for,
 )
-from sparsa.dtypes import accumulator
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import accumulator
+from sparsa.host.memory import ALIGNMENT, allocator, empty
+from sparsa.primitives.layouts import Layout
 
 ROWS_AHEAD = 4  # about one memory latency of work
 
 Plan = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 
 
-def spmm(layout: Layout, values: np.ndarray, x: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+def stacked_spmm(
+    layout: Layout, values: np.ndarray, x: np.ndarray, out: np.ndarray | None
+) -> np.ndarray:
     # Programs repeat one shape, and working out the rest takes as long as a small product.
     shape, dtype, plan = layout.plans.get("spmm", (None, None, None))
     if shape != x.shape or dtype is not x.dtype:

@@ -1,7 +1,6 @@
 """SpMM with the maximum or the minimum in place of the sum."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.precision import in_double, is_single
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, is_distant
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
@@ -26,8 +24,9 @@ from sparsa.backends.cpu.simd.vectors import (
     splat,
     strip_for,
 )
-from sparsa.dtypes import accumulator, index_dtype
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import accumulator, index_dtype
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 
 _MONOIDS = {kind: Monoid(kind) for kind in ("max", "min")}
 
@@ -58,7 +57,7 @@ def extreme_grad(
     x: np.ndarray,
     winners: np.ndarray,
     of_values: bool,
-) -> tuple[Any, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     (heads, width), back = x.shape[1:], layout.T
     if width > tuning.LONGEST_DOT and is_single(x.dtype):
         return in_double(x.dtype, extreme_grad, layout, g, values, x, winners, of_values)
@@ -79,7 +78,7 @@ def extreme_grad(
         )
         if spill is not None:
             segments.finish(spill, dx.reshape(1, back.count, row))
-    return None if slopes is None else slopes.astype(x.dtype, copy=False), dx
+    return (dx,) if slopes is None else (dx, slopes.astype(x.dtype, copy=False))
 
 
 @functools.cache

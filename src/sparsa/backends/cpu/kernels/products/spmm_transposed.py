@@ -9,25 +9,25 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_columns
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
 from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.backends.cpu.simd.vectors import Shape, splat, strip_for
-from sparsa.backends.cpu.threads import get_num_threads
-from sparsa.layout import Layout
+from sparsa.host.memory import empty
+from sparsa.host.threads import get_num_threads
+from sparsa.primitives.layouts import Layout
 
 
-def scattered_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray | None:
+def spmm_transposed(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
     if get_num_threads() > 1 or x.dtype.char not in "fd":
-        return None
+        return NotImplemented
     width = x.shape[1]
     shape = strip_for(x.dtype, width)
     if shape.vector.size < width:  # a product this wide does earn the transposing back
-        return None
+        return NotImplemented
     if x.dtype.char == "f" and has_long_columns(layout):
-        return None
+        return NotImplemented
     out = empty((layout.shape[1], width), x.dtype)
     out.fill(0)
     work = layout.nnz * (2 + width * x.itemsize // 32)

@@ -16,7 +16,6 @@ from sparsa.backends.cpu.kernels.products.locality import narrowed
 from sparsa.backends.cpu.kernels.products.spmv_transposed import plan_scattering
 from sparsa.backends.cpu.kernels.structure.long_rows import cut_segments, segments_of
 from sparsa.backends.cpu.kernels.structure.similar_rows import likeness, run_ends
-from sparsa.backends.cpu.memory import allocator, require
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, prefetch_once, tail, through, zero
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import gather, load, store
@@ -24,8 +23,9 @@ from sparsa.backends.cpu.simd.arithmetic import add, fma, total
 from sparsa.backends.cpu.simd.comparing import last_lanes
 from sparsa.backends.cpu.simd.tiles import QUAD, load_columns
 from sparsa.backends.cpu.simd.vectors import Shape, Vector, shape_for, size, splat
-from sparsa.dtypes import accumulator, index_dtype
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import accumulator, index_dtype
+from sparsa.host.memory import allocator, require
+from sparsa.primitives.layouts import Layout
 
 LOOKAHEAD = 256  # entries: more than one memory latency of work
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.products.locality import narrowed
-from sparsa.backends.cpu.kernels.structure.indptr import expand
+from sparsa.backends.cpu.kernels.structure.indptr import csr_to_coo
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_columns
-from sparsa.backends.cpu.memory import allocator
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
@@ -21,9 +20,10 @@ from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.backends.cpu.threads import get_num_threads
-from sparsa.dtypes import accumulator
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import accumulator
+from sparsa.host.memory import allocator
+from sparsa.host.threads import get_num_threads
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import INTERRUPT_STRETCH
 
 
@@ -38,7 +38,7 @@ def plan_scattering(
     exact = given = accumulator(dtype)
     if exact.char in "fF" and has_long_columns(source):
         exact = np.promote_types(exact, np.float64)
-    rows = None if nnz > tuning.SPMV_TRANSPOSED_ROW * source.count else expand(indptr, nnz)
+    rows = None if nnz > tuning.SPMV_TRANSPOSED_ROW * source.count else csr_to_coo(indptr, nnz)
     if nnz > tuning.SPMV_NARROWED_ENTRIES:
         indices = narrowed(indices, columns)
         rows = None if rows is None else narrowed(rows, source.count)

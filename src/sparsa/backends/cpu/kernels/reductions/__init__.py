@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsa import tuning
-from sparsa.backends.cpu.kernels.copying import contiguous, take
+from sparsa.backends.cpu.kernels.copying import contiguous, gather
 from sparsa.backends.cpu.kernels.reductions.by_group import reduce_rows, reduce_runs
 from sparsa.backends.cpu.kernels.reductions.by_key import Job, reduce_keyed
 from sparsa.backends.cpu.kernels.reductions.terms import Term
 from sparsa.backends.cpu.kernels.structure.long_rows import cut_long_groups
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.simd.monoids import Monoid, identity
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector
-from sparsa.dtypes import accumulator
-from sparsa.layout import Groups, Keyed
-from sparsa.reading import VALUE, Reading
+from sparsa.dense.dtypes import accumulator
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Groups, Keyed
 
 
 class _Method(NamedTuple):
@@ -59,17 +58,34 @@ def segment_reduce(
     groups: Groups,
     values: np.ndarray,
     fill: Any,
+    length: int = 1,
+    dtype: np.dtype | None = None,
+) -> np.ndarray:
+    return map_reduce(kind, groups, values, fill, length, dtype, "value", None, None, None)
+
+
+def map_reduce(
+    kind: str,
+    groups: Groups,
+    values: np.ndarray,
+    fill: Any,
     length: int,
     dtype: np.dtype | None,
-    reading: Reading = VALUE,
+    name: str,
+    nan: Any,
+    centres: np.ndarray | None,
+    places: np.ndarray | None,
 ) -> np.ndarray:
+    # Keyed entries are read one by one, which is too slow for an exponential.
+    slow = name == "weight" and type(groups) is Keyed
+    if slow or (values.dtype.kind == "c" and (name != "value" or nan is not None)):
+        return NotImplemented
     dtype = precision = values.dtype if dtype is None else dtype
     count, nnz = groups.count, groups.nnz
     out = empty((count, *values.shape[1:]), dtype)
     if not nnz or not out.size:
         out[...] = fill
         return out
-    name, nan, centres, places = reading
     if centres is None:
         centres = out
     else:
@@ -101,7 +117,7 @@ def segment_reduce(
     _reduce(
         method, bounds, bounds, 0, (values, centres, places, partial, *job[4:]), order, width, nnz
     )
-    method = _method(method.monoid.kind, dtype, precision, VALUE.name, False, in_lanes)
+    method = _method(method.monoid.kind, dtype, precision, "value", False, in_lanes)
     job = partial, out, None, out, seeds, method.monoid, method.term
     _reduce(method, pieces, indptr, length, job, None, width, len(partial))
     return out
@@ -121,8 +137,8 @@ def _reduce(
     monoid, _, _, carried, cost, _, runs, strips = method
     if width == 1 and monoid.kind != "prod":
         if order is not None:
-            places = None if job[2] is None else take(job[2], order)
-            job = take(job[0], order), job[1], places, *job[3:]
+            places = None if job[2] is None else gather(job[2], order)
+            job = gather(job[0], order), job[1], places, *job[3:]
         work, shape = nnz * cost // 32 + 2 * count, runs[nnz < tuning.SHORT_GROUP * count]
         reduce_runs(count, indptr, work, indptr, whole, length, *job, carried, shape)
         return

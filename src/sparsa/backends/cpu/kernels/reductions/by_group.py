@@ -6,7 +6,6 @@ from llvmlite import ir
 from numba.core.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.reductions.terms import Term, contribution
-from sparsa.backends.cpu.memory import ALIGNMENT
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load, load_some, store
@@ -16,6 +15,7 @@ from sparsa.backends.cpu.simd.comparing import choose, leading
 from sparsa.backends.cpu.simd.monoids import Monoid, across_each, combine
 from sparsa.backends.cpu.simd.rounding_errors import corrected, lost
 from sparsa.backends.cpu.simd.vectors import Shape, Vector, lanewise, size, splat
+from sparsa.host.memory import ALIGNMENT
 from sparsa.tuning import GROUP_SUM_TERMS
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.reductions.terms import Term, contribution
 from sparsa.backends.cpu.kernels.structure.buckets import blocks_for, tally
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
@@ -21,9 +20,10 @@ from sparsa.backends.cpu.simd.comparing import choose, exceeds
 from sparsa.backends.cpu.simd.monoids import Monoid, across, combine
 from sparsa.backends.cpu.simd.rounding_errors import corrected_pairs
 from sparsa.backends.cpu.simd.vectors import Shape, Vector, size, splat
-from sparsa.backends.cpu.threads import MAX_THREADS
-from sparsa.dtypes import index_dtype
-from sparsa.layout import Keyed
+from sparsa.dense.dtypes import index_dtype
+from sparsa.host.memory import empty
+from sparsa.host.threads import MAX_THREADS
+from sparsa.primitives.layouts import Keyed
 from sparsa.tuning import KEYED_CHUNK
 
 APART = 32  # keys: whole vectors of them, and enough between blocks to share no cache line
@@ -37,7 +37,7 @@ Job = tuple[np.ndarray, np.ndarray, Any, np.ndarray, np.ndarray, Monoid, Term]
 _ZEROS = np.zeros(MAX_THREADS, np.int64)
 
 
-def keyed_sizes(groups: Keyed) -> np.ndarray:
+def bincount(groups: Keyed) -> np.ndarray:
     if "sizes" not in groups.plans:
         groups.plans["sizes"] = tally(np.ascontiguousarray(groups.ids), groups.count)
     return groups.plans["sizes"]
@@ -60,7 +60,7 @@ def reduce_keyed(
         lows, span = _spans(groups, blocks)
     results = empty((blocks * (span + 2 * APART & -APART) << carried,), seeds.dtype)
     # The fill matters unless it is the identity, and is left out only of a group that is full.
-    sizes = keyed_sizes(groups) if length <= nnz and seeds.item(0) != seeds.item(1) else None
+    sizes = bincount(groups) if length <= nnz and seeds.item(0) != seeds.item(1) else None
     shared = blocks, lows, results, seeds, monoid, carried, shape
     cached = results.nbytes < tuning.KEYED_CACHED_BYTES * blocks
     distant = 0 if cached else 1 if centres is out else 2

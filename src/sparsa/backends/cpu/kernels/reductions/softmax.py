@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from sparsa import tuning
-from sparsa.arrays import astype
-from sparsa.backends.cpu.kernels.copying import contiguous, scatter, take
-from sparsa.backends.cpu.memory import empty
+from sparsa.backends.cpu.kernels.copying import contiguous, gather, scatter
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, store
@@ -16,8 +14,10 @@ from sparsa.backends.cpu.simd.casting import converted
 from sparsa.backends.cpu.simd.comparing import where_equal
 from sparsa.backends.cpu.simd.exponential import exp
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat
-from sparsa.dtypes import accumulator
-from sparsa.layout import Groups
+from sparsa.dense.arrays import astype
+from sparsa.dense.dtypes import accumulator
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Groups
 from sparsa.tuning import SOFTMAX_SUM_TERMS
 
 FEW_LANES = 4  # which are combined sooner, where most groups fit in them
@@ -30,7 +30,7 @@ def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
     if heads > 1 and tuning.SOFTMAX_ACROSS_COST * groups.nnz < along:
         return _across(groups, values, heads)
     if groups.order is not None:
-        values = take(values, groups.order)
+        values = gather(values, groups.order)
     lines = values.reshape(len(values), heads).T
     lines = astype(contiguous(lines), accumulator(values.dtype))
     out = empty(lines.shape, lines.dtype)

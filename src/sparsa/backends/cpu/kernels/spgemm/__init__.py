@@ -19,10 +19,10 @@ from sparsa.backends.cpu.kernels.spgemm.scattered import Scattered
 from sparsa.backends.cpu.kernels.spgemm.shifted import shifted_spgemm
 from sparsa.backends.cpu.kernels.spgemm.survey import survey
 from sparsa.backends.cpu.kernels.structure.indptr import accumulate
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime import machine
-from sparsa.dtypes import FLOAT32, accumulator, index_dtype
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import FLOAT32, accumulator, index_dtype
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 
 
 def spgemm(
@@ -72,8 +72,12 @@ def _method(
     # Only AVX-512 deals values out to lanes in one instruction, and all of `b` must be blocked.
     blockable = machine.AVX512 and dtype.itemsize >= 4 and b.nnz > tuning.CLUSTERED_ENTRIES
     blockable = blockable and products * a.count > tuning.CLUSTERED_REUSE * b.nnz * rows
-    per_block = tuning.CLUSTERED_OVER_NEARBY if nearby else tuning.CLUSTERED_OVER_SCATTERED
+    per_block = tuning.CLUSTERED_OVER_NEARBY if nearby else tuning.CLUSTERED_OVER_GUSTAVSON
     if blockable and products > per_block * blocks:
         return Clustered(Product(a, a_values, b, b_values, spanned=True))
     product = Product(a, a_values, b, b_values, spanned=not nearby)
     return Nearby(product, found) if nearby else Scattered(product)
+
+
+def spgemm_symbolic(a: Layout, b: Layout) -> Layout:
+    return spgemm(a, None, b, None)[0]

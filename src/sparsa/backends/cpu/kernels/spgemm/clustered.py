@@ -9,7 +9,6 @@ import numpy as np
 from sparsa.backends.cpu.kernels.spgemm.flags import drain, emit, upper_levels, workspace
 from sparsa.backends.cpu.kernels.spgemm.product import Product
 from sparsa.backends.cpu.kernels.structure.similar_rows import follows
-from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import kernel
@@ -18,8 +17,9 @@ from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.backends.cpu.simd.bits import ones
 from sparsa.backends.cpu.simd.comparing import blend
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.dtypes import BYTE, INT64
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import BYTE, INT64
+from sparsa.host.memory import empty, scratch
+from sparsa.primitives.layouts import Layout
 
 LANE_BITS = 0xFFFF
 

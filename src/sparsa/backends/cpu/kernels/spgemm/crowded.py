@@ -10,15 +10,15 @@ from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import full
 from sparsa.backends.cpu.kernels.products.spmm import plan_spmm
 from sparsa.backends.cpu.kernels.spgemm.product import Product
-from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.arithmetic import either
 from sparsa.backends.cpu.simd.bits import list_bits_before, ones
 from sparsa.backends.cpu.simd.vectors import Shape, part_for, shape_for, size, splat
-from sparsa.dtypes import INT64
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import INT64
+from sparsa.host.memory import empty, scratch
+from sparsa.primitives.layouts import Layout
 
 
 def crowded(
@@ -27,16 +27,16 @@ def crowded(
     """This method, if it pays and no infinity in `a` would meet an absent zero."""
     row = b.shape[1] * (4 if a_values is None else max(a_values.itemsize, 4))
     if (
-        b.count * row >= tuning.CROWDED_BYTES_PER_ENTRY * b.nnz
-        or a.nnz <= tuning.CROWDED_LONG_ROW * max(a.count, b.count)
-        or a.nnz * b.nnz <= tuning.CROWDED_PRODUCTS * b.count
+        b.count * row >= tuning.PANEL_BYTES_PER_ENTRY * b.nnz
+        or a.nnz <= tuning.PANEL_LONG_ROW * max(a.count, b.count)
+        or a.nnz * b.nnz <= tuning.PANEL_PRODUCTS * b.count
         or b.shape[1] < 2
         or not (a_values is None or np.isfinite(a_values).all())
     ):
         return None
     product = Product(a, a_values, b, b_values, spanned=False)
     # The rows that `a` meets may be far emptier than the rest.
-    pays = a.nnz * row < 2 * tuning.CROWDED_BYTES_PER_ENTRY * product.total
+    pays = a.nnz * row < 2 * tuning.PANEL_BYTES_PER_ENTRY * product.total
     return Crowded(product) if pays else None
 
 
@@ -91,8 +91,8 @@ class Crowded:
 
 def _strip_width(b: Layout, itemsize: int) -> int:
     """A power of two, and never all the columns: no operand is made dense as a whole."""
-    room = max(tuning.CROWDED_FREE_BYTES, 2 * b.nnz * (itemsize + b.indices.itemsize)) // b.count
-    most = min(tuning.CROWDED_STRIP_BYTES // itemsize, room // itemsize or 1, b.shape[1] - 1)
+    room = max(tuning.PANEL_FREE_BYTES, 2 * b.nnz * (itemsize + b.indices.itemsize)) // b.count
+    most = min(tuning.PANEL_STRIP_BYTES // itemsize, room // itemsize or 1, b.shape[1] - 1)
     return 1 << most.bit_length() - 1
 
 

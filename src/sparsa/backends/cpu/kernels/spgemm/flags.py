@@ -7,14 +7,14 @@ line of 64 below it, so that the columns of a sparse row are found without a sca
 import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.product import Product
-from sparsa.backends.cpu.memory import scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, zero
 from sparsa.backends.cpu.runtime.kernel import inline
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import store
 from sparsa.backends.cpu.simd.bits import SLACK, list_bits, ones, set_flags
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, splat
-from sparsa.dtypes import BYTE, INT64
+from sparsa.dense.dtypes import BYTE, INT64
+from sparsa.host.memory import scratch
 
 
 def workspace(product: Product, longest: int, with_sums: bool) -> tuple[object, ...]:

@@ -6,13 +6,13 @@ from sparsa.backends.cpu.kernels.precision import in_double
 from sparsa.backends.cpu.kernels.products.spmv_transposed import add_scaled
 from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double, prefetch_met
 from sparsa.backends.cpu.kernels.structure.searching import search
-from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, through, zero
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.arithmetic import fma
-from sparsa.layout import Layout
+from sparsa.host.memory import empty, scratch
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import MASKED_SEARCH_COST
 
 

@@ -10,7 +10,6 @@ from sparsa import tuning
 from sparsa.backends.cpu.kernels.spgemm.flags import emit
 from sparsa.backends.cpu.kernels.spgemm.product import Product, prefetch_met
 from sparsa.backends.cpu.kernels.spgemm.survey import Survey
-from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import kernel
@@ -18,8 +17,9 @@ from sparsa.backends.cpu.simd.access import move, store
 from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.backends.cpu.simd.bits import SLACK, list_bits, ones, set_flags
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, splat
-from sparsa.dtypes import BYTE, INT64
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import BYTE, INT64
+from sparsa.host.memory import empty, scratch
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import NEARBY_STRETCH
 
 WHOLE = 256  # the share of the products that room is given for, when it is given for all

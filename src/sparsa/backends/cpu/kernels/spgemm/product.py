@@ -9,14 +9,14 @@ from sparsa.backends.cpu.kernels.copying import row_by_row
 from sparsa.backends.cpu.kernels.precision import is_single
 from sparsa.backends.cpu.kernels.structure.indptr import accumulate
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_sums
-from sparsa.backends.cpu.memory import empty, require
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.bits import SLACK
 from sparsa.backends.cpu.simd.vectors import PART_BYTES
-from sparsa.dtypes import FLOAT32, INT64, accumulator, index_dtype
-from sparsa.layout import Layout
-from sparsa.tuning import SCATTERED_QUEUE
+from sparsa.dense.dtypes import FLOAT32, INT64, accumulator, index_dtype
+from sparsa.host.memory import empty, require
+from sparsa.primitives.layouts import Layout
+from sparsa.tuning import GUSTAVSON_QUEUE
 
 LOOKAHEAD = 8  # entries of `a` by which rows of `b` are prefetched
 
@@ -40,7 +40,7 @@ class Product:
         self.total, self.heaviest = accumulate(weights)
         self.heavy = self.heaviest > tuning.SPGEMM_HEAVY_ROW
         self.work = 2 * self.total + 8 * a.nnz + 32 * a.count
-        self.queued = min(self.total, SCATTERED_QUEUE)
+        self.queued = min(self.total, GUSTAVSON_QUEUE)
         # Each thread has dense sums of its own, which must stay small beside the operands.
         affordable = max(2, (2 * (a.nnz + b.nnz) + tuning.SPGEMM_FREE_SUMS) // (self.columns + 1))
         self.threads = min(threads_for(self.work), affordable, a.count or 1)

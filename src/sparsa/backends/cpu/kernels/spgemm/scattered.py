@@ -8,7 +8,6 @@ import numpy as np
 
 from sparsa.backends.cpu.kernels.spgemm.flags import drain, upper_levels, workspace
 from sparsa.backends.cpu.kernels.spgemm.product import LOOKAHEAD, Product
-from sparsa.backends.cpu.memory import scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -18,9 +17,10 @@ from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.bits import SLACK
 from sparsa.backends.cpu.simd.comparing import rank
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.dtypes import index_dtype
-from sparsa.layout import Layout
-from sparsa.tuning import SCATTERED_QUEUE, SCATTERED_SCANNED, SCATTERED_SHORT_ROW
+from sparsa.dense.dtypes import index_dtype
+from sparsa.host.memory import scratch
+from sparsa.primitives.layouts import Layout
+from sparsa.tuning import GUSTAVSON_QUEUE, GUSTAVSON_SCANNED, GUSTAVSON_SHORT_ROW
 
 
 class Scattered:
@@ -71,7 +71,7 @@ class Scattered:
 @inline
 def _short_rows(weights: Buffer, i: int, last: int) -> int:
     """Where the run of short rows from `i` on ends, or no longer fits the queue."""
-    limit, most = weights[i] + SCATTERED_QUEUE, SCATTERED_SHORT_ROW
+    limit, most = weights[i] + GUSTAVSON_QUEUE, GUSTAVSON_SHORT_ROW
     while i < last and weights[i + 1] - weights[i] <= most and weights[i + 1] < limit:
         i += 1
     return i
@@ -97,7 +97,7 @@ def _line_up(
     Returns how many are queued, and the `p` and `q` to go on from.
     """
     n = 0
-    while p < stop and n < SCATTERED_QUEUE:
+    while p < stop and n < GUSTAVSON_QUEUE:
         count = spans[2 * p + 1] - q
         store(queue, n, size(shape), load_some(b_indices, q, count, splat(shape, 0)))
         prefetch(b_indices, spans[2 * (p + LOOKAHEAD)])
@@ -220,7 +220,7 @@ def _fill(
         short, end = end > i, end if end > i else i + 1
         p, stop, length = a_indptr[i], a_indptr[end], weights[end] - weights[i]
         q, lines = spans[2 * p], len(counting) - 1
-        scanned = (length >> 6) + 1 if short else lines if length > SCATTERED_SCANNED * lines else 0
+        scanned = (length >> 6) + 1 if short else lines if length > GUSTAVSON_SCANNED * lines else 0
         while p < stop:
             n, p, q = _line_up(
                 p,

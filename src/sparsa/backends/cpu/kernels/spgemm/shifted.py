@@ -14,7 +14,6 @@ from sparsa.backends.cpu.kernels.copying import row_by_row
 from sparsa.backends.cpu.kernels.spgemm.product import result_for
 from sparsa.backends.cpu.kernels.structure.indptr import ranges, running_total
 from sparsa.backends.cpu.kernels.structure.similar_rows import likeness, run_ends
-from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
@@ -22,9 +21,10 @@ from sparsa.backends.cpu.simd.access import load, load_some, move, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.tiles import QUAD, load_columns, transpose_tile
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.dtypes import INT32, INT32_MAX, INT64
-from sparsa.layout import Layout
-from sparsa.tuning import SHIFTED_TALLEST_RUN
+from sparsa.dense.dtypes import INT32, INT32_MAX, INT64
+from sparsa.host.memory import empty, scratch
+from sparsa.primitives.layouts import Layout
+from sparsa.tuning import BANDED_TALLEST_RUN
 
 
 def shifted_spgemm(
@@ -42,7 +42,7 @@ def shifted_spgemm(
     ends = run_ends(a.indptr, a.indices, 1, 2)
     others = ends if b is a else run_ends(b.indptr, b.indices, 1, 2)
     _lead(1, None, 0, a.indptr, a.indices, ends, others, tile.vector.size, leaders, count)
-    if tuning.SHIFTED_ROWS_PER_RUN * count.item() > a.count:
+    if tuning.BANDED_ROWS_PER_RUN * count.item() > a.count:
         return None
     a_values, b_values = row_by_row(a, a_values), row_by_row(b, b_values)
     b = Layout(b.indptr, b.indices, columns)
@@ -84,7 +84,7 @@ def _lead(
     """A run lasts while the row of `a` shifts, and so does each row of `b` that it meets."""
     n = i = 0
     while i < len(a_ends):
-        height = min(a_ends[i] - i, SHIFTED_TALLEST_RUN)
+        height = min(a_ends[i] - i, BANDED_TALLEST_RUN)
         for p in range(indptr[i], indptr[i + 1] if height >= least else 0):
             height = min(height, b_ends[indices[p]] - indices[p])
         leaders[n], n, i = i, n + 1, i + (height if height >= least else 1)

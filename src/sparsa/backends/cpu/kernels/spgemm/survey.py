@@ -6,8 +6,8 @@ import numpy as np
 
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.dtypes import BYTE, INT64
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import BYTE, INT64
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import SURVEY_PRODUCTS
 
 STAMPS = 1 << 16  # columns further apart may be taken for one, which only blurs the estimate

@@ -16,7 +16,6 @@ from sparsa.backends.cpu.kernels.spgemm.ranking import (
     write_in_order,
 )
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
-from sparsa.backends.cpu.memory import empty, require, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, zero
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
@@ -25,8 +24,9 @@ from sparsa.backends.cpu.simd.access import load, move, store
 from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.backends.cpu.simd.comparing import reaching
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, splat
-from sparsa.dtypes import BYTE, is_floating
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import BYTE, is_floating
+from sparsa.host.memory import empty, require, scratch
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import TOPK_ESTIMATED, TOPK_FEW_PRODUCTS, TOPK_HOPEFUL, TOPK_QUEUE, TOPK_SCANNED
 
 _COUNTING = np.arange(TOPK_QUEUE, dtype=np.int32)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from sparsa import tuning
-from sparsa.backends.cpu.kernels.copying import WORDS, contiguous, take
+from sparsa.backends.cpu.kernels.copying import WORDS, contiguous, gather
 from sparsa.backends.cpu.kernels.structure.searching import search
-from sparsa.backends.cpu.memory import APART, allocator, empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
@@ -13,8 +12,9 @@ from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add, total
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.dtypes import INT64, index_dtype
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import INT64, index_dtype
+from sparsa.host.memory import APART, allocator, empty
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import BUCKET_CHUNK, INTERRUPT_STRETCH
 
 STRIDE = BUCKET_CHUNK + APART  # of a block's scratch space, so that no two share a cache line
@@ -37,8 +37,8 @@ def tally(keys: np.ndarray, count: int) -> np.ndarray:
     return counts[0] if blocks == 1 else counts.sum(axis=0, dtype=counts.dtype)
 
 
-def bucket(
-    keys: np.ndarray, count: int, payload: np.ndarray, order: np.ndarray | None
+def counting_sort(
+    keys: np.ndarray, count: int, payload: np.ndarray, order: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A counting sort, in which each block of entries has counters of its own."""
     keys, payload = np.ascontiguousarray(keys), np.ascontiguousarray(payload)
@@ -49,7 +49,7 @@ def bucket(
     return indptr, moved, new_order
 
 
-def bucket_rows(
+def csr_to_csc(
     indptr: np.ndarray, indices: np.ndarray, count: int, order: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`bucket` of the entries of a matrix by column, with their rows as the payload."""
@@ -71,11 +71,11 @@ def bucket_rows(
 def transpose(layout: Layout, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     matrix = layout.indptr, layout.indices, layout.shape[1]
     if values.ndim > 1 or values.itemsize not in (4, 8):
-        indptr, indices, order = bucket_rows(*matrix, None)
-        return indptr, indices, take(values, order)
+        indptr, indices, order = csr_to_csc(*matrix, None)
+        return indptr, indices, gather(values, order)
     # Values the size of an index ride along in place of the order.
     words = contiguous(values).view(WORDS[values.itemsize])
-    indptr, indices, words = bucket_rows(*matrix, words)
+    indptr, indices, words = csr_to_csc(*matrix, words)
     return indptr, indices, words.view(values.dtype)
 
 

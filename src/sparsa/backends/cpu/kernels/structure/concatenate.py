@@ -8,13 +8,11 @@ import numpy as np
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import copy
 from sparsa.backends.cpu.kernels.structure.index_arithmetic import scaled
-from sparsa.backends.cpu.memory import empty
-from sparsa.dtypes import index_dtype
+from sparsa.dense.dtypes import index_dtype
+from sparsa.host.memory import empty
 
 
-def concatenate(
-    parts: Sequence[np.ndarray], offsets: Sequence[int] | None, bound: int
-) -> np.ndarray:
+def concatenate(offsets: Sequence[int] | None, bound: int, *parts: np.ndarray) -> np.ndarray:
     lengths, tail_shape = [*map(len, parts)], parts[0].shape[1:]
     size = sum(lengths) * math.prod(tail_shape)
     if offsets is None and size * parts[0].itemsize < tuning.THREADED_COPY_BYTES:

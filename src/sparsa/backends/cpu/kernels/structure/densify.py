@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import store
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.layout import Layout
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 
 
 def densify(layout: Layout, values: np.ndarray, fill: Any) -> np.ndarray:
+    if values.ndim > 1 or values.itemsize not in WORDS:
+        return NotImplemented
     out, word = empty(layout.shape, values.dtype), WORDS[values.itemsize]
     words = contiguous(values).view(word), int(fill.view(word)), out.view(word), shape_for(word)
     work = layout.nnz + out.nbytes // 32

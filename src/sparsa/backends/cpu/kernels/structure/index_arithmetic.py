@@ -3,10 +3,10 @@
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, through
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.dtypes import index_dtype
+from sparsa.dense.dtypes import index_dtype
+from sparsa.host.memory import empty
 
 EXACT = 1 << 50  # below this, a product with the inverse is within half a step of the quotient
 

@@ -5,14 +5,14 @@ import functools
 import numpy as np
 
 from sparsa.backends.cpu.kernels.structure.searching import search
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load, store
 from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.dtypes import INT32, INT64, index_dtype
+from sparsa.dense.dtypes import INT32, INT64, index_dtype
+from sparsa.host.memory import empty
 from sparsa.tuning import BISECTED_ROW
 
 
@@ -34,13 +34,13 @@ def accumulate(counts: np.ndarray) -> tuple[int, int]:
     return result.item(0), result.item(1)
 
 
-def compress(rows: np.ndarray, count: int) -> np.ndarray:
+def coo_to_csr(rows: np.ndarray, count: int) -> np.ndarray:
     indptr = empty((count + 1,), index_dtype(len(rows)))
     _compress(count + 1, None, len(rows) + count, np.ascontiguousarray(rows), indptr)
     return indptr
 
 
-def expand(indptr: np.ndarray, nnz: int) -> np.ndarray:
+def csr_to_coo(indptr: np.ndarray, nnz: int) -> np.ndarray:
     count = len(indptr) - 1
     out = empty((nnz,), index_dtype(count - 1))
     _runs(count, indptr, nnz // 4 + count, indptr, None, None, out, shape_for(out.dtype))
@@ -48,7 +48,7 @@ def expand(indptr: np.ndarray, nnz: int) -> np.ndarray:
 
 
 def ranges(
-    starts: np.ndarray, counts: np.ndarray, bound: int, step: int
+    starts: np.ndarray, counts: np.ndarray, bound: int, step: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     indptr = running_total(counts)
     out = empty((int(indptr[-1]),), index_dtype(bound - 1))

@@ -8,8 +8,8 @@ from sparsa import tuning
 from sparsa.backends.cpu.kernels.structure.buckets import tally
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.dtypes import INT64, index_dtype
-from sparsa.layout import Groups, Layout
+from sparsa.dense.dtypes import INT64, index_dtype
+from sparsa.primitives.layouts import Groups, Layout
 from sparsa.tuning import LONGEST_SEGMENT
 
 

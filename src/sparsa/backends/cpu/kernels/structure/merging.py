@@ -8,15 +8,15 @@ from sparsa import tuning
 from sparsa.backends.cpu.kernels.float_errors import clear_flags, note_flags
 from sparsa.backends.cpu.kernels.structure.indptr import accumulate, running_total
 from sparsa.backends.cpu.kernels.structure.long_rows import cut_long_groups
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import store
 from sparsa.backends.cpu.simd.arithmetic import Operation, either, operate
 from sparsa.backends.cpu.simd.pairing import Pairing, arranged, pair, pairing_for
-from sparsa.dtypes import INT32, INT32_MAX, index_dtype
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import INT32, INT32_MAX, index_dtype
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 
 _NOWHERE = np.array((-1, -1))
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsa import tuning
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, tail
 from sparsa.backends.cpu.runtime.kernel import kernel
-from sparsa.dtypes import INT64, index_dtype
-from sparsa.pairs import Pairs
+from sparsa.dense.dtypes import INT64, index_dtype
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Rulebook
 
 
-def shifted_pairs(targets: np.ndarray, sources: np.ndarray, shifts: Sequence[int]) -> Pairs:
+def build_rulebook(targets: np.ndarray, sources: np.ndarray, shifts: Sequence[int]) -> Rulebook:
     shape = len(targets), len(sources)
     room, dtype = min(shape) + 1, index_dtype(max(shape))
     step = max(1, tuning.NEIGHBOUR_PAIRS // room)
@@ -32,7 +32,7 @@ def shifted_pairs(targets: np.ndarray, sources: np.ndarray, shifts: Sequence[int
         found += [both[:, :count].copy() for both, count in zip(places, counts, strict=True)]
     indptr = np.cumsum([0, *(both.shape[1] for both in found)])
     i, j = np.concatenate(found, axis=1)
-    return Pairs(indptr, i, j, shape)
+    return Rulebook(indptr, i, j, shape)
 
 
 @kernel

@@ -14,16 +14,16 @@ from numba.core.extending import intrinsic
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.bits import list_bits_before, ones
 from sparsa.backends.cpu.simd.vectors import repeat
-from sparsa.dtypes import INT32, INT64, index_dtype, is_floating
+from sparsa.dense.dtypes import INT32, INT64, index_dtype, is_floating
+from sparsa.host.memory import empty
 
 
 def select(
-    x: np.ndarray, indptr: np.ndarray | None, threshold: Any
+    x: np.ndarray, indptr: np.ndarray | None = None, threshold: Any = 0
 ) -> tuple[np.ndarray, np.ndarray | None]:
     count = len(x)
     if count < tuning.SELECTED_ELEMENTS and not threshold and x.dtype.kind == "b":

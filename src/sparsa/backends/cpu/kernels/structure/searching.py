@@ -3,15 +3,15 @@
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some
 from sparsa.backends.cpu.simd.arithmetic import add, total
 from sparsa.backends.cpu.simd.comparing import exceeds
 from sparsa.backends.cpu.simd.vectors import PART_BYTES, Shape, shape_for, size, splat
-from sparsa.dtypes import INT32_MAX, index_dtype
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import INT32_MAX, index_dtype
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 from sparsa.tuning import SEARCH_BATCH, SEARCH_NEAR, SEARCH_SCANNED
 
 AHEAD = 24  # rows between asking for one and reading it, which is about one trip to memory

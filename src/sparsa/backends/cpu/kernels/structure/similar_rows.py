@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsa import tuning
-from sparsa.backends.cpu.memory import empty
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some
@@ -17,8 +16,9 @@ from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.comparing import unequal
 from sparsa.backends.cpu.simd.tiles import QUAD
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.dtypes import INT64, index_dtype
-from sparsa.layout import Layout
+from sparsa.dense.dtypes import INT64, index_dtype
+from sparsa.host.memory import empty
+from sparsa.primitives.layouts import Layout
 
 PROBES = 64
 

@@ -10,21 +10,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsa import tuning
-from sparsa.backends.cpu.kernels.copying import contiguous, put_word, take
+from sparsa.backends.cpu.kernels.copying import contiguous, gather, put_word
 from sparsa.backends.cpu.kernels.structure.index_arithmetic import divided, scaled
 from sparsa.backends.cpu.kernels.structure.nonzero import select
-from sparsa.backends.cpu.memory import empty, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
-from sparsa.dtypes import INT64, index_dtype
+from sparsa.dense.dtypes import INT64, index_dtype
+from sparsa.host.memory import empty, scratch
 from sparsa.tuning import RADIX_BUCKET_BITS, RADIX_CHUNK
 
 Sorted = tuple[list[np.ndarray], np.ndarray | None, np.ndarray | None]
 
 
-def sort(coords: Sequence[np.ndarray], lengths: Sequence[int]) -> Sorted:
+def sort_coords(coords: Sequence[np.ndarray], lengths: Sequence[int]) -> Sorted:
     nnz = len(coords[0])
     if nnz < 2:
         return list(coords), None, None
@@ -56,12 +56,6 @@ def sort(coords: Sequence[np.ndarray], lengths: Sequence[int]) -> Sorted:
     return [major, *reversed(columns)], order, indptr
 
 
-def group(
-    coords: Sequence[np.ndarray], lengths: Sequence[int]
-) -> tuple[np.ndarray | None, np.ndarray | None]:
-    return sort(coords, lengths)[1:]
-
-
 def _without_repeats(columns: Sequence[np.ndarray], order: np.ndarray | None) -> Sorted:
     """The result for sorted `columns`."""
     nnz = len(columns[0])
@@ -73,7 +67,7 @@ def _without_repeats(columns: Sequence[np.ndarray], order: np.ndarray | None) ->
     if edges.all():
         return list(columns), order, None
     indptr = select(edges, None, 0)[0].astype(index_dtype(nnz), copy=False)
-    return [take(column, indptr[:-1]) for column in columns], order, indptr
+    return [gather(column, indptr[:-1]) for column in columns], order, indptr
 
 
 def _sort_wide(coords: Sequence[np.ndarray], widths: Sequence[int], room: int) -> Sorted:
@@ -87,21 +81,23 @@ def _sort_wide(coords: Sequence[np.ndarray], widths: Sequence[int], room: int) -
     k = next(k for k in range(len(widths)) if sum(widths[: k + 1]) > room)
     cut = sum(widths[: k + 1]) - room
     heads = [*coords[:k], coords[k] >> cut]
-    _, order, runs = sort(heads, [1 << width for width in (*widths[:k], widths[k] - cut)])
+    _, order, runs = sort_coords(heads, [1 << width for width in (*widths[:k], widths[k] - cut)])
     if runs is not None:
         order = np.arange(nnz, dtype=runs.dtype) if order is None else order
         sizes = np.diff(runs)
         tied, sizes = np.flatnonzero((sizes > 1).repeat(sizes)), sizes[sizes > 1]
-        entries = take(order, tied)
-        rest = [take(column, entries) for column in coords[k:]]
+        entries = gather(order, tied)
+        rest = [gather(column, entries) for column in coords[k:]]
         # The number of a run takes the place of all its sorted bits, so each round needs fewer.
         rest[:1] = np.arange(len(sizes)).repeat(sizes), rest[0] & ((1 << cut) - 1)
-        moves = sort(rest, [len(sizes), 1 << cut, *(1 << width for width in widths[k + 1 :])])[1]
+        moves = sort_coords(
+            rest, [len(sizes), 1 << cut, *(1 << width for width in widths[k + 1 :])]
+        )[1]
         if moves is not None:
-            order[tied] = take(entries, moves)
+            order[tied] = gather(entries, moves)
         elif (order[1:] > order[:-1]).all():
             order = None
-    columns = list(coords) if order is None else [take(column, order) for column in coords]
+    columns = list(coords) if order is None else [gather(column, order) for column in coords]
     return (columns, order, None) if runs is None else _without_repeats(columns, order)
 
 

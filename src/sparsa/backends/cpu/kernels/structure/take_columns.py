@@ -6,12 +6,12 @@ from sparsa import tuning
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.kernels.structure.searching import AHEAD, count_below
 from sparsa.backends.cpu.kernels.structure.take_rows import extents
-from sparsa.backends.cpu.memory import empty, require, scratch
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.bits import lowest
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for
-from sparsa.dtypes import INT64, index_dtype
+from sparsa.dense.dtypes import INT64, index_dtype
+from sparsa.host.memory import empty, require, scratch
 from sparsa.tuning import COLUMN_RANKED
 
 VALUE_BYTES = 4  # that the caller will gather for each entry, if it is single precision

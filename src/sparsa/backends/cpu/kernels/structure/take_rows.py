@@ -7,13 +7,13 @@ import numpy as np
 from sparsa.backends.cpu.kernels.copying import WORDS, as_words, contiguous
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.kernels.structure.searching import AHEAD, place_of
-from sparsa.backends.cpu.memory import allocator, empty, require
 from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
-from sparsa.dtypes import INT64
+from sparsa.dense.dtypes import INT64
+from sparsa.host.memory import allocator, empty, require
 
 
 def take_rows(

@@ -1,0 +1,75 @@
+"""Lazy views: `a.mT` and `a.conj()` share what `a` stores, and only set a flag.
+
+This file alone reads those flags. An operation that needs the entries in the tensor's own order
+calls `parts`. One that can work on them where they lie calls `as_stored` or `as_csr`.
+"""
+
+from typing import Any, NamedTuple
+
+from sparsa.core.axes import Axes, Shape
+from sparsa.core.pattern import Pattern
+from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
+from sparsa.primitives.layouts import Layout
+
+
+class Storage(NamedTuple):
+    """What a tensor is made of. A lazy view holds the pattern and values of its source."""
+
+    pattern: Pattern
+    values: Array
+    fill: Any  # a NumPy scalar of the values' dtype, as the view reads it
+    shape: Shape  # as the view reads it
+    transposed: bool = False  # whether the last two axes, which are then sparse, are swapped
+    conjugated: bool = False
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether `pattern` and `values` are not yet the tensor's own."""
+        return self.transposed or self.conjugated
+
+    def mT(self) -> "Storage":
+        """The view with the last two axes swapped. Both must be sparse."""
+        pattern, values, fill, shape, transposed, conjugated = self
+        shape = (*shape[:-2], shape[-1], shape[-2])
+        return tuple.__new__(Storage, (pattern, values, fill, shape, not transposed, conjugated))
+
+    def conj(self) -> "Storage":
+        """The view of the complex conjugate."""
+        return self._replace(fill=self.fill.conj(), conjugated=not self.conjugated)
+
+    def own_pattern(self) -> Pattern:
+        """The stored positions, as the view reads them."""
+        return self.pattern.mT if self.transposed else self.pattern
+
+    def parts(self) -> tuple[Pattern, Array]:
+        """The pattern and values as the view reads them. A lazy view's values are a new array."""
+        pattern, values, _, _, transposed, conjugated = self
+        if transposed:
+            pattern, moved = pattern.carried(self.axes(), values)
+            values = arrays.copy(values) if moved is values else moved
+        return pattern, arrays.conj(values) if conjugated else values
+
+    def axes(self) -> Axes:
+        """For each axis of the view, the axis of its source. The reverse map is the same."""
+        ndim = len(self.shape)
+        return (*range(ndim - 2), ndim - 1, ndim - 2) if self.transposed else tuple(range(ndim))
+
+    def as_stored(self) -> tuple[Pattern, Array, Axes]:
+        """The source's pattern, the view's values in the order of that pattern, and `axes()`."""
+        values = arrays.conj(self.values) if self.conjugated else self.values
+        return self.pattern, values, self.axes()
+
+    def as_csr(self) -> tuple[Layout, Array]:
+        """A tensor with two sparse axes as a layout and its values. No entry is moved."""
+        pattern, values, _, _, transposed, conjugated = self
+        layout = pattern.matrix.T if transposed else pattern.matrix
+        return layout, arrays.conj(values) if conjugated else values
+
+    def flags(self) -> tuple[bool, bool]:
+        """What `with_flags` takes to make this view of an ordinary tensor, as in a pickle."""
+        return self.transposed, self.conjugated
+
+    def with_flags(self, transposed: bool, conjugated: bool) -> "Storage":
+        """An ordinary tensor's storage as that view. The fill stays, being the view's already."""
+        return (self.mT() if transposed else self)._replace(conjugated=bool(conjugated))

@@ -1,0 +1,1 @@
+"""Dense arrays of any library and on any device, behind one interface."""

@@ -1,0 +1,1 @@
+"""Compositions of primitives, each of which a back end may replace with one kernel."""
