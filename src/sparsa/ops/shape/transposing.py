@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sparsa.core.axes import as_axes
+from sparsa.core.axes import as_axes, as_axis, as_integers
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
 from sparsa.ops.convert import asarray, resplit
@@ -44,3 +44,25 @@ def matrix_transpose(x: Any) -> SparseTensor:
     if storage.values.ndim > 1:
         return transpose(a, (*range(n - 2), n - 1, n - 2))
     return as_view(SparseTensor.over(storage.mT()), a)
+
+
+def moveaxis(a: Any, source: Any, destination: Any) -> SparseTensor:
+    """`a` with the axes `source` at the places `destination`, and the others in their order."""
+    a = asarray(a)
+    moved, places = (
+        as_axes(as_integers(axes, "axis", "moveaxis"), a.ndim, "moveaxis")
+        for axes in (source, destination)
+    )
+    if len(moved) != len(places):
+        raise ValueError(f"moveaxis: source {moved} and destination {places} differ in length")
+    axes = [k for k in range(a.ndim) if k not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        axes.insert(place, axis)
+    return transpose(a, axes)
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> SparseTensor:
+    """`a` with two axes exchanged."""
+    a = asarray(a)
+    i, j = (as_axis(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
+    return transpose(a, [{i: j, j: i}.get(k, k) for k in range(a.ndim)])
