@@ -348,7 +348,7 @@ def test_training_goes_on_after_a_write():
     assert a.values.tolist() == parameter.tolist() == [-1, -0.5, -0.5]
 
 
-def test_only_the_tensor_that_was_given_a_parameter_writes_into_it():
+def test_views_and_results_of_a_tensor_leave_its_parameter_alone():
     parameter = torch.nn.Parameter(torch.ones(3))
     a = sparsa.eye(3).with_values(parameter)
     with torch.no_grad():
@@ -451,3 +451,88 @@ def test_no_thread_loses_a_write(stored):
         sys.setswitchinterval(interval)
     assert_same(a, np.full((4, n), 3.0))
     assert_same(total, 8 * n * np.eye(4, n))
+
+
+HOLDING_A_PARAMETER = {
+    "made trainable": lambda g, p: (a := g.copy(), a.values.requires_grad_()),
+    "transposed": lambda g, p: (g.with_values(p).T, p),
+    "reshaped": lambda g, p: (g.with_values(p).reshape(9), p),
+    "mapped": lambda g, p: (g.map(lambda _: p), p),
+}
+
+
+@pytest.mark.parametrize("name", HOLDING_A_PARAMETER)
+def test_a_parameter_is_written_to_however_it_became_the_values(name):
+    g = sparsa.from_dense(torch.tensor(X))
+    a, parameter = HOLDING_A_PARAMETER[name](g, g.values.clone().requires_grad_())
+    with torch.no_grad():
+        a *= 0.5
+    assert parameter.tolist() == [0.5, 1, 1.5, 2]
+    a.sum().backward()
+    assert parameter.grad.tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        operator.pos,
+        np.conj,
+        np.abs,
+        np.round,
+        sparsa.relu,
+        lambda a: a.prune(),
+        lambda a: a[[0, 1, 2]],
+    ],
+)
+def test_a_write_to_a_new_result_leaves_the_parameter_alone(function):
+    parameter = torch.tensor([1.0, 2, 3, 4], requires_grad=True)
+    with torch.no_grad():
+        result = function(sparsa.from_dense(X).with_values(parameter))
+        result *= 2
+    assert parameter.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("name", ["row", "column", "steps"])
+def test_a_view_of_a_temporary_is_still_one_of_what_that_held(name):
+    g, matrix = sparsa.from_dense(X), scipy.sparse.csr_array(X)
+    parameter = torch.tensor(g.values, requires_grad=True)
+    for make in lambda: g.with_values(parameter), lambda: sparsa.asarray(matrix, share=True):
+        view = VIEWS[name](make())
+        with torch.no_grad(), pytest.raises(ValueError, match=REFUSED):
+            view[0] = 7
+
+
+def test_a_fill_cannot_move_where_another_holder_would_miss_that():
+    matrix, layer = scipy.sparse.csr_array(X), sparsa.torch.Linear.from_weight(X)
+    shared = sparsa.asarray(matrix, share=True)
+    with pytest.raises(ValueError, match="no room"):
+        shared += 1
+    with torch.no_grad(), pytest.raises(ValueError, match="no room"):
+        layer.weight += 1
+    assert matrix.data.tolist() == layer.values.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("export", ["to_scipy", "to_torch", "to_pydata"])
+def test_sharing_ends_with_the_other_array(export):
+    a = sparsa.from_dense(X)
+    getattr(a, export)(share=True)
+    twin = a.with_values(a.values)
+    a *= 2
+    a[1, 0] = 5
+    assert_same(twin, X)
+    assert a[1].tolist() == [5, 0, 6]
+
+
+@pytest.mark.parametrize("loop", [reversed, lambda a: np.split(a, 3)])
+def test_other_loops_lose_no_write(loop):
+    a = sparsa.from_dense(X)
+    for row in loop(a):
+        with pytest.raises(ValueError, match=REFUSED):
+            row *= 2
+
+
+@pytest.mark.parametrize("copied", [lambda a: a[np.array(0)], lambda a: a.to_batched_csr()])
+def test_these_have_values_of_their_own(copied):
+    a = sparsa.from_dense(X)
+    copied(a).values[:] = 0
+    assert_same(a, X)

@@ -292,3 +292,15 @@ def test_vmap_takes_any_axes(compile):
     mapped = compile(jax.vmap(inner, (None, 0)))
     np.testing.assert_array_equal(mapped(w, x), DENSE @ x * [1, 2])
     assert mapped(w, x[:0]).shape == (0, 2, 2)
+
+
+def test_where_has_one_pattern_with_and_without_jit():
+    a = sparsa.from_dense(jnp.array([[0.0, 2, 1], [3, 0, 0]]))
+    condition = np.array([False, True, True])
+
+    def function(values, condition=condition):
+        return sparsa.softmax(sparsa.where(condition, a.with_values(values), -1.0)).to_dense()
+
+    np.testing.assert_allclose(jax.jit(function)(a.values), function(a.values), rtol=1e-6)
+    with pytest.raises(TypeError, match="where: the pattern would depend on traced values"):
+        jax.jit(function)(a.values, condition)

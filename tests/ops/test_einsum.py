@@ -89,12 +89,13 @@ def test_absent_zero_stays_zero_and_the_pattern_follows_from_patterns(problem):
     infinite = [
         x.with_values(np.full(x.values.shape, np.inf))
         if sparsa.is_sparse(x)
-        else np.full(x.shape, np.inf)
+        else np.full(x.shape, np.inf if x.ndim else 1.0)  # a plain inf is not annihilated
         for x in operands
     ]
     reached = np.einsum(text, *map(stored, operands))
     result = sparsa.einsum(text, *infinite)
-    assert_same(result, np.where(reached, np.inf, 0))
+    is_number = all(not sparsa.is_sparse(x) and not x.ndim for x in operands)
+    assert_same(result, np.where(reached, 1.0 if is_number else np.inf, 0))
     if sparsa.is_sparse(result):
         np.testing.assert_array_equal(stored(result), reached)
 
@@ -311,3 +312,13 @@ def test_blocks_on_dense_axes(subscripts):
     b = a[::-1] if len(second) == 4 else small_numbers(rng, (9, 3, 1)[: len(second)], "f8")
     expected = np.einsum(subscripts, dense(a), sparsa.to_dense(b))
     np.testing.assert_array_equal(sparsa.to_dense(sparsa.einsum(subscripts, a, b)), expected)
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_plain_number_meets_absent_zeros_as_in_numpy(number):
+    x = np.array([[0.0, 2], [3, 4]])
+    a = sparsa.from_dense(x)
+    assert_same(np.tensordot(a, number, 0), x * number)
+    assert_same(np.einsum("ij,->ij", a, number), x * number)
+    assert_same(np.einsum(",ij->i", number, a), (x * number).sum(1))

@@ -189,13 +189,19 @@ def test_normalising_by_a_sparse_sum_leaves_empty_lines_empty():
     assert (shares.values.tolist(), shares.fill_value) == ([0.25, 0.75], 0)
 
 
-def test_where_stores_the_side_that_is_chosen_less():
-    a, first = sparsa.eye(1000), np.arange(1000)[:, None] < 1
+def test_the_fill_of_where_does_not_depend_on_the_condition():
+    a, first = sparsa.eye(30), np.arange(30)[:, None] < 1
     for condition in first, ~first, np.broadcast_to(first, a.shape):
-        for x, y in (a, np.nan), (5, a), (a + 1, a):
+        for x, y, fill in (a, np.nan, 0), (5, a + 1, 1), (a + 1, a, 0), (a + 1, a + 2, 1):
             found = np.where(condition, x, y)
             assert_same(found, np.where(condition, dense(x), dense(y)), sparse=True)
-            assert found.nnz == 1999
+            assert found.fill_value == fill
     huge = sparsa.zeros((10**6, 10**6))
     condition = np.broadcast_to(np.arange(10**6) > 0, huge.shape)
     assert np.where(condition, huge, 1).nnz == 10**6
+
+
+@pytest.mark.parametrize("other_row", [[1, 1, 1, 1], [0, 0, 0, 0]])
+def test_a_masked_softmax_of_one_row_ignores_the_other_rows(other_row):
+    a, mask = sparsa.from_dense([[1.0, 0, 2, 0]] * 2), np.array([[1, 1, 0, 0], other_row], bool)
+    assert dense(sparsa.softmax(np.where(mask, a, -np.inf)))[0].tolist() == [1, 0, 0, 0]

@@ -66,6 +66,11 @@ class Storage(NamedTuple):
         layout = pattern.matrix.T if transposed else pattern.matrix
         return layout, arrays.conj(values) if conjugated else values
 
+    def as_source(self, other: "Storage") -> "Storage":
+        """`other`, which has the shape of this view, as it looks from the view's source."""
+        other = other.mT() if self.transposed else other
+        return other.conj() if self.conjugated else other
+
     def flags(self) -> tuple[bool, bool]:
         """What `with_flags` takes to make this view of an ordinary tensor, as in a pickle."""
         return self.transposed, self.conjugated

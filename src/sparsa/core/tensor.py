@@ -4,7 +4,6 @@ Methods hand over to `sparsa.ops`, which is built on this module and so is reach
 the package.
 """
 
-import enum
 import math
 import weakref
 from collections.abc import Callable, Iterator
@@ -21,18 +20,6 @@ from sparsa.dense.arrays import Array
 from sparsa.host import memory
 
 LIST_BYTES = 32  # a pointer in a list, and the float that it points to
-
-
-class Origin(enum.Enum):
-    """How a tensor came by its values, where that matters to a write."""
-
-    COMPUTED = enum.auto()
-    GIVEN = enum.auto()  # by the user, to `with_values` or the class
-    SHARED = enum.auto()  # with another library's array, by `share=True`
-    ITERATED = enum.auto()  # from a loop over another tensor
-
-
-_COMPUTED = Origin.COMPUTED
 
 
 class Flags(NamedTuple):
@@ -100,18 +87,20 @@ class SparseTensor:
     array([5., 7.])
     """
 
-    __slots__ = ("__weakref__", "_origin", "_sources", "_storage")
+    __slots__ = ("__weakref__", "_from_loop", "_partners", "_sources", "_storage")
     __array_priority__ = 20.0  # above the subclasses of NumPy's array and SciPy's sparse arrays
     __pandas_priority__ = 5000  # above a data frame
     __hash__ = None  # type: ignore[assignment]
 
     _storage: Storage
-    _sources: tuple[weakref.ref[Any], ...]  # what this is a view of: see `sparsa.ops.views`
-    _origin: Origin
+    # These decide what a write may do: see `sparsa.ops.views`.
+    _sources: tuple[weakref.ref[Any], ...]  # what this is a view of
+    _partners: tuple[weakref.ref[Any], ...]  # other libraries' arrays that share its values
+    _from_loop: bool
 
     def __init__(self, pattern: Pattern, values: Any, *, fill_value: Any = 0) -> None:
         made = sparsa.ops.create.on_pattern(pattern, values, fill_value, "SparseTensor")
-        self._storage, self._sources, self._origin = made._storage, (), made._origin
+        self._storage, self._sources, self._partners, self._from_loop = made._storage, (), (), False
 
     @classmethod
     def of(cls, pattern: Pattern, values: Array, fill: Any = 0) -> "SparseTensor":
@@ -125,14 +114,15 @@ class SparseTensor:
         fields = pattern, values, fill if type(fill) is kind else kind(fill), shape, False, False
         tensor = cls.__new__(cls)
         tensor._storage = tuple.__new__(Storage, fields)  # half the cost of calling the class
-        tensor._sources, tensor._origin = (), _COMPUTED
+        tensor._sources, tensor._partners, tensor._from_loop = (), (), False
         return tensor
 
     @classmethod
     def over(cls, storage: Storage) -> "SparseTensor":
         """A tensor over `storage`, whose parts are known to fit together."""
         tensor = cls.__new__(cls)
-        tensor._storage, tensor._sources, tensor._origin = storage, (), _COMPUTED
+        tensor._storage = storage
+        tensor._sources, tensor._partners, tensor._from_loop = (), (), False
         return tensor
 
     # Inspect
@@ -505,6 +495,9 @@ class SparseTensor:
 
     def __iter__(self) -> Iterator[Any]:
         return map(sparsa.ops.views.as_iterated, map(self.__getitem__, range(len(self))))
+
+    def __reversed__(self) -> Iterator[Any]:
+        return map(sparsa.ops.views.as_iterated, map(self.__getitem__, range(len(self))[::-1]))
 
     def __contains__(self, value: Any) -> bool:
         return bool(sparsa.any(self == value))

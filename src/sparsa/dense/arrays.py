@@ -311,7 +311,8 @@ def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
     if framework is None:
         return ufunc(*operands, **options) if options else evaluate(ufunc, *operands)
     if len(operands) == 1:
-        return framework.apply(ufunc.__name__, *operands, **options)
+        result = framework.apply(ufunc.__name__, *operands, **options)
+        return copy(result) if result is operands[0] else result  # as PyTorch's `positive` does
     plain = (x.item() if is_number(x) and hasattr(x, "item") else x for x in operands)
     return framework.apply(ufunc.__name__, *unify(*plain), **options)
 
@@ -417,14 +418,16 @@ def _bounds(x: Array) -> tuple[int, int]:
     return framework.bounds(x) if (framework := frameworks.of(x)) else (0, 0)
 
 
-def is_parameter(x: Array) -> bool:
-    """Whether `x` is an array that an optimiser updates in place."""
-    return bool((framework := frameworks.of(x)) and framework.is_parameter(x))
+def parameter_of(x: Array) -> Array | None:
+    """The array that `x` is, or is a view of, if an optimiser may update that one in place."""
+    if type(x) is np.ndarray or (framework := frameworks.of(x)) is None:
+        return None
+    return framework.parameter_of(x)
 
 
 def is_untracked_parameter(x: Array) -> bool:
     """Whether `x` is a parameter and no gradient is being recorded for it, as under `no_grad`."""
-    return is_parameter(x) and not is_tracked(x)
+    return parameter_of(x) is not None and not is_tracked(x)
 
 
 def overwrite(target: Array, source: Array, operation: str) -> None:

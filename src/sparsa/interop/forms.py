@@ -19,9 +19,14 @@ def apart(a: SparseTensor, source: Array, share: bool) -> SparseTensor:
     pattern, values = a.parts()
     if not share and arrays.overlap(values, source):
         values = arrays.copy(values)
-    a = SparseTensor.of(pattern, values, a.fill_value)
+    return SparseTensor.of(pattern, values, a.fill_value)
+
+
+def taken_from(x: Any, source: Array, a: SparseTensor, share: bool) -> SparseTensor:
+    """`apart`, for a tensor `a` that was read from the array `x`, whose values are `source`."""
+    a = apart(a, source, share)
     if share:
-        note_sharing(a, source)
+        note_sharing(a, x, source)
     return a
 
 

@@ -49,6 +49,7 @@ HOOKS = (
     ),
     Hook("dask", "dask.tasks"),
     BLOCKS,
+    Hook("dask.array", "dask.quotients", "in Dask arrays", r"dask\.array\."),
     Hook(
         "distributed.shuffle",
         "dask.rechunking",

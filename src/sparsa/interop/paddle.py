@@ -29,7 +29,7 @@ def read(x: Any, share: bool) -> SparseTensor | None:
         a = from_rows(_array(x.crows()), _array(x.cols()), values, shape, "asarray")
     else:  # `to_sparse_csr` then leaves `crows` uninitialised
         a = zeros(shape, values.dtype)
-    return forms.apart(a, values, share)
+    return forms.taken_from(x, values, a, share)
 
 
 def _array(x: Any) -> np.ndarray:
@@ -51,14 +51,16 @@ def export(a: SparseTensor, format: str, share: bool) -> Any:
     split = a.ndim if format == "csr" else max(a.sparse_ndim, 1)
     pattern, values = resplit(a if share else a.copy(), split).parts()
     values = forms.writable(values, "to_paddle")
-    note_sharing(a, values)
     held, shape = paddle.from_dlpack(values), list(a.shape)
     if format == "csr":
         _, indptr, indices, _ = to_batched_csr(SparseTensor.of(pattern, values))
-        return paddle.sparse.sparse_csr_tensor(_indices(indptr), _indices(indices), held, shape)
-    if not pattern.nnz:  # the public constructor takes the largest of no indices, and fails
-        return paddle._C_ops.sparse_sparse_coo_tensor(held, _indices(pattern.coords), shape)
-    return paddle.sparse.sparse_coo_tensor(_indices(pattern.coords), held, shape)
+        result = paddle.sparse.sparse_csr_tensor(_indices(indptr), _indices(indices), held, shape)
+    elif not pattern.nnz:  # the public constructor takes the largest of no indices, and fails
+        result = paddle._C_ops.sparse_sparse_coo_tensor(held, _indices(pattern.coords), shape)
+    else:
+        result = paddle.sparse.sparse_coo_tensor(_indices(pattern.coords), held, shape)
+    note_sharing(a, result, values)
+    return result
 
 
 def _indices(indices: np.ndarray) -> Any:

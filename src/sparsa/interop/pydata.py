@@ -31,8 +31,8 @@ def read(x: Any, share: bool) -> SparseTensor:
         a = schemes.from_compressed_axes(
             x.indptr, x.indices, values, x.shape, x.compressed_axes, "asarray"
         )
-        return forms.apart(a.with_values(a.values, fill_value=fill), values, share)
-    return forms.apart(from_coords(coords, values, x.shape, "asarray", fill), values, share)
+        return forms.taken_from(x, values, a.with_values(a.values, fill_value=fill), share)
+    return forms.taken_from(x, values, from_coords(coords, values, x.shape, "asarray", fill), share)
 
 
 def export(a: SparseTensor, format: str, share: bool) -> Any:
@@ -40,11 +40,14 @@ def export(a: SparseTensor, format: str, share: bool) -> Any:
     forms.require_format(format, ("coo", "gcxs", "dok"), "to_pydata")
     forms.require_countable(a, "to_pydata")
     pattern, values = forms.elements(a if share else a.copy(), "to_pydata")
-    if format != "dok":
-        note_sharing(a, values)
     options: Any = {"shape": a.shape, "fill_value": a.fill_value}
     if format == "gcxs" and a.ndim > 1:
         parts = values, arrays.owned(pattern.indices), arrays.owned(pattern.indptr)
-        return sparse.GCXS(parts, compressed_axes=tuple(range(a.ndim - 1)), **options)
-    coords = forms.owned_coords(pattern)
-    return sparse.COO(coords, values, sorted=True, has_duplicates=False, **options).asformat(format)
+        result = sparse.GCXS(parts, compressed_axes=tuple(range(a.ndim - 1)), **options)
+    else:
+        coords = forms.owned_coords(pattern)
+        result = sparse.COO(coords, values, sorted=True, has_duplicates=False, **options)
+        result = result.asformat(format)
+    if format != "dok":
+        note_sharing(a, result, result.data)
+    return result

@@ -34,7 +34,7 @@ def read(x: Any, share: bool) -> SparseTensor:
     if x.format == "dia":
         return schemes.from_diagonals(values, x.offsets, x.shape, "asarray")
     if x.format == "coo":
-        return forms.apart(from_coords(x.coords, values, x.shape, "asarray"), values, share)
+        return forms.taken_from(x, values, from_coords(x.coords, values, x.shape, "asarray"), share)
     used = slice(int(x.indptr.max(initial=0)))  # SciPy lets the arrays run on past the last row
     rows = x.indptr, x.indices[used], values[used]
     if x.format == "bsr":
@@ -43,7 +43,7 @@ def read(x: Any, share: bool) -> SparseTensor:
         a = from_rows(*rows, x.shape[::-1], "asarray").mT.copy()
     else:
         a = from_rows(*rows, x.shape, "asarray")
-    return forms.apart(a, values, share)
+    return forms.taken_from(x, values, a, share)
 
 
 def _from_lists(x: Any) -> SparseTensor:
@@ -107,5 +107,5 @@ def export(a: SparseTensor, format: str | None, share: bool) -> Any:
     result.has_canonical_format = True
     result = result.asformat(format)
     if share and result.format in ("coo", "csr", "csc"):
-        note_sharing(a, result.data)
+        note_sharing(a, result, result.data)
     return result

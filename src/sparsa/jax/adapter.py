@@ -102,8 +102,8 @@ def strides(x: jax.Array) -> tuple[int, ...]:
     return ()
 
 
-def is_parameter(x: jax.Array) -> bool:
-    return False
+def parameter_of(x: jax.Array) -> None:
+    return None
 
 
 def write_protected(x: jax.Array) -> jax.Array:

@@ -176,7 +176,7 @@ def to_batched_csr(a: SparseTensor) -> BatchedCSR:
     if a.sparse_ndim < 2:
         raise ValueError(f"to_batched_csr: needs two sparse axes, but there are {a.sparse_ndim}")
     require_zero_fill(a, "to_batched_csr")
-    pattern, values = a.parts()
+    pattern, values = a.copy().parts()
     indptr, xp = pattern.indptr, arrays.namespace(pattern.sample)
     batches, rows = math.prod(pattern.shape[:-2]), pattern.shape[-2]
     starts = indptr[arrays.wide(arrays.arange(batches + 1, indptr)) * rows]

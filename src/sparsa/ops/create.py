@@ -8,7 +8,7 @@ import numpy as np
 from sparsa import primitives
 from sparsa.core.axes import MAX_RANK, Shape, as_integer, as_shape, refuse_rank, unravel
 from sparsa.core.pattern import Pattern
-from sparsa.core.tensor import Origin, SparseTensor
+from sparsa.core.tensor import SparseTensor
 from sparsa.core.validation import checked_coords, checked_indices, checked_indptr
 from sparsa.dense import arrays, devices
 from sparsa.dense.arrays import Array
@@ -119,9 +119,7 @@ def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -
     _check_length(values, pattern.nnz, operation)
     if (ndim := pattern.ndim + values.ndim - 1) > MAX_RANK:
         refuse_rank(ndim, operation)
-    a = SparseTensor.of(pattern, values, as_fill(fill_value, arrays.dtype_of(values), operation))
-    a._origin = Origin.GIVEN
-    return a
+    return SparseTensor.of(pattern, values, as_fill(fill_value, arrays.dtype_of(values), operation))
 
 
 def zeros(shape: Any, dtype: Any = float, *, sparse_ndim: int | None = None) -> SparseTensor:

@@ -7,16 +7,20 @@ No tensor writes into another. So a write to a result that NumPy would have made
 import weakref
 from typing import Any
 
-from sparsa.core.tensor import Origin, SparseTensor
+from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
 from sparsa.dense.arrays import Array
 
 
 def as_view(result: SparseTensor, source: Any) -> SparseTensor:
     """`result`, a new tensor, marked as a view of `source` and of all that this is a view of."""
-    sources = (weakref.ref(source),)
-    if type(source) is SparseTensor and source._sources:
-        sources += tuple([older for older in source._sources if older() is not None])  # type: ignore[assignment]
+    sources: tuple[Any, ...] = (weakref.ref(source),)
+    if type(source) is SparseTensor:
+        if older := source._sources + source._partners:
+            sources += tuple([reference for reference in older if reference() is not None])
+        # `source` may be a temporary, as in `a.with_values(p)[0][1] = 5`, which should change `p`.
+        if (parameter := arrays.parameter_of(source._storage.values)) is not None:
+            sources += (weakref.ref(parameter),)
     result._sources = sources
     return result
 
@@ -24,7 +28,7 @@ def as_view(result: SparseTensor, source: Any) -> SparseTensor:
 def as_iterated(row: Any) -> Any:
     """`row`, marked as given by a loop, where `row *= 2` has nothing to be assigned back to."""
     if isinstance(row, SparseTensor):
-        row._origin = Origin.ITERATED
+        row._from_loop = True
     return row
 
 
@@ -35,16 +39,26 @@ def as_copy(result: SparseTensor, source: SparseTensor) -> SparseTensor:
     return SparseTensor.over(result.storage) if result._sources else result
 
 
-def note_sharing(a: SparseTensor, other: Array) -> None:
-    """Record that the user shared the values of `a`, if they do lie in the array `other`."""
-    storage = a.storage
-    if not storage.is_lazy and arrays.overlap(storage.values, other):
-        a._origin = Origin.SHARED
+def note_sharing(a: SparseTensor, partner: Any, values: Array) -> None:
+    """Record that the user shared `a` with another library's array, if it lies in its `values`."""
+    if not a.storage.is_lazy and arrays.overlap(a.storage.values, values):
+        living = [reference for reference in a._partners if reference() is not None]
+        a._partners = (*living, weakref.ref(partner))
+
+
+def is_shared(a: SparseTensor) -> bool:
+    """Whether another library's array that shares the values of `a` is still alive."""
+    return any(partner() is not None for partner in a._partners)
 
 
 def is_view(a: SparseTensor) -> bool:
     """Whether `a` came from something that is still alive, and which its writes would not reach."""
     return any(source() is not None for source in a._sources)
+
+
+def is_view_of_tensor(a: SparseTensor) -> bool:
+    """Whether one of those sources is a tensor, which `a *= 2` must leave as it is."""
+    return any(isinstance(source(), SparseTensor) for source in a._sources)
 
 
 def require_no_view(a: SparseTensor, operation: str) -> None:
@@ -59,7 +73,7 @@ def require_no_view(a: SparseTensor, operation: str) -> None:
 
 def require_not_iterated(a: SparseTensor, operation: str) -> None:
     """Refuse `row *= 2` in a loop over a tensor."""
-    if a._origin is Origin.ITERATED:
+    if a._from_loop:
         require_no_view(a, operation)
 
 

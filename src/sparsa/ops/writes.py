@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsa import primitives
-from sparsa.core.tensor import Origin, SparseTensor
+from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
 from sparsa.dense.arrays import Array
 from sparsa.host.memory import owns_memory
@@ -20,7 +20,7 @@ from sparsa.ops.casting import check_cast
 from sparsa.ops.convert import prune
 from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import same_fill
-from sparsa.ops.views import require_no_view
+from sparsa.ops.views import is_shared, is_view, is_view_of_tensor, require_no_view
 
 LOCKS = 61  # tensors share this many by their addresses, so that making one costs no lock
 
@@ -43,10 +43,10 @@ def lock_of(a: SparseTensor) -> threading.RLock:
 
 def commit(a: SparseTensor, result: SparseTensor, operation: str) -> None:
     """Make `a` equal to `result`, which has its shape, its dtype and its sparse axes."""
-    if a._origin is not Origin.COMPUTED and (holder := _holder(a)):
+    if holder := _holder(a):
         _write_through(a, result, holder, operation)
     else:
-        a._storage, a._sources, a._origin = result._storage, (), Origin.COMPUTED
+        a._storage, a._sources, a._partners, a._from_loop = result._storage, (), (), False
 
 
 def set_values(a: SparseTensor, values: Any) -> None:
@@ -56,8 +56,8 @@ def set_values(a: SparseTensor, values: Any) -> None:
             return
         require_no_view(a, "values")
         result = a.with_values(values, fill_value=a.fill_value)
-        if arrays.is_parameter(result.values) or not (holder := _holder(a)):
-            a._storage, a._origin = result._storage, Origin.GIVEN
+        if arrays.parameter_of(result.values) is not None or not (holder := _holder(a)):
+            a._storage, a._partners = result._storage, ()
             return
         if result.shape != a.shape:
             raise ValueError(
@@ -65,7 +65,7 @@ def set_values(a: SparseTensor, values: Any) -> None:
                 f"which are {holder}; with_values makes a new tensor"
             )
         check_cast(arrays.dtype_of(result), arrays.dtype_of(a), "same_kind", "values")
-        arrays.overwrite(a.storage.values, result.values, "values")
+        _write_through(a, result, holder, "values")
 
 
 def is_alone(a: SparseTensor) -> bool:
@@ -83,16 +83,20 @@ def is_alone(a: SparseTensor) -> bool:
 
 def _holder(a: SparseTensor) -> str | None:
     """What the values of `a` are, if a write must go into them instead of replacing them."""
-    if a._origin is Origin.SHARED and not is_alone(a):
+    if a._partners and is_shared(a):
         return "shared with another library's array"
-    if a._origin is Origin.GIVEN and arrays.is_untracked_parameter(a.storage.values):
+    if arrays.is_untracked_parameter(a._storage.values) and not is_view_of_tensor(a):
         return "a parameter"
     return None
 
 
 def _write_through(a: SparseTensor, result: SparseTensor, holder: str, operation: str) -> None:
-    values = _on_pattern_of(a, result)
-    if values is None:
+    source, target = (SparseTensor.over(a.storage.as_source(x.storage)) for x in (a, result))
+    values = _on_pattern_of(source, target)
+    # Whoever else holds the values would go on reading the old fill at the absent positions.
+    has_other_readers = is_shared(a) or is_view(a)
+    moves_fill = not same_fill(result.fill_value, a.fill_value) and a.density < 1
+    if values is None or (moves_fill and has_other_readers):
         raise ValueError(
             f"{operation}: this would add entries, but the values of this tensor are {holder}, "
             "which has no room for them; write to a copy(), or keep to the stored positions"

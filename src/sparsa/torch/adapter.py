@@ -16,7 +16,7 @@ from sparsa.dense.frameworks import lacking
 from sparsa.primitives.declaration import Call
 from sparsa.torch import private, threads
 from sparsa.torch.memory import bounds as bounds
-from sparsa.torch.memory import is_parameter as is_parameter
+from sparsa.torch.memory import parameter_of as parameter_of
 from sparsa.torch.memory import write_protected as write_protected
 from sparsa.torch.recomputation import refuse_recomputation
 from sparsa.torch.recomputation import seed_for as seed_for

@@ -35,12 +35,14 @@ def read(x: torch.Tensor, share: bool) -> SparseTensor | None:
     if format == "coo":
         # Not `coalesce`, which trusts the indices and adds in the values' own precision.
         values = arrays.as_array(x._values(), "asarray")
-        a = forms.apart(from_coords(x._indices(), values, x.shape, "asarray"), values, share)
+        a = forms.taken_from(
+            x, values, from_coords(x._indices(), values, x.shape, "asarray"), share
+        )
     else:
         a = _from_compressed(x, format, share)
     if x.requires_grad:
         a = with_array(a, _Read.apply(x, a))
-        note_sharing(a, _values(x))
+        note_sharing(a, x, _values(x))
     return a
 
 
@@ -67,7 +69,7 @@ def _from_compressed(x: torch.Tensor, format: str, share: bool) -> SparseTensor:
     shape = (*x.shape[:n], *(grid[::-1] if by_column else grid), *values.shape[1:])
     a = from_rows(indptr, indices.reshape(-1), values, shape, "asarray")
     a = schemes.swapped(a) if by_column else a
-    a = forms.apart(schemes.unblocked(a) if in_blocks else a, values, share)
+    a = forms.taken_from(x, values, schemes.unblocked(a) if in_blocks else a, share)
     if a.shape != x.shape:
         raise ValueError(f"asarray: values of shape {values.shape} do not fit shape {x.shape}")
     return a
@@ -93,7 +95,7 @@ def export(a: SparseTensor, format: Any, blocksize: Any, share: bool) -> torch.T
     else:
         x = _in_layout(SparseTensor.of(pattern, values), format, blocksize, share)
     if share:
-        note_sharing(a, _values(x))
+        note_sharing(a, x, _values(x))
     return x
 
 

@@ -22,10 +22,11 @@ def bounds(x: torch.Tensor) -> tuple[int, int]:
         return 0, 0
 
 
-def is_parameter(x: torch.Tensor) -> bool:
-    """Whether `x` is something that an optimiser would update, or a view of that."""
+def parameter_of(x: torch.Tensor) -> torch.Tensor | None:
+    """The tensor that `x` is, or is a view of, if an optimiser would update that one."""
     base = private.base_of(x)
-    return isinstance(base, torch.nn.Parameter) or (base.is_leaf and base.requires_grad)
+    trained = isinstance(base, torch.nn.Parameter) or (base.is_leaf and base.requires_grad)
+    return base if trained else None
 
 
 def write_protected(x: torch.Tensor) -> torch.Tensor:

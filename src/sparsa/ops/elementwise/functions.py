@@ -39,8 +39,8 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     """`x` where `condition` holds and `y` elsewhere; `nonzero(condition)` without them.
 
     The result is sparse if `x` and `y` are tensors or numbers, and some operand is a tensor. If
-    `condition` is dense and their fills differ, it takes the fill of the one that is chosen more
-    often, and stores the positions of the other.
+    `condition` is dense and their fills differ, it has the fill of the tensor among them, and
+    stores the positions of the other. Of two tensors, that is `y` if its fill is 0, and else `x`.
 
     Examples
     --------

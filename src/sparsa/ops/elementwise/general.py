@@ -25,6 +25,7 @@ from sparsa.ops.elementwise.direct import (
     share_a_pattern,
 )
 from sparsa.ops.operands import as_fill, as_operand, together, values_of
+from sparsa.ops.views import as_copy
 
 __all__ = ["add"]
 
@@ -67,6 +68,12 @@ def call(ufunc: np.ufunc, *operands: Any) -> Any:
     if ufunc.nout == 1 and (result := directly(ufunc, operands, annihilating)) is not None:
         return result
     return elementwise(ufunc, operands, ufunc.__name__, annihilating)
+
+
+def over_broadcast_divisor(ufunc: np.ufunc, x: Any, y: Any) -> Any:
+    """A quotient in which the absent zeros of `x` stay zero, whatever the shape of `y`."""
+    result = directly(ufunc, (x, y), (0,))
+    return elementwise(ufunc, (x, y), ufunc.__name__, (0,)) if result is None else result
 
 
 def _annihilating(ufunc: np.ufunc, x: Any, y: Any) -> tuple[tuple[Any, Any], Sequence[int]]:
@@ -192,7 +199,7 @@ def map_stored(
         values = _whole(values, pattern, shape, "map")
     dtype = arrays.dtype_of(values)
     fill = as_fill(a.fill_value if fill_value is None else fill_value, dtype, "map")
-    return SparseTensor.of(pattern, values, fill)
+    return as_copy(SparseTensor.of(pattern, values, fill), a)
 
 
 def prepare(operands: Sequence[Any], name: str) -> tuple[list[Any], Shape]:

@@ -42,7 +42,10 @@ def getitem(a: SparseTensor, key: Any, operation: str = "index") -> Any:
     result = _indexed(a, items, operation)
     if not isinstance(result, SparseTensor):
         return result
-    return as_view(result, a) if BASIC.issuperset(map(type, items)) else as_copy(result, a)
+    # NumPy copies for any array, even one without axes, which is an integer among the `items`.
+    parts = key if isinstance(key, tuple) else (key,)
+    is_basic = BASIC.issuperset(map(type, items)) and np.ndarray not in map(type, parts)
+    return as_view(result, a) if is_basic else as_copy(result, a)
 
 
 def _indexed(a: SparseTensor, items: list[Any], operation: str) -> Any:

@@ -132,9 +132,9 @@ def _over(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
 
 
 def _labelled(a: Any, a_axes: Any, b: Any, b_axes: Any, operation: str) -> Any:
+    a_axes, b_axes = as_axes(a_axes, a.ndim, operation), as_axes(b_axes, b.ndim, operation)
     if (arrays.is_number(a) or arrays.is_number(b)) and a_axes == b_axes == ():
         return call(np.multiply, a, b)
-    a_axes, b_axes = as_axes(a_axes, a.ndim, operation), as_axes(b_axes, b.ndim, operation)
     if [a.shape[axis] for axis in a_axes] != [b.shape[axis] for axis in b_axes]:
         raise ValueError(
             f"{operation}: axes {a_axes} of shape {tuple(a.shape)} do not match "

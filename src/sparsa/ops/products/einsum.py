@@ -7,6 +7,7 @@ import numpy as np
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays, dtypes
 from sparsa.ops.casting import check_cast
+from sparsa.ops.elementwise.general import call
 from sparsa.ops.operands import as_operand, together, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.products import direct
@@ -80,7 +81,7 @@ def einsum(
         dtype = dtypes.supported(dtype, "einsum")
         for kind in map(arrays.dtype_of, given):
             check_cast(kind, dtype, casting, "einsum")
-    result = evaluate([*map(Term, given, inputs)], labels, dtype, "einsum")
+    result = evaluate([*map(Term, _with_numbers_applied(given), inputs)], labels, dtype, "einsum")
     if len(given) == 1 and isinstance(result, SparseTensor):
         # As in NumPy, what only reorders axes or takes diagonals is a view.
         result = (as_view if set(inputs[0]) == set(labels) else as_copy)(result, given[0])
@@ -89,3 +90,20 @@ def einsum(
     if order in ("C", "c", "F", "f") and isinstance(result, np.ndarray):
         return np.asarray(result, order=order)
     return result
+
+
+def _with_numbers_applied(operands: list[Any]) -> list[Any]:
+    """`operands`, with each plain inf or NaN multiplied into the first tensor, and 1 in its place.
+
+    An absent zero annihilates a dense factor, but meets a plain number as it does in NumPy.
+    """
+    first = next((k for k, x in enumerate(operands) if isinstance(x, SparseTensor)), None)
+    operands = operands.copy()
+    for k, x in enumerate(operands):
+        if first is not None and arrays.is_number(x) and not np.isfinite(x):
+            with np.errstate(all="ignore"):
+                operands[first], operands[k] = (
+                    call(np.multiply, operands[first], x),
+                    np.ones_like(x),
+                )
+    return operands

@@ -15,6 +15,7 @@ from sparsa.ops.indexing.getitem import getitem
 from sparsa.ops.indexing.keys import as_items
 from sparsa.ops.shape.reshaping import ravel
 from sparsa.ops.shape.transposing import moveaxis
+from sparsa.ops.views import as_iterated
 
 __all__ = ["split"]
 
@@ -98,4 +99,5 @@ def _pieces(x: Any, cuts: Any, axis: Any, operation: str, equal: bool = True) ->
             )
         edges = [k * each + min(k, longer) for k in range(count + 1)]
     before = [slice(None)] * axis
-    return [getitem(a, (*before, slice(*ends)), operation) for ends in itertools.pairwise(edges)]
+    keys = [(*before, slice(*ends)) for ends in itertools.pairwise(edges)]
+    return [as_iterated(getitem(a, key, operation)) for key in keys]
