@@ -84,7 +84,7 @@ class Network(torch.nn.Module):
             # `map` sees only the nodes that exist, so padding stays out of the batch statistics.
             nodes = nodes.map(lambda *both: torch.cat(both, 1), around).map(layer)
         pooled = nodes.mean(axis=1, stored=True), nodes.max(axis=1, stored=True)
-        return self.head(torch.cat(pooled, 1))
+        return self.head(torch.cat([*map(sparsa.to_dense, pooled)], 1))
 
 
 def main() -> None:

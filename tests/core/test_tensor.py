@@ -219,3 +219,12 @@ def test_with_values_never_drops_a_fill_unasked():
         with pytest.raises(ValueError, match="fill_value="):
             a.with_values(a.values)
         assert_same(a.with_values(a.values, fill_value=a.fill_value), dense(a))
+
+
+def test_print_lists_the_entries_and_cuts_a_long_list():
+    a = sparsa.coo([[0, 10]], [[1, 2], [3, 4]], (11, 2))
+    assert str(a).splitlines() == [repr(a), "  (0,)   [1 2]", "  (10,)  [3 4]"]
+    lines = str(sparsa.eye(100, k=1).T).splitlines()
+    assert (len(lines), lines[1], lines[26]) == (52, "  (1, 0)    1.0", "  ...")
+    assert lines[-1] == "  (99, 98)  1.0"
+    assert str(empty := sparsa.zeros((2, 2))) == repr(empty)

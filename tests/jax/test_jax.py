@@ -304,3 +304,9 @@ def test_where_has_one_pattern_with_and_without_jit():
     np.testing.assert_allclose(jax.jit(function)(a.values), function(a.values), rtol=1e-6)
     with pytest.raises(TypeError, match="where: the pattern would depend on traced values"):
         jax.jit(function)(a.values, condition)
+
+
+def test_print_lists_the_entries_unless_they_are_traced():
+    a, texts = sparsa.from_dense(jnp.array([0.0, 2])), []
+    jax.jit(lambda a: texts.append(str(a)))(a)
+    assert (texts, str(a)) == ([repr(a)], f"{a!r}\n  (1,)  2.0")

@@ -473,7 +473,7 @@ A = sparsa.eye(3, 4)
         (lambda: layers.Linear.from_weight(A, np.ones(4)), ValueError, r"\(4,\).*\(3, 4\)"),
         (lambda: layers.Linear.from_weight([[1, 2]]), TypeError, "floats"),
         (lambda: layers.Conv2d(1, 1, 3, padding_mode="reflect"), ValueError, "sparsa.pad"),
-        (lambda: layers.SubmanifoldConv2d(1, 1, 3, stride=2), TypeError, "takes no stride"),
+        (lambda: layers.SubmanifoldConv2d(1, 1, 3, stride=2), TypeError, "argument 'stride'"),
         (lambda: layers.ReLU()(A - 1), ValueError, "ReLU: the fill value"),
     ],
 )

@@ -41,7 +41,8 @@ class Pattern:
 
     Examples
     --------
-    >>> p = Pattern([[1, 0, 1], [0, 2, 0]], (2, 3))
+    >>> import sparsa
+    >>> p = sparsa.Pattern([[1, 0, 1], [0, 2, 0]], (2, 3))
     >>> p.indptr.tolist(), p.indices.tolist()
     ([0, 1, 2], [2, 0])
     >>> (p @ p.mT).coords.tolist()

@@ -4,10 +4,12 @@ Methods hand over to `sparsa.ops`, which is built on this module and so is reach
 the package.
 """
 
+from __future__ import annotations
+
 import math
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +17,18 @@ import sparsa
 from sparsa.core.axes import MAX_RANK, Shape, refuse_rank
 from sparsa.core.lazy import Storage
 from sparsa.core.pattern import Pattern
+from sparsa.core.printing import entry_lines
 from sparsa.dense import arrays, devices, frameworks
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
+
+if TYPE_CHECKING:
+    import jax.experimental.sparse
+    import paddle
+    import scipy.sparse
+    import sparse
+    import tensorflow
+    import torch
 
 LIST_BYTES = 32  # a pointer in a list, and the float that it points to
 
@@ -27,26 +38,6 @@ class Flags(NamedTuple):
 
     writeable: bool
     owndata: bool
-
-
-def _method(name: str) -> Callable[..., Any]:
-    """The function of that name, with the tensor as its first argument."""
-
-    def method(self: "SparseTensor", *args: Any, **kwargs: Any) -> Any:
-        return getattr(sparsa, name)(self, *args, **kwargs)
-
-    method.__name__, method.__qualname__ = name, f"SparseTensor.{name}"
-    method.__doc__ = f"See `sparsa.{name}`."
-    return method
-
-
-def _as_scipy(format: str) -> Callable[..., Any]:
-    def method(self: "SparseTensor", **options: Any) -> Any:
-        return getattr(self.to_scipy(), f"to{format}")(**options)
-
-    method.__name__, method.__qualname__ = f"to{format}", f"SparseTensor.to{format}"
-    method.__doc__ = f"SciPy's `to{format}` of `to_scipy()`, which is always a copy."
-    return method
 
 
 def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -75,14 +66,23 @@ class SparseTensor:
     Parameters
     ----------
     pattern : Pattern
+        The stored positions on the leading, sparse axes.
     values : (nnz, *dense_shape) array
+        A NumPy, PyTorch or JAX array. Its further axes are the tensor's trailing, dense axes.
     fill_value : number
+        What the absent positions read as.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import sparsa
     >>> a = sparsa.coo([[0, 1], [2, 0]], [5.0, 7.0], (2, 3))
     >>> a
     SparseTensor(shape=(2, 3), dtype=float64, nnz=2, density=0.333)
+    >>> print(a)
+    SparseTensor(shape=(2, 3), dtype=float64, nnz=2, density=0.333)
+      (0, 2)  5.0
+      (1, 0)  7.0
     >>> a @ np.ones(3)
     array([5., 7.])
     """
@@ -103,7 +103,7 @@ class SparseTensor:
         self._storage, self._sources, self._partners, self._from_loop = made._storage, (), (), False
 
     @classmethod
-    def of(cls, pattern: Pattern, values: Array, fill: Any = 0) -> "SparseTensor":
+    def of(cls, pattern: Pattern, values: Array, fill: Any = 0) -> SparseTensor:
         """From parts that are known to fit together. The pattern goes where the values are."""
         if devices.ON_DEVICE:
             pattern = pattern.on(arrays.device_of(values))
@@ -118,7 +118,7 @@ class SparseTensor:
         return tensor
 
     @classmethod
-    def over(cls, storage: Storage) -> "SparseTensor":
+    def over(cls, storage: Storage) -> SparseTensor:
         """A tensor over `storage`, whose parts are known to fit together."""
         tensor = cls.__new__(cls)
         tensor._storage = storage
@@ -259,10 +259,29 @@ class SparseTensor:
 
     # Derive
 
-    def with_values(self, values: Any, *, fill_value: Any = None) -> "SparseTensor":
-        """A tensor with the same pattern and these `values`, which are never copied.
+    def with_values(self, values: Any, *, fill_value: Any = None) -> SparseTensor:
+        """A tensor with the same pattern and other values, which are never copied.
 
-        Its fill is `fill_value`, which may be left out only if this tensor's fill is 0.
+        This is how a parameter is trained: pass it as `values`.
+
+        Parameters
+        ----------
+        values : (nnz, *dense_shape) array
+            A NumPy, PyTorch or JAX array. Its dense axes may differ from this tensor's.
+        fill_value : number, optional
+            The fill of the result. It may be left out, for 0, only if this tensor's fill is 0.
+
+        Returns
+        -------
+        SparseTensor
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.with_values(np.array([7, 8, 9])).tolist()
+        [[7, 0, 8], [0, 0, 9]]
         """
         if fill_value is None:
             if self._storage.fill:
@@ -273,15 +292,53 @@ class SparseTensor:
             fill_value = 0
         return sparsa.ops.create.on_pattern(self.pattern, values, fill_value, "with_values")
 
-    def map(self, fn: Callable[..., Any], *operands: Any, fill_value: Any = None) -> "SparseTensor":
-        """`fn(values, *operands at the stored positions)`, on the same pattern.
+    def map(self, fn: Callable[..., Any], *operands: Any, fill_value: Any = None) -> SparseTensor:
+        """Apply a function to the stored values alone.
 
-        The operands, dense or sparse, are broadcast. The fill stays unless `fill_value` is given.
+        Parameters
+        ----------
+        fn : callable
+            It is called as `fn(values, *operands at the stored positions)`, and returns the new
+            values, shaped `(nnz, ...)`.
+        *operands : array or SparseTensor
+            They are broadcast against the tensor.
+        fill_value : number, optional
+            The fill of the result. By default the fill stays.
+
+        Returns
+        -------
+        SparseTensor
+            It has the same pattern, broadcast if an operand is larger.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.map(np.add, np.array([10, 20, 30])).tolist()
+        [[11.0, 0.0, 32.0], [0.0, 0.0, 33.0]]
         """
         return sparsa.ops.elementwise.general.map_stored(self, fn, operands, fill_value)
 
-    def prune(self, threshold: float = 0) -> "SparseTensor":
-        """Without the entries that are within `threshold` of the fill value."""
+    def prune(self, threshold: float = 0) -> SparseTensor:
+        """Drop the entries that are close to the fill value.
+
+        Parameters
+        ----------
+        threshold : float
+            An entry is dropped if all its elements are within this distance of the fill.
+
+        Returns
+        -------
+        SparseTensor
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.prune(1.5).values
+        array([2., 3.])
+        """
         return sparsa.ops.convert.prune(self, threshold)
 
     def astype(
@@ -291,103 +348,385 @@ class SparseTensor:
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
-    ) -> "SparseTensor":
-        """With the values and the fill cast to `dtype`. `order` and `subok` have no effect."""
+    ) -> SparseTensor:
+        """Cast the values and the fill to another dtype.
+
+        Parameters
+        ----------
+        dtype : dtype
+            NumPy's, or PyTorch's to get PyTorch's values.
+        order, subok
+            Ignored. NumPy's method has them.
+        casting : str
+            Which casts are allowed, as in NumPy.
+        copy : bool
+            If False, a tensor that has this dtype already is returned itself.
+
+        Returns
+        -------
+        SparseTensor
+            It has the same pattern.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.astype(np.int8).values
+        array([1, 2, 3], dtype=int8)
+        """
         return sparsa.ops.casting.astype(self, dtype, copy=copy, casting=casting)
 
-    def copy(self, order: Any = "C") -> "SparseTensor":
-        """An ordinary tensor with values of its own. `order` has no effect."""
+    def copy(self, order: Any = "C") -> SparseTensor:
+        """An ordinary tensor with values of its own, even if this one is a view.
+
+        Parameters
+        ----------
+        order
+            Ignored. NumPy's method has it.
+
+        Returns
+        -------
+        SparseTensor
+            It shares the pattern, which cannot change.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> b = a.copy()
+        >>> b[0, 0] = 5
+        >>> float(a[0, 0])
+        1.0
+        """
         pattern, values = self.parts()
         shared = values is self._storage.values
         return SparseTensor.of(pattern, arrays.copy(values) if shared else values, self.fill_value)
 
     def to_dense(self) -> Array:
-        """Every element, as an ordinary array."""
+        """Every element, as an ordinary array.
+
+        Returns
+        -------
+        array
+            It has the tensor's shape, and the library and device of its values.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.to_dense()
+        array([[1., 0., 2.],
+               [0., 0., 3.]])
+        """
         return sparsa.ops.convert.to_dense(self)
 
-    def tolist(self) -> Any:
-        """Every element, as nested lists of Python's numbers."""
+    def tolist(self) -> list[Any] | complex:
+        """Every element, as nested lists of Python's numbers.
+
+        Returns
+        -------
+        list
+            A single number if the tensor has no axes.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.tolist()
+        [[1.0, 0.0, 2.0], [0.0, 0.0, 3.0]]
+        """
         memory.require(self.size * (self.itemsize + LIST_BYTES), f"tolist: shape {self.shape}")
         return self.to_dense().tolist()
 
-    def to_device(self, device: Any) -> "SparseTensor":
-        """The tensor on "cpu" or a GPU such as "cuda", where its values are PyTorch's."""
+    def to_device(self, device: Any) -> SparseTensor:
+        """Move the tensor to the host or to a GPU.
+
+        Parameters
+        ----------
+        device : str or torch.device
+            "cpu", or a GPU such as "cuda" or "cuda:1".
+
+        Returns
+        -------
+        SparseTensor
+            On a GPU its values are PyTorch's. A tensor that is there already is returned itself.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.to_device("cpu").device
+        'cpu'
+        """
         return sparsa.ops.convert.to_device(self, device)
 
-    def to_scipy(self, format: str | None = None, *, share: bool = False) -> Any:
-        """A SciPy sparse array, by default CSR, or COO for other ranks and huge axes.
+    def to_scipy(self, format: str | None = None, *, share: bool = False) -> scipy.sparse.sparray:
+        """The tensor as a SciPy sparse array. Its fill must be 0.
 
-        `format` is any of SciPy's, such as "csc". With `share`, COO and CSR do not copy `values`,
-        and the result must then keep its entries where they are.
+        Parameters
+        ----------
+        format : str, optional
+            Any of SciPy's, such as "csc". By default it is CSR, or COO for other ranks than 2 and
+            for huge axes.
+        share : bool
+            Whether a COO or CSR result may use the same `values`. It must then keep its entries
+            where they are.
+
+        Returns
+        -------
+        scipy.sparse.sparray
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.to_scipy().indptr.tolist()
+        [0, 2, 3]
         """
         return sparsa.interop.export("scipy", self, format, share)
 
     def to_torch(
         self, format: Any = "coo", *, blocksize: tuple[int, int] | None = None, share: bool = False
-    ) -> Any:
-        """A sparse PyTorch tensor, through which gradients flow back to `values`.
+    ) -> torch.Tensor:
+        """The tensor as a sparse PyTorch tensor, through which gradients flow back to `values`.
 
-        `format` is "coo", "csr", "csc", or "bsr" or "bsc" with a `blocksize`; or the `torch.layout`
-        itself. Only COO holds a ragged batch. `share` is as for `to_scipy`.
+        Parameters
+        ----------
+        format : {"coo", "csr", "csc", "bsr", "bsc"} or torch.layout
+            Only COO holds a ragged batch.
+        blocksize : (int, int), optional
+            The shape of the blocks, which "bsr" and "bsc" need.
+        share : bool
+            Whether the result may use the same `values`. It must then keep its entries where they
+            are.
+
+        Returns
+        -------
+        torch.Tensor
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.to_torch().layout
+        torch.sparse_coo
         """
         return sparsa.interop.neighbour("torch").export(self, format, blocksize, share)
 
-    def to_jax(self, format: str = "bcoo") -> Any:
-        """A "bcoo" or "bcsr" of `jax.experimental.sparse`. BCSR pads a ragged batch."""
+    def to_jax(self, format: str = "bcoo") -> jax.experimental.sparse.JAXSparse:
+        """The tensor as a sparse array of `jax.experimental.sparse`.
+
+        Parameters
+        ----------
+        format : {"bcoo", "bcsr"}
+            BCSR pads a ragged batch.
+
+        Returns
+        -------
+        BCOO or BCSR
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.to_jax().nse
+        3
+        """
         return sparsa.interop.export("jax", self, format)
 
-    def to_pydata(self, format: str = "coo", *, share: bool = False) -> Any:
-        """A "coo", "gcxs" or "dok" of pydata/sparse, with the same fill value.
+    def to_pydata(self, format: str = "coo", *, share: bool = False) -> sparse.SparseArray:
+        """The tensor as an array of pydata/sparse, with the same fill value.
 
-        `share` is as for `to_scipy`.
+        Parameters
+        ----------
+        format : {"coo", "gcxs", "dok"}
+        share : bool
+            Whether the result may use the same `values`. It must then keep its entries where they
+            are.
+
+        Returns
+        -------
+        sparse.SparseArray
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.to_pydata().nnz
+        3
         """
         return sparsa.interop.export("pydata", self, format, share)
 
-    def to_tensorflow(self, format: str = "coo") -> Any:
-        """A `tf.SparseTensor`, or for "csr" the matrix that `tf.raw_ops.SparseMatrix*` take."""
+    def to_tensorflow(self, format: str = "coo") -> tensorflow.SparseTensor | tensorflow.Tensor:
+        """The tensor as one of TensorFlow's.
+
+        Parameters
+        ----------
+        format : {"coo", "csr"}
+
+        Returns
+        -------
+        tf.SparseTensor or tf.Tensor
+            For "csr", the matrix that the operations `tf.raw_ops.SparseMatrix*` take.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.to_tensorflow().values.numpy()  # doctest: +SKIP
+        array([1., 2., 3.])
+        """
         return sparsa.interop.export("tensorflow", self, format)
 
-    def to_paddle(self, format: str = "coo", *, share: bool = False) -> Any:
-        """A Paddle "coo" or "csr" tensor. `share` is as for `to_scipy`."""
+    def to_paddle(self, format: str = "coo", *, share: bool = False) -> paddle.Tensor:
+        """The tensor as a sparse Paddle tensor.
+
+        Parameters
+        ----------
+        format : {"coo", "csr"}
+        share : bool
+            Whether the result may use the same `values`. It must then keep its entries where they
+            are.
+
+        Returns
+        -------
+        paddle.Tensor
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.to_paddle().nnz()  # doctest: +SKIP
+        3
+        """
         return sparsa.interop.export("paddle", self, format, share)
 
-    def to_batched_csr(self) -> "sparsa.ops.convert.BatchedCSR":
-        """The arrays of TensorFlow's and Paddle's CSR, whose `indptr` restarts in each batch."""
+    def to_batched_csr(self) -> sparsa.ops.convert.BatchedCSR:
+        """The arrays of TensorFlow's and Paddle's CSR, whose `indptr` restarts in each batch.
+
+        Returns
+        -------
+        BatchedCSR
+            A named tuple of where each batch starts, shaped `(batches + 1,)`; the `indptr` of each
+            batch in turn; the `indices`; and a copy of the `values`.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> [x.tolist() for x in sparsa.stack([a, a]).to_batched_csr()[:2]]
+        [[0, 3, 6], [0, 2, 3, 0, 2, 3]]
+        """
         return sparsa.ops.convert.to_batched_csr(self)
 
     # Elementwise
 
     @property
-    def real(self) -> "SparseTensor":
+    def real(self) -> SparseTensor:
         """The real part."""
         return sparsa.real(self)
 
     @property
-    def imag(self) -> "SparseTensor":
+    def imag(self) -> SparseTensor:
         """The imaginary part."""
         return sparsa.imag(self)
 
-    clip = _method("clip")
-    round = _method("round")
+    def clip(
+        self,
+        a_min: Any = None,
+        a_max: Any = None,
+        out: Any = None,
+        *,
+        min: Any = None,
+        max: Any = None,
+    ) -> SparseTensor | Array:
+        """The elements, limited to an interval.
+
+        Parameters
+        ----------
+        a_min, a_max, out, min, max
+            As for `sparsa.clip`.
+
+        Returns
+        -------
+        SparseTensor or array
+            It is dense if a bound is a dense array.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.clip(0, 2).values
+        array([1., 2., 2.])
+        """
+        return sparsa.clip(self, a_min, a_max, out, min=min, max=max)
+
+    def round(self, decimals: int = 0, out: Any = None) -> SparseTensor:
+        """The elements, rounded to a number of decimals.
+
+        Parameters
+        ----------
+        decimals, out
+            As for `sparsa.round`.
+
+        Returns
+        -------
+        SparseTensor
+            It has the same pattern.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> (a / 3).round(1).values
+        array([0.3, 0.7, 1. ])
+        """
+        return sparsa.round(self, decimals, out)
 
     def nonzero(self) -> tuple[Array, ...]:
-        """See `sparsa.nonzero`."""
+        """The coordinates of the elements that are not 0.
+
+        Returns
+        -------
+        tuple of arrays
+            There is one array for each axis.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> [x.tolist() for x in a.nonzero()]
+        [[0, 0, 1], [0, 2, 2]]
+        """
         return sparsa.nonzero(self)
 
     # Shape
 
     @property
-    def mT(self) -> "SparseTensor":
+    def mT(self) -> SparseTensor:
         """With the last two axes swapped: a lazy view, if both are sparse."""
         return sparsa.matrix_transpose(self)
 
     @property
-    def T(self) -> "SparseTensor":
+    def T(self) -> SparseTensor:
         """With all axes reversed: `mT`, for a matrix."""
         return self.mT if self.ndim == 2 else sparsa.transpose(self)
 
-    def conj(self) -> "SparseTensor":
-        """The complex conjugate, as a lazy view."""
+    def conj(self) -> SparseTensor:
+        """The complex conjugate, as a lazy view that costs nothing to make.
+
+        Returns
+        -------
+        SparseTensor
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> (a + 1j * a).conj().values
+        array([1.-1.j, 2.-2.j, 3.-3.j])
+        """
         storage = self._storage
         if storage.fill.dtype.kind != "c":  # NumPy then gives the array itself
             return sparsa.ops.views.as_view(SparseTensor.over(storage), self)
@@ -395,42 +734,278 @@ class SparseTensor:
 
     conjugate = conj
 
-    def reshape(self, *shape: Any, **kwargs: Any) -> "SparseTensor":
-        """See `sparsa.reshape`."""
-        return sparsa.reshape(self, shape[0] if len(shape) == 1 else shape, **kwargs)
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> SparseTensor:
+        """The same elements in another shape.
 
-    def transpose(self, *order: Any, axes: Any = None) -> "SparseTensor":
-        """See `sparsa.transpose`. The axes come one by one, as one sequence, or as `axes=`."""
+        Parameters
+        ----------
+        *shape : int or tuple of int
+            The lengths, one by one or as one tuple. One of them may be -1.
+        order, copy
+            As for `sparsa.reshape`.
+
+        Returns
+        -------
+        SparseTensor
+            A view.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.reshape(3, 2).tolist()
+        [[1.0, 0.0], [2.0, 0.0], [0.0, 3.0]]
+        """
+        return sparsa.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def transpose(self, *order: Any, axes: Any = None) -> SparseTensor:
+        """The tensor with its axes in another order, by default reversed.
+
+        Parameters
+        ----------
+        *order : int or tuple of int
+            The axes, one by one or as one tuple.
+        axes : tuple of int, optional
+            The same, by keyword.
+
+        Returns
+        -------
+        SparseTensor
+            A view.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.transpose(1, 0).shape
+        (3, 2)
+        """
         if order and axes is not None:
             raise TypeError("transpose: give the axes once, by position or as axes=")
         return sparsa.transpose(self, order[0] if len(order) == 1 else order or axes)
 
-    ravel = _method("ravel")
+    def ravel(self, order: str = "C") -> SparseTensor:
+        """The elements along a single axis.
 
-    def flatten(self, order: str = "C") -> "SparseTensor":
-        """`ravel`, with values of its own."""
+        Parameters
+        ----------
+        order
+            As for `sparsa.ravel`.
+
+        Returns
+        -------
+        SparseTensor
+            A view, of shape `(size,)`.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.ravel().coords.tolist()
+        [[0, 2, 5]]
+        """
+        return sparsa.ravel(self, order)
+
+    def flatten(self, order: str = "C") -> SparseTensor:
+        """The elements along a single axis, with values of their own.
+
+        Parameters
+        ----------
+        order : str
+            As for `sparsa.ravel`.
+
+        Returns
+        -------
+        SparseTensor
+            Its shape is `(size,)`.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.flatten().tolist()
+        [1.0, 0.0, 2.0, 0.0, 0.0, 3.0]
+        """
         return sparsa.ravel(self, order).copy()
 
-    squeeze = _method("squeeze")
-    swapaxes = _method("swapaxes")
-    repeat = _method("repeat")
-    trace = _method("trace")
-    take = _method("take")
+    def squeeze(self, axis: Any = None) -> SparseTensor:
+        """The tensor without axes of length 1.
+
+        Parameters
+        ----------
+        axis
+            As for `sparsa.squeeze`.
+
+        Returns
+        -------
+        SparseTensor
+            A view.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a[None].squeeze().shape
+        (2, 3)
+        """
+        return sparsa.squeeze(self, axis)
+
+    def swapaxes(self, axis1: int, axis2: int) -> SparseTensor:
+        """The tensor with two axes swapped.
+
+        Parameters
+        ----------
+        axis1, axis2
+            As for `sparsa.swapaxes`.
+
+        Returns
+        -------
+        SparseTensor
+            A view.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.swapaxes(0, 1).shape
+        (3, 2)
+        """
+        return sparsa.swapaxes(self, axis1, axis2)
+
+    def repeat(self, repeats: Any, axis: int | None = None) -> SparseTensor:
+        """The tensor with each slice along an axis repeated.
+
+        Parameters
+        ----------
+        repeats, axis
+            As for `sparsa.repeat`.
+
+        Returns
+        -------
+        SparseTensor
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.repeat(2, axis=0).shape
+        (4, 3)
+        """
+        return sparsa.repeat(self, repeats, axis)
+
+    def trace(
+        self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+    ) -> SparseTensor | Array:
+        """The sum along a diagonal.
+
+        Parameters
+        ----------
+        offset, axis1, axis2, dtype, out
+            As for `sparsa.trace`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without the two axes.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> float(a.trace())
+        1.0
+        """
+        return sparsa.trace(self, offset, axis1, axis2, dtype, out)
+
+    def take(
+        self, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise"
+    ) -> SparseTensor | Array:
+        """The slices at some indices along an axis.
+
+        Parameters
+        ----------
+        indices, axis, out, mode
+            As for `sparsa.take`.
+
+        Returns
+        -------
+        SparseTensor or scalar
+            The shape of `indices` takes the place of `axis`.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.take([2, 0], axis=1).tolist()
+        [[2.0, 1.0], [3.0, 0.0]]
+        """
+        return sparsa.take(self, indices, axis, out, mode)
 
     def diagonal(
         self, offset: int = 0, axis1: int = 0, axis2: int = 1, *, k: int | None = None
-    ) -> "SparseTensor":
-        """See `sparsa.diagonal`. `k` is SciPy's name for `offset`."""
+    ) -> SparseTensor:
+        """The elements on a diagonal.
+
+        Parameters
+        ----------
+        offset, axis1, axis2
+            As for `sparsa.diagonal`.
+        k : int, optional
+            SciPy's name for `offset`.
+
+        Returns
+        -------
+        SparseTensor
+            A view, whose last axis runs along the diagonal.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.diagonal(1).tolist()
+        [0.0, 3.0]
+        """
         if k is not None and offset:
             raise TypeError("diagonal: give offset or k, not both")
         return sparsa.diagonal(self, offset if k is None else k, axis1, axis2)
 
-    def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
-        """See `sparsa.compress`."""
-        return sparsa.compress(condition, self, *args, **kwargs)
+    def compress(self, condition: Any, axis: int | None = None, out: None = None) -> SparseTensor:
+        """The slices along an axis at which a condition is true.
+
+        Parameters
+        ----------
+        condition, axis, out
+            As for `sparsa.compress`.
+
+        Returns
+        -------
+        SparseTensor
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.compress([False, True], axis=0).tolist()
+        [[0.0, 0.0, 3.0]]
+        """
+        return sparsa.compress(condition, self, axis, out)
 
     def setdiag(self, values: Any, k: int = 0) -> None:
-        """Assign `values` to diagonal `k` of the last two axes."""
+        """Assign to a diagonal of the last two axes, in place.
+
+        Parameters
+        ----------
+        values, k
+            As for `sparsa.setdiag`.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.setdiag([8, 9])
+        >>> a.tolist()
+        [[8.0, 0.0, 2.0], [0.0, 9.0, 3.0]]
+        """
         sparsa.setdiag(self, values, k)
 
     def __getitem__(self, key: Any) -> Any:
@@ -441,21 +1016,421 @@ class SparseTensor:
 
     # Reduce
 
-    sum = _method("sum")
-    prod = _method("prod")
-    max = _method("max")
-    min = _method("min")
-    mean = _method("mean")
-    var = _method("var")
-    std = _method("std")
-    any = _method("any")
-    all = _method("all")
-    argmax = _method("argmax")
-    argmin = _method("argmin")
+    def sum(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+        *,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """The sum of the elements along some axes, absent ones included.
+
+        Parameters
+        ----------
+        axis, dtype, out, keepdims, initial, where, stored, dense
+            As for `sparsa.sum`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.sum(axis=0)
+        array([1., 0., 5.])
+        """
+        return sparsa.sum(
+            self, axis, dtype, out, keepdims, initial, where, stored=stored, dense=dense
+        )
+
+    def prod(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+        *,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """The product of the elements along some axes, absent ones included.
+
+        Parameters
+        ----------
+        axis, dtype, out, keepdims, initial, where, stored, dense
+            As for `sparsa.prod`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.prod(axis=0)
+        array([0., 0., 6.])
+        """
+        return sparsa.prod(
+            self, axis, dtype, out, keepdims, initial, where, stored=stored, dense=dense
+        )
+
+    def max(
+        self,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+        *,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """The maximum of the elements along some axes, absent ones included.
+
+        Parameters
+        ----------
+        axis, out, keepdims, initial, where, stored, dense
+            As for `sparsa.max`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.max(axis=0)
+        array([1., 0., 3.])
+        """
+        return sparsa.max(self, axis, out, keepdims, initial, where, stored=stored, dense=dense)
+
+    def min(
+        self,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+        *,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """The minimum of the elements along some axes, absent ones included.
+
+        Parameters
+        ----------
+        axis, out, keepdims, initial, where, stored, dense
+            As for `sparsa.min`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.min(axis=0)
+        array([0., 0., 2.])
+        """
+        return sparsa.min(self, axis, out, keepdims, initial, where, stored=stored, dense=dense)
+
+    def mean(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """The mean of the elements along some axes, absent ones included.
+
+        Parameters
+        ----------
+        axis, dtype, out, keepdims, where, stored, dense
+            As for `sparsa.mean`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.mean(axis=0)
+        array([0.5, 0. , 2.5])
+        """
+        return sparsa.mean(
+            self, axis, dtype, out, keepdims, where=where, stored=stored, dense=dense
+        )
+
+    def var(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        correction: float | None = None,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """The variance of the elements along some axes, absent ones included.
+
+        Parameters
+        ----------
+        axis, dtype, out, ddof, keepdims, where, correction, stored, dense
+            As for `sparsa.var`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.var(axis=0)
+        array([0.25, 0.  , 0.25])
+        """
+        return sparsa.var(
+            self,
+            axis,
+            dtype,
+            out,
+            ddof,
+            keepdims,
+            where=where,
+            correction=correction,
+            stored=stored,
+            dense=dense,
+        )
+
+    def std(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        correction: float | None = None,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """The standard deviation of the elements along some axes, absent ones included.
+
+        Parameters
+        ----------
+        axis, dtype, out, ddof, keepdims, where, correction, stored, dense
+            As for `sparsa.std`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.std(axis=0)
+        array([0.5, 0. , 0.5])
+        """
+        return sparsa.std(
+            self,
+            axis,
+            dtype,
+            out,
+            ddof,
+            keepdims,
+            where=where,
+            correction=correction,
+            stored=stored,
+            dense=dense,
+        )
+
+    def any(
+        self,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """Whether any element along some axes is true.
+
+        Parameters
+        ----------
+        axis, out, keepdims, where, stored, dense
+            As for `sparsa.any`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.any(axis=0)
+        array([ True, False,  True])
+        """
+        return sparsa.any(self, axis, out, keepdims, where=where, stored=stored, dense=dense)
+
+    def all(
+        self,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """Whether all elements along some axes are true.
+
+        Parameters
+        ----------
+        axis, out, keepdims, where, stored, dense
+            As for `sparsa.all`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.all(axis=0)
+        array([False, False,  True])
+        """
+        return sparsa.all(self, axis, out, keepdims, where=where, stored=stored, dense=dense)
+
+    def argmax(
+        self,
+        axis: int | None = None,
+        out: Any = None,
+        *,
+        keepdims: bool = False,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """The position of the first maximum along an axis.
+
+        Parameters
+        ----------
+        axis, out, keepdims, stored, dense
+            As for `sparsa.argmax`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.argmax(axis=0)
+        array([0, 0, 1])
+        """
+        return sparsa.argmax(self, axis, out, keepdims=keepdims, stored=stored, dense=dense)
+
+    def argmin(
+        self,
+        axis: int | None = None,
+        out: Any = None,
+        *,
+        keepdims: bool = False,
+        stored: bool = False,
+        dense: bool | None = None,
+    ) -> SparseTensor | Array:
+        """The position of the first minimum along an axis.
+
+        Parameters
+        ----------
+        axis, out, keepdims, stored, dense
+            As for `sparsa.argmin`.
+
+        Returns
+        -------
+        array or SparseTensor
+            The shape is that of the tensor without `axis`. The result is dense if sparse axes are
+            reduced and at most one of them is left.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.argmin(axis=0)
+        array([1, 0, 0])
+        """
+        return sparsa.argmin(self, axis, out, keepdims=keepdims, stored=stored, dense=dense)
 
     # Operators
 
-    dot = _method("dot")
+    def dot(self, b: Any, out: Any = None) -> SparseTensor | Array:
+        """The product with another array, as `np.dot` forms it.
+
+        Parameters
+        ----------
+        b, out
+            As for `sparsa.dot`.
+
+        Returns
+        -------
+        array or SparseTensor
+            It is sparse if `b` is.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.dot(np.ones(3))
+        array([3., 3.])
+        """
+        return sparsa.dot(self, b, out)
 
     def __matmul__(self, other: Any) -> Any:
         # These products are so common, and can be so small, that each step shows.
@@ -524,13 +1499,30 @@ class SparseTensor:
     def __round__(self, ndigits: int | None = None) -> Any:
         if self.shape:
             raise TypeError(f"round: shape {self.shape} is not that of a number; use sparsa.round")
-        return round(self.item(), ndigits)
+        return round(self.to_dense().item(), ndigits)
 
     def __format__(self, spec: str) -> str:
         return super().__format__(spec) if self.shape else format(self.to_dense(), spec)
 
-    def item(self, *index: Any) -> Any:
-        """The only element, or the one at a flat position or at coordinates, as a Python number."""
+    def item(self, *index: Any) -> complex:
+        """One element, as a Python number.
+
+        Parameters
+        ----------
+        *index : int
+            Nothing if there is only one element; or a flat position; or a coordinate for each axis.
+
+        Returns
+        -------
+        bool, int, float or complex
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.item(1, 2)
+        3.0
+        """
         if not index:
             return self._single("item", ValueError).item()
         return sparsa.ops.indexing.getitem.item(self, index)
@@ -547,24 +1539,236 @@ class SparseTensor:
     format = "dok"
     _shape = shape
 
-    def asformat(self, format: str | None, copy: bool = False) -> Any:
-        """`to_scipy(format)`, which is always a copy."""
+    def asformat(self, format: str | None, copy: bool = False) -> scipy.sparse.sparray:
+        """`to_scipy`, under the name that SciPy looks for.
+
+        Parameters
+        ----------
+        format : str or None
+            As for `to_scipy`.
+        copy : bool
+            Ignored: the result is always a copy.
+
+        Returns
+        -------
+        scipy.sparse.sparray
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.asformat("csc").format
+        'csc'
+        """
         return self.to_scipy(format)
 
-    tocoo, tocsr, tocsc = _as_scipy("coo"), _as_scipy("csr"), _as_scipy("csc")
-    tobsr, todia = _as_scipy("bsr"), _as_scipy("dia")
-    todok, tolil = _as_scipy("dok"), _as_scipy("lil")
+    def tocoo(self, copy: bool = False) -> scipy.sparse.sparray:
+        """The tensor as SciPy's COO array, under the name that SciPy looks for.
+
+        Parameters
+        ----------
+        copy : bool
+            Ignored: the result is always a copy.
+
+        Returns
+        -------
+        scipy.sparse.coo_array
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.tocoo().format
+        'coo'
+        """
+        return self.to_scipy().tocoo()
+
+    def tocsr(self, copy: bool = False) -> scipy.sparse.sparray:
+        """The tensor as SciPy's CSR array, under the name that SciPy looks for.
+
+        Parameters
+        ----------
+        copy : bool
+            Ignored: the result is always a copy.
+
+        Returns
+        -------
+        scipy.sparse.csr_array
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.tocsr().format
+        'csr'
+        """
+        return self.to_scipy().tocsr()
+
+    def tocsc(self, copy: bool = False) -> scipy.sparse.sparray:
+        """The tensor as SciPy's CSC array, under the name that SciPy looks for.
+
+        Parameters
+        ----------
+        copy : bool
+            Ignored: the result is always a copy.
+
+        Returns
+        -------
+        scipy.sparse.csc_array
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.tocsc().format
+        'csc'
+        """
+        return self.to_scipy().tocsc()
+
+    def tobsr(
+        self, blocksize: tuple[int, int] | None = None, copy: bool = False
+    ) -> scipy.sparse.sparray:
+        """The tensor as SciPy's BSR array, under the name that SciPy looks for.
+
+        Parameters
+        ----------
+        blocksize : (int, int), optional
+            The shape of the blocks. By default SciPy chooses it.
+        copy : bool
+            Ignored: the result is always a copy.
+
+        Returns
+        -------
+        scipy.sparse.bsr_array
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.tobsr().format
+        'bsr'
+        """
+        return self.to_scipy().tobsr(blocksize)
+
+    def todia(self, copy: bool = False) -> scipy.sparse.sparray:
+        """The tensor as SciPy's DIA array, under the name that SciPy looks for.
+
+        Parameters
+        ----------
+        copy : bool
+            Ignored: the result is always a copy.
+
+        Returns
+        -------
+        scipy.sparse.dia_array
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.todia().format
+        'dia'
+        """
+        return self.to_scipy().todia()
+
+    def todok(self, copy: bool = False) -> scipy.sparse.sparray:
+        """The tensor as SciPy's DOK array, under the name that SciPy looks for.
+
+        Parameters
+        ----------
+        copy : bool
+            Ignored: the result is always a copy.
+
+        Returns
+        -------
+        scipy.sparse.dok_array
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.todok().format
+        'dok'
+        """
+        return self.to_scipy().todok()
+
+    def tolil(self, copy: bool = False) -> scipy.sparse.sparray:
+        """The tensor as SciPy's LIL array, under the name that SciPy looks for.
+
+        Parameters
+        ----------
+        copy : bool
+            Ignored: the result is always a copy.
+
+        Returns
+        -------
+        scipy.sparse.lil_array
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.tolil().format
+        'lil'
+        """
+        return self.to_scipy().tolil()
 
     def toarray(self) -> np.ndarray:
-        """`to_dense()`, as a NumPy array."""
+        """`to_dense` as a NumPy array, under the name that SciPy looks for.
+
+        Returns
+        -------
+        numpy.ndarray
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.toarray().shape
+        (2, 3)
+        """
         return arrays.as_constant(self.to_dense(), "toarray: the result")
 
-    def matvec(self, x: Any) -> Any:
-        """`self @ x`."""
+    def matvec(self, x: Any) -> Array:
+        """The product `a @ x`, under the name that SciPy's solvers look for.
+
+        Parameters
+        ----------
+        x : (columns,) or (columns, width) array
+
+        Returns
+        -------
+        (rows,) or (rows, width) array
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.matvec(np.ones(3))
+        array([3., 3.])
+        """
         return sparsa.matmul(self, x)
 
-    def rmatvec(self, x: Any) -> Any:
-        """The conjugate transpose times `x`."""
+    def rmatvec(self, x: Any) -> Array:
+        """The conjugate transpose times `x`, under the name that SciPy's solvers look for.
+
+        Parameters
+        ----------
+        x : (rows,) or (rows, width) array
+
+        Returns
+        -------
+        (columns,) or (columns, width) array
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sparsa
+        >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 3]])
+        >>> a.rmatvec(np.ones(2))
+        array([1., 0., 5.])
+        """
         return sparsa.matmul(self.mT.conj(), x)
 
     rmatmat = rmatvec
@@ -608,7 +1812,7 @@ class SparseTensor:
     def __reduce__(self) -> tuple[Any, ...]:
         return sparsa.io.pickling.reduce_tensor(self)
 
-    def __copy__(self) -> "SparseTensor":
+    def __copy__(self) -> SparseTensor:
         return self.copy()
 
     def __repr__(self) -> str:
@@ -621,6 +1825,11 @@ class SparseTensor:
         if self.fill_value != 0:
             fields += f", fill_value={self.fill_value}"
         return f"SparseTensor({fields})"
+
+    def __str__(self) -> str:
+        if type(self._storage) is not Storage or not arrays.has_numbers(self._storage.values):
+            return repr(self)
+        return "\n".join([repr(self), *entry_lines(*self.parts())])
 
     def _repr_html_(self) -> str:
         """A small table and a thumbnail, for notebooks."""

@@ -181,6 +181,11 @@ def is_traced(x: Array) -> bool:
     return bool((framework := frameworks.of(x)) and framework.is_traced(x))
 
 
+def has_numbers(x: Array) -> bool:
+    """Whether the numbers in `x` can be read: it is not traced, nor only a shape and a dtype."""
+    return framework.has_numbers(x) if (framework := frameworks.of(x)) else type(x) in devices.PLAIN
+
+
 def unbroadcast(x: Array) -> Array:
     """`x` with length 1 on the axes along which it only repeats itself in memory."""
     strides = framework.strides(x) if (framework := frameworks.of(x)) else x.strides

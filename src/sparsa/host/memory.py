@@ -89,7 +89,15 @@ def owns_memory(array: np.ndarray) -> bool:
 
 
 def release_memory() -> None:
-    """Give the idle memory that sparsa keeps for reuse, at most 512 MiB, back to the system."""
+    """Give the idle memory that sparsa keeps for reuse back to the system.
+
+    Large blocks whose arrays have been dropped are kept for later results, up to 512 MiB in all.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.release_memory()
+    """
     _blocks.clear()
 
 

@@ -30,11 +30,22 @@ lender = ctypes.c_int64(0)
 def get_num_threads() -> int:
     """The number of threads that one operation may use, the calling one included.
 
-    Unless `set_num_threads` has chosen it, this is `SPARSA_NUM_THREADS` if that is set, else the
-    number of CPUs that the process may run on, or its cgroup's CPU quota or `OMP_NUM_THREADS` if
-    one of those is smaller. These are read on first use, and again in a forked child. In a Dask
-    task, which shares the CPUs with other tasks, it is 1 unless it has been chosen in either of
-    the first two ways. `threadpoolctl.threadpool_limits` changes it for the length of its block.
+    Unless `set_num_threads` has chosen it, this is `SPARSA_NUM_THREADS` if that is set. Otherwise
+    it is the number of CPUs that the process may run on, lowered to its cgroup's CPU quota and to
+    `OMP_NUM_THREADS`. These are read on first use, and again in a forked child.
+
+    A Dask task shares the CPUs with other tasks, so there the default is 1.
+    `threadpoolctl.threadpool_limits` changes the number for the length of its block.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.get_num_threads() >= 1
+    True
     """
     global _outside_tasks
     caller = _caller
@@ -61,7 +72,21 @@ def use_one_thread_where(in_task: Callable[[], bool]) -> None:
 
 
 def set_num_threads(count: int | None) -> None:
-    """Use `count` threads per operation from now on, or with None the default, read anew."""
+    """Choose how many threads each operation may use from now on.
+
+    Parameters
+    ----------
+    count : int or None
+        At least 1. None goes back to the default, which `get_num_threads` describes.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.set_num_threads(1)
+    >>> sparsa.get_num_threads()
+    1
+    >>> sparsa.set_num_threads(None)
+    """
     global _chosen, _limit, _default
     if count is not None and not hasattr(count, "__index__"):
         raise TypeError(f"set_num_threads: count is {count!r}, but it must be an integer")

@@ -115,6 +115,10 @@ def is_traced(x: jax.Array) -> bool:
     return isinstance(x, jax.core.Tracer) and x.to_concrete_value() is None
 
 
+def has_numbers(x: jax.Array) -> bool:
+    return not isinstance(x, jax.core.Tracer) and not x.is_deleted()
+
+
 def to_numpy(x: jax.Array, operation: str = "") -> np.ndarray:
     """The same memory, without the gradient."""
     if is_traced(x):

@@ -145,6 +145,10 @@ def is_traced(x: torch.Tensor) -> bool:
     return False
 
 
+def has_numbers(x: torch.Tensor) -> bool:
+    return bounds(x)[0] != 0 and not private.any_transform()
+
+
 def to_numpy(x: torch.Tensor, operation: str = "sparsa") -> np.ndarray:
     """The same memory, without the gradient, to keep. PyTorch then refuses to resize `x`."""
     require_eager((x,), operation)

@@ -14,7 +14,7 @@ from sparsa.ops.convert import require_zero_fill, to_batched_csr
 from sparsa.ops.create import from_coords, from_rows
 from sparsa.ops.operands import with_array
 from sparsa.ops.views import note_sharing
-from sparsa.torch import adapter
+from sparsa.torch import adapter, private
 
 LAYOUTS = {
     "coo": torch.sparse_coo,
@@ -34,9 +34,9 @@ def read(x: torch.Tensor, share: bool) -> SparseTensor | None:
         return None
     if format == "coo":
         # Not `coalesce`, which trusts the indices and adds in the values' own precision.
-        values = arrays.as_array(x._values(), "asarray")
+        values = arrays.as_array(private.uncoalesced(x)[1], "asarray")
         a = forms.taken_from(
-            x, values, from_coords(x._indices(), values, x.shape, "asarray"), share
+            x, values, from_coords(private.uncoalesced(x)[0], values, x.shape, "asarray"), share
         )
     else:
         a = _from_compressed(x, format, share)
@@ -47,7 +47,7 @@ def read(x: torch.Tensor, share: bool) -> SparseTensor | None:
 
 
 def _values(x: torch.Tensor) -> torch.Tensor:
-    return x._values() if x.layout is torch.sparse_coo else x.detach().values()
+    return private.uncoalesced(x)[1] if x.layout is torch.sparse_coo else x.detach().values()
 
 
 def _from_compressed(x: torch.Tensor, format: str, share: bool) -> SparseTensor:

@@ -7,27 +7,42 @@ import torch
 
 from sparsa import nn
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense import arrays, dtypes
 from sparsa.ops.convert import asarray, from_dense
 from sparsa.ops.create import csr
 from sparsa.ops.random import random
 from sparsa.ops.views import as_view
+from sparsa.torch import adapter
 from sparsa.torch.patterned import STRUCTURE, Patterned
 
 
 class Linear(Patterned):
     """`x @ weight.T + bias`, where only the stored `values` of the weight are parameters.
 
-    The constructor draws a random pattern of this `density`; `from_linear` and `from_weight` take
-    a given one. The `state_dict` holds the pattern as plain buffers, and loading it replaces the
-    pattern of any layer of the same shape.
+    The constructor draws a random pattern; `from_linear` and `from_weight` take a given one. The
+    `state_dict` holds the pattern as plain buffers, and loading it replaces the pattern of any
+    layer of the same shape.
+
+    Parameters
+    ----------
+    in_features, out_features : int
+        The lengths of the last axis of the dense input and of the dense result.
+    bias : bool
+        Whether the layer has a bias.
+    density : float
+        The share of the weight's positions that are stored.
+    device, dtype
+        Those of the parameters.
 
     Examples
     --------
     >>> import sparsa
-    >>> dense = torch.nn.Linear(8, 4)
-    >>> Linear.from_weight(sparsa.nn.prune_n_m(dense.weight, 2, 4), dense.bias)
-    Linear(in_features=8, out_features=4, bias=True, nnz=16)
+    >>> import torch
+    >>> layer = sparsa.torch.Linear(8, 4, density=0.25)
+    >>> layer
+    Linear(in_features=8, out_features=4, bias=True, nnz=8)
+    >>> layer(torch.ones(5, 8)).shape
+    torch.Size([5, 4])
     """
 
     bias: torch.nn.Parameter | None
@@ -58,13 +73,31 @@ class Linear(Patterned):
 
     @classmethod
     def from_weight(cls, weight: Any, bias: Any = None) -> Self:
-        """A layer with copies of `weight`, shaped (out_features, in_features), and `bias`.
+        """A layer with copies of a weight and a bias.
 
-        It stores the entries of a sparse `weight`, or the nonzeros of a dense one.
+        Parameters
+        ----------
+        weight : (out_features, in_features) SparseTensor or array
+            The layer stores the entries of a sparse one, or the nonzeros of a dense one.
+        bias : (out_features,) array, optional
+
+        Returns
+        -------
+        Linear
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> import torch
+        >>> dense = torch.nn.Linear(8, 4)
+        >>> sparsa.torch.Linear.from_weight(sparsa.nn.prune_n_m(dense.weight, 2, 4), dense.bias)
+        Linear(in_features=8, out_features=4, bias=True, nnz=16)
         """
         weight = asarray(weight)
         if weight.ndim != 2 or weight.sparse_ndim != 2 or weight.fill_value != 0:
-            raise ValueError(f"Linear: weight is {weight}, but it needs two sparse axes and fill 0")
+            raise ValueError(
+                f"Linear: weight is {weight!r}, but it needs two sparse axes and fill 0"
+            )
         values = _parameter(weight.parts()[1])
         layer = cls(weight.shape[1], weight.shape[0], bias=False, density=0)
         layer.values, layer.pattern = values, weight.pattern
@@ -81,14 +114,35 @@ class Linear(Patterned):
 
     @classmethod
     def from_linear(cls, linear: torch.nn.Linear) -> Self:
-        """A copy of a pruned layer: its nonzeros, or what a `torch.nn.utils.prune` mask keeps."""
+        """A sparse copy of a pruned dense layer.
+
+        Parameters
+        ----------
+        linear : torch.nn.Linear
+            The copy stores its nonzeros, or what its mask from `torch.nn.utils.prune` keeps.
+
+        Returns
+        -------
+        Linear
+            It is in the same training mode, and the same parameters need gradients.
+
+        Examples
+        --------
+        >>> import sparsa
+        >>> import torch
+        >>> dense = torch.nn.Linear(4, 4)
+        >>> _ = torch.nn.init.eye_(dense.weight)
+        >>> sparsa.torch.Linear.from_linear(dense)
+        Linear(in_features=4, out_features=4, bias=True, nnz=4)
+        """
         weight, bias = (_in_force(linear, name) for name in ("weight", "bias"))
         kept = getattr(linear, "weight_mask", weight)
         pattern = from_dense(kept.detach()).pattern
         values = weight[tuple(torch.tensor(pattern.coords))]
         layer = cls.from_weight(SparseTensor(pattern, values), bias)
-        for own, name in zip(layer.parameters(), ("weight", "bias"), strict=False):
-            own.requires_grad_(getattr(linear, f"{name}_orig", getattr(linear, name)).requires_grad)
+        for parameter, name in zip(layer.parameters(), ("weight", "bias"), strict=False):
+            original = getattr(linear, f"{name}_orig", getattr(linear, name))
+            parameter.requires_grad_(original.requires_grad)
         return layer.train(linear.training)
 
     @property
@@ -189,7 +243,7 @@ def _parameter(x: Any) -> torch.nn.Parameter:
     plain = arrays.as_plain(x, "Linear")
     if plain.dtype.kind in "biu":
         raise TypeError(f"Linear: weight has dtype {plain.dtype}, but parameters must be floats")
-    return torch.nn.Parameter(frameworks.named("torch").from_result(arrays.copy(plain)))
+    return torch.nn.Parameter(adapter.from_result(arrays.copy(plain)))
 
 
 def _in_force(linear: torch.nn.Linear, name: str) -> Any:

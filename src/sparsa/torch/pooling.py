@@ -23,25 +23,87 @@ class _Resampling(torch.nn.Module):
 
 
 class AvgPool(_Resampling):
-    """`sparsa.nn.avg_pool`."""
+    """Average pooling: `sparsa.nn.avg_pool` as a layer.
 
-    def __init__(self, kernel_size: Any, stride: Any = None, padding: Any = 0, **options: Any):
-        super().__init__(
-            nn.avg_pool, kernel_size=kernel_size, stride=stride, padding=padding, **options
-        )
+    The input is shaped `(batch, *spatial, channels)`.
+
+    Parameters
+    ----------
+    kernel_size, stride, padding, count_include_pad, stored
+        As for `sparsa.nn.avg_pool`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> import torch
+    >>> x = sparsa.coo([[0], [2], [2]], torch.ones(1, 3), (1, 5, 5, 3))
+    >>> sparsa.torch.AvgPool(2)(x).shape
+    (1, 2, 2, 3)
+    """
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        *,
+        count_include_pad: bool = True,
+        stored: bool = False,
+    ) -> None:
+        window = {"kernel_size": kernel_size, "stride": stride, "padding": padding}
+        super().__init__(nn.avg_pool, **window, count_include_pad=count_include_pad, stored=stored)
 
 
 class MaxPool(_Resampling):
-    """`sparsa.nn.max_pool`."""
+    """Max pooling: `sparsa.nn.max_pool` as a layer.
 
-    def __init__(self, kernel_size: Any, stride: Any = None, padding: Any = 0, **options: Any):
-        super().__init__(
-            nn.max_pool, kernel_size=kernel_size, stride=stride, padding=padding, **options
-        )
+    The input is shaped `(batch, *spatial, channels)`.
+
+    Parameters
+    ----------
+    kernel_size, stride, padding, dilation, stored
+        As for `sparsa.nn.max_pool`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> import torch
+    >>> x = sparsa.coo([[0], [2], [2]], torch.ones(1, 3), (1, 5, 5, 3))
+    >>> sparsa.torch.MaxPool(2)(x).shape
+    (1, 2, 2, 3)
+    """
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        *,
+        dilation: Any = 1,
+        stored: bool = False,
+    ) -> None:
+        window = {"kernel_size": kernel_size, "stride": stride, "padding": padding}
+        super().__init__(nn.max_pool, **window, dilation=dilation, stored=stored)
 
 
 class Upsample(_Resampling):
-    """`sparsa.nn.upsample`."""
+    """Nearest-neighbour upsampling: `sparsa.nn.upsample` as a layer.
+
+    The input is shaped `(batch, *spatial, channels)`.
+
+    Parameters
+    ----------
+    scale
+        As for `sparsa.nn.upsample`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> import torch
+    >>> x = sparsa.coo([[0], [2], [2]], torch.ones(1, 3), (1, 5, 5, 3))
+    >>> sparsa.torch.Upsample(2)(x).shape
+    (1, 10, 10, 3)
+    """
 
     def __init__(self, scale: Any) -> None:
         super().__init__(nn.upsample, scale=scale)

@@ -65,3 +65,8 @@ def hide_from_dynamo(dynamo: ModuleType, package: str, codes: Iterable[CodeType]
     strategy = dynamo.types.FrameExecStrategy(skip, skip)
     for code in codes:
         dynamo.eval_frame.set_code_exec_strategy(code, strategy)
+
+
+def uncoalesced(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The indices and values of a COO tensor as they are stored, without its gradient."""
+    return x._indices(), x._values()

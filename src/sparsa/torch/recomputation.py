@@ -3,7 +3,7 @@
 Checkpoints restore PyTorch's global generator before they recompute, and no other.
 """
 
-import sys
+import inspect
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -47,7 +47,7 @@ def _is_checkpointed(*modules: str) -> bool:
 
 
 def _callers() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = inspect.currentframe()
     while frame is not None:
         yield frame
         frame = frame.f_back

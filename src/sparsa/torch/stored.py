@@ -12,6 +12,7 @@ from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays, frameworks
 from sparsa.nn.operands import require_zero_fill
 from sparsa.ops.operands import as_sparse
+from sparsa.torch import adapter
 
 _OF_NORM = {
     *torch.nn.BatchNorm1d.__constants__,
@@ -30,24 +31,66 @@ class _Stored(torch.nn.Module):
         if frameworks.of(values) is None:
             # The backward pass may read them, and PyTorch cannot tell if NumPy has written to them.
             kept = any(map(arrays.is_tracked, self.parameters()))
-            values = frameworks.named("torch").from_numpy(values.copy() if kept else values)
+            values = adapter.from_numpy(values.copy() if kept else values)
         return x.with_values(super().forward(values))
 
 
 class OnValues(_Stored, torch.nn.Sequential):
-    """Dense layers in turn, on the `(nnz, *dense_shape)` values: `OnValues(nn.Linear(16, 4))`."""
+    """Dense layers, applied in turn to the stored values. The pattern stays.
+
+    Parameters
+    ----------
+    *args : torch.nn.Module
+        Layers that take the `(nnz, *dense_shape)` values, as for `torch.nn.Sequential`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> import torch
+    >>> x = sparsa.coo([[0, 3]], torch.tensor([[1.0, -2], [3, 6]]), (5, 2))
+    >>> sparsa.torch.OnValues(torch.nn.Linear(2, 4))(x).shape
+    (5, 4)
+    """
 
 
 class BatchNorm(OnValues):
     """Batch normalisation of each channel over the stored sites, with running statistics.
 
-    Each element of the dense axes is a channel, as in `nn.batch_norm`, and `num_features` counts
-    them. It holds a `torch.nn.BatchNorm1d`, whose arguments, attributes and `state_dict` it takes.
+    The layer holds a `torch.nn.BatchNorm1d`, and has its attributes and its `state_dict`.
+
+    Parameters
+    ----------
+    num_features : int
+        The number of channels. Each element of the dense axes is one, as in `sparsa.nn.batch_norm`.
+    eps, momentum, affine, track_running_stats, device, dtype, bias
+        As for `torch.nn.BatchNorm1d`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> import torch
+    >>> x = sparsa.coo([[0, 3]], torch.tensor([[1.0, -2], [3, 6]]), (5, 2))
+    >>> sparsa.torch.BatchNorm(2)(x).values.round().tolist()
+    [[-1.0, -1.0], [1.0, 1.0]]
     """
 
     # As a subclass, it would be replaced whole by `convert_sync_batchnorm`, with a dense layer.
-    def __init__(self, num_features: int, *args: Any, **kwargs: Any) -> None:
-        super().__init__(torch.nn.BatchNorm1d(num_features, *args, **kwargs))
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: torch.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        options = num_features, eps, momentum, affine, track_running_stats, device, dtype
+        super().__init__(torch.nn.BatchNorm1d(*options))
+        if not bias:
+            self[0].bias = None
         self.register_load_state_dict_pre_hook(_nest_keys)
 
     def forward(self, x: SparseTensor) -> SparseTensor:
@@ -83,8 +126,36 @@ def _nest_keys(module: BatchNorm, state_dict: dict[str, Any], prefix: str, *_: A
 
 
 class Dropout(_Stored, torch.nn.Dropout):
-    """Dropout of the stored values."""
+    """Dropout of the stored values. The pattern stays.
+
+    Parameters
+    ----------
+    p, inplace
+        As for `torch.nn.Dropout`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> import torch
+    >>> x = sparsa.coo([[0, 3]], torch.tensor([[1.0, -2], [3, 6]]), (5, 2))
+    >>> sparsa.torch.Dropout(0.5)(x).nnz
+    2
+    """
 
 
 class ReLU(_Stored, torch.nn.ReLU):
-    """The stored values, with the negative ones set to 0."""
+    """The stored values, with the negative ones set to 0. The pattern stays.
+
+    Parameters
+    ----------
+    inplace : bool
+        As for `torch.nn.ReLU`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> import torch
+    >>> x = sparsa.coo([[0, 3]], torch.tensor([[1.0, -2], [3, 6]]), (5, 2))
+    >>> sparsa.torch.ReLU()(x).values.tolist()
+    [[1.0, 0.0], [3.0, 6.0]]
+    """
