@@ -71,3 +71,26 @@ def test_no_files_import_each_other_in_a_circle():
         graph.prepare()
     except graphlib.CycleError as error:
         pytest.fail(" <- ".join(error.args[1]))
+
+
+def lines_with(pattern, *folders):
+    """The lines of code in these folders that match, docstrings and comments aside."""
+    for path in (path for folder in folders for path in (PACKAGE / folder).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Attribute | ast.Name) and re.fullmatch(
+                pattern, ast.unparse(node)
+            ):
+                yield f"{path.relative_to(PACKAGE).as_posix()}:{node.lineno}"
+
+
+def test_operations_name_no_array_type_framework_or_device():
+    names = r"np\.ndarray|frameworks|devices|torch|jax"
+    assert [*lines_with(names, "dense")]
+    assert [*lines_with(names, "ops", "nn")] == []
+
+
+def test_one_file_reads_the_flags_of_lazy_views():
+    lines = lines_with(r".*\.(transposed|conjugated)", "")
+    assert {line.partition(":")[0] for line in lines if not line.startswith("bench/")} == {
+        "core/lazy.py"
+    }

@@ -65,3 +65,8 @@ def test_dynamo_runs_hidden_code_as_written():
 def test_a_coo_tensor_is_read_without_coalescing():
     x = torch.sparse_coo_tensor([[1, 1]], [2.0, 3.0], check_invariants=True)
     assert [part.tolist() for part in private.uncoalesced(x)] == [[[1, 1]], [2, 3]]
+
+
+def test_a_change_in_place_raises_the_version():
+    x = torch.ones(1)
+    assert private.version_of(x) < private.version_of(x.add_(1))

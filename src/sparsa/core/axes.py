@@ -45,8 +45,8 @@ def as_integer(value: Any, name: str, operation: str) -> int:
 
 def as_integers(values: Any, name: str, operation: str) -> tuple[int, ...]:
     """`values`, one integer or a sequence of them, as a tuple."""
-    given = values if _is_sequence(values) else (values,)
-    return tuple([as_integer(value, name, operation) for value in given])
+    items = values if _is_sequence(values) else (values,)
+    return tuple([as_integer(value, name, operation) for value in items])
 
 
 def as_axis(axis: Any, ndim: int, operation: str) -> int:
@@ -93,8 +93,10 @@ def with_rank(shape: Iterable[int], ndim: int) -> Shape:
 
 def broadcasts_to(shape: Iterable[int], target: Shape) -> bool:
     """Whether an array of `shape` can be broadcast to `target`."""
-    own = with_rank(shape, len(target))
-    return len(own) == len(target) and all(m in (1, n) for m, n in zip(own, target, strict=True))
+    padded = with_rank(shape, len(target))
+    return len(padded) == len(target) and all(
+        m in (1, n) for m, n in zip(padded, target, strict=True)
+    )
 
 
 def replaced(shape: Shape, axis: int, length: int) -> Shape:

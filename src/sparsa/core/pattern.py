@@ -170,8 +170,8 @@ class Pattern:
     def indices(self) -> Array:
         """The coordinate of each entry on the last axis. Read-only."""
         if self._indices is None:
-            own = self._columns[-1] if self._shape else self.matrix.indices
-            self._indices = arrays.read_only(own)
+            last = self._columns[-1] if self._shape else self.matrix.indices
+            self._indices = arrays.read_only(last)
         return self._indices[...]
 
     @property
@@ -255,14 +255,14 @@ class Pattern:
 
     def derived(self, key: Hashable, build: Callable[[], T]) -> T:
         """`build()`, remembered under `key`. It must depend on this pattern alone."""
-        found = self._derived.pop(key, None)
-        if found is None:
-            found = build()
+        value = self._derived.pop(key, None)
+        if value is None:
+            value = build()
             if len(self._derived) >= KEPT_DERIVATIONS:
                 for stale in list(self._derived)[: 1 - KEPT_DERIVATIONS]:
                     self._derived.pop(stale, None)
-        self._derived[key] = found
-        return found
+        self._derived[key] = value
+        return value
 
     def layout(self, rows: Axes, columns: Axes) -> Layout:
         """The entries as a matrix whose rows run over the axes `rows`, and columns over `columns`.
@@ -457,8 +457,8 @@ class Pattern:
         if not _equal(self._columns[-1][::step], other._columns[-1][::step]):
             return False
         if self._compressed or other._compressed:
-            own, theirs = self.matrix, other.matrix
-            return _equal(own.indptr, theirs.indptr) and _equal(own.indices, theirs.indices)
+            ours, theirs = self.matrix, other.matrix
+            return _equal(ours.indptr, theirs.indptr) and _equal(ours.indices, theirs.indices)
         return all(map(_equal, self._columns, other._columns))
 
     def __hash__(self) -> int:

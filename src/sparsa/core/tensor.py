@@ -235,8 +235,8 @@ class SparseTensor:
     @property
     def flags(self) -> Flags:
         """`flags.writeable` tells whether the tensor can be assigned to, which a view cannot."""
-        own = not sparsa.ops.views.is_view(self)
-        return Flags(own, own)
+        writeable = not sparsa.ops.views.is_view(self)
+        return Flags(writeable, writeable)
 
     @property
     def coords(self) -> Array:

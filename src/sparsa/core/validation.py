@@ -48,11 +48,11 @@ def checked_coords(coords: Any, shape: Shape | None, operation: str) -> tuple[li
     return rows, shape
 
 
-def checked_indices(given: Any, stop: int, name: str, limit: str) -> np.ndarray:
-    """A private copy of `given`, a row of whole numbers below `stop`, as `limit` explains."""
-    given = _as_row(given, name)
-    indices = arrays.narrow(_in_range(given, stop, name, limit), stop - 1)
-    return arrays.copy(indices) if indices is given else indices
+def checked_indices(numbers: Any, stop: int, name: str, limit: str) -> np.ndarray:
+    """A private copy of `numbers`, a row of whole numbers below `stop`, as `limit` explains."""
+    numbers = _as_row(numbers, name)
+    indices = arrays.narrow(_in_range(numbers, stop, name, limit), stop - 1)
+    return arrays.copy(indices) if indices is numbers else indices
 
 
 def is_within(indices: Any, stop: int) -> bool:
@@ -64,8 +64,8 @@ def is_within(indices: Any, stop: int) -> bool:
     return bool(0 <= indices.item(indices.view(unsigned).argmax()) < stop)
 
 
-def _as_row(given: Any, name: str) -> Any:
-    indices = arrays.as_plain(given, name)
+def _as_row(numbers: Any, name: str) -> Any:
+    indices = arrays.as_plain(numbers, name)
     if indices.ndim != 1:
         raise ValueError(f"{name} has shape {indices.shape}, but it must have one axis")
     return indices
@@ -97,11 +97,11 @@ def _in_range(indices: Any, stop: int, name: str, limit: str) -> np.ndarray:
     return indices.astype(dtypes.index_dtype(largest), order="C")
 
 
-def checked_indptr(given: Any, shape: Shape, nnz: int, operation: str) -> np.ndarray:
+def checked_indptr(numbers: Any, shape: Shape, nnz: int, operation: str) -> np.ndarray:
     """A private, running `indptr` from one that is running or that restarts in each batch."""
     name = f"{operation}: indptr"
-    given = arrays.as_plain(given, name).ravel()
-    indptr = checked_indices(given, nnz + 1, name, f"there are {nnz} entries")
+    numbers = arrays.as_plain(numbers, name).ravel()
+    indptr = checked_indices(numbers, nnz + 1, name, f"there are {nnz} entries")
     batches, rows = math.prod(shape[:-2]), math.prod(shape[-2:-1])
     if len(indptr) == batches * rows + 1:
         whole = indptr.item(0) == 0 and indptr.item(-1) == nnz

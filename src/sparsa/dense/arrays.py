@@ -89,9 +89,11 @@ def require_one_device(operands: Sequence[Any], operation: str) -> None:
         operands = [as_array(x, operation) if is_foreign_on_gpu(x) else x for x in operands]
         places = {device_of(x): x for x in operands if device_of(x) or getattr(x, "ndim", 0)}
         if len(places) > 1:
-            found = (f"of shape {tuple(x.shape)} is on {d or 'the CPU'}" for d, x in places.items())
+            phrases = (
+                f"of shape {tuple(x.shape)} is on {d or 'the CPU'}" for d, x in places.items()
+            )
             raise ValueError(
-                f"{operation}: an array {', and one '.join(found)}; move one with to_device or to"
+                f"{operation}: an array {', and one '.join(phrases)}; move one with to_device or to"
             )
 
 
@@ -295,14 +297,14 @@ def promote(x: Array, y: Array) -> tuple[Array, Array]:
 
 def common_dtype(operands: Sequence[Array], operation: str, product: bool = False) -> np.dtype:
     """The dtype that `operands` promote to: in a matrix `product`, or when they are joined."""
-    found = [*map(dtype_of, operands)]
+    kinds = [*map(dtype_of, operands)]
     if framework := frameworks.common(operands, operation):
         if product:
-            found = [
+            kinds = [
                 framework.product_dtype(x) if frameworks.of(x) else dtype_of(x) for x in operands
             ]
-        return functools.reduce(framework.promoted, found)
-    return dtypes.promoted(*found)
+        return functools.reduce(framework.promoted, kinds)
+    return dtypes.promoted(*kinds)
 
 
 def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:

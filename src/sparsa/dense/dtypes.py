@@ -19,17 +19,17 @@ def supported(dtype: object, operation: str) -> np.dtype:
     if is_torch(dtype):
         dtype = str(dtype).removeprefix("torch.")
     try:
-        found = np.dtype(dtype)  # type: ignore[call-overload]
+        resolved = np.dtype(dtype)  # type: ignore[call-overload]
     except TypeError:
         raise TypeError(f"{operation}: {dtype!r} is not a dtype") from None
-    if not found.isnative:
-        found = found.newbyteorder()
-    if found not in SUPPORTED:
+    if not resolved.isnative:
+        resolved = resolved.newbyteorder()
+    if resolved not in SUPPORTED:
         raise TypeError(
-            f"{operation}: dtype {found} is not supported; use bool, an integer type, float16, "
+            f"{operation}: dtype {resolved} is not supported; use bool, an integer type, float16, "
             "bfloat16, float32, float64, complex64 or complex128"
         )
-    return found
+    return resolved
 
 
 def is_torch(dtype: object) -> bool:
@@ -38,12 +38,12 @@ def is_torch(dtype: object) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def promoted(*given: np.dtype) -> np.dtype:
+def promoted(*kinds: np.dtype) -> np.dtype:
     """The dtype that NumPy gives to the product of operands with these dtypes."""
-    if bfloat16 not in given:
-        return np.result_type(*given)
+    if bfloat16 not in kinds:
+        return np.result_type(*kinds)
     # `result_type` refuses most of bfloat16's pairs, which `multiply` takes.
-    return functools.reduce(lambda x, y: np.multiply.resolve_dtypes((x, y, None))[-1], given)
+    return functools.reduce(lambda x, y: np.multiply.resolve_dtypes((x, y, None))[-1], kinds)
 
 
 def is_floating(dtype: np.dtype) -> bool:

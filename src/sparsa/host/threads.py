@@ -129,10 +129,12 @@ def _forget_count() -> None:
 
 
 def _from_own_variable() -> int | None:
-    if own := os.environ.get("SPARSA_NUM_THREADS", "").strip():
-        if not own.isdecimal() or int(own) < 1:
-            raise ValueError(f"SPARSA_NUM_THREADS is {own!r}, but it must be a positive integer")
-        return int(own)
+    if setting := os.environ.get("SPARSA_NUM_THREADS", "").strip():
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(
+                f"SPARSA_NUM_THREADS is {setting!r}, but it must be a positive integer"
+            )
+        return int(setting)
     return None
 
 

@@ -103,9 +103,9 @@ def _check_version(version: Any) -> None:
         )
 
 
-def _checked_column(given: Any, shape: Shape, axis: int, nnz: int) -> np.ndarray:
+def _checked_column(numbers: Any, shape: Shape, axis: int, nnz: int) -> np.ndarray:
     name, limit = f"{NAME}: coords[{axis}]", f"axis {axis} has length {shape[axis]}"
-    column = checked_indices(arrays.as_numpy(given, name), shape[axis], name, limit)
+    column = checked_indices(arrays.as_numpy(numbers, name), shape[axis], name, limit)
     if len(column) != nnz:
         raise ValueError(f"{name} has {len(column)} entries, but the pattern has {nnz}")
     return column

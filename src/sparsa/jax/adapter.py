@@ -164,8 +164,8 @@ def product_dtype(x: jax.Array) -> np.dtype:
 
 def apply(name: str, *operands: Any, **options: Any) -> Any:
     """The function that NumPy or `scipy.special` has under `name`, of arrays and numbers."""
-    own = {"psi": "digamma"}.get(name, name)
-    function = getattr(xp if hasattr(np, name) else jax.scipy.special, own, None)
+    spelling = {"psi": "digamma"}.get(name, name)
+    function = getattr(xp if hasattr(np, name) else jax.scipy.special, spelling, None)
     if function is None:
         raise lacking(NAME, f"function for {name}")
     return function(*operands, **options)
@@ -216,8 +216,8 @@ def _pull_back(call: Call, residuals: Any, gradients: Any) -> tuple[Any, ...]:
     gradients, kept = tuple(map(_entered, gradients)), tuple(map(_entered, residuals[1]))
     if call.declaration.derivative is not None:
         return tuple(call.reverse(needed, gradients, kept))
-    found = jax.vjp(call.compose, *kept)[1](gradients)
-    return tuple(g if need else None for g, need in zip(found, needed, strict=True))
+    results = jax.vjp(call.compose, *kept)[1](gradients)
+    return tuple(g if need else None for g, need in zip(results, needed, strict=True))
 
 
 def _entered(x: Any) -> jax.Array:

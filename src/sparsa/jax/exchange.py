@@ -119,12 +119,12 @@ def export(a: SparseTensor, format: str) -> Any:
 
 def _exactly(values: Array) -> jax.Array:
     """A copy, since JAX counts on its arrays never changing. It may narrow but never round."""
-    given = dtypes.with_plain_booleans(arrays.as_numpy(values, "to_jax"))
+    numbers = dtypes.with_plain_booleans(arrays.as_numpy(values, "to_jax"))
     with np.errstate(all="ignore"):
-        held = arrays.owned(given, adapter.held(given.dtype))
-    if held.dtype != given.dtype and (lost := (held != given) & (given == given)).any():
+        held = arrays.owned(numbers, adapter.held(numbers.dtype))
+    if held.dtype != numbers.dtype and (lost := (held != numbers) & (numbers == numbers)).any():
         raise TypeError(
-            f"to_jax: JAX would change {given[lost][0]} to fit it in {held.dtype}; "
+            f"to_jax: JAX would change {numbers[lost][0]} to fit it in {held.dtype}; "
             f"set jax_enable_x64, or use astype('{held.dtype}') first"
         )
     return adapter.from_result(primitives.contiguous(held))

@@ -89,8 +89,8 @@ def _types(*operands: Any, forward: Forward, results: Results, batching: Any) ->
 
 
 def _called_back(*operands: Any, forward: Forward, results: Results, batching: Any) -> Any:
-    def fill(_: Any, outs: Sequence[Any], *given: Any) -> None:
-        for out, x in zip(outs, forward(*map(on_host, given)), strict=True):
+    def fill(_: Any, outs: Sequence[Any], *buffers: Any) -> None:
+        for out, x in zip(outs, forward(*map(on_host, buffers)), strict=True):
             np.asarray(out)[...] = x
 
     # This lends XLA's own buffers, where `pure_callback` makes a JAX array of each.
@@ -122,8 +122,8 @@ def _loop(
     outs = [np.empty(shape, dtype) for shape, dtype in stacks]
     pairs = list(zip(operands, axes, strict=True))
     for k in range(len(outs[0])):
-        given = [x if axis is None else x[(slice(None),) * axis + (k, ...)] for x, axis in pairs]
-        for out, x in zip(outs, forward(*given), strict=True):
+        sample = [x if axis is None else x[(slice(None),) * axis + (k, ...)] for x, axis in pairs]
+        for out, x in zip(outs, forward(*sample), strict=True):
             out[k] = x
     return outs
 

@@ -41,9 +41,9 @@ class Undecided:
         (pattern, _, ndim, _), values = self.static, self.leaves[0]
         shape = tuple(getattr(values, "shape", ()))
         if len(shape) <= ndim or shape[-ndim] != pattern.nnz:
-            found = f"shape {shape}" if hasattr(values, "shape") else f"a {type(values).__name__}"
+            what = f"shape {shape}" if hasattr(values, "shape") else f"a {type(values).__name__}"
             raise ValueError(
-                f"a JAX transformation left {found} as the values of {pattern.nnz} entries; "
+                f"a JAX transformation left {what} as the values of {pattern.nnz} entries; "
                 "to map over a tensor, map over an array of its values and call with_values inside"
             )
         batch = shape[:-ndim]

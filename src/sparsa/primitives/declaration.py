@@ -222,8 +222,8 @@ class Call:
         count = len(self.places) if Keeps.OPERANDS in self._keeps() else 0
         y = self._unpacked(kept[count:]) if len(kept) > count else None
         rule = self.declaration.derivative.reverse  # type: ignore[union-attr]
-        found = rule(needed, self._unpacked(gradients), y, *self._with(kept[:count]))
-        return [found[k] if need else None for k, need in enumerate(needed)]
+        results = rule(needed, self._unpacked(gradients), y, *self._with(kept[:count]))
+        return [results[k] if need else None for k, need in enumerate(needed)]
 
     def forward(
         self, tangents: Sequence[Array], operands: Sequence[Array], results: Sequence[Array]

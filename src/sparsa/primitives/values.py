@@ -79,11 +79,11 @@ scatter: Callable[..., Array] = primitive(
 def _put_reverse(
     needed: Sequence[bool], g: Array, y: None, values: Spec, positions: Array, into: Spec
 ) -> list[Array]:
-    found = [gather(g, positions) if needed[0] else None]
+    gradients = [gather(g, positions) if needed[0] else None]
     if needed[1]:
         zeros = arrays.full(tuple(values.shape), 0, arrays.dtype_of(g), g)
-        found.append(put(zeros, positions, arrays.copy(g)))
-    return found
+        gradients.append(put(zeros, positions, arrays.copy(g)))
+    return gradients
 
 
 put: Callable[..., Array] = primitive(
@@ -146,14 +146,14 @@ def _reduce_reverse(
 ) -> list[Array]:
     fill, length, _ = options
     if kind == "sum":
-        found = segment_broadcast(groups, g)
+        gradient = segment_broadcast(groups, g)
     elif kind == "squares":
-        found = arrays.apply(np.multiply, segment_broadcast(groups, 2 * g), x)
+        gradient = arrays.apply(np.multiply, segment_broadcast(groups, 2 * g), x)
     elif kind == "prod":
-        found = _product_gradient(g, groups, arrays.astype(x, arrays.dtype_of(y)), fill, length)
+        gradient = _product_gradient(g, groups, arrays.astype(x, arrays.dtype_of(y)), fill, length)
     else:
-        found = _extreme_gradient(g, groups, x, y)
-    return [arrays.astype(found, arrays.dtype_of(x))]
+        gradient = _extreme_gradient(g, groups, x, y)
+    return [arrays.astype(gradient, arrays.dtype_of(x))]
 
 
 def _product_gradient(g: Array, groups: Groups, x: Array, fill: Any, length: int) -> Array:

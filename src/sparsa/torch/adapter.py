@@ -254,10 +254,10 @@ def apply(name: str, *operands: Any, **options: Any) -> Any:
 
 def activation(name: str, x: torch.Tensor, *limits: Any) -> torch.Tensor | None:
     """The method `name` of real numbers, unless it would refuse the `limits` or promote by them."""
-    floating, given = x.is_floating_point(), [bound for bound in limits if bound is not None]
-    if not (floating or NUMPY[x.dtype].kind == "i") or (limits and not given):
+    floating, present = x.is_floating_point(), [bound for bound in limits if bound is not None]
+    if not (floating or NUMPY[x.dtype].kind == "i") or (limits and not present):
         return None
-    for bound in given:
+    for bound in present:
         kinds, info = ((int, float), torch.finfo) if floating else ((int,), torch.iinfo)
         if type(bound) not in kinds or not abs(bound) <= info(x.dtype).max:
             return None
@@ -367,11 +367,13 @@ class _Primitive(torch.autograd.Function):
         conjugates = tuple([g.conj() if g.is_complex() else g for g in map(_dense, gradients)])
         kept, needed = _saved(ctx), ctx.needs_input_grad[1:]
         if is_tracked(conjugates + kept) or device_of(conjugates[0]) is not None:
-            found = ctx.call.reverse(needed, conjugates, kept)
+            results = ctx.call.reverse(needed, conjugates, kept)
         else:
             on_plain = partial(_reverse_on_plain, ctx.call, needed, len(gradients))
-            found = compute(on_plain, conjugates + kept)
-        return None, *[g.conj_physical() if g is not None and g.is_complex() else g for g in found]
+            results = compute(on_plain, conjugates + kept)
+        return None, *[
+            g.conj_physical() if g is not None and g.is_complex() else g for g in results
+        ]
 
 
 class _Composed(_Primitive):
@@ -386,10 +388,10 @@ class _Composed(_Primitive):
             pairs = zip(ctx.call.compose(*operands), map(_dense, gradients), strict=True)
         results, gradients = zip(*[(y, g) for y, g in pairs if y.requires_grad], strict=True)
         wanted = [x for x, need in zip(operands, needed, strict=True) if need]
-        found = iter(
+        slopes = iter(
             torch.autograd.grad(results, wanted, gradients, True, records, allow_unused=True)
         )
-        return None, *[next(found) if need else None for need in needed]
+        return None, *[next(slopes) if need else None for need in needed]
 
 
 def _saved(ctx: Any) -> tuple[torch.Tensor, ...]:
@@ -405,13 +407,13 @@ def _dense(g: torch.Tensor) -> torch.Tensor:
 
 
 @np.errstate(all="ignore")
-def _reverse_on_plain(call: Call, needed: Any, count: int, *given: np.ndarray) -> list[Any]:
+def _reverse_on_plain(call: Call, needed: Any, count: int, *plain: np.ndarray) -> list[Any]:
     """A reverse rule that is not differentiated in turn, without a conversion at each step."""
-    found = call.reverse(needed, given[:count], given[count:])
-    for k, x in enumerate(found):
+    results = call.reverse(needed, plain[:count], plain[count:])
+    for k, x in enumerate(results):
         if x is not None:
             # PyTorch adds into a gradient whose memory it takes for that gradient's own.
-            for g in given[:count]:
+            for g in plain[:count]:
                 x = x.copy() if np.may_share_memory(x, g) else x
-            found[k] = from_result(x if x.flags.carray else x.copy())
-    return found
+            results[k] = from_result(x if x.flags.carray else x.copy())
+    return results

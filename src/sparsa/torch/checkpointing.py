@@ -36,9 +36,9 @@ def _through_values(
     first_arguments = [args]
     first_results: list[tuple[dict[int, SparseTensor], bool]] = []
 
-    def of_values(*given: Any) -> Any:
+    def of_values(*values: Any) -> Any:
         is_first = bool(first_arguments)
-        returned = function(*(first_arguments.pop() if is_first else _join(arguments, given)))
+        returned = function(*(first_arguments.pop() if is_first else _join(arguments, values)))
         tensors, results = _split(returned if isinstance(returned, tuple) else [returned])
         if not tensors:
             return returned

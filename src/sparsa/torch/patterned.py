@@ -15,6 +15,7 @@ import torch
 from sparsa.core.pattern import Pattern
 from sparsa.dense import arrays
 from sparsa.ops.create import csr
+from sparsa.torch import private
 
 STRUCTURE = ("shape", "indptr", "indices")
 SAMPLES = 64  # indices that are read at each use, since a write through `.data` bumps no version
@@ -74,27 +75,29 @@ def _numbers(pattern: Pattern) -> list[np.ndarray]:
 
 def _stamp(buffers: list[torch.Tensor]) -> list[Any]:
     """What differs once `buffers` are swapped or written to. Inference tensors count no writes."""
-    found = [object() if x.is_inference() else (x.data_ptr(), x._version) for x in buffers]
+    stamps = [
+        object() if x.is_inference() else (x.data_ptr(), private.version_of(x)) for x in buffers
+    ]
     if (indices := buffers[-1]).is_cpu:
-        found.append(indices.numpy(force=True)[:: -(-indices.numel() // SAMPLES) or 1].tobytes())
-    return found
+        stamps.append(indices.numpy(force=True)[:: -(-indices.numel() // SAMPLES) or 1].tobytes())
+    return stamps
 
 
-def _reread(buffers: list[torch.Tensor], own: Pattern, in_place: bool) -> Pattern:
-    """The pattern in `buffers`, which held `own` if they were changed `in_place`."""
+def _reread(buffers: list[torch.Tensor], current: Pattern, in_place: bool) -> Pattern:
+    """The pattern in `buffers`, which held `current` if they were changed `in_place`."""
     # `DistributedDataParallel` rewrites them at each step, so they are compared where they lie.
-    there = own.on(arrays.device_of(buffers[-1]))
+    there = current.on(arrays.device_of(buffers[-1]))
     pairs = zip(buffers[1:], (there.indptr, there.indices), strict=True)
-    if tuple(buffers[0].tolist()) == own.shape and all(
+    if tuple(buffers[0].tolist()) == current.shape and all(
         x.shape == y.shape and (arrays.as_plain(x, "Linear") == y).all() for x, y in pairs
     ):
-        return own
-    old, new = _numbers(own), [x.numpy(force=True) for x in buffers]
+        return current
+    old, new = _numbers(current), [x.numpy(force=True) for x in buffers]
     if not (in_place and _is_rounded(old, new)):
         return _checked(*new)
-    if min(own.nnz, math.prod(own.shape) - own.nnz) < FEW:
+    if min(current.nnz, math.prod(current.shape) - current.nnz) < FEW:
         with contextlib.suppress(ValueError):
-            if _checked(*new).shape == own.shape:
+            if _checked(*new).shape == current.shape:
                 raise RuntimeError(
                     "Linear: its indices were overwritten, either with another pattern or with a "
                     "rounded average; use load_state_dict, and average floating tensors alone"
@@ -102,7 +105,7 @@ def _reread(buffers: list[torch.Tensor], own: Pattern, in_place: bool) -> Patter
     with torch.inference_mode():
         for buffer, numbers in zip(buffers, old, strict=True):
             buffer.copy_(torch.tensor(numbers))
-    return own
+    return current
 
 
 def _checked(shape: np.ndarray, indptr: np.ndarray, indices: np.ndarray) -> Pattern:

@@ -37,6 +37,11 @@ def base_of(x: torch.Tensor) -> torch.Tensor:
     return x if x._base is None else x._base
 
 
+def version_of(x: torch.Tensor) -> int:
+    """A number that each change of `x` in place raises."""
+    return x._version
+
+
 def is_zeros_without_storage(x: torch.Tensor) -> bool:
     """Whether `x` is one of those that autograd hands out, as the gradient of `sgn` for one."""
     return getattr(x, "_is_zerotensor", bool)()

@@ -117,30 +117,30 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
     def any(self) -> Any:
         return np.any(self)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         # The `out` of `x += y` is passed over: Python binds `x` to the new array.
         if method != "__call__" or options.keys() - {"out"}:
             return NotImplemented
         if ufunc is np.divmod:
-            return np.floor_divide(*given), np.remainder(*given)
+            return np.floor_divide(*inputs), np.remainder(*inputs)
         if ufunc is np.absolute and self.dtype.kind in "bu":
             return self
-        if any(isinstance(x, np.ndarray) and x.dtype == object for x in given):
+        if any(isinstance(x, np.ndarray) and x.dtype == object for x in inputs):
             # Positions beyond 2**63 are Python's integers, which only the host has.
-            return ufunc(*map(np.asarray, given))
-        kinds = [type(x) if type(x) in (int, float, complex) else np.result_type(x) for x in given]
+            return ufunc(*map(np.asarray, inputs))
+        kinds = [type(x) if type(x) in (int, float, complex) else np.result_type(x) for x in inputs]
         *loop, _ = ufunc.resolve_dtypes((*kinds, None))
-        if ufunc in _COMPARISONS and self.dtype.kind in "iu" and int in map(type, given):
+        if ufunc in _COMPARISONS and self.dtype.kind in "iu" and int in map(type, inputs):
             # NumPy compares with any integer exactly, where PyTorch would wrap it.
             shift = 2**63 if self.dtype == np.uint64 else 0
             operands = [
                 _orderable(x.tensor).long()
                 if x is self
                 else to_tensor(_clamped(x - shift), self.device, dtypes.INT64)
-                for x in given
+                for x in inputs
             ]
         else:
-            operands = [to_tensor(x, self.device, k) for x, k in zip(given, loop, strict=True)]
+            operands = [to_tensor(x, self.device, k) for x, k in zip(inputs, loop, strict=True)]
             if ufunc in _COMPARISONS and loop[0] == loop[1]:
                 operands = [*map(_orderable, operands)]
         return _result(adapter.apply(ufunc.__name__, *operands))
@@ -218,8 +218,8 @@ def _orderable(x: torch.Tensor) -> torch.Tensor:
 
 
 def _sorted(x: torch.Tensor, axis: int) -> torch.Tensor:
-    found = _orderable(x).sort(axis).values
-    return (found ^ -(2**63)).view(x.dtype) if x.dtype is torch.uint64 else found.to(x.dtype)
+    ordered = _orderable(x).sort(axis).values
+    return (ordered ^ -(2**63)).view(x.dtype) if x.dtype is torch.uint64 else ordered.to(x.dtype)
 
 
 def _argsort(x: torch.Tensor, stable: bool) -> torch.Tensor:
@@ -232,8 +232,8 @@ def _isin(x: Any, tests: Any, invert: bool, kind: Any) -> torch.Tensor:
     dtype = dtypes.promoted(adapter.NUMPY[x.dtype], adapter.NUMPY[tests.dtype])
     x, tests = (adapter.astype(z, dtype) for z in (x, tests))
     if dtype.kind == "c":  # which PyTorch cannot sort
-        found = torch.zeros_like(x, dtype=torch.bool)
-        return functools.reduce(torch.logical_or, (x == z for z in tests.ravel()), found) ^ invert
+        members = torch.zeros_like(x, dtype=torch.bool)
+        return functools.reduce(torch.logical_or, (x == z for z in tests.ravel()), members) ^ invert
     return torch.isin(_orderable(x), _orderable(tests), invert=invert)
 
 
@@ -262,5 +262,5 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.searchsorted: _searchsorted,
     np.stack: _stack,
     np.transpose: torch.permute,
-    np.where: lambda *given: adapter.apply("where", *given),
+    np.where: lambda *operands: adapter.apply("where", *operands),
 }

@@ -14,16 +14,16 @@ from sparsa.primitives.layouts import Rulebook
 
 @on_tensors
 def build_rulebook(targets: Tensor, sources: Tensor, shifts: Sequence[int]) -> Rulebook:
-    shape, found = (len(targets), len(sources)), []
+    shape, taps = (len(targets), len(sources)), []
     for shift in shifts:
         wanted = targets[: shape[0] if shape[1] else 0] + shift
         j = torch.searchsorted(sources[:-1].contiguous(), wanted)
         i = (sources[j] == wanted).nonzero()[:, 0]
-        found.append(narrow(torch.stack([i, j[i]]), max(shape)))
-    i, j = torch.cat(found, 1)
+        taps.append(narrow(torch.stack([i, j[i]]), max(shape)))
+    i, j = torch.cat(taps, 1)
     # The taps are a loop on the host, so their sizes stay there.
     return Rulebook(
-        np.cumsum([0, *(both.shape[1] for both in found)]), OnDevice(i), OnDevice(j), shape
+        np.cumsum([0, *(both.shape[1] for both in taps)]), OnDevice(i), OnDevice(j), shape
     )
 
 

@@ -83,9 +83,9 @@ class Recording:
         self.device = rows.device
         self._tensors: list[Tensor] = []
         self._launches: list[_Launch] = []
-        given = [self._operand(x) if isinstance(x, Tensor) else x for x in arguments]
+        stand_ins = [self._operand(x) if isinstance(x, Tensor) else x for x in arguments]
         operands = len(self._tensors)
-        result = function(self, rows, *given)
+        result = function(self, rows, *stand_ins)
         self._allocations = [(x.shape, x.dtype) for x in self._tensors[operands:]]
         self._results = [*map(self._number, result if isinstance(result, tuple) else [result])]
 
@@ -139,9 +139,9 @@ class _Launch:
 
     def __call__(self, tensors: list[Tensor], device: int) -> None:
         if (compiled := self.compiled) is None:
-            given = self.arguments | {name: tensors[k] for name, k in self.passed.items()}
+            arguments = self.arguments | {name: tensors[k] for name, k in self.passed.items()}
             # The interpreter compiles nothing, so it comes this way every time.
-            self.compiled = launch(self.kernel, self.programs, **given)
+            self.compiled = launch(self.kernel, self.programs, **arguments)
             return
         numbers = self.numbers.copy()
         for place, k in self.places:

@@ -29,19 +29,19 @@ def merge(a: Rows, b: Rows, union: bool) -> tuple[Layout, Tensor, Tensor]:
     nnz = a.nnz + b.nnz - int(before[-1])
     indices = before.new_empty(nnz, dtype=index_type(a.columns - 1))
     left, right = (before.new_empty(nnz, dtype=index_type(nnz)) for _ in range(2))
-    for own, other, origins in ((a, b, (left, right)), (b, a, (right, left))):
+    for side, other, origins in ((a, b, (left, right)), (b, a, (right, left))):
         launching.launch(
             _interleave,
-            triton.cdiv(own.nnz, SEARCHES),
-            rows=own.owners,
-            columns=own.indices,
+            triton.cdiv(side.nnz, SEARCHES),
+            rows=side.owners,
+            columns=side.indices,
             indptr=other.indptr,
             indices=other.indices,
             before=before,
             merged=indices,
             own_origins=origins[0],
             other_origins=origins[1],
-            count=own.nnz,
+            count=side.nnz,
             FIRST=origins[0] is left,
             SEARCHES=SEARCHES,
         )

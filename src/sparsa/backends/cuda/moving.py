@@ -29,8 +29,8 @@ def gather(values: Tensor, positions: Tensor, fill: Any) -> Tensor:
         return full((len(positions), *values.shape[1:]), fill, values)
     # Position -1 reads the last entry, which is then replaced.
     absent = (positions < 0).reshape(-1, *[1] * (values.ndim - 1))
-    found = torch.where(absent, signed(full((), fill, values)), signed(values)[positions])
-    return found.view(values.dtype)
+    elements = torch.where(absent, signed(full((), fill, values)), signed(values)[positions])
+    return elements.view(values.dtype)
 
 
 @on_tensors

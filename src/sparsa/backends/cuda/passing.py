@@ -65,11 +65,11 @@ def on_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
         if device.index is not None and device.index != torch.cuda.current_device():
             with torch.cuda.device(device):
                 return call(*arguments)
-        given = [
+        unwrapped = [
             x.tensor if type(x) is OnDevice and x.device == device else _unwrapped(x, device)
             for x in arguments
         ]
-        return _wrapped(function(*given))
+        return _wrapped(function(*unwrapped))
 
     return call
 

@@ -82,17 +82,17 @@ def _extremes(
 def extreme_spmm(
     kind: str, layout: Rows, values: Tensor, x: Tensor, with_winners: bool
 ) -> tuple[Tensor, ...]:
-    found = _extremes(layout, kind, values, rows_together(x), with_winners)
+    extremes = _extremes(layout, kind, values, rows_together(x), with_winners)
     if not with_winners:
-        return (found,)
-    return found if layout.order is None else (found[0], layout.order[found[1]])
+        return (extremes,)
+    return extremes if layout.order is None else (extremes[0], layout.order[extremes[1]])
 
 
 def _strips(rows: Sequence[Tensor], factors: Sequence[Tensor]) -> Iterator[Tensor]:
     """For a few columns at a time, the product of the rows that each entry meets."""
     step = STRIP_ELEMENTS // (len(rows[0]) + 1) + 1
     for k in range(0, factors[0].shape[1], step):
-        met = [signed(x[:, k : k + step])[own] for own, x in zip(rows, factors, strict=True)]
+        met = [signed(x[:, k : k + step])[row] for row, x in zip(rows, factors, strict=True)]
         for x in met[1:]:
             met[0] *= x
         yield met[0]

@@ -89,6 +89,6 @@ def _scanned(kind: str, groups: Rows, values: Tensor, fill: Any, length: int) ->
     for step in range((int(sizes.max()) - 1).bit_length()):
         later = values[(places + (1 << step)).clamp(max=groups.nnz - 1)]
         values = torch.where(left > 1 << step, combined(values, later), values)
-    found = values[groups.indptr[:-1].clamp(max=groups.nnz - 1)]
-    found = torch.where(sizes.long() < length, combined(out, found), found)
-    return torch.where(sizes > 0, found, out)
+    totals = values[groups.indptr[:-1].clamp(max=groups.nnz - 1)]
+    totals = torch.where(sizes.long() < length, combined(out, totals), totals)
+    return torch.where(sizes > 0, totals, out)

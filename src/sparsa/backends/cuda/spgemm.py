@@ -62,11 +62,11 @@ def _assembled(
     sizes = a.indptr.new_zeros(a.count, dtype=torch.int64)
     indices, values = [narrow(sizes[:0], 0)], [] if like is None else [like[:0]]
     for piece in _positions(a, b):
-        rows, columns, found = finish(*piece)
+        rows, columns, sums = finish(*piece)
         occupied, counts = rows.unique_consecutive(return_counts=True)
         sizes[occupied] = counts
         indices.append(columns)
-        values.append(found)
+        values.append(sums)
     layout = as_layout(running_total(sizes), torch.cat(indices), b.columns)
     return layout, None if like is None else torch.cat(values)
 

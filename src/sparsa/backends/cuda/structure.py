@@ -122,5 +122,5 @@ def locate(layout: Rows, rows: Tensor, columns: Tensor) -> Tensor:
 @on_tensors
 def equal_ranges(indices: Tensor, starts: Tensor, stops: Tensor, wanted: Tensor) -> Any:
     edges, rows = torch.stack([starts, stops], 1).reshape(-1), 2 * count_up(len(wanted), wanted)
-    found = (search(edges, indices, rows, wanted.long() + beyond)[0] for beyond in (0, 1))
-    return tuple(narrow(places, len(indices)) for places in found)
+    bounds = (search(edges, indices, rows, wanted.long() + beyond)[0] for beyond in (0, 1))
+    return tuple(narrow(places, len(indices)) for places in bounds)

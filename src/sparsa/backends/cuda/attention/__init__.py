@@ -40,14 +40,14 @@ def attention_grad(
     out, log_sums = _forward(layout, q, k, v, bias, scale, accumulator(q.dtype))
     centres = out.mul_(g).sum(2)
     del out
-    found = _backward(layout, g, q, k, v, bias, log_sums, centres, scale, of_bias)
+    gradients = _backward(layout, g, q, k, v, bias, log_sums, centres, scale, of_bias)
     if bias is None or not of_bias:
-        return found
-    return *found[:3], found[3].view(len(q) // (len(bias) or 1), *bias.shape).sum(0)
+        return gradients
+    return *gradients[:3], gradients[3].view(len(q) // (len(bias) or 1), *bias.shape).sum(0)
 
 
-def _contiguous(*given: Any) -> list[Any]:
-    return [None if x is None else x.contiguous() for x in given]
+def _contiguous(*tensors: Any) -> list[Any]:
+    return [None if x is None else x.contiguous() for x in tensors]
 
 
 @recorded
@@ -65,22 +65,22 @@ def _forward(
     heads, width = len(q), v.shape[2]
     out = run.empty((heads, layout.count, width), dtype)
     log_sums = run.empty((heads, layout.count), torch.float64)
-    given = _shared(layout, q, v, bias, scale)
-    given |= {"q": q, "k": k, "v": v, "out": out, "log_sums": log_sums}
-    given |= {"queries": layout.count, "keys": v.shape[1]}
-    levels = _by_blocks(run, blockwise.attend, layout, q, v, given)
-    given["indices"] = layout.indices
+    shared = _shared(layout, q, v, bias, scale)
+    shared |= {"q": q, "k": k, "v": v, "out": out, "log_sums": log_sums}
+    shared |= {"queries": layout.count, "keys": v.shape[1]}
+    levels = _by_blocks(run, blockwise.attend, layout, q, v, shared)
+    shared["indices"] = layout.indices
     for level in levels:
         spills = sums = None
         if level.spills:
             spills = run.empty((heads, level.spills, width), accumulator(q.dtype))
             sums = run.empty((heads, level.spills), torch.float64)
         _by_entries(
-            run, entrywise.attend, level, q, given | {"spills": spills, "spilled_sums": sums}
+            run, entrywise.attend, level, q, shared | {"spills": spills, "spilled_sums": sums}
         )
         # The segments of a long row are merged by attending to them, with their sums as logits.
-        given |= {"indices": None, "q": None, "k": None, "v": spills, "bias": sums}
-        given |= {"keys": level.spills, "nnz": level.spills, "cycle": heads}
+        shared |= {"indices": None, "q": None, "k": None, "v": spills, "bias": sums}
+        shared |= {"keys": level.spills, "nnz": level.spills, "cycle": heads}
     return out, log_sums
 
 
@@ -100,26 +100,26 @@ def _backward(
 ) -> tuple[Tensor, ...]:
     """The gradients of `q`, `k` and `v`, and if asked of the logits."""
     exact = accumulator(q.dtype)
-    found = [run.empty(x.shape, x.dtype) for x in (q, k, v)]
+    gradients = [run.empty(x.shape, x.dtype) for x in (q, k, v)]
     logits = run.empty((len(q), layout.nnz), exact) if of_logits else None
     # Once by queries and once by keys, so that each gradient is a sum along one row.
     for rows, operands, outs in (
-        (layout, (q, g, k, v), found[:1]),
-        (layout.T, (k, v, q, g), found[1:]),
+        (layout, (q, g, k, v), gradients[:1]),
+        (layout.T, (k, v, q, g), gradients[1:]),
     ):
-        given = _shared(rows, q, v, bias, scale)
-        given.update(zip(("own_a", "own_b", "other_a", "other_b"), operands, strict=True))
-        given.update(zip_longest(("out_a", "out_b"), outs))
-        given |= {"order": rows.order, "log_sums": log_sums, "centres": centres}
-        given |= {"own_count": rows.count, "other_count": rows.columns}
-        given["of_logits"] = logits if rows is layout else None
-        first, *later = _by_blocks(run, blockwise.pull_back, rows, q, v, given)
+        shared = _shared(rows, q, v, bias, scale)
+        shared.update(zip(("own_a", "own_b", "other_a", "other_b"), operands, strict=True))
+        shared.update(zip_longest(("out_a", "out_b"), outs))
+        shared |= {"order": rows.order, "log_sums": log_sums, "centres": centres}
+        shared |= {"own_count": rows.count, "other_count": rows.columns}
+        shared["of_logits"] = logits if rows is layout else None
+        first, *later = _by_blocks(run, blockwise.pull_back, rows, q, v, shared)
         spills = [run.empty((len(x), first.spills, x.shape[2]), exact) for x in outs if later]
-        given.update(zip_longest(("spills_a", "spills_b"), spills), indices=rows.indices)
-        _by_entries(run, entrywise.pull_back, first, q, given)
+        shared.update(zip_longest(("spills_a", "spills_b"), spills), indices=rows.indices)
+        _by_entries(run, entrywise.pull_back, first, q, shared)
         for spill, x in zip(spills, outs, strict=False):
             fold(run, "sum", later, Terms(spill.transpose(0, 1)), x.transpose(0, 1), exact)
-    return tuple(found) if logits is None else (*found, logits)
+    return tuple(gradients) if logits is None else (*gradients, logits)
 
 
 def _shared(
@@ -140,18 +140,18 @@ def _shared(
 
 
 def _by_blocks(
-    run: Recording, kernel: Any, layout: Rows, q: Tensor, v: Tensor, given: dict[str, Any]
+    run: Recording, kernel: Any, layout: Rows, q: Tensor, v: Tensor, shared: dict[str, Any]
 ) -> list[Level]:
     """Launch `kernel` if blocks pay, and give the levels of what is left to do by entries."""
-    widths = {name: max(given[name], NARROWEST) for name in ("KEY", "VALUE")}
-    found = blocks.blocks_for(layout, max(widths.values()), q.itemsize) if v.shape[2] else None
-    if found is None:
+    widths = {name: max(shared[name], NARROWEST) for name in ("KEY", "VALUE")}
+    blocking = blocks.blocks_for(layout, max(widths.values()), q.itemsize) if v.shape[2] else None
+    if blocking is None:
         return levels_of(layout)
-    given["again"] = run.empty((len(q), layout.count), torch.bool)
+    shared["again"] = run.empty((len(q), layout.count), torch.bool)
     run.launch(
         kernel,
-        len(found.bands) * len(q),
-        **found._asdict() | given | widths,
+        len(blocking.bands) * len(q),
+        **blocking._asdict() | shared | widths,
         heads=len(q),
         BAND=blocks.BAND,
         SPAN=blocks.SPAN,
@@ -160,14 +160,14 @@ def _by_blocks(
 
 
 def _by_entries(
-    run: Recording, kernel: Any, level: Level, q: Tensor, given: dict[str, Any]
+    run: Recording, kernel: Any, level: Level, q: Tensor, shared: dict[str, Any]
 ) -> None:
-    width, gradient = max(given["KEY"], given["VALUE"]), kernel is entrywise.pull_back
+    width, gradient = max(shared["KEY"], shared["VALUE"]), kernel is entrywise.pull_back
     segments = level.tiled(tiles.of_attention(level.places, len(q), width, q.itemsize, gradient))
     run.launch(
         kernel,
         segments["tiles"] * len(q),
-        **segments | given,
+        **segments | shared,
         spill_count=level.spills,
         EXACT=TYPES[accumulator(q.dtype)],
     )
