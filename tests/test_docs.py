@@ -2,9 +2,10 @@
 
 import contextlib
 import doctest
+import inspect
 import os
+import pkgutil
 import re
-import runpy
 import shlex
 import signal
 import socket
@@ -21,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"(?ms)^```(\w*)\n(.*?)^```$")
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
-    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
 
 
@@ -58,9 +59,49 @@ def test_links_and_commands_lead_somewhere(page):
         assert (ROOT / script).exists()
 
 
-def test_the_api_reference_is_current():
-    current = runpy.run_path(str(ROOT / "docs" / "api.py"))["reference"]()
-    assert current.splitlines() == PAGES["docs/api.md"].splitlines(), "run: make docs"
+def in_the_reference():
+    """What the `:::` lines of the reference name, which are the objects that the site shows."""
+    for path in re.findall(r"(?m)^::: (\S+)$", "\n".join(PAGES.values())):
+        if path == "sparsa.torch":  # the one module that is shown whole
+            yield from (getattr(sparsa.torch, name) for name in sparsa.torch.__all__)
+        else:
+            yield pkgutil.resolve_name(path)
+
+
+def test_the_reference_shows_every_public_name_once_and_nothing_else():
+    shown = list(in_the_reference())
+    public = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in (sparsa, sparsa.nn, sparsa.torch, sparsa.dask)
+        for name in module.__all__
+    }
+    missing = [name for name, member in public.items() if member not in shown]
+    assert not missing, "add a line `::: NAME` for each to the page of its topic in docs/api/"
+    assert not [member for member in shown if member not in public.values()]
+    assert len(shown) == len(public)
+
+
+def test_the_reference_lists_members_that_a_pattern_has():
+    (members,) = re.findall(r"members: \[(.*)\]", PAGES["docs/api/pattern.md"])
+    for name in members.split(", "):
+        assert inspect.getdoc(getattr(sparsa.Pattern, name))
+
+
+def test_every_page_is_in_the_navigation():
+    listed = re.findall(r"[\w/-]+\.md$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.MULTILINE)
+    assert set(listed) == {page.removeprefix("docs/") for page in PAGES}
+
+
+def test_every_example_is_listed():
+    for path in ROOT.glob("examples/*.py"):
+        assert f"(../examples/{path.name})" in PAGES["docs/examples.md"]
+
+
+def test_the_script_draws_the_pictures_of_the_tutorial(tmp_path):
+    command = [sys.executable, ROOT / "docs" / "draw.py", tmp_path]
+    subprocess.run(command, check=True, timeout=2 * PATIENCE)
+    shown = re.findall(r"\(pictures/(.+?)\)", PAGES["docs/tutorial.md"])
+    assert {path.name for path in tmp_path.iterdir()} == set(shown)
 
 
 @pytest.fixture
@@ -85,12 +126,12 @@ def clone(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```sh" in text])
 def test_commands_succeed(page, clone):
-    """What `pip` installs is tried by `make test-install`, and other targets are only planned."""
+    """`make test-install` covers `pip`, and every target but `make demo` gets only a dry run."""
     script = "".join(code for language, code in FENCE.findall(PAGES[page]) if language == "sh")
     with socket.create_server(("127.0.0.1", 0)) as free:
         here = {"10.0.0.1": "127.0.0.1", "8786": str(free.getsockname()[1]), "/shared/": ""}
-    for there, own in (here | {"--nworkers 4": "--nworkers 1"}).items():
-        script = script.replace(there, own)
+    for there, local in (here | {"--nworkers 4": "--nworkers 1"}).items():
+        script = script.replace(there, local)
     script = re.sub(r"(?m)^make (?!demo)", "make --dry-run ", script)
     with contextlib.ExitStack() as servers:
         for command in (shlex.split(line, comments=True) for line in script.splitlines()):
