@@ -53,9 +53,9 @@ fuzz: .venv/fuzz/ready
 	$(foreach target,$(TARGETS),.venv/fuzz/bin/python tests/fuzz/fuzz.py $(target) .venv/fuzz/$(target) \
 		-max_total_time=$(SECONDS) -timeout=30 -rss_limit_mb=0 -artifact_prefix=.venv/fuzz/$(target)- &&) true
 
-# Writes docs/api.md from the docstrings.
-docs: .venv/test/ready
-	.venv/test/bin/python docs/api.py
+# Builds the manual and the API reference into site/.
+docs: .venv/docs/ready
+	NO_MKDOCS_2_WARNING=1 .venv/docs/bin/mkdocs build --strict
 
 # Ctrl-C, leaks, a crowded compile cache, more protected pages, and large operands with bounds checks.
 test-slow: .venv/test/ready

@@ -40,6 +40,17 @@ def test_every_hook_is_installed_in_the_releases_that_are_tested():
     assert hooks.failures == {}
 
 
+def test_every_hook_is_installed_when_sparsa_is_imported_first():
+    script = """
+        import importlib
+        from sparsa.interop import hooks
+        for hook in hooks.HOOKS:
+            importlib.import_module(hook.library)
+        print(hooks.failures)
+    """
+    assert run(script) == "{}"
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
 def test_a_pytorch_without_a_private_name():
     script = """
@@ -118,7 +129,7 @@ def test_a_dask_and_a_distributed_without_some_names():
         print(len(sparsa.interop.hooks.failures), da.ones(6, chunks=2).sum().compute())
         print(deserialize(*serialize(a)).values, da.from_array(a, chunks=2).compute().values)
         try:
-            sparsa.dask.from_tensor
+            sparsa.dask.load
         except ImportError as error:
             print(error)
     """
