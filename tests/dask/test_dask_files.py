@@ -37,9 +37,18 @@ def test_any_tensor_comes_back(tmp_path_factory, a, rows):
     assert_same(back.compute(), dense(a), sparse=True)
 
 
-def test_blocks_are_ordinary_files(saved):
+def test_a_block_reads_the_same_with_and_without_its_manifest(saved):
     parts = [sparsa.load(file) for file in sorted(saved.glob("*.npz"))]
     assert_same(sparsa.concatenate(parts), dense(A))
+    for part, block in zip(parts, dask.compute(*load(saved).to_delayed().flat), strict=True):
+        assert (part.pattern, part.values.tobytes()) == (block.pattern, block.values.tobytes())
+
+
+def test_values_in_column_order_keep_their_checksum(tmp_path):
+    a = sparsa.coo([[0, 2]], np.arange(6.0).reshape(2, 3), (4, 3))
+    by_columns = a.with_values(np.asfortranarray(a.values))
+    save(tmp_path, from_tensor(a, -1).map_blocks(lambda _: by_columns, meta=a))
+    assert_same(load(tmp_path).compute(), dense(a), sparse=True)
 
 
 def test_unknown_lengths_become_known(tmp_path):

@@ -112,7 +112,8 @@ class Zip(Reader):
 
     def seeds(self):
         yield from super().seeds()
-        sparsa.save(self.path, sparsa.from_dense(np.ones((1, 1100), complex)))  # read in place
+        # An array so long that checking its header does not read all of it.
+        sparsa.save(self.path, sparsa.from_dense(np.ones((1, 1100), complex)))
         yield self.read()
         matrix = sparsa.random((4, 6), 0.3, rng=0)
         for format in ("csc", "coo", "bsr", "dia"):
@@ -124,6 +125,8 @@ class Zip(Reader):
 
 
 class Members(Zip):
+    """An input lists the members of a zip file, which is then written without damage."""
+
     def read(self):
         with zipfile.ZipFile(self.path) as archive:
             return listed({name: archive.read(name) for name in archive.namelist()})
@@ -149,7 +152,7 @@ class Hdf5(Reader):
     def seeds(self):
         self.files = [*super().seeds()]
         filters = {"compression": "gzip", "shuffle": True}, {"compression": "lzf"}, {}
-        filters += ({"fletcher32": True},)
+        filters += ({"fletcher32": True}, {"compression": "szip", "compression_opts": ("nn", 2)})
         for libver, options in itertools.product(("earliest", "latest"), filters):
             sparsa.save(self.path, sparsa.eye(5))
             with h5py.File(self.path) as file:
@@ -170,6 +173,8 @@ class Hdf5(Reader):
 
 
 class Datasets(Reader):
+    """An input is a descriptor and a list of datasets, which h5py then writes to a sound file."""
+
     name = "a.h5"
 
     def read(self):

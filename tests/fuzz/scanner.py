@@ -78,24 +78,24 @@ class Scanner:
             for k in range(1, len(self.columns)):
                 yield bytes([k]) + line.replace(b" ", b"\n")
 
-    def both(self, count, weights, work, *given, threads):
-        written = given[-3:]
+    def both(self, count, weights, work, *arguments, threads):
+        written = arguments[-3:]
         for array in written:
             array.fill(0)
-        cells = [x if type(x) is int else Cells(x.ravel().tolist()) for x in given]
+        cells = [x if type(x) is int else Cells(x.ravel().tolist()) for x in arguments]
         self.source(0, count, 0, *cells)
-        self.kernel(count, weights, work, *given, threads=1)
+        self.kernel(count, weights, work, *arguments, threads=1)
         assert [array.ravel().tolist() for array in written] == cells[-3:]
 
     def run(self, data):
         kinds, text = self.columns[sum(data[:1]) % len(self.columns)], data[1:] + b"\n"
         pieces, lines = self.scan(text, kinds), text.splitlines()
         rows = filter(None, map(self.fields, lines))
-        for words, left, _ in pieces:
-            for p, found in enumerate(words.tolist()):
+        for words, deferred, _ in pieces:
+            for p, parsed in enumerate(words.tolist()):
                 fields = next(rows)
-                if p not in left:
-                    assert found == [self.rules[k](f) for k, f in zip(kinds, fields, strict=True)]
+                if p not in deferred:
+                    assert parsed == [self.rules[k](f) for k, f in zip(kinds, fields, strict=True)]
                 elif len(fields) < len(kinds):
                     return  # the reader stops here, and later rows may be missing
         assert next(rows, None) is None and sum(piece.lines for piece in pieces) == len(lines)

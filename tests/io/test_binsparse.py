@@ -13,7 +13,6 @@ from binsparse.conversions import from_numpy, from_scipy, to_scipy
 from oracle import assert_same, make
 
 import sparsa
-from sparsa.backends.cpu import lzf
 from sparsa.io import hdf5
 
 X = np.array([[0, 1.5, 0, 2], [0, 0, 0, 0], [3, 0, 0, -4]])
@@ -216,7 +215,7 @@ def write_vector(path, values, filters=(), chunks=300, **options):
 
 
 PIPELINES = ["", "deflate", "lzf", "shuffle", "fletcher32", "shuffle deflate", "shuffle lzf"]
-PIPELINES += ["shuffle deflate fletcher32", "fletcher32 shuffle lzf", "deflate shuffle"]
+PIPELINES += ["shuffle deflate fletcher32", "fletcher32 shuffle lzf"]
 
 
 @pytest.mark.parametrize("dtype", ["<i8", ">i4", "?"])
@@ -229,6 +228,27 @@ def test_chunks_and_filters(path, dtype, filters):
         values[903:1204] = np.frombuffer(np.random.default_rng(0).bytes(2408), dtype, 301)
     write_vector(path, values, filters.split(), chunks=301)
     assert sparsa.load(path).values.tolist() == values.tolist()
+
+
+@pytest.mark.skipif("szip" not in h5py.filters.encode, reason="this h5py cannot write szip")
+@pytest.mark.parametrize("dtype", ["u1", ">i4", "f8"])
+@pytest.mark.parametrize("checksum", [False, True])
+def test_szip(path, dtype, checksum):
+    values = (np.arange(1000) % 7).astype(dtype)
+    write_vector(path, values, compression="szip", fletcher32=checksum)
+    with h5py.File(path) as file:
+        assert file["values"].id.get_storage_size() < values.nbytes
+    assert sparsa.load(path).values.tolist() == values.tolist()
+
+
+def test_a_large_dataset_after_a_user_block(path):
+    values = np.arange(400_000) % 1000
+    header = {"version": "0.1", "format": "DVEC", "shape": values.shape}
+    header |= {"number_of_stored_values": len(values), "data_types": {"values": "int64"}}
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file.attrs["binsparse"] = json.dumps({"binsparse": header})
+        file.create_dataset("values", data=values, chunks=70_001, compression="gzip")
+    assert np.array_equal(sparsa.load(path).values, values)
 
 
 def test_integers_with_unused_bits(path):
@@ -264,28 +284,35 @@ def test_checksums_are_checked(path, filters):
     sound = path.read_bytes()
     for at in chunk.byte_offset + np.array([0, 9, chunk.size - 3, chunk.size - 1]):
         path.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :])
-        with pytest.raises(ValueError, match="chunk of /values at 0 is damaged"):
+        with pytest.raises(ValueError, match=r"a\.bsp\.h5: .*(is damaged|filter returned failure)"):
             sparsa.load(path)
 
 
 @pytest.mark.parametrize(
-    ("data", "expected"),
+    "stream",
     [
-        (b"\1ab\x40\1", b"ababab"),
-        (b"\0a\xe0\1\0", b"a" * 11),
-        *((data, b"") for data in (b"\2ab", b"\0a\x20", b"\0a\xe0", b"\0a\xe0\0")),  # cut short
-        (b"\0a\x20\1", b""),  # repeats what comes before the start
-        *((data, b"") for data in (b"\0a\xe0\2\0", b"\x0b" + bytes(12))),  # too long
+        *(b"\x0aab", b"\0a\x20", b"\0a\xe0", b"\0a\xe0\1"),  # cut short
+        *(b"\0a\xe0\0\0", b"\0a\xe0\2\0", b"\x0b" + bytes(12)),  # a byte too few or too many
+        b"\0a\xe0\1\1",  # repeats what comes before the start
     ],
 )
-def test_lzf_stays_within_its_arrays(data, expected):
-    assert lzf.decompress(np.frombuffer(data, "u1"), 11).tobytes() == expected
+def test_damaged_lzf_is_refused(path, stream):
+    def load(stream):
+        write_vector(path, np.zeros(11, "u1"), ["lzf"], chunks=11)
+        with h5py.File(path, "a") as file:
+            file["values"].id.write_direct_chunk((0,), stream)
+        return sparsa.load(path)
+
+    assert load(b"\0a\xe0\1\0").values.tobytes() == b"a" * 11
+    with pytest.raises(ValueError, match=r"a\.bsp\.h5: .*(is damaged|filter returned failure)"):
+        load(stream)
 
 
 @pytest.mark.parametrize(
     ("filters", "options", "name"),
     [
         (["nbit"], {}, "nbit"),
+        (["deflate", "shuffle"], {}, "shuffle' after compression"),
         ([], {"scaleoffset": 0}, "scaleoffset"),
         ([], {"compression": 32015, "allow_unknown_filter": True}, "number 32015"),
     ],

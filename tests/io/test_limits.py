@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import struct
 import sys
 import zipfile
 import zlib
@@ -104,6 +105,14 @@ def archive(path, name, claim, mebibytes=0, method=zipfile.ZIP_DEFLATED, **array
     return path
 
 
+def with_false_size(path, count):
+    """An `.npz` whose zip directory, too, says that `data` has `count` items."""
+    with zipfile.ZipFile(archive(path, "data", (count,), 1), "a") as file:
+        file.getinfo("data.npy").file_size += 8 * count - MIB
+        file.comment = b"so that the directory is written again"
+    return path
+
+
 def test_npz(tmp_path):
     paths = (tmp_path / f"{k}.npz" for k in range(99))
     n = 10**10
@@ -111,7 +120,9 @@ def test_npz(tmp_path):
     diagonals = {"format": b"dia", "shape": [n, n], "offsets": np.ones(0, int)}
     expected = {
         archive(next(paths), "data", (10**15,)): "but it has 0",
-        archive(next(paths), "data", (10**15,), 32): "1,000,000,000,000,000 numbers",
+        archive(next(paths), "data", (10**15,), 32): "but it has 4194304",
+        with_false_size(next(paths), 10**15): "1,000,000,000,000,000 numbers",
+        with_false_size(next(paths), 10**6): "ValueError",
         archive(next(paths), "data", (1,), 32): "but it has more",
         archive(next(paths), "data", (1,), 1, zipfile.ZIP_BZIP2): "stored or deflated",
         archive(next(paths), "shape", (4 * MIB,), 32): "the most is 32",
@@ -143,7 +154,7 @@ def test_hdf5(tmp_path):
         (10**15, 1, {"chunks": 99}, "not all were written"),
         (2**36, 32, packed, INFLATED),
         (1, 1, packed, INFLATED),
-        (1, 1, {"chunks": 1, "dcpl": twice}, "compressed 2 times over"),
+        (1, 1, {"chunks": 1, "dcpl": twice}, "'deflate' after compression"),
         (1, 1, {"chunks": 1, "shape": [1] * 33}, "33 axes"),
         (1, 1, {"chunks": 1, "shape": [2**63]}, "from 0 to 2**63 - 1"),
     ]
@@ -176,8 +187,34 @@ def test_damage_on_which_hdf5_would_crash_or_hang(tmp_path):
         file, values = vector(path := tmp_path / f"{k}.h5", MIB, **options)
         with file:
             values.id.write_direct_chunk((0,), zlib.compress(bytes(size)), skipped)
-        expected[path] = "checksum is wrong" if checked else "does not have 1,048,576 bytes"
+        expected[path] = "does not unpack to 1,048,576 bytes"
+    for k, (options, stream) in enumerate(
+        [({"fletcher32": True}, b"1"), ({"compression": "lzf", "shuffle": True}, b"\0a")]
+    ):
+        file, values = vector(path := tmp_path / f"short-{k}.h5", MIB, chunks=MIB, **options)
+        with file:
+            values.id.write_direct_chunk((0,), stream)
+        expected[path] = "does not unpack to 1,048,576 bytes"
     assert_outcomes(expected)
+
+
+@pytest.mark.skipif("szip" not in h5py.filters.encode, reason="this h5py cannot write szip")
+def test_szip_on_which_hdf5_would_crash(tmp_path):
+    def write(name, claim, **options):
+        file, values = vector(tmp_path / name, MIB, chunks=MIB, compression="szip", **options)
+        with file:
+            values.id.write_direct_chunk((0,), struct.pack("<I", claim) + b"\0\0\x80@")
+            return values.id.get_create_plist().get_filter(0)[2]
+
+    write("short.h5", 8)
+    write("shuffled.h5", MIB, shuffle=True)
+    expected = {"short.h5": "does not unpack", "shuffled.h5": "must be the first"}
+    mask, block, bits, line = parameters = write("a.h5", MIB)
+    for name, damaged in {"b.h5": (mask, 0, bits, line), "c.h5": (mask, block, bits, 0)}.items():
+        old, new = struct.pack("<4I", *parameters), struct.pack("<4I", *damaged)
+        (tmp_path / name).write_bytes((tmp_path / "a.h5").read_bytes().replace(old, new))
+        expected[name] = "damaged parameters"
+    assert_outcomes({tmp_path / name: cause for name, cause in expected.items()})
 
 
 def test_dask(tmp_path):

@@ -1,4 +1,4 @@
-"""The `sparsa` command: its arguments, and how it ends."""
+"""The `sparsa` command: its arguments, error messages and exit status."""
 
 import argparse
 import atexit
@@ -68,9 +68,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and give its exit status."""
-    atexit.register(gc.freeze)  # searching all of Numba for cycles would delay the exit
-    # As an exception, so that a file half written is removed and workers are stopped.
+    """Run the command and return its exit status."""
+    atexit.register(gc.freeze)  # collecting garbage among Numba's objects would delay the exit
+    # SIGTERM becomes an exception, so that a half-written file is removed and workers are stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     try:
         try:
@@ -105,5 +105,5 @@ def _cause(error: Exception) -> str:
 
 
 def _one_line(text: str) -> str:
-    """`text` may quote a file or its name, whose control characters a terminal would obey."""
+    """Escape control characters, which may come from a file and which a terminal would obey."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

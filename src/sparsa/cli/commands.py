@@ -1,6 +1,6 @@
 """What each command does. A docstring here is the command's help.
 
-`rich` is imported only where something is drawn, since a command may be over in as little time.
+`rich` is imported only when something is drawn, since that can take as long as a whole command.
 """
 
 import json
@@ -18,7 +18,7 @@ from sparsa.io.formats import format_of
 from sparsa.plot import captions
 
 IMAGES = (".png", ".svg", ".pdf")
-IMAGE_DPI = 200  # twice the figure's own, for sharp text
+IMAGE_DPI = 200  # twice matplotlib's default, for sharp text
 
 
 def info(path: Path, as_json: bool) -> None:
@@ -27,7 +27,7 @@ def info(path: Path, as_json: bool) -> None:
     with bar("Examining"):
         symmetry, rows = structure.symmetry(a), structure.row_lengths(a)
     if as_json:
-        found = {
+        report = {
             "shape": a.shape,
             "dense_shape": a.dense_shape,
             "dtype": str(a.dtype),
@@ -38,7 +38,7 @@ def info(path: Path, as_json: bool) -> None:
             "symmetry": symmetry,
             "row_lengths": rows,
         }
-        print(json.dumps(found))
+        print(json.dumps(report))
         return
     facts = captions.facts(a) | {"symmetry": symmetry or "not square"}
     if rows:
@@ -50,7 +50,7 @@ def info(path: Path, as_json: bool) -> None:
 
 def convert(path: Path, output: Path) -> None:
     """write the tensor in another format, if that can hold it"""
-    format_of(output, "save")  # before a long wait
+    format_of(output, "save")  # refuse a bad name before the long read
     a = _load(path)
     with bar("Writing") as progress:
         sparsa.save(output, a, progress=progress)
@@ -94,7 +94,7 @@ def bench(path: Path, width: int, peers: list[str] | None) -> None:
 
 
 def _show(renderable: Any) -> None:
-    """Through `print`, as rich would answer a closed pipe in its own way."""
+    """Render with `rich`, but write with `print`, so that a closed pipe raises as usual."""
     from rich.console import Console
 
     console = Console()

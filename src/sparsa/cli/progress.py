@@ -10,9 +10,9 @@ DELAY_SECONDS = 0.4  # work that ends sooner shows no bar
 
 @contextlib.contextmanager
 def bar(label: str) -> Iterator[Callable[[float], None]]:
-    """A function to call with the share that is done. Only a terminal sees anything of it."""
+    """Yield a function that takes the fraction done. It draws a bar if stderr is a terminal."""
     if not sys.stderr.isatty():
-        yield lambda share: None
+        yield lambda fraction: None
         return
     from rich.console import Console
     from rich.progress import Progress
@@ -22,7 +22,7 @@ def bar(label: str) -> Iterator[Callable[[float], None]]:
     timer = threading.Timer(DELAY_SECONDS, progress.start)
     timer.start()
     try:
-        yield lambda share: progress.update(task, total=1, completed=share)
+        yield lambda fraction: progress.update(task, total=1, completed=fraction)
     finally:
         timer.cancel()
         timer.join()

@@ -20,7 +20,7 @@ def symmetry(a: SparseTensor) -> str | None:
         return "symmetric"
     if kind == "c" and array_equal(a, image.conj(), equal_nan=True):
         return "hermitian"
-    # The least integer is its own negative, and so is not the mirror image of itself.
+    # Negating the least integer wraps around to itself, which would pass for skew symmetry.
     negatable = kind not in "bu" and not (kind == "i" and a.min() == np.iinfo(a.dtype).min)
     if negatable and array_equal(a, -image, equal_nan=True):
         return "skew-symmetric"
@@ -28,7 +28,7 @@ def symmetry(a: SparseTensor) -> str | None:
 
 
 def row_lengths(a: SparseTensor) -> dict[str, Any] | None:
-    """The spread of entries per row, with rows as `indptr` counts them; None if there are none."""
+    """Statistics of the entries per row, or None without rows. Rows are those of `indptr`."""
     pattern = a.pattern
     count = math.prod(pattern.shape[:-1])
     if not count or not pattern.ndim:

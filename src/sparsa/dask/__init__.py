@@ -1,7 +1,7 @@
 """Dask arrays whose blocks are sparse tensors. This needs the extra `dask`.
 
-`tasks`, `chunks` and `rechunking` register tensors with a part of Dask once that part is imported.
-A worker imports sparsa when it unpickles its first task or block, so it needs no setting up.
+The modules `tasks`, `chunks` and `rechunking` each register tensors with one part of Dask, when
+that part is imported. A worker needs no setup: it imports sparsa when it unpickles its first task.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -18,17 +18,19 @@ if TYPE_CHECKING:
     from sparsa.dask.files import load, save
 
 __all__ = ["from_tensor", "load", "save", "softmax"]
-_FILES = {"from_tensor": "blocks", "softmax": "blocks", "load": "files", "save": "files"}
 
 
 def __getattr__(name: str) -> Any:
-    # `import dask` imports this package for its hooks, and must not pay for `dask.array`.
-    if name not in _FILES:
+    # The functions are imported on first use. `import dask` imports this package for its hooks,
+    # and should not be slowed down by importing `dask.array` too.
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with extras.needed("dask", __name__):
         _load("dask.array")
         hooks.require(hooks.BLOCKS)
-        return getattr(_load(f"{__name__}.{_FILES[name]}"), name)
+        # Both are imported, so that any function reports a release of Dask that is too old.
+        blocks, files = _load(f"{__name__}.blocks"), _load(f"{__name__}.files")
+    return (vars(blocks) | vars(files))[name]
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Row blocks: where to cut them, and what needs whole rows."""
+"""`from_tensor` and `softmax`, and choosing row blocks with about equal numbers of entries."""
 
 import itertools
 import math
@@ -16,28 +16,40 @@ from dask.utils import parse_bytes
 
 from sparsa.core.axes import Shape, as_axis
 from sparsa.core.tensor import SparseTensor
+from sparsa.dask import private
 from sparsa.ops import softmax as one_process
 from sparsa.ops.operands import as_operand
 
 Chunks = tuple[tuple[int, ...], ...]
 
-SMALLEST_SHARE = 1 << 22  # bytes: a product on a smaller block takes less time than a task costs
+SMALLEST_BLOCK = 1 << 22  # bytes: a product on a smaller block takes less time than a task costs
 
 
 def from_tensor(a: Any, chunks: Any = None) -> da.Array:
-    """A Dask array of copies of the parts of `a`, a tensor or another library's sparse array.
+    """Cut a sparse tensor into the blocks of a Dask array.
 
     Parameters
     ----------
+    a : SparseTensor or another library's sparse array
+        The tensor, of any shape. Its values must be NumPy's. The blocks are copies of its parts.
     chunks : str, int or tuple, optional
-        A size such as "64MiB" cuts the first axis into blocks of about equal entry counts and at
-        most about that size; the default is Dask's `array.chunk-size`. An int is the rows of each
-        block. A tuple is Dask's `chunks`, for every axis.
+        How to cut it:
+
+        - A size such as `"64MiB"` gives row blocks of at most about that size, with about equal
+          numbers of entries. The default size is Dask's setting `array.chunk-size`.
+        - An int is the number of rows in each block.
+        - A tuple has Dask's meaning, and can cut every axis.
+
+    Returns
+    -------
+    dask.array.Array
+        An array with the shape and dtype of `a`, whose blocks are sparse tensors.
 
     Examples
     --------
+    >>> import numpy as np
     >>> import sparsa
-    >>> x = from_tensor(sparsa.eye(5), chunks=2)
+    >>> x = sparsa.dask.from_tensor(sparsa.eye(5), chunks=2)
     >>> x.chunks
     ((2, 2, 1), (5,))
     >>> (x @ np.arange(5.0)).compute()
@@ -55,7 +67,7 @@ def from_tensor(a: Any, chunks: Any = None) -> da.Array:
         )
     a = SparseTensor.of(*a.parts(), a.fill_value)
     chunks = chunks_for(
-        chunks, a.shape, a.nbytes, lambda shares: _rows_at(a, shares), "from_tensor"
+        chunks, a.shape, a.nbytes, lambda fractions: _rows_at(a, fractions), "from_tensor"
     )
     name = f"from-tensor-{tokenize(a, chunks)}"
     keys = itertools.product([name], *(range(len(lengths)) for lengths in chunks))
@@ -65,15 +77,37 @@ def from_tensor(a: Any, chunks: Any = None) -> da.Array:
 
 
 def softmax(x: da.Array, axis: int = -1) -> da.Array:
-    """`sparsa.softmax` of a Dask array. Blocks that share a line along `axis` are joined first."""
+    """Softmax over the stored entries of a Dask array of tensors, as in `sparsa.softmax`.
+
+    Parameters
+    ----------
+    x : dask.array.Array
+        An array whose blocks are sparse tensors. Absent entries count as minus infinity.
+    axis : int, default -1
+        The axis to normalise. If `x` is cut along it, `x` is first rechunked so that it is not.
+
+    Returns
+    -------
+    dask.array.Array
+        A lazy array with the shape and the stored positions of `x`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.coo([[0, 0, 1], [0, 2, 1]], [3.0, 3.0, 7.0], (2, 3))
+    >>> x = sparsa.dask.from_tensor(a, chunks=1)
+    >>> sparsa.dask.softmax(x).compute().to_dense()
+    array([[0.5, 0. , 0.5],
+           [0. , 1. , 0. ]])
+    """
     if not isinstance(x, da.Array):
         raise TypeError(
             f"softmax: needs a Dask array, not a {type(x).__name__}; see sparsa.softmax"
         )
     axis = as_axis(axis, x.ndim, "softmax")
-    meta = one_process.softmax(x._meta, axis)
+    meta = one_process.softmax(private.meta_of(x), axis)
     if x.numblocks[axis] > 1:
-        # The other axes are cut finer in return, so that no task holds more than a few blocks.
+        # Joining blocks along `axis` makes them larger, so the other axes are cut finer.
         wanted, spare = {axis: -1}, x.numblocks[axis]
         for other in sorted(set(range(x.ndim)) - {axis}, key=lambda k: -x.shape[k]):
             parts = min(spare * x.numblocks[other], x.shape[other])
@@ -86,9 +120,9 @@ def softmax(x: da.Array, axis: int = -1) -> da.Array:
 
 def block_bytes(chunks: Any, operation: str) -> int:
     """The size of a block that `chunks` asks for, or Dask's default if it gives none."""
-    given = chunks if isinstance(chunks, str) and chunks != "auto" else None
+    requested = chunks if isinstance(chunks, str) and chunks != "auto" else None
     try:
-        size = parse_bytes(dask.config.get("array.chunk-size", override_with=given))
+        size = parse_bytes(dask.config.get("array.chunk-size", override_with=requested))
     except ValueError:
         size = 0
     if size < 1:
@@ -99,15 +133,16 @@ def block_bytes(chunks: Any, operation: str) -> int:
 def chunks_for(
     chunks: Any, shape: Shape, size: int, rows_at: Callable[[np.ndarray], Any], operation: str
 ) -> Chunks:
-    """What `chunks` means for a tensor of `size` bytes.
+    """The lengths of the blocks that the argument `chunks` asks for, in a tensor of `size` bytes.
 
-    `rows_at(shares)` gives, for each share of the entries, the row before which they lie.
+    `rows_at(fractions)` gives the quantiles of the entries' rows: for each fraction, the row
+    before which that fraction of the entries lies.
     """
     if not shape:
         return ()
     if chunks is None or isinstance(chunks, str):
         count = math.ceil(size / block_bytes(chunks, operation))
-        if chunks is None and size >= SMALLEST_SHARE * CPU_COUNT:
+        if chunks is None and size >= SMALLEST_BLOCK * CPU_COUNT:
             count += -count % CPU_COUNT  # no core idles in the last round
         count = min(count, shape[0])
         cuts = rows_at(np.arange(1, count) / count) if count > 1 else []
@@ -123,12 +158,12 @@ def chunks_for(
         raise ValueError(f"{operation}: chunks {chunks!r} for shape {shape}: {error}") from None
 
 
-def _rows_at(a: SparseTensor, shares: np.ndarray) -> np.ndarray:
+def _rows_at(a: SparseTensor, fractions: np.ndarray) -> np.ndarray:
     if not a.sparse_ndim or not a.nnz:
-        return shares * a.shape[0]
-    entries = (shares * a.nnz).astype(np.int64)
+        return fractions * a.shape[0]
+    entries = (fractions * a.nnz).astype(np.int64)
     if not a.pattern.has_rows:
         return a.pattern.column(0)[entries]
     starts = a.pattern.starts(1)
     rows = np.searchsorted(starts, entries, "right") - 1
-    return rows + (entries - starts[rows] > starts[rows + 1] - entries)  # the nearer end
+    return rows + (entries - starts[rows] > starts[rows + 1] - entries)  # the row's nearer end

@@ -1,9 +1,12 @@
 """Tensors as the blocks of `dask.array`, which reaches most operations through NumPy's protocols.
 
-Means and moments need more. For each block `a`, Dask counts the elements of a line as
-`n = numel(a)`, and then sums `(a - total / n) ** order`. That difference would be a dense block.
-The count is the only step that a block type may replace, so it is a `Count`, which makes the
-quotient a `Centre`, which leaves the difference as `Deviations`, to be summed over the entries.
+Means and moments need more. For each block `a`, Dask computes `n = numel(a)` and then sums
+`(a - total / n) ** order`. That difference would be a dense block. The only step that a type of
+block may replace is `numel`, so the rest is steered from there:
+
+1. `numel(a)` returns a `Count`.
+2. `total / n` is then a `Centre`.
+3. `a - centre` is then `Deviations`, which is lazy, and is summed over the stored entries.
 """
 
 import math
@@ -19,10 +22,10 @@ from sparsa.ops.convert import to_dense
 
 
 def register(array: ModuleType) -> None:
-    """Make tensors a type that Dask wraps, in place of one that it defers to."""
+    """Register tensors as a type of block, so that a Dask array wraps them."""
     from dask.array import dispatch
 
-    if getattr(array, "ARRAY_EXPR_ENABLED", False):
+    if hasattr(array, "array_expr_enabled") and array.array_expr_enabled():  # old releases lack it
         raise NotImplementedError(
             "Dask's array.query-planning takes no new type of block; turn that setting off"
         )
@@ -34,13 +37,13 @@ def register(array: ModuleType) -> None:
 
 
 class Count(np.ndarray):
-    """How many elements each line has. Joined and summed counts are counts, too."""
+    """The number of elements in each line that is reduced. It stays a `Count` when it is summed."""
 
     def __rtruediv__(self, total: Any) -> Any:
         return Centre(_divide(total, self))
 
     def __eq__(self, other: Any) -> Any:
-        # Dask's `where(n == 0, 0, tensor)` is dense if the condition is an array.
+        # Dask calls `where(n == 0, 0, tensor)`, which stays sparse only for a scalar condition.
         equal = _plain(self) == other
         return equal if equal.any() else np.False_
 
@@ -62,7 +65,7 @@ class Centre:
 
 @dataclass
 class Deviations:
-    """`(a - mean) ** order`, or that of its absolute value, of which only sums can be had."""
+    """A lazy `(a - mean) ** order`, or `abs(a - mean) ** order`. It can only be summed."""
 
     a: SparseTensor
     mean: Any
@@ -96,11 +99,12 @@ def _length(a: SparseTensor, axis: Any) -> float:
 
 
 def _count(a: SparseTensor, axis: Any = None, keepdims: bool = True, dtype: Any = float) -> Count:
-    """One number for all lines, which broadcasts: they may be too many for an array."""
+    """The length of a line, as one number that broadcasts. The lines may be too many to list."""
     return np.full((1,) * a.ndim, _length(a, axis), dtype).view(Count)
 
 
 def _count_numbers(a: SparseTensor, **kwargs: Any) -> Count:
+    """The number of elements in each line that are not NaN."""
     return np.asarray(to_dense((a == a).sum(**kwargs))).view(Count)
 
 
@@ -113,7 +117,7 @@ def _plain(x: Any) -> Any:
 
 
 def _divide(total: Any, count: Any, dtype: Any = None) -> Any:
-    """The step to a mean, where an absent zero over a count of 0 is NaN like any other."""
+    """`total / count` for a mean. Where the count is 0, an absent zero too gives NaN."""
     count = _plain(count)
     if not isinstance(total, SparseTensor):
         quotient = np.divide(total, count)

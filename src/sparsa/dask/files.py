@@ -1,4 +1,4 @@
-"""`load` and `save`."""
+"""`load` and `save` for Dask arrays."""
 
 import atexit
 import os
@@ -10,31 +10,51 @@ from typing import Any
 import dask
 import dask.array as da
 
-from sparsa.dask import folder, pieces
+from sparsa.dask import external_sort, folder
 from sparsa.io.formats import format_of
 
 
 def load(
     path: str | os.PathLike[str], chunks: Any = None, *, into: str | os.PathLike[str] | None = None
 ) -> da.Array:
-    """A Dask array of the folder that `save` wrote, or of a Matrix Market or FROSTT file.
+    """Open a folder of blocks, or a Matrix Market or FROSTT file, as a Dask array.
 
-    The blocks of a folder are read when a task needs them. A text file is converted now, in pieces
-    and by the workers, to such a folder. Every worker must see these paths.
+    The blocks of a folder are read lazily, whenever a task needs one. A text file is converted to
+    such a folder at once, by the workers, and may be larger than memory. Every worker must see the
+    files at the same paths.
 
     Parameters
     ----------
+    path : str or path-like
+        A folder that `save` wrote, or a text file that `sparsa.load` reads.
     chunks : str, int or tuple, optional
-        How to cut a text file, as for `from_tensor`.
-    into : path, optional
-        The folder to convert a text file to. By default it is in Dask's `temporary-directory`,
-        and is removed when this process ends.
+        How to cut a text file into blocks, as for `from_tensor`.
+    into : str or path-like, optional
+        The folder to convert a text file to. The default is a new folder in Dask's
+        `temporary-directory`, which is removed when this process ends.
+
+    Returns
+    -------
+    dask.array.Array
+        An array whose blocks are sparse tensors.
 
     Raises
     ------
     ValueError
-        If the manifest or the text is malformed. A missing or corrupt block raises when it is read.
-        Each message names the file.
+        If the folder's manifest or the text is malformed. A missing or corrupt block raises only
+        when a task reads it. Each message names the file.
+
+    Examples
+    --------
+    >>> import pathlib, sparsa, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "a.mtx")
+    ...     sparsa.save(path, sparsa.eye(5))
+    ...     x = sparsa.dask.load(path, chunks=2)
+    >>> x.chunks
+    ((2, 2, 1), (5,))
+    >>> x.sum(axis=0).compute()
+    array([1., 1., 1., 1., 1.])
     """
     path = Path(path).absolute()
     if path.is_dir():
@@ -56,17 +76,37 @@ def load(
     scratch = target / f".runs-{os.urandom(8).hex()}"
     scratch.mkdir()
     try:
-        folder.write(target, pieces.parsed(path, chunks, scratch))
+        folder.write(target, external_sort.parse_file(path, chunks, scratch))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     return folder.read(target)
 
 
 def save(path: str | os.PathLike[str], x: da.Array) -> None:
-    """Compute `x`, and have the workers write each block to the folder `path` as an `.npz` file.
+    """Compute a Dask array of tensors, and write it to a folder with an `.npz` file for each block.
 
-    The manifest is written last. Until then `load` gives what was saved there before, and only then
-    are those blocks removed. Every worker must see the folder.
+    The workers write the blocks, so each must see the folder at the same path. An array that was
+    saved there before stays readable until the new one is complete, and is then removed.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The folder. It is created if it does not exist.
+    x : dask.array.Array
+        An array of any shape whose blocks are sparse tensors.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> import sparsa, tempfile
+    >>> x = sparsa.dask.from_tensor(sparsa.eye(4), chunks=2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sparsa.dask.save(folder, 3 * x)
+    ...     sparsa.dask.load(folder).compute().values
+    array([3., 3., 3., 3.])
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(

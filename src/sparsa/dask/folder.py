@@ -1,7 +1,7 @@
 """A folder of blocks, and the manifest that says which of its files make up the array.
 
-Each save names its blocks after a generation of its own, so it writes over none. Replacing the
-manifest is the one step that takes the folder from the old array to the new.
+Each save draws a random *generation* and puts it in the names of its blocks, so it overwrites no
+file. Replacing the manifest then switches the folder from the old array to the new in one step.
 """
 
 import itertools
@@ -15,15 +15,13 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
-from dask.blockwise import blockwise
-from dask.highlevelgraph import HighLevelGraph
-from dask.layers import ArrayValuesDep
 from dask.tokenize import tokenize
 
 from sparsa.core.axes import as_shape
 from sparsa.core.tensor import SparseTensor
+from sparsa.dask import private
+from sparsa.dask.block_file import Written, read_block, write_block
 from sparsa.dask.blocks import Chunks
-from sparsa.dask.stored import Written, read_block, write_block
 from sparsa.dense import dtypes
 from sparsa.io.atomic import replacing
 from sparsa.io.binary import shortened
@@ -38,7 +36,7 @@ DTYPES = {dtype.name: dtype for dtype in dtypes.SUPPORTED}
 class Manifest(NamedTuple):
     generation: str
     chunks: Chunks
-    meta: SparseTensor  # with no elements
+    meta: SparseTensor  # an empty tensor with the dtype, fill and sparse axes of the blocks
     checksums: list[dict[str, str]]  # for each block, in row-major order
 
 
@@ -55,20 +53,18 @@ def read(folder: Path) -> da.Array:
         index: _Block(_file(folder, generation, index), shape, meta.dtype, sums)
         for index, shape, sums in zip(np.ndindex(*map(len, chunks)), shapes, checksums, strict=True)
     }
-    name, axes = f"load-{tokenize(str(folder), manifest)}", tuple(range(len(chunks)))
-    # As a blockwise layer it fuses with the task that uses a block, which is then never stored.
-    layer = blockwise(_Block.read, name, axes, ArrayValuesDep(chunks, blocks), axes, numblocks={})
-    return da.Array(HighLevelGraph.from_collections(name, layer), name, chunks, meta=meta)
+    name = f"load-{tokenize(str(folder), manifest)}"
+    return private.blockwise_array(_Block.read, blocks, name, chunks, meta)
 
 
 def write(folder: Path, x: da.Array) -> None:
-    """See `sparsa.dask.save`."""
+    """Write the blocks of `x` and then the manifest, and remove the blocks that it replaces."""
     folder.mkdir(parents=True, exist_ok=True)
     _manifest(folder, "save")  # another program's file is refused before any work
     generation = os.urandom(8).hex()
     indices, blocks = list(np.ndindex(*x.numblocks)), x.to_delayed()
     files = [_file(folder, generation, index) for index in indices]
-    ours = {generation}
+    removable = {generation}
     try:
         task = dask.delayed(write_block)
         written = dask.compute(*map(task, files, blocks.flat))
@@ -79,22 +75,22 @@ def write(folder: Path, x: da.Array) -> None:
         text = json.dumps(content).encode()
         _check_size(len(text), f"save: {folder / MANIFEST} would have")
         if earlier := _manifest(folder, "save"):
-            ours.add(earlier.generation)
+            removable.add(earlier.generation)
         with replacing(folder / MANIFEST) as stream:
             stream.write(text)
             stream.flush()
             os.fsync(stream.fileno())
     finally:
-        # Asked anew, because Ctrl-C may strike on either side of the rename. Other generations
-        # stay, since they may belong to a save that is still running.
+        # The manifest is read again, because Ctrl-C may have come before or after the rename.
+        # Other generations stay, since they may belong to a save that is still running.
         current = _manifest(folder, "save")
-        for stale in ours - {current and current.generation}:
+        for stale in removable - {current and current.generation}:
             for file in folder.glob(f"{stale}*.npz"):
                 file.unlink(missing_ok=True)
 
 
 class _Block:
-    """What the manifest says of one block. Dask would look inside a tuple for keys."""
+    """The arguments of `read_block`. They are not a tuple, which Dask would search for keys."""
 
     def __init__(self, *fields: Any) -> None:
         self.fields = fields
@@ -108,7 +104,7 @@ def _file(folder: Path, generation: str, index: tuple[int, ...]) -> Path:
 
 
 def _content(x: da.Array, generation: str, written: dict[tuple[int, ...], Written]) -> Any:
-    """The manifest, from the blocks as they turned out: Dask may not have known their lengths."""
+    """The manifest. It is built from the written blocks, whose lengths Dask may not have known."""
     first = written[(0,) * x.ndim]
     chunks = [[0] * count for count in x.numblocks]
     for index, block in written.items():
@@ -134,6 +130,7 @@ def _content(x: da.Array, generation: str, written: dict[tuple[int, ...], Writte
 
 
 def _manifest(folder: Path, operation: str) -> Manifest | None:
+    """The checked manifest of `folder`, or None if there is none."""
     path = folder / MANIFEST
     try:
         _check_size(path.stat().st_size, "it has")

@@ -1,22 +1,22 @@
-"""Rechunking on a cluster, where Dask may choose a method that only dense blocks survive."""
+"""Rechunking on a cluster, where Dask may choose a method that works only for dense blocks."""
 
 from types import ModuleType
 from typing import Any
 
-import wrapt
-
 from sparsa.core.tensor import SparseTensor
+from sparsa.dask import private
 
 
 def register(shuffle: ModuleType) -> None:
-    """Dask's peer-to-peer method takes a `memoryview` of each block, so tensors go by tasks.
+    """Make arrays of tensors rechunk by tasks, and never peer to peer.
 
-    Its setting for the method would change the program's dense arrays too.
+    The peer-to-peer method takes a `memoryview` of each block. Dask has a setting for the method,
+    but that would also affect the program's dense arrays.
     """
-    wrapt.wrap_function_wrapper(shuffle, "rechunk_p2p", _by_tasks)
+    private.wrap_p2p_rechunk(shuffle, _by_tasks)
 
 
 def _by_tasks(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
-    if args and isinstance(getattr(args[0], "_meta", None), SparseTensor):
+    if args and isinstance(private.meta_of(args[0]), SparseTensor):
         return args[0].rechunk(*args[1:], **kwargs, method="tasks")
     return wrapped(*args, **kwargs)

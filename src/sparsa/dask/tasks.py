@@ -1,20 +1,19 @@
 """Tensors in any Dask graph: their sizes and tokens, and the threads and memory of a task."""
 
 import multiprocessing
-import sys
 import threading
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
+from sparsa.dask import private
 from sparsa.host import memory, threads
 
-# The modules that call tasks: for the schedulers of one machine, and for a cluster.
-RUNNERS = frozenset({"dask.local", "distributed.worker"})
-IDLE_SHARE = 8  # a worker cannot spill recycled memory, so that gets one part in this many
+# A worker cannot spill the memory that sparsa keeps for reuse, so that gets this much of its limit.
+IDLE_FRACTION = 1 / 8
 
 
 def register(dask: ModuleType) -> None:
@@ -25,14 +24,14 @@ def register(dask: ModuleType) -> None:
 
     @normalize_token.register(SparseTensor)
     def token(a: SparseTensor) -> Any:
-        pattern, values, fill, *view = a.storage
-        # Dask hashes an array as it lies in memory, and cannot tell bfloat16 from other 2 bytes.
+        pattern, values, axes = a.storage.as_stored()
+        # Dask's hash depends on an array's strides, and confuses bfloat16 with other 2-byte types.
         values = np.ascontiguousarray(values) if isinstance(values, np.ndarray) else values
         return (
             "SparseTensor",
             str(a.dtype),
-            fill.tobytes(),
-            *normalize_token([pattern, values, view]),
+            a.storage.fill.tobytes(),
+            *normalize_token([pattern, values, axes]),
         )
 
     @normalize_token.register(Pattern)
@@ -45,36 +44,22 @@ def register(dask: ModuleType) -> None:
 
 def respect_memory_limit() -> None:
     """In a task on a cluster, keep the memory that lies idle well below the worker's limit."""
-    if "distributed" not in sys.modules:
-        return
-    from distributed import get_worker
-
-    try:
-        limit = get_worker().memory_manager.memory_limit
-    except ValueError:  # not in a task
-        return
-    if limit and limit // IDLE_SHARE < memory.KEPT_BYTES:
-        memory.KEPT_BYTES = limit // IDLE_SHARE
+    limit = private.worker_memory_limit()
+    if limit and (allowed := int(limit * IDLE_FRACTION)) < memory.KEPT_BYTES:
+        memory.KEPT_BYTES = allowed
         memory.release_memory()
 
 
 def _size(x: SparseTensor | Pattern) -> int:
-    respect_memory_limit()  # a worker asks this of every result
+    respect_memory_limit()  # a worker asks for the size of every result, so this runs early
     return object.__sizeof__(x) + x.nbytes
 
 
 def _in_task() -> bool:
-    """Whether the caller is one of several tasks that Dask runs side by side.
-
-    Dask marks no thread of its local schedulers, and its callbacks run on another, so the stack
-    has to tell. A program's main thread runs tasks only one at a time.
-    """
+    """Whether the caller is one of several tasks that Dask runs side by side."""
     if (
         threading.get_ident() == threading.main_thread().ident
         and not multiprocessing.parent_process()
     ):
-        return False
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_globals.get("__name__") not in RUNNERS:
-        frame = frame.f_back
-    return frame is not None
+        return False  # a program's main thread runs only one task at a time
+    return private.is_called_by_a_task()

@@ -1,1 +1,1 @@
-"""Files: a module per format, and the reading and writing that formats share."""
+"""Files: `load` and `save`, a module for each format, and the code that formats have in common."""

@@ -1,4 +1,4 @@
-"""Replacing a file all at once, or not at all."""
+"""Atomic replacement of a file: write a temporary file, and then rename it."""
 
 import contextlib
 import errno
@@ -11,21 +11,21 @@ from typing import BinaryIO
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` if the block ends without an error.
+    """Open a new file, which takes the place of `path` if the block ends without an error.
 
-    A symbolic link is followed, and an existing file passes on its permissions and its owner.
+    A symbolic link is followed. The new file gets the permissions and the owner of the old one.
     """
     target = Path(os.path.realpath(path))
     # Beside the target, because a rename cannot cross file systems.
     draft = target.with_name(f".sparsa-{os.urandom(8).hex()}.tmp")
     old = _replaceable(path)
-    mode = 0o600 if old else 0o666  # a private file's successor is never open to others
+    mode = 0o600 if old else 0o666  # the old file may be private, so the draft starts out private
     try:
         with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if old:
                 _inherit(draft, target, old)
             yield file
-            if old:  # a power cut could otherwise keep the rename, and lose both contents
+            if old:  # without this, a power cut after the rename could lose both versions
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(draft, target)
@@ -38,7 +38,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _replaceable(path: Path) -> os.stat_result | None:
-    """The status of `path`, or None if it is new. A rename would go ahead where writing fails."""
+    """The status of `path`, or None if it does not exist.
+
+    Raise if it is not a writable file, because a rename would replace it all the same.
+    """
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -51,9 +54,9 @@ def _replaceable(path: Path) -> os.stat_result | None:
 
 def _inherit(draft: Path, target: Path, old: os.stat_result) -> None:
     if hasattr(os, "chown"):
-        # Any member may pass on the group, but only the superuser the owner.
+        # Any member of a group may set that group, but only the superuser may set the owner.
         with contextlib.suppress(OSError):
             os.chown(draft, -1, old.st_gid)
             os.chown(draft, old.st_uid, -1)
-    with contextlib.suppress(PermissionError):  # where a file system has no permissions to set
-        shutil.copystat(target, draft)  # with access control lists; writing then renews the times
+    with contextlib.suppress(PermissionError):  # some file systems have no permissions
+        shutil.copystat(target, draft)  # also copies ACLs, and times that the writing will renew

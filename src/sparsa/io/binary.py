@@ -1,4 +1,4 @@
-"""Binary files, whose errors come from other libraries and do not name them."""
+"""Opening binary files, so that the errors of the libraries that parse them name the file."""
 
 import contextlib
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ LONGEST_CAUSE = 600
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
-    """The file at `path`. An error raised meanwhile becomes the one that `load` reports."""
+    """Open `path`, and turn any error in the block into a `ValueError` that names the file."""
     with open(path, "rb") as file:
         try:
             yield file
@@ -21,6 +21,6 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 
 def shortened(cause: str) -> str:
-    """`cause`, which may quote any amount of a file, less its middle if it is long."""
+    """`cause` without its middle if it is long. A message may quote any amount of a file."""
     half = LONGEST_CAUSE // 2
     return cause if len(cause) <= LONGEST_CAUSE else f"{cause[:half]} ... {cause[-half:]}"

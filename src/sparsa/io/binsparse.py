@@ -14,7 +14,7 @@ from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays, dtypes
 from sparsa.io import hdf5
 from sparsa.io.binary import opened
-from sparsa.io.levels import assembled, read_levels
+from sparsa.io.levels import assemble, read_levels
 from sparsa.io.progress import Progress
 from sparsa.io.symmetry import both_triangles
 from sparsa.ops.convert import resplit
@@ -53,33 +53,37 @@ class Container:
         progress.total = sum(dataset.nbytes for dataset in self._datasets.values())
 
     def indices(self, name: str) -> np.ndarray:
-        found = self._array(name, _key(self._types, name, str))
-        if found.dtype.kind not in "iu":
-            raise ValueError(f"{name} has dtype {found.dtype}, but it must hold integers")
-        return found
+        array = self._array(name, _key(self._types, name, str))
+        if array.dtype.kind not in "iu":
+            raise ValueError(f"{name} has dtype {array.dtype}, but it must hold integers")
+        return array
 
-    def values(self, name: str, count: int, backing: int = 0) -> np.ndarray:
-        """`count` values, of which one may stand for all. They have `backing` indices."""
+    def values(self, name: str, count: int, index_count: int = 0) -> np.ndarray:
+        """The `count` values called `name`. If their type is iso, the file stores just one.
+
+        Repeating that value must not take far more memory than the file's bytes and its
+        `index_count` indices justify.
+        """
         declared = _key(self._types, name, str)
         iso = _ISO.fullmatch(declared)
-        found = self._array(name, iso[1] if iso else declared)
-        if len(found) != (wanted := 1 if iso else count):
-            raise ValueError(f"{name} should have {wanted} items, but it has {len(found)}")
-        if iso and is_hypersparse(count, backing + self._root.size):
+        array = self._array(name, iso[1] if iso else declared)
+        if len(array) != (wanted := 1 if iso else count):
+            raise ValueError(f"{name} should have {wanted} items, but it has {len(array)}")
+        if iso and is_hypersparse(count, index_count + self._root.size):
             raise ValueError(f"one value stands for {count:,}, far more than the file has indices")
-        return found.repeat(count) if iso else found
+        return array.repeat(count) if iso else array
 
     def _array(self, name: str, declared: str) -> np.ndarray:
         if declared not in TYPES:
             raise ValueError(f"{name} has type {declared!r}, not one of {', '.join(TYPES)}")
         dtype, dataset = TYPES[declared], self._datasets.get(name) or self._root.vector(name)
         stored = _stored(dtype)
-        given = dataset.dtype.newbyteorder("=")
-        if given != stored and not (dtype.kind == "b" and given in (np.int8, np.bool_)):
-            raise ValueError(f"{name} is declared as {declared}, but it is stored as {given}")
+        actual = dataset.dtype.newbyteorder("=")
+        if actual != stored and not (dtype.kind == "b" and actual in (np.int8, np.bool_)):
+            raise ValueError(f"{name} is declared as {declared}, but it is stored as {actual}")
         if dataset.size * stored.itemsize % dtype.itemsize:
             raise ValueError(f"{name} is complex, but it has an odd length, {dataset.size}")
-        items = hdf5.items_of(dataset, self._progress)
+        items = self._root.read(dataset, self._progress)
         return items.view(stored) != 0 if dtype.kind == "b" else items.view(dtype)
 
 
@@ -94,14 +98,15 @@ def read(path: Path, progress: Progress) -> SparseTensor:
         count = levels[-1].positions if levels else 1
         if (promised := _key(header, "number_of_stored_values", int)) != count:
             raise ValueError(f"number_of_stored_values is {promised}, but its indices give {count}")
-        backing = sum(level.positions for level in levels if level.indices)
+        index_count = sum(level.positions for level in levels if level.indices)
         has_fill = "fill" in header and _key(header, "fill", bool)
         fill = container.values("fill_value", 1)[0] if has_fill else 0
-        values = container.values("values", count, backing)
-        a = assembled(levels, values, fill)
+        values = container.values("values", count, index_count)
+        a = assemble(levels, values, fill)
         joint = any(len(level.indices) > 1 for level in levels)
         if joint and "format" not in header and count > 1 and not arrays.overlap(a.values, values):
-            # Finch lists the indices of its COO level in reverse, and only their order shows that.
+            # The entries had to be sorted. Finch writes the axes of a COO level in reverse, and
+            # unsorted entries are the only sign of that.
             raise ValueError(
                 "the indices of a level of several axes are not sorted, as Binsparse requires, "
                 "so it is unclear which axis each of them stands for"
@@ -113,19 +118,19 @@ def read(path: Path, progress: Progress) -> SparseTensor:
 
 
 def refusal(a: SparseTensor) -> str | None:
-    """What Binsparse lacks in order to hold `a`."""
+    """Why Binsparse cannot hold `a`, or None if it can."""
     if a.dtype in dtypes.HALF:
         return f"has no half precision, but the dtype is {a.dtype}"
     return None if a.sparse_ndim else "needs a sparse axis, but there is none"
 
 
 def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
-    """`a` as CVEC, CSR or COOR if it is a plain vector or matrix, and as coordinates if not."""
+    """Write a plain vector as CVEC, a plain matrix as CSR or COOR, and others as custom levels."""
     header: dict[str, Any] = {"version": VERSION, "shape": a.shape}
     if a.ndim == a.sparse_ndim == 2 and not is_hypersparse(a.shape[0], a.nnz):
-        header["format"], found = "CSR", {"pointers_to_1": a.indptr, "indices_1": a.indices}
+        header["format"], vectors = "CSR", {"pointers_to_1": a.indptr, "indices_1": a.indices}
     else:
-        found = {f"indices_{axis}": column for axis, column in enumerate(a.pattern.columns)}
+        vectors = {f"indices_{axis}": column for axis, column in enumerate(a.pattern.columns)}
         if a.ndim == a.sparse_ndim <= 2:
             header["format"] = "CVEC" if a.ndim == 1 else "COOR"
         else:
@@ -133,32 +138,35 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
             for kind, rank in ("dense", len(a.dense_shape)), ("sparse", a.sparse_ndim):
                 level = {"level_desc": kind, "rank": rank, "level": level} if rank else level
             header |= {"format": "custom", "custom": {"level": level}}
-    found["values"] = a.values.ravel()
+    vectors["values"] = a.values.ravel()
     if any(a.fill_value.tobytes()):
-        header["fill"], found["fill_value"] = True, np.array([a.fill_value])
+        header["fill"], vectors["fill_value"] = True, np.array([a.fill_value])
     header["number_of_stored_values"] = math.prod(a.values.shape)
-    header["data_types"] = {name: NAMES[array.dtype] for name, array in found.items()}
-    stored = {name: array.view(_stored(array.dtype)) for name, array in found.items()}
+    header["data_types"] = {name: NAMES[array.dtype] for name, array in vectors.items()}
+    stored = {name: array.view(_stored(array.dtype)) for name, array in vectors.items()}
     hdf5.write(file, {"binsparse": json.dumps({"binsparse": header})}, stored, progress)
 
 
 def _stored(dtype: np.dtype) -> np.dtype:
-    """Booleans are stored as bytes, and complex numbers as their parts in turn."""
+    """The dtype in the file: bytes for booleans, and pairs of reals for complex numbers."""
     return np.dtype(np.uint8) if dtype.kind == "b" else np.empty(0, dtype).real.dtype
 
 
-def _key(found: Any, name: str, kind: type) -> Any:
-    if not isinstance(found, dict) or name not in found:
-        raise ValueError(f"the descriptor has no {name!r} in {found!r:.200}")
-    if type(found[name]) is not kind:
-        raise ValueError(f"{name} is {found[name]!r:.200}, but it must be of type {kind.__name__}")
-    return found[name]
+def _key(mapping: Any, name: str, kind: type) -> Any:
+    """`mapping[name]` from the descriptor, which must exist and have the type `kind`."""
+    if not isinstance(mapping, dict) or name not in mapping:
+        raise ValueError(f"the descriptor has no {name!r} in {mapping!r:.200}")
+    if type(mapping[name]) is not kind:
+        raise ValueError(
+            f"{name} is {mapping[name]!r:.200}, but it must be of type {kind.__name__}"
+        )
+    return mapping[name]
 
 
 def _format(header: dict[str, Any], ndim: int) -> tuple[list[tuple[str, int]], list[int]]:
     """The kind and the rank of each level, and the tensor's axes in the order of the levels."""
     order = list(range(ndim))
-    # The reference writer in C and Finch give levels with no format, and once called them "tensor".
+    # Finch and the C reference writer omit "format". Their older files say "tensor" for "custom".
     described = next((key for key in ("custom", "tensor") if key in header), None)
     name = "custom" if described and "format" not in header else _key(header, "format", str)
     if name in FORMATS:
@@ -181,13 +189,13 @@ def _format(header: dict[str, Any], ndim: int) -> tuple[list[tuple[str, int]], l
 
 def _mirrored(a: SparseTensor, structure: str) -> SparseTensor:
     """The whole matrix of which `a` is a triangle."""
-    if not (found := _STRUCTURE.fullmatch(structure)):
+    if not (match := _STRUCTURE.fullmatch(structure)):
         raise ValueError(f"the structure is {structure!r}, but it must match {_STRUCTURE.pattern}")
     if a.ndim != 2 or a.shape[0] != a.shape[1]:
         raise ValueError(f"a {structure} matrix must be square, but the shape is {a.shape}")
-    a, symmetry = resplit(a, 2), found[1].replace("_", "-")
+    a, symmetry = resplit(a, 2), match[1].replace("_", "-")
     i, j = a.pattern.columns
-    if len(outside := np.flatnonzero(i < j if found[2] == "lower" else i > j)):
+    if len(outside := np.flatnonzero(i < j if match[2] == "lower" else i > j)):
         at = int(i[outside[0]]), int(j[outside[0]])
         raise ValueError(f"it is {structure}, but it has an entry at {at}, in the other triangle")
     if symmetry == "skew-symmetric" and a.dtype.kind in "biu":

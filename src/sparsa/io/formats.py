@@ -1,8 +1,7 @@
-"""The file formats, by suffix."""
+"""`load` and `save`, and the table of file formats."""
 
 import os
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from sparsa.core.axes import as_shape
@@ -16,15 +15,15 @@ from sparsa.ops.operands import as_operand, on_host
 
 
 class Format(NamedTuple):
-    """`module` is imported on first use, since it may need Numba or an extra.
+    """A file format. Its `module` is imported on first use, since it may need Numba or an extra.
 
-    It has `read(path, progress)`, `write(file, a, progress)`, and `refusal(a)`, which is None if
-    it can hold `a`.
+    The module has `read(path, progress)`, `write(file, a, progress)` and `refusal(a)`. The last
+    returns the reason why the format cannot hold `a`, or None if it can.
     """
 
     name: str
     module: str
-    text: bool  # a line for each entry: compressible, and with no fill value or dense axes
+    text: bool  # a text format may be compressed, and holds no fill value or dense axes
 
 
 MATRIX_MARKET = Format("Matrix Market", "sparsa.io.matrix_market", text=True)
@@ -40,54 +39,118 @@ FORMATS = {
 
 
 def load(path: str | os.PathLike[str], *, progress: Callback | None = None) -> SparseTensor:
-    """The tensor in a file, whose suffix tells its format.
+    r"""Read a sparse tensor from a file. The suffix of its name chooses the format.
 
-    - `.mtx` or `.mm`: Matrix Market, as float64, complex128, int64 or, where needed, uint64.
-    - `.tns`: FROSTT, as float64, or as int64 or uint64 if float64 would round an integer.
-    - `.npz`: written by `save`, SciPy or pydata/sparse. Nothing is unpickled.
-    - `.h5` or `.hdf5`: Binsparse, with the extra `hdf5`.
+    Repeated entries are summed, and a symmetric file gives both triangles. Indices are checked as
+    the constructors check them, and nothing is unpickled.
 
-    The first two may be followed by `.gz`, `.bz2` or `.xz`. Symmetric files give both triangles,
-    and repeated entries are summed. `progress` is called with the share that is done, rising to
-    1.0 at the end; an error that it raises cancels the work.
+    Parameters
+    ----------
+    path : str or path-like
+        The file. Its name ends in one of these, in any letter case:
+
+        - `.mtx` or `.mm`: Matrix Market. Values are read as float64, complex128 or int64, or as
+          uint64 if one needs it.
+        - `.tns`: FROSTT. Values are read as float64, or as 64-bit integers if float64 would round
+          an integer.
+        - `.npz`: a file written by `save`, SciPy or pydata/sparse.
+        - `.h5` or `.hdf5`: Binsparse, which needs the extra `hdf5`.
+
+        The two text formats may be compressed, with a further suffix `.gz`, `.bz2` or `.xz`.
+    progress : callable, optional
+        Called with the fraction of the work that is done, and with 1.0 at the end. An error that
+        it raises cancels the work.
+
+    Returns
+    -------
+    SparseTensor
+        The tensor, with NumPy values.
 
     Raises
     ------
     ValueError
-        If the file is malformed or ambiguous, or passes a limit. The message gives the file, the
-        cause and, in text, the line.
+        If the file is malformed or ambiguous, or exceeds a limit. The message names the file, the
+        cause and, in a text format, the line.
     MemoryError
         If the tensor does not fit in memory.
+
+    See Also
+    --------
+    save : Write a file.
+    sparsa.dask.load : Read a text file that is larger than memory.
+
+    Examples
+    --------
+    >>> import pathlib, sparsa, tempfile
+    >>> text = "%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 1 4\n2 1 0.5\n"
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "a.mtx")
+    ...     _ = path.write_text(text)
+    ...     a = sparsa.load(path)
+    >>> a.to_dense()
+    array([[4. , 0.5],
+           [0.5, 0. ]])
     """
     path = Path(path)
     with reporting(progress, "load") as counter:
         try:
-            return _module(format_of(path, "load")).read(path, counter)
+            return loading.load(format_of(path, "load").module).read(path, counter)
         except MemoryError as error:
             raise MemoryError(f"load: {path}: {str(error) or 'out of memory'}") from None
 
 
 def save(path: str | os.PathLike[str], a: Any, *, progress: Callback | None = None) -> None:
-    """Write `a`, a tensor or another library's sparse array, in the format that `load` would read.
+    """Write a sparse tensor to a file. The suffix of its name chooses the format.
 
-    `.npz` holds any tensor exactly, and SciPy reads it wherever SciPy can hold the tensor. Text
-    keeps every number but not the width of its dtype. An existing file is replaced only once the
-    new one is complete, and keeps its permissions. `progress` is as for `load`.
+    An existing file is replaced only once the new one is complete, and keeps its permissions.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, with one of the suffixes that `load` reads. `.npz` holds any tensor exactly, and
+        SciPy reads it if SciPy can hold the tensor. The text formats keep every number exactly,
+        but not the width of the dtype.
+    a : SparseTensor or another library's sparse array
+        The tensor. Its values may be those of NumPy, PyTorch or JAX.
+    progress : callable, optional
+        Called with the fraction of the work that is done, and with 1.0 at the end. An error that
+        it raises before the end cancels the work, and leaves an existing file unchanged.
+
+    Returns
+    -------
+    None
 
     Raises
     ------
     ValueError
         If the format cannot hold the fill value, the dense axes, the rank or the dtype of `a`.
+
+    See Also
+    --------
+    load : Read a file.
+
+    Examples
+    --------
+    >>> import pathlib, sparsa, tempfile
+    >>> a = sparsa.coo([[0, 1], [2, 0]], [0.1, -7.0], (2, 3))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "a.mtx")
+    ...     sparsa.save(path, a)
+    ...     print(path.read_text(), end="")
+    %%MatrixMarket matrix coordinate real general
+    2 3 2
+    1 3 0.1
+    2 1 -7
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(
             f"save: the path comes first, as in save(path, a), not {type(path).__name__}"
         )
     path = Path(path)
-    found = format_of(path, "save")
-    module, a = _module(found), _on_host(a)
-    if cause := module.refusal(a) or (found.text and _text_refusal(a)):
-        raise ValueError(f"save: {path}: {found.name} {cause}; .npz holds any tensor")
+    file_format = format_of(path, "save")
+    module, a = loading.load(file_format.module), _on_host(a)
+    if cause := module.refusal(a) or (file_format.text and _text_refusal(a)):
+        raise ValueError(f"save: {path}: {file_format.name} {cause}; .npz holds any tensor")
     with (
         reporting(progress, "save") as counter,
         replacing(path) as file,
@@ -99,17 +162,13 @@ def save(path: str | os.PathLike[str], a: Any, *, progress: Callback | None = No
 def format_of(path: Path, operation: str) -> Format:
     """The format that the name of `path` stands for, in any letter case."""
     compressed = compression_of(path)
-    found = FORMATS.get((path.with_suffix("") if compressed else path).suffix.lower())
-    if found is None or (compressed and not found.text):
+    file_format = FORMATS.get((path.with_suffix("") if compressed else path).suffix.lower())
+    if file_format is None or (compressed and not file_format.text):
         raise ValueError(
             f"{operation}: {path}: the name must end in one of {', '.join(FORMATS)}; "
             f"a text format may be followed by one of {', '.join(COMPRESSIONS)}"
         )
-    return found
-
-
-def _module(found: Format) -> ModuleType:
-    return loading.load(found.module)
+    return file_format
 
 
 def _on_host(x: Any) -> SparseTensor:
@@ -117,7 +176,7 @@ def _on_host(x: Any) -> SparseTensor:
     a = as_operand(x, "save", share=True)
     if not isinstance(a, SparseTensor):
         raise TypeError(f"save: this {type(x).__name__} is dense; pass sparsa.from_dense(x)")
-    as_shape(a.shape, "save")  # or `load` would refuse the file
+    as_shape(a.shape, "save")  # `load` would refuse a shape that is past the limits
     pattern, values = on_host(a, "save").parts()
     return SparseTensor.of(pattern, with_plain_booleans(values), a.fill_value)
 

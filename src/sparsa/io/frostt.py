@@ -14,7 +14,7 @@ from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
 from sparsa.dense.dtypes import FLOAT64, INT64, INT64_MAX, index_dtype
 from sparsa.io import market_header, matrix_market, numerals
-from sparsa.io.growing import Growing
+from sparsa.io.growing import GrowingArray
 from sparsa.io.progress import Progress
 from sparsa.io.table import Column, RoundingError, Table, line_of, miscount, write_entries
 from sparsa.io.text import LineError, Text, is_filled, opened, quoted
@@ -26,6 +26,8 @@ VALUE = Column("value", NUMBER)
 
 
 class Header(NamedTuple):
+    """What is known before the entries are read. A plain file tells only its rank."""
+
     rank: int
     shape: Shape | None = None
     entries: int | None = None
@@ -33,13 +35,13 @@ class Header(NamedTuple):
 
     @property
     def bounds(self) -> Shape:
-        """The most that the shape may turn out to be."""
+        """The shape if it is known, and else the largest possible one."""
         return self.shape or (INT64_MAX,) * self.rank
 
 
 def read(path: Path, progress: Progress) -> SparseTensor:
     """The tensor in `path`: as float64, or as integers if float64 would round one."""
-    # Only the first entries tell how many columns there are, so the table starts afresh.
+    # Finding the rank consumes the first entries, so the file is then opened a second time.
     with opened(path) as text:
         header = read_header(text)
     with _entries(path, header, progress) as text:
@@ -50,7 +52,7 @@ def read(path: Path, progress: Progress) -> SparseTensor:
             line = error.line
         else:
             _check_count(header, table.rows, text)
-            return from_entries(columns, values, header.shape or reach(columns))
+            return from_entries(columns, values, header.shape or least_shape(columns))
     try:
         return _read_integers(path, header, line, progress)
     except matrix_market.EntryError as error:
@@ -65,16 +67,16 @@ def table_after(header: Header, text: Text, value: Column = VALUE) -> Table:
 
 
 def _read_integers(path: Path, header: Header, line: int, progress: Progress) -> SparseTensor:
-    """By the rules of an integer Matrix Market file, since float64 fails on `line`."""
+    """Read the file as an integer Matrix Market file is read, since float64 rounds on `line`."""
     name = f"value, as float64 would round the integer on line {line} (add .0 to allow that),"
     with _entries(path, header, progress) as text:
         table = table_after(header, text, Column(name, INTEGER))
         entries = matrix_market.Entries(*collect(header, table, INT64))
         _check_count(header, table.rows, text)
-    shape = header.shape or reach(entries.coords)
+    shape = header.shape or least_shape(entries.coords)
     market = market_header.Header("coordinate", "integer", "general", shape, table.rows, 0)
     entries = matrix_market.with_integer_dtype(market, entries, np.asarray(table.unsigned))
-    return matrix_market.assembled(market, entries)
+    return matrix_market.assemble(market, entries)
 
 
 @contextlib.contextmanager
@@ -89,14 +91,14 @@ def collect(
     header: Header, table: Table, dtype: np.dtype = FLOAT64
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """The coordinates and the values of the entries in `table`."""
-    coords = [Growing(index_dtype(length - 1), 0, INT64_MAX) for length in header.bounds]
-    values = Growing(dtype, 0, INT64_MAX)
+    coords = [GrowingArray(index_dtype(length - 1), 0, INT64_MAX) for length in header.bounds]
+    values = GrowingArray(dtype, 0, INT64_MAX)
     for words in table:
         for axis, index in zip(coords, words.T, strict=False):
             axis.extend(index)
         values.extend(words[:, -1].view(dtype))
     columns = [axis.take() for axis in coords]
-    shape = header.shape or reach(columns)
+    shape = header.shape or least_shape(columns)
     return [arrays.narrow(c, n - 1) for c, n in zip(columns, shape, strict=True)], values.take()
 
 
@@ -106,7 +108,7 @@ def _check_count(header: Header, count: int, text: Text) -> None:
 
 
 def refusal(a: SparseTensor) -> str | None:
-    """What FROSTT lacks in order to hold `a`, beyond what every text format does."""
+    """Why FROSTT cannot hold `a`, apart from the limits of all text formats; or None."""
     if not a.ndim:
         return "has at least one axis, but the shape is ()"
     if a.dtype.kind == "c":
@@ -115,45 +117,47 @@ def refusal(a: SparseTensor) -> str | None:
 
 
 def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
-    """Every stored entry of `a`, after their number, by which a file that is cut short shows."""
+    """Write the entries of `a` after their count, which lets `read` notice a truncated file."""
     file.write(f"# sparsa entries: {a.nnz}\n".encode())
     file.write(f"# sparsa shape: {' '.join(map(str, a.shape))}\n".encode())
     write_entries(file, a.pattern.columns, a.values, progress)
 
 
-def reach(columns: list[np.ndarray]) -> Shape:
+def least_shape(columns: list[np.ndarray]) -> Shape:
     """The least shape that holds these coordinates."""
     return tuple(int(column.max(initial=-1)) + 1 for column in columns)
 
 
 def read_header(text: Text) -> Header:
-    """What the first lines of `text` tell. It takes more lines than the header has."""
-    found: list[tuple[int, list[bytes]]] = []
+    """Infer the header from the first lines of `text`. This also consumes up to three entries."""
+    first_lines: list[tuple[int, list[bytes]]] = []
     shape = entries = None
     for line in text:
-        if not found and (comment := _COMMENT.match(line)):
+        if not first_lines and (comment := _COMMENT.match(line)):
             words = numerals.fields(comment[2])
             if comment[1].lower() == b"shape":
                 shape = shape or _shape(words, text.line)
             else:
                 entries = _size(b" ".join(words), "number of entries", text.line)
         elif is_filled(line):
-            found.append((text.line, numerals.fields(line)))
-            if shape or len(found) == 3:
+            first_lines.append((text.line, numerals.fields(line)))
+            if shape or len(first_lines) == 3:
                 break
     if shape:
         return Header(len(shape), shape, entries)
-    if not found:
+    if not first_lines:
         if entries:
             raise LineError(text.line, miscount(entries, 0))
         raise LineError(max(text.line, 1), "the file has no entries, so its shape is unknown")
-    (number, words), widths = found[0], [len(words) for _, words in found]
+    (number, words), widths = first_lines[0], [len(words) for _, words in first_lines]
     if widths[0] == 2 and len(set(widths)) > 1:
         # MLIR's extension starts with the rank and the count, and then the shape.
         rank = widths[1]
         if words[0] == b"%d" % rank and widths[2:] in ([], [rank + 1]):
             entries = _size(words[1], "number of entries", number)
-            return Header(rank, _shape(found[1][1], found[1][0]), entries, found[1][0])
+            return Header(
+                rank, _shape(first_lines[1][1], first_lines[1][0]), entries, first_lines[1][0]
+            )
     if not 2 <= len(words) <= MAX_RANK + 1:
         raise LineError(
             number,

@@ -1,4 +1,4 @@
-"""Binsparse's levels: a tensor as nested dense and sparse arrays, each over one or more axes."""
+"""Binsparse's levels: a tensor as a tree of dense and sparse levels, each over some of its axes."""
 
 import math
 from collections.abc import Callable
@@ -15,16 +15,18 @@ from sparsa.ops.create import from_entries, from_rows
 
 
 class Level(NamedTuple):
-    lengths: Shape
-    indices: list[np.ndarray]  # none in a dense level
-    pointers: np.ndarray | None  # none in a dense level, nor at the root
-    positions: int  # how many there are in the level below
+    """One level of the tree. CSR is a dense level above a sparse one."""
+
+    lengths: Shape  # of its axes
+    indices: list[np.ndarray]  # an array for each axis; empty for a dense level
+    pointers: np.ndarray | None  # its `indptr`; None for a dense level and at the root
+    positions: int  # how many nodes the level has, each of which is a parent in the next
 
 
 def read_levels(
     kinds: list[tuple[str, int]], shape: Shape, array: Callable[[str], np.ndarray]
 ) -> list[Level]:
-    """The checked levels of these kinds and ranks, from the root down."""
+    """Read and check the levels, from the root down. `kinds` has the kind and rank of each."""
     levels, axis, count = [], 0, 1
     for kind, rank in kinds:
         lengths, indices, pointers = shape[axis : axis + rank], [], None
@@ -45,7 +47,7 @@ def read_levels(
     return levels
 
 
-def assembled(levels: list[Level], values: np.ndarray, fill: Any) -> SparseTensor:
+def assemble(levels: list[Level], values: np.ndarray, fill: Any) -> SparseTensor:
     """The tensor of `values` under `levels`. Dense levels below the last sparse one stay dense."""
     sparse = [k for k, level in enumerate(levels) if level.indices]
     split = sparse[-1] + 1 if sparse else len(levels)
@@ -63,8 +65,8 @@ def assembled(levels: list[Level], values: np.ndarray, fill: Any) -> SparseTenso
 
 
 def _coords(levels: list[Level], nnz: int) -> list[np.ndarray]:
-    """Follow each entry up to the root."""
-    if not nnz:  # then nothing bounds the product of the lengths
+    """The coordinates of the entries, found by following each one up to the root."""
+    if not nnz:  # without entries, the product of the lengths may overflow
         return [np.empty(0, np.int32) for level in levels for _ in level.lengths]
     coords: list[np.ndarray] = []
     at = np.arange(nnz)

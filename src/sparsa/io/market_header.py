@@ -26,12 +26,14 @@ _BANNER = re.compile(rb"[ \t]*%%?[ \t]*MatrixMarket(?![^ \t])", re.IGNORECASE)
 
 
 class Header(NamedTuple):
+    """What the banner and the size line say."""
+
     format: str
     field: str
     symmetry: str
     shape: Shape
     entries: int  # how many lines of numbers must follow
-    line: int  # of the sizes
+    line: int  # the number of the size line, which is the header's last
 
 
 def read_header(text: Text) -> Header:
@@ -84,10 +86,10 @@ def _banner(text: Text) -> tuple[str, str, str, str]:
         )
 
     def choice(word: bytes, name: str, known: Collection[str]) -> str:
-        if (found := word.decode(errors="replace").lower()) not in known:
+        if (lowered := word.decode(errors="replace").lower()) not in known:
             cause = f"the {name} is {quoted(word)}, but it must be one of {', '.join(known)}"
             raise LineError(text.line, cause)
-        return found
+        return lowered
 
     kind, format = choice(words[0], "object", AXES), choice(words[1], "format", FORMATS)
     field = FIELDS[choice(words[2], "field", FIELDS)]
@@ -102,7 +104,7 @@ def _banner(text: Text) -> tuple[str, str, str, str]:
 
 
 def _find_banner(text: Text) -> bytes:
-    """Only blank lines and comments may come before it."""
+    """The line of the banner. Only blank lines and comments may come before it."""
     first = None
     for line in text:
         if _BANNER.match(line):
@@ -111,5 +113,5 @@ def _find_banner(text: Text) -> bytes:
             first = text.line, f"the file starts with {quoted(line)}"
         if is_filled(line):
             break
-    number, found = first or (1, "the file is empty")
-    raise LineError(number, f"expected a banner such as {EXAMPLE} in ASCII or UTF-8, but {found}")
+    number, problem = first or (1, "the file is empty")
+    raise LineError(number, f"expected a banner such as {EXAMPLE} in ASCII or UTF-8, but {problem}")

@@ -1,17 +1,15 @@
-"""Matrix Market files: what the lines after the header mean."""
+"""Matrix Market files. `market_header` reads the header, and this file the entries after it."""
 
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from sparsa import tuning
-from sparsa.backends.cpu.text import assembly
 from sparsa.backends.cpu.text.scanning import INTEGER, REAL
-from sparsa.core.pattern import Pattern
+from sparsa.core.pattern import Pattern, is_hypersparse
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense.dtypes import FLOAT64, INT64, index_dtype
-from sparsa.io.growing import Growing
+from sparsa.io.growing import GrowingArray
 from sparsa.io.market_header import Header, header_of, read_header
 from sparsa.io.progress import Progress
 from sparsa.io.symmetry import both_triangles
@@ -25,12 +23,6 @@ VALUES = {
     "complex": (np.dtype(complex), [Column("real part", REAL), Column("imaginary part", REAL)]),
     "pattern": (FLOAT64, []),
 }
-MIRRORS = {
-    "general": assembly.NOTHING,
-    "symmetric": assembly.SAME,
-    "skew-symmetric": assembly.NEGATED,
-    "hermitian": assembly.CONJUGATED,
-}
 INDICES = {1: ("index",), 2: ("row", "column")}
 NO_INTEGER_DTYPE = (
     "the file has negative values and values above 2**63 - 1, and no dtype holds both"
@@ -38,7 +30,7 @@ NO_INTEGER_DTYPE = (
 
 
 class Entries(NamedTuple):
-    """As the file lists them, less the zeros of an array. A pattern has no `values`."""
+    """Entries in the file's order, without an array's zeros. A pattern file has no `values`."""
 
     coords: list[np.ndarray]
     values: np.ndarray | None
@@ -65,7 +57,7 @@ def read(path: Path, progress: Progress) -> SparseTensor:
                 raise EntryError(header.entries, cause)
         if header.field == "integer":
             entries = with_integer_dtype(header, entries, np.asarray(table.unsigned))
-        return assembled(header, entries)
+        return assemble(header, entries)
     except EntryError as error:
         # Keeping the line of every entry would cost more than reading a faulty file twice.
         with opened(path) as text:
@@ -74,12 +66,12 @@ def read(path: Path, progress: Progress) -> SparseTensor:
 
 
 def refusal(a: SparseTensor) -> str | None:
-    """What Matrix Market lacks in order to hold `a`, beyond what every text format does."""
+    """Why Matrix Market cannot hold `a`, apart from the limits of all text formats; or None."""
     return None if a.ndim in (1, 2) else f"has 1 or 2 axes, but the shape is {a.shape}"
 
 
 def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
-    """Every stored entry of `a`, as a general matrix or a vector in coordinate format."""
+    """Write `a` as a general matrix or a vector, in coordinate format."""
     file.write(header_of(a.shape, a.dtype, a.nnz))
     write_entries(file, a.pattern.columns, a.values, progress)
 
@@ -92,11 +84,11 @@ def table_after(header: Header, text: Text) -> Table:
 
 
 def collect(header: Header, table: Table, size: int, whole: bool) -> Entries:
-    """Collect the rows of `table`, which comes from `size` bytes: the `whole` file, or a piece."""
+    """Gather the entries of `table`, whose text of `size` bytes is the `whole` file or a piece."""
     dtype, parts = VALUES[header.field]
-    room = size // 2, header.entries, whole and header.format == "coordinate"
-    coords = [Growing(index_dtype(length - 1), *room) for length in header.shape]
-    values = Growing(dtype, *room)
+    capacity = size // 2, header.entries, whole and header.format == "coordinate"
+    coords = [GrowingArray(index_dtype(length - 1), *capacity) for length in header.shape]
+    values = GrowingArray(dtype, *capacity)
     for words in table:
         if header.format == "array":
             kept = np.flatnonzero(words.any(axis=1))  # by their bits, so that -0.0 is kept
@@ -111,12 +103,16 @@ def collect(header: Header, table: Table, size: int, whole: bool) -> Entries:
 
 
 def _array_coords(header: Header, entries: np.ndarray) -> list[np.ndarray]:
-    """Where these increasing `entries` of an array lie. It runs down each column in turn."""
+    """The coordinates of the increasing entry numbers `entries` in an array file.
+
+    Such a file lists one column after another. A symmetric one lists only the lower triangle.
+    """
     if len(header.shape) == 1 or not len(entries):
         return [entries] * len(header.shape)
     if header.symmetry == "general":
         return list(np.divmod(entries, header.shape[0]))[::-1]
-    # The columns before any entry are on average at least half as long as the first.
+    # The columns before an entry are on average at least half as long as the first column. That
+    # bounds how many of them have to be searched.
     j = np.arange(min(header.shape[0], 2 * int(entries[-1]) // max(header.shape[0] - 1, 1) + 1))
     starts = _array_entry(header, j + (header.symmetry == "skew-symmetric"), j)
     j = np.searchsorted(starts, entries, "right") - 1
@@ -132,7 +128,7 @@ def _array_entry(header: Header, i: Any, j: Any) -> Any:
 
 
 def with_integer_dtype(header: Header, entries: Entries, unsigned: np.ndarray) -> Entries:
-    """`entries` as uint64 if those numbered `unsigned` need it. One dtype must hold them all."""
+    """`entries` as uint64 if any are listed in `unsigned`. Raise if no one dtype holds them all."""
     coords, values = entries
     assert values is not None
     skew = header.symmetry == "skew-symmetric"
@@ -154,8 +150,8 @@ def with_integer_dtype(header: Header, entries: Entries, unsigned: np.ndarray) -
     return Entries(coords, values.view(np.uint64))
 
 
-def assembled(header: Header, entries: Entries) -> SparseTensor:
-    """The tensor of `entries` and, in a symmetric file, their images."""
+def assemble(header: Header, entries: Entries) -> SparseTensor:
+    """The tensor of `entries` and, in a symmetric file, of their mirror images."""
     a = _tensor(header, entries)
     if header.format == "coordinate":
         _check_repeats(header, entries, a)
@@ -163,20 +159,19 @@ def assembled(header: Header, entries: Entries) -> SparseTensor:
 
 
 def _tensor(header: Header, entries: Entries) -> SparseTensor:
-    (coords, values), shape, mirror = entries, header.shape, MIRRORS[header.symmetry]
-    most = tuning.MARKET_ROWS_PER_ENTRY * len(coords[0]) + tuning.MARKET_FREE_ROWS
-    if len(shape) == 2 and shape[0] <= most:
-        i, j = coords
-        indptr, indices, values = assembly.compressed_rows(i, j, values, shape[0], mirror)
-        return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
+    coords, values = entries
     values = np.ones(len(coords[0])) if values is None else values
-    if mirror:
+    if header.symmetry != "general":
         coords, values = both_triangles(coords, values, header.symmetry)
-    return from_entries(coords, values, shape)
+    a = from_entries(coords, values, header.shape)
+    if a.ndim == 2 and not is_hypersparse(a.shape[0], a.nnz):
+        # Compressed rows take less memory than coordinates, and products need them.
+        return SparseTensor.of(Pattern.of_rows(a.indptr, a.indices, a.shape), a.values)
+    return a
 
 
 def _check_repeats(header: Header, entries: Entries, a: SparseTensor) -> None:
-    """Repeated entries have been summed into `a`. Refuse the sums that cannot be meant."""
+    """Refuse repeated entries whose sum in `a` is ambiguous or has overflowed."""
     coords, values = entries
     mirrored = 0 if header.symmetry == "general" else np.count_nonzero(coords[0] != coords[1])
     if a.nnz == len(coords[0]) + mirrored:
@@ -189,14 +184,14 @@ def _check_repeats(header: Header, entries: Entries, a: SparseTensor) -> None:
         # A sum that has wrapped around is 2**64 or more from the same sum in floats.
         rough = _tensor(header, Entries(coords, values.astype(FLOAT64))).values
         if len(wrapped := np.flatnonzero(abs(rough - a.values) > 2.0**63)):
-            at, given = a.coords[:, wrapped[:1]], np.stack(coords)
-            same = (given == at).all(0) | (bool(mirrored) & (given == at[::-1]).all(0))
+            at, listed = a.coords[:, wrapped[:1]], np.stack(coords)
+            same = (listed == at).all(0) | (bool(mirrored) & (listed == at[::-1]).all(0))
             cause = f"the entries repeated at this position have a sum that overflows {a.dtype}"
             raise EntryError(np.flatnonzero(same)[-1], cause)
 
 
 def _check_one_triangle(symmetry: str, i: np.ndarray, j: np.ndarray) -> None:
-    """Either triangle may give an entry, but given in both it may or may not be meant twice."""
+    """Refuse an entry that is listed in both triangles, since it may or may not count twice."""
     upper = i < j
     if not (upper.any() and (i > j).any()):
         return

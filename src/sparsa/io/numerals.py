@@ -1,4 +1,4 @@
-"""What one line of numbers means. The scanning kernel is a fast path for these rules."""
+"""The rules for numbers in text. The scanning kernel is a fast path that must agree with them."""
 
 import re
 import struct
@@ -11,7 +11,7 @@ _COMMENT = re.compile(rb"(?:^|[ \t])[%#]")
 _DECIMAL = re.compile(rb"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:[ed]([+-]?\d+))?", re.IGNORECASE)
 _SPECIAL = re.compile(rb"([+-]?(?:inf|infinity|nan))(?:(?<=nan)\((\w*)\))?", re.IGNORECASE)
 _INTEGER = re.compile(rb"[+-]?\d+")
-_FAR = 10**8  # an exponent that no line has enough digits to make up for
+_FAR = 10**8  # exponents are clipped to this; no line has enough digits for that to matter
 
 
 class InexactError(ValueError):
@@ -34,10 +34,10 @@ def miscount(subject: str, count: int, names: str, line: bytes) -> str:
 def real(word: bytes, name: str) -> float:
     """The float nearest to `word`, whose exponent may be marked with Fortran's D.
 
-    As in C, `nan` may be followed by a word in brackets. A decimal one gives its 52 low bits.
+    As in C, `nan` may be followed by a word in brackets. A decimal number there is the payload.
     """
-    if found := _SPECIAL.fullmatch(word):
-        number, payload = float(found[1]), found[2] or b""
+    if match := _SPECIAL.fullmatch(word):
+        number, payload = float(match[1]), match[2] or b""
         if payload.isdigit() and len(payload) <= 16 and 0 < int(payload) < 2**52:
             bits = struct.unpack("Q", struct.pack("d", number))[0] >> 52 << 52 | int(payload)
             return struct.unpack("d", struct.pack("Q", bits))[0]
@@ -46,7 +46,7 @@ def real(word: bytes, name: str) -> float:
 
 
 def unrounded(word: bytes, name: str) -> float:
-    """As `real`, but a `word` with no point and no exponent must come out exactly."""
+    """Like `real`, but raise if `word` is digits alone and float64 would round it."""
     number = real(word, name)
     if _INTEGER.fullmatch(word) and Decimal(word.decode()) != Decimal.from_float(number):
         raise InexactError(f"the {name} is {quoted(word)}, an integer that float64 would round")
@@ -54,7 +54,7 @@ def unrounded(word: bytes, name: str) -> float:
 
 
 def whole(word: bytes, name: str, least: int, most: int) -> int:
-    """The integer that `word` is exactly, however it is spelled: 100000, 1e+05 or 100000.0."""
+    """The exact integer that `word` spells, as in 100000, 1e+05 or 100000.0, within the bounds."""
     if not _SPECIAL.fullmatch(word):
         digits, exponent = _parts(word, name)
         number = Decimal(f"{digits.decode()}e{int(max(-_FAR, min(float(exponent), _FAR)))}")
@@ -66,7 +66,8 @@ def whole(word: bytes, name: str, least: int, most: int) -> int:
 
 
 def _parts(word: bytes, name: str) -> tuple[bytes, bytes]:
-    if found := _DECIMAL.fullmatch(word):
-        return found[1], found[2] or b"0"
+    """The significand and the exponent of a decimal number."""
+    if match := _DECIMAL.fullmatch(word):
+        return match[1], match[2] or b"0"
     hint = "; write decimals with a point, and separate numbers with spaces" * (b"," in word)
     raise ValueError(f"the {name} is {quoted(word)}, which is not a number{hint}")

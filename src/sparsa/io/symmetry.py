@@ -1,20 +1,28 @@
-"""Matrices of which a file gives one triangle."""
+"""Symmetric matrices, of which a file lists only one triangle."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from sparsa import primitives
+
 
 def both_triangles(
     coords: Sequence[np.ndarray], values: np.ndarray, symmetry: str
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """The entries, then their images. `symmetry` is symmetric, skew-symmetric or hermitian."""
+    """The entries, followed by the mirror images of those off the diagonal.
+
+    `symmetry` is "symmetric", "skew-symmetric" or "hermitian".
+    """
     i, j = coords
-    off = i != j
-    image = values[off]
+    off_diagonal = i != j
+    # Most graphs have no diagonal, and a slice copies nothing.
+    mirrored = slice(None) if off_diagonal.all() else off_diagonal
+    images = values[mirrored]
     if symmetry == "skew-symmetric":
-        image = -image
-    elif symmetry == "hermitian" and image.dtype.kind == "c":
-        image = image.conj()
-    mirrored = [np.concatenate([i, j[off]]), np.concatenate([j, i[off]])]
-    return mirrored, np.concatenate([values, image])
+        images = -images
+    elif symmetry == "hermitian" and images.dtype.kind == "c":
+        images = images.conj()
+    rows = primitives.concatenate([i, j[mirrored]])
+    columns = primitives.concatenate([j, i[mirrored]])
+    return [rows, columns], primitives.concatenate([values, images])

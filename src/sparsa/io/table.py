@@ -17,7 +17,7 @@ from sparsa.io import numerals
 from sparsa.io.progress import Progress
 from sparsa.io.text import LineError, Text, count_lines, is_filled, line_at
 
-MOST_SURPLUS = 1 << 22  # rows beyond those that a header promises, which are counted for the error
+MOST_SURPLUS = 1 << 22  # how many rows beyond the header's count are counted for the error message
 
 
 class Column(NamedTuple):
@@ -32,11 +32,11 @@ class RoundingError(LineError):
 
 
 class Table:
-    """The rest of `text` as int64 arrays shaped `(rows, columns)`, a few thousand rows at a time.
+    """An iterator over the rest of `text`, in int64 arrays shaped `(rows, columns)`.
 
-    Indices are counted from 0, and reals are the bits of a float64. An integer may be any int64 or
-    uint64; `unsigned` lists the rows where it is the bits of one that int64 cannot hold. More rows
-    than were `promised` are only counted, and not all of them: see `miscount`.
+    Indices are counted from 0, and a real is the bits of a float64. An integer may be any int64 or
+    uint64, and `unsigned` lists the rows whose bits must be read as uint64. Rows beyond the number
+    that was `promised` are counted in `rows`, up to MOST_SURPLUS, but are not yielded.
     """
 
     def __init__(self, text: Text, columns: Sequence[Column], promised: int | None) -> None:
@@ -49,8 +49,8 @@ class Table:
         kinds = [column.kind for column in self._columns]
         for block in self._text.blocks():
             before = self._text.line
-            for words, left, lines in scan(block, kinds):
-                for row, start in zip(left.tolist(), words[left, 0].tolist(), strict=True):
+            for words, deferred, lines in scan(block, kinds):
+                for row, start in zip(deferred.tolist(), words[deferred, 0].tolist(), strict=True):
                     try:
                         self._parse(line_at(block, start), words, row)
                     except ValueError as error:
@@ -65,11 +65,12 @@ class Table:
                 return
 
     def _parse(self, line: bytes, words: np.ndarray, row: int) -> None:
-        found = numerals.fields(line)
-        if len(found) != len(self._columns):
+        """Fill `words[row]` from a line that the kernel deferred, or say what is wrong with it."""
+        fields = numerals.fields(line)
+        if len(fields) != len(self._columns):
             names = ", ".join(column.name for column in self._columns)
             raise ValueError(numerals.miscount("each entry", len(self._columns), names, line))
-        for k, (word, (name, kind)) in enumerate(zip(found, self._columns, strict=True)):
+        for k, (word, (name, kind)) in enumerate(zip(fields, self._columns, strict=True)):
             if kind == REAL:
                 words.view(np.float64)[row, k] = numerals.real(word, name)
             elif kind == NUMBER:
@@ -85,12 +86,12 @@ class Table:
 
 def miscount(promised: int, rows: int) -> str:
     """The message for a table that has another number of `rows` than its header says."""
-    found = rows if rows <= promised + MOST_SURPLUS else f"over {promised + MOST_SURPLUS}"
-    return f"the header promises {promised} entries, but the file has {found}"
+    actual = rows if rows <= promised + MOST_SURPLUS else f"over {promised + MOST_SURPLUS}"
+    return f"the header promises {promised} entries, but the file has {actual}"
 
 
 def line_of(text: Text, row: int) -> int:
-    """The line that holds row number `row` of the rest of `text`. Only errors need to know."""
+    """The number of the line that holds `row` of the rest of `text`. It is slow, and for errors."""
     before = text.line
     lines = (line for block in text.blocks() for line in block.splitlines())
     filled = (n for n, line in enumerate(lines, 1) if is_filled(line))
@@ -100,7 +101,7 @@ def line_of(text: Text, row: int) -> int:
 def write_entries(
     file: BinaryIO, coords: Sequence[np.ndarray], values: np.ndarray, progress: Progress
 ) -> None:
-    """A line for each entry: its indices, counted from 1, then its value or both its parts."""
+    """Write a line for each entry: its indices from 1, and its value or both complex parts."""
     parts = [values.real, values.imag] if np.iscomplexobj(values) else [values]
     progress.total = len(values)
     for rows, pieces in printed(coords, parts):

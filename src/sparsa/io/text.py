@@ -15,7 +15,7 @@ from sparsa.io.compression import COMPRESSIONS, Decompressed, compression_of
 from sparsa.io.progress import Progress
 
 LONGEST_LINE = 1 << 24  # so that a file which is not text is refused before it fills the memory
-IDLE_LINES, IDLE_BYTES = 1 << 20, 1 << 26  # the most comments and blank lines in a row
+MOST_SKIPPED_LINES, MOST_SKIPPED_BYTES = 1 << 20, 1 << 26  # of comments and blank lines in a row
 LONGEST_QUOTE = 60
 
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
@@ -32,19 +32,19 @@ class LineError(ValueError):
 
 
 class _UnreadableError(ValueError):
-    """What follows the blocks given so far cannot be had as lines."""
+    """The rest of the file cannot be read as lines: it is damaged, or exceeds a limit."""
 
 
 class Text:
-    """Lines, which are taken one at a time for a header and then in blocks.
+    """The lines of a text. A header takes them one at a time, and a table takes the rest in blocks.
 
-    `read(size)` gives the bytes, from the start of a line to the end of one: a whole file or any
-    such range of it. A block has about `most` bytes, or fewer if there are few threads.
+    `read(size)` supplies the bytes, of a whole file or of any range of whole lines. A block has at
+    most about `most` bytes, and fewer if there are few threads to parse it.
     """
 
     def __init__(self, read: Callable[[int], bytes], most: int = LONGEST_LINE) -> None:
-        self.line = 0  # how many lines have been taken; whoever takes blocks keeps this up
-        self._blocks = _never_idle(
+        self.line = 0  # how many lines have been taken; a caller of `blocks` must update it
+        self._blocks = _limit_comments(
             _whole_lines(read, min(most, tuning.TEXT_BYTES_PER_THREAD * get_num_threads()))
         )
         self._block, self._start = b"", 0
@@ -53,10 +53,10 @@ class Text:
         return self
 
     def __next__(self) -> bytes:
-        while not (found := _LINE.match(self._block, self._start)):
+        while not (match := _LINE.match(self._block, self._start)):
             self._block, self._start = next(self._blocks), 0
-        self.line, self._start = self.line + 1, found.end()
-        return found[1]
+        self.line, self._start = self.line + 1, match.end()
+        return match[1]
 
     def skip_to(self, line: int) -> None:
         """Take the lines up to and including this one."""
@@ -73,7 +73,7 @@ class Text:
 
 @contextlib.contextmanager
 def opened(path: Path, progress: Progress | None = None) -> Iterator[Text]:
-    """The text in `path`. A `LineError` raised meanwhile becomes the error that `load` reports."""
+    """Open `path` as text. A `LineError` in the block becomes an error that names the file."""
     compression = compression_of(path)
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(open(path, "rb"))
@@ -85,7 +85,7 @@ def opened(path: Path, progress: Progress | None = None) -> Iterator[Text]:
         if compression:
             read = Decompressed(file, compression.module).read
             if get_num_threads() > 1:
-                read = _ahead(read, stack.enter_context(ThreadPoolExecutor(1)))
+                read = _reading_ahead(read, stack.enter_context(ThreadPoolExecutor(1)))
         size = os.fstat(file.fileno()).st_size
         if progress and file.seekable():
             progress.total, read = size, _counting(read, file, progress)
@@ -110,55 +110,57 @@ def is_filled(line: bytes) -> bool:
 
 def line_at(block: bytes, start: int) -> bytes:
     """The line of `block` that begins at `start`."""
-    found = _LINE.match(block, start)
-    assert found is not None
-    return found[1]
+    match = _LINE.match(block, start)
+    assert match is not None
+    return match[1]
 
 
 def quoted(text: bytes) -> str:
-    """Part of a file, made fit for a message."""
+    """The start of `text` in quotes, for an error message."""
     shown = repr(text[:LONGEST_QUOTE].decode(errors="replace"))
     return shown + "..." * (len(text) > LONGEST_QUOTE)
 
 
 def _whole_lines(read: Callable[[int], bytes], size: int) -> Iterator[bytes]:
+    """The bytes of `read` in blocks of about `size`, each cut after its last line end."""
     try:
-        data, begun = read(size).removeprefix(codecs.BOM_UTF8), bytearray()
+        data, unfinished = read(size).removeprefix(codecs.BOM_UTF8), bytearray()
         while data:
-            if len(begun) + len(data) > LONGEST_LINE:
-                _check_length(begun, data)
+            if len(unfinished) + len(data) > LONGEST_LINE:
+                _check_length(unfinished, data)
             # A CR at the very end may be half of a CRLF.
             cut = data.rfind(b"\n") + 1
             cut = data.rfind(b"\r", cut, -1) + 1 or cut
-            if cut or begun.endswith(b"\r"):
-                yield b"".join((begun, memoryview(data)[:cut]))
-                begun.clear()
-            begun += data[cut:]
+            if cut or unfinished.endswith(b"\r"):
+                yield b"".join((unfinished, memoryview(data)[:cut]))
+                unfinished.clear()
+            unfinished += data[cut:]
             data = read(size)
     except ValueError as error:
         raise _UnreadableError(error) from None
-    if begun:
-        yield bytes(begun) + b"\n"
+    if unfinished:
+        yield bytes(unfinished) + b"\n"
 
 
-def _check_length(begun: bytearray, data: bytes) -> None:
-    """Refuse the line that has `begun`, if `data` takes it past the limit."""
-    rest = data[: LONGEST_LINE + 1 - len(begun)]
-    if not begun.endswith(b"\r") and not count_lines(rest):
+def _check_length(unfinished: bytearray, data: bytes) -> None:
+    """Refuse the `unfinished` line if its continuation in `data` takes it past the limit."""
+    rest = data[: LONGEST_LINE + 1 - len(unfinished)]
+    if not unfinished.endswith(b"\r") and not count_lines(rest):
         raise ValueError(f"no line ends within {LONGEST_LINE:,} bytes, which is the limit")
 
 
-def _never_idle(blocks: Iterator[bytes]) -> Iterator[bytes]:
+def _limit_comments(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """`blocks`, unless they go on for too long with nothing but comments and blank lines."""
     lines = size = 0
     for block in blocks:
         if is_filled(block) or _LATER_FILLED.search(block):
             lines = size = 0
         else:
             lines, size = lines + count_lines(block), size + len(block)
-        if lines > IDLE_LINES or size > IDLE_BYTES:
+        if lines > MOST_SKIPPED_LINES or size > MOST_SKIPPED_BYTES:
             raise _UnreadableError(
-                f"comments and blank lines go on past the limit of {IDLE_LINES:,} lines or "
-                f"{IDLE_BYTES:,} bytes in a row"
+                f"comments and blank lines go on past the limit of {MOST_SKIPPED_LINES:,} lines or "
+                f"{MOST_SKIPPED_BYTES:,} bytes in a row"
             )
         yield block
 
@@ -166,24 +168,26 @@ def _never_idle(blocks: Iterator[bytes]) -> Iterator[bytes]:
 def _counting(
     read: Callable[[int], bytes], file: BinaryIO, progress: Progress
 ) -> Callable[[int], bytes]:
-    """`read`, which reports how far into `file` it has come."""
+    """Wrap `read` so that it reports the position in `file` to `progress`."""
 
     def counted(size: int) -> bytes:
-        # Not `tell`, which would wait for a read on another thread.
+        # `file.tell()` would wait for a read that is under way on another thread.
         progress.add(os.lseek(file.fileno(), 0, os.SEEK_CUR) - progress.done)
         return read(size)
 
     return counted
 
 
-def _ahead(read: Callable[[int], bytes], pool: ThreadPoolExecutor) -> Callable[[int], bytes]:
-    """`read`, one block ahead on another thread: decompressing takes longer than parsing."""
-    coming = None
+def _reading_ahead(
+    read: Callable[[int], bytes], pool: ThreadPoolExecutor
+) -> Callable[[int], bytes]:
+    """Wrap `read` so that another thread decompresses the next block while this one is parsed."""
+    pending = None
 
     def read_ahead(size: int) -> bytes:
-        nonlocal coming
-        data = coming.result() if coming else read(size)
-        coming = pool.submit(read, size) if len(data) == size else None
+        nonlocal pending
+        data = pending.result() if pending else read(size)
+        pending = pool.submit(read, size) if len(data) == size else None
         return data
 
     return read_ahead

@@ -1,4 +1,4 @@
-"""Counting a tensor's entries in the cells of a picture, without reading or moving any value.
+"""A 2-D histogram of a tensor's entries, for a picture. No value is read or moved.
 
 The picture spans the last two sparse axes, and the sparse axes before them are batches. With fewer
 than two sparse axes it spans the first two axes, and a vector is a single row.
@@ -17,16 +17,16 @@ from sparsa.dense import arrays
 
 CHUNK = 1 << 19  # entries binned at a time: several times a picture's cells, yet small in memory
 MOST_OBLONG = 4  # a picture is stretched until its long side is at most this many short ones
-# From a single entry to the fullest cell. The first must stand out against white.
+# Colours from a cell with one entry, which must stand out against white, to the fullest cell.
 PALETTE = ((112, 178, 224), (48, 120, 190), (26, 60, 130), (10, 12, 45))
 
 
 class Grid(NamedTuple):
-    """The entries in each cell. Cells are all alike, so those at the far edges may stick out."""
+    """The number of entries in each cell. Cells have one size, so the last ones may overhang."""
 
     counts: np.ndarray
-    cell: tuple[int, int]
-    plane: tuple[int, int]
+    cell: tuple[int, int]  # the rows and columns that a cell covers
+    plane: tuple[int, int]  # the rows and columns of the whole picture
 
     def shades(self) -> np.ndarray:
         """Each cell's count on a logarithmic scale that ends at 1, and NaN where it is empty."""
@@ -50,28 +50,28 @@ def aspect_of(a: SparseTensor) -> float:
 
 
 def fitted(aspect: float, height: float, width: float) -> tuple[float, float]:
-    """The largest height and width with this `aspect` that fit in those given."""
+    """The largest height and width with this `aspect` that fit within `height` and `width`."""
     return min(height, width * aspect), min(width, height / aspect)
 
 
 def batches_of(a: SparseTensor, most: int) -> list[Shape]:
-    """Every batch if there are at `most` so many, and else the first that hold entries."""
+    """The indices of all batches or, if there are more than `most`, of the first with entries."""
     pattern = a.storage.pattern
     shape = pattern.shape[:-2]
     if (count := math.prod(shape)) <= most:
         return [*np.ndindex(shape)] if count else []
-    found: list[Shape] = []
+    batches: list[Shape] = []
     p = 0
-    while p < pattern.nnz and len(found) < most:
-        found.append(_batch_of(pattern, p))
-        p = _entries_of(pattern, found[-1]).stop
-    return found
+    while p < pattern.nnz and len(batches) < most:
+        batches.append(_batch_of(pattern, p))
+        p = _entries_of(pattern, batches[-1]).stop
+    return batches
 
 
 def binned(a: SparseTensor, height: float, width: float, batch: Shape = ()) -> Grid:
-    """One `batch`, or by default all on top of each other, in at most `height` by `width` cells."""
+    """Count one `batch`, or by default all together, in at most `height` by `width` cells."""
     pattern, plane = a.storage.pattern, plane_of(a)
-    # Which of the picture's two axes are sparse. An entry fills the others from end to end.
+    # Which of the picture's two axes are sparse. An entry covers a dense axis from end to end.
     sparse = (False, pattern.ndim == 1) if a.ndim < 2 else (pattern.ndim > 0, pattern.ndim > 1)
     tall, wide = (
         max(1, -(-length // max(1, int(cells))) if is_sparse else length)
@@ -82,18 +82,19 @@ def binned(a: SparseTensor, height: float, width: float, batch: Shape = ()) -> G
     entries = _entries_of(pattern, batch)
     for start in entries[::CHUNK] if a.size else ():
         stop = min(start + CHUNK, entries.stop)
-        coords = _last_two(pattern, start, stop)
+        stored = _last_two(pattern, start, stop)
+        coords = (stored[axis - pattern.ndim] for axis in a.storage.axes()[: pattern.ndim][-2:])
         keys = np.zeros(stop - start, np.intp)
         for cell, stride, is_sparse in zip((tall, wide), (shape[1], 1), sparse, strict=True):
             if is_sparse:
-                column = coords.pop() if a.storage.transposed else coords.pop(0)
+                column = next(coords)
                 keys += (column if cell < 2**31 else arrays.wide(column)) // cell * stride
         counts += np.bincount(keys, minlength=len(counts))
     return Grid(counts.reshape(shape), (tall, wide), plane)
 
 
 def _last_two(pattern: Pattern, start: int, stop: int) -> list[np.ndarray]:
-    """The coordinates of a run of entries on the last two axes, which the pattern does not keep."""
+    """The last two coordinates of a range of entries. The pattern is not made to cache its rows."""
     if pattern.ndim < 2 or not pattern.has_rows:
         return [column[start:stop] for column in pattern.columns[-2:]]
     indptr = pattern.indptr
@@ -112,7 +113,7 @@ def _batch_of(pattern: Pattern, p: int) -> Shape:
 
 
 def _entries_of(pattern: Pattern, batch: Shape) -> range:
-    """The positions of the entries in `batch`; of all entries for `()`."""
+    """The positions of the entries in `batch`, or of all entries if `batch` is `()`."""
     if batch and pattern.has_rows:
         rows = pattern.shape[-2]
         first = int(np.ravel_multi_index(batch, pattern.shape[:-2])) * rows

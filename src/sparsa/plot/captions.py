@@ -11,17 +11,17 @@ HUGE = 10**12
 
 
 def size(shape: Shape, times: str = TIMES) -> str:
-    """Such as `1,000 x 20`. Huge lengths are rounded."""
+    """A shape as text, such as `1,000 x 20`. Huge lengths are rounded."""
     return times.join(f"{n:,}" if n < HUGE else f"{n:.3g}" for n in shape) or "()"
 
 
 def entries(count: int) -> str:
-    """Such as `1,000 entries`."""
+    """A count as text, such as `1,000 entries`."""
     return f"{count:,} {'entry' if count == 1 else 'entries'}"
 
 
 def density(a: SparseTensor) -> str:
-    """A percentage, or for a tiny one a power of ten."""
+    """The density as a percentage or, if it is tiny, in scientific notation."""
     return f"{100 * a.density:.3g}%" if a.density >= 1e-6 or not a.nnz else f"{a.density:.2g}"
 
 
@@ -32,7 +32,7 @@ def headline(a: SparseTensor, times: str = TIMES) -> str:
 
 
 def overlay(a: SparseTensor) -> str:
-    """What to say of a picture in which all batches lie on top of each other."""
+    """The note for a picture that overlays several batches. It is empty if there is only one."""
     count = math.prod(a.storage.pattern.shape[:-2])
     return f"{count:,} batches overlaid" if count > 1 else ""
 
@@ -46,7 +46,7 @@ def facts(a: SparseTensor) -> dict[str, str]:
     """What is known of `a` without reading its entries."""
     from rich.filesize import decimal
 
-    found = {
+    texts = {
         "shape": str(a.shape),
         "dense axes": str(a.dense_shape) if a.dense_shape else "",
         "dtype": str(a.dtype),
@@ -55,4 +55,4 @@ def facts(a: SparseTensor) -> dict[str, str]:
         "density": density(a),
         "memory": decimal(a.nbytes),
     }
-    return {name: text for name, text in found.items() if text}
+    return {name: text for name, text in texts.items() if text}

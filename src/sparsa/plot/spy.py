@@ -17,32 +17,43 @@ from sparsa.plot.binning import Grid
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# In inches. The margins are fixed, as matplotlib's layout engines take longer than all the rest.
-ROOM = 5.2, 7.0  # the most that all panels together get, down and across
+# Sizes are in inches. Margins are fixed, since matplotlib's layout takes longer than the drawing.
+ROOM = 5.2, 7.0  # the largest height and width of all panels together
 LEFT, RIGHT, TOP, BOTTOM, GAP, LABEL, BAR = 0.7, 0.35, 0.55, 0.45, 0.15, 0.25, 1.0
-LEAST_WIDTH = 5.0  # which a title needs
+LEAST_WIDTH = 5.0  # of the figure, so that its title fits
 LARGEST_CELL = 0.4
 FEWEST_CELLS = 64  # along the longer side
 
 
 def spy(a: Any, *, ax: "Axes | None" = None, panels: int = 16) -> "Axes":
-    """Draw where `a` stores entries, with matplotlib. A darker cell holds more of them.
+    """Plot the positions of the stored entries, with matplotlib.
 
-    The picture spans the last two sparse axes, with a panel for each batch. A cell that holds any
-    entry is never blank, however large the shape.
+    Entries are counted in cells of equal size, and a darker cell holds more of them. A cell with
+    any entry is visible, however large the shape. This needs the extra `plot`.
 
     Parameters
     ----------
-    a : SparseTensor, Pattern or array
-    ax : matplotlib Axes, optional
-        Where to draw, with all batches on top of each other. By default, a new pyplot figure.
-    panels : int
-        The most batches to draw. If there are more, the first that hold entries are drawn.
+    a : SparseTensor, Pattern or array_like
+        What to plot, of shape `(..., m, n)` or `(n,)`. The picture spans the last two sparse axes,
+        with a panel for each batch. Stored zeros count as entries.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on, with all batches overlaid. The default is a new pyplot figure.
+    panels : int, default 16
+        The most batches to draw. If there are more, the first ones that hold entries are drawn.
 
     Returns
     -------
-    Axes
-        The first panel. Its `figure` has the others, and `savefig`.
+    matplotlib.axes.Axes
+        The first panel. Its `figure` holds the others, and can be saved with `savefig`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> from matplotlib import pyplot
+    >>> ax = sparsa.spy(sparsa.eye(1000))
+    >>> ax.figure.get_suptitle().endswith("1,000 entries")
+    True
+    >>> pyplot.close(ax.figure)
     """
     with extras.needed("plot", "spy"):
         from matplotlib import pyplot
@@ -62,6 +73,7 @@ def spy(a: Any, *, ax: "Axes | None" = None, panels: int = 16) -> "Axes":
 
 
 def _draw_figure(pyplot: Any, a: SparseTensor, panels: int) -> "Axes":
+    """Draw a new figure, with its panels in the arrangement that makes them largest."""
     batches, aspect = binning.batches_of(a, panels), binning.aspect_of(a)
     count, label = len(batches) or 1, LABEL * any(batches)
 
@@ -107,17 +119,21 @@ def _draw_figure(pyplot: Any, a: SparseTensor, panels: int) -> "Axes":
 
 
 def _binned(a: SparseTensor, height: float, width: float, batch: Shape, nnz: int) -> Grid:
-    """Cells of a pixel or more, so that none is lost; for few entries, large enough to be seen."""
+    """Bin for a panel of `height` by `width` pixels.
+
+    A cell spans at least two pixels, so that none is lost. Few entries get larger cells.
+    """
     side = max(height, width)
-    share = min(max(FEWEST_CELLS, 2 * math.sqrt(nnz)) / side, 0.5)
+    cells_per_pixel = min(max(FEWEST_CELLS, 2 * math.sqrt(nnz)) / side, 0.5)
     if a.sparse_ndim < 2 or max(binning.plane_of(a)) <= side / 2:  # stripes, or no binning
-        share = 0.5
-    return binning.binned(a, share * height, share * width, batch)
+        cells_per_pixel = 0.5
+    return binning.binned(a, cells_per_pixel * height, cells_per_pixel * width, batch)
 
 
 def _draw(
     ax: "Axes", a: SparseTensor, grid: Grid, most: int, ticks: tuple[bool, bool] = (True, True)
 ) -> Any:
+    """Draw one panel and return its image. `most` is the count that gets the darkest colour."""
     from matplotlib import colors, ticker
 
     palette = colors.LinearSegmentedColormap.from_list("spy", np.divide(binning.PALETTE, 255))
@@ -147,6 +163,7 @@ def _draw(
 
 
 def _draw_scale(ax: "Axes", image: Any, grid: Grid, most: int, inches: float) -> None:
+    """Draw the colour bar, which is `inches` tall."""
     from matplotlib import ticker
 
     steps = np.unique(np.geomspace(1, most, max(2, min(5, int(2 * inches)))).round())

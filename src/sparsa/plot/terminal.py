@@ -15,7 +15,7 @@ LEAST_LINES = 20  # a picture that scrolls is better than one too coarse to read
 
 
 class Sketch:
-    """What `Console.print` draws as large as the terminal allows, with batches overlaid."""
+    """A picture for `rich` to print, as large as the terminal allows, with batches overlaid."""
 
     def __init__(self, a: SparseTensor) -> None:
         self.a = a
@@ -27,7 +27,7 @@ class Sketch:
         grid = binning.binned(a, lines, width)
         shades, times = (ASCII_SHADES, " x ") if options.ascii_only else (SHADES, captions.TIMES)
         levels = np.nan_to_num(1 + np.round(grid.shades() * (len(shades) - 2))).astype(int)
-        # Few cells are each drawn as several characters, all alike. A tiny matrix stays small.
+        # If there are few cells, each takes several characters. But a tiny matrix stays small.
         down, across = lines // levels.shape[0], width // levels.shape[1]
         if max(grid.plane) * TALL <= min(lines * TALL, width) and grid.cell == (1, 1):
             down, across = 1, TALL

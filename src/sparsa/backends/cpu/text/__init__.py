@@ -1,1 +1,1 @@
-"""Kernels for text files: between text and numbers, and from entries to compressed rows."""
+"""Kernels for text files: `scanning` parses lines of numbers, and `printing` writes them."""

@@ -1,4 +1,4 @@
-"""From columns of numbers to lines of text, on all cores: the reverse of `scanning`."""
+"""A parallel printer from columns of numbers to lines of text. It is the reverse of `scanning`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ KINDS = {"b": UNSIGNED, "u": UNSIGNED, "i": SIGNED}
 WORDS = {UNSIGNED: np.uint64, SIGNED: np.int64, REAL: np.float64}
 
 WIDEST = 25  # bytes, as in "-1.2345678901234567e-308 "
-OVERRUN = 8  # bytes: a number is stored in whole words
+OVERRUN = 8  # spare bytes after each piece, because digits are stored a whole word at a time
 STEPS_PER_NUMBER = 8
 ZEROS, SMALL, INF, NAN = (
     int.from_bytes(text, "little") for text in (b"00000000", b"0.000000", b"inf", b"nan(")
@@ -32,10 +32,11 @@ GROUP = 10**8  # a word holds eight digits
 def printed(
     indices: Sequence[np.ndarray], numbers: Sequence[np.ndarray]
 ) -> Iterator[tuple[int, list[memoryview]]]:
-    """Lines of `indices`, counted from 1, and then real `numbers`, all of one dtype.
+    """Print a line for each entry: its `indices`, counted from 1, and then its real `numbers`.
 
-    They come as a count of lines and the pieces of their text, which the next lines overwrite.
-    A float gets the fewest digits that read back as the same float64.
+    All `numbers` have one dtype. A float gets the fewest digits that read back as the same float64.
+    Each batch is yielded as its number of lines and the pieces of its text. The next batch
+    overwrites those pieces.
     """
     kind, rows = KINDS.get(numbers[0].dtype.kind, REAL), len(numbers[0])
     kinds = np.array([INDEX] * len(indices) + [kind] * len(numbers))
@@ -50,8 +51,8 @@ def printed(
         with np.errstate(invalid="ignore"):  # widening a signalling NaN
             for target, column in zip(targets, (*indices, *numbers), strict=True):
                 target[:taken] = column[start : start + taken]
-        given = words, kinds, SCALES, taken, each, text, lengths
-        _print(count, None, STEPS_PER_NUMBER * words.size, *given, threads=count)
+        arguments = words, kinds, SCALES, taken, each, text, lengths
+        _print(count, None, STEPS_PER_NUMBER * words.size, *arguments, threads=count)
         yield taken, [piece.data[:n] for piece, n in zip(text, lengths.tolist(), strict=True)]
 
 
@@ -73,7 +74,10 @@ def _trailing_zeros(_: Any, word: Any) -> Emitted:
 
 @inline
 def _digits(number: int) -> int:
-    """The eight digits of a `number` below GROUP, one to a byte, by halving all parts at once."""
+    """The eight decimal digits of `number`, which is below GROUP, with one digit in each byte.
+
+    It is split into halves, quarters and eighths, and each step divides all parts at once (SWAR).
+    """
     high = (number * 109951163) >> 40  # // 10**4
     fours = high | (number - 10**4 * high) << 32
     high = (fours * 10486) >> 20 & 0x7F_0000007F  # // 100
@@ -149,7 +153,7 @@ def _print(
     text: Buffer,
     lengths: Buffer,
 ) -> None:
-    """`words` has a row for each column of the text, and `text` a row for each piece."""
+    """Print `each` lines into each row of `text`. A row of `words` is a column of the lines."""
     width = len(kinds)
     stride, room = len(words) // width, len(text) // len(lengths)
     for piece in range(first, last):

@@ -20,7 +20,7 @@ I128 = ir.IntType(128)
 
 
 def power_of_ten(power: int) -> tuple[int, int, int]:
-    """Its leading 128 bits, rounded down, as two words, and the exponent of the first bit."""
+    """The leading 128 bits of `10**power`, rounded down, as two words; and its binary exponent."""
     spare = 1280  # bits, so that the quotient has more than 128 of them
     scaled = (10 ** max(power, 0) << spare) // 10 ** max(-power, 0)
     leading = scaled >> (scaled.bit_length() - 128)

@@ -1,7 +1,8 @@
-"""From lines of text to rows of 64-bit words, on all cores.
+"""A parallel parser from lines of text to rows of 64-bit words.
 
-This is only the fast path. It takes lines of plain decimal numbers that it can convert exactly, and
-hands every other line back, whether rare or wrong. `sparsa.io.table` defines what a line means.
+This is only a fast path. It converts the lines of plain decimal numbers that it can convert
+exactly, and defers every other line, whether it is unusual or wrong. `sparsa.io.table` parses the
+deferred lines in Python, by the rules of `sparsa.io.numerals`.
 """
 
 import re
@@ -16,29 +17,30 @@ from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel, threads_for
 from sparsa.backends.cpu.text.rounding import POWERS, UNDECIDED, nearest_float
 
-# Kinds of column; any other kind is the largest value of an index. A NUMBER is a REAL of no
-# declared type, so one that is spelled as an integer must not be rounded.
+# The kinds of column. A column of indices has the length of its axis as its kind. A NUMBER is a
+# REAL in a file that declares no type, so it must not be rounded if it is spelled as an integer.
 NUMBER, REAL, INTEGER = -3, -2, -1
 LARGEST_EXACT = 2**53  # float64 holds every integer up to here
 TAB, LF, CR, SPACE, HASH, PERCENT, PLUS, MINUS, POINT, ZERO, D, E = b"\t\n\r #%+-.0de"
 LOWER_CASE = 0x20
-FULL = (2**63 - 1) // 10  # digits below this have room for one more
+FULL = (2**63 - 1) // 10  # digits below this have capacity for one more
 LARGE_EXPONENT = 10**12  # further from 0 than any line has digits to make up for
 LINE_END = re.compile(rb"\r\n?|\n")
 
 
 class Piece(NamedTuple):
-    """What some consecutive lines hold."""
+    """The rows that one thread parsed from a range of consecutive lines."""
 
     words: np.ndarray  # (rows, columns): float64 bits, integers, or indices counted from 0
-    left: np.ndarray  # the rows handed back, whose first word is where they start in the text
-    lines: int  # blank lines and comments included
+    deferred: np.ndarray  # unparsed rows; the first word of each is its offset in the text
+    lines: int  # the number of lines in the range, including blank lines and comments
 
 
 def scan(text: bytes, kinds: Sequence[int]) -> list[Piece]:
-    """The rows of `text`, which ends with a line end, for columns of these `kinds`.
+    """Parse `text`, which must end with a line end, into columns of these `kinds`.
 
-    Rows may be missing only after one that is handed back and has too few numbers.
+    Rows can be missing from the result only after a deferred row that has too few numbers. The
+    caller raises an error at that row anyway.
     """
     count, width = threads_for(len(text) // 4), len(kinds)
     ends = (LINE_END.search(text, len(text) * k // count) for k in range(1, count))
@@ -48,15 +50,19 @@ def scan(text: bytes, kinds: Sequence[int]) -> list[Piece]:
     sample = min(len(text), tuning.TEXT_SAMPLE_BYTES)
     likely = longest * (text.count(text[-1:], 0, sample) + 2) * 5 // (4 * sample) + 1
     totals = np.empty((count, 3), np.int64)
-    given = np.frombuffer(text, np.uint8), np.array(bounds), np.array(kinds), POWERS
-    for room in (min(likely, enough), enough):
-        words, left = np.empty((count, room, width), np.int64), np.empty((count, room), np.int64)
-        _scan(count, None, len(text), *given, room, words, left, totals, threads=count)
-        if max(found := totals.tolist())[0] < room:
+    inputs = np.frombuffer(text, np.uint8), np.array(bounds), np.array(kinds), POWERS
+    # Try the capacity that the first lines suggest, and parse again if a range fills it.
+    for capacity in (min(likely, enough), enough):
+        words, deferred = (
+            np.empty((count, capacity, width), np.int64),
+            np.empty((count, capacity), np.int64),
+        )
+        _scan(count, None, len(text), *inputs, capacity, words, deferred, totals, threads=count)
+        if max(counts := totals.tolist())[0] < capacity:
             break
     return [
-        Piece(words[k, :rows], left[k, :handed], lines)
-        for k, (rows, handed, lines) in enumerate(found)
+        Piece(words[k, :rows], deferred[k, :skipped], lines)
+        for k, (rows, skipped, lines) in enumerate(counts)
     ]
 
 
@@ -69,21 +75,22 @@ def _scan(
     bounds: Buffer,
     kinds: Buffer,
     powers: Buffer,
-    room: int,
+    capacity: int,
     words: Buffer,
-    left: Buffer,
+    deferred: Buffer,
     totals: Buffer,
 ) -> None:
-    """Every inner loop stops at a line end, so none needs to look for the end of the text.
+    """Parse each range of `bounds`. `totals` gets its numbers of rows, deferred rows and lines.
 
-    Conditions are joined with `|` and `&`, since Numba's compile time grows with each branch.
+    Every inner loop stops at a line end, so none has to test for the end of the text. Conditions
+    are joined with `|` and `&`, because Numba's compile time grows with each branch.
     """
     width = len(kinds)
     for piece in range(first, last):
         p, stop = bounds[piece], bounds[piece + 1]
-        rows = handed = lines = 0
-        while (p < stop) & (rows < room):
-            start, slot = p, (piece * room + rows) * width
+        rows = skipped = lines = 0
+        while (p < stop) & (rows < capacity):
+            start, slot = p, (piece * capacity + rows) * width
             column = wrong = 0
             while True:
                 c = text[p]
@@ -105,7 +112,7 @@ def _scan(
                     p += c == SPACE
                     continue
 
-                # The number is digits * 10**power.
+                # The number is digits * 10**power. `cut` is set if a nonzero digit did not fit.
                 signed = (p == begin) & ((c == MINUS) | (c == PLUS))
                 negative = int(signed & (c == MINUS))
                 p, begin = p + signed, begin + signed
@@ -163,12 +170,12 @@ def _scan(
             ended = (c == LF) | (c == CR) | (c == PERCENT) | (c == HASH)
             if (column > 0) | (not ended):
                 if wrong | (column < width) | (not ended):
-                    words[slot], left[piece * room + handed] = start, rows
-                    handed += 1
+                    words[slot], deferred[piece * capacity + skipped] = start, rows
+                    skipped += 1
                 rows += 1
             while (text[p] != LF) & (text[p] != CR):
                 p += 1
             p += 1
             p += (text[p - 1] == CR) & (text[p - (p == stop)] == LF)
             lines += 1
-        totals[3 * piece], totals[3 * piece + 1], totals[3 * piece + 2] = rows, handed, lines
+        totals[3 * piece], totals[3 * piece + 1], totals[3 * piece + 2] = rows, skipped, lines

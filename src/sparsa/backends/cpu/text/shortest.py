@@ -27,14 +27,14 @@ SCALES = np.array([*map(_scale, range(LOWEST, HIGHEST + 1))], np.uint64).view(np
 
 @inline
 def _scaled(word: int, high: int, low: int) -> int:
-    """The whole part of the product, made odd if there is more, so that comparisons stay exact."""
+    """The whole part of the product, rounded to odd, so that comparisons with it stay exact."""
     whole, fraction = wide_product(word, high, low)
     return whole | (fraction >> 1 != 0)
 
 
 @inline
 def shortest_decimal(bits: int, scales: Buffer) -> tuple[int, int]:
-    """`digits` and `power` for the positive, finite float with these `bits`.
+    """The shortest `digits * 10**power` that reads back as the positive, finite float with `bits`.
 
     The digits may end in zeros. There are 16 or 17 of them unless the float is subnormal.
     """
@@ -45,7 +45,7 @@ def shortest_decimal(bits: int, scales: Buffer) -> tuple[int, int]:
     at = 3 * (-power - LOWEST)
     high, low, shift = scales[at], scales[at + 1], exponent + scales[at + 2] + 2
 
-    # In quarters. The ends of the interval belong to a float whose significand is even.
+    # These count in quarters. The interval includes its ends only if the significand is even.
     odd, quarters = significand & 1, 4 * significand
     least = _scaled((quarters - 2 + lopsided) << shift, high, low) + odd
     middle = _scaled(quarters << shift, high, low)

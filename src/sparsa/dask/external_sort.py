@@ -1,8 +1,8 @@
-"""A text file of any size and in any order as row blocks: a sort that goes through the disk.
+"""From a text file of any size to row blocks, by an external sort.
 
-First the workers parse pieces of the file, and write each as a run that is sorted by row. Then the
-task for a block reads its rows from every run. No task holds more than a piece or a block, so this
-does not depend on a scheduler that spills.
+First the workers parse pieces of the file, and write each to disk as a *run* that is sorted by row.
+Then the task for a block reads its rows from every run. No task holds more than one piece or one
+block, so this works with a scheduler that cannot spill.
 """
 
 import io
@@ -35,17 +35,17 @@ from sparsa.ops.create import from_entries, zeros
 
 PIECES_PER_BLOCK = 2  # the entries of a piece take several times its size while they are sorted
 SMALLEST_PIECE = 1 << 12
-SAMPLES = 1024  # rows that each run reports, from which blocks of equal entry counts are cut
+SAMPLES = 1024  # how many of its rows each run reports, so that blocks can be cut evenly
 
 
 @dataclass
 class Source:
-    """A file and its header. `shape` is None where only the entries tell it."""
+    """A file and its header. `shape` is None if it has to be found from the entries."""
 
     path: Path
     header: Any
     shape: Shape | None
-    lines: int  # of the header
+    lines: int  # how many lines the header has
 
     @property
     def market(self) -> bool:
@@ -57,7 +57,10 @@ class Source:
 
 
 class Run(NamedTuple):
-    """Entries on disk, sorted along `axis`. A symmetric file has a run for each of its two axes."""
+    """Files of entries whose coordinates on `axis` rise from `first` to `last`.
+
+    A piece of a symmetric file has a second run, sorted by column, for the mirror images.
+    """
 
     coords: Path
     axis: int
@@ -68,21 +71,22 @@ class Run(NamedTuple):
 
 @dataclass
 class Piece:
-    """What a piece of the file turned out to hold."""
+    """A summary of one piece of the file, from the worker that parsed it."""
 
-    listed: int  # entries, the zeros of an array included
+    listed: int  # how many entries it lists, including the zeros of an array file
     runs: list[Run]
     samples: list[tuple[np.ndarray, float]]  # rows, and how many entries each stands for
-    reach: Shape
+    least_shape: Shape
     dtype: np.dtype
-    negative: bool
+    negative: bool  # whether it has a negative integer, which rules out uint64
 
 
-def parsed(path: Path, chunks: Any, scratch: Path) -> da.Array:
-    """The tensor in `path`. It is parsed now, and the array lasts as long as `scratch` does."""
+def parse_file(path: Path, chunks: Any, scratch: Path) -> da.Array:
+    """Parse `path` into runs in `scratch`, and return the lazy array that merges them."""
     source = _source(path)
     size = max(block_bytes(chunks, "load") // PIECES_PER_BLOCK, SMALLEST_PIECE)
-    # A compressed stream has no way in but its start, and an array's lines mean their numbers.
+    # These must be read from the start: a compressed stream cannot seek, and the position of an
+    # entry in an array file depends on how many came before it.
     if compression_of(path) or source.is_array:
         pieces = dask.delayed(_parse_stream)(source, size, scratch).compute()
     else:
@@ -93,7 +97,7 @@ def parsed(path: Path, chunks: Any, scratch: Path) -> da.Array:
     if promised not in (None, listed):
         raise ValueError(f"load: {path}: {miscount(promised, listed)}")
     dtype = _dtype(source, pieces)
-    shape = source.shape or tuple(np.max([piece.reach for piece in pieces], axis=0).tolist())
+    shape = source.shape or tuple(np.max([piece.least_shape for piece in pieces], axis=0).tolist())
     samples = [sample for piece in pieces for sample in piece.samples] or [(np.zeros(1, int), 0.0)]
     rows = np.concatenate([rows for rows, _ in samples])
     weights = np.concatenate([np.full(len(rows), weight) for rows, weight in samples])
@@ -107,8 +111,8 @@ def parsed(path: Path, chunks: Any, scratch: Path) -> da.Array:
     runs = [run for piece in pieces for run in piece.runs]
     for k, (start, stop) in enumerate(itertools.pairwise([0, *itertools.accumulate(chunks[0])])):
         key = (name, k, *[0] * (len(shape) - 1))
-        own = [run for run in runs if run.first < stop and run.last >= start]
-        graph[key] = Task(key, _assemble, source, own, start, stop, shape, dtype)
+        overlapping = [run for run in runs if run.first < stop and run.last >= start]
+        graph[key] = Task(key, _assemble, source, overlapping, start, stop, shape, dtype)
     whole_rows = (chunks[0], *((length,) for length in shape[1:]))
     x = da.Array(graph, name, whole_rows, meta=zeros((0,) * len(shape), dtype))
     return x.rechunk(chunks)
@@ -124,7 +128,7 @@ def _source(path: Path) -> Source:
 
 
 def _cuts(source: Source, size: int) -> list[int]:
-    """Where lines start, about `size` bytes apart, from the header's end to the file's."""
+    """Offsets of line starts, about `size` bytes apart, from the first entry to the file's end."""
     end = source.path.stat().st_size
     # In this encoding a character is a byte, and `readline` knows all three line ends.
     with open(source.path, encoding="latin-1", newline="") as file:
@@ -205,11 +209,11 @@ def _parse(source: Source, data: bytes, before: int, stem: Path) -> Piece:
 
     dtype = dtypes.FLOAT64 if values is None else values.dtype
     negative = values is not None and dtype.kind == "i" and bool(values.min(initial=0) < 0)
-    reach = frostt.reach(coords)
-    piece = Piece(table.rows - before, [], [], reach, dtype, negative)
+    least_shape = frostt.least_shape(coords)
+    piece = Piece(table.rows - before, [], [], least_shape, dtype, negative)
     mirrored = source.market and header.symmetry != "general"
     for axis in range(1 + mirrored if len(coords[0]) else 0):
-        _, order, _ = primitives.sort_coords([coords[axis]], [reach[axis]])
+        _, order, _ = primitives.sort_coords([coords[axis]], [least_shape[axis]])
         columns = np.stack([primitives.take(column, order) for column in coords])
         rows = columns[axis]
         run = Run(_store(f"{stem}-{axis}-coords", columns), axis, int(rows[0]), int(rows[-1]))
@@ -217,7 +221,7 @@ def _parse(source: Source, data: bytes, before: int, stem: Path) -> Piece:
             file = _store(f"{stem}-{axis}-values", primitives.take(values, order))
             run = run._replace(values=file)
         piece.runs.append(run)
-        # From a start of its own, or the runs of a shuffled file would all report the same rows.
+        # The offset varies, because the runs of a shuffled file would all report the same rows.
         step = len(rows) // SAMPLES + 1
         sample = rows[int(rows.sum()) % step :: step].copy()
         piece.samples.append((sample, len(rows) / len(sample)))
@@ -242,20 +246,20 @@ def _dtype(source: Source, pieces: list[Piece]) -> np.dtype:
 def _assemble(
     source: Source, runs: list[Run], start: int, stop: int, shape: Shape, dtype: np.dtype
 ) -> SparseTensor:
-    """Rows `start` to `stop`, from the entries that lie in them or whose images do."""
+    """The block of rows `start` to `stop`, from the entries and mirror images that lie in it."""
     respect_memory_limit()
     if not runs:
         return zeros((stop - start, *shape[1:]), dtype)
     columns, numbers = [], []
     for run in runs:
         mapped = np.load(run.coords, mmap_mode="r")
-        # In the dtype of the run, or NumPy would convert all of it for the search.
+        # With any other dtype for the ends, NumPy would convert the whole run to search it.
         ends = np.array([max(start, run.first) - 1, min(stop - 1, run.last)], mapped.dtype)
         span = slice(*np.searchsorted(mapped[run.axis], ends, "right"))
-        own = np.array(mapped[:, span])
-        # The run by rows has given those whose image lies here too.
-        new = (own[0] < start) | (own[0] >= stop) if run.axis else slice(None)
-        columns.append(own[:, new])
+        part = np.array(mapped[:, span])
+        # From a run by columns, skip the entries that the run by rows has already supplied.
+        new = (part[0] < start) | (part[0] >= stop) if run.axis else slice(None)
+        columns.append(part[:, new])
         if run.values:
             numbers.append(np.array(np.load(run.values, mmap_mode="r")[span]).view(dtype)[new])
     coords, _ = checked_coords(np.concatenate(columns, axis=1), shape, "load")
@@ -267,6 +271,6 @@ def _assemble(
     if not source.market:
         return from_entries(coords, values, shape)[start:stop]
     try:
-        return matrix_market.assembled(source.header, Entries(coords, values))[start:stop]
+        return matrix_market.assemble(source.header, Entries(coords, values))[start:stop]
     except EntryError as error:
         raise ValueError(f"load: {source.path}: {error.cause}") from None
