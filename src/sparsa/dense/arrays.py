@@ -89,9 +89,11 @@ def require_one_device(operands: Sequence[Any], operation: str) -> None:
         operands = [as_array(x, operation) if is_foreign_on_gpu(x) else x for x in operands]
         places = {device_of(x): x for x in operands if device_of(x) or getattr(x, "ndim", 0)}
         if len(places) > 1:
-            found = (f"of shape {tuple(x.shape)} is on {d or 'the CPU'}" for d, x in places.items())
+            phrases = (
+                f"of shape {tuple(x.shape)} is on {d or 'the CPU'}" for d, x in places.items()
+            )
             raise ValueError(
-                f"{operation}: an array {', and one '.join(found)}; move one with to_device or to"
+                f"{operation}: an array {', and one '.join(phrases)}; move one with to_device or to"
             )
 
 
@@ -179,6 +181,11 @@ def as_constant(x: Array, operation: str) -> np.ndarray:
 def is_traced(x: Array) -> bool:
     """Whether the numbers in `x` are unknown, as under `jax.jit`."""
     return bool((framework := frameworks.of(x)) and framework.is_traced(x))
+
+
+def has_numbers(x: Array) -> bool:
+    """Whether the numbers in `x` can be read: it is not traced, nor only a shape and a dtype."""
+    return framework.has_numbers(x) if (framework := frameworks.of(x)) else type(x) in devices.PLAIN
 
 
 def unbroadcast(x: Array) -> Array:
@@ -290,14 +297,14 @@ def promote(x: Array, y: Array) -> tuple[Array, Array]:
 
 def common_dtype(operands: Sequence[Array], operation: str, product: bool = False) -> np.dtype:
     """The dtype that `operands` promote to: in a matrix `product`, or when they are joined."""
-    found = [*map(dtype_of, operands)]
+    kinds = [*map(dtype_of, operands)]
     if framework := frameworks.common(operands, operation):
         if product:
-            found = [
+            kinds = [
                 framework.product_dtype(x) if frameworks.of(x) else dtype_of(x) for x in operands
             ]
-        return functools.reduce(framework.promoted, found)
-    return dtypes.promoted(*found)
+        return functools.reduce(framework.promoted, kinds)
+    return dtypes.promoted(*kinds)
 
 
 def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
@@ -311,7 +318,8 @@ def apply(ufunc: Any, *operands: Array, **options: Any) -> Array:
     if framework is None:
         return ufunc(*operands, **options) if options else evaluate(ufunc, *operands)
     if len(operands) == 1:
-        return framework.apply(ufunc.__name__, *operands, **options)
+        result = framework.apply(ufunc.__name__, *operands, **options)
+        return copy(result) if result is operands[0] else result  # as PyTorch's `positive` does
     plain = (x.item() if is_number(x) and hasattr(x, "item") else x for x in operands)
     return framework.apply(ufunc.__name__, *unify(*plain), **options)
 
@@ -417,14 +425,16 @@ def _bounds(x: Array) -> tuple[int, int]:
     return framework.bounds(x) if (framework := frameworks.of(x)) else (0, 0)
 
 
-def is_parameter(x: Array) -> bool:
-    """Whether `x` is an array that an optimiser updates in place."""
-    return bool((framework := frameworks.of(x)) and framework.is_parameter(x))
+def parameter_of(x: Array) -> Array | None:
+    """The array that `x` is, or is a view of, if an optimiser may update that one in place."""
+    if type(x) is np.ndarray or (framework := frameworks.of(x)) is None:
+        return None
+    return framework.parameter_of(x)
 
 
 def is_untracked_parameter(x: Array) -> bool:
     """Whether `x` is a parameter and no gradient is being recorded for it, as under `no_grad`."""
-    return is_parameter(x) and not is_tracked(x)
+    return parameter_of(x) is not None and not is_tracked(x)
 
 
 def overwrite(target: Array, source: Array, operation: str) -> None:

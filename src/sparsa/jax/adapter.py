@@ -102,8 +102,8 @@ def strides(x: jax.Array) -> tuple[int, ...]:
     return ()
 
 
-def is_parameter(x: jax.Array) -> bool:
-    return False
+def parameter_of(x: jax.Array) -> None:
+    return None
 
 
 def write_protected(x: jax.Array) -> jax.Array:
@@ -113,6 +113,10 @@ def write_protected(x: jax.Array) -> jax.Array:
 def is_traced(x: jax.Array) -> bool:
     """Whether the numbers in `x` are unknown, as under `jit` and `vmap`."""
     return isinstance(x, jax.core.Tracer) and x.to_concrete_value() is None
+
+
+def has_numbers(x: jax.Array) -> bool:
+    return not isinstance(x, jax.core.Tracer) and not x.is_deleted()
 
 
 def to_numpy(x: jax.Array, operation: str = "") -> np.ndarray:
@@ -160,8 +164,8 @@ def product_dtype(x: jax.Array) -> np.dtype:
 
 def apply(name: str, *operands: Any, **options: Any) -> Any:
     """The function that NumPy or `scipy.special` has under `name`, of arrays and numbers."""
-    own = {"psi": "digamma"}.get(name, name)
-    function = getattr(xp if hasattr(np, name) else jax.scipy.special, own, None)
+    spelling = {"psi": "digamma"}.get(name, name)
+    function = getattr(xp if hasattr(np, name) else jax.scipy.special, spelling, None)
     if function is None:
         raise lacking(NAME, f"function for {name}")
     return function(*operands, **options)
@@ -212,8 +216,8 @@ def _pull_back(call: Call, residuals: Any, gradients: Any) -> tuple[Any, ...]:
     gradients, kept = tuple(map(_entered, gradients)), tuple(map(_entered, residuals[1]))
     if call.declaration.derivative is not None:
         return tuple(call.reverse(needed, gradients, kept))
-    found = jax.vjp(call.compose, *kept)[1](gradients)
-    return tuple(g if need else None for g, need in zip(found, needed, strict=True))
+    results = jax.vjp(call.compose, *kept)[1](gradients)
+    return tuple(g if need else None for g, need in zip(results, needed, strict=True))
 
 
 def _entered(x: Any) -> jax.Array:
