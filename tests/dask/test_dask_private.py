@@ -1,5 +1,6 @@
 """Each private name of Dask that sparsa uses still does what sparsa expects of it."""
 
+import operator
 from types import SimpleNamespace
 
 import dask
@@ -44,6 +45,14 @@ def test_dask_calls_the_wrapper_of_its_peer_to_peer_rechunk(monkeypatch):
     monkeypatch.setattr(shuffle, "rechunk_p2p", shuffle.rechunk_p2p)  # to restore it afterwards
     private.wrap_p2p_rechunk(shuffle, lambda wrapped, _, args, kwargs: args[0])
     assert x.rechunk((4, 1), method="p2p") is x
+
+
+def test_operators_and_ufuncs_call_the_wrapper_of_elemwise(monkeypatch):
+    x = da.ones(4)
+    monkeypatch.setattr(da.core, "elemwise", da.core.elemwise)  # to restore it afterwards
+    private.wrap_elemwise(da, lambda wrapped, _, args, kwargs: args[0])
+    assert x / x is operator.truediv
+    assert np.divide(x, x) is np.divide
 
 
 def test_a_blockwise_array_fuses_with_the_task_that_uses_it():

@@ -1,7 +1,8 @@
 """Dask arrays whose blocks are sparse tensors. This needs the extra `dask`.
 
-The modules `tasks`, `chunks` and `rechunking` each register tensors with one part of Dask, when
-that part is imported. A worker needs no setup: it imports sparsa when it unpickles its first task.
+The modules `tasks`, `chunks`, `quotients` and `rechunking` each register tensors with one part of
+Dask, when that part is imported. A worker needs no setup: it imports sparsa when it unpickles its
+first task.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -15,8 +15,8 @@ TASK_RUNNERS = frozenset({"dask.local", "distributed.worker"})
 
 
 def meta_of(x: Any) -> Any:
-    """The empty block that stands for the type and dtype of the blocks of the Dask array `x`."""
-    return x._meta
+    """The empty block that stands for the blocks of `x`, or `x` itself if it is no Dask array."""
+    return getattr(x, "_meta", x)
 
 
 def is_called_by_a_task() -> bool:
@@ -46,6 +46,11 @@ def worker_memory_limit() -> int | None:
 def wrap_p2p_rechunk(shuffle: ModuleType, wrapper: Callable[..., Any]) -> None:
     """Put a `wrapt` wrapper around the peer-to-peer rechunk of the module `distributed.shuffle`."""
     wrapt.wrap_function_wrapper(shuffle, "rechunk_p2p", wrapper)
+
+
+def wrap_elemwise(array: ModuleType, wrapper: Callable[..., Any]) -> None:
+    """Put a `wrapt` wrapper around the function behind the operators and ufuncs of `dask.array`."""
+    wrapt.wrap_function_wrapper(array.core, "elemwise", wrapper)
 
 
 def blockwise_array(

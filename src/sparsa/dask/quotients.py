@@ -11,10 +11,10 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-import wrapt
 
 from sparsa.core.axes import broadcasts_to
 from sparsa.core.tensor import SparseTensor
+from sparsa.dask import private
 from sparsa.ops.elementwise.general import over_broadcast_divisor
 
 _UFUNCS = {
@@ -27,11 +27,11 @@ _UFUNCS = {
 
 def register(array: ModuleType) -> None:
     """Wrap the function through which all of Dask's operators and ufuncs go."""
-    wrapt.wrap_function_wrapper(array.core, "elemwise", _elemwise)
+    private.wrap_elemwise(array, _elemwise)
 
 
 def _elemwise(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
-    if len(args) == 3 and all(isinstance(getattr(x, "_meta", x), SparseTensor) for x in args[1:]):
+    if len(args) == 3 and all(isinstance(private.meta_of(x), SparseTensor) for x in args[1:]):
         function, x, y = args
         # A length that Dask does not know is NaN, and is taken to be the same on both sides.
         shapes = ([-1 if n != n else n for n in z.shape] for z in (x, y))
