@@ -26,7 +26,7 @@ def test_dask_works_and_sparsa_dask_names_the_release(old_dask, order):
         assert da.ones(6, chunks=2).rechunk(3).sum().compute() == 6
         np.testing.assert_allclose(x.var(axis=1).compute(), a.to_dense().var(axis=1))
         try:
-            sparsa.dask
+            sparsa.dask.load
         except ImportError as error:
             print(error)
     """
