@@ -9,7 +9,7 @@ from sparsa import primitives
 from sparsa.core.axes import Axes, Shape, broadcast_shapes, broadcasts_to, with_rank
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense import arrays, dtypes, traits
 from sparsa.dense.arrays import Array
 from sparsa.nn.operands import as_dense, as_floats
 from sparsa.ops.align.patterns import broadcast_pattern
@@ -28,36 +28,45 @@ ADDITIVE = (
 def attention(
     q: Any, k: Any, v: Any, mask: Any, *, bias: Any = None, scale: float | None = None
 ) -> Array:
-    """`softmax(scale * q @ k.mT + bias) @ v`, where what `mask` leaves out is minus infinity.
+    """Compute scaled dot-product attention at the entries of a sparse mask.
 
-    Time and memory follow the mask's entries, in the gradient too. A query that sees nothing, or
-    only minus infinity, gives zeros and a zero gradient.
+    The result is `softmax(scale * q @ k.mT + bias) @ v`, where the scores that `mask` leaves out
+    count as minus infinity. Time and memory are proportional to the entries of the mask, for the
+    gradient too.
 
     Parameters
     ----------
-    q : (..., heads, queries, width) array
-    k : (..., heads, keys, width) array
-    v : (..., heads, keys, value_width) array
-        Of one real dtype. Their leading axes, which may be absent, broadcast.
+    q : array, shape (..., heads, queries, width)
+        The queries. `q`, `k` and `v` must have one real dtype. Their leading axes broadcast, and
+        may be absent.
+    k : array, shape (..., heads, keys, width)
+        The keys.
+    v : array, shape (..., heads, keys, value_width)
+        The values.
     mask : SparseTensor or Pattern
-        A tensor selects its nonzero entries, whatever its dtype, and a pattern all its positions.
-        It broadcasts to the scores, `(..., heads, queries, keys)`; so `(batch, 1, queries, keys)`
-        gives each sample its own. A mask of 0 and minus infinity is refused: that is a `bias`.
+        A tensor of any dtype selects its nonzero entries, and a pattern all of its positions. It
+        broadcasts to the scores, of shape (..., heads, queries, keys), so the shape (batch, 1,
+        queries, keys) gives each sample a mask of its own. An additive mask, of 0 and minus
+        infinity, is refused: pass that as `bias`.
     bias : SparseTensor or array, optional
-        Broadcasts to the scores, and is read at the mask's entries. `mask.with_values(b)` gives
-        one number for each entry or, if `b` is `(nnz, heads)`, for each head on each entry.
+        It broadcasts to the scores, and is read only at the entries of the mask.
+        `mask.with_values(b)` gives one number for each entry or, if `b` has the shape (nnz, heads),
+        one for each head on each entry.
     scale : float, optional
         By default `1 / sqrt(width)`.
 
     Returns
     -------
-    (..., heads, queries, value_width) array
+    array, shape (..., heads, queries, value_width)
+        A query that sees no key, or only scores of minus infinity, gets zeros and a zero gradient.
 
     Examples
     --------
+    >>> import numpy as np
     >>> import sparsa
     >>> q = k = np.zeros((3, 4))
-    >>> attention(q, k, np.array([[2.0], [4.0], [9.0]]), sparsa.nn.causal_mask(3))
+    >>> v = np.array([[2.0], [4.0], [9.0]])
+    >>> sparsa.nn.attention(q, k, v, sparsa.nn.causal_mask(3))
     array([[2.],
            [3.],
            [5.]])
@@ -66,10 +75,11 @@ def attention(
     leading = _leading_shape(tuple(q.shape), tuple(k.shape), tuple(v.shape))
     scores = (*leading, q.shape[-2], k.shape[-2])
     scale = _scale(scale, q.shape[-1])
-    own, selects = _selection(mask, q, scores)
-    own = own.on(arrays.device_of(q))
-    pattern, origin = broadcast_pattern(own, (*own.shape[:-2], *scores[-2:]))
-    # Samples have masks of their own, and form one block diagonal matrix that all heads share.
+    mask_pattern, selects = _selection(mask, q, scores)
+    mask_pattern = mask_pattern.on(arrays.device_of(q))
+    pattern, origin = broadcast_pattern(mask_pattern, (*mask_pattern.shape[:-2], *scores[-2:]))
+    # The leading axes along which the mask varies count as samples, and the others as heads. The
+    # masks of the samples form one block diagonal matrix, which all heads share.
     lengths = with_rank(pattern.shape, len(scores))
     samples = tuple(axis for axis in range(len(leading)) if lengths[axis] != 1)
     heads = tuple(axis for axis in range(len(leading)) if lengths[axis] == 1)
@@ -79,7 +89,7 @@ def attention(
     if bias is not None:
         bias = as_operand(bias, "attention")
         arrays.require_one_device([q, values_of(bias)], "attention, q and the bias")
-        bias = _at_entries(bias, own, pattern, origin, scores, heads)
+        bias = _at_entries(bias, mask_pattern, pattern, origin, scores, heads)
     q, k, v, bias, selects = arrays.unify(q, k, v, bias, selects, operation="attention")
     xp, exact = arrays.namespace(q), dtypes.accumulator(arrays.dtype_of(q))
     bias = None if bias is None else arrays.astype(bias, exact)
@@ -113,9 +123,9 @@ def _reshaped(x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else x.reshape(shape)
 
 
-def _operands(*given: Any) -> list[Array]:
+def _operands(*qkv: Any) -> list[Array]:
     """`q`, `k` and `v` as dense arrays of one library and one floating dtype."""
-    operands = [as_dense(x, name, "attention") for name, x in zip("qkv", given, strict=True)]
+    operands = [as_dense(x, name, "attention") for name, x in zip("qkv", qkv, strict=True)]
     for name, x in zip("qkv", operands, strict=True):
         if arrays.dtype_of(x).kind == "c":
             raise TypeError(f"attention: {name} has dtype {x.dtype}, but must be real")
@@ -163,7 +173,7 @@ def _check_broadcasts(name: str, shape: Shape, scores: Shape) -> None:
 
 
 def _selection(mask: Any, q: Array, scores: Shape) -> tuple[Pattern, Array | None]:
-    """The pattern of `mask` over all of its axes, and which entries select, unless all do."""
+    """The pattern of `mask` over all of its axes, and which entries are nonzero, or None if all."""
     if isinstance(mask, Pattern):
         _check_broadcasts("mask", mask.shape, scores)
         return mask, None
@@ -182,7 +192,7 @@ def _selection(mask: Any, q: Array, scores: Shape) -> tuple[Pattern, Array | Non
     if not pattern.nnz:
         return pattern, None
     if arrays.dtype_of(values).kind == "b":
-        return pattern, None if frameworks.of(values) is None and values.all() else values
+        return pattern, None if not traits.in_framework(values) and values.all() else values
     if arrays.is_traced(values):  # they are then checked when the compiled function runs
         return pattern, _selected_by_mask(arrays.detached(values))
     values = arrays.as_plain(values, "attention")
@@ -193,7 +203,7 @@ def _selection(mask: Any, q: Array, scores: Shape) -> tuple[Pattern, Array | Non
 
 @fusion(operands=("values",), results=lambda values: Spec(values.shape, dtypes.BOOL))
 def _selected_by_mask(values: Array) -> Array:
-    """Which of a mask's `values` select, once it is known not to be additive."""
+    """Which of a mask's `values` are nonzero. Values that suggest an additive mask are refused."""
     real = values.real if values.dtype.kind == "c" else values
     if (wrong := (real < 0) | (abs(values) == np.inf)).any():
         raise ValueError(f"attention: the mask holds {values[wrong][0]}, but {ADDITIVE}")
@@ -201,20 +211,28 @@ def _selected_by_mask(values: Array) -> Array:
 
 
 def _at_entries(
-    bias: Any, own: Pattern, pattern: Pattern, origin: Array | None, scores: Shape, heads: Axes
+    bias: Any,
+    mask_pattern: Pattern,
+    pattern: Pattern,
+    origin: Array | None,
+    scores: Shape,
+    heads: Axes,
 ) -> Array:
-    """`bias` at `pattern`, which is the mask's `own` broadcast, as the primitive takes it."""
+    """`bias` at the entries of `pattern`, shaped (heads, nnz) as `primitives.attention` takes it.
+
+    `pattern` is `mask_pattern` after broadcasting, and `origin` tells where its entries come from.
+    """
     if arrays.dtype_of(bias).kind in "bc":
         raise TypeError(
             f"attention: bias has dtype {bias.dtype}, but must hold real numbers; "
             "booleans belong in the mask"
         )
     ndim, sparse = len(scores), isinstance(bias, SparseTensor)
-    if sparse and len(bias.dense_shape) == 1 and bias.pattern == own:
+    if sparse and len(bias.dense_shape) == 1 and bias.pattern == mask_pattern:
         if ndim - 3 not in heads or bias.shape[-1] not in (1, scores[-3]):
             raise ValueError(
                 f"attention: a bias of shape {bias.shape} needs {bias.shape[-1]} heads that share "
-                f"the mask, but the mask has shape {own.shape} and q @ k.mT has {scores}"
+                f"the mask, but the mask has shape {mask_pattern.shape} and q @ k.mT has {scores}"
             )
         values = primitives.take(bias.values, origin)
         varying = (*(1,) * (len(heads) - 1), bias.shape[-1])

@@ -1,4 +1,4 @@
-"""Convolutions over sparse sites, with PyTorch's weights and conventions and channels last."""
+"""Convolutions over sparse sites. They follow PyTorch, except that the channels come last."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ from sparsa import primitives
 from sparsa.core.axes import Shape, as_integer, as_shape
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, frameworks
+from sparsa.dense import arrays, traits
 from sparsa.dense.arrays import Array
 from sparsa.nn import neighbours, windows
 from sparsa.nn.operands import as_dense, as_sites, require_zero_fill
@@ -25,26 +25,39 @@ def conv(
     groups: int = 1,
     sites: Pattern | SparseTensor | None = None,
 ) -> SparseTensor:
-    """PyTorch's convolution, stored wherever the kernel covers a site of `x`.
+    """Convolve a sparse grid, as PyTorch's `conv1d`, `conv2d` and `conv3d` do a dense one.
 
     Parameters
     ----------
-    x : (batch, *spatial, channels) SparseTensor
-        With the channels as its one dense axis, and fill 0.
-    weight : (out_channels, channels / groups, *kernel) array
-    bias : (out_channels,) array, optional
-        Added at the stored sites of the result alone.
-    stride, dilation : int, or one for each spatial axis
-    padding : int, "same", "valid", or for each spatial axis an int or a (before, after) pair
-    groups : int
+    x : SparseTensor, shape (batch, *spatial, channels)
+        The input. The channels must be its only dense axis, and its fill value must be 0.
+    weight : array, shape (out_channels, channels / groups, *kernel)
+        The filters, in PyTorch's layout.
+    bias : array, shape (out_channels,), optional
+        It is added only at the stored sites of the result.
+    stride : int or tuple of int, default 1
+        The step between windows, for all spatial axes or for each.
+    padding : int, sequence, "same" or "valid", default 0
+        The zeros around the grid. A sequence has a number or a `(before, after)` pair for each
+        spatial axis. "same" needs stride 1.
+    dilation : int or tuple of int, default 1
+        The distance between the taps of the kernel.
+    groups : int, default 1
+        The number of groups of channels that do not mix.
     sites : Pattern or SparseTensor, optional
-        Compute the result at exactly these sites.
+        Compute the result at exactly these sites. By default it is stored wherever the kernel
+        covers a site of `x`.
+
+    Returns
+    -------
+    SparseTensor, shape (batch, *out_spatial, out_channels)
 
     Examples
     --------
-    >>> import numpy as np, sparsa
+    >>> import numpy as np
+    >>> import sparsa
     >>> x = sparsa.coo([[0], [2]], [[1.0]], (1, 6, 1))
-    >>> conv(x, np.array([[[1.0, 2.0, 3.0]]]), padding=1).to_dense().ravel()
+    >>> sparsa.nn.conv(x, np.array([[[1.0, 2.0, 3.0]]]), padding=1).to_dense().ravel()
     array([0., 3., 2., 1., 0., 0.])
     """
     return _conv(x, weight, bias, stride, padding, dilation, groups, sites, "conv")
@@ -53,13 +66,34 @@ def conv(
 def submanifold_conv(
     x: SparseTensor, weight: Array, bias: Array | None = None, *, dilation: Any = 1, groups: int = 1
 ) -> SparseTensor:
-    """`conv` with `padding="same"` at the sites of `x` alone, so that the pattern never grows.
+    """Convolve a sparse grid at its own sites only, so that the pattern never grows.
+
+    This is `conv` with `padding="same"` and `sites=x`.
+
+    Parameters
+    ----------
+    x : SparseTensor, shape (batch, *spatial, channels)
+        The input. The channels must be its only dense axis, and its fill value must be 0.
+    weight : array, shape (out_channels, channels / groups, *kernel)
+        The filters, in PyTorch's layout.
+    bias : array, shape (out_channels,), optional
+        It is added only at the stored sites.
+    dilation : int or tuple of int, default 1
+        The distance between the taps of the kernel, for all spatial axes or for each.
+    groups : int, default 1
+        The number of groups of channels that do not mix.
+
+    Returns
+    -------
+    SparseTensor, shape (batch, *spatial, out_channels)
+        It has the pattern of `x`.
 
     Examples
     --------
-    >>> import numpy as np, sparsa
+    >>> import numpy as np
+    >>> import sparsa
     >>> x = sparsa.coo([[0, 0], [2, 3]], [[1.0], [10.0]], (1, 6, 1))
-    >>> submanifold_conv(x, np.array([[[1.0, 2.0, 3.0]]])).to_dense().ravel()
+    >>> sparsa.nn.submanifold_conv(x, np.array([[[1.0, 2.0, 3.0]]])).to_dense().ravel()
     array([ 0.,  0., 32., 21.,  0.,  0.])
     """
     return _conv(x, weight, bias, 1, "same", dilation, groups, x, "submanifold_conv")
@@ -77,19 +111,42 @@ def conv_transpose(
     groups: int = 1,
     sites: Pattern | SparseTensor | None = None,
 ) -> SparseTensor:
-    """PyTorch's transposed convolution, stored wherever a site of `x` reaches.
+    """Apply a transposed convolution to a sparse grid, as PyTorch does to a dense one.
 
-    The arguments are those of `conv`, but `weight` is (channels, out_channels / groups, *kernel),
-    `padding` is cut off the result and `output_padding` is added to its far side.
+    Parameters
+    ----------
+    x : SparseTensor, shape (batch, *spatial, channels)
+        The input. The channels must be its only dense axis, and its fill value must be 0.
+    weight : array, shape (channels, out_channels / groups, *kernel)
+        The filters, in PyTorch's layout.
+    bias : array, shape (out_channels,), optional
+        It is added only at the stored sites of the result.
+    stride : int or tuple of int, default 1
+        The stride of the convolution that this transposes, for all spatial axes or for each.
+    padding : int, sequence, "same" or "valid", default 0
+        How much is cut off the borders of the result. It takes the same forms as in `conv`.
+    output_padding : int or tuple of int, default 0
+        How much is added to the far side of the result. It must be less than the larger of `stride`
+        and `dilation`. If it is 0, the shape of `sites` decides it.
+    dilation : int or tuple of int, default 1
+        The distance between the taps of the kernel.
+    groups : int, default 1
+        The number of groups of channels that do not mix.
+    sites : Pattern or SparseTensor, optional
+        Compute the result at exactly these sites. Pass the input of a strided `conv` to return to
+        its pattern, as a U-Net does. By default the result is stored wherever the kernel reaches
+        from a site of `x`.
 
-    Given the input of a strided `conv` as `sites`, it returns to that pattern, as a U-Net does. The
-    shape of `sites` then settles `output_padding`.
+    Returns
+    -------
+    SparseTensor, shape (batch, *out_spatial, out_channels)
 
     Examples
     --------
-    >>> import numpy as np, sparsa
+    >>> import numpy as np
+    >>> import sparsa
     >>> x = sparsa.coo([[0], [1]], [[1.0]], (1, 3, 1))
-    >>> conv_transpose(x, np.array([[[1.0, 2.0]]]), stride=2).to_dense().ravel()
+    >>> sparsa.nn.conv_transpose(x, np.array([[[1.0, 2.0]]]), stride=2).to_dense().ravel()
     array([0., 0., 1., 2., 0., 0.])
     """
     name = "conv_transpose"
@@ -118,10 +175,12 @@ def conv_transpose(
             f"leave nothing of a result with padding {padding}"
         )
     shape = as_shape((coarse.shape[0], *lengths), name)
-    fine = neighbours.reached(coarse, window, shape, upwards=True) if fine is None else fine
+    fine = neighbours.reachable(coarse, window, shape, upwards=True) if fine is None else fine
     _require_shape(fine, shape, name)
-    pairs = neighbours.pairs_between(coarse, fine, window).T
-    return SparseTensor.of(fine, _apply(pairs, x.values, weight, bias, groups, transposed=True))
+    rulebook = neighbours.rulebook_between(coarse, fine, window).T
+    return SparseTensor.of(
+        fine, _convolved(rulebook, x.values, weight, bias, groups, transposed=True)
+    )
 
 
 def _conv(
@@ -140,10 +199,12 @@ def _conv(
     window = windows.as_window(x.ndim - 2, kernel, stride, dilation, padding, operation)
     shape = windows.coarse_shape(fine.shape, window, operation)
     coarse = _as_pattern(sites, operation)
-    coarse = neighbours.reached(fine, window, shape, upwards=False) if coarse is None else coarse
+    coarse = neighbours.reachable(fine, window, shape, upwards=False) if coarse is None else coarse
     _require_shape(coarse, shape, operation)
-    pairs = neighbours.pairs_between(coarse, fine, window)
-    return SparseTensor.of(coarse, _apply(pairs, x.values, weight, bias, groups, transposed=False))
+    rulebook = neighbours.rulebook_between(coarse, fine, window)
+    return SparseTensor.of(
+        coarse, _convolved(rulebook, x.values, weight, bias, groups, transposed=False)
+    )
 
 
 def _operands(
@@ -152,7 +213,9 @@ def _operands(
     x, weight = as_sites(x, operation), as_dense(weight, "weight", operation)
     require_zero_fill(x, operation)
     bias = None if bias is None else arrays.as_array(bias, operation)
-    frameworks.common((x.storage.values, weight, bias), f"{operation} of x, weight and bias")
+    traits.require_one_library(
+        (x.storage.values, weight, bias), f"{operation} of x, weight and bias"
+    )
     groups, shape = as_integer(groups, "groups", operation), tuple(weight.shape)
     both = f"{operation}: x has shape {x.shape} and weight has shape {shape}"
     if len(shape) != x.ndim or 0 in shape:
@@ -193,9 +256,15 @@ def _require_shape(sites: Pattern, shape: Shape, operation: str) -> None:
         )
 
 
-def _apply(
-    pairs: Rulebook, values: Array, weight: Array, bias: Array | None, groups: int, transposed: bool
+def _convolved(
+    rulebook: Rulebook,
+    values: Array,
+    weight: Array,
+    bias: Array | None,
+    groups: int,
+    transposed: bool,
 ) -> Array:
+    """The values of the result. `weight` is rearranged to (taps, groups, in, out) on the way."""
     if bias is not None:
         weight, bias = arrays.promote(weight, bias)
     values, weight = arrays.promote(values, weight)
@@ -205,5 +274,5 @@ def _apply(
     values = xp.reshape(values, (len(values), groups, weight.shape[2]))
     if bias is not None:
         bias = xp.reshape(arrays.promote(weight, bias)[1], (groups, weight.shape[3]))
-    out = primitives.convolve(pairs, values, weight, bias)
+    out = primitives.convolve(rulebook, values, weight, bias)
     return xp.reshape(out, (len(out), groups * weight.shape[3]))

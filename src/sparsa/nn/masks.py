@@ -12,18 +12,30 @@ from sparsa.core.axes import as_integer
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
 from sparsa.host import memory
 
 
 def causal_mask(length: int) -> SparseTensor:
-    """Each token sees itself and all before it.
+    """Make the attention mask in which each token sees itself and all earlier tokens.
 
-    That is half of all positions. `sparsa.tril(mask)` equals `mask & causal_mask(length)`, at a
-    cost that follows `mask` alone.
+    It stores half of all positions. To make another mask causal, `sparsa.tril(mask)` is therefore
+    cheaper than `mask & causal_mask(length)`.
+
+    Parameters
+    ----------
+    length : int
+        The number of tokens.
+
+    Returns
+    -------
+    SparseTensor of bool, shape (length, length)
+        Row `i` stores the keys that query `i` sees.
 
     Examples
     --------
-    >>> causal_mask(3).to_dense().astype(int)
+    >>> import sparsa
+    >>> sparsa.nn.causal_mask(3).to_dense().astype(int)
     array([[1, 0, 0],
            [1, 1, 0],
            [1, 1, 1]])
@@ -32,13 +44,26 @@ def causal_mask(length: int) -> SparseTensor:
 
 
 def sliding_mask(length: int, before: int, after: int | None = None) -> SparseTensor:
-    """Each token sees itself, the `before` tokens before it and the `after` tokens after it.
+    """Make the attention mask in which each token sees a window of its neighbours.
 
-    By default `after` is `before`.
+    Parameters
+    ----------
+    length : int
+        The number of tokens.
+    before : int
+        How many earlier tokens each one sees, besides itself.
+    after : int, optional
+        How many later tokens each one sees. By default, `before`.
+
+    Returns
+    -------
+    SparseTensor of bool, shape (length, length)
+        Row `i` stores the keys that query `i` sees.
 
     Examples
     --------
-    >>> sliding_mask(3, 1, 0).to_dense().astype(int)
+    >>> import sparsa
+    >>> sparsa.nn.sliding_mask(3, 1, 0).to_dense().astype(int)
     array([[1, 0, 0],
            [1, 1, 0],
            [0, 1, 1]])
@@ -49,22 +74,52 @@ def sliding_mask(length: int, before: int, after: int | None = None) -> SparseTe
 def dilated_mask(
     length: int, before: int, after: int | None = None, *, dilation: int
 ) -> SparseTensor:
-    """`sliding_mask`, with the tokens that are seen lying `dilation` apart.
+    """Make the attention mask in which each token sees a window of evenly spaced tokens.
+
+    Parameters
+    ----------
+    length : int
+        The number of tokens.
+    before : int
+        How many earlier tokens each one sees, besides itself.
+    after : int, optional
+        How many later tokens each one sees. By default, `before`.
+    dilation : int
+        The distance between the tokens that are seen.
+
+    Returns
+    -------
+    SparseTensor of bool, shape (length, length)
+        Row `i` stores the keys that query `i` sees.
 
     Examples
     --------
-    >>> dilated_mask(9, 2, 1, dilation=3)[7].indices.tolist()
+    >>> import sparsa
+    >>> sparsa.nn.dilated_mask(9, 2, 1, dilation=3)[7].indices.tolist()
     [1, 4, 7]
     """
     return _window(length, before, after, dilation, "dilated_mask")
 
 
 def block_mask(length: int, size: int) -> SparseTensor:
-    """Each token sees its own block of `size` consecutive tokens. The last block may be shorter.
+    """Make the attention mask in which each token sees the block of tokens that it is in.
+
+    Parameters
+    ----------
+    length : int
+        The number of tokens.
+    size : int
+        The number of consecutive tokens in a block. The last block may be shorter.
+
+    Returns
+    -------
+    SparseTensor of bool, shape (length, length)
+        Row `i` stores the keys that query `i` sees.
 
     Examples
     --------
-    >>> block_mask(3, 2).to_dense().astype(int)
+    >>> import sparsa
+    >>> sparsa.nn.block_mask(3, 2).to_dense().astype(int)
     array([[1, 1, 0],
            [1, 1, 0],
            [0, 0, 1]])
@@ -77,22 +132,35 @@ def block_mask(length: int, size: int) -> SparseTensor:
 
 
 def global_mask(length: int, tokens: Any) -> SparseTensor:
-    """The tokens at the positions `tokens` see all tokens, and all tokens see them.
+    """Make the attention mask in which some tokens see all tokens, and are seen by all.
+
+    Parameters
+    ----------
+    length : int
+        The number of tokens.
+    tokens : array_like of int
+        The positions of the global tokens. Negative ones count from the end.
+
+    Returns
+    -------
+    SparseTensor of bool, shape (length, length)
+        Row `i` stores the keys that query `i` sees.
 
     Examples
     --------
-    >>> global_mask(3, [0]).to_dense().astype(int)
+    >>> import sparsa
+    >>> sparsa.nn.global_mask(3, [0]).to_dense().astype(int)
     array([[1, 1, 1],
            [1, 0, 0],
            [1, 0, 0]])
     """
     every = _tokens(length, "global_mask")
-    length, given = len(every), arrays.as_numpy(tokens, "global_mask").ravel()
-    if given.size and given.dtype.kind not in "iu":
-        raise TypeError(f"global_mask: tokens must be integer positions, not {given.dtype}")
-    if len(outside := given[(given < -length) | (given >= length)]):
+    length, positions = len(every), arrays.as_numpy(tokens, "global_mask").ravel()
+    if positions.size and positions.dtype.kind not in "iu":
+        raise TypeError(f"global_mask: tokens must be integer positions, not {positions.dtype}")
+    if len(outside := positions[(positions < -length) | (positions >= length)]):
         raise IndexError(f"global_mask: token {outside[0]} is outside a length of {length}")
-    chosen = np.unique(every[given.astype(np.int64)])
+    chosen = np.unique(every[positions.astype(np.int64)])
     # A row is one of two runs in this list: all tokens, or the chosen ones.
     columns = arrays.narrow(np.concatenate([every, chosen]), length)
     starts, counts = np.full(length, length), np.full(length, len(chosen))
@@ -117,12 +185,12 @@ def _window(length: Any, before: Any, after: Any, dilation: Any, operation: str)
     return _mask(indptr, primitives.take(arrays.narrow(columns, length), places))
 
 
-def _mask(indptr: np.ndarray, indices: np.ndarray) -> SparseTensor:
+def _mask(indptr: Array, indices: Array) -> SparseTensor:
     pattern = Pattern.of_rows(indptr, indices, (len(indptr) - 1,) * 2)
     return SparseTensor.of(pattern, np.ones(pattern.nnz, bool))
 
 
-def _tokens(length: Any, operation: str) -> np.ndarray:
+def _tokens(length: Any, operation: str) -> Array:
     length = _at_least(0, length, "length", operation)
     memory.require(32 * length, f"{operation}: a length of {length:,}")
     return np.arange(length)

@@ -1,6 +1,7 @@
-"""Which sites a window joins.
+"""Which sites of a fine grid and a coarse grid are joined by a window.
 
-Each map costs in proportion to the sites, whatever the grid, and is kept on the pattern.
+The cost of each map depends on the number of sites, not on the size of the grid. Maps are cached on
+the pattern, so layers that share a pattern build them once.
 """
 
 import itertools
@@ -19,8 +20,12 @@ from sparsa.nn.windows import Window
 from sparsa.primitives.layouts import Groups, Layout, Rulebook
 
 
-def reached(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> Pattern:
-    """The sites of `shape` that `window` joins to `pattern`, which is coarse if `upwards`."""
+def reachable(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> Pattern:
+    """The sites of a grid of `shape` that `window` joins to a site of `pattern`.
+
+    If `upwards`, `pattern` is the coarse grid and the result the fine one, and otherwise the
+    reverse.
+    """
 
     def build() -> Pattern:
         columns, lengths = pattern.columns, pattern.shape
@@ -31,21 +36,21 @@ def reached(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> Pa
                 origin, moved = slide.covering(columns[axis], lengths[axis])
             columns = repeated(columns, origin, axis, moved)
             lengths = replaced(lengths, axis, shape[axis])
-            # Where windows overlap, repeats are dropped before they multiply.
+            # Overlapping windows give duplicates. Drop them before the next axis multiplies them.
             if slide.span >= slide.stride and axis < len(window):
                 columns = Pattern.of_entries(columns, lengths, len(origin))[0].columns
         return Pattern.of_entries(columns, shape, len(origin))[0]
 
-    return pattern.derived(("reached", window, shape, upwards), build)
+    return pattern.derived(("reachable", window, shape, upwards), build)
 
 
 def repeated(columns: Sequence[Array], origin: Array, axis: int, moved: Array) -> list[Array]:
-    """The entries `origin` of `columns`, with the coordinates `moved` on `axis`."""
+    """`columns` gathered at `origin`, except that the column of `axis` is replaced by `moved`."""
     return [moved if k == axis else primitives.take(c, origin) for k, c in enumerate(columns)]
 
 
-def pairs_between(coarse: Pattern, fine: Pattern, window: Window) -> Rulebook:
-    """For each tap, in row-major order, the `fine` site that it covers from each `coarse` one."""
+def rulebook_between(coarse: Pattern, fine: Pattern, window: Window) -> Rulebook:
+    """The rulebook from `fine` sites to `coarse` ones, with the taps in row-major order."""
 
     def build() -> Rulebook:
         # On the padded grid no window wraps round an edge, so a tap is one shift of flat positions.
@@ -65,23 +70,26 @@ def pairs_between(coarse: Pattern, fine: Pattern, window: Window) -> Rulebook:
         half = primitives.build_rulebook(targets, sources, shifts[: (len(shifts) + 1) // 2])
         return _mirrored(half, len(shifts))
 
-    # A weak reference compares as its pattern does, and keeps it no longer than its tensors.
-    return fine.derived(("pairs", window, weakref.ref(coarse)), build)
+    # A weak reference compares equal as its pattern does, without keeping that pattern alive.
+    return fine.derived(("rulebook", window, weakref.ref(coarse)), build)
 
 
 def _mirrored(half: Rulebook, taps: int) -> Rulebook:
-    """All `taps` of a centred window on one pattern, where opposite ones join the same sites."""
+    """Complete the first `half` of the rulebook of a submanifold convolution with `taps` taps.
+
+    In a centred window, opposite taps join the same pairs of sites in opposite directions.
+    """
     spans = [slice(*ends) for ends in itertools.pairwise(half.indptr.tolist())][taps // 2 - 1 :: -1]
     targets, sources = (
-        primitives.concatenate([own, *(other[span] for span in spans)])
-        for own, other in (half[1:3], half.T[1:3])
+        primitives.concatenate([first, *(opposite[span] for span in spans)])
+        for first, opposite in (half[1:3], half.T[1:3])
     )
     rest = half.indptr[-1] + np.cumsum([span.stop - span.start for span in spans])
     return Rulebook(np.concatenate([half.indptr, rest]), targets, sources, half.shape)
 
 
 def pools(fine: Pattern, window: Window, shape: Shape) -> tuple[Pattern, Layout]:
-    """The places of `shape` where `window` covers a site, and the sites that each covers."""
+    """The coarse sites whose window covers a site of `fine`, and a matrix of what each covers."""
 
     def build() -> tuple[Pattern, Layout]:
         columns, sites = fine.columns, arrays.arange(fine.nnz, fine.sample)

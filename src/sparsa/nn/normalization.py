@@ -1,20 +1,17 @@
 """Normalisation and dropout of the stored values. Absent positions stay 0."""
 
+import math
 import numbers
 from typing import Any
 
-import numpy as np
-
-from sparsa import primitives
 from sparsa.core.axes import broadcasts_to, with_rank
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes, frameworks, randomness
+from sparsa.dense import arrays, draws, dtypes, traits
 from sparsa.dense.arrays import Array
+from sparsa.nn.channels import channel_moments, rescale_channels, rescaled
 from sparsa.nn.operands import as_floats, require_zero_fill
 from sparsa.ops.align.sampling import sample
 from sparsa.ops.operands import as_sparse
-from sparsa.primitives.fusions.reductions import Reading
-from sparsa.primitives.layouts import Groups
 
 _OPERANDS = "mean", "variance", "scale", "bias"
 
@@ -28,44 +25,92 @@ def normalize(
     *,
     eps: float = 1e-5,
 ) -> SparseTensor:
-    """`(x - mean) / sqrt(variance + eps) * scale + bias` at the stored positions of `x`.
+    """Normalise the stored values: `(x - mean) / sqrt(variance + eps) * scale + bias`.
 
-    The operands are numbers or dense arrays that broadcast to `x`: one value for each channel, say.
+    Absent positions stay 0. Each of `mean`, `variance`, `scale` and `bias` is a number or a dense
+    array that broadcasts to `x`, usually with one value for each channel.
+
+    Parameters
+    ----------
+    x : SparseTensor
+        The input. It must be real, with fill value 0.
+    mean, variance : number or array
+        The statistics to normalise by, such as running averages of `moments`.
+    scale : number or array, optional
+        By default 1.
+    bias : number or array, optional
+        By default 0.
+    eps : float, default 1e-5
+        It is added to the variance, to avoid a division by 0.
+
+    Returns
+    -------
+    SparseTensor
+        It has the pattern and dtype of `x`. Integers and booleans give float64.
 
     Examples
     --------
     >>> import sparsa
-    >>> normalize(sparsa.asarray([5.0, 0, 1]), 3, 4, eps=0).to_dense()
+    >>> sparsa.nn.normalize(sparsa.asarray([5.0, 0, 1]), 3, 4, eps=0).to_dense()
     array([ 1.,  0., -1.])
     """
     return _normalize(_floats(x, "normalize"), mean, variance, scale, bias, eps, "normalize")
 
 
 def moments(x: SparseTensor) -> tuple[Array, Array]:
-    """The mean and the variance of the stored entries, each shaped `x.dense_shape`.
+    """Compute the mean and the variance of each channel over the stored entries.
 
-    They are float32 for half precision, and 0 if nothing is stored.
+    Parameters
+    ----------
+    x : SparseTensor
+        The input. It must be real, with fill value 0. Its dense axes are the channels.
+
+    Returns
+    -------
+    mean, variance : array, shape x.dense_shape
+        The variance is the biased one, which divides by `x.nnz`. Both are float32 for values of
+        half precision, and 0 if nothing is stored.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.nn.moments(sparsa.coo([[0, 2]], [[5.0, 0], [1, 8]], (3, 2)))
+    (array([3., 4.]), array([ 4., 16.]))
     """
     x = _floats(x, "moments")
-    values, count = x.values, max(x.nnz, 1)
-    sites, exact = _as_one_group(x.nnz), dtypes.accumulator(arrays.dtype_of(x))
-    mean = primitives.segment_reduce("sum", sites, values, 0, 1, exact) / count
-    offsets = Reading("offset", centres=mean)
-    variance = primitives.map_reduce("squares", sites, values, 0, 1, exact, offsets) / count
-    return mean[0], variance[0]
+    both = channel_moments(_as_channels(x.values))
+    both = both if len(x.dense_shape) == 1 else both.reshape((2, *x.dense_shape))
+    return both[0], both[1]
 
 
 def batch_norm(
     x: SparseTensor, scale: Any = None, bias: Any = None, *, eps: float = 1e-5
 ) -> SparseTensor:
-    """`normalize` by the `moments` of `x`: batch normalisation over its stored sites, in training.
+    """Apply batch normalisation over the stored sites, as in training.
 
-    For inference, call `normalize` with running averages of the moments.
+    This is `normalize` with the `moments` of `x`. For inference, call `normalize` with running
+    averages of the moments.
+
+    Parameters
+    ----------
+    x : SparseTensor
+        The input. It must be real, with fill value 0. Its dense axes are the channels.
+    scale : number or array, optional
+        A factor that broadcasts to `x`, usually of shape `x.dense_shape`. By default 1.
+    bias : number or array, optional
+        An offset that broadcasts likewise. By default 0.
+    eps : float, default 1e-5
+        It is added to the variance, to avoid a division by 0.
+
+    Returns
+    -------
+    SparseTensor
+        It has the pattern and dtype of `x`. Integers and booleans give float64.
 
     Examples
     --------
     >>> import sparsa
-    >>> batch_norm(sparsa.coo([[0, 2]], [[5.0, 0], [1, 8]], (3, 2)), eps=0).values
+    >>> sparsa.nn.batch_norm(sparsa.coo([[0, 2]], [[5.0, 0], [1, 8]], (3, 2)), eps=0).values
     array([[ 1., -1.],
            [-1.,  1.]])
     """
@@ -74,14 +119,37 @@ def batch_norm(
 
 
 def dropout(x: SparseTensor, p: float = 0.5, *, rng: Any = None) -> SparseTensor:
-    """Each stored number set to 0 with probability `p`, and else divided by `1 - p`.
+    """Set each stored number to 0 with probability `p`, and divide the others by `1 - p`.
 
-    The pattern stays. `rng` belongs to the library of the values: for NumPy a seed or a generator,
-    for PyTorch a seed or a generator, by default the global one, and for JAX a key. A key also
-    takes NumPy's values, and the result then has JAX's.
+    Parameters
+    ----------
+    x : SparseTensor
+        The input. It must be real, with fill value 0.
+    p : float, default 0.5
+        The probability that a number is dropped.
+    rng : int, generator or JAX key, optional
+        The source of random numbers, from the library of the values. NumPy and PyTorch take a seed
+        or a generator, and PyTorch uses its global generator by default. JAX needs a key. A key
+        also works on NumPy's values, and the result then has JAX's.
 
-    `torch.utils.checkpoint` recomputes the same mask from a seed or by default, and refuses a
-    generator. Under `jax.jit`, NumPy's values need a key, or a seed for one fixed mask.
+    Returns
+    -------
+    SparseTensor
+        It has the pattern of `x`, so dropped numbers are stored zeros.
+
+    Notes
+    -----
+    `torch.utils.checkpoint` recomputes the same mask from a seed or from the global generator, and
+    any other generator is refused there. Under `jax.jit`, NumPy's values need a key, or a seed,
+    which gives the same mask in every call.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sparsa
+    >>> y = sparsa.nn.dropout(sparsa.eye(100), 0.75, rng=0)
+    >>> y.nnz, np.unique(y.values)
+    (100, array([0., 4.]))
     """
     x = _floats(x, "dropout")
     if not isinstance(p, numbers.Real) or not 0 <= p <= 1:
@@ -89,23 +157,22 @@ def dropout(x: SparseTensor, p: float = 0.5, *, rng: Any = None) -> SparseTensor
     pattern, values = x.parts()
     values, _ = arrays.unify(values, rng, operation="dropout")
     rate, dtype = float(p), arrays.dtype_of(values)
-    if own := frameworks.of(values):
-        draws = own.uniform(values, rng, "dropout")
-    else:
-        draws = randomness.generator(rng, "dropout").random(values.shape, np.float32)
+    uniform = draws.uniform_like(values, rng, "dropout")
     values = arrays.astype(values, dtypes.accumulator(dtype))
     zero = arrays.full((), 0, arrays.dtype_of(values), values)
     where = arrays.namespace(values).where
-    values = arrays.evaluate(_dropped, values, draws, rate, zero, where)
+    values = arrays.evaluate(_dropped, values, uniform, rate, zero, where)
     return SparseTensor.of(pattern, arrays.astype(values, dtype))
 
 
-def _dropped(values: Array, draws: Array, rate: float, zero: Array, where: Any) -> Array:
-    return where(draws >= rate, values / ((1 - rate) or 1), zero)
+def _dropped(values: Array, uniform: Array, rate: float, zero: Array, where: Any) -> Array:
+    return where(uniform >= rate, values / ((1 - rate) or 1), zero)
 
 
-def _as_one_group(nnz: int) -> Groups:
-    return Groups(np.array([0, nnz]), None, nnz)
+def _as_channels(values: Array) -> Array:
+    """`values` with all of their dense axes flattened into one."""
+    shape = len(values), math.prod(values.shape[1:])
+    return values if values.ndim == 2 else values.reshape(shape)
 
 
 def _floats(x: Any, operation: str) -> SparseTensor:
@@ -121,15 +188,15 @@ def _floats(x: Any, operation: str) -> SparseTensor:
 def _normalize(
     x: SparseTensor, mean: Any, variance: Any, scale: Any, bias: Any, eps: float, operation: str
 ) -> SparseTensor:
-    """The result has the dtype of `x`, as in PyTorch, and is rounded to it once."""
+    """`normalize`. As in PyTorch, the result is rounded to the dtype of `x` only once."""
     if not isinstance(eps, numbers.Real) or not eps >= 0:
         raise ValueError(f"{operation}: eps is {eps!r}, but it must not be negative")
     pattern, values = x.parts()
     exact, channels = dtypes.accumulator(arrays.dtype_of(x)), x.dense_shape
-    frameworks.common((values, mean, variance, scale, bias), operation)
+    traits.require_one_library((values, mean, variance, scale, bias), operation)
 
     def at_entries(operand: Any, name: str) -> Array:
-        """Shaped as the channels if it is the same at all entries, and else led by their axis."""
+        """`operand` in the shape of the channels or, if it varies between entries, sampled."""
         if type(operand) is int:
             return arrays.full(channels, operand, exact, values)
         operand = arrays.as_array(operand, f"{operation}: {name}")
@@ -149,13 +216,12 @@ def _normalize(
             return sample(operand, pattern, x.ndim)
         return xp.broadcast_to(xp.reshape(operand, shape[pattern.ndim :]), channels)
 
-    given = mean, variance, 1 if scale is None else scale, 0 if bias is None else bias
-    values, *operands = arrays.unify(values, *map(at_entries, given, _OPERANDS))
+    arguments = mean, variance, 1 if scale is None else scale, 0 if bias is None else bias
+    values, *operands = arrays.unify(values, *map(at_entries, arguments, _OPERANDS))
     mean, variance, scale, bias = operands
     factor = scale / arrays.namespace(values).sqrt(variance + float(eps))
-    out = arrays.evaluate(_rescaled, arrays.astype(values, exact), mean, factor, bias)
-    return SparseTensor.of(pattern, arrays.astype(out, arrays.dtype_of(x)))
-
-
-def _rescaled(x: Array, mean: Array, factor: Array, bias: Array) -> Array:
-    return (x - mean) * factor + bias
+    if any(z.ndim > len(channels) for z in operands):
+        return SparseTensor.of(pattern, rescaled(values, mean, factor, bias))
+    vectors = [z if z.ndim == 1 else z.reshape((-1,)) for z in (mean, factor, bias)]
+    out = rescale_channels(_as_channels(values), *vectors)
+    return SparseTensor.of(pattern, out if values.ndim == 2 else out.reshape(values.shape))

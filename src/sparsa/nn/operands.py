@@ -9,19 +9,19 @@ from sparsa.ops.operands import as_operand, as_sparse
 
 
 def as_dense(x: Any, name: str, operation: str) -> Array:
-    """The argument `name`, which must not be sparse."""
+    """The argument called `name` as a dense array, or a TypeError if it is sparse."""
     if isinstance(x := as_operand(x, operation), SparseTensor):
         raise TypeError(f"{operation}: {name} is sparse, but must be dense; call to_dense()")
     return x
 
 
 def as_floats(x: Array) -> Array:
-    """`x`, in float64 if it holds integers or booleans."""
+    """`x` in float64 if it holds integers or booleans, and otherwise unchanged."""
     return arrays.astype(x, dtypes.FLOAT64) if arrays.dtype_of(x).kind in "biu" else x
 
 
 def as_sites(x: Any, operation: str) -> SparseTensor:
-    """`x`, which must be shaped (batch, *spatial, channels) with only the channels dense."""
+    """`x`, checked to have the shape (batch, *spatial, channels) with only the channels dense."""
     x = as_sparse(x, operation)
     if x.ndim < 3 or not x.shape[-1]:
         raise ValueError(

@@ -31,28 +31,43 @@ def avg_pool(
     count_include_pad: bool = True,
     stored: bool = False,
 ) -> SparseTensor:
-    """PyTorch's average pooling, stored wherever the window covers a site of `x`.
+    """Average a sparse grid over windows, as PyTorch's average pooling does a dense one.
 
     Parameters
     ----------
-    x : (batch, *spatial, channels) SparseTensor
-    kernel_size, stride, padding
-        As for `conv`. The stride is by default the kernel size.
-    count_include_pad : bool
-        Whether the padding, which is 0, counts in the divisor.
-    stored : bool
-        Average the stored sites of each window alone.
+    x : SparseTensor, shape (batch, *spatial, channels)
+        The input. The channels must be its only dense axis.
+    kernel_size : int or tuple of int
+        The size of the window, for all spatial axes or for each.
+    stride : int or tuple of int, optional
+        The step between windows. By default, `kernel_size`.
+    padding : int, sequence, "same" or "valid", default 0
+        The zeros around the grid. It takes the same forms as in `conv`.
+    count_include_pad : bool, default True
+        Whether the padding counts in the divisor.
+    stored : bool, default False
+        Average only the stored sites of each window. By default, absent sites count as the fill
+        value.
+
+    Returns
+    -------
+    SparseTensor, shape (batch, *out_spatial, channels)
+        It is stored wherever the window covers a site of `x`. Integers and booleans give float64.
 
     Examples
     --------
     >>> import sparsa
     >>> x = sparsa.coo([[0], [2]], [[6.0]], (1, 4, 1))
-    >>> avg_pool(x, 2).values, avg_pool(x, 2, stored=True).values
+    >>> sparsa.nn.avg_pool(x, 2).values, sparsa.nn.avg_pool(x, 2, stored=True).values
     (array([[3.]]), array([[6.]]))
     """
     x, window, pattern, pools = _pools(x, kernel_size, stride, 1, padding, "avg_pool")
-    whole = count_include_pad and not stored
-    if whole and x.fill_value != 0 and any(slide.before or slide.after for slide in window):
+    counts_padding = count_include_pad and not stored
+    if (
+        counts_padding
+        and x.fill_value != 0
+        and any(slide.before or slide.after for slide in window)
+    ):
         raise ValueError(
             f"avg_pool: the fill value of x is {x.fill_value}, so padding with 0 would leave no "
             "single fill; pass count_include_pad=False"
@@ -64,16 +79,18 @@ def avg_pool(
     def build() -> tuple[Array, Array]:
         """The weight of each site in each of its pools, and that of each pool's absent sites."""
         sizes = counts = primitives.segment_sizes(pools)
-        if whole:
+        if counts_padding:
             taps = math.prod(slide.size for slide in window)
             sizes = arrays.full((pattern.nnz,), taps, dtypes.FLOAT64, counts)
         elif not stored:
             sizes = _sizes(pattern, x.pattern, window)
         return primitives.segment_broadcast(pools, (1 / sizes).astype(exact)), 1 - counts / sizes
 
-    # Weighing each site before the sum keeps that from overflowing.
-    shares, absent = x.pattern.derived(("shares", window, whole, stored, exact), build)
-    means = primitives.spmm(pools, shares, arrays.astype(values, exact))
+    # Dividing each site before the sum, instead of dividing the sum, avoids overflow.
+    weights, absent = x.pattern.derived(
+        ("pool weights", window, counts_padding, stored, exact), build
+    )
+    means = primitives.spmm(pools, weights, arrays.astype(values, exact))
     if x.fill_value != 0 and not stored:
         with np.errstate(all="ignore"):
             absent = np.where(absent > 0, absent * x.fill_value.item(), 0).astype(exact)
@@ -90,17 +107,36 @@ def max_pool(
     dilation: Any = 1,
     stored: bool = False,
 ) -> SparseTensor:
-    """PyTorch's max pooling, stored wherever the window covers a site of `x`.
+    """Take the maximum of a sparse grid over windows, as PyTorch's max pooling does.
 
-    The arguments are those of `avg_pool`. Absent sites count as the fill, unless `stored` asks for
-    the maximum of the stored ones alone, as in Paddle and spconv. Padding never counts. Of equal
-    maxima, the first stored one gets the gradient.
+    Of equal maxima, the first stored one gets the gradient.
+
+    Parameters
+    ----------
+    x : SparseTensor, shape (batch, *spatial, channels)
+        The input, which must be real. The channels must be its only dense axis.
+    kernel_size : int or tuple of int
+        The size of the window, for all spatial axes or for each.
+    stride : int or tuple of int, optional
+        The step between windows. By default, `kernel_size`.
+    padding : int, sequence, "same" or "valid", default 0
+        The border around the grid, in the same forms as in `conv`. It never gives the maximum.
+    dilation : int or tuple of int, default 1
+        The distance between the taps of the window.
+    stored : bool, default False
+        Take the maximum of only the stored sites, as Paddle and spconv do. By default, absent sites
+        count as the fill value.
+
+    Returns
+    -------
+    SparseTensor, shape (batch, *out_spatial, channels)
+        It is stored wherever the window covers a site of `x`.
 
     Examples
     --------
     >>> import sparsa
     >>> x = sparsa.coo([[0], [2]], [[-6.0]], (1, 4, 1))
-    >>> max_pool(x, 2).values, max_pool(x, 2, stored=True).values
+    >>> sparsa.nn.max_pool(x, 2).values, sparsa.nn.max_pool(x, 2, stored=True).values
     (array([[0.]]), array([[-6.]]))
     """
     x, window, pattern, pools = _pools(x, kernel_size, stride, dilation, padding, "max_pool")
@@ -109,7 +145,7 @@ def max_pool(
     values = x.values
     ones = arrays.full((pools.nnz, 1), 1, arrays.dtype_of(x), values)
     largest = primitives.extreme_spmm("max", pools, ones, values[:, None])
-    largest = largest.reshape(pattern.nnz, x.shape[-1])  # indexing would copy in the gradient
+    largest = largest.reshape(pattern.nnz, x.shape[-1])  # the gradient of an index would copy
     if not stored:
         gaps = x.pattern.derived(
             ("gaps", window),
@@ -129,15 +165,27 @@ def _filled(largest: Array, gaps: Array, fill: Array, where: Any) -> Array:
 
 
 def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
-    """Nearest-neighbour resampling: an axis of length `n` gets `floor(n * scale)` places.
+    """Resample a sparse grid by its nearest neighbours.
 
-    Place `i` holds what was at `floor(i / scale)`. `scale` is one positive number for the spatial
-    axes of `(batch, *spatial, channels)`, one for each of them, or one for every axis of `x`.
+    Position `i` of an axis of the result holds what was at `floor(i / scale)`.
+
+    Parameters
+    ----------
+    x : SparseTensor
+        Usually of shape (batch, *spatial, channels).
+    scale : float or sequence of float
+        One positive factor for all spatial axes, one for each of them, or one for every axis of
+        `x`.
+
+    Returns
+    -------
+    SparseTensor
+        An axis of length `n` in `x` has length `floor(n * scale)`.
 
     Examples
     --------
     >>> import sparsa
-    >>> upsample(sparsa.asarray([1, 0, 2]), [1.5]).to_dense()
+    >>> sparsa.nn.upsample(sparsa.asarray([1, 0, 2]), [1.5]).to_dense()
     array([1, 1, 0, 2])
     """
     x = as_sparse(x, "upsample")
@@ -160,17 +208,17 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
                 origin, moved = windows.runs(firsts, stops - firsts, 1, shape[axis])
                 columns = neighbours.repeated(columns, origin, axis, moved)
                 entries = primitives.take(entries, origin)
-        made, order = Pattern.of_entries(columns, shape[: pattern.ndim], len(entries))
-        return made, primitives.take(entries, order)
+        upsampled, order = Pattern.of_entries(columns, shape[: pattern.ndim], len(entries))
+        return upsampled, primitives.take(entries, order)
 
-    made, origin = pattern.derived(("upsampled", scales[: pattern.ndim]), build)
-    size = made.nnz * math.prod(shape[pattern.ndim :]) * arrays.dtype_of(x).itemsize
-    memory.require(size, f"upsample: {made.nnz:,} entries of shape {shape[pattern.ndim :]}")
+    upsampled, origin = pattern.derived(("upsampled", scales[: pattern.ndim]), build)
+    size = upsampled.nnz * math.prod(shape[pattern.ndim :]) * arrays.dtype_of(x).itemsize
+    memory.require(size, f"upsample: {upsampled.nnz:,} entries of shape {shape[pattern.ndim :]}")
     for axis in range(pattern.ndim, x.ndim):
         if scales[axis] != 1:
             sources = (np.arange(shape[axis]) / scales[axis]).astype(dtypes.INT64)
             values = gathering.take(values, sources, axis - pattern.ndim + 1)
-    return SparseTensor.of(made, primitives.take(values, origin), x.fill_value)
+    return SparseTensor.of(upsampled, primitives.take(values, origin), x.fill_value)
 
 
 def _pools(
@@ -199,19 +247,19 @@ def _sizes(coarse: Pattern, fine: Pattern, window: windows.Window) -> Array:
 
 
 def _scales(scale: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
-    """A scale for every axis. Whole ones are Python's integers, so that they are exact."""
+    """A scale for every axis. Whole numbers become Python's integers, so that they are exact."""
     spatial = len(shape) - 2
-    given = list(scale) if np.iterable(scale) else [scale] * spatial
-    if not all(isinstance(s, numbers.Real) and 0 < float(s) < math.inf for s in given):
+    scales = list(scale) if np.iterable(scale) else [scale] * spatial
+    if not all(isinstance(s, numbers.Real) and 0 < float(s) < math.inf for s in scales):
         raise ValueError(f"upsample: scale is {scale!r}, but it must hold positive numbers")
-    if len(given) == spatial > 0:
-        given = [1, *given, 1]
-    if len(given) != len(shape):
+    if len(scales) == spatial > 0:
+        scales = [1, *scales, 1]
+    if len(scales) != len(shape):
         raise ValueError(
             f"upsample: scale is {scale!r} and x has shape {shape}; give a scale for every axis, "
             "or for the spatial ones of (batch, *spatial, channels)"
         )
-    return tuple(int(s) if s == int(s) else float(s) for s in given)
+    return tuple(int(s) if s == int(s) else float(s) for s in scales)
 
 
 def _first_place(positions: Array, scale: float, length: int) -> Array:

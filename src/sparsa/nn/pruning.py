@@ -23,11 +23,27 @@ from sparsa.nn.operands import as_dense
 
 
 def prune_magnitude(weight: Array, sparsity: float) -> SparseTensor:
-    """`weight` without its `round(sparsity * weight.size)` entries of least magnitude.
+    """Prune the elements of least magnitude from a dense weight.
+
+    Of equal magnitudes the earlier is kept, and NaN counts as the largest.
+
+    Parameters
+    ----------
+    weight : array
+        The dense weight, with at least one axis.
+    sparsity : float
+        The fraction to remove, from 0 to 1. Exactly `round(sparsity * weight.size)` elements are
+        removed.
+
+    Returns
+    -------
+    SparseTensor
+        The kept elements, in the shape of `weight`. Gradients flow back to them.
 
     Examples
     --------
-    >>> prune_magnitude([[1, -4], [3, 2]], 0.5).to_dense()
+    >>> import sparsa
+    >>> sparsa.nn.prune_magnitude([[1, -4], [3, 2]], 0.5).to_dense()
     array([[ 0, -4],
            [ 3,  0]])
     """
@@ -36,11 +52,31 @@ def prune_magnitude(weight: Array, sparsity: float) -> SparseTensor:
 
 
 def prune_n_m(weight: Array, n: int, m: int, *, axis: int = -1) -> SparseTensor:
-    """The `n` entries of greatest magnitude in each run of `m` along `axis`.
+    """Prune a dense weight to N:M sparsity: keep the `n` largest of every `m` elements.
+
+    Elements are compared by magnitude. Of equal ones the earlier is kept, and NaN counts as the
+    largest.
+
+    Parameters
+    ----------
+    weight : array
+        The dense weight, with at least one axis.
+    n : int
+        How many elements of each group are kept, from 0 to `m`.
+    m : int
+        The number of consecutive elements in a group. It must divide the length of `axis`.
+    axis : int, default -1
+        The axis along which the groups lie.
+
+    Returns
+    -------
+    SparseTensor
+        The kept elements, in the shape of `weight`. Gradients flow back to them.
 
     Examples
     --------
-    >>> prune_n_m([1, -4, 3, 2, 5, 6, 7, 8], 2, 4).to_dense()
+    >>> import sparsa
+    >>> sparsa.nn.prune_n_m([1, -4, 3, 2, 5, 6, 7, 8], 2, 4).to_dense()
     array([ 0, -4,  3,  0,  0,  0,  7,  8])
     """
     weight, magnitudes = _magnitudes(weight, "prune_n_m")
@@ -58,13 +94,29 @@ def prune_n_m(weight: Array, n: int, m: int, *, axis: int = -1) -> SparseTensor:
 
 
 def prune_blocks(weight: Array, block: Any, sparsity: float) -> SparseTensor:
-    """`weight` without the share `sparsity` of its blocks that have the least Euclidean norm.
+    """Prune the blocks of least Euclidean norm from a dense weight.
 
-    `block` gives their lengths on the last axes; one number means square blocks.
+    Of equal norms the earlier is kept, and NaN counts as the largest.
+
+    Parameters
+    ----------
+    weight : array
+        The dense weight, with at least one axis.
+    block : int or tuple of int
+        The lengths of a block on the last axes, which they must divide. One number means square
+        blocks on the last two.
+    sparsity : float
+        The fraction of the blocks to remove, from 0 to 1.
+
+    Returns
+    -------
+    SparseTensor
+        The elements of the kept blocks, in the shape of `weight`. Gradients flow back to them.
 
     Examples
     --------
-    >>> prune_blocks([[1, 1, 3, 0], [0, 1, 2, 2]], (1, 2), 0.5).to_dense()
+    >>> import sparsa
+    >>> sparsa.nn.prune_blocks([[1, 1, 3, 0], [0, 1, 2, 2]], (1, 2), 0.5).to_dense()
     array([[0, 0, 3, 0],
            [0, 0, 2, 2]])
     """
@@ -76,7 +128,7 @@ def prune_blocks(weight: Array, block: Any, sparsity: float) -> SparseTensor:
     tiled = [length for n, b in zip(shape, sides, strict=True) for length in (n // b, b)]
     exponent = 0
     if magnitudes.dtype == dtypes.FLOAT64:
-        # A power of two rounds nothing, and keeps the squares in range.
+        # Scaling by a power of two is exact, and keeps the squares from overflowing.
         _, exponent = math.frexp(arrays.evaluate(_finite, magnitudes).max(initial=0))
     norms = arrays.evaluate(_square, magnitudes, 2.0 ** -max(exponent, -1000)).reshape(tiled)
     for axis in range(1, len(tiled), 2):
@@ -85,7 +137,7 @@ def prune_blocks(weight: Array, block: Any, sparsity: float) -> SparseTensor:
     return _kept(weight, np.broadcast_to(chosen, tiled).reshape(shape))
 
 
-def _magnitudes(weight: Any, operation: str) -> tuple[Array, np.ndarray]:
+def _magnitudes(weight: Any, operation: str) -> tuple[Array, Array]:
     weight = as_dense(weight, "weight", operation)
     if not weight.ndim:
         raise ValueError(f"{operation}: weight is a single number, but it must have an axis")
@@ -97,20 +149,20 @@ def _magnitudes(weight: Any, operation: str) -> tuple[Array, np.ndarray]:
     return weight, np.abs(plain).astype(f"u{plain.itemsize}")
 
 
-def _magnitude(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _magnitude(x: Array, dtype: np.dtype) -> Array:
     return np.fmin(np.abs(x.astype(dtype)), np.inf)
 
 
-def _finite(x: np.ndarray) -> np.ndarray:
+def _finite(x: Array) -> Array:
     return np.where(x < np.inf, x, 0)
 
 
-def _square(x: np.ndarray, scale: float) -> np.ndarray:
+def _square(x: Array, scale: float) -> Array:
     return np.square(x.astype(dtypes.FLOAT64) * scale)
 
 
-def _summed(x: np.ndarray, axis: int) -> np.ndarray:
-    """With the `axis` kept. NumPy's own sum is slow along a short one."""
+def _summed(x: Array, axis: int) -> Array:
+    """The sum along `axis`, which is kept. Along a short axis, adding slices beats NumPy's sum."""
     if x.shape[axis] > tuning.PRUNING_SHORT_AXIS:
         return x.sum(axis=axis, keepdims=True)
     before = (slice(None),) * axis
@@ -119,20 +171,21 @@ def _summed(x: np.ndarray, axis: int) -> np.ndarray:
     )
 
 
-def _all_but(scores: np.ndarray, sparsity: float, operation: str) -> np.ndarray:
+def _all_but(scores: Array, sparsity: float, operation: str) -> Array:
+    """A mask of all `scores` but the lowest fraction `sparsity` of them."""
     if not isinstance(sparsity, numbers.Real) or not 0 <= sparsity <= 1:
         raise ValueError(f"{operation}: sparsity is {sparsity!r}, but it must be from 0 to 1")
     count = scores.size - round(float(sparsity) * scores.size)
     return _largest(scores.reshape(1, -1), count).reshape(scores.shape)
 
 
-def _largest(scores: np.ndarray, count: int) -> np.ndarray:
-    """Where the `count` largest of each row are."""
+def _largest(scores: Array, count: int) -> Array:
+    """A mask of the `count` largest `scores` in each row. Ties go to the earlier one."""
     if not count:
         return arrays.full(scores.shape, False, np.dtype(bool), scores)
     length = scores.shape[1]
     if length <= tuning.PRUNING_SHORT_AXIS and len(scores) > length**3:
-        # Each pair of columns is compared once, and the loser of each row drops a rank.
+        # Enumeration sort, for all rows at once: an element's rank is how many others beat it.
         columns = primitives.contiguous(scores.T)
         ranks = [arrays.full((len(scores),), k, np.dtype(np.int8), scores) for k in range(length)]
         for earlier, later in itertools.combinations(range(length), 2):
@@ -140,19 +193,21 @@ def _largest(scores: np.ndarray, count: int) -> np.ndarray:
             ranks[earlier] += overtaken
             ranks[later] -= overtaken
         return np.stack([rank < count for rank in ranks], axis=1)
-    bar = np.partition(scores, -count, axis=1)[:, -count, None]
-    chosen = scores >= bar
+    cutoff = np.partition(scores, -count, axis=1)[:, -count, None]
+    chosen = scores >= cutoff
     if np.count_nonzero(chosen) == count * len(scores):
         return chosen
-    level = scores == bar
+    tied = scores == cutoff
     if len(scores) == 1:
-        late = int(primitives.nonzero(level[0])[count - int(np.count_nonzero(chosen))])
-        return np.concatenate([chosen[:, :late], scores[:, late:] > bar], axis=1)
-    room = count - (scores > bar).sum(axis=1, keepdims=True)
-    return chosen & (~level | (np.cumsum(level, axis=1) <= room))
+        first_dropped = int(primitives.nonzero(tied[0])[count - int(np.count_nonzero(chosen))])
+        return np.concatenate(
+            [chosen[:, :first_dropped], scores[:, first_dropped:] > cutoff], axis=1
+        )
+    room = count - (scores > cutoff).sum(axis=1, keepdims=True)
+    return chosen & (~tied | (np.cumsum(tied, axis=1) <= room))
 
 
-def _kept(weight: Array, chosen: np.ndarray) -> SparseTensor:
+def _kept(weight: Array, chosen: Array) -> SparseTensor:
     positions = primitives.nonzero(chosen.reshape(-1))
     pattern = Pattern.of_sorted(unravel(positions, chosen.shape), chosen.shape)
     flat = arrays.namespace(weight).reshape(weight, (chosen.size,))

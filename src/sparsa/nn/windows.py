@@ -1,7 +1,7 @@
-"""Windows that slide over a grid: their arguments, and their arithmetic along one axis.
+"""The windows of convolution and pooling: their arguments, and their arithmetic along one axis.
 
-A window has a place on the coarse grid and covers positions of the fine one. Convolution and
-pooling go from fine to coarse, and a transposed convolution goes back.
+A window has a *place* on the coarse grid, and each of its *taps* covers a *position* on the fine
+grid. Convolution and pooling go from fine to coarse, and a transposed convolution goes back.
 """
 
 import functools
@@ -33,53 +33,50 @@ class Slide(NamedTuple):
         return (self.size - 1) * self.dilation
 
     def places(self, length: int) -> int:
-        """How often the window fits an axis of `length`."""
+        """How many places the window has along an axis of `length`: the length of the result."""
         return (self.before + length + self.after - self.span - 1) // self.stride + 1
 
     def room(self, length: int) -> int:
-        """A bound on every number that arises along an axis of `length`."""
+        """An upper bound on all intermediate numbers for an axis of `length`, to avoid overflow."""
         return self.before + length + self.after + self.span + self.stride * self.dilation
 
     def taps_inside(self, places: Array, length: int) -> tuple[Array, Array]:
-        """The first tap that covers a position below `length` at each of `places`, and how many."""
+        """At each of `places`, the first tap that is not on padding, and how many are not."""
         origins = holding(arrays.wide(places), self.room(length)) * self.stride - self.before
         first = np.maximum(-(origins // self.dilation), 0)
         last = np.minimum((length - 1 - origins) // self.dilation, self.size - 1)
         return first, np.maximum(last - first + 1, 0)
 
     def covered(self, places: Array, length: int) -> tuple[Array, Array]:
-        """The positions below `length` that each of `places` covers, as `runs` gives them."""
+        """The positions on an axis of `length` that each of `places` covers. See `runs`."""
         first, counts = self.taps_inside(places, length)
         origins = holding(arrays.wide(places), self.room(length)) * self.stride - self.before
         return runs(origins + first * self.dilation, counts, self.dilation, length)
 
     def covering(self, positions: Array, length: int) -> tuple[Array, Array]:
-        """The places that cover each of `positions`, as `runs` gives them."""
-        if 2 * length > len(positions) or (room := self.room(length)) > dtypes.INT64_MAX:
-            return runs(*self._covers(positions, length), self.places(length))
-        # Positions repeat, and looking one up is cheaper than dividing it.
-        *tables, step = self._covers(arrays.arange(length, positions), length)
-        first, counts = (primitives.take(arrays.narrow(x, room), positions) for x in tables)
-        return runs(first, counts, step, self.places(length))
-
-    def _covers(self, positions: Array, length: int) -> tuple[Array, Array, int]:
+        """The places that cover each of `positions` on an axis of `length`. See `runs`."""
         padded = holding(arrays.wide(positions), self.room(length)) + self.before
         first = np.maximum(-((self.span - padded) // self.stride), 0)
         last = np.minimum(padded // self.stride, self.places(length) - 1)
-        # A place is right if place * stride = padded, modulo the dilation.
+        # A tap lands on the position only if place * stride == padded, modulo the dilation. The
+        # solutions of that linear congruence lie `step` apart.
         common = math.gcd(self.stride, self.dilation)
         if (step := self.dilation // common) > 1:
             residue = holding(padded // common % step, step * step)
             first = first + (residue * pow(self.stride // common, -1, step) - first) % step
         counts = np.maximum((last - first) // step + 1, 0)
-        return first, counts * (padded % common == 0) if common > 1 else counts, step
+        counts = counts * (padded % common == 0) if common > 1 else counts
+        return runs(first, counts, step, self.places(length))
 
 
 Window = tuple[Slide, ...]
 
 
 def runs(firsts: Array, counts: Array, step: int, bound: int) -> tuple[Array, Array]:
-    """`counts[p]` numbers below `bound`, `step` apart, from each `firsts[p]`, after their `p`."""
+    """List, for each `p`, `counts[p]` numbers that start at `firsts[p]` and lie `step` apart.
+
+    Returns the `p` of each number, and the numbers, which must be below `bound`.
+    """
     total = int(counts.sum(dtype=float))
     memory.require(32 * total, f"a map of {total:,} sites")
     plain = step == 1 and firsts.dtype != object
@@ -92,26 +89,26 @@ def runs(firsts: Array, counts: Array, step: int, bound: int) -> tuple[Array, Ar
     return origin, arrays.wide(firsts[origin] + numbers.astype(firsts.dtype) * step)
 
 
-def per_axis(given: Any, rank: int, name: str, operation: str, least: int = 1) -> Shape:
+def per_axis(argument: Any, rank: int, name: str, operation: str, least: int = 1) -> Shape:
     """`given`, one integer or one for each of `rank` spatial axes, as a tuple."""
-    numbers = as_integers(given, name, operation)
+    numbers = as_integers(argument, name, operation)
     if len(numbers) not in (1, rank):
-        raise ValueError(f"{operation}: {name} is {given}, but there are {rank} spatial axes")
+        raise ValueError(f"{operation}: {name} is {argument}, but there are {rank} spatial axes")
     if min(numbers) < least:
-        raise ValueError(f"{operation}: {name} is {given}, but it must be at least {least}")
+        raise ValueError(f"{operation}: {name} is {argument}, but it must be at least {least}")
     return numbers * (rank // len(numbers))
 
 
 def as_window(
     rank: int, size: Any, stride: Any, dilation: Any, padding: Any, operation: str
 ) -> Window:
-    """The arguments of a convolution or a pooling over `rank` spatial axes, checked."""
-    given = size, stride, dilation, padding
-    # Only these are remembered, since 2.0 equals 2 but is refused.
-    for x in given:
+    """The checked `Window` for the arguments of a convolution or pooling on `rank` axes."""
+    arguments = size, stride, dilation, padding
+    # Only exact types go to the cache, where 2.0, which is refused, would find the entry for 2.
+    for x in arguments:
         if not (type(x) in (int, str) or (type(x) is tuple and {*map(type, x)} == {int})):
-            return _window.__wrapped__(rank, *given, operation)
-    return _window(rank, *given, operation)
+            return _window.__wrapped__(rank, *arguments, operation)
+    return _window(rank, *arguments, operation)
 
 
 @functools.lru_cache(maxsize=256)
@@ -149,7 +146,7 @@ def _window(
 
 @functools.lru_cache(maxsize=256)
 def coarse_shape(fine: Shape, window: Window, operation: str) -> Shape:
-    """The sparse axes of the result of sliding `window` over the sparse axes `fine`."""
+    """The lengths of the result's sparse axes, where those of the input are `fine`."""
     lengths = [slide.places(n) for slide, n in zip(window, fine[1:], strict=True)]
     if min(lengths) < 1:
         raise ValueError(

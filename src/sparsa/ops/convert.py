@@ -1,4 +1,4 @@
-"""Between a tensor and its other forms: dense, pruned, cast, split differently, batched CSR."""
+"""Conversions: to and from dense arrays, pruning, moving the sparse axes, and batched CSR."""
 
 import math
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from sparsa import primitives, tuning
 from sparsa.core.axes import as_shape, shifted, unravel
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, devices, dtypes, frameworks
+from sparsa.dense import arrays, dtypes, placement
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
 from sparsa.host.memory import UNCHECKED_BYTES
@@ -21,7 +21,7 @@ from sparsa.ops.operands import as_fill, as_operand, same_fill, values_of, with_
 
 __all__ = ["asarray", "from_dense", "to_dense"]
 
-LARGEST_HALF = 65504  # every floating type reaches this far
+LARGEST_HALF = 65504  # the largest float16, which every floating dtype can hold
 
 
 class BatchedCSR(NamedTuple):
@@ -30,16 +30,37 @@ class BatchedCSR(NamedTuple):
     batch_pointers: Array
     """Where each batch's entries start."""
     row_pointers: Array
-    """Each batch's own `indptr`, from 0, one after the other: Paddle's `crows`."""
+    """The `indptr` of each batch in turn, each starting at 0. Paddle calls this `crows`."""
     col_indices: Array
     values: Array
 
 
 def asarray(x: Any, dtype: Any = None, *, share: bool = False) -> SparseTensor:
-    """`x`, a dense array or a sparse one of another library, as a `SparseTensor`.
+    """Convert a dense array, or another library's sparse array, to a `SparseTensor`.
 
-    Values that the other library could change are copied. With `share`, those that are already in
-    order are not: writes to the tensor then go into them, and `x` must keep its entries in place.
+    Parameters
+    ----------
+    x : SparseTensor, sparse array or array_like
+        Of a dense array, the nonzero elements are stored. A `SparseTensor` of the right dtype is
+        returned as it is.
+    dtype : dtype, optional
+        By default, the dtype of `x`.
+    share : bool, default False
+        By default, values that the other library could change are copied. With `share`, values that
+        are already in row-major order are not. Writes to the tensor then reach `x`, and `x` must
+        keep its entries in place.
+
+    Returns
+    -------
+    SparseTensor
+        It has the shape of `x`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.asarray([[0, 3], [4, 0]], float)
+    >>> a.coords.tolist(), a.values
+    ([[0, 1], [1, 0]], array([3., 4.]))
     """
     x = as_operand(x, "asarray", share)
     if dtype is not None:
@@ -52,15 +73,34 @@ def asarray(x: Any, dtype: Any = None, *, share: bool = False) -> SparseTensor:
 def from_dense(
     x: Any, *, threshold: float = 0, sparse_ndim: int | None = None, fill_value: Any = 0
 ) -> SparseTensor:
-    """The elements of `x` that are further than `threshold` from `fill_value`, and its NaNs.
+    """Make a tensor from the elements of `x` that differ from the fill value.
 
-    With fewer sparse axes than axes, a position is stored whole if any of its elements is.
-    `x` may also be sparse, and then keeps its sparse axes by default.
+    Parameters
+    ----------
+    x : array_like or SparseTensor
+        The elements.
+    threshold : float, default 0
+        Only elements that are further than this from `fill_value` are stored. NaN is stored unless
+        it is the fill value.
+    sparse_ndim : int, optional
+        How many leading axes are sparse. A position on them is stored whole if any of its elements
+        is stored. By default a sparse `x` keeps its sparse axes, and all axes of a dense one become
+        sparse.
+    fill_value : number, default 0
+        What absent positions read as.
+
+    Returns
+    -------
+    SparseTensor
+        It has the shape and dtype of `x`, and shares no values with it.
 
     Examples
     --------
-    >>> from_dense([[0, 0.1], [2, 0]], threshold=0.5).values
+    >>> import sparsa
+    >>> sparsa.from_dense([[0, 0.1], [2, 0]], threshold=0.5).values
     array([2.])
+    >>> sparsa.from_dense([[0, 0], [2, 0]], sparse_ndim=1).values
+    array([[2, 0]])
     """
     x = as_operand(x, "from_dense")
     fill = as_fill(fill_value, arrays.dtype_of(x), "from_dense")
@@ -75,8 +115,8 @@ def from_dense(
     if not arrays.is_row_major(x):  # a broadcast array may be far larger than its memory
         memory.require(math.prod(shape) * fill.itemsize, f"from_dense: shape {shape}")
     entries = arrays.namespace(x).reshape(x, (math.prod(shape[:split]), *shape[split:]))
-    chosen, reach = _distinct(entries, fill, threshold, "from_dense")
-    kept, _ = primitives.select(chosen, None, reach)
+    chosen, bound = _stored_test(entries, fill, threshold, "from_dense")
+    kept, _ = primitives.select(chosen, None, bound)
     size = len(kept) * (4 * split + math.prod(shape[split:]) * fill.itemsize)
     if size > UNCHECKED_BYTES:
         memory.require(size, f"from_dense: {len(kept):,} entries")
@@ -95,53 +135,59 @@ def stored_in_full(x: Array, sparse_ndim: int | None = None, fill: Any = 0) -> S
 def prune(a: SparseTensor, threshold: float, operation: str = "prune") -> SparseTensor:
     """See `SparseTensor.prune`."""
     pattern, values = a.parts()
-    chosen, reach = _distinct(values, a.fill_value, threshold, operation)
-    return SparseTensor.of(*filtered(pattern, values, chosen, reach), a.fill_value)
+    chosen, bound = _stored_test(values, a.fill_value, threshold, operation)
+    return SparseTensor.of(*filtered(pattern, values, chosen, bound), a.fill_value)
 
 
 def filtered(
     pattern: Pattern, values: Array, chosen: Array, threshold: Any = 0
 ) -> tuple[Pattern, Array]:
-    """`Pattern.subset`, with values of its own even if every entry stays."""
+    """`Pattern.subset` and the values of its entries, which are a copy even if all are kept."""
     pattern, kept = pattern.subset(chosen, threshold)
     return pattern, arrays.copy(values) if kept is None else primitives.take(values, kept)
 
 
 def to_dense(x: Any) -> Array:
-    """`x`, sparse or dense, as a dense array."""
+    """Convert a sparse array to a dense one.
+
+    Parameters
+    ----------
+    x : SparseTensor, sparse array or array_like
+        A dense array is returned without a copy.
+
+    Returns
+    -------
+    array
+        It has the shape and dtype of `x`, and the library and device of its values.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.to_dense(sparsa.coo([[1]], [5], (3,), fill_value=-1))
+    array([-1,  5, -1])
+    """
     x = as_operand(x, "to_dense")
     if not isinstance(x, SparseTensor):
         return x
-    pattern, values, fill, shape, transposed, conjugated = x.storage
+    storage = x.storage
+    pattern, values, fill, shape = storage.pattern, storage.values, storage.fill, storage.shape
     size = math.prod(shape) * fill.itemsize
-    if size > UNCHECKED_BYTES:  # naming a dtype takes longer than filling a small array
+    if size > UNCHECKED_BYTES:  # formatting the message takes longer than filling a small array
         memory.require(size, f"to_dense: shape {shape} of {x.dtype}")
     if not size:
         return arrays.depending(arrays.full(shape, fill, arrays.dtype_of(x), values), values)
-    values = arrays.conj(values) if conjugated else values
-    words = type(values) is np.ndarray and values.ndim == 1 and fill.itemsize <= 8
-    if words and pattern.compressed and not transposed:
+    if pattern.compressed and values.ndim == 1 and not storage.is_lazy:
         return primitives.densify(pattern.matrix, values, fill).reshape(shape)
-    axes = list(range(pattern.ndim))
-    if transposed:
-        axes[-2:] = axes[:-3:-1]
-    flat = primitives.scatter(values, pattern.flat(tuple(axes)), math.prod(pattern.shape), fill)
-    return flat.reshape(shape)
+    pattern, values, axes = storage.as_stored()
+    positions = pattern.flat(axes[: pattern.ndim])
+    return primitives.scatter(values, positions, math.prod(pattern.shape), fill).reshape(shape)
 
 
 def to_device(a: SparseTensor, device: Any) -> SparseTensor:
     """See `SparseTensor.to_device`."""
-    values, own = values_of(a), frameworks.of(values_of(a))
-    if str(device) == "cpu":
-        return a if arrays.device_of(values) is None else with_array(a, values.cpu())
-    if isinstance(device, str) and not device.startswith("cuda"):  # known without PyTorch
-        raise ValueError(f"to_device: there is no back end for {device!r}; use 'cpu' or 'cuda'")
-    device = devices.cuda("devices").as_device(device, "to_device")
-    if own is None:
-        values = frameworks.named("torch").from_numpy(values)
-    elif own.NAME != "PyTorch":
-        raise TypeError(f"to_device: {own.NAME} values cannot go to a GPU; use PyTorch's")
-    return with_array(a, arrays.as_array(values.to(device), "to_device"))
+    values = placement.on_named_device(values_of(a), device)
+    stays_on_host = values is values_of(a) and arrays.device_of(values) is None
+    return a if stays_on_host else with_array(a, values)
 
 
 def resplit(a: SparseTensor, sparse_ndim: int) -> SparseTensor:
@@ -195,7 +241,7 @@ def require_zero_fill(a: SparseTensor, operation: str) -> None:
 
 
 def with_fill(a: SparseTensor, fill: Any, operation: str) -> SparseTensor:
-    """The same elements under another `fill`, which means storing all of them."""
+    """The same elements under another `fill`, which requires storing every position."""
     if same_fill(a.fill_value, fill):
         return a
     if not a.size:
@@ -206,10 +252,10 @@ def with_fill(a: SparseTensor, fill: Any, operation: str) -> SparseTensor:
     return SparseTensor.of(pattern, to_dense(a).reshape((pattern.nnz, *a.dense_shape)), fill)
 
 
-def _distinct(entries: Array, fill: Any, threshold: Any, operation: str) -> tuple[Array, Any]:
-    """A row and a threshold by which `primitives.select` finds the `entries` that are stored.
+def _stored_test(entries: Array, fill: Any, threshold: Any, operation: str) -> tuple[Array, Any]:
+    """A vector and a threshold from which `primitives.select` finds the `entries` to store.
 
-    Those have an element further than `threshold` from `fill`.
+    An entry is stored if one of its elements is further than `threshold` from `fill`.
     """
     if type(threshold) not in (int, float) and (
         not arrays.is_number(threshold) or np.iscomplexobj(threshold)
@@ -219,30 +265,31 @@ def _distinct(entries: Array, fill: Any, threshold: Any, operation: str) -> tupl
         raise ValueError(f"{operation}: threshold is {threshold}, but it must not be negative")
     entries, dtype = arrays.as_plain(entries, operation), fill.dtype
     if LARGEST_HALF < threshold < math.inf and dtype.kind not in "biu":
-        # Beyond the dtype's range, a finite threshold would turn infinite.
+        # A finite threshold beyond the range of the dtype would be rounded to infinity.
         threshold = min(threshold, float(ml_dtypes.finfo(dtype).max))
-    direct = not fill and (dtypes.is_floating(dtype) or (not threshold and dtype.itemsize <= 8))
-    if direct and type(entries) is np.ndarray and entries.size >= tuning.KERNEL_ELEMENTS:
+    # `select` can compare these with 0 itself, which saves an array of booleans.
+    selectable = dtypes.is_floating(dtype) or (not threshold and dtype.itemsize <= 8)
+    if selectable and not fill and entries.size >= tuning.KERNEL_ELEMENTS:
         elements = primitives.contiguous(entries).reshape(-1)
     else:
         with np.errstate(all="ignore"):
             elements, threshold = _differs(entries, fill, threshold).reshape(-1), 0
     if entries.ndim == 1:
         return elements, threshold
-    edges = shifted(
-        arrays.arange(len(entries) + 1, entries), 0, entries.size + 1, math.prod(entries.shape[1:])
-    )
-    _, before = primitives.select(elements, edges, threshold)
-    return before[1:] != before[:-1], 0
+    # Treat the elements of each entry as a row, and keep the rows in which any is selected.
+    width = math.prod(entries.shape[1:])
+    indptr = shifted(arrays.arange(len(entries) + 1, entries), 0, entries.size + 1, width)
+    _, indptr = primitives.select(elements, indptr, threshold)
+    return indptr[1:] != indptr[:-1], 0
 
 
 def _differs(entries: Array, fill: Any, threshold: Any) -> Array:
     number, kind = fill.item(), fill.dtype.kind
     if threshold and kind in "biu":
-        # Not by subtraction, which could wrap.
-        reach = math.floor(min(threshold, 2**64))
+        # Two comparisons, because subtracting the fill could overflow.
+        bound = math.floor(min(threshold, 2**64))
         numbers = arrays.astype(entries, np.dtype("u1")) if kind == "b" else entries
-        return (numbers > number + reach) | (numbers < number - reach)
+        return (numbers > number + bound) | (numbers < number - bound)
     if threshold:
         return arrays.evaluate(_beyond, entries, number, threshold)
     return entries == entries if fill != fill else arrays.evaluate(np.not_equal, entries, number)

@@ -10,7 +10,7 @@ from sparsa.core.axes import MAX_RANK, Shape, as_integer, as_shape, refuse_rank,
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
 from sparsa.core.validation import checked_coords, checked_indices, checked_indptr
-from sparsa.dense import arrays, devices
+from sparsa.dense import arrays, coercion, placement, traits
 from sparsa.dense.arrays import Array
 from sparsa.ops.align.patterns import full_pattern
 from sparsa.ops.operands import as_fill, as_operand, values_of
@@ -20,20 +20,30 @@ __all__ = ["coo", "csr", "zeros", "zeros_like"]
 
 
 def coo(coords: Any, values: Any, shape: Any = None, *, fill_value: Any = 0) -> SparseTensor:
-    """A tensor from the coordinates of its entries, in any order. Duplicates are summed.
+    """Make a tensor from the coordinates of its entries.
+
+    The entries may come in any order, and duplicates are summed. The inputs are copied.
 
     Parameters
     ----------
-    coords : (sparse_ndim, nnz) integers
-    values : (nnz, *dense_shape) array, or one number for all entries
+    coords : array_like of int, shape (sparse_ndim, nnz)
+        The position of each entry.
+    values : array_like, shape (nnz, *dense_shape), or a number
+        The value of each entry. A single number is stored at every entry.
     shape : tuple of int, optional
-        The lengths of all axes, the dense ones included. By default, the least that fits.
-    fill_value : number
+        The lengths of all axes, the dense ones included. By default, the least that hold `coords`.
+    fill_value : number, default 0
         What absent positions read as.
+
+    Returns
+    -------
+    SparseTensor
+        Its values belong to the same library as `values`.
 
     Examples
     --------
-    >>> coo([[0, 0, 0], [2, 0, 2]], [2, 5, -3], (1, 3)).to_dense()
+    >>> import sparsa
+    >>> sparsa.coo([[0, 0, 0], [2, 0, 2]], [2, 5, -3], (1, 3)).to_dense()
     array([[ 5,  0, -1]])
     """
     values = arrays.as_array(values, "coo")
@@ -42,21 +52,32 @@ def coo(coords: Any, values: Any, shape: Any = None, *, fill_value: Any = 0) -> 
 
 
 def csr(indptr: Any, indices: Any, values: Any, shape: Any) -> SparseTensor:
-    """A tensor from compressed rows, whose columns may be unsorted. Duplicates are summed.
+    """Make a tensor from compressed sparse rows.
+
+    The columns of a row may come in any order, and duplicates are summed. The inputs are copied.
 
     Parameters
     ----------
-    indptr : integers
-        Where each row starts, over all sparse axes but the last. It either runs on through the
-        batches or, as in TensorFlow and Paddle, restarts at 0 in each; its length tells which.
-    indices : (nnz,) integers
-    values : (nnz, *dense_shape) array, or one number for all entries
+    indptr : array_like of int
+        Where each row starts. The rows run over all sparse axes but the last. With batch axes,
+        `indptr` either runs on through the batches or, as in TensorFlow and Paddle, restarts at 0
+        in each. Its length tells which.
+    indices : array_like of int, shape (nnz,)
+        The coordinate of each entry on the last sparse axis.
+    values : array_like, shape (nnz, *dense_shape), or a number
+        The value of each entry. A single number is stored at every entry.
     shape : tuple of int
         The lengths of all axes, the dense ones included.
 
+    Returns
+    -------
+    SparseTensor
+        Its fill value is 0, and its values belong to the same library as `values`.
+
     Examples
     --------
-    >>> csr([0, 1, 2], [1, 0], [3, 4], (2, 2)).to_dense()
+    >>> import sparsa
+    >>> sparsa.csr([0, 1, 2], [1, 0], [3, 4], (2, 2)).to_dense()
     array([[0, 3],
            [4, 0]])
     """
@@ -67,7 +88,7 @@ def csr(indptr: Any, indices: Any, values: Any, shape: Any) -> SparseTensor:
 def from_coords(
     coords: Any, values: Array, shape: Any, operation: str, fill: Any = 0
 ) -> SparseTensor:
-    """`coo`, which shares `values` where they are already in order."""
+    """`coo`, except that it does not copy `values` if the entries are already in order."""
     shape = None if shape is None else _sparse_shape(shape, values, operation)
     columns, shape = checked_coords(coords, shape, operation)
     if (ndim := len(shape) + values.ndim - 1) > MAX_RANK:
@@ -78,7 +99,7 @@ def from_coords(
 
 
 def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: str) -> SparseTensor:
-    """`csr`, which shares `values` where they are already in order."""
+    """`csr`, except that it does not copy `values` if the entries are already in order."""
     shape = _sparse_shape(shape, values, operation)
     if not shape:
         raise ValueError(f"{operation}: there must be at least one sparse axis")
@@ -86,7 +107,7 @@ def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: s
     indices = checked_indices(indices, shape[-1], f"{operation}: indices", limit)
     values = _one_per_entry(values, len(indices), indices, operation)
     indptr = checked_indptr(indptr, shape, len(indices), operation)
-    if type(indptr) is type(indices) is np.ndarray and is_increasing(indptr, indices):
+    if _is_canonical(indptr, indices):
         return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
     rows = primitives.csr_to_coo(indptr, len(indices))
     return from_entries([*unravel(rows, shape[:-1]), indices], values, shape)
@@ -95,27 +116,26 @@ def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: s
 def from_entries(
     columns: Sequence[Array], values: Array, shape: Shape, fill: Any = 0, borrowed: bool = False
 ) -> SparseTensor:
-    """A tensor from valid coordinates on sparse axes of `shape`, in any order, summing repeats."""
-    if devices.ON_DEVICE:
-        columns = [arrays.to_device(column, arrays.device_of(values)) for column in columns]
+    """A tensor from valid coordinates in any order. Duplicates are summed.
+
+    `columns` holds one array for each sparse axis, and `shape` their lengths. If `columns` are
+    `borrowed`, the pattern does not keep them.
+    """
+    columns = placement.on_device_of(values, columns)
     pattern, origin = Pattern.of_entries(columns, shape, len(values), borrowed)
     if isinstance(origin, Groups):
-        # Gathering first lets many loads be under way at once, which the sums' branches prevent.
-        runs, values = (
-            Groups(origin.indptr, None, origin.nnz),
-            primitives.take(values, origin.order),
-        )
+        # A separate gather overlaps its loads, which the branches of a segmented sum would prevent.
+        values = primitives.take(values, origin.order)
+        runs = Groups(origin.indptr, None, origin.nnz)
         return SparseTensor.of(pattern, primitives.segment_sum(runs, values), fill)
     return SparseTensor.of(pattern, primitives.take(values, origin), fill)
 
 
 def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -> SparseTensor:
-    """A tensor with exactly these `values`, checked against `pattern`."""
+    """A tensor that holds `values` without a copy, once they are checked against `pattern`."""
     if not isinstance(pattern, Pattern):
         raise TypeError(f"{operation}: expected a Pattern, not {type(pattern).__name__}")
-    if isinstance(values, np.ndarray) and not values.dtype.isnative:
-        raise TypeError(f"{operation}: values must be in native byte order, not {values.dtype.str}")
-    values = arrays.as_array(values, operation)
+    values = coercion.as_shared_array(values, operation)
     _check_length(values, pattern.nnz, operation)
     if (ndim := pattern.ndim + values.ndim - 1) > MAX_RANK:
         refuse_rank(ndim, operation)
@@ -123,14 +143,57 @@ def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -
 
 
 def zeros(shape: Any, dtype: Any = float, *, sparse_ndim: int | None = None) -> SparseTensor:
-    """A tensor with nothing stored. The first `sparse_ndim` axes, by default all, are sparse."""
+    """Make a tensor of zeros that stores no entries.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The lengths of all axes.
+    dtype : dtype, default float
+        A dtype of PyTorch's gives a tensor with PyTorch's values.
+    sparse_ndim : int, optional
+        How many leading axes are sparse. By default, all are.
+
+    Returns
+    -------
+    SparseTensor
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.zeros((1000, 1000, 3), sparse_ndim=2)
+    >>> a.nnz, a.dense_shape
+    (0, (3,))
+    """
     shape = as_shape(shape, "zeros")
     split = as_split(sparse_ndim, shape, "zeros")
     return without_entries(arrays.cast(np.empty((0, *shape[split:])), dtype, "zeros"), shape)
 
 
 def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
-    """A tensor with nothing stored, with the shape, dtype and sparse axes of `a`."""
+    """Make a tensor of zeros that resembles `a` and stores no entries.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The model. The result has its library and device, and by default its shape, dtype and sparse
+        axes.
+    dtype : dtype, optional
+        Overrides the dtype of `a`.
+    shape : int or tuple of int, optional
+        Overrides the shape of `a`. All axes are then sparse.
+
+    Returns
+    -------
+    SparseTensor
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.zeros_like(sparsa.eye(2), int).to_dense()
+    array([[0, 0],
+           [0, 0]])
+    """
     a = as_operand(a, "zeros_like")
     split = a.sparse_ndim if isinstance(a, SparseTensor) and shape is None else None
     if split is not None and dtype is None:
@@ -141,7 +204,7 @@ def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
 
 
 def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
-    """How many axes of `shape` are sparse: `sparse_ndim`, checked, or all for None."""
+    """The number of sparse axes of `shape`: `sparse_ndim` after a check, or all for None."""
     if sparse_ndim is None:
         return len(shape)
     split = as_integer(sparse_ndim, "sparse_ndim", operation)
@@ -151,7 +214,7 @@ def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
 
 
 def without_entries(values: Array, shape: Shape, fill: Any = 0) -> SparseTensor:
-    """The tensor of `shape` that stores nothing. Its `values` tell the dense axes."""
+    """A tensor of `shape` with no entries. The empty array `values` has its dense axes."""
     sparse = shape[: len(shape) + 1 - values.ndim]
     pattern = Pattern.of_sorted([arrays.arange(0, values)] * len(sparse), sparse, 0)
     return SparseTensor.of(pattern, values, fill)
@@ -181,7 +244,7 @@ def _sparse_shape(shape: Any, values: Array, operation: str) -> Shape:
 
 def _one_per_entry(values: Array, nnz: int, indices: Array, operation: str) -> Array:
     if values.ndim == 0:
-        if type(values) is np.ndarray and type(indices) in devices.ON_DEVICE:
+        if traits.is_plain(values):  # a plain number goes to where the indices are
             values = arrays.as_array(arrays.asarray_like(values, indices), operation)
         return arrays.copy(arrays.namespace(values).broadcast_to(values, (nnz,)))
     _check_length(values, nnz, operation)
@@ -195,6 +258,12 @@ def _check_length(values: Array, nnz: int, operation: str) -> None:
         )
 
 
-def _unshared(a: SparseTensor, given: Array) -> SparseTensor:
-    """`a` with values of its own, so that sharing never depends on the order of the input."""
-    return a.copy() if a.values is given else a
+def _is_canonical(indptr: Array, indices: Array) -> bool:
+    """Whether each row is known to be sorted and free of duplicates. Only the host checks that."""
+    on_host = arrays.device_of(indptr) is None and arrays.device_of(indices) is None
+    return on_host and is_increasing(indptr, indices)
+
+
+def _unshared(a: SparseTensor, values: Array) -> SparseTensor:
+    """`a`, copied if it still holds the caller's `values`, which happens if they were in order."""
+    return a.copy() if a.values is values else a

@@ -5,18 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.core.lazy import Storage
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, devices, dtypes, frameworks
+from sparsa.dense import arrays, dtypes, placement, traits
 
 __all__ = ["is_sparse"]
 
-# From `sparsa.interop`: `convert(x, share=False)` gives another library's sparse array, else None.
+# `sparsa.interop` fills this list. `convert(x, share=False)` turns another library's sparse array
+# into a tensor, and returns None for anything else.
 CONVERTERS: list[Callable[..., SparseTensor | None]] = []
 
 
 def is_sparse(x: object) -> bool:
-    """Whether `x` is a `SparseTensor`."""
+    """Tell whether `x` is a `SparseTensor`.
+
+    Parameters
+    ----------
+    x : object
+        Anything.
+
+    Returns
+    -------
+    bool
+        False for dense arrays, and for the sparse arrays of other libraries.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.is_sparse(sparsa.eye(2)), sparsa.is_sparse([1, 0])
+    (True, False)
+    """
     return isinstance(x, SparseTensor)
 
 
@@ -24,7 +41,7 @@ def as_operand(x: Any, operation: str, share: bool = False) -> Any:
     """`x` as a `SparseTensor` if it is any kind of sparse array, and as a dense array if not."""
     if isinstance(x, SparseTensor):
         return x
-    if type(x) is not np.ndarray:
+    if not traits.is_plain(x):
         for convert in CONVERTERS:
             if (converted := convert(x, share)) is not None:
                 return converted
@@ -32,7 +49,7 @@ def as_operand(x: Any, operation: str, share: bool = False) -> Any:
 
 
 def as_sparse(x: Any, operation: str) -> SparseTensor:
-    """`x`, which must be some kind of sparse array."""
+    """`x` as a `SparseTensor`, or a TypeError if it is not a sparse array of some library."""
     x = as_operand(x, operation)
     if not isinstance(x, SparseTensor):
         raise TypeError(f"{operation}: needs a sparse tensor; from_dense makes one")
@@ -40,33 +57,29 @@ def as_sparse(x: Any, operation: str) -> SparseTensor:
 
 
 def values_of(x: Any) -> Any:
-    """The array that tells where an operand lives: its values as they are held, or itself."""
+    """The stored values of a tensor, or a dense operand itself: what tells library and device."""
     return x.storage.values if isinstance(x, SparseTensor) else x
 
 
 def together(operands: Sequence[Any], operation: str) -> list[Any]:
-    """`operands`, with NumPy's values and arrays moved into the framework of the others, if any."""
-    held = [*map(values_of, operands)]
-    own = frameworks.common(held, operation)
-    if own is None:
+    """`operands`, all moved into the framework that some of them belong to, if there is one."""
+    before = [*map(values_of, operands)]
+    after = placement.in_one_library(before, operation)
+    if after is before:
         return list(operands)
-    arrays.require_one_device(held, operation)
-    # Single numbers stay as they are, so that they widen no dtype.
-    moved = arrays.unify(*(None if arrays.is_number(x) else x for x in held))
-    if devices.ON_DEVICE and (there := next(filter(arrays.device_of, held), None)) is not None:
-        # PyTorch's single numbers on the host follow the others to the GPU.
-        moved = tuple(arrays.asarray_like(x, there) for x in moved)
     return [
-        x if new is None or new is old else new if x is old else with_array(x, new)
-        for x, old, new in zip(operands, held, moved, strict=True)
+        x if new is old else new if x is old else with_array(x, new)
+        for x, old, new in zip(operands, before, after, strict=True)
     ]
 
 
 def with_array(a: SparseTensor, values: Any) -> SparseTensor:
-    """`a`, lazy view or not, with the same numbers in another array."""
-    pattern, _, fill, *view = a.storage
-    moved = SparseTensor.of(pattern, values, fill).storage
-    return SparseTensor.over(Storage._make((*moved[:3], *view)))
+    """`a` with `values`, which hold the same numbers as its stored ones. A lazy view stays one."""
+    storage = a.storage
+    moved = SparseTensor.of(storage.pattern, values, storage.fill)
+    if not storage.is_lazy:
+        return moved
+    return SparseTensor.over(moved.storage.with_flags(*storage.flags()))
 
 
 def on_host(a: SparseTensor, operation: str) -> SparseTensor:
@@ -75,7 +88,7 @@ def on_host(a: SparseTensor, operation: str) -> SparseTensor:
 
 
 def as_mask(mask: Any, operation: str) -> SparseTensor:
-    """A product's `mask` that is not a pattern, as a sparse tensor whose fill is 0."""
+    """The `mask` of a product, when it is not a `Pattern`, as a tensor whose fill must be 0."""
     mask = as_operand(mask, operation)
     if not isinstance(mask, SparseTensor):
         raise TypeError(
@@ -87,17 +100,17 @@ def as_mask(mask: Any, operation: str) -> SparseTensor:
 
 
 def same_fill(x: Any, y: Any) -> bool:
-    """Whether two fills read the same, as NaNs do."""
+    """Whether two fill values are equal, or are both NaN."""
     return bool(x == y or (x != x and y != y))
 
 
 def as_fill(value: Any, dtype: np.dtype, operation: str) -> Any:
-    """`value` as the fill of a tensor of `dtype`. Only rounding may change it."""
+    """`value` as the fill of a tensor of `dtype`. It may be rounded, but not otherwise changed."""
     if type(value) is int and not value:
         return dtype.type(0)
     if not arrays.is_number(value) or np.asarray(value).dtype.kind in "SUMm":
         raise TypeError(f"{operation}: fill_value must be a plain number, not {value!r}")
-    number = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    number = value.item() if hasattr(value, "item") else value
     try:
         if dtype.kind == "c":
             return dtype.type(number)

@@ -15,7 +15,8 @@ from sparsa.ops.create import as_split, zeros
 
 __all__ = ["random"]
 
-FINE_GAPS = 1 << 48  # positions, up to which a random float has the bits for a gap between two
+# With more positions than this, a float64 has too few bits for the gap between two entries.
+MOST_POSITIONS_FOR_GAPS = 1 << 48
 
 
 def random(
@@ -27,10 +28,33 @@ def random(
     sparse_ndim: int | None = None,
     rng: Any = None,
 ) -> SparseTensor:
-    """A tensor with `nnz` entries, by default `density` of all, at uniformly random positions.
+    """Make a tensor with entries at uniformly random positions.
 
-    Floats, and both parts of complex numbers, are uniform between 0 and 1, integers between 1 and
-    100, and booleans True. `rng` is a seed or a NumPy `Generator`.
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The lengths of all axes.
+    density : float, default 0.01
+        The fraction of the positions on the sparse axes that are stored.
+    nnz : int, optional
+        The exact number of entries. It overrides `density`.
+    dtype : dtype, default float
+        Floats, and both parts of complex numbers, are uniform between 0 and 1. Integers are uniform
+        from 1 to 100, and booleans are True.
+    sparse_ndim : int, optional
+        How many leading axes are sparse. By default, all are.
+    rng : int or numpy.random.Generator, optional
+        A seed or a generator.
+
+    Returns
+    -------
+    SparseTensor
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.random((100, 200), 0.05, rng=0).nnz
+    1000
     """
     shape, kind = as_shape(shape, "random"), dtypes.supported(dtype, "random").kind
     split = as_split(sparse_ndim, shape, "random")
@@ -51,8 +75,9 @@ def random(
 
 def _random_pattern(shape: Shape, nnz: int, rng: "np.random.Generator") -> Pattern:
     size = math.prod(shape)
-    if nnz and size < FINE_GAPS:
-        return Pattern.of_sorted(unravel(_random_places(size, nnz, rng), shape), shape, nnz)
+    if nnz and size < MOST_POSITIONS_FOR_GAPS:
+        return Pattern.of_sorted(unravel(_random_positions(size, nnz, rng), shape), shape, nnz)
+    # Rejection sampling: in so large a space, few draws repeat a position.
     pattern = zeros(shape).pattern
     while (missing := nnz - pattern.nnz) > 0:
         drawn = [rng.integers(0, length, missing) for length in shape]
@@ -60,20 +85,21 @@ def _random_pattern(shape: Shape, nnz: int, rng: "np.random.Generator") -> Patte
     return pattern
 
 
-def _random_places(size: int, count: int, rng: "np.random.Generator") -> Array:
-    """`count` distinct numbers below `size`, in order.
+def _random_positions(size: int, count: int, rng: "np.random.Generator") -> Array:
+    """`count` distinct numbers below `size`, in increasing order.
 
-    Each is first taken by chance, which makes the gaps geometric, and then the surplus is dropped.
+    Bernoulli sampling, which draws geometric gaps, takes a few numbers too many. A random choice of
+    them is then dropped.
     """
     mean = count + 4 * math.sqrt(count) + 4
-    places = np.arange(size if mean >= size else 0)
-    while len(places) < count:
+    positions = np.arange(size if mean >= size else 0)
+    while len(positions) < count:
         gaps = rng.standard_exponential(int(mean + 6 * math.sqrt(mean)))
         gaps *= -1 / math.log1p(-mean / size)
-        places = arrays.astype(gaps, dtypes.INT64)
-        places[1:] += 1
-        places.cumsum(out=places)
-        places = places[: places.searchsorted(size) if places[-1] >= size else 0]
-    kept = np.ones(len(places), bool)
-    kept[rng.choice(len(places), len(places) - count, replace=False, shuffle=False)] = False
-    return places[kept]
+        positions = arrays.astype(gaps, dtypes.INT64)
+        positions[1:] += 1
+        positions.cumsum(out=positions)
+        positions = positions[: positions.searchsorted(size) if positions[-1] >= size else 0]
+    kept = np.ones(len(positions), bool)
+    kept[rng.choice(len(positions), len(positions) - count, replace=False, shuffle=False)] = False
+    return positions[kept]

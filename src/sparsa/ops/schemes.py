@@ -20,7 +20,7 @@ from sparsa.ops.shape.transposing import transpose
 def from_blocks(
     indptr: Any, indices: Any, values: Array, shape: Shape, operation: str
 ) -> SparseTensor:
-    """BSR: compressed rows whose `values` are blocks of the matrix."""
+    """A matrix from BSR: compressed rows whose `values` are dense blocks."""
     block = values.shape[1:]
     if len(shape) != 2 or len(block) != 2 or 0 in block or any(np.remainder(shape, block)):
         raise ValueError(f"{operation}: blocks of shape {block} do not tile shape {shape}")
@@ -31,7 +31,7 @@ def from_blocks(
 def from_compressed_axes(
     indptr: Any, indices: Any, values: Array, shape: Shape, axes: Sequence[int], operation: str
 ) -> SparseTensor:
-    """GCXS: a CSR matrix whose rows run over some `axes`, and its columns over the rest."""
+    """A tensor from GCXS: a CSR matrix whose rows run over `axes`, and columns over the others."""
     order = [*axes, *(axis for axis in range(len(shape)) if axis not in axes)]
     if len(order) != len(shape):
         raise ValueError(f"{operation}: compressed_axes is {axes}, but the shape is {shape}")
@@ -41,10 +41,11 @@ def from_compressed_axes(
     return transpose(SparseTensor.of(pattern.reshaped(lengths), values), np.argsort(order).tolist())
 
 
-def from_diagonals(
-    data: np.ndarray, offsets: np.ndarray, shape: Shape, operation: str
-) -> SparseTensor:
-    """DIA: row d of `data` holds diagonal `offsets[d]` by column. Its zeros are padding."""
+def from_diagonals(data: Array, offsets: Array, shape: Shape, operation: str) -> SparseTensor:
+    """A matrix from DIA: `data[d, j]` lies in column `j` of diagonal `offsets[d]`.
+
+    Zeros in `data` are padding, and are not stored.
+    """
     if len(shape) != 2 or data.ndim != 2 or offsets.shape != data.shape[:1]:
         raise ValueError(
             f"{operation}: diagonals of shape {data.shape} at offsets of shape {offsets.shape} "
@@ -62,37 +63,37 @@ def from_diagonals(
 
 
 def swapped(a: SparseTensor) -> SparseTensor:
-    """With the last two sparse axes swapped, which is the step between CSR and CSC."""
+    """`a` with its last two sparse axes swapped, which converts between CSR and CSC."""
     n = a.sparse_ndim
     return transpose(a, (*range(n - 2), n - 1, n - 2, *range(n, a.ndim)))
 
 
 def unblocked(blocks: SparseTensor) -> SparseTensor:
-    """The matrices whose blocks are the first two dense axes of `blocks`."""
+    """BSR to CSR: the first two dense axes of `blocks` become part of its last two sparse axes."""
     (pattern, values), n = blocks.parts(), blocks.sparse_ndim
     *batch, rows, columns, height, width = blocks.shape[: n + 2]
     shape, count = (*batch, rows * height, columns * width), pattern.nnz * height
     if is_hypersparse(math.prod(shape[:-1]), count * width + math.prod(pattern.shape[:-1])):
         return _unblocked_by_coordinates(blocks, shape)
-    # Each row of a block is a run of columns. The rows of the result list those block by block.
+    # A row of the result takes one line, which is a run of columns, from each block in its row.
     indptr = pattern.indptr
     lengths = np.repeat(indptr[1:] - indptr[:-1], height)
-    edges, places = primitives.ranges(np.repeat(indptr[:-1], height), lengths, pattern.nnz)
-    down = primitives.take(
-        arrays.arange(len(lengths), edges) % height, primitives.csr_to_coo(edges, count)
+    line_indptr, places = primitives.ranges(np.repeat(indptr[:-1], height), lengths, pattern.nnz)
+    row_in_block = primitives.take(
+        arrays.arange(len(lengths), line_indptr) % height, primitives.csr_to_coo(line_indptr, count)
     )
     lines = arrays.namespace(values).reshape(values, (count, *values.shape[2:]))
-    values = primitives.take(lines, shifted(places, 0, count, height) + down)
+    values = primitives.take(lines, shifted(places, 0, count, height) + row_in_block)
     firsts = primitives.take(shifted(pattern.indices, 0, shape[-1], width), places)
     _, indices = primitives.ranges(
         firsts, arrays.full((count,), width, dtypes.INT64, firsts), shape[-1]
     )
-    made = Pattern.of_rows(shifted(edges, 0, count * width + 1, width), indices, shape)
-    return SparseTensor.of(made, values.reshape(made.nnz, *values.shape[2:]))
+    result = Pattern.of_rows(shifted(line_indptr, 0, count * width + 1, width), indices, shape)
+    return SparseTensor.of(result, values.reshape(result.nnz, *values.shape[2:]))
 
 
 def _unblocked_by_coordinates(blocks: SparseTensor, shape: Shape) -> SparseTensor:
-    """For tall blocks that leave most rows empty, where an `indptr` would outweigh them."""
+    """`unblocked` for a hypersparse result, whose `indptr` would be larger than its entries."""
     (pattern, values), n = blocks.parts(), blocks.sparse_ndim
     height, width = blocks.shape[n : n + 2]
     count = pattern.nnz * height * width

@@ -34,15 +34,35 @@ def sort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> SparseTensor:
-    """`a` sorted along `axis`, or flattened for None, with NaN last in either direction.
+    """Sort the elements of a tensor along an axis.
 
-    The absent positions of a line come to lie together, where the fill belongs. The sort is always
-    stable among stored entries, so `kind` and `stable` have no effect.
+    In each line, the absent positions move together to the place of the fill value in the order.
+    NaN comes last in either direction.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor to sort.
+    axis : int or None, default -1
+        The axis to sort along. None sorts the flattened tensor.
+    kind : str, optional
+        Has no effect.
+    order : None
+        Must be None, because a tensor has no fields.
+    stable : bool, optional
+        Has no effect: stored entries that are equal always keep their order.
+    descending : bool, default False
+        Put the greatest element first.
+
+    Returns
+    -------
+    SparseTensor
+        It has the shape of `a`, or one axis if `axis` is None.
 
     Examples
     --------
     >>> import sparsa
-    >>> sort(sparsa.asarray([3, 0, -1, 0])).to_dense()
+    >>> sparsa.sort(sparsa.asarray([3, 0, -1, 0])).to_dense()
     array([-1,  0,  0,  3])
     """
     if order is not None:
@@ -55,17 +75,24 @@ def sort(
         keys = ~keys if a.fill_value.dtype.kind in "biu" else -keys
     ranks, indptr = _ranks(keys), pattern.runs(a.ndim - 1)
     i = primitives.csr_to_coo(indptr, pattern.nnz)
-    own, top = ranks[:-1], int(ranks.max())
-    # A coordinate has 63 bits.
-    digits = [own] if top <= dtypes.INT64_MAX else [own >> 32, own & 0xFFFFFFFF]
-    lengths = [top + 1] if len(digits) == 1 else [1 << 32] * 2
-    _, sources, _ = primitives.sort_coords([i, *map(arrays.wide, digits)], (len(indptr), *lengths))
+    entry_ranks, top_rank = ranks[:-1], int(ranks.max())
+    # Sort by line and then by rank. A coordinate has 63 bits, so a larger rank is split in two.
+    digits = (
+        [entry_ranks]
+        if top_rank <= dtypes.INT64_MAX
+        else [entry_ranks >> 32, entry_ranks & 0xFFFFFFFF]
+    )
+    lengths = [top_rank + 1] if len(digits) == 1 else [1 << 32] * 2
+    _, permutation, _ = primitives.sort_coords(
+        [i, *map(arrays.wide, digits)], (len(indptr), *lengths)
+    )
     starts = arrays.wide(indptr[:-1])
     absent = primitives.take(a.shape[axis] - (indptr[1:] - starts), i)
     j = arrays.arange(pattern.nnz, i) - primitives.take(starts, i)
-    j += absent * primitives.take(own > ranks[-1:], sources)
+    # Entries that rank above the fill come after the absent positions of their line.
+    j += absent * primitives.take(entry_ranks > ranks[-1:], permutation)
     moved = Pattern.of_sorted([*pattern.columns[:-1], j], pattern.shape)
-    values = arrays.copy(values) if sources is None else primitives.take(values, sources)
+    values = arrays.copy(values) if permutation is None else primitives.take(values, permutation)
     result = SparseTensor.of(moved, values, a.fill_value)
     return resplit(moveaxis(result, -1, axis), a.sparse_ndim)
 
@@ -79,8 +106,8 @@ def unique(
     *,
     equal_nan: bool = True,
     sorted: bool = True,
-) -> Any:
-    """The distinct elements in order, as a dense array. They are found on the host."""
+) -> Array | tuple[Array, Array]:
+    """`numpy.unique`: the distinct elements in order, as a dense array. This runs on the host."""
     if return_index or return_inverse or axis is not None:
         raise TypeError("unique: return_index, return_inverse and axis need to_dense() first")
     a = asarray(ar)
@@ -96,13 +123,13 @@ def unique(
         return arrays.asarray_like(
             _distinct(keys, equal_nan).astype(fill.dtype, copy=False), values
         )
-    found, counts = np.unique(keys, return_counts=True, equal_nan=equal_nan)
+    distinct, counts = np.unique(keys, return_counts=True, equal_nan=equal_nan)
     if absent > 1:
         if a.size > dtypes.INT64_MAX:
             raise OverflowError(f"unique: the counts of shape {a.shape} do not fit int64")
-        counts[found == keys[-1] if fill == fill else found != found] += absent - 1
-    found = arrays.asarray_like(found.astype(fill.dtype, copy=False), values)
-    return found, arrays.asarray_like(counts, values)
+        counts[distinct == keys[-1] if fill == fill else distinct != distinct] += absent - 1
+    distinct = arrays.asarray_like(distinct.astype(fill.dtype, copy=False), values)
+    return distinct, arrays.asarray_like(counts, values)
 
 
 def unique_values(x: Any, /) -> Array:
@@ -116,9 +143,9 @@ def unique_counts(x: Any, /) -> UniqueCounts:
 
 
 def _with_fill(values: Array, fill: Any) -> Array:
-    """The stored elements and then `fill`, in a dtype that NumPy puts in the right order.
+    """The stored elements followed by `fill`, in a dtype that NumPy sorts correctly.
 
-    It would misplace the NaNs of bfloat16, and tell true booleans apart by their bytes.
+    NumPy misplaces the NaNs of bfloat16, and orders booleans by their bytes, which may exceed 1.
     """
     keys = np.concatenate([values.reshape(-1), arrays.full((1,), fill, fill.dtype, values)])
     if fill.dtype.kind == "b":
@@ -127,13 +154,16 @@ def _with_fill(values: Array, fill: Any) -> Array:
 
 
 def _ranks(keys: Array) -> Array:
-    """Integers from 0 on in the order of `keys`, NaN last. Of equal keys, no later one has less."""
+    """Nonnegative integers that sort as `keys` do, with NaN last.
+
+    Of two equal keys, the later one never has the lower rank.
+    """
     kind = keys.dtype.kind
-    if type(keys) is not np.ndarray or kind == "c" or len(keys) < tuning.RANKED_BY_BITS:
+    if kind == "c" or len(keys) < tuning.RANKED_BY_BITS or arrays.device_of(keys) is not None:
         order = np.argsort(keys, stable=True)
         return primitives.scatter(arrays.arange(len(keys), keys), order, len(keys))
     if kind == "f":
-        # A float's bits are a sign and a magnitude. Both zeros have none, and NaN has the most.
+        # Read as a sign and a magnitude, the bits of floats are integers in the same order.
         bits = keys.view(f"i{keys.itemsize}")
         keys = arrays.evaluate(_signed, keys, bits, np.iinfo(bits.dtype).max)
     words = keys if keys.dtype == np.uint64 else arrays.wide(keys)
@@ -145,8 +175,8 @@ def _signed(x: Array, bits: Array, most: int) -> Array:
     return np.where(x != x, most, np.where(bits < 0, -magnitude, magnitude))
 
 
-def _distinct(keys: np.ndarray, equal_nan: bool) -> np.ndarray:
-    # Unless it is to count them, NumPy hashes all but floats, which is slow where many differ.
+def _distinct(keys: Array, equal_nan: bool) -> Array:
+    # NumPy hashes keys that are not floats, which is slow if many differ. To count them it sorts.
     if keys.dtype.kind != "f" and keys.itemsize > 2:
         return np.unique(keys, return_counts=True, equal_nan=equal_nan)[0]
     return np.unique(keys, equal_nan=equal_nan)

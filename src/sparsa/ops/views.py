@@ -1,7 +1,7 @@
-"""Where a tensor came from, which decides what a write to it may do.
+"""Marks that tell where a tensor came from, which decides whether it may be written to.
 
-No tensor writes into another. So a write to a result that NumPy would have made a view, such as
-`a[0]` or `a.T`, would never reach `a`, and is refused for as long as `a` is alive.
+A write to one tensor never changes another. NumPy makes `a[0]` and `a.T` views, and a user expects
+a write to them to reach `a`. Here it could not, so it is refused for as long as `a` is alive.
 """
 
 import weakref
@@ -13,34 +13,34 @@ from sparsa.dense.arrays import Array
 
 
 def as_view(result: SparseTensor, source: Any) -> SparseTensor:
-    """`result`, a new tensor, marked as a view of `source` and of all that this is a view of."""
-    sources: tuple[Any, ...] = (weakref.ref(source),)
+    """Mark the new tensor `result` as a view of `source`, and of all that `source` is a view of."""
+    result._sources = (weakref.ref(source),)
     if type(source) is SparseTensor:
-        if older := source._sources + source._partners:
-            sources += tuple([reference for reference in older if reference() is not None])
-        # `source` may be a temporary, as in `a.with_values(p)[0][1] = 5`, which should change `p`.
+        if source._sources or source._partners:
+            inherited = source._sources + source._partners
+            result._sources += tuple([ref for ref in inherited if ref() is not None])
+        # In `a.with_values(p)[0][1] = 5` the source is a temporary, but the user means to change p.
         if (parameter := arrays.parameter_of(source._storage.values)) is not None:
-            sources += (weakref.ref(parameter),)
-    result._sources = sources
+            result._sources += (weakref.ref(parameter),)
     return result
 
 
 def as_iterated(row: Any) -> Any:
-    """`row`, marked as given by a loop, where `row *= 2` has nothing to be assigned back to."""
+    """Mark `row` as a loop's variable, for which `row *= 2` would never reach the tensor."""
     if isinstance(row, SparseTensor):
         row._from_loop = True
     return row
 
 
 def as_copy(result: SparseTensor, source: SparseTensor) -> SparseTensor:
-    """`result`, which NumPy would have copied from `source`, with values of its own."""
+    """`result` as a tensor that is no view and shares no values with `source`."""
     if arrays.overlap(result.storage.values, source.storage.values):
         return result.copy()
     return SparseTensor.over(result.storage) if result._sources else result
 
 
 def note_sharing(a: SparseTensor, partner: Any, values: Array) -> None:
-    """Record that the user shared `a` with another library's array, if it lies in its `values`."""
+    """Record that `a` is shared with `partner`, another library's array, if `values` overlap it."""
     if not a.storage.is_lazy and arrays.overlap(a.storage.values, values):
         living = [reference for reference in a._partners if reference() is not None]
         a._partners = (*living, weakref.ref(partner))
@@ -52,12 +52,12 @@ def is_shared(a: SparseTensor) -> bool:
 
 
 def is_view(a: SparseTensor) -> bool:
-    """Whether `a` came from something that is still alive, and which its writes would not reach."""
+    """Whether `a` is a view of something still alive, which would miss a write to `a`."""
     return any(source() is not None for source in a._sources)
 
 
 def is_view_of_tensor(a: SparseTensor) -> bool:
-    """Whether one of those sources is a tensor, which `a *= 2` must leave as it is."""
+    """Whether a living source of `a` is a tensor, which `a *= 2` must then leave unchanged."""
     return any(isinstance(source(), SparseTensor) for source in a._sources)
 
 

@@ -12,9 +12,8 @@ import numpy as np
 
 from sparsa import primitives
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays
+from sparsa.dense import arrays, ownership
 from sparsa.dense.arrays import Array
-from sparsa.host.memory import owns_memory
 from sparsa.ops.align.patterns import places_in
 from sparsa.ops.casting import check_cast
 from sparsa.ops.convert import prune
@@ -22,7 +21,7 @@ from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import same_fill
 from sparsa.ops.views import is_shared, is_view, is_view_of_tensor, require_no_view
 
-LOCKS = 61  # tensors share this many by their addresses, so that making one costs no lock
+LOCKS = 61  # tensors share these by address (lock striping), so that making one creates no lock
 
 _locks: list[threading.RLock] = []
 
@@ -32,12 +31,12 @@ def _renew_locks() -> None:
 
 
 _renew_locks()
-if hasattr(os, "register_at_fork"):  # the threads that held them do not exist in a child
+if hasattr(os, "register_at_fork"):  # a child would inherit locks that no thread can release
     os.register_at_fork(after_in_child=_renew_locks)
 
 
 def lock_of(a: SparseTensor) -> threading.RLock:
-    """What a write holds from reading `a` until it commits, so that no other write is lost."""
+    """The lock that a write holds from reading `a` until it commits, so that no write is lost."""
     return _locks[id(a) % LOCKS]
 
 
@@ -69,20 +68,18 @@ def set_values(a: SparseTensor, values: Any) -> None:
 
 
 def is_alone(a: SparseTensor) -> bool:
-    """Whether nothing but `a` can see its values, so that overwriting them changes nothing else.
+    """Whether nothing but `a` can see its values, so that they may be overwritten in place.
 
-    Another tensor, a view of NumPy's and an export each hold a reference to them or to their base.
-    The caller must hold none itself.
+    This counts references, so the caller must hold none to the storage or the values of `a`.
     """
-    if type(a.storage.values) is not np.ndarray or not a.storage.values.flags.carray:
-        return False
-    if type(a.storage.values.base) is np.ndarray:
-        return _references(a) == _UNSHARED and owns_memory(a.storage.values.base)
-    return _references(a)[:2] == _UNSHARED[:2] and owns_memory(a.storage.values)
+    return _references(a) == _UNSHARED and ownership.is_sole_owner(a.storage)
 
 
 def _holder(a: SparseTensor) -> str | None:
-    """What the values of `a` are, if a write must go into them instead of replacing them."""
+    """Who else holds the values of `a`, as words for an error message, or None if nobody does.
+
+    A write must go into values that have such a holder, instead of replacing them.
+    """
     if a._partners and is_shared(a):
         return "shared with another library's array"
     if arrays.is_untracked_parameter(a._storage.values) and not is_view_of_tensor(a):
@@ -91,6 +88,7 @@ def _holder(a: SparseTensor) -> str | None:
 
 
 def _write_through(a: SparseTensor, result: SparseTensor, holder: str, operation: str) -> None:
+    """Write `result` into the values of `a`, or raise if it has entries that `a` lacks."""
     source, target = (SparseTensor.over(a.storage.as_source(x.storage)) for x in (a, result))
     values = _on_pattern_of(source, target)
     # Whoever else holds the values would go on reading the old fill at the absent positions.
@@ -119,10 +117,10 @@ def _on_pattern_of(a: SparseTensor, result: SparseTensor) -> Array | None:
     return primitives.take(values, places_in(pattern, a.pattern), result.fill_value)
 
 
-def _references(a: SparseTensor) -> tuple[int, int, int]:
-    storage = a.storage
-    return getrefcount(storage), getrefcount(storage.values), getrefcount(storage.values.base)
+def _references(a: SparseTensor) -> int:
+    """The reference count of the storage of `a`, which other tensors may share whole."""
+    return getrefcount(a.storage)
 
 
-# How many references the counting itself takes depends on the version of Python.
+# How many references the counting itself adds depends on the version of Python.
 _UNSHARED = _references(as_one_entry(np.zeros(())))

@@ -1,4 +1,8 @@
-"""Indexing dense arrays with an accurate gradient, where a framework's would be a running sum."""
+"""Indexing dense arrays so that the gradient is accurate.
+
+The gradient of a repeated index is a sum. A framework keeps a running sum, which loses digits, so
+these functions use `primitives.gather` when a gradient is being recorded.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +16,7 @@ from sparsa.primitives.values import inverse_of
 
 
 def index(x: Array, key: Sequence[Any]) -> Array:
-    """`arrays.indexed`, where the first axis has an array of indices if several do."""
+    """`arrays.indexed`. If several axes have index arrays, the first axis must be one of them."""
     picked = [axis for axis, part in enumerate(key) if not isinstance(part, slice)]
     if not (picked and arrays.is_tracked(x)):
         return arrays.indexed(x, key)

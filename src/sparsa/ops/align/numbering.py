@@ -1,4 +1,4 @@
-"""Numbers for the positions on a group of axes, so that any operand can be seen as a matrix."""
+"""Consecutive numbers for the occupied positions on some axes (coordinate compression)."""
 
 from collections.abc import Sequence
 
@@ -13,8 +13,9 @@ from sparsa.primitives.layouts import Groups, Layout
 class Numbering:
     """Numbers, in row-major order, for the positions that some operands occupy on shared axes.
 
-    Each member is one operand's coordinates on those axes, of these `lengths`. Only occupied
-    positions get a number, so `count` never passes the number of entries however long the axes are.
+    The axes have these `lengths`. Each of the `members` is one operand's coordinates on them, and
+    `sizes` are the operands' numbers of entries. Only occupied positions get a number, so `count`
+    is at most the number of entries, however long the axes are.
     """
 
     def __init__(self, lengths: Shape, members: Sequence[Sequence[Array]], sizes: Sequence[int]):
@@ -39,7 +40,7 @@ class Numbering:
 
 
 def number(*members: tuple[Pattern, tuple[int, ...]]) -> Numbering:
-    """The `Numbering` of some patterns, each with the axes on which it meets the others."""
+    """The `Numbering` of some patterns, each paired with its axes that the others share."""
     lengths = members[0][0].lengths(members[0][1])
     columns = [[pattern.column(axis) for axis in axes] for pattern, axes in members]
     return Numbering(lengths, columns, [pattern.nnz for pattern, _ in members])
@@ -53,6 +54,9 @@ def layout_of(rows: Array, columns: Array, shape: tuple[int, int]) -> Layout:
 
 
 def renumbered(keys: Array, wanted: Array, count: int) -> Array:
-    """The place of each of `keys` in the distinct `wanted`, or -1. Both are below `count`."""
+    """The index of each of `keys` in `wanted`, or -1, through a look-up table of `count` slots.
+
+    `wanted` has no duplicates, and both arrays hold numbers below `count`.
+    """
     table = primitives.scatter(arrays.arange(len(wanted), wanted), wanted, count, -1)
     return primitives.take(table, keys)

@@ -1,6 +1,7 @@
-"""Bringing patterns together: broadcasting, union, intersection and look-up.
+"""Combining patterns: broadcasting, union, intersection and look-up.
 
-Each function also tells where the new entries come from, as positions for `primitives.take`.
+A function that makes a pattern also returns the origin of each of its entries, as positions for
+`primitives.take`. None there means that the entries are the same.
 """
 
 import math
@@ -17,7 +18,7 @@ from sparsa.primitives.layouts import Groups, Layout
 
 
 def full_pattern(shape: Shape, like: Array) -> Pattern:
-    """Every position of `shape`, where the array `like` lives."""
+    """The pattern of every position of `shape`, on the device of `like`."""
     if len(shape) < 2:
         return Pattern.of_sorted([arrays.arange(n, like) for n in shape], shape, math.prod(shape))
     rows, width, like = math.prod(shape[:-1]), shape[-1], arrays.arange(0, like)
@@ -34,22 +35,24 @@ def broadcast_pattern(
     like: Array | None = None,
     payload: int = 0,
 ) -> tuple[Pattern, Array | None]:
-    """`pattern` broadcast to `shape`, after `leading` new axes: by default, all that it lacks.
+    """`pattern` broadcast to `shape`, and the origin of each entry.
 
-    A pattern without axes lives nowhere. What it becomes is built where the indices `like` are.
-    Memory must also have room for the `payload`, the bytes that the caller needs for each entry.
+    `leading` of the new axes go in front, by default all of them, and the others go behind. The
+    result is on the device of `like`, which matters for a pattern without axes. The check of memory
+    includes `payload` more bytes for each entry, which the caller will need.
     """
     if shape == pattern.shape:
         return pattern, None
     leading = len(shape) - pattern.ndim if leading is None else leading
-    own = {
+    kept = {
         axis + leading: pattern.column(axis)
         for axis, length in enumerate(pattern.shape)
         if length == shape[axis + leading] != 1
     }
-    # Lay the entries out on a grid with the new axes. Only interleaved axes then need a sort.
-    new = [axis for axis in range(len(shape)) if axis not in own]
-    slot = min(own, default=len(shape))
+    # Form the Cartesian product of the entries and the broadcast axes. It is already in row-major
+    # order unless a broadcast axis lies between two kept ones.
+    new = [axis for axis in range(len(shape)) if axis not in kept]
+    slot = min(kept, default=len(shape))
     grid = [shape[axis] for axis in new]
     grid.insert(slot, pattern.nnz)
     nnz, like = math.prod(grid), pattern.sample if like is None else like
@@ -57,19 +60,22 @@ def broadcast_pattern(
     digits = unravel(arrays.arange(nnz, like), grid)
     positions = None if nnz == pattern.nnz else digits[slot]
     columns = [
-        primitives.take(own[axis], positions)
-        if axis in own
+        primitives.take(kept[axis], positions)
+        if axis in kept
         else digits[new.index(axis) + (axis > slot)]
         for axis in range(len(shape))
     ]
-    if all(shape[axis] == 1 for axis in new if slot < axis < max(own, default=0)):
+    if all(shape[axis] == 1 for axis in new if slot < axis < max(kept, default=0)):
         return Pattern.of_sorted(columns, shape, nnz), positions
     result, order = Pattern.of_entries(columns, shape, nnz)
     return result, order if positions is None else primitives.take(positions, order)
 
 
 def merge(a: Pattern, b: Pattern, union: bool) -> tuple[Pattern, Array | None, Array | None]:
-    """The union or intersection of patterns of one shape; its entries' places in each, or -1."""
+    """The union or intersection of two patterns of one shape, and its origins in `a` and in `b`.
+
+    An origin is -1 where that pattern lacks the entry.
+    """
     if a == b:
         return a, None, None
     first, second, restore = as_matrices(a, b)
@@ -78,11 +84,15 @@ def merge(a: Pattern, b: Pattern, union: bool) -> tuple[Pattern, Array | None, A
 
 
 def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layout], Pattern]]:
-    """Patterns of one shape as matrices in their own order, and the way back from such a matrix."""
+    """Two patterns of one shape as CSR matrices of one shape, without reordering their entries.
+
+    The third result turns a matrix of that shape back into a pattern.
+    """
     if not (shape := a.shape):
         return a.matrix, b.matrix, lambda m: Pattern.of_sorted([], (), m.nnz)
     count, last = math.prod(shape[:-1]), len(shape) - 1
-    # Short rows cost more to visit than several axes cost to flatten, unless those need expanding.
+    # Many short rows merge slowly, so trailing axes are then flattened into longer rows. That pays
+    # later for a CSR pattern, whose coordinates would have to be computed first.
     nnz = a.nnz + b.nnz
     if (
         count <= tuning.MERGE_FREE_ROWS
@@ -100,7 +110,7 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
             return Pattern.of_sorted(leading + unravel(m.indices, shape[split:]), shape)
 
         return a.layout(*axes), b.layout(*axes), unflattened
-    # Otherwise the rows are those that either occupies: the same merge, with one axis fewer.
+    # Flat positions would overflow. Use only the occupied rows, found by merging the leading axes.
     (a_groups, a_rows), (b_groups, b_rows) = (p.groups(tuple(range(last))) for p in (a, b))
     assert a_rows is not None and b_rows is not None
     rows, left, right = merge(a_rows, b_rows, union=True)
@@ -113,7 +123,7 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
 
 
 def places_in(a: Pattern, b: Pattern) -> Array:
-    """Which entry of `a` is at each entry of `b`, a pattern of the same shape, or -1."""
+    """For each entry of `b`, the entry of `a` at the same position, or -1. They have one shape."""
     if a.nnz > tuning.MERGE_STEPS_PER_SEARCH * b.nnz:
         return locate(a, b.columns, b.nnz)
     _, left, right = primitives.merge(*as_matrices(a, b)[:2], False)
@@ -179,7 +189,7 @@ def combine(a: Pattern, b: Pattern, union: bool) -> Pattern:
 
 
 def locate(pattern: Pattern, columns: Sequence[Array], count: int) -> Array:
-    """Which entry of `pattern` is at each of `count` positions, or -1."""
+    """The entry of `pattern` at each of the `count` positions in `columns`, or -1."""
     if pattern.ndim > 1 and _goes_by_rows(pattern, count):
         matrix = pattern.matrix
         if count < tuning.BATCHED_SEARCHES or matrix.nnz < tuning.BATCHED_SEARCH_ROW * matrix.count:
@@ -188,7 +198,7 @@ def locate(pattern: Pattern, columns: Sequence[Array], count: int) -> Array:
 
 
 def ranges_at(pattern: Pattern, columns: Sequence[Array], count: int) -> tuple[Array, Array]:
-    """The range of the entry at each of `count` positions, or the empty one where it would go."""
+    """For each position, the range `(p, p + 1)` of its entry, or `(p, p)` where it would go."""
     axes = range(pattern.ndim)
     if pattern.ndim > 1 and _goes_by_rows(pattern, count):
         indptr, rows = pattern.matrix.indptr, ravel(columns[:-1], pattern.shape[:-1])
@@ -206,12 +216,13 @@ def ranges_at(pattern: Pattern, columns: Sequence[Array], count: int) -> tuple[A
 
 
 def _goes_by_rows(pattern: Pattern, count: int) -> bool:
-    """Whether `count` searches repay making the CSR form."""
+    """Whether the CSR form exists, or `count` searches are enough to pay for building it."""
     repaid = tuning.INDPTR_ENTRIES_PER_SEARCH * count + tuning.MERGE_FREE_ROWS
     return pattern.compressed or (pattern.has_rows and pattern.nnz < repaid)
 
 
 def _place_or_none(starts: Array, stops: Array) -> Array:
+    """`starts` where a range has one entry, and -1 where it is empty, without a branch."""
     return starts | (stops - starts - 1)
 
 

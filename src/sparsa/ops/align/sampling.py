@@ -14,7 +14,7 @@ from sparsa.ops.align.patterns import broadcast_pattern, locate, places_in
 
 
 def places_on(pattern: Pattern, axes: Axes) -> Array:
-    """`pattern.flat(axes)`, kept for the next dense operand where it has to be worked out."""
+    """`pattern.flat(axes)`, cached on the pattern if it takes arithmetic."""
     if len(axes) < 2:
         return pattern.flat(axes)
     return pattern.derived(("flat", axes), lambda: pattern.flat(axes))
@@ -34,30 +34,31 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
         if not axes:
             return xp.broadcast_to(x[None], (pattern.nnz, *shape[split:]))
         if math.prod(lengths) > pattern.nnz and not arrays.is_row_major(x):
-            # Cheaper than making all of it row-major, which a broadcast array may not even fit.
-            read = arrays.indexed if len(axes) == split else gathering.index  # for repeats
+            # A row-major copy costs more than the entries, and may not fit if `x` is broadcast.
+            # Indices repeat only if `x` lacks an axis, and then the gradient is a sum.
+            read = arrays.indexed if len(axes) == split else gathering.index
             return read(x, [pattern.column(axis) for axis in axes])
         entries = x.reshape((math.prod(lengths), *shape[split:]))
         if arrays.is_tracked(x):  # the gradient is a sum over groups that the pattern can keep
             return primitives.segment_broadcast(pattern.groups(axes, complete=True)[0], entries)
         return primitives.gather(entries, places_on(pattern, axes))
 
-    own, values = x.parts()
+    x_pattern, values = x.parts()
     xp, missing = arrays.namespace(values), ndim - x.ndim
-    own_split = own.ndim + missing
-    if own_split == split and own.shape == pattern.shape:
-        places = None if own == pattern else places_in(own, pattern)
+    x_split = x_pattern.ndim + missing
+    if x_split == split and x_pattern.shape == pattern.shape:
+        places = None if x_pattern == pattern else places_in(x_pattern, pattern)
         return primitives.take(values, places, x.fill_value)
-    # Ask for every element on the axes that are dense in the result and sparse in `x`.
-    asked, _ = broadcast_pattern(pattern, pattern.shape + shape[split:own_split], leading=0)
+    # Look up every element on the axes that are dense in the result and sparse in `x`.
+    asked, _ = broadcast_pattern(pattern, pattern.shape + shape[split:x_split], leading=0)
     zeros = arrays.full((asked.nnz,), 0, dtypes.INT32, asked.sample) if 1 in shape else None
     columns = [asked.column(axis) if shape[axis] != 1 else zeros for axis in range(asked.ndim)]
-    positions = locate(own, columns[missing:own_split], asked.nnz)
-    if own_split < split and (block := math.prod(shape[own_split:split])) != 1:
-        within = ravel(columns[own_split:], shape[own_split:split])
+    positions = locate(x_pattern, columns[missing:x_split], asked.nnz)
+    if x_split < split and (block := math.prod(shape[x_split:split])) != 1:
+        within = ravel(columns[x_split:], shape[x_split:split])
         positions = arrays.namespace(positions).where(
             positions < 0, positions, arrays.wide(positions) * block + within
         )
-        values = xp.reshape(values, (own.nnz * block, *shape[split:]))
-    found = primitives.take(values, positions, x.fill_value)
-    return xp.reshape(found, (pattern.nnz, *shape[split:]))
+        values = xp.reshape(values, (x_pattern.nnz * block, *shape[split:]))
+    sampled = primitives.take(values, positions, x.fill_value)
+    return xp.reshape(sampled, (pattern.nnz, *shape[split:]))

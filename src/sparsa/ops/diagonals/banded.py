@@ -22,7 +22,30 @@ __all__ = ["diags", "eye"]
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseTensor:
-    """An `N` by `M` matrix with ones on diagonal `k`."""
+    """Make a matrix with ones on one diagonal and zeros elsewhere.
+
+    Parameters
+    ----------
+    N : int
+        The number of rows.
+    M : int, optional
+        The number of columns. By default, `N`.
+    k : int, default 0
+        The diagonal. Positive ones lie above the main diagonal.
+    dtype : dtype, default float
+        The dtype of the values.
+
+    Returns
+    -------
+    SparseTensor, shape (N, M)
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.eye(2, 3, k=1).to_dense()
+    array([[0., 1., 0.],
+           [0., 0., 1.]])
+    """
     shape = as_shape((N, N if M is None else M), "eye")
     k = clamped(as_integer(k, "k", "eye"), *shape)
     one, length = arrays.cast(np.ones(1), dtype, "eye"), diagonal_length(shape, k)
@@ -34,15 +57,31 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseT
 def diags(
     diagonals: Any, offsets: Any = 0, *, shape: Any = None, dtype: Any = None
 ) -> SparseTensor:
-    """A matrix from one diagonal and its offset, or from a sequence of each.
+    """Make a matrix from its diagonals.
 
-    A diagonal is a dense or sparse array of its exact length or, given `shape`, a single number,
-    and is stored in full. Positive offsets lie above the main diagonal. By default the matrix is
-    square.
+    Parameters
+    ----------
+    diagonals : array_like, or a sequence of them
+        One diagonal for each offset. Each is a dense or sparse vector of its exact length, or a
+        single number. All of its elements are stored, zeros too.
+    offsets : int or sequence of int, default 0
+        Where the diagonals lie. Positive offsets are above the main diagonal. A single integer
+        means that `diagonals` is a single diagonal.
+    shape : (int, int), optional
+        By default, the square that the diagonals fit. It is required if they are all single
+        numbers.
+    dtype : dtype, optional
+        By default, the common dtype of the diagonals.
+
+    Returns
+    -------
+    SparseTensor
+        A matrix with fill value 0.
 
     Examples
     --------
-    >>> diags([-1, 2], [-1, 0], shape=(2, 3)).to_dense()
+    >>> import sparsa
+    >>> sparsa.diags([-1, 2], [-1, 0], shape=(2, 3)).to_dense()
     array([[ 2,  0,  0],
            [-1,  2,  0]])
     """
@@ -79,44 +118,48 @@ def diags(
                 f"but in shape {shape} it has length {length}"
             )
         parts[k] = arrays.astype(diagonal, dtype).reshape((-1,)), length
-    lines = {k: length for k, (_, length) in parts.items() if length} or {0: 0}
-    banded = len(lines) > 1 and shape[0] <= sum(lines.values())
+    lengths = {k: length for k, (_, length) in parts.items() if length} or {0: 0}
+    banded = len(lengths) > 1 and shape[0] <= sum(lengths.values())
     constant = banded and all(len(part) == 1 and length for part, length in parts.values())
     values = primitives.concatenate(
         [x if constant or len(x) == n else xp.broadcast_to(x, (n,)) for x, n in parts.values()]
     )
     if banded:
-        pattern, order = _band([*lines], shape, constant)
+        pattern, order = _band([*lengths], shape, constant)
         return SparseTensor.of(pattern, primitives.take(values, order))
-    coords = [diagonal_coords(arrays.arange(n, None), k, shape) for k, n in lines.items()]
-    if len(lines) == 1:
+    coords = [diagonal_coords(arrays.arange(n, None), k, shape) for k, n in lengths.items()]
+    if len(lengths) == 1:
         return SparseTensor.of(Pattern.of_sorted(coords[0], shape), values)
     return from_entries([*map(primitives.concatenate, zip(*coords, strict=True))], values, shape)
 
 
 def _band(offsets: Sequence[int], shape: Shape, constant: bool) -> tuple[Pattern, Array]:
-    """The pattern of these increasing diagonals, and where its entries are among them in turn.
+    """The CSR pattern of the diagonals at the increasing `offsets`, built without a sort.
 
-    If they are `constant`, each diagonal counts as one entry there.
+    Also returns where each entry is in the concatenation of the diagonals. If they are `constant`,
+    each diagonal is a single number in that concatenation.
     """
     height, width = shape
     *bases, nnz = itertools.accumulate([diagonal_length(shape, k) for k in offsets], initial=0)
 
     def reaching(column: int) -> Array:
-        """For each row, how many diagonals meet it in `column` or later."""
+        """For each row, the number of diagonals that cross it at `column` or further right."""
         ends = [min(max(column - k, 0), height) for k in reversed(offsets)]
         return primitives.csr_to_coo(np.array([0, *ends, height]), height)
 
     begun = reaching(0)
-    indptr, lines = primitives.ranges(len(offsets) - begun, begun - reaching(width), len(offsets))
+    indptr, diagonals = primitives.ranges(
+        len(offsets) - begun, begun - reaching(width), len(offsets)
+    )
     rows = primitives.csr_to_coo(indptr, nnz)
     del begun
 
     def from_row(distances: Sequence[int], bound: int) -> Array:
-        found = primitives.take(np.array(distances, dtypes.index_dtype(bound + height)), lines)
-        found += rows
-        return found
+        """For each entry, its row plus its diagonal's one of the `distances`."""
+        result = primitives.take(np.array(distances, dtypes.index_dtype(bound + height)), diagonals)
+        result += rows
+        return result
 
     distances = [base + min(k, 0) for base, k in zip(bases, offsets, strict=True)]
-    order = lines if constant else from_row(distances, nnz)
+    order = diagonals if constant else from_row(distances, nnz)
     return Pattern.of_rows(indptr, from_row(offsets, width), shape), order

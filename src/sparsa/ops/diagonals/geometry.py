@@ -1,4 +1,4 @@
-"""Where diagonal `k` lies, which has the elements whose column is `k` more than their row."""
+"""Index arithmetic for diagonal `k`, which holds the elements with `column - row == k`."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from sparsa.dense.arrays import Array
 
 
 def clamped(k: int, rows: int, columns: int) -> int:
-    """`k`, brought to just outside the matrix if it is further out, so that it fits an index."""
+    """`k`, limited to the first diagonals outside the matrix, so that it fits an index dtype."""
     return max(-rows, min(k, columns))
 
 
@@ -24,13 +24,13 @@ def diagonal_coords(steps: Array, k: int, shape: Shape) -> list[Array]:
 
 
 def compared(pattern: Pattern, axis1: int, axis2: int, relation: Any, k: int) -> Array:
-    """For each entry, whether the diagonal that it lies on has that `relation` to `k`."""
+    """`relation(j - i, k)` for each entry, with `i` on `axis1` and `j` on `axis2`."""
     i, j = pattern.column(axis1), pattern.column(axis2)
     return arrays.evaluate(_relate, i, j, relation, k) if k else arrays.evaluate(relation, j, i)
 
 
 def laid_along(line: Pattern, k: int, shape: Shape) -> Pattern:
-    """The pattern in `shape` that has the last axis of `line` as diagonal `k` of its last two."""
+    """A pattern of `shape` in which the last axis of `line` runs along diagonal `k`."""
     *leading, steps = line.columns
     return Pattern.of_sorted([*leading, *diagonal_coords(steps, k, shape[-2:])], shape)
 

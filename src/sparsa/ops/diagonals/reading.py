@@ -24,14 +24,27 @@ __all__ = ["diag", "diagonal", "trace"]
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> SparseTensor:
-    """The elements whose index on `axis2` is `offset` more than on `axis1`, along a new last axis.
+    """Take a diagonal of a tensor.
 
-    The result is sparse. Like NumPy's, it cannot be assigned to.
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        It must have at least two axes.
+    offset : int, default 0
+        How much greater the index on `axis2` is than the index on `axis1`.
+    axis1, axis2 : int, default 0 and 1
+        The two axes of the matrices whose diagonals are taken.
+
+    Returns
+    -------
+    SparseTensor
+        It has the other axes of `a`, followed by the diagonal. As in NumPy, it is a view that
+        cannot be assigned to.
 
     Examples
     --------
     >>> import sparsa
-    >>> diagonal(sparsa.asarray([[1, 2], [0, 0]])).to_dense()
+    >>> sparsa.diagonal(sparsa.asarray([[1, 2], [0, 0]])).to_dense()
     array([1, 0])
     """
     return _diagonal(asarray(a), offset, axis1, axis2, "diagonal")
@@ -39,14 +52,60 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> SparseT
 
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
-) -> Any:
-    """The `sum` along a `diagonal`."""
+) -> SparseTensor | Array:
+    """Sum the elements on a diagonal of a tensor.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        It must have at least two axes.
+    offset : int, default 0
+        How much greater the index on `axis2` is than the index on `axis1`.
+    axis1, axis2 : int, default 0 and 1
+        The two axes of the matrices whose diagonals are summed.
+    dtype : dtype, optional
+        The dtype of the sum, as in `sum`.
+    out : array or SparseTensor, optional
+        Where to write the result, as in `sum`.
+
+    Returns
+    -------
+    scalar, array or SparseTensor
+        The `sum` over the last axis of the `diagonal`, which is a scalar for a matrix.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> float(sparsa.trace(sparsa.eye(3)))
+    3.0
+    """
     line = _diagonal(asarray(a), offset, axis1, axis2, "trace")
     return line.sum(axis=-1 if line.ndim > 1 else None, dtype=dtype, out=out)
 
 
 def diag(v: Any, k: int = 0) -> SparseTensor:
-    """Diagonal `k` of a matrix, or the square matrix with fill 0 that has the vector `v` there."""
+    """Take a diagonal of a matrix, or make a matrix that has a vector as its diagonal.
+
+    Parameters
+    ----------
+    v : SparseTensor or array_like, shape (n,) or (rows, columns)
+        A vector or a matrix.
+    k : int, default 0
+        The diagonal. Positive ones lie above the main diagonal.
+
+    Returns
+    -------
+    SparseTensor
+        For a matrix, its `diagonal`. For a vector, a square matrix with `n + abs(k)` rows and fill
+        value 0.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.diag([1, 2]).to_dense()
+    array([[1, 0],
+           [0, 2]])
+    """
     a, k = asarray(v), as_integer(k, "k", "diag")
     if a.ndim == 2:
         return _diagonal(a, k, 0, 1, "diag")
@@ -58,9 +117,9 @@ def diag(v: Any, k: int = 0) -> SparseTensor:
 
 
 def line_of(x: Any, i: int, j: int, k: int = 0) -> Any:
-    """Diagonal `k` of a tensor or an array, on axis `i` and without the later axis `j`.
+    """Diagonal `k` of axes `i < j` of a tensor or an array. It replaces `i`, and `j` is dropped.
 
-    Unless `k` is 0, those axes are both sparse or both dense.
+    Unless `k` is 0, those axes must be both sparse or both dense.
     """
     if not isinstance(x, SparseTensor):
         xp = arrays.namespace(x)
@@ -91,20 +150,20 @@ def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: s
     source = a
     if i > j:
         i, j, k = j, i, -k
-    if a.storage.transposed and i == len(shape) - 2:
+    if a.storage.axes()[i] == j:  # a lazy transpose has the diagonals of its source
         a, k = a.mT, -k
     line = line_of(resplit(a, j + 1) if i < a.sparse_ndim <= j else a, i, j, k)
     return as_view(line if i == len(shape) - 2 else moveaxis(line, i, -1), source)
 
 
 def _entries_on(pattern: Pattern, i: int, j: int, k: int) -> tuple[Pattern, Array]:
-    """The pattern of diagonal `k`, on axis `i` and without the later axis `j`, and its entries."""
+    """The pattern that `line_of` gives for two sparse axes, and the origin of each entry."""
     length = diagonal_length(pattern.lengths((i, j)), k)
     if pattern.ndim == 2 and length < pattern.nnz and (matrix := pattern.rows):
         wanted = diagonal_coords(arrays.arange(length, pattern.sample), k, pattern.shape)
-        found = primitives.locate(matrix, *wanted)
-        columns = [primitives.nonzero(found >= 0)]
-        kept = primitives.take(found, columns[0])
+        places = primitives.locate(matrix, *wanted)
+        columns = [primitives.nonzero(places >= 0)]
+        kept = primitives.take(places, columns[0])
     else:
         kept = primitives.nonzero(compared(pattern, i, j, operator.eq, k))
         sources = [j if axis == i and k < 0 else axis for axis in range(pattern.ndim) if axis != j]

@@ -1,4 +1,4 @@
-"""Keeping what lies to one side of a diagonal."""
+"""The lower and upper triangles of matrices."""
 
 import math
 import operator
@@ -20,21 +20,52 @@ __all__ = ["tril", "triu"]
 
 
 def tril(m: Any, k: int = 0) -> SparseTensor:
-    """`m` with zeros above diagonal `k` of its last two axes.
+    """Keep the lower triangle of each matrix, and make the rest 0.
 
-    The result has fill 0, so it stores the whole triangle of a tensor with another fill.
+    Parameters
+    ----------
+    m : SparseTensor or array_like, shape (..., rows, columns)
+        As in NumPy, a vector is first repeated as the rows of a square matrix.
+    k : int, default 0
+        The highest diagonal that is kept. Positive ones lie above the main diagonal.
+
+    Returns
+    -------
+    SparseTensor, shape (..., rows, columns)
+        Its fill value is 0. If `m` has another, the whole triangle is therefore stored.
 
     Examples
     --------
     >>> import sparsa
-    >>> tril(sparsa.asarray([[1, 2], [3, 4]]), -1).values
-    array([3])
+    >>> sparsa.tril(sparsa.asarray([[1, 2], [3, 4]])).to_dense()
+    array([[1, 0],
+           [3, 4]])
     """
     return _triangle(asarray(m), as_integer(k, "k", "tril"), True, "tril")
 
 
 def triu(m: Any, k: int = 0) -> SparseTensor:
-    """`m` with zeros below diagonal `k` of its last two axes. See `tril`."""
+    """Keep the upper triangle of each matrix, and make the rest 0.
+
+    Parameters
+    ----------
+    m : SparseTensor or array_like, shape (..., rows, columns)
+        As in NumPy, a vector is first repeated as the rows of a square matrix.
+    k : int, default 0
+        The lowest diagonal that is kept. Positive ones lie above the main diagonal.
+
+    Returns
+    -------
+    SparseTensor, shape (..., rows, columns)
+        Its fill value is 0. If `m` has another, the whole triangle is therefore stored.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.triu(sparsa.asarray([[1, 2], [3, 4]]), 1).to_dense()
+    array([[0, 2],
+           [0, 0]])
+    """
     return _triangle(asarray(m), as_integer(k, "k", "triu"), False, "triu")
 
 
@@ -56,7 +87,7 @@ def _triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> SparseTen
 
 
 def _whole_triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> Pattern:
-    """Every position of a triangle of `a`."""
+    """The pattern of every position in a triangle of `a`, stored or not."""
     height, width = a.shape[-2:]
     first, stop = (max(-k, 0), height) if lower else (0, min(height, width - k))
     count = stop - first if a.size else 0

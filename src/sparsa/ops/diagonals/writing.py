@@ -31,16 +31,29 @@ __all__ = ["fill_diagonal", "setdiag"]
 
 
 def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
-    """Assign `values` to diagonal `k` of the last two axes of `a`. No other tensor changes.
+    """Assign to a diagonal of each matrix, in place.
 
-    `values`, dense or sparse, is broadcast to the leading axes followed by the diagonal. One plain
-    number that equals the fill removes the entries of the diagonal.
+    No other tensor changes, even if it shares values with `a`.
+
+    Parameters
+    ----------
+    a : SparseTensor, shape (..., rows, columns)
+        The tensor to change. It must not be a view.
+    values : SparseTensor, array_like or number
+        It is broadcast to the leading axes of `a`, followed by the length of the diagonal. A single
+        number that equals the fill value removes the entries of the diagonal.
+    k : int, default 0
+        The diagonal. Positive ones lie above the main diagonal.
+
+    Returns
+    -------
+    None
 
     Examples
     --------
     >>> import sparsa
     >>> a = sparsa.zeros((2, 3))
-    >>> setdiag(a, [4, 5], 1)
+    >>> sparsa.setdiag(a, [4, 5], 1)
     >>> a.to_dense()
     array([[0., 4., 0.],
            [0., 0., 5.]])
@@ -70,18 +83,43 @@ def _with_diagonal(a: SparseTensor, values: Any, k: int) -> SparseTensor:
         source = resplit(broadcast_to(source, shape), len(shape))
     pattern, new = with_fill(source, a.fill_value, "setdiag").parts()
 
-    def elsewhere(own: Pattern) -> Array:
-        return compared(own, a.ndim - 2, a.ndim - 1, operator.ne, k)
+    def off_diagonal(stored: Pattern) -> Array:
+        return compared(stored, a.ndim - 2, a.ndim - 1, operator.ne, k)
 
     whole = pattern.nnz == math.prod(shape)
-    return _replaced(a, laid_along(pattern, k, a.shape), new, None if whole else elsewhere, alone)
+    return _replaced(
+        a, laid_along(pattern, k, a.shape), new, None if whole else off_diagonal, alone
+    )
 
 
 def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
-    """Assign `val`, flattened and repeated as needed, where all indices of `a` are equal.
+    """Assign to the positions whose indices are all equal, in place.
 
-    With `wrap`, the diagonal of a tall matrix starts again after a row's gap. As with `setdiag`,
-    no other tensor changes, and one plain number that equals the fill removes entries.
+    No other tensor changes, even if it shares values with `a`.
+
+    Parameters
+    ----------
+    a : SparseTensor
+        The tensor to change: a matrix, or a tensor whose axes all have one length. It must not be a
+        view.
+    val : SparseTensor, array_like or number
+        It is flattened, and repeated as often as needed. A single number that equals the fill value
+        removes the entries of the diagonal.
+    wrap : bool, default False
+        In a tall matrix, skip one row after the diagonal ends and then start it again.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.zeros((2, 2), int)
+    >>> sparsa.fill_diagonal(a, 7)
+    >>> a.to_dense()
+    array([[7, 0],
+           [0, 7]])
     """
     _check_target(a, "fill_diagonal")
     with lock_of(a):
@@ -103,19 +141,19 @@ def _with_filled_diagonal(a: SparseTensor, val: Any, wrap: bool) -> SparseTensor
     columns = [steps + steps // n, steps % n] if wrap else [steps] * a.ndim
     source = arrays.namespace(source).reshape(source, (-1,))
 
-    def elsewhere(pattern: Pattern) -> Array:
+    def off_diagonal(pattern: Pattern) -> Array:
         first, *others = pattern.columns
         first = holding(first, n + 1) % (n + 1) if wrap else first
         return functools.reduce(operator.or_, [first != other for other in others])
 
     new = primitives.take(source, steps % len(source))
     return _replaced(
-        a, Pattern.of_sorted(columns, a.shape), new, None if count else elsewhere, alone
+        a, Pattern.of_sorted(columns, a.shape), new, None if count else off_diagonal, alone
     )
 
 
 def _require_entries(a: SparseTensor, count: int, operation: str) -> None:
-    """Require the memory to list `count` new entries, to place them and to merge them."""
+    """Check that there is memory to list `count` new entries, to locate them and to insert them."""
     memory.require(3 * count * (4 * a.ndim + a.itemsize), f"{operation}: {count:,} entries")
 
 
@@ -131,14 +169,17 @@ def _replaced(
     a: SparseTensor,
     pattern: Pattern,
     new: Array,
-    elsewhere: Callable[[Pattern], Array] | None,
+    off_diagonal: Callable[[Pattern], Array] | None,
     alone: bool,
 ) -> SparseTensor:
-    """`a` with the values `new` on `pattern`, less what `elsewhere`, if given, leaves out."""
-    own, values = resplit(a, a.ndim).parts()
-    if elsewhere is not None:
-        own, kept = own.subset(elsewhere(own))
+    """`a` with the values `new` on `pattern`.
+
+    If there is a function `off_diagonal`, only the old entries for which it is true are kept.
+    """
+    old, values = resplit(a, a.ndim).parts()
+    if off_diagonal is not None:
+        old, kept = old.subset(off_diagonal(old))
         values = primitives.take(values, kept)
         del kept
-    result = SparseTensor.of(*overwritten(own, values, pattern, new, alone), a.fill_value)
+    result = SparseTensor.of(*overwritten(old, values, pattern, new, alone), a.fill_value)
     return resplit(result, a.sparse_ndim)

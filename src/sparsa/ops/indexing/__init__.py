@@ -1,5 +1,5 @@
 """Reading and assigning through a key.
 
-`keys` turns a key into `selectors`. `getitem` then finds their entries through `picking`, and
-`setitem` replaces them through `writing`.
+`keys` parses a key into `selectors`. `getitem` finds the selected entries with the help of
+`picking`, and `setitem` replaces them with the help of `writing`.
 """

@@ -9,22 +9,23 @@ import numpy as np
 
 from sparsa import primitives
 from sparsa.core.axes import Shape, as_axis, as_integer, ravel, unravel
+from sparsa.core.lazy import Storage
 from sparsa.core.pattern import Pattern, is_hypersparse
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, devices, dtypes
+from sparsa.dense import arrays, dtypes, traits
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
 from sparsa.ops.align import gathering
 from sparsa.ops.convert import asarray, resplit, to_dense
 from sparsa.ops.create import without_entries
 from sparsa.ops.indexing.keys import (
-    BASIC,
     Selection,
     as_element,
     as_items,
     as_position,
     as_selection,
     checked,
+    is_basic,
     sliced,
 )
 from sparsa.ops.indexing.picking import find_entry, look_up, pick, slab, submatrix
@@ -36,53 +37,53 @@ from sparsa.ops.views import as_copy, as_view
 __all__ = ["compress", "take"]
 
 
-def getitem(a: SparseTensor, key: Any, operation: str = "index") -> Any:
-    """`a[key]`: a NumPy scalar for an integer on each axis, and otherwise a sparse tensor."""
+def getitem(a: SparseTensor, key: Any, operation: str = "index") -> SparseTensor | Array:
+    """`a[key]`: a scalar for an integer on each axis, and otherwise a sparse tensor."""
+    storage = a.storage
+    shape = storage.shape
     items = as_items(key, a, operation)
-    result = _indexed(a, items, operation)
-    if not isinstance(result, SparseTensor):
-        return result
-    # NumPy copies for any array, even one without axes, which is an integer among the `items`.
-    parts = key if isinstance(key, tuple) else (key,)
-    is_basic = BASIC.issuperset(map(type, items)) and np.ndarray not in map(type, parts)
-    return as_view(result, a) if is_basic else as_copy(result, a)
-
-
-def _indexed(a: SparseTensor, items: list[Any], operation: str) -> Any:
-    shape = a.shape
-    if len(items) == 1 and type(items[0]) is int:
-        pattern, values, fill, _, transposed, conjugated = a.storage
-        if pattern.ndim > 1 and not (transposed or conjugated):
-            pattern, entries = slab(pattern, as_position(items[0], 0, shape[0], operation))
-            return SparseTensor.of(pattern, values[entries], fill)
-    if (position := as_element(items, shape, operation)) is not None:
-        return _element(a, position)
-    if len(shape) == 2 and (result := _of_matrix(a, items, operation)) is not None:
-        return result
-    if not shape:
-        return _select(*lifted(a, as_selection(items, shape, operation)))
-    return _select(a, as_selection(items, shape, operation))
+    is_integer = len(items) == 1 and type(items[0]) is int
+    if is_integer and storage.pattern.ndim > 1 and not storage.is_lazy:
+        pattern, entries = slab(storage.pattern, as_position(items[0], 0, shape[0], operation))
+        result = SparseTensor.of(pattern, storage.values[entries], storage.fill)
+    elif (position := as_element(items, shape, operation)) is not None:
+        return _element(storage, position)
+    elif len(shape) == 2 and (matrix := _of_matrix(a, items, operation)) is not None:
+        return matrix
+    else:
+        selection = as_selection(items, shape, operation)
+        result = _select(a, selection) if shape else _select(*lifted(a, selection))
+    return as_view(result, a) if type(key) is int or is_basic(key, items) else as_copy(result, a)
 
 
 def take(
     a: Any, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise"
-) -> Any:
-    """The slices of `a` at `indices` along `axis`.
+) -> SparseTensor | Array:
+    """Take the slices of a tensor at some indices along an axis.
 
     Parameters
     ----------
-    a : sparse or dense array
-    indices : integers of any shape, which takes the place of `axis`
+    a : SparseTensor or array_like
+        The tensor to read.
+    indices : array_like of int
+        Of any shape. They may repeat, and negative ones count from the end.
     axis : int, optional
-        By default, `indices` count the elements in row-major order.
+        By default, `indices` count the elements of `a` in row-major order.
     out : None
-        A sparse result cannot be written into an array.
-    mode : {"raise", "wrap", "clip"}
+        Must be None, because a sparse result cannot be written into an array.
+    mode : {"raise", "wrap", "clip"}, default "raise"
         What an index outside the axis does. With "clip", a negative one reads position 0.
+
+    Returns
+    -------
+    SparseTensor or scalar
+        Its shape is that of `a`, with the shape of `indices` in the place of `axis`. A result
+        without axes is a scalar.
 
     Examples
     --------
-    >>> take(asarray([[0, 1], [2, 0]]), [1, 1, 0], axis=0).to_dense()
+    >>> import sparsa
+    >>> sparsa.take(sparsa.asarray([[0, 1], [2, 0]]), [1, 1, 0], axis=0).to_dense()
     array([[2, 0],
            [2, 0],
            [0, 1]])
@@ -90,37 +91,48 @@ def take(
     a = _source(a, out, "take")
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"take: mode is {mode!r}, but it must be 'raise', 'wrap' or 'clip'")
-    given = arrays.as_plain(to_dense(as_operand(indices, "take")), "take")
+    positions = arrays.as_plain(to_dense(as_operand(indices, "take")), "take")
     # Like NumPy, read a list as integers whatever it holds, but cast an array only within its kind.
-    if given.dtype.kind not in "biu" and hasattr(indices, "dtype"):
-        raise TypeError(f"take: indices have dtype {given.dtype}, but they must be integers")
-    given = given if given.dtype.kind == "u" else given.astype(dtypes.INT64, copy=False)
+    if positions.dtype.kind not in "biu" and hasattr(indices, "dtype"):
+        raise TypeError(f"take: indices have dtype {positions.dtype}, but they must be integers")
+    positions = (
+        positions if positions.dtype.kind == "u" else positions.astype(dtypes.INT64, copy=False)
+    )
     axis = None if axis is None else as_axis(axis, a.ndim, "take")
     length = a.size if axis is None else a.shape[axis]
     if mode != "raise" and length:
-        exact = given.astype(object if length > dtypes.INT64_MAX else f"{given.dtype.kind}8")
-        given = exact % length if mode == "wrap" else np.clip(exact, 0, length - 1)
-        given = arrays.as_plain(given, "take")
-    result = _along(a, given, axis, "take")
-    return as_copy(result, a) if isinstance(result, SparseTensor) and not given.ndim else result
+        exact = positions.astype(
+            object if length > dtypes.INT64_MAX else f"{positions.dtype.kind}8"
+        )
+        positions = exact % length if mode == "wrap" else np.clip(exact, 0, length - 1)
+        positions = arrays.as_plain(positions, "take")
+    result = _along(a, positions, axis, "take")
+    return as_copy(result, a) if isinstance(result, SparseTensor) and not positions.ndim else result
 
 
 def compress(condition: Any, a: Any, axis: int | None = None, out: None = None) -> SparseTensor:
-    """The slices of `a` along `axis` at which `condition` holds.
+    """Take the slices of a tensor along an axis at which a condition holds.
 
     Parameters
     ----------
-    condition : 1-D booleans, sparse or dense
-        Where it is shorter than the axis, the rest is left out.
-    a : sparse or dense array
+    condition : SparseTensor or array_like of bool, shape (n,)
+        Which slices to keep. If it is shorter than the axis, the remaining slices are left out.
+    a : SparseTensor or array_like
+        The tensor to read.
     axis : int, optional
-        By default, `condition` runs over the elements in row-major order.
+        By default, `condition` runs over the elements of `a` in row-major order.
     out : None
-        A sparse result cannot be written into an array.
+        Must be None, because a sparse result cannot be written into an array.
+
+    Returns
+    -------
+    SparseTensor
+        Along `axis` it has one slice for each true element of `condition`.
 
     Examples
     --------
-    >>> compress([False, True], asarray([[0, 1], [2, 0]]), axis=1).to_dense()
+    >>> import sparsa
+    >>> sparsa.compress([False, True], sparsa.asarray([[0, 1], [2, 0]]), axis=1).to_dense()
     array([[1],
            [0]])
     """
@@ -129,7 +141,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: None = None) 
         raise ValueError(f"compress: condition has shape {condition.shape}, but must have one axis")
     axis = None if axis is None else as_axis(axis, a.ndim, "compress")
     (mask,) = as_items(condition != 0, a, "compress")
-    if type(mask) is np.ndarray:
+    if not isinstance(mask, SparseTensor):
         return _along(a, primitives.nonzero(mask), axis, "compress")
     (selector,), _ = as_selection([mask], mask.shape, "compress")
     if isinstance(selector, AllBut) and axis is not None and mask.shape[0] <= a.shape[axis]:
@@ -139,7 +151,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: None = None) 
 
 
 def lifted(a: SparseTensor, selection: Selection) -> tuple[SparseTensor, Selection]:
-    """A 0-d tensor and a selection from it, given one axis for the new axes to belong to."""
+    """Give a 0-d tensor and a selection from it one axis of length 1, which a selector needs."""
     pattern, values = a.parts()
     line = SparseTensor.of(pattern.reshaped((1,)), values, a.fill_value)
     only = Span(0, 1, range(1), tuple(range(len(selection.shape))))
@@ -169,14 +181,14 @@ def _source(a: Any, out: Any, operation: str) -> SparseTensor:
     return a if a.ndim else getitem(a, None)
 
 
-def _along(a: SparseTensor, indices: np.ndarray, axis: int | None, operation: str) -> Any:
-    """`a` at `indices` on `axis`, or at those row-major positions."""
+def _along(a: SparseTensor, indices: Array, axis: int | None, operation: str) -> Any:
+    """`a` at `indices` on `axis`. If `axis` is None, they are row-major positions in all of `a`."""
     if axis is not None:
         return getitem(a, (*(slice(None),) * axis, indices), operation)
     if a.size <= dtypes.INT64_MAX:
         flat = checked(indices, 0, a.size, operation)
         return getitem(a, tuple(unravel(flat, a.shape)), operation)
-    # No 64-bit index is out of range, but counting from the end takes Python's integers.
+    # No 64-bit index is out of range, but a negative one needs Python's integers to resolve.
     flat, key = indices.astype(object) % a.size, []
     for length in reversed(a.shape):
         key.append(np.asarray(flat % length, dtypes.INT64))
@@ -184,64 +196,76 @@ def _along(a: SparseTensor, indices: np.ndarray, axis: int | None, operation: st
     return getitem(a, tuple(reversed(key)), operation)
 
 
-def _element(a: SparseTensor, position: list[int]) -> Any:
-    pattern, values, fill, _, transposed, conjugated = a.storage
-    if transposed:
-        position[-2:] = position[:-3:-1]
+def _element(storage: Storage, position: list[int]) -> Array:
+    """The element at `position`, as a scalar of the values' library."""
+    pattern, values = storage.pattern, storage.values
+    if is_lazy := storage.is_lazy:
+        position = [position[axis] for axis in storage.axes()]
     p, stop = find_entry(pattern, position)
-    if p == stop:
-        if type(values) is np.ndarray:
-            return fill
-        values, p, conjugated = (
-            primitives.take(values, arrays.arange(1, values) - 1, fill),
-            0,
-            False,
-        )
-    value = values[(p, *position[pattern.ndim :])]
-    return arrays.conj(value) if conjugated else value
+    within = position[pattern.ndim :]
+    if p < stop:
+        value = values[(p, *within)]
+        return _as_viewed(storage, value) if is_lazy else value
+    if not traits.in_framework(values):
+        return storage.fill
+    # Gathering position -1 gives the fill, and keeps it in the framework's graph.
+    return primitives.take(values, arrays.arange(1, values) - 1, storage.fill)[(0, *within)]
+
+
+def _as_viewed(storage: Storage, values: Array) -> Array:
+    """Some of the stored `values`, as the lazy view `storage` reads them."""
+    return storage._replace(values=values).as_stored()[1]
 
 
 def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTensor | None:
-    """`a[items]` for plain slices, lists and masks, where selectors would cost the most."""
-    pattern, values, fill, shape, transposed, conjugated = a.storage
-    if transposed or conjugated or values.ndim > 1 or len(items) > 2 or not pattern.has_rows:
+    """A shortcut for slices, index vectors and masks on a matrix, or None for any other key.
+
+    On a small matrix, building selectors would take longer than the indexing itself.
+    """
+    storage = a.storage
+    pattern, values, shape = storage.pattern, storage.values, storage.shape
+    if storage.is_lazy or values.ndim > 1 or len(items) > 2 or not pattern.has_rows:
         return None
-    lines: list[Any] = [range(shape[0]), range(shape[1])]
-    lists, crossed = [], len(items) == 2 and _is_grid(*items)
-    items = [item.ravel() for item in items] if crossed else items
-    for axis, item in enumerate(items):
+    picked: list[Any] = [range(shape[0]), range(shape[1])]
+    advanced, is_grid = [], len(items) == 2 and _is_grid(*items)
+    for axis, item in enumerate([item.ravel() for item in items] if is_grid else items):
         if type(item) is slice:
-            line = lines[axis] = sliced(item, shape[axis], operation)
-            if line.step != 1:
-                if len(line) < 2 or is_hypersparse(shape[axis], pattern.nnz):
+            span = picked[axis] = sliced(item, shape[axis], operation)
+            if span.step != 1:
+                if len(span) < 2 or is_hypersparse(shape[axis], pattern.nnz):
                     return None
-                lines[axis] = np.arange(line.start, line.stop, line.step)
-        elif type(item) not in devices.PLAIN or item.ndim != 1:
+                picked[axis] = np.arange(span.start, span.stop, span.step)
+            continue
+        if not traits.is_plain(item) or item.ndim != 1:
             return None
-        elif item.dtype.kind != "b" or len(item) == shape[axis]:
-            lines[axis] = primitives.nonzero(item) if item.dtype.kind == "b" else item
-            lists.append(axis)
-        else:
+        if (is_mask := item.dtype.kind == "b") and len(item) != shape[axis]:
             return None
-    lengths = len(lines[0]), len(lines[1])
-    paired = len(lists) == 2 and not crossed
+        picked[axis] = primitives.nonzero(item) if is_mask else item
+        advanced.append(axis)
+    lengths = len(picked[0]), len(picked[1])
+    paired = len(advanced) == 2 and not is_grid
     if 0 in lengths or (paired and lengths[0] != lengths[1]):
         return None
-    for axis in lists:
-        lines[axis] = checked(lines[axis], axis, shape[axis], operation)
+    for axis in advanced:
+        picked[axis] = checked(picked[axis], axis, shape[axis], operation)
+    rows, columns = picked
     if paired:
-        found, values = look_up(pattern, values, lines)
-        pattern = Pattern.of_sorted([found], lengths[:1])
-    elif lengths != shape or not all(type(line) is range for line in lines):
-        indptr, indices, values = submatrix(pattern.matrix, values, lines[0], lines[1])
+        hits, values = look_up(pattern, values, picked)
+        pattern = Pattern.of_sorted([hits], lengths[:1])
+    elif lengths != shape or not type(rows) is type(columns) is range:
+        indptr, indices, values = submatrix(pattern.matrix, values, rows, columns)
         pattern = Pattern.of_rows(indptr, indices, lengths)
-    return SparseTensor.of(pattern, values, fill)
+    result = SparseTensor.of(pattern, values, storage.fill)
+    # An index vector has gathered the values into a new array, so that result is a copy already.
+    return result if advanced else as_view(result, a)
 
 
 def _is_grid(rows: Any, columns: Any) -> bool:
     """Whether these are a column and a row of indices, as `np.ix_` makes them."""
     return (
-        type(rows) is type(columns) is np.ndarray
+        type(rows) is not slice
+        and traits.is_plain(rows)
+        and traits.is_plain(columns)
         and rows.shape[1:] == (1,)
         and columns.shape[:-1] in ((), (1,))
         and "b" not in (rows.dtype.kind, columns.dtype.kind)
@@ -249,54 +273,57 @@ def _is_grid(rows: Any, columns: Any) -> bool:
 
 
 def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
+    """The general route, which takes any selection from a tensor with at least one axis."""
     selectors, shape = selection
     for selector in selectors:
         if isinstance(selector, AllBut) and selector.axes[-1] >= a.sparse_ndim:
             a = resplit(a, selector.axes[-1] + 1)
-    if a.storage.transposed and _narrows_columns(selectors, a.shape):
-        # The columns of a view are the rows of its source, where their cost follows those taken.
-        down, across = map(copy.copy, selectors[-2:])
-        down.axes, across.axes = across.axes, down.axes
-        a, selectors = a.mT, [*selectors[:-2], across, down]
-    pattern, values, fill, _, transposed, conjugated = a.storage
-    split = pattern.ndim
-    sparse = [selector for selector in selectors if selector.axes[0] < split]
-    # The result is built with its axes in the order of the selectors, and put right at the end.
+    storage = a.storage
+    is_swapped = storage.is_lazy and storage.axes()[-1] != a.ndim - 1
+    if is_swapped and _narrows_columns(selectors, a.shape):
+        # The columns of a lazy transpose are the rows of its source, which are cheaper to pick.
+        rows, columns = map(copy.copy, selectors[-2:])
+        rows.axes, columns.axes = columns.axes, rows.axes
+        storage, selectors, is_swapped = storage.mT(), [*selectors[:-2], columns, rows], False
+    pattern, values = storage.pattern, storage.values
+    sparse = [selector for selector in selectors if selector.axes[0] < pattern.ndim]
+    # The result is built with its axes in the order of the selectors, and transposed at the end.
     dims = [dim for selector in selectors for dim in selector.dims]
     shapes = [tuple([shape[dim] for dim in selector.dims]) for selector in selectors]
     if 0 in shape:
-        none = values[:0].reshape((0, *sum(shapes[len(sparse) :], ())))
-        pattern, values = without_entries(none, sum(shapes, ())).parts()
-    elif transposed:
-        # The transposed pattern is kept, so from the second time on only picked values are moved.
-        pattern, order = pattern.permuted((*range(split - 2), split - 1, split - 2))
-        pattern, places = pick(
-            pattern, _places(pattern) if order is None else order, sparse, shapes
-        )
+        empty = values[:0].reshape((0, *sum(shapes[len(sparse) :], ())))
+        pattern, values = without_entries(empty, sum(shapes, ())).parts()
+    elif is_swapped:
+        # The pattern keeps its transpose, so a later call moves only the values that it picks.
+        pattern, order = pattern.permuted(storage.axes())
+        places = _places(pattern) if order is None else order
+        pattern, places = pick(pattern, places, sparse, shapes)
         values = primitives.take(values, places)
     elif values.ndim == 1:
         pattern, values = pick(pattern, values, sparse, shapes)
     else:
         pattern, values = _pick_blocks(pattern, values, selectors, shapes, len(sparse))
-    result = SparseTensor.of(pattern, arrays.conj(values) if conjugated else values, fill)
+    values = _as_viewed(storage, values) if storage.is_lazy else values
+    result = SparseTensor.of(pattern, values, storage.fill)
     if dims == sorted(dims):
         return result
     return transpose(result, [dims.index(dim) for dim in range(len(dims))])
 
 
 def _narrows_columns(selectors: Sequence[Selector], shape: Shape) -> bool:
-    """Whether the last two axes each have a selector, and the last one picks the smaller share."""
+    """Whether the selectors keep a smaller fraction of the last axis than of the one before it."""
     if len(selectors) < 2:
         return False
-    down, across = selectors[-2:]
+    rows, columns = selectors[-2:]
     return (
-        down.axes + across.axes == (len(shape) - 2, len(shape) - 1)
-        and not any(isinstance(selector, AllBut) for selector in (down, across))
-        and across.size * shape[-2] < down.size * shape[-1]
+        rows.axes + columns.axes == (len(shape) - 2, len(shape) - 1)
+        and not any(isinstance(selector, AllBut) for selector in (rows, columns))
+        and columns.size * shape[-2] < rows.size * shape[-1]
     )
 
 
 def _places(pattern: Pattern) -> Array:
+    """The numbers from 0 to `nnz - 1`, which `pick` carries along in the place of values."""
     return pattern.derived("places", lambda: arrays.arange(pattern.nnz, pattern.sample))
 
 
@@ -327,8 +354,9 @@ def _pick_blocks(
                         key[axis - split + 1] = column
     values = gathering.index(values, key)
 
-    left = sorted(axis for selector in dense for axis in selector.axes)
-    order = [left.index(axis) + 1 for selector in dense for axis in selector.axes]
+    # Apply the index arrays that lie on dense axes alone.
+    dense_axes = sorted(axis for selector in dense for axis in selector.axes)
+    order = [dense_axes.index(axis) + 1 for selector in dense for axis in selector.axes]
     values = xp.permute_dims(values, (0, *order))
     for axis, selector in enumerate(dense, 1):
         if isinstance(selector, Picks):

@@ -9,37 +9,45 @@ import numpy as np
 from sparsa.core.axes import MAX_RANK, Axes, Shape, broadcast_shapes
 from sparsa.core.tensor import SparseTensor
 from sparsa.core.validation import is_within
-from sparsa.dense import arrays, dtypes
+from sparsa.dense import coercion, dtypes, traits
+from sparsa.dense.arrays import Array
 from sparsa.host import memory
 from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.indexing.selectors import AllBut, Picks, Selector, Span, listed
 from sparsa.ops.operands import CONVERTERS
 
-BASIC = frozenset({int, slice, type(None), type(Ellipsis)})  # for which NumPy gives a view
+BASIC = frozenset({int, slice, type(None), type(Ellipsis)})  # the parts of NumPy's basic indexing
 _AXES = operator.attrgetter("axes")
 
 
 class Selection(NamedTuple):
-    """A key, understood."""
+    """A key after parsing."""
 
     selectors: list[Selector]
-    """They share out the axes of the tensor and of the result, and go by their first axis."""
+    """In order of their first axis. Each axis of the tensor and of the result belongs to one."""
     shape: Shape
     """The shape of the result."""
 
 
 class _Advanced(NamedTuple):
-    """An index array or a mask: what NumPy broadcasts together."""
+    """An advanced index in NumPy's sense: an index array or a mask. These broadcast together."""
 
     axes: Axes
     shape: Shape
-    coords: list[np.ndarray] | AllBut
+    coords: list[Array] | AllBut
 
 
 def as_items(key: Any, a: SparseTensor, operation: str) -> list[Any]:
     """The parts of a `key` to `a`: each None, `...`, an int, a slice, an array or a sparse mask."""
     parts = key if isinstance(key, tuple) else (key,)
     return [part if type(part) in BASIC else _as_item(part, a, operation) for part in parts]
+
+
+def is_basic(key: Any, items: list[Any]) -> bool:
+    """Whether NumPy gives a view for `key`, which `as_items` has parsed into `items`."""
+    # An array without axes has become an integer among the `items`, but NumPy copies for it.
+    parts = key if isinstance(key, tuple) else (key,)
+    return BASIC.issuperset(map(type, items)) and not any(map(traits.is_plain, parts))
 
 
 def as_element(items: list[Any], shape: Shape, operation: str) -> list[int] | None:
@@ -57,7 +65,8 @@ def as_selection(items: list[Any], shape: Shape, operation: str) -> Selection:
     selectors: list[Selector] = []
     advanced: list[_Advanced] = []
     result: list[int] = []
-    # Array axes stand where the arrays and integers do if those are adjacent, and else in front.
+    # NumPy puts the axes of the broadcast index arrays at one `slot` of the result. That is where
+    # the arrays and integers stand in the key if they are adjacent, and the front otherwise.
     slot, previous, axis = 0, -1, 0
     for place, item in enumerate(_completed(items, shape, operation)):
         if type(item) is slice:
@@ -92,7 +101,7 @@ def as_selection(items: list[Any], shape: Shape, operation: str) -> Selection:
     return Selection(selectors, tuple(result))
 
 
-def checked(indices: np.ndarray, axis: int, length: int, operation: str) -> np.ndarray:
+def checked(indices: Array, axis: int, length: int, operation: str) -> Array:
     """`indices` into an axis of `length`, as int64 counted from the front."""
     if indices.size and not is_within(indices, length):
         low, high = indices.item(indices.argmin()), indices.item(indices.argmax())
@@ -113,7 +122,7 @@ def sliced(item: slice, length: int, operation: str) -> range:
 
 
 def _as_item(part: Any, a: SparseTensor, operation: str) -> Any:
-    if type(part) is not np.ndarray:
+    if not traits.is_mutable(part):  # such an array is on the host, and needs no conversion
         if isinstance(part, int | np.integer) and not isinstance(part, bool):
             return int(part)
         part = _as_index_array(part, a, operation)
@@ -129,23 +138,25 @@ def _as_item(part: Any, a: SparseTensor, operation: str) -> Any:
 
 
 def _as_index_array(part: Any, a: SparseTensor, operation: str) -> Any:
-    plain = arrays.as_numpy if arrays.device_of(a.storage.values) is None else arrays.as_plain
+    """`part` as a plain array or, if it is a sparse mask, as a tensor with plain values."""
     for convert in CONVERTERS:
         if (converted := convert(part)) is not None:
             part = converted
     if isinstance(part, SparseTensor):
         pattern, values = part.parts()
-        part = SparseTensor.of(pattern, plain(values, operation), part.fill_value)
-        return part if part.dtype.kind == "b" and part.ndim else plain(to_dense(part), operation)
-    array = plain(part, operation)
-    if array.dtype == object and hasattr(part, "__index__") and not array.ndim:
-        return np.asarray(operator.index(part))
-    # An empty list has no dtype of its own.
-    return array if array.size or isinstance(part, np.ndarray) else array.astype(dtypes.INT64)
+        values = coercion.as_plain_for(values, a.storage.values, operation)
+        part = SparseTensor.of(pattern, values, part.fill_value)
+        if part.dtype.kind == "b" and part.ndim:
+            return part
+        return coercion.as_plain_for(to_dense(part), a.storage.values, operation)
+    return coercion.as_index_array(part, a.storage.values, operation)
 
 
 def _completed(items: list[Any], shape: Shape, operation: str) -> list[Any]:
-    """`items` with a slice for each axis that they leave out. `...` stays: it parts arrays."""
+    """`items` with a full slice for each axis that they leave out.
+
+    An ellipsis stays in the list, because it separates the index arrays on its two sides.
+    """
     used, gap = 0, None
     for place, item in enumerate(items):
         if item is Ellipsis:
@@ -175,11 +186,11 @@ def _as_advanced(item: Any, axis: int, shape: Shape, operation: str) -> _Advance
     if not item.ndim:
         return _Advanced((), (int(item),), [])
     axes = tuple(range(axis, axis + item.ndim))
-    for own, length in zip(axes, item.shape, strict=True):
-        if length not in (0, shape[own]):  # NumPy lets an empty mask pass
+    for mask_axis, length in zip(axes, item.shape, strict=True):
+        if length not in (0, shape[mask_axis]):  # NumPy lets an empty mask pass
             raise IndexError(
                 f"{operation}: the boolean mask has length {length}, "
-                f"but axis {own} has size {shape[own]}"
+                f"but axis {mask_axis} has size {shape[mask_axis]}"
             )
     if not isinstance(item, SparseTensor):
         coords = list(item.nonzero())
@@ -193,6 +204,7 @@ def _as_advanced(item: Any, axis: int, shape: Shape, operation: str) -> _Advance
 
 
 def _block(advanced: list[_Advanced], operation: str) -> Shape:
+    """The shape that the index arrays broadcast to."""
     try:
         return broadcast_shapes([index.shape for index in advanced], operation)
     except ValueError as error:
@@ -202,27 +214,28 @@ def _block(advanced: list[_Advanced], operation: str) -> Shape:
 def _factors(
     advanced: list[_Advanced], block: Shape, slot: int, shape: Shape, operation: str
 ) -> list[Selector]:
-    """The indices in sets that vary along different axes of `block`, which is never built."""
-    if len(block) == 1 and all(index.shape == block and index.axes for index in advanced):
-        factor = _joined(advanced, block, shape, 0 in block, operation)
-        factor.dims = (slot,)
-        return [factor]
-    sets: list[tuple[set[int], list[_Advanced]]] = []
+    """One selector for each group of index arrays that vary along the same axes of `block`.
+
+    The selection is the Cartesian product of those groups, so an outer index such as `np.ix_` makes
+    is never broadcast in full.
+    """
+    groups: list[tuple[set[int], list[_Advanced]]] = []
     for index in advanced:
         if index.axes:
             dims = {
                 dim for dim, n in enumerate(index.shape, len(block) - len(index.shape)) if n != 1
             }
             members = [index]
-            for other in [other for other in sets if other[0] & dims]:
+            for other in [other for other in groups if other[0] & dims]:
                 dims, members = dims | other[0], other[1] + members
-            sets = [*(other for other in sets if not other[0] & dims), (dims, members)]
+            groups = [*(other for other in groups if not other[0] & dims), (dims, members)]
     factors: list[Selector] = []
-    # Axes of length 1 go to indices that would have none, so that `a[[0]]` is split as `a[[0, 1]]`.
+    # A group that varies along no axis takes an axis of length 1. That gives `a[[0]]` the same
+    # sparse axes as `a[[0, 1]]`.
     spare = [dim for dim, n in enumerate(block) if n == 1]
-    for dims, members in sets:
-        own = tuple([n if dim in dims else 1 for dim, n in enumerate(block)])
-        factor = _joined(members, own, shape, 0 in block, operation)
+    for dims, members in groups:
+        factor_shape = tuple([n if dim in dims else 1 for dim, n in enumerate(block)])
+        factor = _joined(members, factor_shape, shape, 0 in block, operation)
         factor.dims = tuple([slot + dim for dim in sorted(dims) or spare[:1]])
         spare = spare if dims else spare[1:]
         factors.append(factor)
@@ -232,10 +245,10 @@ def _factors(
 def _joined(
     members: list[_Advanced], block: Shape, shape: Shape, empty: bool, operation: str
 ) -> Selector:
-    """The selector of indices that broadcast to `block`."""
+    """The one selector of index arrays that broadcast together to `block`."""
     if len(members) == 1 and isinstance(members[0].coords, AllBut):
         return members[0].coords
-    size, found = math.prod(block), {}
+    size, by_axis = math.prod(block), {}
     for axes, _, coords in members:
         if isinstance(coords, AllBut):
             coords = listed(coords, coords.excluded.sample)
@@ -245,13 +258,13 @@ def _joined(
             if coordinate.size != size:
                 memory.require(8 * size * len(members), f"{operation}: indices of shape {block}")
                 coordinate = np.broadcast_to(coordinate, block)
-            found[axis] = coordinate.ravel()
-    axes = tuple(sorted(found))
-    return Picks(axes, tuple([shape[axis] for axis in axes]), [found[axis] for axis in axes], ())
+            by_axis[axis] = coordinate.ravel()
+    axes = tuple(sorted(by_axis))
+    return Picks(axes, tuple([shape[axis] for axis in axes]), [by_axis[axis] for axis in axes], ())
 
 
 def _adopt_new_axes(selectors: list[Selector], ndim: int) -> None:
-    """Give each axis of the result that comes from no axis to the selector of the one before."""
+    """Give each new axis (None in the key) to the selector that has the axis before it."""
     owners = {dim: selector for selector in selectors for dim in selector.dims}
     owner = selectors[0]
     for dim in range(ndim):

@@ -1,4 +1,4 @@
-"""Where the elements are that are not 0."""
+"""Finding the nonzero elements."""
 
 import math
 from typing import Any
@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsa import primitives
-from sparsa.core.axes import (
-    unravel,
-)
+from sparsa.core.axes import unravel
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
 from sparsa.dense.arrays import Array
@@ -21,9 +19,25 @@ __all__ = ["argwhere", "nonzero"]
 
 
 def nonzero(a: Any) -> tuple[Array, ...]:
-    """The coordinates of the elements that are not 0, an array per axis, in row-major order.
+    """Find the coordinates of the nonzero elements, as one array for each axis.
 
-    Stored zeros are left out. With a fill other than 0, the absent positions are listed too.
+    Stored zeros are left out. If the fill value is not 0, the absent positions are listed too.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        It must have at least one axis.
+
+    Returns
+    -------
+    tuple of arrays of int64, each of shape (count,)
+        The coordinates, in row-major order.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.nonzero(sparsa.asarray([[0, 3], [4, 0]]))
+    (array([0, 1]), array([1, 0]))
     """
     a = as_operand(a, "nonzero")
     if not a.ndim:
@@ -35,13 +49,15 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     if not isinstance(a, SparseTensor):
         return arrays.as_plain(a, "nonzero").nonzero()
     pattern, values = a.parts()
-    truth = arrays.astype(arrays.as_plain(values, "nonzero"), np.dtype(bool))
-    if truth.ndim > 1:
-        entries, *within = unravel(primitives.nonzero(truth.reshape(-1)), tuple(truth.shape))
-    elif truth.all():
+    is_nonzero = arrays.astype(arrays.as_plain(values, "nonzero"), np.dtype(bool))
+    if is_nonzero.ndim > 1:
+        entries, *within = unravel(
+            primitives.nonzero(is_nonzero.reshape(-1)), tuple(is_nonzero.shape)
+        )
+    elif is_nonzero.all():
         return tuple(map(arrays.owned, pattern.columns))
     else:
-        entries, within = primitives.nonzero(truth), []
+        entries, within = primitives.nonzero(is_nonzero), []
     return tuple(
         map(arrays.wide, [*(primitives.take(c, entries) for c in pattern.columns), *within])
     )
@@ -53,7 +69,25 @@ def flatnonzero(a: Any) -> Array:
 
 
 def argwhere(a: Any) -> Array:
-    """The coordinates that `nonzero` gives, shaped `(count, ndim)`."""
+    """Find the coordinates of the nonzero elements, as one row for each element.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor to search.
+
+    Returns
+    -------
+    array of int64, shape (count, a.ndim)
+        The coordinates that `nonzero` gives, in row-major order.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.argwhere(sparsa.asarray([[0, 0, 3], [4, 0, 0]]))
+    array([[0, 2],
+           [1, 0]])
+    """
     a = as_operand(a, "argwhere")
     if not a.ndim:
         return argwhere(to_dense(a)[None])[:, :0]

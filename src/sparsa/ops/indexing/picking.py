@@ -1,16 +1,14 @@
-"""Finding the entries of a pattern that some selectors pick, and where they go."""
+"""Finding the entries of a pattern that a key selects, and their coordinates in the result."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import TypeGuard
 
-import numpy as np
-
 from sparsa import primitives, tuning
 from sparsa.core.axes import Shape, shifted, unravel
 from sparsa.core.pattern import Pattern, is_hypersparse
-from sparsa.dense import arrays, dtypes
+from sparsa.dense import arrays, dtypes, traits
 from sparsa.dense.arrays import Array
 from sparsa.ops.align.numbering import renumbered
 from sparsa.ops.align.patterns import locate
@@ -19,7 +17,7 @@ from sparsa.primitives.layouts import Layout
 
 
 def find_entry(pattern: Pattern, position: Sequence[int]) -> tuple[int, int]:
-    """The range of the entry at `position`, or the empty one where that entry would go."""
+    """The range `(p, p + 1)` of the entry at `position`, or `(p, p)` where it would be inserted."""
     start, stop, axes = 0, pattern.nnz, range(pattern.ndim)
     if pattern.ndim > 1 and pattern.compressed:
         row, indptr = 0, pattern.matrix.indptr
@@ -34,7 +32,7 @@ def find_entry(pattern: Pattern, position: Sequence[int]) -> tuple[int, int]:
 
 
 def slab(pattern: Pattern, i: int) -> tuple[Pattern, slice]:
-    """The pattern at position `i` of the first of several axes, and the range of its entries."""
+    """The pattern of `a[i]`, for two or more sparse axes, and the slice of its entries."""
     shape = pattern.shape[1:]
     if not pattern.compressed:
         first, *others = pattern.columns
@@ -51,21 +49,22 @@ def slab(pattern: Pattern, i: int) -> tuple[Pattern, slice]:
 def pick(
     pattern: Pattern, values: Array, selectors: Sequence[Selector], shapes: Sequence[Shape]
 ) -> tuple[Pattern, Array]:
-    """The entries that `selectors`, none of them empty, pick; each becomes axes of its shape.
+    """The pattern and values of the entries that `selectors` pick. No selector may be empty.
 
-    `values` is anything with a row per entry. Its rows are shared if they lie together.
+    Selector `k` becomes axes of the shape `shapes[k]`. `values` is any array with a row for each
+    entry. If the picked rows are consecutive, the result is a slice of it.
     """
     shape = sum(shapes, ())
     if shape == pattern.shape and all(selector.whole for selector in selectors):
         return pattern, values
     if _goes_by_rows(pattern, selectors):
         last = selectors[-1]
-        if _is_steady(last):
-            across = last.picked
+        if _is_contiguous(last):
+            picked_columns = last.picked
         else:
-            (across,) = listed(last, pattern.sample)
+            (picked_columns,) = listed(last, pattern.sample)
         indptr, indices, values = submatrix(
-            pattern.matrix, values, _rows(pattern, selectors[:-1]), across
+            pattern.matrix, values, _rows(pattern, selectors[:-1]), picked_columns
         )
         if len(shapes[-1]) == 1 and not is_hypersparse(len(indptr), len(indices) + pattern.nnz):
             return Pattern.of_rows(indptr, indices, shape), values
@@ -75,12 +74,14 @@ def pick(
 
     first, ordered = selectors[0], True
     if len(selectors) == 1 and isinstance(first, Picks):
-        found, values = look_up(pattern, values, first.coords)
-        numbers = [found]
+        hits, values = look_up(pattern, values, first.coords)
+        numbers = [hits]
     else:
         numbers, values, ordered = _pick_entries(pattern, values, selectors)
     columns = [
-        column for flat, own in zip(numbers, shapes, strict=True) for column in unravel(flat, own)
+        column
+        for flat, lengths in zip(numbers, shapes, strict=True)
+        for column in unravel(flat, lengths)
     ]
     if ordered:
         return Pattern.of_sorted(columns, shape, len(values)), values
@@ -91,7 +92,7 @@ def pick(
 def submatrix(
     matrix: Layout, values: Array, rows: Array | range, columns: Array | range
 ) -> tuple[Array, Array, Array]:
-    """The `indptr`, `indices` and values of these rows by these columns. A range has step 1."""
+    """The `indptr`, `indices` and values of `matrix[rows][:, columns]`. Ranges have step 1."""
     indptr, indices, width = matrix.indptr, matrix.indices, matrix.shape[1]
     whole = isinstance(columns, range) and len(columns) == width
     chosen = None
@@ -100,8 +101,8 @@ def submatrix(
         start, stop = indptr.item(0), indptr.item(-1)
         if whole:
             return indptr - start, indices[start:stop], values[start:stop]
-        listing = not isinstance(columns, range) and not is_hypersparse(width, stop - start)
-        if listing and is_increasing(columns):  # no entry passes another
+        affords_table = not isinstance(columns, range) and not is_hypersparse(width, stop - start)
+        if affords_table and is_increasing(columns):  # the entries keep their order
             numbers = renumbered(indices[start:stop], columns, width)
             kept, indptr = primitives.select(numbers >= 0, indptr - start)
             return indptr, primitives.take(numbers, kept), primitives.take(values[start:stop], kept)
@@ -115,15 +116,18 @@ def submatrix(
 
 
 def look_up(pattern: Pattern, values: Array, coords: Sequence[Array]) -> tuple[Array, Array]:
-    """Which of the positions `coords` are stored, and their values."""
+    """The indices of those positions in `coords` that are stored, and their values."""
     places = locate(pattern, coords, len(coords[0]))
-    found = primitives.nonzero(places >= 0)
-    return found, primitives.take(values, primitives.take(places, found))
+    hits = primitives.nonzero(places >= 0)
+    return hits, primitives.take(values, primitives.take(places, hits))
 
 
 def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
-    """Whether the selectors pick whole rows of the CSR form, not too many, and columns of those."""
-    last, rows, given = selectors[-1], 1, pattern.nnz
+    """Whether to index the CSR form by rows and columns, instead of scanning the coordinates.
+
+    The last axis must have a selector to itself, and the picked rows must be few enough to list.
+    """
+    last, rows, index_count = selectors[-1], 1, pattern.nnz
     if len(selectors) < 2 or last.axes[0] != pattern.ndim - 1 or not pattern.has_rows:
         return False
     if not pattern.compressed and _suits_a_scan(selectors, pattern.shape):
@@ -132,29 +136,31 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
         if isinstance(selector, AllBut):
             return False
         rows *= 1 if selector is last else selector.size
-        given += selector.size if isinstance(selector, Picks) else 0
-    if isinstance(last, Span) and last.picked.step != 1 and is_hypersparse(last.size, given):
+        index_count += selector.size if isinstance(selector, Picks) else 0
+    if isinstance(last, Span) and last.picked.step != 1 and is_hypersparse(last.size, index_count):
         return False
-    return not is_hypersparse(rows, given) or rows <= pattern.matrix.count
+    return not is_hypersparse(rows, index_count) or rows <= pattern.matrix.count
 
 
 def _suits_a_scan(selectors: Sequence[Selector], shape: Shape) -> bool:
-    """Whether the selectors keep the order after the first axis, and a good part of the rows."""
+    """Whether all selectors but the first are contiguous slices, and the middle ones are wide."""
     first, *middle, last = selectors
-    wide = [_is_steady(s) and tuning.SLICE_SCAN_RATIO * s.size >= shape[s.axes[0]] for s in middle]
-    return len(first.axes) == 1 and _is_steady(last) and all(wide)
+    wide = [
+        _is_contiguous(s) and tuning.SLICE_SCAN_RATIO * s.size >= shape[s.axes[0]] for s in middle
+    ]
+    return len(first.axes) == 1 and _is_contiguous(last) and all(wide)
 
 
-def _is_steady(selector: Selector) -> TypeGuard[Span]:
-    """Whether it picks neighbouring positions, in order."""
+def _is_contiguous(selector: Selector) -> TypeGuard[Span]:
+    """Whether `selector` picks consecutive positions in increasing order."""
     return isinstance(selector, Span) and selector.picked.step == 1
 
 
 def _rows(pattern: Pattern, selectors: Sequence[Selector]) -> Array | range:
-    """The rows of the CSR form that `selectors`, which cover all axes but the last, pick."""
+    """The rows of the CSR form that are picked by `selectors`, one for each axis but the last."""
     shape, start, count = pattern.shape, 0, 1
     for selector in selectors:
-        if not _is_steady(selector):
+        if not _is_contiguous(selector):
             break
         if count > 1 and not selector.whole:
             break
@@ -178,15 +184,19 @@ def _rows(pattern: Pattern, selectors: Sequence[Selector]) -> Array | range:
 def _pick_entries(
     pattern: Pattern, values: Array, selectors: Sequence[Selector]
 ) -> tuple[list[Array], Array, bool]:
-    """Each selector's number for each picked entry, their values, and whether they are in order."""
+    """Pick entries by their coordinates: binary search on the leading axes, a scan on the others.
+
+    Returns each selector's number for each picked entry, the values of those entries, and whether
+    they are in row-major order of the result.
+    """
     numbers: dict[int, Array] = {}
     entries, start, stop = None, 0, pattern.nnz  # `entries` count from `start`
-    # The entries are sorted, so bisection finds those under leading integers and the next slice.
+    # The entries are sorted, so the leading integers and one more selector need no scan.
     for k, selector in enumerate(selectors):
         if selector.whole and selector.size > 1:
             break
         most = stop // tuning.SLICE_SCAN_RATIO
-        if isinstance(selector, Span) and (_is_steady(selector) or k or selector.size > most):
+        if isinstance(selector, Span) and (_is_contiguous(selector) or k or selector.size > most):
             column = pattern.column(k)
             start, stop = _between(column, *selector.bounds, start, stop)
             if selector.size == 1:
@@ -201,11 +211,13 @@ def _pick_entries(
 
     ordered, bisected = True, k
     for k, selector in enumerate(selectors):
-        if k in numbers or selector.whole or (k <= bisected and _is_steady(selector)):
+        if k in numbers or selector.whole or (k <= bisected and _is_contiguous(selector)):
             continue
-        found, own = selector.find([column_of(axis) for axis in selector.axes])
-        entries = found if entries is None else primitives.take(entries, found)
-        numbers = {k: primitives.take(earlier, found) for k, earlier in numbers.items()} | {k: own}
+        hits, picked_numbers = selector.find([column_of(axis) for axis in selector.axes])
+        entries = hits if entries is None else primitives.take(entries, hits)
+        numbers = {k: primitives.take(earlier, hits) for k, earlier in numbers.items()} | {
+            k: picked_numbers
+        }
         ordered &= selector.increasing
     for k, selector in enumerate(selectors):
         if k not in numbers:
@@ -217,14 +229,19 @@ def _pick_entries(
 
 
 def _between(column: Array, low: int, high: int, start: int, stop: int) -> tuple[int, int]:
-    """The part of `column[start:stop]`, which is sorted, that is from `low` and below `high`."""
-    column = column.data if type(column) is np.ndarray else column  # whose items are quick to read
+    """The range within the sorted `column[start:stop]` that has `low <= coordinate < high`."""
+    if traits.is_mutable(column):
+        column = column.data  # a memoryview gives Python's integers, which compare faster
     start = bisect_left(column, low, start, stop)
     return start, bisect_left(column, high, start, stop)
 
 
 def _runs(pattern: Pattern, axis: int, start: int, stop: int, wanted: Array) -> tuple[Array, Array]:
-    """Where a range of entries, sorted on `axis`, has each of `wanted` in turn, and which it is."""
+    """The entries that have each `wanted` coordinate on `axis`, and which of `wanted` each matches.
+
+    Only the entries from `start` to `stop` are searched. They must be sorted on `axis`, and the
+    result counts them from `start`.
+    """
     searches = len(wanted) + pattern.nnz // tuning.INDPTR_ENTRIES_PER_SEARCH
     if not axis and not is_hypersparse(pattern.shape[0], searches):
         indptr = pattern.starts(1)

@@ -1,7 +1,9 @@
-"""What an indexing key is made of: independent choices, each over some axes of the tensor.
+"""The parts of a parsed indexing key.
 
-A key selects the Cartesian product of its selectors. Each numbers the `size` positions that it
-picks, and those numbers run in row-major order over the axes `dims` of the result.
+A selector picks `size` positions on some `axes` of the tensor, and a key selects the Cartesian
+product of its selectors. Each selector *numbers* its positions from 0. Those numbers run in
+row-major order over the axes `dims` of the result. A selector is `whole` if it keeps its axis
+unchanged.
 """
 
 import math
@@ -21,13 +23,13 @@ from sparsa.ops.align.patterns import locate
 
 
 class Span:
-    """Evenly spaced positions on one axis: a slice, or an integer, which has no `dims`."""
+    """Evenly spaced positions on one axis: a slice, or an integer. An integer has no `dims`."""
 
     __slots__ = ("axes", "dims", "picked", "size", "whole")
 
     def __init__(self, axis: int, length: int, picked: range, dims: Axes) -> None:
         self.size = size = len(picked)
-        # A step that is never taken may be of any size, and must not reach index arithmetic.
+        # With fewer than two positions the step may be huge, and would overflow index arithmetic.
         self.picked = picked if size > 1 else range(picked.start, picked.start + size)
         self.axes: Axes = (axis,)
         self.dims, self.whole = dims, size == length and self.picked.step == 1
@@ -57,16 +59,13 @@ class Span:
         return inside if step == 1 else inside & (column - column // step * step == low % step)
 
     def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
-        """Which of the positions `columns` are picked, in increasing order, and their numbers."""
-        found = primitives.nonzero(self.covers(columns))
-        offsets, start, step = (
-            primitives.take(columns[0], found),
-            self.picked.start,
-            self.picked.step,
-        )
+        """The increasing indices of the picked positions among `columns`, and their numbers."""
+        hits = primitives.nonzero(self.covers(columns))
+        offsets = primitives.take(columns[0], hits)
+        start, step = self.picked.start, self.picked.step
         if start or step != 1:
             offsets = holding(offsets, self.bounds[1]) - start
-        return found, offsets if step == 1 else offsets // step
+        return hits, offsets if step == 1 else offsets // step
 
 
 class Picks:
@@ -85,7 +84,7 @@ class Picks:
         return is_increasing(self.coords[0])
 
     def before(self, split: int) -> "Picks":
-        """The same picks, on those of their axes that are below `split`."""
+        """The same selector, restricted to its axes below `split`."""
         n = sum(axis < split for axis in self.axes)
         return Picks(self.axes[:n], self.lengths[:n], self.coords[:n], self.dims)
 
@@ -99,18 +98,18 @@ class Picks:
             table = marked(ravel(self.coords, self.lengths), count)
             return primitives.take(table, ravel(columns, self.lengths))
         distinct, _ = Pattern.of_entries(self.coords, self.lengths, self.size)
-        found, _ = Picks(self.axes, self.lengths, distinct.columns, ()).find(columns)
-        return marked(found, len(columns[0]))
+        hits, _ = Picks(self.axes, self.lengths, distinct.columns, ()).find(columns)
+        return marked(hits, len(columns[0]))
 
     def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
-        """See `Span.find`. A position is found as often as it is picked."""
+        """See `Span.find`. A position that is picked several times is listed as often."""
         count = math.prod(self.lengths)
         if count <= dtypes.INT64_MAX:
             keys, wanted = ravel(columns, self.lengths), ravel(self.coords, self.lengths)
             if not is_hypersparse(count, len(keys)) and self.increasing:
                 numbers = renumbered(keys, wanted, count)
-                found = primitives.nonzero(numbers >= 0)
-                return found, primitives.take(numbers, found)
+                hits = primitives.nonzero(numbers >= 0)
+                return hits, primitives.take(numbers, hits)
         else:
             numbering = Numbering(
                 self.lengths, [columns, self.coords], [len(columns[0]), self.size]
@@ -142,9 +141,9 @@ class AllBut:
 
     def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         """See `Span.find`."""
-        holes, found = self._holes(), primitives.nonzero(self.covers(columns))
-        flat = arrays.wide(primitives.take(ravel(columns, self.excluded.shape), found))
-        return found, flat - arrays.namespace(holes).searchsorted(holes, flat)
+        holes, hits = self._holes(), primitives.nonzero(self.covers(columns))
+        flat = arrays.wide(primitives.take(ravel(columns, self.excluded.shape), hits))
+        return hits, flat - arrays.namespace(holes).searchsorted(holes, flat)
 
     def _holes(self) -> Array:
         if math.prod(self.excluded.shape) > dtypes.INT64_MAX:
@@ -171,5 +170,5 @@ def is_increasing(indices: Array) -> bool:
 
 
 def marked(positions: Array, length: int) -> Array:
-    """A row of booleans that is True at `positions`: the reverse of `nonzero`."""
+    """A boolean vector that is True at `positions`: the inverse of `nonzero`."""
     return primitives.scatter(positions >= 0, positions, length, False)

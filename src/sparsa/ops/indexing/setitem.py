@@ -12,7 +12,7 @@ from sparsa import primitives
 from sparsa.core.axes import Shape, broadcasts_to, with_rank
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes
+from sparsa.dense import arrays, dtypes, traits
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
 from sparsa.ops.align.patterns import broadcast_pattern, full_pattern, locate
@@ -49,12 +49,12 @@ def _with_assigned(a: SparseTensor, key: Any, value: Any) -> SparseTensor | None
     if position and not a.dense_shape:
         value = as_assigned(value, a.fill_value.dtype, NAME, element=True)
         alone = is_alone(a)
-        own, value = together([a, value], NAME)
-        return _with_entry(own, position, value, alone)
+        target, value = together([a, value], NAME)
+        return _with_entry(target, position, value, alone)
     selection = as_selection(items, a.shape, NAME)
-    spelled_out = isinstance(value, list | tuple)
+    is_literal = isinstance(value, list | tuple)
     value = as_assigned(value, arrays.dtype_of(a), NAME, element=position is not None)
-    value = arrays.asarray_like(value, a.storage.values) if spelled_out else value
+    value = arrays.asarray_like(value, a.storage.values) if is_literal else value
     if value.ndim > 1 and len(items) == 1 and _is_full_mask(items[0], a.ndim):
         raise TypeError(
             f"{NAME}: through a mask of all axes the value can have one axis, "
@@ -77,20 +77,25 @@ def _is_full_mask(item: Any, ndim: int) -> bool:
 
 
 def _fitted(value: Any, shape: Shape) -> Any:
-    """`value`, which must broadcast to `shape`, without the leading axes that it has beyond it."""
-    own, extra = tuple(value.shape), value.ndim - len(shape)
-    if not broadcasts_to(own, with_rank(shape, len(own))):
-        raise ValueError(f"{NAME}: could not broadcast a value of shape {own} into shape {shape}")
+    """`value` without any extra leading axes of length 1. It must broadcast to `shape`."""
+    value_shape, extra = tuple(value.shape), value.ndim - len(shape)
+    if not broadcasts_to(value_shape, with_rank(shape, len(value_shape))):
+        raise ValueError(
+            f"{NAME}: could not broadcast a value of shape {value_shape} into shape {shape}"
+        )
     return value[(0,) * extra + (...,)] if extra > 0 else value
 
 
 def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool) -> SparseTensor:
-    """`a` with one entry added, replaced or removed. Splicing is cheaper than a merge."""
+    """`a` with one entry inserted, replaced or removed, by splicing its arrays.
+
+    If the values are `alone` (see `is_alone`), a replaced one is written in place.
+    """
     pattern, values = a.parts()
     start, stop = find_entry(pattern, position)
     count = 0 if _absent_is(value, a.fill_value) else 1
-    gain = count - (stop - start)
-    if not gain and (not count or (alone and type(values) is np.ndarray)):
+    growth = count - (stop - start)
+    if not growth and (not count or (alone and traits.is_mutable(values))):
         if count:
             values[start] = value
         return SparseTensor.of(pattern, values, a.fill_value)
@@ -104,12 +109,12 @@ def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool)
             pattern.column(axis), arrays.full((count,), position[axis], dtype, pattern.sample)
         )
 
-    if gain and a.ndim == 2 and pattern.compressed:
+    if growth and a.ndim == 2 and pattern.compressed:
         indptr, row = pattern.matrix.indptr, position[0]
         halves = indptr[: row + 1], indptr[row + 1 :]
-        indptr = primitives.concatenate(halves, (0, gain), pattern.nnz + 1)
+        indptr = primitives.concatenate(halves, (0, growth), pattern.nnz + 1)
         pattern = Pattern.of_rows(indptr, column(1), a.shape)
-    elif gain:
+    elif growth:
         pattern = Pattern.of_sorted([*map(column, range(a.ndim))], a.shape)
     new = arrays.asarray_like(value[None], values) if count else values[:0]
     return SparseTensor.of(pattern, spliced(values, new), a.fill_value)
@@ -118,11 +123,14 @@ def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool)
 def _onto_stored(
     a: SparseTensor, selection: Selection, value: Any, alone: bool
 ) -> SparseTensor | None:
-    """The result if index arrays name stored entries of NumPy's values, which needs no sort."""
+    """A shortcut for index arrays that name only stored entries, or None for any other key.
+
+    The pattern then stays, so one scatter into the values does the work and nothing is sorted.
+    """
     picks = selection.selectors[0] if len(selection.selectors) == 1 else None
     if not isinstance(picks, Picks) or a.dense_shape or _absent_is(value, a.fill_value):
         return None
-    if not (type(value) is type(a.storage.values) is np.ndarray):
+    if not (traits.is_mutable(value) and traits.is_mutable(a.storage.values)):
         return None
     pattern, values = a.parts()
     places = locate(pattern, picks.coords, picks.size)
@@ -134,8 +142,9 @@ def _onto_stored(
 
 
 def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) -> SparseTensor:
+    """The general route: list the new entries within the selection, and insert them into `a`."""
     selectors, shape = list(selection.selectors), selection.shape
-    # Dense axes that are replaced whole stay dense. The others are sparse for the time being.
+    # Dense axes that are replaced whole stay dense. The others are sparse until the end.
     split, rank = a.ndim, len(shape)
     while split > a.sparse_ndim and (last := selectors[-1]).whole:
         if last.axes != (split - 1,) or last.dims != tuple(range(rank - len(last.dims), rank)):
@@ -144,8 +153,9 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) ->
     pattern, values = resplit(a, split).parts()
     xp, fill = arrays.namespace(values), a.fill_value
 
-    absent = _absent_is(value, fill)
-    if absent:
+    is_sparse_value = _absent_is(value, fill)
+    if is_sparse_value:
+        # Clear the selection, and then insert only the entries that the value stores.
         pattern, kept = pattern.subset(~_covered(pattern, selectors))
         values = primitives.take(values, kept)
         if not isinstance(value, SparseTensor) or not value.nnz:
@@ -169,13 +179,13 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) ->
         written = xp.broadcast_to(written, (region.nnz, *shape[rank:]))
     written = written.reshape((region.nnz, *a.shape[split:]))
 
-    new, written = _targets(region, written, selectors, pattern.shape, absent)
+    new, written = _targets(region, written, selectors, pattern.shape, is_sparse_value)
     pattern, values = overwritten(pattern, values, new, written, alone)
     return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
 
 
 def _absent_is(value: Any, fill: Any) -> bool:
-    """Whether `value` is `fill` wherever it stores nothing. A number stores nothing."""
+    """Whether `value` is the number `fill`, or a sparse tensor with that fill value."""
     if isinstance(value, SparseTensor):
         value = value.fill_value
     return arrays.is_number(value) and same_fill(value, fill)
@@ -190,23 +200,24 @@ def _covered(pattern: Pattern, selectors: Sequence[Selector]) -> Array:
 
 
 def _targets(
-    region: Pattern, written: Array, selectors: Sequence[Selector], shape: Shape, gaps: bool
+    region: Pattern, written: Array, selectors: Sequence[Selector], shape: Shape, has_gaps: bool
 ) -> tuple[Pattern, Array]:
-    """Where in a tensor of `shape` the entries of the selected `region` go, and their values.
+    """Map the entries of `region`, a pattern over the selection, to a tensor of `shape`.
 
-    The last pick of a position wins, even where the `region` has `gaps` and stores nothing for it.
+    Returns their pattern there and their values. If a position is picked several times, the last
+    pick wins, as in NumPy. That holds even if `region` `has_gaps` and stores nothing for that pick.
     """
     columns: dict[int, Array] = {}
-    final = None
+    wins = None
     for selector in selectors:
         numbers = region.flat(selector.dims)
         columns.update(zip(selector.axes, selector.coordinates(numbers), strict=True))
-        if gaps and isinstance(selector, Picks):
+        if has_gaps and isinstance(selector, Picks):
             _, lasts = last_of_each(selector.coords, selector.lengths, selector.size)
             if lasts is not None and len(lasts) < selector.size:
-                own = primitives.take(marked(lasts, selector.size), numbers)
-                final = own if final is None else final & own
-    kept = None if final is None else primitives.nonzero(final)
+                is_last = primitives.take(marked(lasts, selector.size), numbers)
+                wins = is_last if wins is None else wins & is_last
+    kept = None if wins is None else primitives.nonzero(wins)
     written = primitives.take(written, kept)
     coords = [primitives.take(columns[axis], kept) for axis in range(len(shape))]
     pattern, lasts = last_of_each(coords, shape, len(written))

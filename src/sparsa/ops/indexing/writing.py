@@ -1,4 +1,4 @@
-"""What all kinds of assignment share: taking a value in, and writing entries over others."""
+"""The steps that all assignments share: converting the value, and inserting entries."""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import primitives, tuning
+from sparsa import primitives
 from sparsa.core.axes import Shape, holding
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense import arrays, coercion, dtypes, traits
 from sparsa.dense.arrays import Array
 from sparsa.ops.align.patterns import ranges_at
 from sparsa.ops.casting import cast
@@ -22,17 +22,11 @@ from sparsa.primitives.layouts import Groups
 def overwritten(
     pattern: Pattern, values: Array, new: Pattern, written: Array, alone: bool
 ) -> tuple[Pattern, Array]:
-    """The entries of both patterns, and values for them: those `written` on `new` win.
+    """The union of `pattern` and `new`, and its values. Where both have an entry, `written` wins.
 
-    `values` are left as they are unless they are `alone`.
+    `values` are overwritten in place only if they are `alone` (see `is_alone`).
     """
     values, written = arrays.unify(values, written, operation="assignment")
-    if pattern.ndim and (count := pattern.nnz + new.nnz) < tuning.RESORTED_ENTRIES:
-        both = zip(pattern.columns, new.columns, strict=True)
-        made, lasts = last_of_each([*map(primitives.concatenate, both)], pattern.shape, count)
-        values = primitives.take(primitives.concatenate([values, written]), lasts)
-        # The same pattern object, where that will do, keeps what has been derived from it.
-        return pattern if made.nnz == pattern.nnz else made, values
     places, stops = ranges_at(pattern, new.columns, new.nnz)
     missing, earlier = primitives.select(places == stops, arrays.arange(new.nnz, places))
     if not len(missing):
@@ -45,13 +39,13 @@ def overwritten(
     order = primitives.ranges(edges[:-1] - 1, edges[1:] - edges[:-1] + 1, pattern.nnz)[1][1:]
     places = holding(places, nnz) + earlier
 
-    def merged(old: Array, own: Array) -> Array:
-        return primitives.put(own, places, primitives.take(old, order, 0))
+    def merged(old: Array, inserted: Array) -> Array:
+        return primitives.put(inserted, places, primitives.take(old, order, 0))
 
     def column(axis: int) -> Array:
-        old, own = pattern.column(axis), new.column(axis)
-        dtype = max(arrays.dtype_of(old), arrays.dtype_of(own))
-        return merged(arrays.astype(old, dtype), arrays.astype(own, dtype))
+        old, inserted = pattern.column(axis), new.column(axis)
+        dtype = max(arrays.dtype_of(old), arrays.dtype_of(inserted))
+        return merged(arrays.astype(old, dtype), arrays.astype(inserted, dtype))
 
     last, shape = pattern.ndim - 1, pattern.shape
     values = merged(values, written)
@@ -63,37 +57,22 @@ def overwritten(
 
 
 def as_assigned(value: Any, dtype: np.dtype, operation: str, element: bool = False) -> Any:
-    """`value` as assigning it, perhaps to one `element`, converts it: Python's numbers must fit."""
-    if hasattr(value, "__array__") and not hasattr(value, "shape"):
-        value = arrays.as_numpy(value, operation)
-    if frameworks.of(values_of(value)):
-        if element and math.prod(value.shape) != 1:
+    """`value` as an array or a tensor of `dtype`. `element` means that it goes into one element."""
+    if not traits.in_framework(values_of(value)):
+        if element and isinstance(value, SparseTensor) and value.size == 1:
+            value = to_dense(value)
+        value = coercion.as_assigned(value, dtype, operation, element)
+    elif element:
+        if math.prod(value.shape) != 1:
             raise ValueError(
                 f"{operation}: one element cannot take a value of shape {tuple(value.shape)}"
             )
-        value = to_dense(value).reshape(()) if element else value
-    elif element or not hasattr(value, "shape") or isinstance(value, np.generic):
-        if isinstance(value, SparseTensor) and value.size == 1:
-            value = to_dense(value)
-        if element and len(getattr(value, "shape", ())) and not isinstance(value, np.ndarray):
-            raise ValueError(f"{operation}: one element cannot take a value of shape {value.shape}")
-        arrays.refuse_masked(value, operation)
-        # NumPy's own conversion, which refuses a number that `dtype` cannot hold.
-        try:
-            if not (element or isinstance(value, np.generic)):
-                return np.array(value, dtype)
-            holder = np.empty(1, dtype)
-            holder[0] = value
-            return holder.reshape(())
-        except (TypeError, ValueError, OverflowError) as error:
-            raise type(error)(f"{operation}: {error}") from None
-    if isinstance(value, np.ndarray) and value.dtype.kind == "O":
-        return value.astype(dtype)
+        value = to_dense(value).reshape(())
     return cast(as_operand(value, operation), dtype)
 
 
 def last_of_each(coords: Sequence[Array], shape: Shape, count: int) -> tuple[Pattern, Array | None]:
-    """The pattern of `count` positions, and the last place of each entry among them."""
+    """The pattern of `count` positions, and the index of the last occurrence of each of them."""
     pattern, origin = Pattern.of_entries(coords, shape, count, borrowed=True)
     if not isinstance(origin, Groups):
         return pattern, origin

@@ -21,7 +21,26 @@ __all__ = ["flip", "roll"]
 
 
 def flip(m: Any, axis: Any = None) -> SparseTensor:
-    """`m` reversed along these axes; by default, along all."""
+    """Reverse the order of the elements along some axes.
+
+    Parameters
+    ----------
+    m : SparseTensor or array_like
+        The tensor to reverse.
+    axis : int or tuple of int, optional
+        By default, all axes.
+
+    Returns
+    -------
+    SparseTensor
+        A view of `m`, with the same shape.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.flip(sparsa.asarray([[1, 0, 2]]), 1).to_dense()
+    array([[2, 0, 1]])
+    """
     a = asarray(m)
     axes = as_axes(axis, a.ndim, "flip")
     if axes == (0,):
@@ -68,14 +87,26 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> SparseTensor:
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
-    """`a` with its elements moved `shift` places along `axis`, coming round at the end.
+    """Shift the elements along some axes. Those that pass the end come back at the start.
 
-    Both may be sequences, which are broadcast. By default the flattened tensor is rolled.
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor to roll.
+    shift : int or sequence of int
+        How many places the elements move. It is broadcast against `axis`.
+    axis : int or sequence of int, optional
+        By default, the tensor is flattened, rolled and given its shape back.
+
+    Returns
+    -------
+    SparseTensor
+        It has the shape of `a`.
 
     Examples
     --------
     >>> import sparsa
-    >>> roll(sparsa.asarray([1, 0, 2]), 1).to_dense()
+    >>> sparsa.roll(sparsa.asarray([1, 0, 2]), 1).to_dense()
     array([2, 1, 0])
     """
     a = asarray(a)
@@ -114,15 +145,20 @@ def rolled(indices: Array, shift: int, length: int) -> Array:
 def _reordered(
     pattern: Pattern, order: Array, first: int, moved: Callable[[int, Array], Array]
 ) -> Pattern:
-    """The entries in an `order` that keeps the axes before `first`, with the rest `moved`."""
+    """`pattern` with its entries in `order`, and `moved(axis, column)` on the axes from `first` on.
+
+    `order` must leave the coordinates on the earlier axes unchanged.
+    """
     tail = [moved(k, primitives.take(pattern.column(k), order)) for k in range(first, pattern.ndim)]
-    if pattern.compressed and len(tail) == 1:
-        return Pattern.of_rows(pattern.matrix.indptr, tail[0], pattern.shape)
     return Pattern.of_sorted([*map(pattern.column, range(first)), *tail], pattern.shape)
 
 
 def _rolled_along(pattern: Pattern, axis: int, shift: int) -> tuple[Pattern, Array]:
-    """In each run of entries that agree before `axis`, the two ends change places."""
+    """The pattern rolled along `axis`, and the origin of each entry.
+
+    Within each run of entries that agree on the earlier axes, those that pass the end move to the
+    front. Nothing needs sorting.
+    """
     indptr, length, xp = pattern.runs(axis), pattern.shape[axis], arrays.namespace(pattern.sample)
     _, ranks = primitives.select(pattern.column(axis) >= length - shift, indptr)
     passing = ranks[1:] - ranks[:-1]

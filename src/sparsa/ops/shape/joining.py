@@ -11,7 +11,7 @@ from sparsa import primitives
 from sparsa.core.axes import as_axis, as_shape, broadcast_shapes
 from sparsa.core.pattern import Pattern, is_hypersparse
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes
+from sparsa.dense import arrays, dtypes, traits
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
 from sparsa.ops.align.patterns import merge
@@ -33,18 +33,35 @@ def concatenate(
     *,
     dtype: Any = None,
     casting: Any = "same_kind",
-) -> Any:
-    """Join tensors along an existing axis or, for None, after flattening them.
+) -> SparseTensor | Array:
+    """Join tensors along an existing axis.
 
-    The result is sparse if any operand is, with as many sparse axes as the operand with the most.
-    It takes the fill that most absent positions have. Dense operands, and those with another fill,
-    are stored in full.
+    Parameters
+    ----------
+    arrays : sequence of SparseTensor or array_like
+        Their shapes may differ only on `axis`.
+    axis : int or None, default 0
+        The axis to join along. None flattens the operands first.
+    out : SparseTensor or array, optional
+        Where to write the result.
+    dtype : dtype, optional
+        By default, the common dtype of the operands. It cannot be combined with `out`.
+    casting : str, default "same_kind"
+        NumPy's rule for which casts to `dtype` or to `out` are allowed.
+
+    Returns
+    -------
+    SparseTensor or array
+        The result is sparse if any operand is, with as many sparse axes as the operand that has the
+        most. Its fill value is the one that covers the most absent positions. Dense operands, and
+        those with another fill value, are stored in full.
 
     Examples
     --------
     >>> import sparsa
-    >>> concatenate([sparsa.eye(2), sparsa.eye(2, 1)], axis=1).coords.tolist()
-    [[0, 0, 1], [0, 2, 1]]
+    >>> sparsa.concatenate([sparsa.eye(2), sparsa.eye(2, 1)], axis=1).to_dense()
+    array([[1., 0., 1.],
+           [0., 1., 0.]])
     """
     operands = _operands(arrays, "concatenate")
     if axis is None:
@@ -54,8 +71,33 @@ def concatenate(
 
 def stack(
     arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
-    """Join tensors of one shape along a new axis. See `concatenate` for the kind of result."""
+) -> SparseTensor | Array:
+    """Join tensors along a new axis.
+
+    Parameters
+    ----------
+    arrays : sequence of SparseTensor or array_like
+        They must all have one shape.
+    axis : int, default 0
+        The place of the new axis in the result.
+    out : SparseTensor or array, optional
+        Where to write the result.
+    dtype : dtype, optional
+        By default, the common dtype of the operands. It cannot be combined with `out`.
+    casting : str, default "same_kind"
+        NumPy's rule for which casts to `dtype` or to `out` are allowed.
+
+    Returns
+    -------
+    SparseTensor or array
+        The result is sparse if any operand is. `concatenate` tells how its fill value is chosen.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.stack([sparsa.eye(3), sparsa.zeros((3, 3))]).shape
+    (2, 3, 3)
+    """
     operands = _operands(arrays, "stack")
     shape = tuple(operands[0].shape)
     for k, x in enumerate(operands):
@@ -65,53 +107,105 @@ def stack(
     stacked = as_shape((*shape[:axis], len(operands), *shape[axis:]), "stack")
     splits = [x.sparse_ndim if is_sparse(x) else 0 for x in operands]
     if out is None and axis < min(splits) and len(operands) * shape[axis] <= dtypes.INT64_MAX:
-        # Parting an axis of the result costs less than adding one to each operand.
+        # Splitting one axis of the result in two costs less than adding an axis to each operand.
         result = _concatenate(operands, axis, dtype, casting, "stack")
         return reshaped(result, stacked, max(splits) + 1)
     operands = [expanded(x, (axis,)) for x in operands]
     return _concatenate(operands, axis, dtype, casting, "stack", out)
 
 
-def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    """`concatenate` along the second axis, or along the only one of vectors."""
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> SparseTensor | Array:
+    """Join tensors along their second axis, or vectors along their only one.
+
+    Parameters
+    ----------
+    tup : sequence of SparseTensor or array_like
+        Their shapes may differ only on that axis.
+    dtype : dtype, optional
+        By default, the common dtype of the operands.
+    casting : str, default "same_kind"
+        NumPy's rule for which casts to `dtype` are allowed.
+
+    Returns
+    -------
+    SparseTensor or array
+        The result is sparse if any operand is. `concatenate` tells how its fill value is chosen.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.hstack([sparsa.eye(2), sparsa.zeros((2, 3))]).shape
+    (2, 5)
+    """
     operands = [at_least(x, 1) for x in _operands(tup, "hstack")]
     return _concatenate(operands, int(operands[0].ndim > 1), dtype, casting, "hstack")
 
 
-def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    """`concatenate` along the first axis, where a vector counts as one row."""
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> SparseTensor | Array:
+    """Join tensors along their first axis. A vector counts as one row.
+
+    Parameters
+    ----------
+    tup : sequence of SparseTensor or array_like
+        Their shapes may differ only on the first axis.
+    dtype : dtype, optional
+        By default, the common dtype of the operands.
+    casting : str, default "same_kind"
+        NumPy's rule for which casts to `dtype` are allowed.
+
+    Returns
+    -------
+    SparseTensor or array
+        The result is sparse if any operand is. `concatenate` tells how its fill value is chosen.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.vstack([sparsa.eye(1, 2), [3, 4]]).to_dense()
+    array([[1., 0.],
+           [3., 4.]])
+    """
     operands = [at_least(x, 2) for x in _operands(tup, "vstack")]
     return _concatenate(operands, 0, dtype, casting, "vstack")
 
 
-def dstack(tup: Any) -> Any:
+def dstack(tup: Any) -> SparseTensor | Array:
     """`concatenate` along the third axis, where a matrix counts as one layer."""
     operands = [with_depth(x) for x in _operands(tup, "dstack")]
     return _concatenate(operands, 2, None, "same_kind", "dstack")
 
 
-def column_stack(tup: Any) -> Any:
+def column_stack(tup: Any) -> SparseTensor | Array:
     """`concatenate` along the second axis, where a vector counts as one column."""
-    given = _operands(tup, "column_stack")
-    operands = [x if x.ndim > 1 else expanded(at_least(x, 1), (1,)) for x in given]
+    parts = _operands(tup, "column_stack")
+    operands = [x if x.ndim > 1 else expanded(at_least(x, 1), (1,)) for x in parts]
     return _concatenate(operands, 1, None, "same_kind", "column_stack")
 
 
-def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+def append(arr: Any, values: Any, axis: int | None = None) -> SparseTensor | Array:
     """`concatenate` of two operands, which by default are flattened."""
     return concatenate([arr, values], axis)
 
 
-def block(arrays: Any) -> Any:
-    """One tensor from nested lists of blocks. See `concatenate` for the kind of result.
+def block(arrays: Any) -> SparseTensor | Array:
+    """Assemble a tensor from nested lists of blocks.
 
-    The innermost lists are joined along the last axis, those around them along the last but one,
-    and so on. In a regular grid, None stands for a block of zeros that stores nothing.
+    Parameters
+    ----------
+    arrays : nested lists of SparseTensor, array, number or None
+        The innermost lists are joined along the last axis, the lists around them along the axis
+        before it, and so on. In a regular grid, None stands for a block of zeros that stores
+        nothing.
+
+    Returns
+    -------
+    SparseTensor or array
+        The result is sparse if any block is. `concatenate` tells how its fill value is chosen.
 
     Examples
     --------
     >>> import sparsa
-    >>> block([[sparsa.eye(2), sparsa.zeros((2, 1))], [0, 0, 5]]).to_dense()
+    >>> sparsa.block([[sparsa.eye(2), None], [None, 5]]).to_dense()
     array([[1., 0., 0.],
            [0., 1., 0.],
            [0., 0., 5.]])
@@ -124,11 +218,11 @@ def block(arrays: Any) -> Any:
             raise ValueError("block: the lists must be nested to one depth, and none may be empty")
         counts.append([*map(len, level)])
         level = [x for members in level for x in members]
-    given = _operands([x for x in level if x is not None], "block")
-    ndim = max(len(counts), *(x.ndim for x in given))
-    blocks = iter([at_least(x, ndim) for x in given])
+    present = _operands([x for x in level if x is not None], "block")
+    ndim = max(len(counts), *(x.ndim for x in present))
+    blocks = iter([at_least(x, ndim) for x in present])
     level = [None if x is None else next(blocks) for x in level]
-    if len(given) < len(level):
+    if len(present) < len(level):
         level = _with_empty_blocks(level, counts)
     for axis, lengths in enumerate(reversed(counts), 1):
         edges = itertools.pairwise(itertools.accumulate(lengths, initial=0))
@@ -137,15 +231,15 @@ def block(arrays: Any) -> Any:
 
 
 def _with_empty_blocks(blocks: list[Any], counts: list[list[int]]) -> list[Any]:
-    """`blocks` with each None as an empty tensor, as long on each axis as its neighbours there."""
+    """Replace each None in `blocks` by an empty tensor, whose shape comes from those in line."""
     if any(len(set(lengths)) > 1 for lengths in counts):
         raise ValueError("block: None needs a regular grid, but the lists differ in length")
     places = list(np.ndindex(*[lengths[0] for lengths in counts]))
-    given = [(place, x) for place, x in zip(places, blocks, strict=True) if x is not None]
-    first, depth = given[0][1], len(counts)
+    present = [(place, x) for place, x in zip(places, blocks, strict=True) if x is not None]
+    first, depth = present[0][1], len(counts)
     leading = tuple(first.shape[:-depth])
-    lengths = {(k, i): x.shape[k - depth] for place, x in given for k, i in enumerate(place)}
-    split = max((x.sparse_ndim for _, x in given if is_sparse(x)), default=first.ndim)
+    lengths = {(k, i): x.shape[k - depth] for place, x in present for k, i in enumerate(place)}
+    split = max((x.sparse_ndim for _, x in present if is_sparse(x)), default=first.ndim)
 
     def empty(place: tuple[int, ...]) -> SparseTensor:
         if not lengths.keys() >= set(enumerate(place)):
@@ -158,20 +252,28 @@ def _with_empty_blocks(blocks: list[Any], counts: list[list[int]]) -> list[Any]:
 
 
 def block_diag(*arrs: Any) -> SparseTensor:
-    """A sparse matrix with these blocks along its diagonal, and fill 0.
+    """Make a block diagonal matrix.
 
-    The blocks are given one by one or as one list. A vector counts as one row, and axes before the
-    last two are broadcast. Blocks that are dense or have another fill are stored in full.
+    Parameters
+    ----------
+    *arrs : SparseTensor or array_like, shape (..., rows, columns)
+        The blocks, one by one or as one list. A vector counts as one row, and the leading axes are
+        broadcast.
+
+    Returns
+    -------
+    SparseTensor, shape (..., sum of rows, sum of columns)
+        Its fill value is 0. Blocks that are dense or have another fill value are stored in full.
 
     Examples
     --------
     >>> import sparsa
-    >>> block_diag(sparsa.eye(1), [[2, 3]]).to_dense()
+    >>> sparsa.block_diag(sparsa.eye(1), [[2, 3]]).to_dense()
     array([[1., 0., 0.],
            [0., 2., 3.]])
     """
-    given = arrs[0] if len(arrs) == 1 and isinstance(arrs[0], list | tuple) else arrs
-    blocks = [at_least(x, 2) for x in _operands(given, "block_diag")]
+    listed = arrs[0] if len(arrs) == 1 and isinstance(arrs[0], list | tuple) else arrs
+    blocks = [at_least(x, 2) for x in _operands(listed, "block_diag")]
     blocks = [x if is_sparse(x) else stored_in_full(x) for x in blocks]
     batch = broadcast_shapes([x.shape[:-2] for x in blocks], "block_diag")
     dtype = _common_dtype(blocks, None, "same_kind", "block_diag")
@@ -188,9 +290,9 @@ def block_diag(*arrs: Any) -> SparseTensor:
 def joined(
     parts: Sequence[SparseTensor], axis: int, fill: Any, operation: str, diagonal: bool = False
 ) -> SparseTensor:
-    """`concatenate` for tensors that fit together and have one dtype, giving this `fill`.
+    """`concatenate` for tensors of one dtype whose shapes are known to fit. The result has `fill`.
 
-    If `diagonal`, they follow one another on the next axis too, which is sparse.
+    With `diagonal`, the parts are also offset along the next axis, which must be sparse.
     """
     splits = [part.sparse_ndim for part in parts]
     split = max(splits)
@@ -220,7 +322,7 @@ def joined(
 
 
 def _require_storing(operands: Sequence[Any], operation: str) -> None:
-    """Require the memory to store `operands` in full, once alone and once in the result."""
+    """Check that there is memory to store `operands` in full twice: alone, and in the result."""
     sizes = [(math.prod(x.shape), arrays.dtype_of(x).itemsize) for x in operands]
     size = sum(2 * count * (itemsize + 4) for count, itemsize in sizes)
     memory.require(size, f"{operation}: storing dense operands, or those with another fill,")
@@ -230,11 +332,13 @@ def _copy(x: Any) -> Any:
     return x.copy() if is_sparse(x) else arrays.copy(x)
 
 
-def _operands(given: Any, operation: str) -> list[Any]:
-    """The members of a sequence, all in one library."""
-    if not hasattr(given, "__getitem__"):
-        raise TypeError(f"{operation}: expected a sequence of arrays, not {type(given).__name__}")
-    operands = [as_operand(x, operation) for x in given]
+def _operands(sequence: Any, operation: str) -> list[Any]:
+    """The members of `sequence` as operands, all in one library."""
+    if not hasattr(sequence, "__getitem__"):
+        raise TypeError(
+            f"{operation}: expected a sequence of arrays, not {type(sequence).__name__}"
+        )
+    operands = [as_operand(x, operation) for x in sequence]
     if not operands:
         raise ValueError(f"{operation}: there must be at least one array")
     if 0 < sum(map(is_sparse, operands)) < len(operands):
@@ -247,8 +351,8 @@ def _common_dtype(operands: Sequence[Any], dtype: Any, casting: Any, operation: 
     if dtype is None:
         return arrays.common_dtype([*map(values_of, operands)], operation)
     dtype = dtypes.supported(dtype, operation)
-    for own in {arrays.dtype_of(x) for x in operands}:
-        check_cast(own, dtype, casting, operation)
+    for source in {arrays.dtype_of(x) for x in operands}:
+        check_cast(source, dtype, casting, operation)
     return dtype
 
 
@@ -257,20 +361,20 @@ def _concatenate(
 ) -> Any:
     if out is not None and dtype is not None:
         raise TypeError(f"{operation}: give out or dtype, not both")
-    if isinstance(out, np.ndarray | SparseTensor):
+    if is_sparse(out) or traits.is_output(out):
         dtype = arrays.dtype_of(out)
     first = tuple(operands[0].shape)
     if not first:
         raise ValueError(f"{operation}: arrays without axes cannot be joined; use stack")
     axis = as_axis(axis, len(first), operation)
     shapes, before, after = [x.shape for x in operands], first[:axis], first[axis + 1 :]
-    for k, own in enumerate(shapes):
-        if len(own) != len(first) or own[:axis] != before or own[axis + 1 :] != after:
+    for k, other in enumerate(shapes):
+        if len(other) != len(first) or other[:axis] != before or other[axis + 1 :] != after:
             raise ValueError(
-                f"{operation}: operand {k} has shape {tuple(own)} and operand 0 has {first}, "
+                f"{operation}: operand {k} has shape {tuple(other)} and operand 0 has {first}, "
                 f"but they may differ only on axis {axis}"
             )
-    shape = as_shape((*before, sum([own[axis] for own in shapes]), *after), operation)
+    shape = as_shape((*before, sum([other[axis] for other in shapes]), *after), operation)
     dtype = _common_dtype(operands, dtype, casting, operation)
     operands = [cast(x, dtype) for x in operands]
     tensors = [x for x in operands if is_sparse(x)]
@@ -288,6 +392,7 @@ def _concatenate(
 
 
 def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:
+    """The fill value that covers the most absent elements. All NaNs count as one value."""
     if len({part.fill_value for part in parts}) == 1:
         return parts[0].fill_value
     absent: dict[Any, int] = {}
@@ -302,14 +407,16 @@ def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:
 
 
 def _suit_rows(patterns: Sequence[Pattern]) -> bool:
+    """Whether some of the `patterns` are in CSR form, and the others can afford that form."""
     others = [pattern for pattern in patterns if not pattern.compressed]
     return len(others) < len(patterns) and all(pattern.has_rows for pattern in others)
 
 
 def _interleaved(patterns: Sequence[Pattern], axes: range) -> tuple[Pattern, Array | None]:
-    """Patterns that follow one another on `axes`, at each position of the axes before those.
+    """Concatenate `patterns` along the sparse `axes`.
 
-    Also returns where the entries come from, among those of all the patterns in turn.
+    At each position of the axes before those, the entries of the patterns follow one another. Also
+    returns where each entry is in the concatenation of the patterns' entries.
     """
     lengths, offsets = [*patterns[0].shape], {}
     for k in axes:

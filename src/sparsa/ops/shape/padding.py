@@ -8,6 +8,7 @@ from sparsa.core.axes import as_axis, as_integers, as_shape, replaced, shifted
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
+from sparsa.dense.arrays import Array
 from sparsa.ops.convert import asarray
 from sparsa.ops.create import nothing_stored
 from sparsa.ops.operands import same_fill
@@ -22,21 +23,30 @@ MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 def pad(
     array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
 ) -> SparseTensor:
-    """`array` with a border around it. The fill stays.
+    """Put a border around a tensor.
 
     Parameters
     ----------
-    array : tensor
-    pad_width : int, (before, after), such a pair for each axis, or a dict from axes to either
-    mode : {"constant", "edge", "reflect", "symmetric", "wrap"}
-        What the border holds, as in NumPy. It may be wider than the axis.
-    constant_values : number, (before, after) or such a pair for each axis
-        By default 0. A border that differs from the fill is stored in full.
+    array : SparseTensor or array_like
+        The tensor to pad.
+    pad_width : int, pair of int, sequence of pairs, or dict
+        The width of the border: one number, one `(before, after)` pair, a pair for each axis, or a
+        dict from axes to numbers or pairs. It may exceed the length of the axis.
+    mode : {"constant", "edge", "reflect", "symmetric", "wrap"}, default "constant"
+        What the border holds, as in `numpy.pad`.
+    constant_values : number, pair of numbers or sequence of pairs, optional
+        The border of the mode "constant", by default 0. A border that differs from the fill value
+        is stored in full.
+
+    Returns
+    -------
+    SparseTensor
+        It has the fill value of `array`, and each axis is longer by its two widths.
 
     Examples
     --------
     >>> import sparsa
-    >>> pad(sparsa.asarray([1, 0, 2]), (2, 1), "reflect").to_dense()
+    >>> sparsa.pad(sparsa.asarray([1, 0, 2]), (2, 1), "reflect").to_dense()
     array([2, 0, 1, 0, 2, 0])
     """
     a = asarray(array)
@@ -60,8 +70,9 @@ def pad(
     return result.copy() if result.storage.values is a.storage.values else result
 
 
-def _pairs(given: Any, ndim: int, name: str) -> np.ndarray:
-    table = arrays.as_constant(given, f"pad: {name}")
+def _pairs(argument: Any, ndim: int, name: str) -> Array:
+    """`argument` broadcast to a `(before, after)` pair for each of `ndim` axes."""
+    table = arrays.as_constant(argument, f"pad: {name}")
     if not table.ndim:
         return np.full((ndim, 2), table)
     try:
@@ -72,15 +83,16 @@ def _pairs(given: Any, ndim: int, name: str) -> np.ndarray:
         ) from None
 
 
-def _widths(given: Any, ndim: int) -> list[tuple[int, ...]]:
-    if isinstance(given, dict):
-        named = {as_axis(k, ndim, "pad"): _widths(width, 1)[0] for k, width in given.items()}
+def _widths(pad_width: Any, ndim: int) -> list[tuple[int, ...]]:
+    if isinstance(pad_width, dict):
+        named = {as_axis(k, ndim, "pad"): _widths(width, 1)[0] for k, width in pad_width.items()}
         return [named.get(axis, (0, 0)) for axis in range(ndim)]
     widths = [
-        as_integers(pair, "a width", "pad") for pair in _pairs(given, ndim, "pad_width").tolist()
+        as_integers(pair, "a width", "pad")
+        for pair in _pairs(pad_width, ndim, "pad_width").tolist()
     ]
     if any(min(pair) < 0 for pair in widths):
-        raise ValueError(f"pad: pad_width is {given}, but no width can be negative")
+        raise ValueError(f"pad: pad_width is {pad_width}, but no width can be negative")
     return widths
 
 
@@ -99,7 +111,7 @@ def _bordered(a: SparseTensor, axis: int, widths: tuple[int, int], constants: An
 
 
 def _embedded(pattern: Pattern, axis: int, before: int, after: int) -> Pattern:
-    """`pattern` with so many new places at the two ends of `axis`."""
+    """`pattern` with `before` and `after` empty positions added at the two ends of `axis`."""
     shape = replaced(pattern.shape, axis, before + pattern.shape[axis] + after)
     moved = shifted(pattern.column(axis), before, shape[axis])
     if pattern.compressed and axis == pattern.ndim - 1:

@@ -7,13 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsa import primitives, tuning
-from sparsa.core.axes import (
-    as_axis,
-    as_shape,
-    holding,
-    replaced,
-    shifted,
-)
+from sparsa.core.axes import as_axis, as_shape, holding, replaced, shifted
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays, dtypes
@@ -30,7 +24,27 @@ __all__ = ["repeat", "tile"]
 
 
 def tile(A: Any, reps: Any) -> SparseTensor:
-    """`A` laid side by side, `reps` times along each of the last axes."""
+    """Repeat a whole tensor along its axes.
+
+    Parameters
+    ----------
+    A : SparseTensor or array_like
+        The tensor to repeat.
+    reps : int or tuple of int
+        How many copies lie along each axis. The shorter of `reps` and `A.shape` gets leading ones.
+
+    Returns
+    -------
+    SparseTensor
+        Each of its lengths is that of `A` times the number of copies.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.tile(sparsa.asarray([1, 0]), (2, 2)).to_dense()
+    array([[1, 0, 1, 0],
+           [1, 0, 1, 0]])
+    """
     counts = as_shape(reps, "tile")
     a = at_least(asarray(A), len(counts))
     counts = (1,) * (a.ndim - len(counts)) + counts
@@ -49,14 +63,26 @@ def tile(A: Any, reps: Any) -> SparseTensor:
 
 
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> SparseTensor:
-    """Each element of `a` repeated along `axis`; by default, along the flattened tensor.
+    """Repeat each element of a tensor along an axis.
 
-    `repeats` is one count for all, or a count for each position of the axis.
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor whose elements are repeated.
+    repeats : int, or array_like of int with shape (a.shape[axis],)
+        One count for all positions of the axis, or a count for each.
+    axis : int, optional
+        By default, the tensor is flattened first.
+
+    Returns
+    -------
+    SparseTensor
+        Its length on `axis` is the sum of the counts of all positions.
 
     Examples
     --------
     >>> import sparsa
-    >>> repeat(sparsa.asarray([1, 0, 2]), [2, 1, 0]).to_dense()
+    >>> sparsa.repeat(sparsa.asarray([1, 0, 2]), [2, 1, 0]).to_dense()
     array([1, 1, 0])
     """
     a = asarray(a)
@@ -90,7 +116,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> SparseTensor:
 def continued(
     a: SparseTensor, axis: int, before: int, after: int, mode: Any, operation: str
 ) -> SparseTensor:
-    """`a` padded on one axis, which is not empty, with copies of its own elements."""
+    """`a` padded along a nonempty `axis` with copies of its elements, in one of `pad`'s modes."""
     n = a.shape[axis]
     length = before + n + after
     mode = "edge" if n == 1 else mode
@@ -113,6 +139,7 @@ def continued(
         firsts = xp.where(column == 0, column, column + before)
         ends = xp.where(column == n - 1, length, column + (before + 1))
         return _spread(a, axis, length, [(firsts, ends - firsts)], 1, operation)
+    # The padded axis is periodic, so each entry and its mirror image recur `period` apart.
     column = holding(column, period)
     images = [column] if mode == "wrap" else [column, (-column - (mode == "symmetric")) % period]
     runs: list[tuple[Array, Array]] = []
@@ -126,6 +153,7 @@ def continued(
 
 
 def _exact_sum(counts: Array) -> int:
+    """The sum of `counts` as a Python integer, even if it would overflow int64."""
     if len(counts) and int(counts.max()) * len(counts) > dtypes.INT64_MAX:
         return sum(counts.tolist())
     return int(counts.sum())
@@ -139,9 +167,10 @@ def _spread(
     step: int,
     operation: str,
 ) -> SparseTensor:
-    """Copy entries along a sparse `axis`, which then has `length` places.
+    """Copy each entry to several positions of the sparse `axis`, whose new length is `length`.
 
-    For each of the `runs`, entry `p` goes to `counts[p]` places, `step` apart from `firsts[p]`.
+    Each of the `runs` is a pair `(firsts, counts)`. It copies entry `p` to `counts[p]` positions,
+    which start at `firsts[p]` and lie `step` apart.
     """
     pattern, values = a.parts()
     xp = arrays.namespace(pattern.sample)
@@ -150,10 +179,8 @@ def _spread(
     )
     _require_entries(a, _exact_sum(counts), operation)
     indptr, places = primitives.ranges(firsts, counts, length, step)
-    origin, shape = (
-        primitives.csr_to_coo(indptr, len(places)),
-        replaced(pattern.shape, axis, length),
-    )
+    origin = primitives.csr_to_coo(indptr, len(places))
+    shape = replaced(pattern.shape, axis, length)
     if len(runs) > 1:
         origin = origin // len(runs)
     elif step == 1 and pattern.compressed and axis == pattern.ndim - 1:
@@ -169,9 +196,10 @@ def _spread(
 
 
 def _can_list(count: int, a: SparseTensor, axis: int, length: int, operation: str) -> bool:
-    """Whether to list `count` places of an `axis` that grows to `length`, rather than `_spread`.
+    """Whether to gather by a list of `count` positions, instead of calling `_spread`.
 
-    Gathering needs no sort, but a list of places must not outgrow the entries.
+    Gathering needs no sort, but the list must not be much longer than the number of entries that
+    the result has once `axis` has grown to `length`.
     """
     if axis < a.sparse_ndim and count > a.nnz * length // a.shape[axis] + tuning.LISTED_PLACES:
         return False
@@ -179,7 +207,7 @@ def _can_list(count: int, a: SparseTensor, axis: int, length: int, operation: st
     return True
 
 
-def _gathered(a: SparseTensor, axis: int, sources: np.ndarray, operation: str) -> SparseTensor:
+def _gathered(a: SparseTensor, axis: int, sources: Array, operation: str) -> SparseTensor:
     return getitem(a, (*[slice(None)] * axis, sources), operation)
 
 

@@ -27,26 +27,32 @@ __all__ = ["broadcast_to", "expand_dims", "ravel", "reshape", "squeeze"]
 
 
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> SparseTensor:
-    """The elements of `a` in another shape of the same size.
-
-    The last axes of the result stay dense as far as they fit within one entry of `a`. The other
-    dense axes turn sparse, and each entry becomes several.
+    """Give a tensor another shape of the same size.
 
     Parameters
     ----------
-    a : tensor
+    a : SparseTensor or array_like
+        The tensor to reshape.
     shape : int or tuple of int
-        One length may be -1, which stands for whatever is left.
-    order : {"C", "F", "A"}
-        Whether the last ("C" and "A") or the first index changes fastest.
+        The new shape. One length may be -1, and is then inferred from the size.
+    order : {"C", "F", "A"}, default "C"
+        Whether the last index ("C" and "A") or the first ("F") changes fastest.
     copy : bool, optional
-        If true, the result has values of its own. Otherwise it shares them where it can.
+        If true, the result is a copy. Otherwise it is a view, which shares values where it can.
+
+    Returns
+    -------
+    SparseTensor
+        Its last axes stay dense as far as they fit within one entry of `a`. The other dense axes
+        become sparse, which turns each entry into several.
 
     Examples
     --------
     >>> import sparsa
-    >>> reshape(sparsa.eye(2, 3), (-1, 2)).coords.tolist()
-    [[0, 2], [0, 0]]
+    >>> sparsa.reshape(sparsa.eye(2, 3), (-1, 2)).to_dense()
+    array([[1., 0.],
+           [0., 0.],
+           [1., 0.]])
     """
     a = asarray(a)
     shape = _new_shape(shape, a.shape)
@@ -58,7 +64,26 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 
 
 def ravel(a: Any, order: str = "C") -> SparseTensor:
-    """The elements of `a` along one axis, in row-major order or, for "F", column-major."""
+    """Flatten a tensor to one axis.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor to flatten.
+    order : {"C", "F", "A", "K"}, default "C"
+        "F" reads the elements in column-major order, and the others in row-major order.
+
+    Returns
+    -------
+    SparseTensor, shape (a.size,)
+        A view of `a`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.ravel(sparsa.asarray([[0, 1], [2, 0]]), "F").to_dense()
+    array([0, 2, 1, 0])
+    """
     a = asarray(a)
     if _is_column_major(order, "CFAK", "ravel"):
         a = transpose(a)
@@ -66,7 +91,26 @@ def ravel(a: Any, order: str = "C") -> SparseTensor:
 
 
 def squeeze(a: Any, axis: Any = None) -> SparseTensor:
-    """`a` without these axes of length 1; by default, without any."""
+    """Remove axes of length 1.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor to squeeze.
+    axis : int or tuple of int, optional
+        The axes to remove. By default, all that have length 1.
+
+    Returns
+    -------
+    SparseTensor
+        A view of `a`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.squeeze(sparsa.zeros((1, 3, 1))).shape
+    (3,)
+    """
     a = asarray(a)
     if axis is None:
         dropped = tuple(k for k, length in enumerate(a.shape) if length == 1)
@@ -79,7 +123,26 @@ def squeeze(a: Any, axis: Any = None) -> SparseTensor:
 
 
 def expand_dims(a: Any, axis: Any) -> SparseTensor:
-    """`a` with new axes of length 1 at these places. Those after a dense axis are dense."""
+    """Insert axes of length 1.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor to expand.
+    axis : int or tuple of int
+        The places of the new axes in the result.
+
+    Returns
+    -------
+    SparseTensor
+        A view of `a`. A new axis is dense if it comes after a dense axis, and sparse otherwise.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.expand_dims(sparsa.eye(3), (0, -1)).shape
+    (1, 3, 3, 1)
+    """
     a = asarray(a)
     new = as_integers(axis, "axis", "expand_dims")
     ndim = a.ndim + len(new)
@@ -90,15 +153,26 @@ def expand_dims(a: Any, axis: Any) -> SparseTensor:
 
 
 def broadcast_to(array: Any, shape: Any) -> SparseTensor:
-    """`array` repeated along new leading axes and along its axes of length 1, to fill `shape`.
+    """Broadcast a tensor to a larger shape.
 
-    Unlike NumPy's result, this stores every copy of an entry.
+    Parameters
+    ----------
+    array : SparseTensor or array_like
+        It is repeated along new leading axes, and along its axes of length 1.
+    shape : int or tuple of int
+        The shape of the result.
+
+    Returns
+    -------
+    SparseTensor
+        A view of `array`. Unlike NumPy's, it stores every repetition of an entry.
 
     Examples
     --------
     >>> import sparsa
-    >>> broadcast_to(sparsa.asarray([0, 5]), (2, 2)).coords.tolist()
-    [[0, 1], [1, 1]]
+    >>> sparsa.broadcast_to(sparsa.asarray([0, 5]), (2, 2)).to_dense()
+    array([[0, 5],
+           [0, 5]])
     """
     a, shape = asarray(array), as_shape(shape, "broadcast_to")
     if not broadcasts_to(a.shape, shape):
@@ -148,7 +222,7 @@ def with_depth(x: Any) -> Any:
 
 
 def reshaped(a: SparseTensor, shape: Shape, split: int) -> SparseTensor:
-    """`a` in `shape` with `split` sparse axes. The size of the others must divide an entry's."""
+    """`a` in `shape`, with `split` sparse axes. The new dense size must divide the old one."""
     pattern, values = a.parts()
     old, new = math.prod(a.dense_shape), math.prod(shape[split:])
     if old != new:
@@ -162,8 +236,9 @@ def reshaped(a: SparseTensor, shape: Shape, split: int) -> SparseTensor:
     return SparseTensor.of(pattern.reshaped(shape[:split]), values, a.fill_value)
 
 
-def _new_shape(given: Any, old: Shape) -> Shape:
-    lengths, size = as_integers(given, "a length", "reshape"), math.prod(old)
+def _new_shape(shape: Any, old: Shape) -> Shape:
+    """The requested `shape`, checked against the `old` one, and with any -1 resolved."""
+    lengths, size = as_integers(shape, "a length", "reshape"), math.prod(old)
     unknown = [k for k, length in enumerate(lengths) if length < 0]
     known = math.prod(length for length in lengths if length >= 0)
     if len(unknown) > 1:
@@ -174,7 +249,7 @@ def _new_shape(given: Any, old: Shape) -> Shape:
 
 
 def _split_for(shape: Shape, dense_shape: Shape) -> int:
-    """How many axes of `shape` are sparse, once a tensor with `dense_shape` is given it."""
+    """How many axes are sparse after a tensor with `dense_shape` is reshaped to `shape`."""
     split = len(shape) - len(dense_shape)
     if split >= 0 and shape[split:] == dense_shape:
         return split

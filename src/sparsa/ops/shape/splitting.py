@@ -21,14 +21,26 @@ __all__ = ["split"]
 
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[SparseTensor]:
-    """`ary` cut along `axis` into a number of equal pieces, or before each of a list of indices.
+    """Cut a tensor into pieces along an axis.
 
-    The pieces are slices, and may share values with `ary`.
+    Parameters
+    ----------
+    ary : SparseTensor or array_like
+        The tensor to cut.
+    indices_or_sections : int or sequence of int
+        A number of equal pieces, which must divide the axis, or the indices before which to cut.
+    axis : int, default 0
+        The axis to cut along.
+
+    Returns
+    -------
+    list of SparseTensor
+        The pieces. They are views, and may share values with `ary`.
 
     Examples
     --------
     >>> import sparsa
-    >>> [piece.shape for piece in split(sparsa.eye(4), [1, 3])]
+    >>> [piece.shape for piece in sparsa.split(sparsa.eye(4), [1, 3])]
     [(1, 4), (2, 4), (1, 4)]
     """
     return _pieces(ary, indices_or_sections, axis, "split")

@@ -12,13 +12,30 @@ __all__ = ["matrix_transpose", "moveaxis", "swapaxes", "transpose"]
 
 
 def transpose(a: Any, axes: Any = None) -> SparseTensor:
-    """`a` with its axes in this order; by default, reversed.
+    """Permute the axes of a tensor.
 
-    A dense axis that moves before a sparse one becomes sparse.
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor to transpose.
+    axes : sequence of int, optional
+        For each axis of the result, the axis of `a` that it is. By default the axes are reversed.
+
+    Returns
+    -------
+    SparseTensor
+        A view of `a`. A dense axis that moves before a sparse one becomes sparse.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.transpose(sparsa.zeros((2, 3, 4)), (1, 2, 0)).shape
+    (3, 4, 2)
     """
     source = a = a if type(a) is SparseTensor else asarray(a)
-    pattern, _, fill, shape, _, _ = a.storage
-    ndim, split = len(shape), pattern.ndim
+    storage = a.storage
+    shape, fill = storage.shape, storage.fill
+    ndim, split = len(shape), storage.pattern.ndim
     axes = tuple(range(ndim - 1, -1, -1)) if axes is None else as_axes(axes, ndim, "transpose")
     if len(axes) != ndim:
         raise ValueError(f"transpose: axes {axes} do not match shape {shape}")
@@ -35,7 +52,25 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
 
 
 def matrix_transpose(x: Any) -> SparseTensor:
-    """`x` with its last two axes swapped: a lazy view, if both are sparse."""
+    """Swap the last two axes of a tensor, as `x.mT` does.
+
+    Parameters
+    ----------
+    x : SparseTensor or array_like, shape (..., rows, columns)
+        A matrix or a stack of matrices.
+
+    Returns
+    -------
+    SparseTensor, shape (..., columns, rows)
+        A view of `x`. If both axes are sparse the view is lazy, so making it moves no entry.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.matrix_transpose(sparsa.asarray([[0, 1], [2, 0]])).to_dense()
+    array([[0, 2],
+           [1, 0]])
+    """
     a = x if type(x) is SparseTensor else asarray(x)
     storage = a.storage
     n = len(storage.shape)
@@ -47,7 +82,28 @@ def matrix_transpose(x: Any) -> SparseTensor:
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> SparseTensor:
-    """`a` with the axes `source` at the places `destination`, and the others in their order."""
+    """Move some axes of a tensor to new places. The other axes keep their order.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor whose axes move.
+    source : int or sequence of int
+        The axes to move.
+    destination : int or sequence of int
+        The place of each of them in the result.
+
+    Returns
+    -------
+    SparseTensor
+        A view of `a`. A dense axis that ends up before a sparse one becomes sparse.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.moveaxis(sparsa.zeros((2, 3, 4)), 0, -1).shape
+    (3, 4, 2)
+    """
     a = asarray(a)
     moved, places = (
         as_axes(as_integers(axes, "axis", "moveaxis"), a.ndim, "moveaxis")
@@ -62,7 +118,26 @@ def moveaxis(a: Any, source: Any, destination: Any) -> SparseTensor:
 
 
 def swapaxes(a: Any, axis1: int, axis2: int) -> SparseTensor:
-    """`a` with two axes exchanged."""
+    """Exchange two axes of a tensor.
+
+    Parameters
+    ----------
+    a : SparseTensor or array_like
+        The tensor whose axes are exchanged.
+    axis1, axis2 : int
+        The two axes.
+
+    Returns
+    -------
+    SparseTensor
+        A view of `a`. A dense axis that ends up before a sparse one becomes sparse.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.swapaxes(sparsa.zeros((2, 3, 4)), 0, 2).shape
+    (4, 3, 2)
+    """
     a = asarray(a)
     i, j = (as_axis(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
     return transpose(a, [{i: j, j: i}.get(k, k) for k in range(a.ndim)])
