@@ -6,9 +6,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from structures import results_of
 
 import sparsa
-from sparsa.nn import aggregate, edge_scores
+from sparsa.nn import aggregate, aggregation, edge_scores
 
 REDUCTIONS = ["sum", "mean", "max", "min"]
 
@@ -249,3 +250,15 @@ A = sparsa.coo([[0], [0]], [1.0], (2, 3))
 def test_bad_arguments(arguments, error, words):
     with pytest.raises(error, match=words):
         aggregate(*arguments)
+
+
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.mT, lambda a: a.mT.conj()])
+def test_a_single_product_gives_what_the_plan_gives(view, monkeypatch):
+    a = view(sparsa.random((9, 7), 0.4, dtype=complex, rng=0))
+    x = np.random.default_rng(0).random((a.shape[1], 3))
+    answers = results_of(monkeypatch, aggregation, "_is_matrix_product")
+    short = aggregate(a, x)
+    assert answers == [True]
+    monkeypatch.setattr(aggregation, "_is_matrix_product", lambda *_: False)
+    assert_allclose(short, aggregate(a, x))
+    assert_allclose(short, a.to_dense() @ x)

@@ -75,6 +75,20 @@ def test_batch_norm_of_many_sites(channels):
     torch.testing.assert_close(*(torch.autograd.grad(z, operands, g) for z in (found, expected)))
 
 
+@pytest.mark.parametrize("channels", [(), (3,), (2, 2)])
+def test_first_and_second_derivatives_of_batch_norm(channels):
+    x = sparsa.random((10, *channels), nnz=5, sparse_ndim=1, rng=0)
+    rng = np.random.default_rng(0)
+    operands = x.values, rng.random(channels), rng.random(channels)
+    operands = [torch.tensor(z, requires_grad=True) for z in operands]
+
+    def normalised(values, scale, bias):
+        return sparsa.nn.batch_norm(x.with_values(values), scale, bias).values
+
+    assert torch.autograd.gradcheck(normalised, operands, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(normalised, operands)
+
+
 def test_batch_norm_of_half_precision_of_scalars_and_of_nothing():
     a = sparsa.asarray(np.tile(np.float16([1000, 3000]), 5000))
     assert nn.moments(a) == (2000, 1e6)

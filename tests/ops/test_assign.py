@@ -21,8 +21,10 @@ from oracle import (
     make,
     tensors,
 )
+from structures import assert_alike, results_of
 
 import sparsa
+from sparsa.ops.indexing import setitem
 
 
 def check(a, key, value):
@@ -235,3 +237,25 @@ def test_borrowed_memory_is_never_overwritten(write):
         WRITES[write](a)
         assert (a[1, 1], a[1, 0]) == (7, 1)
     assert np.frombuffer(memory).max() == parent.max() == 1
+
+
+def test_writing_onto_stored_entries_gives_what_the_general_route_gives(monkeypatch):
+    a = sparsa.random((9, 7), 0.4, rng=0)
+    b, key, values = a.copy(), tuple(a.coords[:, [5, 0, 5, 3]]), np.arange(4.0)
+    answers = results_of(monkeypatch, setitem, "_onto_stored")
+    a[key] = values
+    assert answers[-1] is not None
+    monkeypatch.setattr(setitem, "_onto_stored", lambda *_: None)
+    b[key] = values
+    assert_alike(a, b)
+
+
+def test_values_are_overwritten_in_place_only_while_nothing_else_sees_them():
+    a = sparsa.eye(3)
+    address = a.values.ctypes.data
+    a[0, 0] = 2
+    assert a.values.ctypes.data == address
+    view = a.values[1:]
+    a[1, 1] = 3
+    assert view.tolist() == [1, 1]
+    assert a.values.tolist() == [2, 3, 1]

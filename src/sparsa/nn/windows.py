@@ -90,7 +90,7 @@ def runs(firsts: Array, counts: Array, step: int, bound: int) -> tuple[Array, Ar
 
 
 def per_axis(argument: Any, rank: int, name: str, operation: str, least: int = 1) -> Shape:
-    """`given`, one integer or one for each of `rank` spatial axes, as a tuple."""
+    """`argument`, one integer or one for each of `rank` spatial axes, as a tuple."""
     numbers = as_integers(argument, name, operation)
     if len(numbers) not in (1, rank):
         raise ValueError(f"{operation}: {name} is {argument}, but there are {rank} spatial axes")

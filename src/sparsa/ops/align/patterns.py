@@ -91,8 +91,8 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
     if not (shape := a.shape):
         return a.matrix, b.matrix, lambda m: Pattern.of_sorted([], (), m.nnz)
     count, last = math.prod(shape[:-1]), len(shape) - 1
-    # Many short rows merge slowly, so trailing axes are then flattened into longer rows. That pays
-    # later for a CSR pattern, whose coordinates would have to be computed first.
+    # Many short rows merge slowly, so trailing axes are then flattened into longer rows. For a CSR
+    # pattern that pays only with still shorter rows, because its coordinates must be computed.
     nnz = a.nnz + b.nnz
     if (
         count <= tuning.MERGE_FREE_ROWS

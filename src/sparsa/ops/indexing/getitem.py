@@ -39,21 +39,20 @@ __all__ = ["compress", "take"]
 
 def getitem(a: SparseTensor, key: Any, operation: str = "index") -> SparseTensor | Array:
     """`a[key]`: a scalar for an integer on each axis, and otherwise a sparse tensor."""
-    storage = a.storage
+    storage, items = a.storage, as_items(key, a, operation)
     shape = storage.shape
-    items = as_items(key, a, operation)
-    is_integer = len(items) == 1 and type(items[0]) is int
-    if is_integer and storage.pattern.ndim > 1 and not storage.is_lazy:
+    if items and type(items[0]) is not int:
+        if len(shape) == 2 and (matrix := _of_matrix(a, storage, items, operation)) is not None:
+            return matrix
+    elif len(items) == 1 and storage.pattern.ndim > 1 and not storage.is_lazy:
         pattern, entries = slab(storage.pattern, as_position(items[0], 0, shape[0], operation))
-        result = SparseTensor.of(pattern, storage.values[entries], storage.fill)
+        row = SparseTensor.of(pattern, storage.values[entries], storage.fill)
+        return as_view(row, a) if type(key) is int or is_basic(key, items) else as_copy(row, a)
     elif (position := as_element(items, shape, operation)) is not None:
         return _element(storage, position)
-    elif len(shape) == 2 and (matrix := _of_matrix(a, items, operation)) is not None:
-        return matrix
-    else:
-        selection = as_selection(items, shape, operation)
-        result = _select(a, selection) if shape else _select(*lifted(a, selection))
-    return as_view(result, a) if type(key) is int or is_basic(key, items) else as_copy(result, a)
+    selection = as_selection(items, shape, operation)
+    result = _select(a, selection) if shape else _select(*lifted(a, selection))
+    return as_view(result, a) if is_basic(key, items) else as_copy(result, a)
 
 
 def take(
@@ -217,17 +216,19 @@ def _as_viewed(storage: Storage, values: Array) -> Array:
     return storage._replace(values=values).as_stored()[1]
 
 
-def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTensor | None:
+def _of_matrix(
+    a: SparseTensor, storage: Storage, items: list[Any], operation: str
+) -> SparseTensor | None:
     """A shortcut for slices, index vectors and masks on a matrix, or None for any other key.
 
     On a small matrix, building selectors would take longer than the indexing itself.
     """
-    storage = a.storage
     pattern, values, shape = storage.pattern, storage.values, storage.shape
-    if storage.is_lazy or values.ndim > 1 or len(items) > 2 or not pattern.has_rows:
+    if storage.is_lazy or values.ndim > 1 or len(items) > 2 or (matrix := pattern.rows) is None:
         return None
     picked: list[Any] = [range(shape[0]), range(shape[1])]
-    advanced, is_grid = [], len(items) == 2 and _is_grid(*items)
+    advanced = []
+    is_grid = len(items) == 2 and type(items[0]) is not slice and _is_grid(*items)
     for axis, item in enumerate([item.ravel() for item in items] if is_grid else items):
         if type(item) is slice:
             span = picked[axis] = sliced(item, shape[axis], operation)
@@ -253,7 +254,7 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
         hits, values = look_up(pattern, values, picked)
         pattern = Pattern.of_sorted([hits], lengths[:1])
     elif lengths != shape or not type(rows) is type(columns) is range:
-        indptr, indices, values = submatrix(pattern.matrix, values, rows, columns)
+        indptr, indices, values = submatrix(matrix, values, rows, columns)
         pattern = Pattern.of_rows(indptr, indices, lengths)
     result = SparseTensor.of(pattern, values, storage.fill)
     # An index vector has gathered the values into a new array, so that result is a copy already.
@@ -263,8 +264,7 @@ def _of_matrix(a: SparseTensor, items: list[Any], operation: str) -> SparseTenso
 def _is_grid(rows: Any, columns: Any) -> bool:
     """Whether these are a column and a row of indices, as `np.ix_` makes them."""
     return (
-        type(rows) is not slice
-        and traits.is_plain(rows)
+        traits.is_plain(rows)
         and traits.is_plain(columns)
         and rows.shape[1:] == (1,)
         and columns.shape[:-1] in ((), (1,))

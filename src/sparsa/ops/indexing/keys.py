@@ -39,8 +39,9 @@ class _Advanced(NamedTuple):
 
 def as_items(key: Any, a: SparseTensor, operation: str) -> list[Any]:
     """The parts of a `key` to `a`: each None, `...`, an int, a slice, an array or a sparse mask."""
-    parts = key if isinstance(key, tuple) else (key,)
-    return [part if type(part) in BASIC else _as_item(part, a, operation) for part in parts]
+    if not isinstance(key, tuple):
+        return [key if type(key) in BASIC else _as_item(key, a, operation)]
+    return [part if type(part) in BASIC else _as_item(part, a, operation) for part in key]
 
 
 def is_basic(key: Any, items: list[Any]) -> bool:

@@ -94,24 +94,23 @@ def submatrix(
 ) -> tuple[Array, Array, Array]:
     """The `indptr`, `indices` and values of `matrix[rows][:, columns]`. Ranges have step 1."""
     indptr, indices, width = matrix.indptr, matrix.indices, matrix.shape[1]
-    whole = isinstance(columns, range) and len(columns) == width
-    chosen = None
-    if isinstance(rows, range):
-        indptr = indptr[rows.start : rows.stop + 1]
-        start, stop = indptr.item(0), indptr.item(-1)
-        if whole:
+    listed_rows: Array = rows
+    if type(rows) is range:
+        indptr, listed_rows = indptr[rows.start : rows.stop + 1], None
+    if type(columns) is range:
+        window = None if len(columns) == width else (columns.start, columns.stop)
+        if window is None and listed_rows is None:  # whole rows in a run are a slice of the entries
+            start, stop = indptr.item(0), indptr.item(-1)
             return indptr - start, indices[start:stop], values[start:stop]
-        affords_table = not isinstance(columns, range) and not is_hypersparse(width, stop - start)
-        if affords_table and is_increasing(columns):  # the entries keep their order
+        return primitives.take_rows(indptr, indices, values, listed_rows, window)
+    if listed_rows is None:
+        start, stop = indptr.item(0), indptr.item(-1)
+        # Increasing columns keep the entries in order, so a look-up table and a filter suffice.
+        if not is_hypersparse(width, stop - start) and is_increasing(columns):
             numbers = renumbered(indices[start:stop], columns, width)
             kept, indptr = primitives.select(numbers >= 0, indptr - start)
             return indptr, primitives.take(numbers, kept), primitives.take(values[start:stop], kept)
-    else:
-        chosen = rows
-    if isinstance(columns, range):
-        window = None if whole else (columns.start, columns.stop)
-        return primitives.take_rows(indptr, indices, values, chosen, window)
-    indptr, indices, places = primitives.take_columns(indptr, indices, chosen, columns, width)
+    indptr, indices, places = primitives.take_columns(indptr, indices, listed_rows, columns, width)
     return indptr, indices, primitives.take(values, places)
 
 

@@ -34,7 +34,7 @@ def setitem(a: SparseTensor, key: Any, value: Any) -> None:
     """`a[key] = value`. `a` keeps its dtype, its fill and its sparse axes.
 
     A number equal to the fill removes the selected entries, and a sparse value with the same fill
-    puts its own in their place. Any other value is stored at every selected position.
+    replaces them with its entries. Any other value is stored at every selected position.
     """
     require_no_view(a, NAME)
     with lock_of(a):
@@ -205,7 +205,8 @@ def _targets(
     """Map the entries of `region`, a pattern over the selection, to a tensor of `shape`.
 
     Returns their pattern there and their values. If a position is picked several times, the last
-    pick wins, as in NumPy. That holds even if `region` `has_gaps` and stores nothing for that pick.
+    pick wins, as in NumPy. With `has_gaps`, `region` may store nothing for that pick, and the
+    position then gets no entry.
     """
     columns: dict[int, Array] = {}
     wins = None
