@@ -113,9 +113,6 @@ def _bordered(a: SparseTensor, axis: int, widths: tuple[int, int], constants: An
 def _embedded(pattern: Pattern, axis: int, before: int, after: int) -> Pattern:
     """`pattern` with `before` and `after` empty positions added at the two ends of `axis`."""
     shape = replaced(pattern.shape, axis, before + pattern.shape[axis] + after)
-    moved = shifted(pattern.column(axis), before, shape[axis])
-    if pattern.compressed and axis == pattern.ndim - 1:
-        return Pattern.of_rows(pattern.matrix.indptr, moved, shape)
     columns = pattern.columns
-    columns[axis] = moved
+    columns[axis] = shifted(columns[axis], before, shape[axis])
     return Pattern.of_sorted(columns, shape)
