@@ -35,10 +35,20 @@ def fenced(x, at_end):
     return copy
 
 
+def leaves(arguments):
+    """The arguments of a kernel, with each record replaced by its fields."""
+    return [leaf for x in arguments for leaf in (leaves(x) if isinstance(x, tuple) else [x])]
+
+
+def with_leaves(arguments, new):
+    """The reverse of `leaves`, which takes them from the iterator `new`."""
+    return [x._make(with_leaves(x, new)) if isinstance(x, tuple) else next(new) for x in arguments]
+
+
 def on_fenced_copies(call, arguments, at_end):
     """`call(*arguments)`, with their arrays `fenced`. Those that overlap still do."""
-    arrays = {k: x for k, x in enumerate(arguments) if type(x) is np.ndarray and x.size}
-    spans, moved, copies = [], list(arguments), []
+    spans, moved, copies = [], leaves(arguments), []
+    arrays = {k: x for k, x in enumerate(moved) if type(x) is np.ndarray and x.size}
     for low, high in sorted(map(byte_bounds, arrays.values())):
         if spans and low < spans[-1][1]:
             low, high = spans[-1][0], max(high, spans.pop()[1])
@@ -49,7 +59,7 @@ def on_fenced_copies(call, arguments, at_end):
         for k, x in arrays.items():
             if low <= x.ctypes.data < high:
                 moved[k] = np.ndarray(x.shape, x.dtype, copy, x.ctypes.data - low)
-    call(*moved)
+    call(*with_leaves(arguments, iter(moved)))
     for home, copy in copies:
         home[...] = copy
 
@@ -103,12 +113,12 @@ def gradients(function, *operands):
         return 0
     import torch
 
-    leaves = [torch.tensor(numbers(x), requires_grad=True) for x in operands]
-    pairs = zip(operands, leaves, strict=True)
+    inputs = [torch.tensor(numbers(x), requires_grad=True) for x in operands]
+    pairs = zip(operands, inputs, strict=True)
     result = function(*(x.with_values(y) if sparsa.is_sparse(x) else y for x, y in pairs))
     result = result.values if sparsa.is_sparse(result) else result
     result.sum().backward()
-    return np.concatenate([x.detach().numpy().ravel() for x in (result, *(y.grad for y in leaves))])
+    return np.concatenate([x.detach().numpy().ravel() for x in (result, *(y.grad for y in inputs))])
 
 
 def convolved(c, x, groups):

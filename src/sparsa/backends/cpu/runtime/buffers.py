@@ -31,6 +31,7 @@ I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 
 Emitted = tuple[Any, Callable[..., Any]]  # an intrinsic's signature and its code generator
+Array = Any  # a field of a record that is an array in Python, and a `Buffer` in a kernel
 
 
 class Buffer(types.Type):

@@ -5,8 +5,9 @@ Every function gets the same C entry point, so that one launcher can run them al
     int64 entry(int64 a, int64 b, int64 c, int64 *words)
 
 `a`, `b` and `c` are the function's first three arguments. Each further argument has two `words`:
-an address and a length for a buffer, the value for an integer, nothing for a constant. The entry
-returns what the function returns (0 for None), or -1 if the function raised.
+an address and a length for a buffer, the value for an integer, nothing for a constant or a record.
+The fields of records follow the arguments, breadth first. The entry returns what the function
+returns (0 for None), or -1 if the function raised.
 """
 
 import functools
@@ -99,20 +100,36 @@ def _entry(result: compiler.CompileResult, symbol: str) -> ir.Module:
     callee = ir.Function(module, callee_type, result.fndesc.llvm_func_name)
     entry = ir.Function(module, ir.FunctionType(I64, [I64, I64, I64, I64.as_pointer()]), symbol)
     builder = ir.IRBuilder(entry.append_basic_block())
-    *values, words = entry.args
-    for position, kind in enumerate(signature.args[3:]):
-        first, second = (builder.load(builder.gep(words, [I64(2 * position + k)])) for k in (0, 1))
-        if kind == RAW:
-            values.append(builder.ptrtoint(words, I64))
-        elif isinstance(kind, Buffer):
-            values.append(kind.make(builder, builder.inttoptr(first, kind.pointer), second))
-        elif isinstance(kind, types.BooleanLiteral | types.IntegerLiteral):
-            values.append(context.get_constant(kind.literal_type, kind.literal_value))
-        else:
-            values.append(first if kind == types.int64 else context.get_dummy_value())
+    values = [*entry.args[:3], *_unpack(context, builder, signature.args[3:], entry.args[3])]
     status, value = context.call_conv.call_function(
         builder, callee, signature.return_type, signature.args, values, attrs=("alwaysinline",)
     )
     returned = I64(0) if signature.return_type == types.none else value
     builder.ret(builder.select(status.is_error, I64(-1), returned))
     return module
+
+
+def _unpack(
+    context: Any, builder: ir.IRBuilder, arguments: Sequence[types.Type], words: ir.Value
+) -> list[ir.Value]:
+    """The values of `arguments`, read from `words`."""
+    queue, fields = list(arguments), {}
+    for position, kind in enumerate(queue):
+        if isinstance(kind, types.NamedTuple):
+            fields[position] = range(len(queue), len(queue) + len(kind))
+            queue.extend(kind)
+
+    def value(position: int) -> ir.Value:
+        kind = queue[position]
+        first, second = (builder.load(builder.gep(words, [I64(2 * position + k)])) for k in (0, 1))
+        if position in fields:
+            return context.make_tuple(builder, kind, [value(field) for field in fields[position]])
+        if kind == RAW:
+            return builder.ptrtoint(words, I64)
+        if isinstance(kind, Buffer):
+            return kind.make(builder, builder.inttoptr(first, kind.pointer), second)
+        if isinstance(kind, types.BooleanLiteral | types.IntegerLiteral):
+            return context.get_constant(kind.literal_type, kind.literal_value)
+        return first if kind == types.int64 else context.get_dummy_value()
+
+    return [value(position) for position in range(len(arguments))]

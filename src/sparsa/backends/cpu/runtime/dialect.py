@@ -1,8 +1,9 @@
 """The part of Numba that kernels use, as a Numba target of its own.
 
-Besides intrinsics, a kernel has numbers, tuples, `range`, `len`, `int`, `abs`, `min` and `max` of
-two, the functions of `math` and NumPy's scalar types; no ufuncs and no closures. Loading the rest
-of Numba, and running its passes for arrays and reference counts, would double a first call's time.
+Besides intrinsics, a kernel has numbers, tuples, named tuples, `range`, `len`, `int`, `abs`, `min`
+and `max` of two, the functions of `math` and NumPy's scalar types; no ufuncs and no closures.
+Loading the rest of Numba, and running its passes for arrays and reference counts, would double a
+first call's time.
 """
 
 import functools
@@ -19,6 +20,8 @@ from numba.core import (
     compiler_machinery,
     cpu,
     errors,
+    ir,
+    ir_utils,
     registry,
     target_extension,
     typed_passes,
@@ -76,7 +79,7 @@ class _Typing(typing.BaseContext):
         self._resolved: dict[Any, Any] = {}
 
     def load_additional_registries(self) -> None:
-        from numba.core.typing import mathdecl
+        from numba.core.typing import collections, mathdecl  # noqa: F401
 
         self.install_registry(mathdecl.registry)
 
@@ -165,6 +168,43 @@ class _ConstantIndices(compiler_machinery.FunctionPass):
         return True
 
 
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
+class _AbsentFields(compiler_machinery.FunctionPass):
+    """Replaces each field of an argument that is None by that constant.
+
+    Numba then removes the branch under `if record.field is not None`, which has no valid types.
+    """
+
+    _name = "sparsa_absent_fields"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        code = state.func_ir
+
+        def type_of(value: Any) -> types.Type | None:
+            if isinstance(value, ir.Var):
+                value = ir_utils.guard(ir_utils.get_definition, code, value)
+            if isinstance(value, ir.Arg):
+                return state.args[value.index]
+            if isinstance(value, ir.Expr) and value.op == "getattr":
+                record = type_of(value.value)
+                if isinstance(record, types.BaseNamedTuple) and value.attr in record.fields:
+                    return record[record.fields.index(value.attr)]
+            return None
+
+        for block in code.blocks.values():
+            for assignment in block.find_insts(ir.Assign):
+                if (
+                    isinstance(assignment.value, ir.Expr)
+                    and type_of(assignment.value) == types.none
+                ):
+                    assignment.value = ir.Const(None, assignment.loc)
+        code._definitions = ir_utils.build_definitions(code.blocks)
+        return True
+
+
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _StripPhis(typed_passes.PreLowerStripPhis):
     """Likewise without working out how long variables live, which only reference counts need."""
@@ -180,6 +220,7 @@ _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
     _ConstantIndices,
+    _AbsentFields,
     untyped_passes.DeadBranchPrune,
     untyped_passes.ReconstructSSA,
     untyped_passes.DeadBranchPrune,

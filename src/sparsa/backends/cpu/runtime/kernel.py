@@ -51,8 +51,9 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """Make a kernel of `function(first, last, thread, *arguments)`, which does a range of items.
 
     An argument is a C-contiguous array (seen as a `Buffer`), a Python int, or a constant that the
-    code is specialised on: None, a bool or a `Constant`, such as a `Shape`. `thread` numbers the
-    calling thread within one launch, for its share of any scratch space.
+    code is specialised on: None, a bool or a `Constant`, such as a `Shape`. It can also be a
+    record, which is a `NamedTuple` of such arguments. Reading its fields costs nothing at run time.
+    `thread` numbers the calling thread within one launch, for its part of any scratch space.
 
     The kernel is called as `kernel(items, weights, work, *arguments, threads=None)`. `work` is
     the steps that all `items` take, each about as long as one entry of a matrix-vector product.
@@ -61,13 +62,15 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
     Ctrl-C is answered between items. Where one item can take long, call `allow_interrupt` in it.
     """
-    assert function.__code__.co_argcount <= 3 + launcher.MAX_ARGUMENTS
     entries: dict[bytes, int] = {}
-    constants: list[Constant] = []  # keys name these by address, so they must stay alive
+    signatures = []  # keys name constants and records by address, so their types must stay alive
 
     def specialise(key: bytes, *arguments: Any) -> int:
-        constants.extend(a for a in arguments if isinstance(a, Constant))
-        return entries.setdefault(key, compiler.address(function, [*map(_type_of, arguments)]))
+        if len(key) >= 8 * launcher.MAX_ARGUMENTS:
+            raise TypeError(f"kernel {function.__name__} has too many arguments and fields")
+        signature = [_type_of(argument) for argument in arguments]
+        signatures.append(signature)
+        return entries.setdefault(key, compiler.address(function, signature))
 
     def fail() -> None:
         raise IndexError(f"kernel {function.__name__} went out of bounds")
@@ -91,4 +94,6 @@ def _type_of(argument: Any) -> types.Type:
         return types.literal(argument)
     if isinstance(argument, Constant):
         return argument
+    if isinstance(argument, tuple) and hasattr(argument, "_fields"):
+        return types.NamedTuple([_type_of(field) for field in argument], type(argument))
     raise TypeError(f"a kernel cannot take {argument!r}")

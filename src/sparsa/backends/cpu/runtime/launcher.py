@@ -25,8 +25,10 @@ from sparsa.backends.cpu.runtime.objects import (
     C_CONTIGUOUS,
     DTYPE_IDENTITY,
     DTYPE_ITEMSIZE,
+    IS_TUPLE,
     OBJECT_TYPE,
     TUPLE_ITEMS,
+    TUPLE_LENGTH,
 )
 from sparsa.backends.cpu.runtime.scheduling import CPU_MASK, POSSIBLE
 from sparsa.backends.cpu.runtime.words import (
@@ -53,7 +55,7 @@ ARRAY_TYPE, INT_TYPE, NONE, LIMIT, READY, LENDER, JOIN, ATTEND = range(-LINE + 6
 # Fields of a job.
 ENTRY, ITEMS, PIECES, THREADS, BEGIN, END, FAILED, WEIGHTS, WIDE, TEAM, TICKET = range(0, 88, 8)
 WORDS = 88
-MAX_ARGUMENTS = 32
+MAX_ARGUMENTS = 96  # records and their fields included
 JOB_BYTES = WORDS + 16 * MAX_ARGUMENTS
 KEY_BYTES = 8 * MAX_ARGUMENTS + 8
 
@@ -81,8 +83,12 @@ def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
     table = peek(kernel + TUPLE_ITEMS + 8)
     job = stack(JOB_BYTES)
     codes = stack(KEY_BYTES)
-    for k in range(argc - 3):
-        argument = peek(argv + 8 * (k + 3))
+    # Records are unpacked breadth first: their fields join the end of the queue of arguments.
+    queue, count, k = stack(KEY_BYTES), argc - 3, 0
+    for position in range(count):
+        poke(queue + 8 * position, peek(argv + 8 * (position + 3)))
+    while k < count:
+        argument = peek(queue + 8 * k)
         code = peek(argument + OBJECT_TYPE)
         if code == peek(team + ARRAY_TYPE):
             size = 1
@@ -94,10 +100,15 @@ def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
             code = identity * (peek32(argument + ARRAY_FLAGS) & C_CONTIGUOUS)
         elif code == peek(team + INT_TYPE):
             poke(job + WORDS + 16 * k, invoke("PyLong_AsLongLong", (argument,)))
+        elif invoke("PyType_GetFlags", (code,)) & IS_TUPLE:
+            for field in range(min(peek(argument + TUPLE_LENGTH), MAX_ARGUMENTS - count)):
+                poke(queue + 8 * count, peek(argument + TUPLE_ITEMS + 8 * field))
+                count += 1
         else:
             code = argument
         poke(codes + 8 * k, code)
-    key = invoke("PyBytes_FromStringAndSize", (codes, 8 * (argc - 3)))
+        k += 1
+    key = invoke("PyBytes_FromStringAndSize", (codes, 8 * count))
     if key == 0:
         return 0
     entry = invoke("PyDict_GetItem", (table, key))

@@ -11,7 +11,8 @@ import numpy as np
 
 HEAD = object.__basicsize__
 OBJECT_TYPE = HEAD - 8
-TUPLE_ITEMS = tuple.__basicsize__
+TUPLE_LENGTH, TUPLE_ITEMS = HEAD, tuple.__basicsize__
+IS_TUPLE = 1 << 26  # among the flags of a type
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE = HEAD, HEAD + 8, HEAD + 16
 ARRAY_DTYPE, ARRAY_FLAGS = HEAD + 40, HEAD + 48
 DTYPE_IDENTITY = HEAD + 8  # kind, character code, byte order and type number, in one word
@@ -35,6 +36,7 @@ def _findings() -> Iterator[tuple[str, bool]]:
     whole = np.empty((2, 3, 5), np.int32)
     arrays = whole, whole[1, :, ::2], np.empty(7, ">c16"), np.empty(4, np.int64)[1:]
     yield "the type of an object", _word(id(arrays) + OBJECT_TYPE) == id(tuple)
+    yield "the length of a tuple", _word(id(arrays) + TUPLE_LENGTH) == 4
     yield "the items of a tuple", _words(id(arrays) + TUPLE_ITEMS, 4) == tuple(map(id, arrays))
     for x in arrays:
         yield "the type of an object", _word(id(x) + OBJECT_TYPE) == id(np.ndarray)

@@ -7,6 +7,7 @@ earns back. Threads would each need sums of their own, so with several of them `
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
+from sparsa.backends.cpu.kernels.csr import Csr
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD
 from sparsa.backends.cpu.kernels.structure.long_rows import has_long_columns
 from sparsa.backends.cpu.runtime.buffers import Buffer
@@ -31,30 +32,21 @@ def spmm_transposed(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.nda
     out = empty((layout.shape[1], width), x.dtype)
     out.fill(0)
     work = layout.nnz * (2 + width * x.itemsize // 32)
-    operands = layout.indptr, layout.indices, contiguous(values), contiguous(x), out
-    _scatter(layout.count, layout.indptr, work, *operands, width, shape, threads=1)
+    a = Csr(layout.indptr, layout.indices, contiguous(values))
+    _scatter(layout.count, layout.indptr, work, a, contiguous(x), out, width, shape, threads=1)
     return out
 
 
 @kernel
 def _scatter(
-    first: int,
-    last: int,
-    thread: int,
-    indptr: Buffer,
-    indices: Buffer,
-    values: Buffer,
-    x: Buffer,
-    out: Buffer,
-    width: int,
-    shape: Shape,
+    first: int, last: int, thread: int, a: Csr, x: Buffer, out: Buffer, width: int, shape: Shape
 ) -> None:
     """Row `i` of `x` stays in registers while it is scaled and added to each row `j` of `out`."""
-    nothing = splat(shape, 0)
+    zeros = splat(shape, 0)
     for i in range(first, last):
-        row = load_some(x, i * width, width, nothing)
-        for p in range(indptr[i], indptr[i + 1]):
-            if p + LOOKAHEAD < len(indices):
-                prefetch_vector(out, indices[p + LOOKAHEAD] * width, shape)
-            at = indices[p] * width
-            store(out, at, width, fma(values[p], row, load_some(out, at, width, nothing)))
+        row = load_some(x, i * width, width, zeros)
+        for p in range(a.indptr[i], a.indptr[i + 1]):
+            if p + LOOKAHEAD < len(a.indices):
+                prefetch_vector(out, a.indices[p + LOOKAHEAD] * width, shape)
+            at = a.indices[p] * width
+            store(out, at, width, fma(a.values[p], row, load_some(out, at, width, zeros)))
