@@ -25,14 +25,14 @@ if not machine.AVX512:
     EXCUSED += [
         *(("structure/merging.py", f"def {name}") for name in BLOCKS.split()),
         ("elementwise/arithmetic.py", "def apply_merged"),
-        ("spgemm/__init__.py", "if blockable"),
-        ("spgemm/__init__.py", "return Clustered"),
-        ("spgemm/clustered.py", ""),
+        ("spgemm/__init__.py", "if _suits_bitmask"),
+        ("spgemm/__init__.py", "return _run_phases(Bitmask"),
+        ("spgemm/bitmask.py", ""),
     ]
 
 
 class RouteCoverage:
-    """Each worker measures its own tests, and the process that reports gathers what they found."""
+    """Each worker measures its own tests, and the process that reports gathers their results."""
 
     def __init__(self):
         self.python = coverage.Coverage(
@@ -80,14 +80,14 @@ def untaken(path, python):
             line = text.splitlines()[node.lineno - 1].strip()
             if line.startswith(excused) or f"def {function.name}" in excused:
                 continue
-            own = marks[node.lineno : last_line_of_head(node) + 1].any(axis=0)
-            if own[RAN]:
-                branches = isinstance(node, ast.If | ast.While) or own[WAS_FALSE] or own[WAS_TRUE]
-                one_way = branches and not (own[WAS_FALSE] and own[WAS_TRUE])
+            mark = marks[node.lineno : last_line_of_head(node) + 1].any(axis=0)
+            if mark[RAN]:
+                branches = isinstance(node, ast.If | ast.While) or mark[WAS_FALSE] or mark[WAS_TRUE]
+                one_way = branches and not (mark[WAS_FALSE] and mark[WAS_TRUE])
             else:
                 possible, taken = exits.get(node.lineno, (0, 0))
                 one_way = taken < possible
-            if node.lineno in missing and not own[RAN]:
+            if node.lineno in missing and not mark[RAN]:
                 yield f"src/sparsa/{name}:{node.lineno} never runs: {line}"
             elif one_way:
                 yield f"src/sparsa/{name}:{node.lineno} goes only one way: {line}"
@@ -106,8 +106,8 @@ def functions(module, generating_code):
 def statements(function):
     """Those of `function`, less the ones for which a kernel has no code that could be marked."""
     inner = (node for statement in function.body for node in ast.walk(statement))
-    found = (node for node in inner if isinstance(node, ast.stmt) and not is_free(node))
-    return sorted(found, key=lambda node: node.lineno)
+    marked = (node for node in inner if isinstance(node, ast.stmt) and not is_free(node))
+    return sorted(marked, key=lambda node: node.lineno)
 
 
 def is_free(node):

@@ -19,7 +19,7 @@ SHAPES = [
 ]
 DRAWS = {
     "uniform": lambda rng, n, count: rng.integers(0, n, count),
-    "crowded": lambda rng, n, count: np.minimum(rng.geometric(0.01, count), n - 1),
+    "skewed": lambda rng, n, count: np.minimum(rng.geometric(0.01, count), n - 1),
     "repeated": lambda rng, n, count: rng.choice(rng.integers(0, n, 50), count),
     "ascending": lambda rng, n, count: np.sort(rng.integers(0, n, count)),
 }
@@ -32,10 +32,10 @@ DRAWS = {
 def test_entries_are_sorted_and_summed(shape, draw, count):
     rng = np.random.default_rng(0)
     coords = np.array([DRAWS[draw](rng, n, count) for n in shape])
-    values, given = rng.integers(0, 1000, count), coords.copy()
-    a = sparsa.coo(given, values, shape)
-    np.testing.assert_array_equal(given, coords)
-    given[...] = 0
+    values, passed = rng.integers(0, 1000, count), coords.copy()
+    a = sparsa.coo(passed, values, shape)
+    np.testing.assert_array_equal(passed, coords)
+    passed[...] = 0
     order = np.lexsort(coords[::-1])
     firsts = np.flatnonzero(np.diff(coords[:, order], prepend=-1).any(axis=0))
     np.testing.assert_array_equal(a.coords, coords[:, order[firsts]])
@@ -58,7 +58,7 @@ def test_a_negative_int32_is_refused_on_a_longer_axis():
 def test_a_small_tensor_is_built_without_compiling_the_radix_sort(tmp_path):
     script = "import sparsa; print(sparsa.coo([[1, 0], [0, 2]], [1, 2]).values)"
     assert run(script, SPARSA_CACHE_DIR=tmp_path) == "[2 1]"
-    assert not [*tmp_path.glob("_deal*"), *tmp_path.glob("_sort*"), *tmp_path.glob("_take*")]
+    assert not [*tmp_path.glob("_partition*"), *tmp_path.glob("_sort*"), *tmp_path.glob("_take*")]
 
 
 @pytest.mark.parametrize("shape", [(3000, 60), (60, 3000), (40_000, 9), (9, 40_001), (700, 1500)])

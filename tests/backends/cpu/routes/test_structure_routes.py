@@ -117,8 +117,8 @@ def test_rows_are_merged_alike_without_blocks(monkeypatch):
         expected = [a + g, g - a, a * g]
         with monkeypatch.context() as patch:
             patch.setattr(merging, "machine", SimpleNamespace(AVX512=False))
-            for found, due in zip([a + g, g - a, a * g], expected, strict=True):
-                assert_alike(found, due)
+            for scalar, by_blocks in zip([a + g, g - a, a * g], expected, strict=True):
+                assert_alike(scalar, by_blocks)
 
 
 @pytest.mark.parametrize("other", ["number", "rows", "columns", "tensor"])
@@ -157,12 +157,12 @@ def test_pruning_by_a_threshold(threshold):
     [(9,), (1, 40), (300, 200), (5, 1, 30, 7), (2**26, 2**26), (2**62, 2**62, 2**40)],
     ids=str,
 )
-@pytest.mark.parametrize("draw", ["uniform", "crowded", "repeated", "ascending", "distinct"])
+@pytest.mark.parametrize("draw", ["uniform", "close", "repeated", "ascending", "distinct"])
 def test_sorting_entries(shape, draw):
     rng = np.random.default_rng(0)
     for count in (2, 3, 90):
         coords = np.array([rng.integers(0, n, count) for n in shape])
-        if draw == "crowded":  # in all but their lowest bits
+        if draw == "close":  # equal in all but their lowest bits
             coords = np.maximum(np.array(shape)[:, None] - 1 - coords % 3, 0)
         elif draw == "repeated":
             coords = coords[:, rng.integers(0, 2, count)]

@@ -1,12 +1,12 @@
-"""Keeping the best `k` of a row's sums. Of equal ones, the lowest column is the better.
+"""Selecting the best `k` sums of a row. Of two equal sums, the one in the lower column is better.
 
-The best so far wait in a heap whose root is the worst of them. A heap's branches are hard to
-predict, so a bar that is compared with whole vectors of sums keeps nearly all others away from it.
+The best so far are kept in a binary heap whose root is the worst of them. The branches of a heap
+are hard to predict, so whole vectors of sums are first compared with a cutoff that few reach.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from sparsa.backends.cpu.runtime.buffers import Buffer, tail, zero
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, tail, zero
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline
 from sparsa.backends.cpu.simd.access import load, store
@@ -15,141 +15,152 @@ from sparsa.backends.cpu.simd.comparing import greater, rank, reaching
 from sparsa.backends.cpu.simd.vectors import Shape, size, splat
 from sparsa.tuning import TOPK_ESTIMATED, TOPK_RANKED
 
-BLOCK = 64  # sums that are compared with the bar at once: one for each bit of a word
-SINKING = 32  # steps of work, for an entry to go through a large heap
+BLOCK = 64  # sums that are compared with the cutoff at once: one for each bit of a word
+SIFT_STEPS = 32  # of work, for an entry to go through a large heap
+
+
+class Entries(NamedTuple):
+    """Some entries of one row: the heap, the candidates for it, or a row of the result."""
+
+    values: Array
+    columns: Array
 
 
 @inline
-def _worse(value: Any, j: int, other: Any, other_j: int) -> bool:
+def _is_worse(value: Any, j: int, other: Any, other_j: int) -> bool:
     return (value < other) | ((value == other) & (j > other_j))
 
 
 @inline
-def _sink(best: Buffer, where: Buffer, n: int, at: int, value: Any, j: int) -> None:
-    """Put an entry in the vacant node `at` of a heap of `n`, or as far below as it belongs."""
-    while 2 * at + 1 < n:
-        left = 2 * at + 1
+def _sift_down(heap: Entries, n: int, node: int, value: Any, j: int) -> None:
+    """Put an entry in the vacant `node` of a heap of `n`, or as far below it as it belongs."""
+    values, columns = heap.values, heap.columns
+    while 2 * node + 1 < n:
+        left = 2 * node + 1
         right = left + (left + 1 < n)
-        child = left + _worse(best[right], where[right], best[left], where[left])
-        if _worse(value, j, best[child], where[child]):
+        child = left + _is_worse(values[right], columns[right], values[left], columns[left])
+        if _is_worse(value, j, values[child], columns[child]):
             break
-        best[at], where[at], at = best[child], where[child], child
-    best[at], where[at] = value, j
+        values[node], columns[node], node = values[child], columns[child], child
+    values[node], columns[node] = value, j
 
 
 @inline
-def _offer(best: Buffer, where: Buffer, n: int, k: int, value: Any, j: int) -> int:
-    """Keep an entry if it is among the best `k`; returns how many are kept, which was `n`."""
+def _push(heap: Entries, n: int, k: int, value: Any, j: int) -> int:
+    """Add an entry to the `n` that are kept, if it is among the best `k`. Returns the new `n`."""
     if n < k:
-        best[n], where[n] = value, j
+        heap.values[n], heap.columns[n] = value, j
         if n + 1 == k:
-            for at in range(k // 2 - 1, -1, -1):
-                _sink(best, where, k, at, best[at], where[at])
+            for node in range(k // 2 - 1, -1, -1):
+                _sift_down(heap, k, node, heap.values[node], heap.columns[node])
         return n + 1
-    if _worse(best[0], where[0], value, j):
-        _sink(best, where, k, 0, value, j)
+    if _is_worse(heap.values[0], heap.columns[0], value, j):
+        _sift_down(heap, k, 0, value, j)
     return n
 
 
 @inline
-def _first_bar(sums: Buffer, length: int, k: int, floor: Any, tops: Buffer, part: Shape) -> Any:
-    """`floor`, or more if `k` of `sums` reach more: the `k`th of the maxima of about 2k strides."""
-    width, bar = (2 * k + size(part) - 1) & -size(part), floor
-    for lane in range(0, width, size(part)):
-        top = splat(part, floor)
-        for t in range(lane, length, width):
-            top = greater(load(sums, t, part), top)
-        store(tops, lane, size(part), top)
-    for u in range(width):
-        own, count = tops[u], 0
-        for lane in range(0, width, size(part)):
-            count += ones(reaching(load(tops, lane, part), splat(part, own)))
-        bar = own if (count >= k) & (own > bar) else bar
-    return bar
+def _first_cutoff(
+    sums: Buffer, length: int, k: int, floor: Any, maxima: Buffer, part: Shape
+) -> Any:
+    """A cutoff that at least `k` of the `sums` reach, or `floor` if that is higher.
+
+    The sums are split into about `2 * k` groups, and this is the `k`th largest of their `maxima`.
+    """
+    groups, cutoff = (2 * k + size(part) - 1) & -size(part), floor
+    for lane in range(0, groups, size(part)):
+        largest = splat(part, floor)
+        for t in range(lane, length, groups):
+            largest = greater(load(sums, t, part), largest)
+        store(maxima, lane, size(part), largest)
+    for group in range(groups):
+        maximum, count = maxima[group], 0
+        for lane in range(0, groups, size(part)):
+            count += ones(reaching(load(maxima, lane, part), splat(part, maximum)))
+        cutoff = maximum if (count >= k) & (maximum > cutoff) else cutoff
+    return cutoff
 
 
 @inline
-def offer_all(
-    sums: Buffer,
-    columns: Buffer,
-    offset: int,
+def push_all(
+    candidates: Entries,
     length: int,
+    offset: int,
     floor: Any,
-    best: Buffer,
-    where: Buffer,
+    heap: Entries,
     n: int,
     k: int,
     block: Shape,
     part: Shape,
 ) -> tuple[int, int]:
-    """`_offer` the `sums` that stand a chance. Their `columns` follow `offset`; -1 is a blank.
+    """`_push` those of `length` candidates that reach `floor`, adding `offset` to their columns.
 
-    Returns how many are kept, which was `n`, and the steps of work that this took.
+    A candidate in column -1 is skipped. Returns the new `n`, and the steps of work that were taken.
     """
-    bar, steps = best[0] if n == k else floor, length
+    sums, columns = candidates.values, candidates.columns
+    cutoff, steps = heap.values[0] if n == k else floor, length
     if n < k and k <= TOPK_ESTIMATED and 2 * k < length:
-        bar = _first_bar(sums, length, k, floor, tail(best, k), part)
+        cutoff = _first_cutoff(sums, length, k, floor, tail(heap.values, k), part)
     for base in range(0, length, BLOCK):
-        bits = reaching(load(sums, base, block), splat(block, bar))
+        bits = reaching(load(sums, base, block), splat(block, cutoff))
         while bits:
             t = base + lowest(bits)
             bits &= bits - 1
             if t < length and columns[t] >= 0:
-                n = _offer(best, where, n, k, sums[t], offset + columns[t])
-                steps += SINKING
+                n = _push(heap, n, k, sums[t], offset + columns[t])
+                steps += SIFT_STEPS
         if n == k:
-            bar = best[0]
+            cutoff = heap.values[0]
     return n, steps
 
 
 @inline
-def keep_best_of_few(lanes: int, k: int, lined_up: Any, indices: Buffer, values: Buffer) -> int:
-    """Write out the best `k` of those sums whose `lanes` are set, and return how many there are."""
-    queue, owners, shape, index_shape = lined_up
-    sums, columns = load(queue, 0, shape), load(owners, 0, index_shape)
-    kept, waiting = lanes, lanes if ones(lanes) > k else 0
+def write_best_of_few(
+    candidates: Entries, eligible: int, k: int, out: Entries, shape: Shape, index_shape: Shape
+) -> int:
+    """Write the best `k` candidates to `out` by column, without a heap. Returns how many it wrote.
+
+    All candidates fit in one vector, and the bits of `eligible` are the lanes that count. Each is
+    compared with all others at once.
+    """
+    sums, columns = load(candidates.values, 0, shape), load(candidates.columns, 0, index_shape)
+    kept, waiting = eligible, eligible if ones(eligible) > k else 0
     while waiting:
         t = lowest(waiting)
         waiting &= waiting - 1
-        own, left = splat(shape, queue[t]), ~reaching(columns, splat(index_shape, owners[t]))
-        better = ~reaching(own, sums) | (reaching(sums, own) & left)
-        kept ^= (ones(lanes & better) >= k) << t
+        value = splat(shape, candidates.values[t])
+        to_the_left = ~reaching(columns, splat(index_shape, candidates.columns[t]))
+        better = ~reaching(value, sums) | (reaching(sums, value) & to_the_left)
+        kept ^= (ones(eligible & better) >= k) << t
     waiting = kept
     while waiting:
         t = lowest(waiting)
         waiting &= waiting - 1
-        place = ones(kept & ~reaching(columns, splat(index_shape, owners[t])))
-        indices[place], values[place] = owners[t], queue[t]
+        place = ones(kept & ~reaching(columns, splat(index_shape, candidates.columns[t])))
+        out.columns[place], out.values[place] = candidates.columns[t], candidates.values[t]
     return ones(kept)
 
 
 @inline
-def write_in_order(
-    n: int,
-    best: Buffer,
-    where: Buffer,
-    indices: Buffer,
-    values: Buffer,
-    sums: Buffer,
-    ranks: Buffer,
-    heavy: bool,
-    shape: Shape,
+def write_by_column(
+    heap: Entries, n: int, out: Entries, sums: Buffer, ranks: Buffer, heavy: bool, shape: Shape
 ) -> None:
-    """Write the `n` entries of a heap out by column. The dense `sums` are 0 before and after."""
+    """Write the `n` entries of `heap` to `out`. `ranks` and the zeroed `sums` are scratch space."""
+    values, columns = heap.values, heap.columns
     if n <= TOPK_RANKED:
-        rank(where, 0, n, ranks, shape)
+        rank(columns, 0, n, ranks, shape)
         for t in range(n):
-            indices[ranks[t]], values[ranks[t]] = where[t], best[t]
+            out.columns[ranks[t]], out.values[ranks[t]] = columns[t], values[t]
         return
-    # Among equal values the root is the highest column, which makes this a heap sort.
-    nothing = zero(sums)
+    # Heapsort. The values wait in `sums` and become 0 in the heap, so its root is the last column.
+    nought = zero(sums)
     for t in range(n):
-        sums[where[t]], best[t] = best[t], nothing
+        sums[columns[t]], values[t] = values[t], nought
     for t in range(n // 2 - 1, -1, -1):
-        _sink(best, where, n, t, nothing, where[t])
+        _sift_down(heap, n, t, nought, columns[t])
     for t in range(n - 1, -1, -1):
-        j = where[0]
-        indices[t], values[t], sums[j] = j, sums[j], nothing
-        _sink(best, where, t, 0, nothing, where[t])
+        j = columns[0]
+        out.columns[t], out.values[t], sums[j] = j, sums[j], nought
+        _sift_down(heap, t, 0, nought, columns[t])
         if heavy:
-            allow_interrupt(SINKING)
+            allow_interrupt(SIFT_STEPS)

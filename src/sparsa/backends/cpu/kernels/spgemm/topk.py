@@ -1,22 +1,31 @@
-"""The largest entries of each row of a sparse product, chosen as soon as the row is summed."""
+"""Top-k SpGEMM, which keeps the `k` largest entries of each output row as soon as it is summed.
+
+A row is summed in a dense accumulator, and its sums then pass through the heap of `ranking`.
+
+A sum of 0 may belong to a column that the row never reached, and telling the two apart takes a flag
+for each column. A positive sum needs none. So a row with many products is first tried without
+flags, and is summed again with them only if fewer than `k` of its sums are positive.
+"""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import WORDS
+from sparsa.backends.cpu.kernels.csr import Csr
 from sparsa.backends.cpu.kernels.precision import widened
-from sparsa.backends.cpu.kernels.products.spmv_transposed import add_scaled
-from sparsa.backends.cpu.kernels.spgemm.product import Product, needs_double, prefetch_met
+from sparsa.backends.cpu.kernels.spgemm.problem import Operands, Problem, needs_double, prefetch_row
 from sparsa.backends.cpu.kernels.spgemm.ranking import (
     BLOCK,
-    keep_best_of_few,
-    offer_all,
-    write_in_order,
+    Entries,
+    push_all,
+    write_best_of_few,
+    write_by_column,
 )
+from sparsa.backends.cpu.kernels.spgemm.spa import add_product
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
-from sparsa.backends.cpu.runtime.buffers import Buffer, share, tail, zero
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, share, tail, zero
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
@@ -29,7 +38,30 @@ from sparsa.host.memory import empty, require, scratch
 from sparsa.primitives.layouts import Layout
 from sparsa.tuning import TOPK_ESTIMATED, TOPK_FEW_PRODUCTS, TOPK_HOPEFUL, TOPK_QUEUE, TOPK_SCANNED
 
-_COUNTING = np.arange(TOPK_QUEUE, dtype=np.int32)
+
+class _Plan(NamedTuple):
+    """The constants of the kernel."""
+
+    bounds: (
+        Array  # the floor; the least positive value that reaches it; a blank that beats no value
+    )
+    counting: Array  # 0, 1, 2 and so on, as the columns of a stretch of the accumulator
+    heavy: bool
+    block: Shape
+    part: Shape
+    scan: Shape | None  # None if sums are wider than values, and must be rounded before comparing
+    index: Shape
+    few: Shape
+    few_columns: Shape
+
+
+class _Scratch(NamedTuple):
+    """The space of one thread, or that of all threads. `sums` and `flags` are 0 between rows."""
+
+    sums: Array
+    flags: Array
+    queue: Entries  # sums on their way to the heap
+    heap: Entries
 
 
 def topk_spgemm(
@@ -38,106 +70,194 @@ def topk_spgemm(
     dtype = a_values.dtype
     if needs_double(a, a_values):
         a_values, b_values = widened(a_values), widened(b_values)
-    product = Product(a, a_values, b, b_values, spanned=False)
-    weights, threads, columns, index = product.weights, product.threads, b.shape[1], product.index
-    longest, counts = min(k, columns, product.heaviest), empty((a.count,), index)
-    _reserve(a.count, None, a.count, weights, longest, counts)
-    starts = running_total(counts)
-    most = starts.item(-1)
+    problem = Problem(a, a_values, b, b_values, with_spans=False)
+    weights, index = problem.weights, problem.index
+    longest, counts = min(k, problem.columns, problem.heaviest), empty((a.count,), index)
+    _bound_lengths(a.count, None, a.count, weights, longest, counts)
+    indptr = running_total(counts)
+    most = indptr.item(-1)
     require(most * (index.itemsize + dtype.itemsize), f"matmul_topk: up to {most:,} entries")
     indices, values = empty((most,), index), empty((most,), dtype)
-    queued = min(TOPK_QUEUE, product.heaviest) + BLOCK
-    # Each sum may have to sink through the whole heap, and Ctrl-C must be answered even then.
-    work = product.work * max(2, int(longest).bit_length() - 3)
+    plan = _plan(floor, dtype, problem.dtype, index, problem.heavy)
+    space, out = _allocate_scratch(problem, longest, dtype), Csr(indptr, indices, values)
+    # Each sum may have to sift through the whole heap, and Ctrl-C must be answered even then.
+    work = problem.work * max(2, int(longest).bit_length() - 3)
     _topk(
-        *(a.count, weights, work, weights),
-        *(a.indptr, a.indices, product.a_values),
-        *(b.indptr, b.indices.astype(index, copy=False), product.b_values),
-        *(starts, counts, indices, values, _bounds(floor, dtype), threads, columns),
-        scratch(threads, columns + BLOCK, product.dtype, zeroed=True),
-        scratch(threads, columns, BYTE, zeroed=True),
-        scratch(threads, queued, dtype),
-        scratch(threads, queued, index),
-        scratch(threads, longest + 2 * TOPK_ESTIMATED + BLOCK, dtype),
-        scratch(threads, longest + BLOCK, index),
-        _COUNTING.astype(index, copy=False),
-        product.heavy,
-        shape_for(dtype, BLOCK),
-        shape_for(dtype) if dtype == product.dtype else None,
-        shape_for(dtype),
-        shape_for(index),
-        *(shape_for(dtype, TOPK_FEW_PRODUCTS), shape_for(index, TOPK_FEW_PRODUCTS)),
-        threads=threads,
+        a.count, weights, work, problem.operands, plan, space, out, counts, threads=problem.threads
     )
     word = WORDS[dtype.itemsize]
-    shapes = shape_for(index), shape_for(word)
-    _close_up(1, None, 0, starts, counts, indices, values.view(word), *shapes)
-    nnz = starts.item(-1)
+    _compact(1, None, 0, indptr, counts, indices, values.view(word), plan.index, shape_for(word))
+    nnz = indptr.item(-1)
     indices, values = indices[:nnz], values[:nnz]
-    if 2 * nnz < most:  # or the result would hold on to far more than it needs
+    if 2 * nnz < most:  # or the result would hold on to far more memory than it needs
         indices, values = indices.copy(), values.copy()
-    return Layout(starts, indices, columns), values
+    return Layout(indptr, indices, problem.columns), values
 
 
 @functools.lru_cache(maxsize=16, typed=True)
-def _bounds(floor: Any, dtype: np.dtype) -> np.ndarray:
-    """`floor`; the least positive value that reaches it; and a blank that beats no value."""
+def _plan(floor: Any, dtype: np.dtype, sum_dtype: np.dtype, index: np.dtype, heavy: bool) -> _Plan:
     if is_floating(dtype):
-        return np.array(
-            [floor, max(floor, np.nextafter(*np.arange(2).astype(dtype))), np.nan], dtype
-        )
-    return np.array([floor, max(floor, 1), 0 if dtype.kind == "b" else np.iinfo(dtype).min], dtype)
+        positive, blank = np.nextafter(*np.arange(2).astype(dtype)), np.nan
+    else:
+        positive, blank = 1, 0 if dtype.kind == "b" else np.iinfo(dtype).min
+    return _Plan(
+        bounds=np.array([floor, max(floor, positive), blank], dtype),
+        counting=np.arange(TOPK_QUEUE, dtype=index),
+        heavy=heavy,
+        block=shape_for(dtype, BLOCK),
+        part=shape_for(dtype),
+        scan=shape_for(dtype) if dtype == sum_dtype else None,
+        index=shape_for(index),
+        few=shape_for(dtype, TOPK_FEW_PRODUCTS),
+        few_columns=shape_for(index, TOPK_FEW_PRODUCTS),
+    )
 
 
-@inline
-def _collect(
-    q: int, j: int, at: int, sums: Buffer, flags: Buffer, queue: Buffer, owners: Buffer, blank: Any
+def _allocate_scratch(problem: Problem, k: int, dtype: np.dtype) -> _Scratch:
+    threads, index = problem.threads, problem.index
+    queued = min(TOPK_QUEUE, problem.heaviest) + BLOCK
+    # The space after the values of the heap serves to estimate the first cutoff.
+    heap_values = scratch(threads, k + 2 * TOPK_ESTIMATED + BLOCK, dtype)
+    return _Scratch(
+        scratch(threads, problem.columns + BLOCK, problem.dtype, zeroed=True),
+        scratch(threads, problem.columns, BYTE, zeroed=True),
+        Entries(scratch(threads, queued, dtype), scratch(threads, queued, index)),
+        Entries(heap_values, scratch(threads, k + BLOCK, index)),
+    )
+
+
+@kernel
+def _bound_lengths(
+    first: int, last: int, thread: int, weights: Buffer, k: int, out: Buffer
 ) -> None:
-    """Line up the sum of column `j`, or a blank if that has been done, and clear it."""
-    value, flag = sums[j], flags[j]
-    queue[at + q], owners[at + q] = value if flag else blank, j | (flag - 1)
-    sums[j], flags[j] = zero(sums), 0
-
-
-@inline
-def _take_sum(q: int, j: int, queue: Buffer, sums: Buffer) -> None:
-    queue[q], sums[j] = sums[j], zero(sums)
-
-
-@inline
-def _add_and_flag(p: int, j: int, weight: Any, values: Buffer, sums: Buffer, flags: Buffer) -> None:
-    sums[j], flags[j] = fma(values[p], weight, sums[j]), 1
-
-
-@kernel
-def _reserve(first: int, last: int, thread: int, weights: Buffer, k: int, counts: Buffer) -> None:
     for i in range(first, last):
-        products = weights[i + 1] - weights[i]
-        counts[i] = products if products < k else k
+        out[i] = min(weights[i + 1] - weights[i], k)
 
 
 @kernel
-def _close_up(
+def _compact(
     first: int,
     last: int,
     thread: int,
-    starts: Buffer,
+    indptr: Buffer,
     counts: Buffer,
     indices: Buffer,
     words: Buffer,
     index_shape: Shape,
     shape: Shape,
 ) -> None:
-    """Move the rows together, in place, where they kept fewer entries than they had room for."""
+    """Close the gaps, in place, after rows that kept fewer entries than they had room for."""
     q = 0
     for i in range(len(counts)):
-        p, n = starts[i], counts[i]
+        p, n = indptr[i], counts[i]
         if p != q:
             move(indices, p, indices, q, n, index_shape)
             move(words, p, words, q, n, shape)
-        starts[i] = q
+        indptr[i] = q
         q += n
-    starts[len(counts)] = q
+    indptr[len(counts)] = q
+
+
+@inline
+def _add_and_flag(q: int, j: int, scale: Any, values: Buffer, sums: Buffer, flags: Buffer) -> None:
+    sums[j], flags[j] = fma(values[q], scale, sums[j]), 1
+
+
+@inline
+def _queue_few(a: Csr, i: int, b: Csr, space: _Scratch) -> int:
+    """Sum output row `i`, and queue for each of its few products the sum in that column.
+
+    Returns a bit for each product that is the first in its column.
+    """
+    sums, flags, queue = space.sums, space.flags, space.queue
+    firsts = n = 0
+    for p in range(a.indptr[i], a.indptr[i + 1]):
+        prefetch_row(a, p, b)
+        for q in range(b.indptr[a.indices[p]], b.indptr[a.indices[p] + 1]):
+            j = queue.columns[n] = b.indices[q]
+            firsts, n = firsts | (1 - flags[j]) << n, n + 1
+            _add_and_flag(q, j, a.values[p], b.values, sums, flags)
+    for t in range(n):
+        j = queue.columns[t]
+        queue.values[t], sums[j], flags[j] = sums[j], zero(sums), 0
+    return firsts
+
+
+@inline
+def _accumulate_row(a: Csr, i: int, b: Csr, space: _Scratch, flagged: int, heavy: bool) -> None:
+    for p in range(a.indptr[i], a.indptr[i + 1]):
+        prefetch_row(a, p, b)
+        start, stop, scale = b.indptr[a.indices[p]], b.indptr[a.indices[p] + 1], a.values[p]
+        if heavy:
+            allow_interrupt(stop - start)
+        if flagged:
+            arguments = scale, b.values, space.sums, space.flags
+            for_each(_add_and_flag, b.indices, start, stop, arguments)
+        else:
+            for_each(add_product, b.indices, start, stop, (scale, b.values, space.sums))
+
+
+@inline
+def _select_by_scanning(columns: int, k: int, space: _Scratch, plan: _Plan) -> int:
+    """Fill the heap with positive sums by reading all `columns`. Returns its size."""
+    n, positive, block = 0, plan.bounds[1], plan.block
+    for base in range(0, columns, TOPK_QUEUE):
+        length, sums = min(columns - base, TOPK_QUEUE), tail(space.sums, base)
+        stretch = Entries(sums, plan.counting)
+        n, steps = push_all(stretch, length, base, positive, space.heap, n, k, block, plan.scan)
+        if plan.heavy:
+            allow_interrupt(steps)
+        for t in range(0, length, BLOCK):
+            store(sums, t, BLOCK, splat(block, 0))
+    return n
+
+
+@inline
+def _queue_flagged(q: int, j: int, offset: int, space: _Scratch, blank: Any) -> None:
+    """Move the sum in column `j` to the queue or, if it has gone, queue a blank in column -1."""
+    value, flag, queue = space.sums[j], space.flags[j], space.queue
+    queue.values[offset + q], queue.columns[offset + q] = value if flag else blank, j | (flag - 1)
+    space.sums[j], space.flags[j] = zero(space.sums), 0
+
+
+@inline
+def _queue_sum(q: int, j: int, values: Buffer, sums: Buffer) -> None:
+    values[q], sums[j] = sums[j], zero(sums)
+
+
+@inline
+def _select_by_revisiting(
+    operands: Operands, i: int, k: int, space: _Scratch, plan: _Plan, flagged: int
+) -> int:
+    """Fill the heap by visiting the column of each product of row `i`. Returns its size."""
+    a, b, queue = operands.a, operands.b, space.queue
+    floor, blank = plan.bounds[0 if flagged else 1], plan.bounds[2]
+    n, queued, left = 0, 0, operands.weights[i + 1] - operands.weights[i]
+    for p in range(a.indptr[i], a.indptr[i + 1]):
+        q, stop = b.indptr[a.indices[p]], b.indptr[a.indices[p] + 1]
+        while q < stop:
+            count, offset = min(stop - q, TOPK_QUEUE - queued), queued - q
+            if flagged:
+                for_each(_queue_flagged, b.indices, q, q + count, (offset, space, blank))
+            else:
+                move(b.indices, q, queue.columns, queued, count, plan.index)
+                values = tail(queue.values, offset)
+                for_each(_queue_sum, b.indices, q, q + count, (values, space.sums))
+            q, queued, left = q + count, queued + count, left - count
+            if queued == TOPK_QUEUE or left == 0:
+                store(queue.values, queued, BLOCK, splat(plan.block, blank))
+                n, steps = push_all(
+                    queue, queued, 0, floor, space.heap, n, k, plan.block, plan.part
+                )
+                if plan.heavy:
+                    allow_interrupt(steps)
+                queued = 0
+    return n
+
+
+@inline
+def _entries_of(entries: Entries, thread: int, threads: int) -> Entries:
+    return Entries(share(entries.values, thread, threads), share(entries.columns, thread, threads))
 
 
 @kernel
@@ -145,102 +265,36 @@ def _topk(
     first: int,
     last: int,
     thread: int,
-    weights: Buffer,
-    a_indptr: Buffer,
-    a_indices: Buffer,
-    a_values: Buffer,
-    b_indptr: Buffer,
-    b_indices: Buffer,
-    b_values: Buffer,
-    starts: Buffer,
+    operands: Operands,
+    plan: _Plan,
+    spaces: _Scratch,
+    out: Csr,
     counts: Buffer,
-    indices: Buffer,
-    values: Buffer,
-    bounds: Buffer,
-    threads: int,
-    columns: int,
-    all_sums: Buffer,
-    all_flags: Buffer,
-    queues: Buffer,
-    all_owners: Buffer,
-    all_best: Buffer,
-    all_where: Buffer,
-    counting: Buffer,
-    heavy: bool,
-    block: Shape,
-    scan: Shape | None,
-    part: Shape,
-    index_shape: Shape,
-    few: Shape,
-    few_columns: Shape,
 ) -> None:
-    """Sums must be compared as they will be stored. Wider ones get no `scan`: the queue rounds."""
-    sums, flags = share(all_sums, thread, threads), share(all_flags, thread, threads)
-    queue, owners = share(queues, thread, threads), share(all_owners, thread, threads)
-    best, where = share(all_best, thread, threads), share(all_where, thread, threads)
-    floor, positive, blank, nothing = bounds[0], bounds[1], bounds[2], zero(sums)
+    """Write each row into the room that `out` has for it, and its length to `counts`."""
+    a, b, threads, columns = operands.a, operands.b, operands.threads, operands.columns
+    sums, flags = share(spaces.sums, thread, threads), share(spaces.flags, thread, threads)
+    queue = _entries_of(spaces.queue, thread, threads)
+    space = _Scratch(sums, flags, queue, _entries_of(spaces.heap, thread, threads))
+    floor = plan.bounds[0]
+    only_positive = floor > zero(sums)
     for i in range(first, last):
-        k, n, start, stop = starts[i + 1] - starts[i], 0, a_indptr[i], a_indptr[i + 1]
-        products = weights[i + 1] - weights[i]
-        row_indices, row_values = tail(indices, starts[i]), tail(values, starts[i])
+        start, products = out.indptr[i], operands.weights[i + 1] - operands.weights[i]
+        k, n = out.indptr[i + 1] - start, 0
+        row = Entries(tail(out.values, start), tail(out.indices, start))
         if products <= TOPK_FEW_PRODUCTS:
-            firsts = 0  # the products that are the first in their column
-            for p in range(start, stop):
-                prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
-                for q in range(b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]):
-                    j = owners[n] = b_indices[q]
-                    firsts, n = firsts | (1 - flags[j]) << n, n + 1
-                    _add_and_flag(q, j, a_values[p], b_values, sums, flags)
-            for t in range(n):
-                j = owners[t]
-                queue[t], sums[j], flags[j] = sums[j], nothing, 0
-            lanes = firsts & reaching(load(queue, 0, few), splat(few, floor))
-            lined_up = queue, owners, few, few_columns
-            counts[i] = keep_best_of_few(lanes, k, lined_up, row_indices, row_values)
+            eligible = _queue_few(a, i, b, space)
+            eligible &= reaching(load(queue.values, 0, plan.few), splat(plan.few, floor))
+            counts[i] = write_best_of_few(queue, eligible, k, row, plan.few, plan.few_columns)
             continue
-        # A positive sum was surely reached, so flags are needed only if too few are positive.
-        for flagged in range(int(products <= TOPK_HOPEFUL * k and floor <= nothing), 2 if k else 0):
-            for p in range(start, stop):
-                prefetch_met(p, a_indices, b_indptr, b_indices, b_values)
-                q, end, weight = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1], a_values[p]
-                if heavy:
-                    allow_interrupt(end - q)
-                if flagged:
-                    for_each(_add_and_flag, b_indices, q, end, (weight, b_values, sums, flags))
-                else:
-                    for_each(add_scaled, b_indices, q, end, (weight, b_values, sums, 0))
-            n, queued, left, bar = 0, 0, products, floor if flagged else positive
-            if scan is not None and not flagged and products * TOPK_SCANNED > columns:
-                left = 0
-                for base in range(0, columns, TOPK_QUEUE):
-                    some, part_sums = min(columns - base, TOPK_QUEUE), tail(sums, base)
-                    n, steps = offer_all(
-                        part_sums, counting, base, some, bar, best, where, n, k, block, scan
-                    )
-                    if heavy:
-                        allow_interrupt(steps)
-                    for t in range(0, some, BLOCK):
-                        store(part_sums, t, BLOCK, splat(block, 0))
-            for p in range(start, stop if left else start):
-                q, end = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]
-                while q < end:
-                    some = min(end - q, TOPK_QUEUE - queued)
-                    if flagged:
-                        lined = (queued - q, sums, flags, queue, owners, blank)
-                        for_each(_collect, b_indices, q, q + some, lined)
-                    else:
-                        move(b_indices, q, owners, queued, some, index_shape)
-                        for_each(_take_sum, b_indices, q, q + some, (tail(queue, queued - q), sums))
-                    q, queued, left = q + some, queued + some, left - some
-                    if queued == TOPK_QUEUE or left == 0:
-                        store(queue, queued, BLOCK, splat(block, blank))
-                        n, steps = offer_all(
-                            queue, owners, 0, queued, bar, best, where, n, k, block, part
-                        )
-                        if heavy:
-                            allow_interrupt(steps)
-                        queued = 0
-            if n == k or floor > nothing:
+        needs_flags = products <= TOPK_HOPEFUL * k and not only_positive
+        for flagged in range(int(needs_flags), 2):
+            _accumulate_row(a, i, b, space, flagged, plan.heavy)
+            if plan.scan is not None and not flagged and products * TOPK_SCANNED > columns:
+                n = _select_by_scanning(columns, k, space, plan)
+            else:
+                n = _select_by_revisiting(operands, i, k, space, plan, flagged)
+            if n == k or only_positive:
                 break
         counts[i] = n
-        write_in_order(n, best, where, row_indices, row_values, sums, owners, heavy, index_shape)
+        write_by_column(space.heap, n, row, sums, queue.columns, plan.heavy, plan.index)

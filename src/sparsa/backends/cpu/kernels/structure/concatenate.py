@@ -1,4 +1,4 @@
-"""Arrays of values or indices, end to end."""
+"""Concatenating arrays of values or indices, with large parts copied by all threads."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A sparse matrix as a dense array."""
+"""Writing a sparse matrix out as a dense array."""
 
 from typing import Any
 

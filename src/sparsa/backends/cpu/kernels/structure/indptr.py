@@ -1,4 +1,4 @@
-"""Between an `indptr` and what it stands for: counts, row numbers and ranges."""
+"""Conversions between an `indptr` and what it stands for: counts, row numbers and ranges."""
 
 import functools
 
@@ -36,14 +36,14 @@ def accumulate(counts: np.ndarray) -> tuple[int, int]:
 
 def coo_to_csr(rows: np.ndarray, count: int) -> np.ndarray:
     indptr = empty((count + 1,), index_dtype(len(rows)))
-    _compress(count + 1, None, len(rows) + count, np.ascontiguousarray(rows), indptr)
+    _coo_to_csr(count + 1, None, len(rows) + count, np.ascontiguousarray(rows), indptr)
     return indptr
 
 
 def csr_to_coo(indptr: np.ndarray, nnz: int) -> np.ndarray:
     count = len(indptr) - 1
     out = empty((nnz,), index_dtype(count - 1))
-    _runs(count, indptr, nnz // 4 + count, indptr, None, None, out, shape_for(out.dtype))
+    _fill_groups(count, indptr, nnz // 4 + count, indptr, None, None, out, shape_for(out.dtype))
     return out
 
 
@@ -55,13 +55,13 @@ def ranges(
     shape = shape_for(out.dtype)
     steps = _steps(shape.vector.size, step, out.dtype)
     work = len(out) // 4 + len(counts)
-    _runs(len(counts), indptr, work, indptr, np.ascontiguousarray(starts), steps, out, shape)
+    _fill_groups(len(counts), indptr, work, indptr, np.ascontiguousarray(starts), steps, out, shape)
     return indptr, out
 
 
 @functools.lru_cache(maxsize=16)
 def _steps(lanes: int, step: int, dtype: np.dtype) -> np.ndarray:
-    """How far each lane is from the first, and the next vector. Only unused lanes can wrap."""
+    """The offset of each lane, and then that of the next vector. Only unused ones can overflow."""
     return (np.arange(lanes + 1) * step).astype(dtype)
 
 
@@ -91,14 +91,14 @@ def _mark_end(p: int, i: int, indptr: Buffer) -> None:
 
 
 @kernel
-def _compress(first: int, last: int, thread: int, rows: Buffer, indptr: Buffer) -> None:
-    """indptr[i] = how many of the sorted `rows` are below i."""
+def _coo_to_csr(first: int, last: int, thread: int, rows: Buffer, indptr: Buffer) -> None:
+    """Write to `indptr[i]` how many of the sorted `rows` are below `i`."""
     p = search(rows, 0, len(rows), first)
     if len(rows) > BISECTED_ROW * len(indptr):
         for i in range(first, last):
             indptr[i] = search(rows, 0, len(rows), i)
         return
-    # Mark where each row ends, then carry the marks over empty rows: neither loop branches on data.
+    # Mark where each row ends, and carry the marks over empty rows. No loop branches on the data.
     indptr[first] = p
     for i in range(first + 1, last):
         indptr[i] = 0
@@ -110,7 +110,7 @@ def _compress(first: int, last: int, thread: int, rows: Buffer, indptr: Buffer) 
 
 
 @kernel
-def _runs(
+def _fill_groups(
     first: int,
     last: int,
     thread: int,
@@ -120,7 +120,7 @@ def _runs(
     out: Buffer,
     shape: Shape,
 ) -> None:
-    """Fill group i of `out` with i, or, given `starts`, with `steps` from starts[i]."""
+    """Fill group `i` of `out` with `i` or, given `starts`, with a range from `starts[i]` on."""
     for i in range(first, last):
         start, stop = indptr[i], indptr[i + 1]
         run = splat(shape, through(starts, i))

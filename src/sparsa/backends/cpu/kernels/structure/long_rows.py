@@ -1,12 +1,13 @@
-"""Finding long rows and cutting them up, so that threads can share them."""
+"""Finding long rows and cutting them up, so that several threads can work on one."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.structure.buckets import tally
-from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.dense.dtypes import INT64, index_dtype
 from sparsa.primitives.layouts import Groups, Layout
@@ -15,10 +16,11 @@ from sparsa.tuning import LONGEST_SEGMENT
 
 @dataclass(slots=True)
 class Segments:
-    """The rows of a layout, with long ones cut up: segment `s` starts at place `indptr[s]`.
+    """The rows of a layout, with long ones cut up. Segment `s` starts at position `indptr[s]`.
 
-    Its sum is row `targets[s]` of the result (row `s`, without `targets`), or, where that is
-    negative, row `~targets[s]` of a spill array, which `finish` adds up into the `long_rows`.
+    Its sum is row `targets[s]` of the result, or row `s` if there are no `targets`. A negative
+    target stands for row `~targets[s]` of a *spill* array, which holds the partial sums of the
+    `long_rows`. Those of each long row start at its entry of `first_spills`.
     """
 
     indptr: np.ndarray
@@ -29,15 +31,25 @@ class Segments:
     rows: np.ndarray | None = None  # of each segment, if any row is cut
 
     def finish(self, spill: np.ndarray, out: np.ndarray) -> None:
-        """Complete `out`, shaped (heads, rows, width), from `spill`, (heads, spills, width)."""
+        """Add up `spill`, of shape (heads, spills, width), into `out`, of (heads, rows, width)."""
         assert self.first_spills is not None
         dtype = np.promote_types(spill.dtype, np.float64) if spill.dtype.kind in "fc" else out.dtype
         with np.errstate(all="ignore"):
             out[:, self.long_rows] = np.add.reduceat(spill, self.first_spills, axis=1, dtype=dtype)
 
 
+class _Cuts(NamedTuple):
+    """Room for the arrays of `Segments`, which a kernel fills in."""
+
+    indptr: Array
+    targets: Array
+    rows: Array
+    long_rows: Array
+    first_spills: Array
+
+
 def segments_of(layout: Layout) -> Segments:
-    """The segments of `layout`."""
+    """The segments of `layout`, which it keeps among its plans."""
     segments = layout.plans.get("segments")
     if segments is None:
         long = min(layout.nnz, layout.shape[1]) > tuning.LONGEST_SUM
@@ -72,50 +84,43 @@ def cut_segments(indptr: np.ndarray, occupied: bool = False) -> Segments:
     """The segments of all rows, or of the `occupied` ones alone."""
     count, nnz = len(indptr) - 1, indptr.item(-1)
     most = (min(count, nnz) if occupied else count) + nnz // LONGEST_SEGMENT + 1
-    bounds, (targets, rows) = (
-        np.empty(most, indptr.dtype),
-        np.empty((2, most), index_dtype(count + most)),
-    )
+    starts = np.empty(most, indptr.dtype)
+    targets, rows = np.empty((2, most), index_dtype(count + most))
     long_rows, first_spills = np.empty((2, nnz // LONGEST_SEGMENT + 1), INT64)
-    sizes = np.empty(3, INT64)
-    _cut(1, None, 0, indptr, int(occupied), bounds, targets, rows, long_rows, first_spills, sizes)
+    cuts, sizes = _Cuts(starts, targets, rows, long_rows, first_spills), np.empty(3, INT64)
+    _cut(1, None, 0, indptr, int(occupied), cuts, sizes)
     n, long, spills = sizes.tolist()
     return Segments(
-        bounds[: n + 1], targets[:n], spills, long_rows[:long], first_spills[:long], rows[:n]
+        starts[: n + 1], targets[:n], spills, long_rows[:long], first_spills[:long], rows[:n]
     )
 
 
 @kernel
 def _cut(
-    first: int,
-    last: int,
-    thread: int,
-    indptr: Buffer,
-    shortest: int,
-    bounds: Buffer,
-    targets: Buffer,
-    rows: Buffer,
-    long_rows: Buffer,
-    first_spills: Buffer,
-    sizes: Buffer,
+    first: int, last: int, thread: int, indptr: Buffer, shortest: int, cuts: _Cuts, sizes: Buffer
 ) -> None:
+    """Rows of fewer than `shortest` entries get no segment."""
+    starts, targets, rows, long_rows, first_spills = cuts
     n = long = spills = 0
     for i in range(len(indptr) - 1):
         start, stop = indptr[i], indptr[i + 1]
         if stop - start <= LONGEST_SEGMENT:
-            bounds[n], targets[n], rows[n] = start, i, i
+            starts[n], targets[n], rows[n] = start, i, i
             n += stop - start >= shortest
             continue
         long_rows[long], first_spills[long], long = i, spills, long + 1
         for p in range(start, stop, LONGEST_SEGMENT):
-            bounds[n], targets[n], rows[n] = p, ~spills, i
+            starts[n], targets[n], rows[n] = p, ~spills, i
             n, spills = n + 1, spills + 1
-    bounds[n] = indptr[len(indptr) - 1]
+    starts[n] = indptr[len(indptr) - 1]
     sizes[0], sizes[1], sizes[2] = n, long, spills
 
 
 def cut_long_groups(groups: Groups) -> tuple[np.ndarray, np.ndarray] | None:
-    """If one group has a good share of all entries: the `indptr` of pieces, and of their groups."""
+    """Cut the entries into pieces if one group holds a large part of them, or else return None.
+
+    Returns the `indptr` of the pieces, and the first piece of each group followed by their number.
+    """
     if "pieces" not in groups.plans:
         groups.plans["pieces"] = _equal_pieces(groups.indptr, groups.nnz)
     return groups.plans["pieces"]

@@ -1,15 +1,20 @@
-"""Matching the entries of one matrix with those of another."""
+"""The union or intersection of two patterns, by merging their sorted rows.
 
-from typing import Any
+The general kernel merges one entry at a time. With AVX-512, a block of columns from each row is
+merged in one step, and the values can be combined in the same pass.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsa import tuning
+from sparsa.backends.cpu.kernels.csr import Csr
 from sparsa.backends.cpu.kernels.float_errors import clear_flags, note_flags
 from sparsa.backends.cpu.kernels.structure.indptr import accumulate, running_total
 from sparsa.backends.cpu.kernels.structure.long_rows import cut_long_groups
 from sparsa.backends.cpu.runtime import machine
-from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import store
 from sparsa.backends.cpu.simd.arithmetic import Operation, either, operate
@@ -18,7 +23,28 @@ from sparsa.dense.dtypes import INT32, INT32_MAX, index_dtype
 from sparsa.host.memory import empty
 from sparsa.primitives.layouts import Layout
 
-_NOWHERE = np.array((-1, -1))
+_NOWHERE = np.array((-1, -1))  # the position of an entry in an operand that lacks it
+
+
+class _Patterns(NamedTuple):
+    """The rows that are merged by blocks."""
+
+    a_indptr: Array
+    a_indices: Array
+    b_indptr: Array
+    b_indices: Array
+    pairing: Pairing
+    union: bool
+
+
+class _Values(NamedTuple):
+    """The arguments of `merge_blocks` that have these names."""
+
+    operation: Operation | None
+    x: Array
+    y: Array
+    fills: Array
+    errors: Array
 
 
 def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, np.ndarray, np.ndarray]:
@@ -27,7 +53,7 @@ def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, np.ndarray, np.nda
     rows, total = a.count, a.nnz + b.nnz
     weights = np.add(a.indptr, b.indptr, dtype=index_dtype(total))
     counts = empty((rows,), weights.dtype)
-    inputs = a.indptr, a.indices, b.indptr, b.indices, union
+    inputs = Csr(a.indptr, a.indices), Csr(b.indptr, b.indices), union
     _merge(rows, weights, 3 * total, *inputs, counts, None, None, None)
     indptr = running_total(counts)
     indices = empty((int(indptr[-1]),), np.promote_types(a.indices.dtype, b.indices.dtype))
@@ -37,7 +63,7 @@ def merge(a: Layout, b: Layout, union: bool) -> tuple[Layout, np.ndarray, np.nda
 
 
 def pairing_of(a: Layout, b: Layout, union: bool) -> Pairing | None:
-    """How to merge these layouts by blocks, if that can be done on this CPU."""
+    """How to merge these layouts by blocks, or None if that cannot be done."""
     dtype, total = a.indices.dtype, a.nnz + b.nnz
     if not machine.AVX512 or dtype != b.indices.dtype or total > INT32_MAX:
         return None
@@ -55,75 +81,58 @@ def merge_blocks(
     fills: Any,
     errors: np.ndarray | None = None,
 ) -> tuple[Layout, np.ndarray, Any]:
-    """`merge`. Values `x` and `y`, or an `operation` of them, take the place of the positions.
+    """`merge` by blocks. Given the values `x` and `y`, it returns those in place of positions.
 
-    The floating-point flags that the `operation` raises are noted in `errors`.
+    `fills` has the value of each operand where it lacks an entry. Given an `operation`, only its
+    result is returned, and the floating-point flags that it raises are noted in `errors`.
     """
-    a_indptr, b_indptr, whole = a.indptr, b.indptr, None
-    if a.nnz > tuning.SHARED_GROUP_ELEMENTS and (cut := cut_long_groups(a)):
-        a_indptr, whole = cut
-        b_indptr = _cut_alike(a, a_indptr, whole, b)
+    a_indptr, b_indptr, first_pieces = a.indptr, b.indptr, None
+    if a.nnz > tuning.SHARED_GROUP_ELEMENTS and (pieces := cut_long_groups(a)):
+        a_indptr, first_pieces = pieces
+        b_indptr = _cut_alike(a, a_indptr, first_pieces, b)
     rows, weights = len(a_indptr) - 1, a_indptr if a.nnz > b.nnz else b_indptr
-    room, union = a.nnz + b.nnz, pairing.union
+    patterns = _Patterns(a_indptr, a.indices, b_indptr, b.indices, pairing, pairing.union)
+    room = a.nnz + b.nnz
     work = room + 4 * rows
-    inputs = a_indptr, a.indices, b_indptr, b.indices, pairing, union
-    # What is too little to share among threads is written in order, into room for all entries.
-    allocate = empty if (counted := work >= tuning.MERGE_COUNTED_WORK) else np.empty
+    # A small merge runs on one thread and is not counted first. It gets room for all entries.
+    counted = work >= tuning.MERGE_COUNTED_WORK
+    allocate = empty if counted else np.empty
     indptr = allocate((rows + 1,), INT32)
     if counted:
-        _count_blocks(rows, weights, work // 2, *inputs, indptr)
+        _count_blocks(rows, weights, work // 2, patterns, indptr)
         room, _ = accumulate(indptr)
     indices = allocate((room,), a.indices.dtype)
-    out = allocate((room,), INT32 if x is None else x.dtype)
+    left = allocate((room,), INT32 if x is None else x.dtype)
     right = None if operation else allocate((room,), INT32 if y is None else y.dtype)
-    _write_blocks(
-        rows,
-        weights,
-        work * counted,
-        *inputs,
-        counted,
-        indptr,
-        indices,
-        operation,
-        x,
-        y,
-        fills,
-        out,
-        right,
-        errors,
-    )
+    values, work = _Values(operation, x, y, fills, errors), work if counted else 0
+    _write_blocks(rows, weights, work, patterns, values, counted, indptr, indices, left, right)
     if not counted:
         nnz = indptr.item(rows)
-        indices, out, right = indices[:nnz], out[:nnz], None if right is None else right[:nnz]
-    return Layout(indptr if whole is None else indptr[whole], indices, a.shape[1]), out, right
+        indices, left, right = indices[:nnz], left[:nnz], None if right is None else right[:nnz]
+    indptr = indptr if first_pieces is None else indptr[first_pieces]
+    return Layout(indptr, indices, a.shape[1]), left, right
 
 
-def _cut_alike(a: Layout, bounds: np.ndarray, whole: np.ndarray, b: Layout) -> np.ndarray:
-    """The rows of `b`, cut at the same columns as `cut_long_groups` has cut those of `a`."""
-    found = np.empty(len(bounds), b.indptr.dtype)
-    found[whole] = b.indptr
-    for i in np.flatnonzero(whole[1:] - whole[:-1] > 1):
-        inside, row = slice(whole[i] + 1, whole[i + 1]), b.indices[b.indptr[i] : b.indptr[i + 1]]
+def _cut_alike(a: Layout, a_cuts: np.ndarray, first_pieces: np.ndarray, b: Layout) -> np.ndarray:
+    """The `indptr` of the pieces of `b`, cut at the columns where `cut_long_groups` has cut `a`."""
+    b_cuts = np.empty(len(a_cuts), b.indptr.dtype)
+    b_cuts[first_pieces] = b.indptr
+    for i in np.flatnonzero(first_pieces[1:] - first_pieces[:-1] > 1):
+        inside = slice(first_pieces[i] + 1, first_pieces[i + 1])
+        row, places, stop = (
+            b.indices[b.indptr[i] : b.indptr[i + 1]],
+            a_cuts[inside],
+            a.indptr[i + 1],
+        )
         # A cut may fall at the very end of a row.
-        places, stop = bounds[inside], a.indptr[i + 1]
         before = row.searchsorted(a.indices[np.minimum(places, stop - 1)])
-        found[inside] = b.indptr[i] + np.where(places < stop, before, len(row))
-    return found
+        b_cuts[inside] = b.indptr[i] + np.where(places < stop, before, len(row))
+    return b_cuts
 
 
 @kernel
-def _count_blocks(
-    first: int,
-    last: int,
-    thread: int,
-    a_indptr: Buffer,
-    a_indices: Buffer,
-    b_indptr: Buffer,
-    b_indices: Buffer,
-    pairing: Pairing,
-    union: bool,
-    counts: Buffer,
-) -> None:
+def _count_blocks(first: int, last: int, thread: int, patterns: _Patterns, counts: Buffer) -> None:
+    a_indptr, a_indices, b_indptr, b_indices, pairing, union = patterns
     for i in range(first, last):
         p, p_stop, q, q_stop = a_indptr[i], a_indptr[i + 1], b_indptr[i], b_indptr[i + 1]
         total = 0
@@ -140,27 +149,19 @@ def _write_blocks(
     first: int,
     last: int,
     thread: int,
-    a_indptr: Buffer,
-    a_indices: Buffer,
-    b_indptr: Buffer,
-    b_indices: Buffer,
-    pairing: Pairing,
-    union: bool,
+    patterns: _Patterns,
+    values: _Values,
     counted: bool,
     indptr: Buffer,
     indices: Buffer,
-    operation: Operation | None,
-    x: Buffer | None,
-    y: Buffer | None,
-    fills: Buffer,
-    out: Buffer,
+    left: Buffer,
     right: Buffer | None,
-    errors: Buffer | None,
 ) -> None:
-    """Write `operation` of `x` and `y` to `out`, or else each of them to `out` and `right`.
+    """Write the operation of `x` and `y` to `left`, or else `x` to `left` and `y` to `right`.
 
-    Unless the rows have been `counted`, one thread must do them all, and fills in `indptr`.
+    Unless the rows have been `counted`, one thread must do them all, and it also writes `indptr`.
     """
+    a_indptr, a_indices, b_indptr, b_indices, pairing, union = patterns
     clear_flags()
     r = 0
     for i in range(first, last):
@@ -169,23 +170,24 @@ def _write_blocks(
         if not counted:
             indptr[i] = r
         while r < r_stop if counted else int(p < p_stop) + int(q < q_stop) > (0 if union else 1):
-            found = pair(a_indices, p, p_stop, b_indices, q, q_stop, pairing)
-            used_a, used_b, count, in_a, in_b = found
+            step = pair(a_indices, p, p_stop, b_indices, q, q_stop, pairing)
+            used_a, used_b, count, in_a, in_b = step
             columns = arranged(a_indices, p, in_a, 0, pairing)
             if union:
                 columns = either(columns, arranged(b_indices, q, in_b, 0, pairing))
-            u, v = arranged(x, p, in_a, fills[0], pairing), arranged(y, q, in_b, fills[1], pairing)
+            x = arranged(values.x, p, in_a, values.fills[0], pairing)
+            y = arranged(values.y, q, in_b, values.fills[1], pairing)
             if right is not None:
-                store(out, r, count, u)
-                store(right, r, count, v)
-            if operation is not None:
-                store(out, r, count, operate(operation, u, v))
+                store(left, r, count, x)
+                store(right, r, count, y)
+            if values.operation is not None:
+                store(left, r, count, operate(values.operation, x, y))
             store(indices, r, count, columns)
             p, q, r = p + used_a, q + used_b, r + count
     if not counted:
         indptr[last] = r
-    if errors is not None:
-        note_flags(errors)
+    if values.errors is not None:
+        note_flags(values.errors)
 
 
 @kernel
@@ -193,10 +195,8 @@ def _merge(
     first: int,
     last: int,
     thread: int,
-    a_indptr: Buffer,
-    a_indices: Buffer,
-    b_indptr: Buffer,
-    b_indices: Buffer,
+    a: Csr,
+    b: Csr,
     union: bool,
     indptr: Buffer,
     indices: Buffer | None,
@@ -205,11 +205,11 @@ def _merge(
 ) -> None:
     """Write the merged rows, or, without `indices`, only count them into `indptr`."""
     for i in range(first, last):
-        p, p_stop, q, q_stop = a_indptr[i], a_indptr[i + 1], b_indptr[i], b_indptr[i + 1]
+        p, p_stop, q, q_stop = a.indptr[i], a.indptr[i + 1], b.indptr[i], b.indptr[i + 1]
         r = 0 if indices is None else indptr[i]
         # Both cursors advance by the results of comparisons, which no branch could predict.
         while p < p_stop and q < q_stop:
-            j, k = a_indices[p], b_indices[q]
+            j, k = a.indices[p], b.indices[q]
             if indices is not None:
                 if r == indptr[i + 1]:
                     break
@@ -222,6 +222,6 @@ def _merge(
             indptr[i] = r + (p_stop - p + q_stop - q if union else 0)
         elif union:
             for k in range(p, p_stop):
-                indices[r + k - p], left[r + k - p], right[r + k - p] = a_indices[k], k, -1
+                indices[r + k - p], left[r + k - p], right[r + k - p] = a.indices[k], k, -1
             for k in range(q, q_stop):
-                indices[r + k - q], left[r + k - q], right[r + k - q] = b_indices[k], -1, k
+                indices[r + k - q], left[r + k - q], right[r + k - q] = b.indices[k], -1, k

@@ -1,4 +1,4 @@
-"""The neighbour map of a convolution: which sites lie a given shift apart."""
+"""The rulebook of a convolution: for each shift, the intersection of two sorted lists of sites."""
 
 from collections.abc import Sequence
 
@@ -16,22 +16,22 @@ def build_rulebook(targets: np.ndarray, sources: np.ndarray, shifts: Sequence[in
     shape = len(targets), len(sources)
     room, dtype = min(shape) + 1, index_dtype(max(shape))
     step = max(1, tuning.NEIGHBOUR_PAIRS // room)
-    found: list[np.ndarray] = []
+    pairs: list[np.ndarray] = []
     for start in range(0, len(shifts), step):
-        some = np.array(shifts[start : start + step], sources.dtype)
-        places, counts = empty((len(some), 2, room), dtype), np.zeros(len(some), INT64)
+        batch = np.array(shifts[start : start + step], sources.dtype)
+        places, counts = empty((len(batch), 2, room), dtype), np.zeros(len(batch), INT64)
         if sources.dtype != object:
-            work = 2 * len(some) * sum(shape)
-            _intersect(len(some), None, work, targets, sources, some, places, counts, room)
-        elif len(sources):
-            for k, shift in enumerate(some):
+            work = 2 * len(batch) * sum(shape)
+            _intersect(len(batch), None, work, targets, sources, batch, places, counts, room)
+        elif len(sources):  # Python's integers, which no kernel can take
+            for k, shift in enumerate(batch):
                 wanted = targets + shift
                 j = np.searchsorted(sources[:-1], wanted)
                 (i,) = np.nonzero(sources[j] == wanted)
                 counts[k], places[k, :, : len(i)] = len(i), (i, j[i])
-        found += [both[:, :count].copy() for both, count in zip(places, counts, strict=True)]
-    indptr = np.cumsum([0, *(both.shape[1] for both in found)])
-    i, j = np.concatenate(found, axis=1)
+        pairs += [both[:, :count].copy() for both, count in zip(places, counts, strict=True)]
+    indptr = np.cumsum([0, *(both.shape[1] for both in pairs)])
+    i, j = np.concatenate(pairs, axis=1)
     return Rulebook(indptr, i, j, shape)
 
 
@@ -48,11 +48,11 @@ def _intersect(
     room: int,
 ) -> None:
     for k in range(first, last):
-        found, shift = tail(places, 2 * k * room), shifts[k]
+        pairs, shift = tail(places, 2 * k * room), shifts[k]
         i = j = count = 0
         while i < len(targets) and j < len(sources):
             wanted, present = targets[i] + shift, sources[j]
-            found[count], found[room + count] = i, j
+            pairs[count], pairs[room + count] = i, j
             count += wanted == present
             i += wanted <= present
             j += wanted >= present

@@ -1,7 +1,7 @@
-"""Finding the elements that are not zero, through a bit for each.
+"""Finding the nonzero elements of an array: stream compaction through a bitmap.
 
-A magnitude is compared as an integer: without their signs, floats are ordered as their bits are,
-and NaN comes after all of them.
+Magnitudes are compared as integers. Without their sign bits, floats have the same order as their
+bit patterns, and NaN comes after all of them.
 """
 
 from typing import Any
@@ -30,21 +30,21 @@ def select(
         (positions,) = x.nonzero()
         return positions, None if indptr is None else positions.searchsorted(indptr)
     word, blocks = WORDS[x.itemsize], count // 64 + 1
-    flags, counts = empty((blocks,), INT64), empty((blocks,), INT32)
+    bitmap, counts = empty((blocks,), INT64), empty((blocks,), INT32)
     magnitudes = contiguous(x).view(word), *_magnitude(x.dtype, threshold)
-    _flag(blocks, None, x.nbytes // 24, *magnitudes, flags, counts)
+    _set_bits(blocks, None, x.nbytes // 24, *magnitudes, bitmap, counts)
     before = running_total(counts)
     positions = empty((before.item(-1),), index_dtype(count - 1))
-    _list(blocks, None, 4 * blocks + len(positions) // 4, flags, before, positions)
+    _list_positions(blocks, None, 4 * blocks + len(positions) // 4, bitmap, before, positions)
     if indptr is None:
         return positions, None
     ranks = empty(indptr.shape, before.dtype)
-    _rank(len(ranks), None, len(ranks), indptr, flags, before, ranks)
+    _rank(len(ranks), None, len(ranks), indptr, bitmap, before, ranks)
     return positions, ranks
 
 
 def _magnitude(dtype: np.dtype, threshold: Any) -> tuple[int, int]:
-    """The bits of a `dtype` that are not signs, and the most that they hold within `threshold`."""
+    """A mask without the sign bits of `dtype`, and the largest masked bits within `threshold`."""
     if not is_floating(dtype):
         return 0x7FFFFFFF7FFFFFFF if dtype.kind == "c" else -1, 0
     limit = 0
@@ -55,54 +55,56 @@ def _magnitude(dtype: np.dtype, threshold: Any) -> tuple[int, int]:
 
 
 @intrinsic
-def _beyond(_: Any, words: Buffer, offset: Any, mask: Any, limit: Any) -> Emitted:
-    """Which of the 64 `words` from `offset` on are above `limit`, within `mask` and unsigned."""
+def _above(_: Any, words: Buffer, offset: Any, mask: Any, limit: Any) -> Emitted:
+    """A bit for each of 64 `words` from `offset` on: whether `word & mask > limit`, unsigned."""
     word = ir.IntType(8 * words.itemsize)
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         address = words.address(context, builder, args[0], args[1], I64(64))
-        found = builder.load(
+        loaded = builder.load(
             builder.bitcast(address, ir.VectorType(word, 64).as_pointer()), align=1
         )
         masks, limits = (repeat(builder, [builder.trunc(x, word)], 64) for x in args[2:])
-        above = builder.icmp_unsigned(">", builder.and_(found, masks), limits)
+        above = builder.icmp_unsigned(">", builder.and_(loaded, masks), limits)
         return builder.bitcast(above, I64)
 
     return types.int64(words, types.int64, types.int64, types.int64), emit
 
 
 @kernel
-def _flag(
+def _set_bits(
     first: int,
     last: int,
     thread: int,
     words: Buffer,
     mask: int,
     limit: int,
-    flags: Buffer,
+    bitmap: Buffer,
     counts: Buffer,
 ) -> None:
     for w in range(first, last):
         bits = 0
         if 64 * w + 64 <= len(words):
-            bits = _beyond(words, 64 * w, mask, limit)
+            bits = _above(words, 64 * w, mask, limit)
         else:
             for p in range(64 * w, len(words)):
                 bits |= int(np.uint64(words[p] & mask) > np.uint64(limit)) << (p & 63)
-        flags[w], counts[w] = bits, ones(bits)
+        bitmap[w], counts[w] = bits, ones(bits)
 
 
 @kernel
-def _list(first: int, last: int, thread: int, flags: Buffer, before: Buffer, out: Buffer) -> None:
+def _list_positions(
+    first: int, last: int, thread: int, bitmap: Buffer, before: Buffer, out: Buffer
+) -> None:
     for w in range(first, last):
-        list_bits_before(out, before[w], before[last], flags[w], 64 * w)
+        list_bits_before(out, before[w], before[last], bitmap[w], 64 * w)
 
 
 @kernel
 def _rank(
-    first: int, last: int, thread: int, places: Buffer, flags: Buffer, before: Buffer, out: Buffer
+    first: int, last: int, thread: int, places: Buffer, bitmap: Buffer, before: Buffer, out: Buffer
 ) -> None:
-    """out[i] = how many bits are set below places[i]."""
+    """Write to `out[i]` how many bits are set below `places[i]`."""
     for i in range(first, last):
         p = places[i]
-        out[i] = before[p >> 6] + ones(flags[p >> 6] & ((1 << (p & 63)) - 1))
+        out[i] = before[p >> 6] + ones(bitmap[p >> 6] & ((1 << (p & 63)) - 1))

@@ -1,9 +1,11 @@
-"""Finding columns in sorted rows."""
+"""Binary search for columns in sorted rows."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some
 from sparsa.backends.cpu.simd.arithmetic import add, total
@@ -14,7 +16,14 @@ from sparsa.host.memory import empty
 from sparsa.primitives.layouts import Layout
 from sparsa.tuning import SEARCH_BATCH, SEARCH_NEAR, SEARCH_SCANNED
 
-AHEAD = 24  # rows between asking for one and reading it, which is about one trip to memory
+AHEAD = 24  # rows between prefetching one and reading it, which is about one trip to memory
+
+
+class _Ranges(NamedTuple):
+    """Range `k` has the positions from `starts[k]` up to `stops[k]`."""
+
+    starts: Array
+    stops: Array
 
 
 def locate(layout: Layout, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -28,11 +37,11 @@ def equal_ranges(
     indices: np.ndarray, starts: np.ndarray, stops: np.ndarray, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     dtype, count = index_dtype(len(indices)), len(wanted)
-    given = (contiguous(x.astype(dtype, copy=False)) for x in (starts, stops))
-    found = empty((count,), dtype), empty((count,), dtype)
-    arrays = indices, *given, contiguous(wanted), *found, empty((count,), dtype)
-    _bisect(count, None, 32 * count, *arrays, shape_for(indices.dtype))
-    return found
+    ranges = _Ranges(*[contiguous(x.astype(dtype, copy=False)) for x in (starts, stops)])
+    out = _Ranges(empty((count,), dtype), empty((count,), dtype))
+    arguments = indices, ranges, contiguous(wanted), out, empty((count,), dtype)
+    _equal_ranges(count, None, 32 * count, *arguments, shape_for(indices.dtype))
+    return out.starts, out.stops
 
 
 @inline
@@ -49,16 +58,16 @@ def search(indices: Buffer, start: int, stop: int, j: int) -> int:
 def count_below(indices: Buffer, start: int, stop: int, j: int, shape: Shape) -> int:
     """How many of `indices[start:stop]` are below `j`."""
     bound = splat(shape, j)
-    found = exceeds(bound, load_some(indices, start, stop - start, bound))
+    counts = exceeds(bound, load_some(indices, start, stop - start, bound))
     for p in range(start + size(shape), stop, size(shape)):
-        found = add(found, exceeds(bound, load_some(indices, p, stop - p, bound)))
-    return total(found)
+        counts = add(counts, exceeds(bound, load_some(indices, p, stop - p, bound)))
+    return total(counts)
 
 
 @inline
-def place_of(indices: Buffer, start: int, stop: int, j: int, shape: Shape) -> int:
-    """The first place from `start` to `stop` where the sorted `indices` are at least `j`."""
-    if j > INT32_MAX and size(shape) * 4 == PART_BYTES:
+def lower_bound(indices: Buffer, start: int, stop: int, j: int, shape: Shape) -> int:
+    """`search`, which is faster for comparing the last few candidates in vectors of `shape`."""
+    if j > INT32_MAX and size(shape) * 4 == PART_BYTES:  # `j` does not fit in a lane of 32 bits
         return stop
     while stop - start > SEARCH_SCANNED:
         middle = (start + stop) >> 1
@@ -83,45 +92,48 @@ def _locate(
     for k in range(first, last):
         if k + 2 * AHEAD < last:
             prefetch(indptr, rows[k + 2 * AHEAD])
-            coming = rows[k + AHEAD]
-            prefetch(indices, (indptr[coming] + indptr[coming + 1]) >> 1)
-            prefetch(indices, indptr[coming])
+            ahead = rows[k + AHEAD]
+            prefetch(indices, (indptr[ahead] + indptr[ahead + 1]) >> 1)
+            prefetch(indices, indptr[ahead])
         start, stop, j = indptr[rows[k]], indptr[rows[k] + 1], columns[k]
-        p = place_of(indices, start, stop, j, shape)
+        p = lower_bound(indices, start, stop, j, shape)
         out[k] = -1
         if start < stop:
-            # With no branch on whether the entry is there, which nothing could predict.
+            # Whether the entry is stored cannot be predicted, so nothing branches on it.
             p -= p == stop
             out[k] = through(order, p) | -(indices[p] != j)
 
 
 @kernel
-def _bisect(
+def _equal_ranges(
     first: int,
     last: int,
     thread: int,
     indices: Buffer,
-    starts: Buffer,
-    stops: Buffer,
+    ranges: _Ranges,
     wanted: Buffer,
-    new_starts: Buffer,
-    new_stops: Buffer,
+    out: _Ranges,
     high: Buffer,
     shape: Shape,
 ) -> None:
-    """Several searches take each step together, so that their trips to memory overlap."""
+    """A batch of searches takes each step together, so that their trips to memory overlap.
+
+    Each batch finds its lower bounds and then its upper bounds. `high` is scratch space.
+    """
+    starts, stops = ranges.starts, ranges.stops
     for base in range(first, last, SEARCH_BATCH):
-        end = base + SEARCH_BATCH if base + SEARCH_BATCH < last else last
-        for beyond in range(2):
-            low, longest = new_stops if beyond else new_starts, 0
+        end = min(base + SEARCH_BATCH, last)
+        for upper in range(2):
+            low, longest = out.stops if upper else out.starts, 0
             for k in range(base, end):
-                start, stop, before = starts[k], stops[k], base - 1
-                # A part is mostly short, and searches in order mostly end near the one before.
-                if beyond:
-                    start = new_starts[k]
-                elif base > first and starts[before] == start and stops[before] == stop:
-                    start = new_starts[before] if wanted[before] <= wanted[k] else start
-                near = start + (SEARCH_SCANNED // 2 if beyond else SEARCH_NEAR)
+                start, stop, previous = starts[k], stops[k], base - 1
+                # An upper bound mostly lies near the lower one. If the wanted numbers are sorted,
+                # a lower bound mostly lies near the last one of the previous batch.
+                if upper:
+                    start = out.starts[k]
+                elif base > first and starts[previous] == start and stops[previous] == stop:
+                    start = out.starts[previous] if wanted[previous] <= wanted[k] else start
+                near = start + (SEARCH_SCANNED // 2 if upper else SEARCH_NEAR)
                 if near < stop and indices[near] > wanted[k]:
                     stop = near
                 low[k], high[k], longest = start, stop, longest | stop - start
@@ -132,10 +144,10 @@ def _bisect(
                     start, stop = low[k], high[k]
                     if start < stop:
                         middle = (start + stop) >> 1
-                        # Masks, since a branch would be mispredicted every other time.
-                        below = (indices[middle] - wanted[k] - beyond) >> 63
+                        # A mask replaces a branch, which would be mispredicted half the time.
+                        below = (indices[middle] - wanted[k] - upper) >> 63
                         start += (middle + 1 - start) & below
                         low[k], high[k] = start, middle + ((stop - middle) & below)
                         prefetch(indices, (start + high[k]) >> 1)
             for k in range(base, end):
-                low[k] = place_of(indices, low[k], high[k], wanted[k] + beyond, shape)
+                low[k] = lower_bound(indices, low[k], high[k], wanted[k] + upper, shape)

@@ -1,7 +1,7 @@
 """Rows that have the columns of the row before, as they are or shifted by one.
 
-The unknowns of one node of a mesh repeat their columns. The rows of a band, or of a stencil on a
-grid, shift them.
+In a mesh, the rows of the unknowns of one node repeat their columns. In a banded matrix, or a
+stencil on a grid, each row shifts them.
 """
 
 from typing import NamedTuple
@@ -20,11 +20,11 @@ from sparsa.dense.dtypes import INT64, index_dtype
 from sparsa.host.memory import empty
 from sparsa.primitives.layouts import Layout
 
-PROBES = 64
+SAMPLED_ROWS = 64
 
 
 class Likeness(NamedTuple):
-    """The shares of sampled rows that repeat, shift, or differ in length from the one before."""
+    """The fractions of sampled rows that repeat, shift, or differ in length from the one before."""
 
     repeated: float = 0
     shifted: float = 0
@@ -35,29 +35,30 @@ UNKNOWN = Likeness()
 
 
 def likeness(layout: Layout) -> Likeness:
-    """That of the rows of `layout`; all 0 if it is too small to matter."""
+    """Sample the rows of `layout`. All fractions are 0 if it is too small for them to matter."""
     if layout.nnz < tuning.PROBED_ENTRIES or layout.count < 2:
         return UNKNOWN
     votes, shape = np.zeros(3, INT64), shape_for(layout.indices.dtype)
-    _probe(PROBES, None, 0, layout.indptr, layout.indices, votes, shape)
-    return Likeness(*[count / PROBES for count in votes.tolist()])
+    _sample(SAMPLED_ROWS, None, 0, layout.indptr, layout.indices, votes, shape)
+    return Likeness(*[count / SAMPLED_ROWS for count in votes.tolist()])
 
 
 def run_ends(indptr: np.ndarray, indices: np.ndarray, shift: int, least: int) -> np.ndarray:
-    """For each row, the end of its run of rows with this `shift`; 0 if that has under `least` rows.
+    """For each row, the end of the run of rows that each have the last one's columns plus `shift`.
 
-    A run of several rows leaves room for reading a `QUAD` of entries past it.
+    The end is 0 where a run has fewer than `least` rows. A run of several rows stops early enough
+    for a kernel to read `QUAD` entries past it.
     """
     count, shape = len(indptr) - 1, shape_for(indices.dtype)
     ends = empty((count,), index_dtype(count))
-    _mark(count, indptr, len(indices), indptr, indices, ends, shift, shape)
+    _mark_followers(count, indptr, len(indices), indptr, indices, ends, shift, shape)
     _end_runs(1, None, 0, ends, least)
     return ends
 
 
 @inline
 def follows(indptr: Buffer, indices: Buffer, i: int, shift: int, shape: Shape) -> bool:
-    """Whether row `i` has entries, in the columns of the one before plus `shift`."""
+    """Whether row `i` has entries, and its columns are those of row `i - 1` plus `shift`."""
     p, stop = indptr[i], indptr[i + 1]
     length = stop - p
     if p - indptr[i - 1] != length:
@@ -71,11 +72,11 @@ def follows(indptr: Buffer, indices: Buffer, i: int, shift: int, shape: Shape) -
 
 
 @kernel
-def _probe(
+def _sample(
     first: int, last: int, thread: int, indptr: Buffer, indices: Buffer, votes: Buffer, shape: Shape
 ) -> None:
     for t in range(first, last):
-        # Steps of a large prime fall in with no period of a grid.
+        # A step that is a large prime does not fall in with the period of a grid.
         i = 1 + t * 2654435761 % (len(indptr) - 2)
         for shift in range(2):
             votes[shift] += follows(indptr, indices, i, shift, shape)
@@ -83,7 +84,7 @@ def _probe(
 
 
 @kernel
-def _mark(
+def _mark_followers(
     first: int,
     last: int,
     thread: int,
@@ -100,6 +101,7 @@ def _mark(
 
 @kernel
 def _end_runs(first: int, last: int, thread: int, marks: Buffer, least: int) -> None:
+    """Replace the mark of each row, which tells whether it continues a run, by the run's end."""
     start = 0
     for i in range(1, len(marks) + 1):
         if i == len(marks) or not marks[i]:

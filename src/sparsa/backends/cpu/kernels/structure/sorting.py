@@ -1,11 +1,15 @@
-"""Sorting entries by their coordinates.
+"""Sorting entries by their coordinates, with a radix sort.
 
-The coordinates of an entry become the bit fields of one key. A first pass deals the keys into
-buckets by their top bits, and each bucket, which fits in cache, is then sorted from its lowest
-digit up. Once dealt, a key has shed its top bits and carries its position in the low ones.
+The coordinates of an entry become the bit fields of one *key*. A first pass partitions the keys
+into buckets by their most significant bits. Each bucket fits in cache, and is then sorted from its
+least significant digit up. What moves is a 64-bit *word*: the rest of the key, above the position
+of its entry.
+
+Where entries are few, NumPy sorts the words. Keys too wide for a word are sorted in several rounds.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +17,7 @@ from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous, gather, put_word
 from sparsa.backends.cpu.kernels.structure.index_arithmetic import divided, scaled
 from sparsa.backends.cpu.kernels.structure.nonzero import select
-from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
@@ -24,31 +28,57 @@ from sparsa.tuning import RADIX_BUCKET_BITS, RADIX_CHUNK
 Sorted = tuple[list[np.ndarray], np.ndarray | None, np.ndarray | None]
 
 
+class _Keys(NamedTuple):
+    """Keys as two fields: `minor` is the last coordinate, and `major` joins all the others."""
+
+    major: Array
+    minor: Array
+    minor_bits: int  # 0 if there is only one coordinate
+
+
+class _Words(NamedTuple):
+    """Each word has the low `key_bits` of an entry's key, above its position."""
+
+    array: Array
+    key_bits: int
+    position_bits: int
+
+
+class _Scratch(NamedTuple):
+    """The space in which buckets are sorted."""
+
+    copies: Array  # for each thread, room for the words of a bucket
+    spill: Array  # room for the words of all buckets, if any is too long for `copies`
+    counts: Array  # for each thread, a counter for each value of a digit
+    places: Array  # for each word, where it goes within its bucket
+    threads: int
+
+
 def sort_coords(coords: Sequence[np.ndarray], lengths: Sequence[int]) -> Sorted:
     nnz = len(coords[0])
     if nnz < 2:
         return list(coords), None, None
-    spare = (nnz - 1).bit_length()
-    top = 0 if nnz < tuning.RADIX_ENTRIES else min(spare - RADIX_BUCKET_BITS, tuning.RADIX_TOP_BITS)
-    room, widths = 62 + top - spare, [(length - 1).bit_length() for length in lengths]
+    position_bits, top_bits = (nnz - 1).bit_length(), 0
+    if nnz >= tuning.RADIX_ENTRIES:
+        top_bits = min(position_bits - RADIX_BUCKET_BITS, tuning.RADIX_TOP_BITS)
+    room, widths = 62 + top_bits - position_bits, [(length - 1).bit_length() for length in lengths]
     if sum(widths) > room:
         widths = [column.item(column.argmax()).bit_length() for column in coords]
         if sum(widths) > room:
             return _sort_wide(coords, widths, room)
-    # The kernels see two fields: the last coordinate, and all the others together.
-    major, minor, bits = contiguous(coords[0]), contiguous(coords[-1]), sum(widths)
-    width = widths[-1] if len(coords) > 1 else 0
+    major, bits = contiguous(coords[0]), sum(widths)
+    minor_bits = widths[-1] if len(coords) > 1 else 0
     if len(coords) > 2:
-        joined = empty((nnz,), index_dtype((1 << bits - width) - 1))
-        for column, own in zip(coords[1:-1], widths[1:], strict=False):
-            major = scaled(major, 1 << own, column, joined)
-    faults = np.zeros(2, np.int8)
-    _survey(nnz - 1, None, nnz, major, minor, width, faults)
+        joined = empty((nnz,), index_dtype((1 << bits - minor_bits) - 1))
+        for column, width in zip(coords[1:-1], widths[1:], strict=False):
+            major = scaled(major, 1 << width, column, joined)
+    keys, faults = _Keys(major, contiguous(coords[-1]), minor_bits), np.zeros(2, np.int8)
+    _check_order(nnz - 1, None, nnz, keys, faults)
     if faults.tobytes() == b"\0\0":
         return list(coords), None, None
     if not faults.item(0):
         return _without_repeats(coords, None)
-    major, minor, order, indptr = _sort_pairs(major, minor, width, bits, min(top, bits), spare)
+    major, minor, order, indptr = _sort_keys(keys, bits, min(top_bits, bits), position_bits)
     columns = [minor] if len(coords) > 1 else []
     for k in range(len(coords) - 2, 0, -1):
         major, column = divided(major, 1 << sum(widths[:k]), 1 << widths[k])
@@ -57,7 +87,7 @@ def sort_coords(coords: Sequence[np.ndarray], lengths: Sequence[int]) -> Sorted:
 
 
 def _without_repeats(columns: Sequence[np.ndarray], order: np.ndarray | None) -> Sorted:
-    """The result for sorted `columns`."""
+    """The result of `sort_coords`, given the `columns` as `order` has sorted them."""
     nnz = len(columns[0])
     edges = empty((nnz + 1,), np.dtype(bool))
     edges[::nnz] = True
@@ -71,7 +101,7 @@ def _without_repeats(columns: Sequence[np.ndarray], order: np.ndarray | None) ->
 
 
 def _sort_wide(coords: Sequence[np.ndarray], widths: Sequence[int], room: int) -> Sorted:
-    """For coordinates that no key holds: by their first `room` bits, then the ties by the rest."""
+    """Sort by the first `room` bits of the coordinates, and then the ties by the remaining bits."""
     nnz = len(coords[0])
     if nnz < tuning.RADIX_WIDE_ENTRIES:
         places = np.lexsort(coords[::-1]).astype(index_dtype(nnz))
@@ -88,11 +118,10 @@ def _sort_wide(coords: Sequence[np.ndarray], widths: Sequence[int], room: int) -
         tied, sizes = np.flatnonzero((sizes > 1).repeat(sizes)), sizes[sizes > 1]
         entries = gather(order, tied)
         rest = [gather(column, entries) for column in coords[k:]]
-        # The number of a run takes the place of all its sorted bits, so each round needs fewer.
+        # The number of a run of ties replaces all the bits sorted so far, so each round has fewer.
         rest[:1] = np.arange(len(sizes)).repeat(sizes), rest[0] & ((1 << cut) - 1)
-        moves = sort_coords(
-            rest, [len(sizes), 1 << cut, *(1 << width for width in widths[k + 1 :])]
-        )[1]
+        lengths = [len(sizes), 1 << cut, *(1 << width for width in widths[k + 1 :])]
+        _, moves, _ = sort_coords(rest, lengths)
         if moves is not None:
             order[tied] = gather(entries, moves)
         elif (order[1:] > order[:-1]).all():
@@ -101,142 +130,143 @@ def _sort_wide(coords: Sequence[np.ndarray], widths: Sequence[int], room: int) -
     return (columns, order, None) if runs is None else _without_repeats(columns, order)
 
 
-def _sort_pairs(
-    major: np.ndarray, minor: np.ndarray, width: int, bits: int, top: int, spare: int
+def _sort_keys(
+    keys: _Keys, bits: int, top_bits: int, position_bits: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
-    """The distinct pairs in order, with the `order` and `indptr` of their runs."""
-    nnz, buckets, low, fields = len(major), 1 << top, bits - top, (major, minor, width)
-    words, order = empty((nnz,), INT64), empty((nnz,), index_dtype(nnz))
+    """The two fields of the distinct keys in order, and the `order` and `indptr` of their runs.
+
+    Keys have `bits` bits, of which the first `top_bits` choose the bucket.
+    """
+    nnz, minor_bits = len(keys.major), keys.minor_bits
+    words = _Words(empty((nnz,), INT64), bits - top_bits, position_bits)
+    order = empty((nnz,), index_dtype(nnz))
     if nnz < tuning.RADIX_ENTRIES:
-        # With its position in the low bits a key sorts stably, and NumPy's sort is vectorised.
-        _number(nnz, None, nnz // 2, *fields, spare, words)
-        words.sort()
-        starts, distinct, count, runs = np.array([0, nnz]), np.zeros(2, INT64), nnz, nnz + 1
+        # NumPy's vectorised sort is not stable, but the positions make all words differ.
+        _pack(nnz, None, nnz // 2, keys, words)
+        words.array.sort()
+        starts, distinct, count, edges = np.array([0, nnz]), np.zeros(2, INT64), nnz, nnz + 1
     else:
-        starts, distinct = _radix_sort(fields, top, low, spare, words, order)
+        starts, distinct = _radix_sort(keys, top_bits, words, order)
         count = distinct.item(-1)
-        runs = count + 1 if count < nnz else 0
-    major, minor = (empty((count,), index_dtype((1 << n) - 1)) for n in (bits - width, width))
-    indptr = empty((runs,), order.dtype)
-    results = order, major, minor, indptr
-    _finish(buckets, starts, nnz, starts, distinct, words, spare, low, width, *results)
+        edges = count + 1 if count < nnz else 0
+    major, minor = (
+        empty((count,), index_dtype((1 << n) - 1)) for n in (bits - minor_bits, minor_bits)
+    )
+    indptr, out = empty((edges,), order.dtype), _Keys(major, minor, minor_bits)
+    _unpack(1 << top_bits, starts, nnz, starts, distinct, words, out, order, indptr)
     if (count := distinct.item(-1)) == nnz:
         return major, minor, order, None
     return major[:count], minor[:count], order, indptr[: count + 1]
 
 
 def _radix_sort(
-    fields: tuple, top: int, low: int, spare: int, words: np.ndarray, places: np.ndarray
+    keys: _Keys, top_bits: int, words: _Words, places: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Sort the keys into `words`. Returns how many, and how many distinct, precede each bucket."""
-    nnz, buckets, threads = len(words), 1 << top, threads_for(4 * len(words))
-    bounds = np.arange(threads + 1) * nnz // threads
-    counts = scratch(threads, buckets, places.dtype, zeroed=True)
-    chunks = scratch(threads, 2 * RADIX_CHUNK, places.dtype)
-    dealing = bounds, *fields, low, spare, counts, chunks, words
-    _deal(threads, None, 2 * nnz, *dealing, 0)
-    tallies = counts[:, :buckets].T
-    ends = tallies.cumsum().reshape(buckets, threads)
-    tallies[...] = ends - tallies
-    _deal(threads, None, 3 * nnz, *dealing, 1)
+    """Sort the `keys` into `words`, with `places` as scratch space.
+
+    Returns how many keys come before each bucket, and how many distinct ones.
+    """
+    nnz, buckets = len(places), 1 << top_bits
+    threads = threads_for(4 * nnz)
+    cursors = scratch(threads, buckets, places.dtype, zeroed=True)
+    arguments = threads, keys, cursors, scratch(threads, 2 * RADIX_CHUNK, places.dtype), words
+    _partition(threads, None, 2 * nnz, *arguments, 0)
+    sizes = cursors[:, :buckets].T
+    ends = sizes.cumsum().reshape(buckets, threads)
+    sizes[...] = ends - sizes
+    _partition(threads, None, 3 * nnz, *arguments, 1)
 
     starts, distinct = np.append(0, ends[:, -1]), np.zeros(buckets + 1, INT64)
-    passes = -(-low // tuning.RADIX_DIGIT_BITS)
-    digits = spare, low, -(-low // (passes or 1)), passes
-    copies = scratch(threads, tuning.RADIX_ROOM * min(nnz >> top, 4 << RADIX_BUCKET_BITS), INT64)
+    passes = -(-words.key_bits // tuning.RADIX_DIGIT_BITS)
+    digit_bits = -(-words.key_bits // (passes or 1))
+    room = tuning.RADIX_ROOM * min(nnz >> top_bits, 4 << RADIX_BUCKET_BITS)
+    copies = scratch(threads, room, INT64)
     spill = empty((nnz if np.diff(starts).max() > copies.shape[1] else 0,), INT64)
-    room = copies, scratch(threads, 1 << tuning.RADIX_DIGIT_BITS, places.dtype), threads
-    arrays = starts, words, spill, places, distinct
-    _sort_buckets(buckets, starts, nnz * (1 + 2 * passes), *arrays, *digits, *room, threads=threads)
+    counts = scratch(threads, 1 << tuning.RADIX_DIGIT_BITS, places.dtype)
+    space, work = _Scratch(copies, spill, counts, places, threads), nnz * (1 + 2 * passes)
+    _sort_buckets(
+        buckets, starts, work, starts, words, passes, digit_bits, space, distinct, threads=threads
+    )
     return starts, distinct.cumsum(out=distinct)
 
 
 @inline
-def _key(p: int, major: Buffer, minor: Buffer, width: int) -> int:
-    return major[p] << width | minor[p] & ((1 << width) - 1)
+def _key(keys: _Keys, p: int) -> int:
+    return keys.major[p] << keys.minor_bits | keys.minor[p] & ((1 << keys.minor_bits) - 1)
+
+
+@inline
+def _key_in(words: _Words, word: int) -> int:
+    return word >> words.position_bits & ((1 << words.key_bits) - 1)
 
 
 @kernel
-def _survey(
-    first: int, last: int, thread: int, major: Buffer, minor: Buffer, width: int, faults: Buffer
-) -> None:
-    """Set faults[0] if a key is above the next; failing that, faults[1] if one equals the next."""
-    key, repeats = _key(first, major, minor, width), False
+def _check_order(first: int, last: int, thread: int, keys: _Keys, faults: Buffer) -> None:
+    """Set `faults[0]` if a key is above the next, or else `faults[1]` if one equals the next."""
+    key, repeats = _key(keys, first), False
     for p in range(first, last):
-        before, key = key, _key(p + 1, major, minor, width)
-        if key < before:
+        previous, key = key, _key(keys, p + 1)
+        if key < previous:
             faults[0] = 1
             return
-        repeats |= key == before
+        repeats |= key == previous
     if repeats:
         faults[1] = 1
 
 
 @kernel
-def _number(
-    first: int,
-    last: int,
-    thread: int,
-    major: Buffer,
-    minor: Buffer,
-    width: int,
-    spare: int,
-    words: Buffer,
-) -> None:
+def _pack(first: int, last: int, thread: int, keys: _Keys, words: _Words) -> None:
     for p in range(first, last):
-        words[p] = _key(p, major, minor, width) << spare | p
+        words.array[p] = _key(keys, p) << words.position_bits | p
 
 
 @inline
-def _rank(p: int, key: int, shift: int, mask: int, counts: Buffer, places: Buffer) -> None:
-    """Note how many keys with the same digit came before."""
-    places[p] = earlier = counts[key >> shift & mask]
-    counts[key >> shift & mask] = earlier + 1
-
-
-@inline
-def _reserve(k: int, bucket: int, cursors: Buffer, places: Buffer) -> None:
-    places[k] = q = cursors[bucket]
+def _reserve(t: int, bucket: int, cursors: Buffer, places: Buffer) -> None:
+    places[t] = q = cursors[bucket]
     cursors[bucket] = q + 1
 
 
 @inline
-def _move_numbered(
-    k: int, q: int, start: int, major: Buffer, minor: Buffer, width: int, spare: int, out: Buffer
-) -> None:
-    out[q] = _key(start + k, major, minor, width) << spare | start + k
-    prefetch(out, q + 8)
+def _pack_at(t: int, q: int, start: int, keys: _Keys, words: _Words) -> None:
+    words.array[q] = _key(keys, start + t) << words.position_bits | start + t
+    prefetch(words.array, q + 8)
 
 
 @kernel
-def _deal(
+def _partition(
     first: int,
     last: int,
     thread: int,
-    bounds: Buffer,
-    major: Buffer,
-    minor: Buffer,
-    width: int,
-    shift: int,
-    spare: int,
-    counts: Buffer,
+    blocks: int,
+    keys: _Keys,
+    all_cursors: Buffer,
     chunks: Buffer,
-    words: Buffer,
+    words: _Words,
     moving: int,
 ) -> None:
-    """Count each block's keys by their top bits or, once `counts` are starts, move them."""
+    """Advance each block's cursor for the bucket of each of its keys.
+
+    From cursors of 0 this counts the keys. If `moving`, it writes their words where cursors point.
+    """
+    nnz = len(words.array)
     for block in range(first, last):
-        own, end = share(counts, block, len(bounds) - 1), bounds[block + 1]
-        buckets = share(chunks, block, len(bounds) - 1)
-        mine = tail(buckets, RADIX_CHUNK)
-        for start in range(bounds[block], end, RADIX_CHUNK):
-            n = RADIX_CHUNK if start + RADIX_CHUNK < end else end - start
-            for k in range(n):
-                buckets[k] = _key(start + k, major, minor, width) >> shift
+        cursors, buckets = share(all_cursors, block, blocks), share(chunks, block, blocks)
+        places, stop = tail(buckets, RADIX_CHUNK), nnz * (block + 1) // blocks
+        for start in range(nnz * block // blocks, stop, RADIX_CHUNK):
+            n = min(RADIX_CHUNK, stop - start)
+            for t in range(n):
+                buckets[t] = _key(keys, start + t) >> words.key_bits
             allow_interrupt(n)
-            for_each(_reserve, buckets, 0, n, (own, mine))
+            for_each(_reserve, buckets, 0, n, (cursors, places))
             if moving:
-                for_each(_move_numbered, mine, 0, n, (start, major, minor, width, spare, words))
+                for_each(_pack_at, places, 0, n, (start, keys, words))
+
+
+@inline
+def _count_digit(p: int, word: int, shift: int, mask: int, counts: Buffer, places: Buffer) -> None:
+    """Count the digit of `word`, and note in `places` how many earlier words have the same."""
+    places[p] = earlier = counts[word >> shift & mask]
+    counts[word >> shift & mask] = earlier + 1
 
 
 @kernel
@@ -245,71 +275,66 @@ def _sort_buckets(
     last: int,
     thread: int,
     starts: Buffer,
-    words: Buffer,
-    spill: Buffer,
-    order: Buffer,
-    distinct: Buffer,
-    spare: int,
-    low: int,
-    digit: int,
+    words: _Words,
     passes: int,
-    room: Buffer,
-    tallies: Buffer,
-    threads: int,
+    digit_bits: int,
+    space: _Scratch,
+    distinct: Buffer,
 ) -> None:
-    """Sort each bucket of `words` in place and count its keys. `spill` and `order` are scratch."""
-    counts, mask = share(tallies, thread, threads), (1 << digit) - 1
-    own = share(room, thread, threads)
+    """Sort each bucket in place, by a counting sort per digit, and count its `distinct` keys."""
+    counts, mask = share(space.counts, thread, space.threads), (1 << digit_bits) - 1
+    copy = share(space.copies, thread, space.threads)
     for i in range(first, last):
-        n, home, places = starts[i + 1] - starts[i], tail(words, starts[i]), tail(order, starts[i])
-        source, out = home, tail(spill, starts[i]) if n > len(own) else own
+        start, n = starts[i], starts[i + 1] - starts[i]
+        bucket, places = tail(words.array, start), tail(space.places, start)
+        source, out = bucket, tail(space.spill, start) if n > len(copy) else copy
         for step in range(passes if n > 1 else 0):
-            shift = spare + step * digit
-            for j in range(mask + 1):
-                counts[j] = 0
-            for_each(_rank, source, 0, n, (shift, mask, counts, places))
+            shift = words.position_bits + step * digit_bits
+            for digit in range(mask + 1):
+                counts[digit] = 0
+            for_each(_count_digit, source, 0, n, (shift, mask, counts, places))
             total = 0
-            for j in range(mask + 1):
-                counts[j], total = total, total + counts[j]
+            for digit in range(mask + 1):
+                counts[digit], total = total, total + counts[digit]
             for p in range(n):
                 places[p] += counts[source[p] >> shift & mask]
             for_each(put_word, places, 0, n, (source, out))
             source, out = out, source
-        found, before = 0, -1
+        count, previous = 0, -1
         for p in range(n):
-            home[p] = word = source[p]
-            key = word >> spare & ((1 << low) - 1)
-            found, before = found + (key != before), key
-        distinct[i + 1] = found
+            bucket[p] = word = source[p]
+            key = _key_in(words, word)
+            count, previous = count + (key != previous), key
+        distinct[i + 1] = count
 
 
 @kernel
-def _finish(
+def _unpack(
     first: int,
     last: int,
     thread: int,
     starts: Buffer,
     distinct: Buffer,
-    words: Buffer,
-    spare: int,
-    low: int,
-    width: int,
+    words: _Words,
+    out: _Keys,
     order: Buffer,
-    major: Buffer,
-    minor: Buffer,
     indptr: Buffer,
 ) -> None:
-    """Part the sorted `words` into `order` and fields. `indptr` may be empty if none repeats."""
+    """Split the sorted `words` into the distinct keys `out`, and the `order` of the entries.
+
+    `indptr` gets the runs of equal keys. It may be empty if no key repeats.
+    """
     if first == 0 and len(indptr):
         indptr[0] = 0
     for i in range(first, last):
-        r, before = distinct[i] - 1, -1
+        r, previous = distinct[i] - 1, -1
         for p in range(starts[i], starts[i + 1]):
-            key = i << low | words[p] >> spare & ((1 << low) - 1)
-            r, before = r + (key != before), key
-            order[p] = words[p] & ((1 << spare) - 1)
-            major[r], minor[r] = key >> width, key & ((1 << width) - 1)
+            word = words.array[p]
+            key = i << words.key_bits | _key_in(words, word)
+            r, previous = r + (key != previous), key
+            order[p] = word & ((1 << words.position_bits) - 1)
+            out.major[r], out.minor[r] = key >> out.minor_bits, key & ((1 << out.minor_bits) - 1)
             if len(indptr):
                 indptr[r + 1] = p + 1
-        if len(distinct) == 2:  # a single bucket may not have been counted
+        if len(distinct) == 2:  # the keys of a single bucket may not have been counted yet
             distinct[1] = r + 1

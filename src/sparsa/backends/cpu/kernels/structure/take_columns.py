@@ -1,12 +1,19 @@
-"""Picking out listed columns, through a table from each column to its places in the list."""
+"""Selecting listed columns, by a join of the entries with that list.
+
+A table leads from each column to its places in the list. It is a hash table with linear probing if
+a slot for every column would take longer to clear than the look-ups take.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsa import tuning
+from sparsa.backends.cpu.kernels.csr import Csr
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
 from sparsa.backends.cpu.kernels.structure.searching import AHEAD, count_below
 from sparsa.backends.cpu.kernels.structure.take_rows import extents
-from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, prefetch, share, tail
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.simd.bits import lowest
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for
@@ -15,7 +22,34 @@ from sparsa.host.memory import empty, require, scratch
 from sparsa.tuning import COLUMN_RANKED
 
 VALUE_BYTES = 4  # that the caller will gather for each entry, if it is single precision
-GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # multiplying by it spreads any regular keys over the top bits
+GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # the multiplier of Fibonacci hashing
+
+
+class _Rows(NamedTuple):
+    """Selected row `i` has `indptr[i + 1] - indptr[i]` entries, from `indices[starts[i]]` on."""
+
+    starts: Array
+    indptr: Array
+    indices: Array
+
+
+class _Table(NamedTuple):
+    """A linked list of the places of each column. Places count from 1, so that 0 ends a list."""
+
+    heads: Array  # the first place, indexed by column or by hash
+    keys: Array  # the listed columns, if `heads` is indexed by hash; otherwise None
+    shift: int  # that leaves the bits of a hash
+    links: Array  # for each place, the next one
+    lengths: Array  # for each place, the length of the list from there on
+
+
+class _Scratch(NamedTuple):
+    """The space in which each thread sorts the entries of a row."""
+
+    bitmaps: Array
+    columns: Array
+    places: Array
+    threads: int
 
 
 def take_columns(
@@ -26,112 +60,86 @@ def take_columns(
     width: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     starts, weights, entries = extents(indptr, indices, rows, None)
-    count, wanted = len(starts), len(columns)
-    table = _table(columns, width, entries)
-    counts = empty((count,), index_dtype(wanted))
-    source = starts, weights, indices
-    _count_hits(count, weights, entries + 4 * count, *source, *table, counts)
+    count, wanted, index = len(starts), len(columns), index_dtype(len(columns))
+    source, table = _Rows(starts, weights, indices), _build_table(columns, width, entries)
+    counts = empty((count,), index)
+    _count_matches(count, weights, entries + 4 * count, source, table, counts)
     new_indptr = running_total(counts)
     nnz = new_indptr.item(-1)
-    require(nnz * (counts.itemsize + indptr.itemsize + VALUE_BYTES), "a selection of columns")
-    new_indices, places = empty((nnz,), counts.dtype), empty((nnz,), indptr.dtype)
+    require(nnz * (index.itemsize + indptr.itemsize + VALUE_BYTES), "a selection of columns")
+    new_indices, places = empty((nnz,), index), empty((nnz,), indptr.dtype)
     if nnz:
         work = entries + 8 * nnz
         threads = threads_for(work)
-        flags = scratch(threads, wanted // 64 + wanted // 4096 + 2, INT64, zeroed=True)
-        slots = scratch(threads, max(wanted, COLUMN_RANKED), places.dtype)
-        _list_hits(
-            *(count, weights, work, *source, *table, new_indptr, new_indices, places),
-            *(threads, flags, slots, scratch(threads, COLUMN_RANKED, counts.dtype)),
-            shape_for(counts.dtype),
-            threads=threads,
+        space = _Scratch(
+            scratch(threads, wanted // 64 + wanted // 4096 + 2, INT64, zeroed=True),
+            scratch(threads, COLUMN_RANKED, index),
+            scratch(threads, max(wanted, COLUMN_RANKED), places.dtype),
+            threads,
         )
+        out, shape = Csr(new_indptr, new_indices, places), shape_for(index)
+        _list_matches(count, weights, work, source, table, out, space, shape, threads=threads)
     return new_indptr, new_indices, places
 
 
 def match(keys: np.ndarray, wanted: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    # Each key is a row of one entry.
-    lines = np.arange(len(keys) + 1, dtype=index_dtype(len(keys)))
-    _, numbers, places = take_columns(lines, np.ascontiguousarray(keys), None, wanted, count)
+    # Each key is taken as a row with one entry.
+    indptr = np.arange(len(keys) + 1, dtype=index_dtype(len(keys)))
+    _, numbers, places = take_columns(indptr, np.ascontiguousarray(keys), None, wanted, count)
     return places, numbers
 
 
-def _table(columns: np.ndarray, width: int, lookups: int) -> tuple:
-    """What leads from a column to its places in `columns`, counted from 1 so that 0 is none.
-
-    `heads` has the first place, `chain` the one after each, and `copies` how many there are from
-    each on. `heads` is indexed by column, or, where there are `keys`, by hash.
-    """
+def _build_table(columns: np.ndarray, width: int, lookups: int) -> _Table:
     count, dtype = len(columns), index_dtype(len(columns))
     columns = np.ascontiguousarray(columns, INT64)
     bits = (tuning.COLUMN_HASH_SLOTS * count).bit_length()
     hashed = width > tuning.COLUMN_TABLE_RATIO * lookups + (1 << bits)
     heads = empty((1 << bits if hashed else width,), dtype)
     heads.fill(0)
-    chain, copies = empty((count + 1,), dtype), empty((count + 1,), dtype)
-    table = heads, columns if hashed else None, 64 - bits, chain, copies
-    _fill_table(1, None, 0, columns, *table)
+    links, lengths = empty((count + 1,), dtype), empty((count + 1,), dtype)
+    table = _Table(heads, columns if hashed else None, 64 - bits, links, lengths)
+    _insert_all(1, None, 0, columns, table)
     return table
 
 
 @inline
-def _slot(j: int, heads: Buffer, keys: Buffer | None, shift: int) -> int:
+def _slot(table: _Table, j: int) -> int:
     """Where in `heads` column `j` is, or would be."""
-    if keys is None:
+    if table.keys is None:
         return j
-    s = (j * GOLDEN >> shift) & (len(heads) - 1)
-    while heads[s] != 0 and keys[heads[s] - 1] != j:
-        s = (s + 1) & (len(heads) - 1)
-    return s
+    mask = len(table.heads) - 1
+    slot = (j * GOLDEN >> table.shift) & mask
+    while table.heads[slot] != 0 and table.keys[table.heads[slot] - 1] != j:
+        slot = (slot + 1) & mask
+    return slot
 
 
 @kernel
-def _fill_table(
-    first: int,
-    last: int,
-    thread: int,
-    columns: Buffer,
-    heads: Buffer,
-    keys: Buffer | None,
-    shift: int,
-    chain: Buffer,
-    copies: Buffer,
-) -> None:
-    copies[0] = 0
+def _insert_all(first: int, last: int, thread: int, columns: Buffer, table: _Table) -> None:
+    table.lengths[0] = 0
     for k in range(len(columns), 0, -1):
-        s = _slot(columns[k - 1], heads, keys, shift)
-        chain[k], copies[k] = heads[s], copies[heads[s]] + 1
-        heads[s] = k
+        slot = _slot(table, columns[k - 1])
+        head = table.heads[slot]
+        table.heads[slot], table.links[k], table.lengths[k] = k, head, table.lengths[head] + 1
 
 
 @kernel
-def _count_hits(
-    first: int,
-    last: int,
-    thread: int,
-    starts: Buffer,
-    weights: Buffer,
-    indices: Buffer,
-    heads: Buffer,
-    keys: Buffer | None,
-    shift: int,
-    chain: Buffer,
-    copies: Buffer,
-    counts: Buffer,
+def _count_matches(
+    first: int, last: int, thread: int, rows: _Rows, table: _Table, counts: Buffer
 ) -> None:
     for i in range(first, last):
-        prefetch(indices, starts[i + AHEAD if i + AHEAD < last else i])
-        n = 0
-        for p in range(starts[i], starts[i] + weights[i + 1] - weights[i]):
-            n += copies[heads[_slot(indices[p], heads, keys, shift)]]
+        prefetch(rows.indices, rows.starts[i + AHEAD if i + AHEAD < last else i])
+        n, start = 0, rows.starts[i]
+        for p in range(start, start + rows.indptr[i + 1] - rows.indptr[i]):
+            n += table.lengths[table.heads[_slot(table, rows.indices[p])]]
         counts[i] = n
 
 
 @inline
-def _sort_by_rank(
+def _rank_sort(
     n: int, columns: Buffer, places: Buffer, old_columns: Buffer, old_places: Buffer, shape: Shape
 ) -> None:
-    """Sort `n` distinct `columns`, and their `places`, by counting those below each."""
+    """Sort `n` distinct `columns` with their `places`, by counting the columns below each."""
     for q in range(n):
         old_columns[q], old_places[q] = columns[q], places[q]
     for q in range(n):
@@ -140,76 +148,70 @@ def _sort_by_rank(
 
 
 @inline
-def _sort_by_flags(
-    n: int, columns: Buffer, places: Buffer, width: int, flags: Buffer, slots: Buffer
+def _bitmap_sort(
+    n: int, columns: Buffer, places: Buffer, width: int, bitmap: Buffer, place_of: Buffer
 ) -> None:
-    """The same, through a bit for each column and one for each word of those, all left clear."""
-    upper = tail(flags, width // 64 + 1)
+    """Sort `n` distinct `columns` with their `places`, by setting a bit for each and reading those.
+
+    The `bitmap` has a second level with a bit for each word of the first. It is left clear.
+    """
+    upper = tail(bitmap, width // 64 + 1)
     for q in range(n):
-        k = columns[q]
-        slots[k] = places[q]
-        flags[k >> 6] |= 1 << (k & 63)
-        upper[k >> 12] |= 1 << (k >> 6 & 63)
+        j = columns[q]
+        place_of[j] = places[q]
+        bitmap[j >> 6] |= 1 << (j & 63)
+        upper[j >> 12] |= 1 << (j >> 6 & 63)
     q = 0
     for top in range(width // 4096 + 1):
         words, upper[top] = upper[top], 0
         while words:
             w = top * 64 + lowest(words)
             words &= words - 1
-            bits, flags[w] = flags[w], 0
+            bits, bitmap[w] = bitmap[w], 0
             while bits:
-                k = w * 64 + lowest(bits)
+                j = w * 64 + lowest(bits)
                 bits &= bits - 1
-                columns[q], places[q] = k, slots[k]
+                columns[q], places[q] = j, place_of[j]
                 q += 1
 
 
 @kernel
-def _list_hits(
+def _list_matches(
     first: int,
     last: int,
     thread: int,
-    starts: Buffer,
-    weights: Buffer,
-    indices: Buffer,
-    heads: Buffer,
-    keys: Buffer | None,
-    shift: int,
-    chain: Buffer,
-    copies: Buffer,
-    indptr: Buffer,
-    new_indices: Buffer,
-    new_places: Buffer,
-    threads: int,
-    all_flags: Buffer,
-    all_slots: Buffer,
-    all_spares: Buffer,
+    rows: _Rows,
+    table: _Table,
+    out: Csr,
+    space: _Scratch,
     shape: Shape,
 ) -> None:
-    flags, slots = share(all_flags, thread, threads), share(all_slots, thread, threads)
-    spare = share(all_spares, thread, threads)
+    """The values of `out` are the positions that its entries come from."""
+    bitmap = share(space.bitmaps, thread, space.threads)
+    spare_columns = share(space.columns, thread, space.threads)
+    spare_places = share(space.places, thread, space.threads)
     for i in range(first, last):
-        n = indptr[i + 1] - indptr[i]
+        n = out.indptr[i + 1] - out.indptr[i]
         if n == 0:
             continue
-        columns, places = tail(new_indices, indptr[i]), tail(new_places, indptr[i])
-        start, stop = starts[i], starts[i] + weights[i + 1] - weights[i]
+        columns, places = tail(out.indices, out.indptr[i]), tail(out.values, out.indptr[i])
+        start, stop = rows.starts[i], rows.starts[i] + rows.indptr[i + 1] - rows.indptr[i]
         q, previous, ordered = 0, 0, True
         while q < n:
-            # Which of the next entries are wanted is found first, with no branch and no store.
+            # A loop with no branch and no store first finds which of the next 64 entries match.
             hits = 0
-            for p in range(start, start + 64 if start + 64 < stop else stop):
-                hits |= (heads[_slot(indices[p], heads, keys, shift)] != 0) << (p - start)
+            for p in range(start, min(start + 64, stop)):
+                hits |= (table.heads[_slot(table, rows.indices[p])] != 0) << (p - start)
             while hits:
                 p = start + lowest(hits)
                 hits &= hits - 1
-                k = heads[_slot(indices[p], heads, keys, shift)]
+                k = table.heads[_slot(table, rows.indices[p])]
                 while k:
                     columns[q], places[q] = k - 1, p
                     ordered &= k > previous
-                    q, previous, k = q + 1, k, chain[k]
+                    q, previous, k = q + 1, k, table.links[k]
             start += 64
         if not ordered and n <= COLUMN_RANKED:
-            _sort_by_rank(n, columns, places, spare, slots, shape)
+            _rank_sort(n, columns, places, spare_columns, spare_places, shape)
         elif not ordered:
-            _sort_by_flags(n, columns, places, len(chain) - 1, flags, slots)
+            _bitmap_sort(n, columns, places, len(table.links) - 1, bitmap, spare_places)

@@ -1,19 +1,30 @@
-"""Picking out listed rows, or a window of their columns."""
+"""Selecting listed rows, or a window of their columns."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import WORDS, as_words, contiguous
+from sparsa.backends.cpu.kernels.csr import Csr
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
-from sparsa.backends.cpu.kernels.structure.searching import AHEAD, place_of
-from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
+from sparsa.backends.cpu.kernels.structure.searching import AHEAD, lower_bound
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.dense.dtypes import INT64
 from sparsa.host.memory import allocator, empty, require
+
+
+class _Window(NamedTuple):
+    """The columns from `low` up to `high`, of a matrix with these `indices`."""
+
+    indices: Array
+    low: int
+    high: int
+    shape: Shape
 
 
 def take_rows(
@@ -24,7 +35,7 @@ def take_rows(
     window: tuple[int, int] | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     starts, new_indptr, nnz = extents(indptr, indices, rows, window)
-    # Both at once: memory that is allocated but not yet written to still counts as free.
+    # One check covers both arrays, since memory that is allocated but unwritten counts as free.
     entry = indices.itemsize + values.itemsize * math.prod(values.shape[1:])
     require(nnz * entry, "a selection of rows")
     new_indices = empty((nnz,), indices.dtype)
@@ -39,16 +50,16 @@ def take_rows(
             word = source.dtype
             target = new_values.ravel().view(word)
         work, low = nnz * (1 + width) // 4 + 4 * count, window[0] if window else 0
-        moved = indices, new_indices, low, source, target, width
+        a, out = Csr(indptr, indices, source), Csr(new_indptr, new_indices, target)
         shapes = shape_for(indices.dtype), shape_for(word)
-        _copy_rows(count, new_indptr, work, starts, new_indptr, *moved, *shapes)
+        _copy_rows(count, new_indptr, work, a, starts, out, low, width, *shapes)
     return new_indptr, new_indices, new_values
 
 
 def extents(
     indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray | None, window: tuple[int, int] | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Where each row starts within the `window`, and the `indptr` and size of them all in turn."""
+    """Where each selected row starts in `indices`, and the `indptr` and `nnz` of the selection."""
     if rows is None and window is None:
         base = indptr.item(0)
         return indptr[:-1], indptr - base if base else indptr, indptr.item(-1) - base
@@ -57,10 +68,10 @@ def extents(
     allocate = allocator(count * indptr.itemsize)
     starts, counts = allocate((count,), indptr.dtype), allocate((count,), indptr.dtype)
     if window is None:
-        _measure(count, None, 2 * count, indptr, rows, None, 0, 0, None, starts, counts)
+        _measure(count, None, 2 * count, indptr, rows, None, starts, counts)
     else:
-        shape = shape_for(indices.dtype)
-        _measure(count, None, 8 * count, indptr, rows, indices, *window, shape, starts, counts)
+        bounds = _Window(indices, *window, shape_for(indices.dtype))
+        _measure(count, None, 8 * count, indptr, rows, bounds, starts, counts)
     new_indptr = running_total(counts)
     return starts, new_indptr, new_indptr.item(-1)
 
@@ -72,19 +83,16 @@ def _measure(
     thread: int,
     indptr: Buffer,
     rows: Buffer | None,
-    indices: Buffer | None,
-    low: int,
-    high: int,
-    shape: Shape | None,
+    window: _Window | None,
     starts: Buffer,
     counts: Buffer,
 ) -> None:
     for k in range(first, last):
         i = through(rows, k)
         start, stop = indptr[i], indptr[i + 1]
-        if indices is not None:
-            end = place_of(indices, start, stop, high, shape)
-            start, stop = place_of(indices, start, stop, low, shape), end
+        if window is not None:
+            end = lower_bound(window.indices, start, stop, window.high, window.shape)
+            start, stop = lower_bound(window.indices, start, stop, window.low, window.shape), end
         starts[k], counts[k] = start, stop - start
 
 
@@ -93,30 +101,28 @@ def _copy_rows(
     first: int,
     last: int,
     thread: int,
+    a: Csr,
     starts: Buffer,
-    indptr: Buffer,
-    indices: Buffer,
-    new_indices: Buffer,
+    out: Csr,
     low: int,
-    values: Buffer,
-    new_values: Buffer,
     width: int,
     index_shape: Shape,
     shape: Shape,
 ) -> None:
+    """Copy rows from their `starts`, subtracting `low` from columns. A value is `width` words."""
     shift = splat(index_shape, -low)
     for i in range(first, last):
-        p, q, n = starts[i], indptr[i], indptr[i + 1] - indptr[i]
-        coming = starts[i + AHEAD if i + AHEAD < last else i]
-        prefetch(indices, coming)
-        prefetch(values, coming * width)
+        p, q, n = starts[i], out.indptr[i], out.indptr[i + 1] - out.indptr[i]
+        ahead = starts[i + AHEAD if i + AHEAD < last else i]
+        prefetch(a.indices, ahead)
+        prefetch(a.values, ahead * width)
         if n == 0:
             continue
         for k in range(0, n, size(index_shape)):
-            prefetch(indices, coming + k + size(index_shape))
-            run = add(load_some(indices, p + k, n - k, splat(index_shape, 0)), shift)
-            store(new_indices, q + k, n - k, run)
+            prefetch(a.indices, ahead + k + size(index_shape))
+            columns = add(load_some(a.indices, p + k, n - k, splat(index_shape, 0)), shift)
+            store(out.indices, q + k, n - k, columns)
         for k in range(0, n * width, size(shape)):
-            prefetch(values, coming * width + k + size(shape))
-            words = load_some(values, p * width + k, n * width - k, splat(shape, 0))
-            store(new_values, q * width + k, n * width - k, words)
+            prefetch(a.values, ahead * width + k + size(shape))
+            words = load_some(a.values, p * width + k, n * width - k, splat(shape, 0))
+            store(out.values, q * width + k, n * width - k, words)
