@@ -83,6 +83,7 @@ AS_IN_NUMPY = {
     "scale blocks": lambda a, b, g: in_blocks(a) * LINE,
     "strided pairs": lambda a, b, g: a + (1j * dense(g)).astype("c16").T,
     "dense form": lambda a, b, g: sparsa.to_dense(in_rows(a) + 1),
+    "dense form of pairs": lambda a, b, g: sparsa.to_dense(in_rows(a).astype("c16")),
     "rows of empty blocks": lambda a, b, g: with_empty_blocks(in_rows(a))[ORDER],
     "count": lambda a, b, g: np.count_nonzero(a),
 }

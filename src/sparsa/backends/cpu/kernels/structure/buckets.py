@@ -100,11 +100,11 @@ def _count_keys(
     blocks, index, allocate = blocks_for(nnz, count), index_dtype(nnz), allocator(8 * (nnz + count))
     cursors, indptr = allocate((blocks * count,), index), allocate((count + 1,), index)
     _histogram(blocks, None, 2 * nnz, blocks, keys, cursors, count, threads=blocks)
-    totals = _ONE_RANGE
+    ranges, totals, shape = 1, _ONE_RANGE, shape_for(index)
     if blocks > 1 and count > tuning.BUCKET_THREADED_KEYS:
-        totals = np.empty(blocks, INT64)
-        _sum_ranges(blocks, None, count, cursors, blocks, totals, shape_for(index))
-    _prefix_sum(len(totals), None, 2 * count, cursors, blocks, totals, indptr, threads=len(totals))
+        ranges, totals = blocks, np.empty(blocks, INT64)
+        _prefix_sum(ranges, None, count, cursors, blocks, totals, indptr, 1, shape)
+    _prefix_sum(ranges, None, 2 * count, cursors, blocks, totals, indptr, 0, shape, threads=ranges)
     new_order = allocate((nnz,), index if order is None else order.dtype)
     return indptr, _Sort(keys, order, blocks, cursors, allocate((nnz,), payload), new_order)
 
@@ -129,31 +129,35 @@ def _histogram(
 
 
 @kernel
-def _sum_ranges(
-    first: int, last: int, thread: int, counts: Buffer, blocks: int, totals: Buffer, shape: Shape
-) -> None:
-    """Cut the keys into equal ranges, one for each of `totals`, and count the entries in each."""
-    count = len(counts) // blocks
-    for r in range(first, last):
-        start, stop = count * r // len(totals), count * (r + 1) // len(totals)
-        sums = zeros = splat(shape, 0)
-        for block in range(blocks):
-            for j in range(start, stop, size(shape)):
-                sums = add(sums, load_some(counts, block * count + j, stop - j, zeros))
-        totals[r] = total(sums)
-
-
-@kernel
 def _prefix_sum(
-    first: int, last: int, thread: int, counts: Buffer, blocks: int, totals: Buffer, indptr: Buffer
+    first: int,
+    last: int,
+    thread: int,
+    counts: Buffer,
+    blocks: int,
+    totals: Buffer,
+    indptr: Buffer,
+    summing: int,
+    shape: Shape,
 ) -> None:
-    """Turn `counts` into cursors and write `indptr`, for each range of keys that `totals` has."""
+    """Turn `counts` into cursors and write `indptr`, for equal ranges of keys with these `totals`.
+
+    If there are several ranges, a first launch that is `summing` finds their totals.
+    """
     count = len(indptr) - 1
     for r in range(first, last):
+        start, stop = count * r // len(totals), count * (r + 1) // len(totals)
+        if summing:
+            sums = zeros = splat(shape, 0)
+            for block in range(blocks):
+                for j in range(start, stop, size(shape)):
+                    sums = add(sums, load_some(counts, block * count + j, stop - j, zeros))
+            totals[r] = total(sums)
+            continue
         p = 0
         for earlier in range(r):
             p += totals[earlier]
-        for j in range(count * r // len(totals), count * (r + 1) // len(totals)):
+        for j in range(start, stop):
             indptr[j] = p
             for block in range(blocks):
                 counts[block * count + j], p = p, p + counts[block * count + j]
