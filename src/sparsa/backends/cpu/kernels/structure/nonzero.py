@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.extending import intrinsic
 
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import WORDS, contiguous
