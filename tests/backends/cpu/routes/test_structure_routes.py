@@ -13,6 +13,7 @@ from structures import SIDE, STRUCTURES, assert_alike, structured
 from thresholds import tuned
 
 import sparsa
+from sparsa import primitives
 from sparsa.backends.cpu.kernels.structure import merging
 from sparsa.backends.cpu.kernels.structure.indptr import running_total
 
@@ -83,7 +84,6 @@ AS_IN_NUMPY = {
     "scale blocks": lambda a, b, g: in_blocks(a) * LINE,
     "strided pairs": lambda a, b, g: a + (1j * dense(g)).astype("c16").T,
     "dense form": lambda a, b, g: sparsa.to_dense(in_rows(a) + 1),
-    "dense form of pairs": lambda a, b, g: sparsa.to_dense(in_rows(a).astype("c16")),
     "rows of empty blocks": lambda a, b, g: with_empty_blocks(in_rows(a))[ORDER],
     "count": lambda a, b, g: np.count_nonzero(a),
 }
@@ -99,6 +99,11 @@ def test_numpys_functions(name):
 def test_a_piece_that_is_long_enough_to_prefetch_in(name):
     sparsa.set_num_threads(1)
     assert_every_route(AS_IN_NUMPY[name], functools.partial(matrices, "graph"))
+
+
+def test_values_wider_than_a_word_are_made_dense_by_the_composition():
+    a = structured("hubs", "c16")
+    assert_same(primitives.densify(a.pattern.matrix, a.values, np.complex128(0)), dense(a))
 
 
 def test_counts_whose_total_passes_32_or_63_bits():
