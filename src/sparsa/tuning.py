@@ -12,9 +12,8 @@ that something kept between calls relies on, is imported by name wherever it is 
 KERNEL_ELEMENTS = 1 << 14  # from which the CPU's kernels and recycled memory beat NumPy
 FUSED_ELEMENTS = 1 << 15  # from which the back end can be sooner through a formula than NumPy
 THREADED_CAST_BYTES = 1 << 19  # likewise, for a plain cast
-THREADED_UFUNC_BYTES = 1 << 19  # likewise, for a ufunc that keeps up with memory
-FORMULA_BLOCK = 2048  # elements: enough to hide the call of a loop, and few enough for the cache
-FORMULA_WIDEST_ROW = 1 << 16  # a longer row leaves no cache for the steps of a formula
+FORMULA_BLOCK = 1 << 17  # elements: enough to hide the cost of calls, and few enough for the cache
+FORMULA_THREAD_ELEMENTS = 1 << 18  # pay for starting one more Python thread
 GATHERED_ELEMENTS = 1 << 12  # below which NumPy gathers or scatters before a kernel is set up
 SELECTED_ELEMENTS = 1 << 12  # below which NumPy lists the true ones before the kernels are set up
 COUNTED_FLOATS = 2048  # above which nonzero floats are counted sooner as booleans

@@ -75,22 +75,17 @@ class Fences:
             for name, value in names.items():
                 if isinstance(value, types.BuiltinFunctionType) and value.__name__ == "kernel":
                     self.unreached[id(value)] = f"{path.rpartition('.')[2]}.{name}"
-                    names[name] = self.wrapped(value, name == "run")
+                    names[name] = self.wrapped(value)
 
-    def wrapped(self, kernel, by_address):
+    def wrapped(self, kernel):
         def call(items, weights, work, *arguments, threads=None):
-            def launch(*given):
-                kernel(items, weights, work, *given, threads=threads)
+            def launch(*arguments):
+                kernel(items, weights, work, *arguments, threads=threads)
 
             if self.at_end is None:
                 return launch(*arguments)
             self.unreached.pop(id(kernel), None)
-            if not by_address:
-                return on_fenced_copies(launch, arguments, self.at_end)
-            # The kernel of formulas takes the address of a tuple of arrays.
-            steps, address, *rest = arguments
-            held = ctypes.cast(address, ctypes.py_object).value
-            return on_fenced_copies(lambda *x: launch(steps, id(x), *rest), held, self.at_end)
+            return on_fenced_copies(launch, arguments, self.at_end)
 
         return call
 

@@ -17,7 +17,6 @@ from sparsa.backends.cpu.runtime import machine
 
 # What may stay untaken: a function or a statement, by its file and how it starts, or a whole file.
 EXCUSED = [
-    ("elementwise/steps.py", "def ufunc_loop"),  # no loop of today's NumPy needs the interpreter
     ("io/npz.py", "if self._file.readinto"),  # an error, and no route
 ]
 if not machine.AVX512:

@@ -1,13 +1,14 @@
 """Elementwise work on values that are large enough to go block by block."""
 
+import threading
+
 import numpy as np
 import pytest
 from oracle import BFLOAT16
+from processes import run
 
 import sparsa
 from sparsa import tuning
-from sparsa.backends.cpu.kernels.elementwise import steps
-from sparsa.backends.cpu.kernels.elementwise.tracing import Input, trace
 from sparsa.dense import arrays
 
 pytestmark = [
@@ -22,7 +23,8 @@ LENGTH = 10_007  # some blocks, and then no whole vector
 def everything_is_large(monkeypatch):
     monkeypatch.setattr(tuning, "FUSED_ELEMENTS", 1000)
     monkeypatch.setattr(tuning, "THREADED_CAST_BYTES", 1000)
-    monkeypatch.setattr(tuning, "THREADED_UFUNC_BYTES", 0)
+    monkeypatch.setattr(tuning, "FORMULA_BLOCK", 2000)
+    monkeypatch.setattr(tuning, "FORMULA_THREAD_ELEMENTS", 2000)
 
 
 def numbers(dtype, shape=LENGTH, seed=0):
@@ -102,27 +104,79 @@ def test_dense_axes_broadcast(shape):
     assert_values(tensor(x) * y, x * (y[:700] if len(y) == 701 else y))
 
 
-@pytest.mark.parametrize(
-    "formula",
-    [
-        lambda x: x,
-        lambda x: x.astype(np.longdouble),
-        lambda x: x.astype("u8"),
-        lambda x: np.longdouble(2) * x,
-        lambda x: np.asarray(x) + 1,
-        lambda x: x + np.size(x),
-        np.add.accumulate,
-    ],
-)
-def test_numpy_computes_a_formula_that_has_no_steps(formula):
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "f4", "f8", "c16"])
+def test_where_is_numpys(dtype):
+    x, y = numbers(dtype), numbers("i2", seed=1)
+    truth = y > 0
+    for operands in [(x, y), (x, -0.0), (True, x), (1, 2), (x[::-1], y), (x[:1], y)]:
+        for condition in (truth, y):
+            expected = np.where(condition, *operands)
+            result = arrays.evaluate(np.where, condition, *operands)
+            assert (result.dtype, result.tobytes()) == (expected.dtype, expected.tobytes())
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.divide, np.maximum])
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", BFLOAT16, "f4", "c16"])
+def test_two_tensors_on_one_pattern(ufunc, dtype):
+    x, y = numbers(dtype), numbers(dtype, seed=1)
+    a = tensor(x)
+    for errors in ("ignore", "warn"):
+        with np.errstate(all=errors):
+            assert_values(ufunc(a, a.with_values(y)), ufunc(x, y))
+
+
+def test_a_view_stays_a_view():
+    x = numbers("c16")
+    assert np.shares_memory(arrays.evaluate(np.real, x), x)
+
+
+def test_several_results_and_operands_that_are_not_read():
     x = np.arange(1.0, LENGTH)
-    assert trace(formula, 1, Input(x.dtype, 1)) is None
-    np.testing.assert_array_equal(arrays.evaluate(formula, x), formula(x), strict=True)
+    np.testing.assert_array_equal(arrays.evaluate(np.divmod, x, 7), np.divmod(x, 7))
+    assert arrays.evaluate(lambda x, y: -y, x[:, None], np.ones(2)).tolist() == [-1, -1]
 
 
-def test_a_formula_that_branches_on_its_elements_is_left_to_numpy():
-    with pytest.raises(ValueError, match="ambiguous"):
-        arrays.evaluate(lambda x: x + 1 if x > 0 else x - 1, np.ones(LENGTH))
+callers = []
+
+
+def noted(x):
+    callers.append(threading.get_ident())
+    return np.exp(x)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_blocks_stay_within_the_thread_count(threads):
+    sparsa.set_num_threads(threads)
+    callers.clear()
+    before = threading.active_count()
+    arrays.evaluate(noted, np.ones(100 * LENGTH))
+    assert len(callers) > 100
+    assert len(set(callers)) <= threads
+    assert threading.active_count() == before
+
+
+def test_a_forked_child_and_an_exit_handler_compute():
+    script = """
+        import atexit, os
+        import numpy as np, sparsa
+        a = sparsa.coo([np.arange(2**20)], -1.0)
+        check = lambda: print(abs(a).values.min(), flush=True)
+        check()
+        atexit.register(check)
+        if hasattr(os, "fork") and os.fork():
+            os.wait()
+            os._exit(0)
+        check()
+    """
+    assert run(script, SPARSA_NUM_THREADS=3).split() == ["1.0"] * 3
+
+
+def test_an_error_in_many_blocks_is_reported_once():
+    with pytest.warns(RuntimeWarning, match="divide") as caught:
+        arrays.evaluate(np.log, np.zeros(LENGTH))
+    assert len(caught) == 1
+    with np.errstate(all="raise", divide="ignore"):
+        assert np.isneginf(arrays.evaluate(np.log, np.zeros(LENGTH))).all()
 
 
 def test_errors_are_reported_as_numpy_is_told_to():
@@ -138,19 +192,6 @@ def test_errors_are_reported_as_numpy_is_told_to():
     with pytest.raises(OverflowError):
         tensor(x.astype("i1")) + 1000
     assert (tensor(x.astype("i1")) < 1000).values.all()
-
-
-def test_numpy_lends_its_loops():
-    assert trace(np.log1p, 1, Input(np.dtype("f4"), 1)) is not None
-
-
-def test_numpy_computes_where_it_lends_no_loop(monkeypatch):
-    monkeypatch.setattr(steps, "_CAPSULE", b"the name of another layout")
-    monkeypatch.setattr(steps, "ufunc_loop", steps.ufunc_loop.__wrapped__)
-    with pytest.raises(ValueError, match="name"):
-        steps.ufunc_loop(np.hypot, (np.dtype("f8"),) * 3)
-    x = np.arange(1.0, LENGTH)
-    assert_values(np.hypot(tensor(x), 0.123), np.hypot(x, 0.123))
 
 
 def test_numbers_that_compare_equal_are_told_apart():

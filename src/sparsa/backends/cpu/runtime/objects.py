@@ -36,6 +36,7 @@ def _findings() -> Iterator[tuple[str, bool]]:
     whole = np.empty((2, 3, 5), np.int32)
     arrays = whole, whole[1, :, ::2], np.empty(7, ">c16"), np.empty(4, np.int64)[1:]
     yield "the type of an object", _word(id(arrays) + OBJECT_TYPE) == id(tuple)
+    yield "the flags of a type", tuple.__flags__ & IS_TUPLE == IS_TUPLE
     yield "the length of a tuple", _word(id(arrays) + TUPLE_LENGTH) == 4
     yield "the items of a tuple", _words(id(arrays) + TUPLE_ITEMS, 4) == tuple(map(id, arrays))
     for x in arrays:

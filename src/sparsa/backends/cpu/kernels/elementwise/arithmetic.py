@@ -1,10 +1,10 @@
-"""Arithmetic on values. Kernels do the four operations on real numbers, and formulas the rest.
+"""Arithmetic on values. Kernels do the four operations on real numbers, and NumPy does the rest.
 
-Where a kernel meets an error that is to be reported, the formula does its work again.
+When a kernel meets a floating-point error that is to be reported, NumPy does its work again.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,10 +28,11 @@ from sparsa.backends.cpu.simd.arithmetic import Operation, operate
 from sparsa.backends.cpu.simd.casting import converted
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, size, splat
 from sparsa.dense.arrays import astype
+from sparsa.dense.dtypes import SUPPORTED
 from sparsa.host.memory import empty
 from sparsa.primitives.layouts import Layout
 
-# The words that this CPU can deal out to the lanes of a merge, by their size.
+# The integer types, by size, that this CPU can spread over the lanes of a merge.
 LINED_UP = WORDS if machine.BYTE_COMPRESS else {n: WORDS[n] for n in (4, 8)}
 ARITHMETIC: dict[np.ufunc, Operation] = {
     np.add: Operation("add"),
@@ -41,42 +42,46 @@ ARITHMETIC: dict[np.ufunc, Operation] = {
 }
 
 
+class _Method(NamedTuple):
+    operation: Operation
+    shape: Shape
+
+
 def apply(ufunc: np.ufunc, x: np.ndarray, y: Any) -> np.ndarray:
+    """`ufunc(x, y)`, where `y` is an array or a number."""
     if x.size < tuning.FUSED_ELEMENTS:
         return ufunc(x, y)
-    # A formula is traced anew for each number, and those of arithmetic change from call to call.
-    kind: Any = (
-        type(y) if type(y) in (int, float) else y.dtype if isinstance(y, np.generic) else None
-    )
-    if kind is not None and (found := _arithmetic(ufunc, x.dtype, kind)):
-        (operation, dtype, shape), errors = found, new_record()
-        out, others = empty(x.shape, dtype), np.array(y, dtype).repeat(shape.vector.size)
-        arguments = operation, contiguous(x), others, 0, None, out, shape, errors
-        _apply(-(-x.size // shape.vector.size), None, out.nbytes // 32, *arguments)
-        if not must_report(errors):
-            return out
+    is_array = type(y) is np.ndarray and y.shape == x.shape and y.dtype == x.dtype
+    y_type: Any = y.dtype if is_array or isinstance(y, np.generic) else type(y)
+    if isinstance(y_type, np.dtype) or y_type in (int, float):
+        method, dtype = _method(ufunc, x.dtype, y_type)
+        if method and (not is_array or y.dtype == dtype):
+            lanes, out, errors = method.shape.vector.size, empty(x.shape, dtype), new_record()
+            y_run = contiguous(y) if is_array else np.array(y, dtype).repeat(lanes)
+            arguments = method, contiguous(x), y_run, int(is_array), None, out, errors
+            _apply(-(-x.size // lanes), None, out.nbytes // 32, *arguments)
+            if not must_report(errors):
+                return out
     return evaluate(ufunc, (x, y))
 
 
 def apply_at(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    found, nnz = _arithmetic(ufunc, x.dtype, y.dtype), len(x)
-    if found and (y.dtype == found[1] or len(y) <= nnz):
-        operation, dtype, shape = found
+    (method, dtype), nnz = _method(ufunc, x.dtype, y.dtype), len(x)
+    if method and (y.dtype == dtype or len(y) <= nnz):
         out, errors = empty(x.shape, dtype), new_record()
-        arguments = operation, contiguous(x), _as(y, dtype), 1, contiguous(positions), out, shape
-        _apply(-(-nnz // shape.vector.size), None, nnz // 2, *arguments, errors)
+        arguments = method, contiguous(x), _as(y, dtype), 1, contiguous(positions), out, errors
+        _apply(-(-nnz // method.shape.vector.size), None, nnz // 2, *arguments)
         if not must_report(errors):
             return out
     return apply(ufunc, x, copying.gather(y, positions))
 
 
 def apply_rows(ufunc: np.ufunc, x: np.ndarray, y: np.ndarray, indptr: np.ndarray) -> np.ndarray:
-    found = _arithmetic(ufunc, x.dtype, y.dtype)
-    # Other CPUs mask narrow elements one by one.
-    if found and (x.itemsize >= 4 or machine.AVX512):
-        operation, dtype, shape = found
+    method, dtype = _method(ufunc, x.dtype, y.dtype)
+    # Without AVX-512, a masked load of narrow elements takes them one by one.
+    if method and (x.itemsize >= 4 or machine.AVX512):
         out, errors = empty(x.shape, dtype), new_record()
-        arguments = operation, contiguous(x), _as(y, dtype), indptr, out, shape, errors
+        arguments = method, contiguous(x), _as(y, dtype), indptr, out, errors
         _apply_rows(len(y), indptr, len(x) // 4 + len(y), *arguments)
         if not must_report(errors):
             return out
@@ -93,10 +98,10 @@ def apply_merged(
     union: bool,
 ) -> tuple[Layout, np.ndarray]:
     pairing = pairing_of(a, b, union)
-    found = _arithmetic(ufunc, x.dtype, y.dtype)
-    if pairing and x.ndim == 1 and found and (dtype := found[1]).itemsize >= 4:
+    method, dtype = _method(ufunc, x.dtype, y.dtype)
+    if pairing and x.ndim == 1 and method and dtype.itemsize >= 4:
         operands, errors = (_as(x, dtype), _as(y, dtype), np.array(fills, dtype)), new_record()
-        merged, out, _ = merge_blocks(a, b, pairing, found[0], *operands, errors)
+        merged, out, _ = merge_blocks(a, b, pairing, method.operation, *operands, errors)
         if not must_report(errors):
             return merged, out
     if pairing and x.ndim == 1 and x.itemsize in LINED_UP and y.itemsize in LINED_UP:
@@ -118,12 +123,13 @@ def apply_merged(
 
 
 @functools.cache
-def _arithmetic(ufunc: np.ufunc, x: np.dtype, y: Any) -> tuple[Operation, np.dtype, Shape] | None:
-    """How the kernels do `ufunc` of these dtypes, if they do, and the dtype of the result."""
+def _method(ufunc: np.ufunc, x: np.dtype, y: Any) -> tuple[_Method | None, np.dtype]:
+    """How the kernels do `ufunc` of these dtypes, and the dtype of the result. None if they don't."""
     if ufunc not in ARITHMETIC or (x.kind == "b" and getattr(y, "kind", "") == "b"):
-        return None
+        return None, x
     dtype = ufunc.resolve_dtypes((x, y, None))[-1]
-    return None if dtype.kind == "c" else (ARITHMETIC[ufunc], dtype, shape_for(dtype))
+    is_supported = dtype in SUPPORTED and x in SUPPORTED and dtype.kind != "c"
+    return _Method(ARITHMETIC[ufunc], shape_for(dtype)) if is_supported else None, dtype
 
 
 def _as(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -135,16 +141,16 @@ def _apply(
     first: int,
     last: int,
     thread: int,
-    operation: Operation,
+    method: _Method,
     x: Buffer,
     y: Buffer,
     step: int,
     positions: Buffer | None,
     out: Buffer,
-    shape: Shape,
     errors: Buffer,
 ) -> None:
     """The items are vectors of `out`. With a `step` of 0, `y` is one vector for them all."""
+    operation, shape = method
     lanes, blank = size(shape), converted(splat(shape, 0), x)
     clear_flags()
     for p in range(first * lanes, last * lanes, lanes):
@@ -163,17 +169,19 @@ def _apply_rows(
     first: int,
     last: int,
     thread: int,
-    operation: Operation,
+    method: _Method,
     x: Buffer,
     y: Buffer,
     indptr: Buffer,
     out: Buffer,
-    shape: Shape,
     errors: Buffer,
 ) -> None:
+    """`out[p] = x[p] op y[i]` for the entries `p` of each row `i`."""
+    operation, shape = method
     blank = converted(splat(shape, 0), x)
     clear_flags()
-    # An empty row borrows the number of the last one that is not: its own is often a zero divisor.
+    # `y` is often 0 at an empty row, and dividing the unused lanes by it would raise a flag. So an
+    # empty row computes with the number of the last row that had entries, and stores nothing.
     while first < last and indptr[first] == indptr[first + 1]:
         first += 1
     k = first

@@ -1,78 +1,88 @@
-"""Elementwise formulas of large arrays, in one pass over memory and on all threads.
+"""Elementwise formulas of large arrays, computed by NumPy one block of rows at a time.
 
-All steps are taken on one block after another, so what lies between them stays in cache.
+The temporaries of a block stay in the cache, and the result lies in recycled memory. NumPy releases
+the GIL in its loops, so Python threads can share the blocks. The threads last for one call, which
+leaves nothing to repair after a fork.
 """
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from sparsa import tuning
-from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.kernels.elementwise import steps
-from sparsa.backends.cpu.kernels.elementwise.tracing import CHEAP, Input, rows_per_block, trace
-from sparsa.backends.cpu.kernels.float_errors import FLAGS
-from sparsa.backends.cpu.runtime.kernel import threads_for
-from sparsa.dense.dtypes import BYTE, HALF, SUPPORTED
-from sparsa.host.memory import empty, scratch
-
-_QUICK = frozenset(dtype for dtype in SUPPORTED - HALF if dtype.kind != "c")
+from sparsa.backends.cpu.kernels.elementwise.where import where
+from sparsa.host import fenv
+from sparsa.host.limits import unpinned
+from sparsa.host.memory import empty
+from sparsa.host.threads import get_num_threads
 
 
 def evaluate(formula: Callable[..., Any], operands: Sequence[Any]) -> Any:
-    given = [x for x in operands if type(x) is np.ndarray and x.ndim]
-    if formula in CHEAP and all(x.dtype in _QUICK for x in given):
-        # A strided row, such as the real parts of complex values, would first be copied.
-        strided = any(x.ndim == 1 and x.strides[0] > x.itemsize for x in given)
-        if strided or all(x.nbytes < tuning.THREADED_UFUNC_BYTES for x in given):
-            return formula(*operands)
-    shape, width = given[0].shape, 1
-    if all(x.shape == shape and x.flags.c_contiguous and x.flags.aligned for x in given):
-        views, counts = None, [1] * len(given)
-    else:
-        views = np.broadcast_arrays(*given)
-        shape = views[0].shape
-        width = math.prod(shape[1:])
-        counts = [_per_row(x, width) for x in views]
-        if -1 in counts or not shape[0] or not 0 < width <= tuning.FORMULA_WIDEST_ROW:
-            return formula(*operands)
-    inputs = (Input(x.dtype, count) for x, count in zip(given, counts, strict=True))
-    program = trace(formula, width, *_replaced(operands, inputs))
-    if program is None:
+    """`formula(*operands)`, for a ufunc or another function that works element by element."""
+    formula = where if formula is np.where else formula
+    with fenv.default():
+        # Each block would report its errors anew, so NumPy reports them once, for the whole arrays.
+        with contextlib.suppress(FloatingPointError):
+            if (out := _by_blocks(formula, operands)) is not None:
+                return out
         return formula(*operands)
 
-    out, block = empty(shape, program.dtype), rows_per_block(width)
-    if views:
-        given = [_laid_out(x, count, width) for x, count in zip(views, counts, strict=True)]
-    rows, work = out.size // width, int(out.size * program.work)
-    threads, flagged = threads_for(work), np.zeros(FLAGS + 1, np.int64)
-    space = scratch(threads, program.scratch, BYTE) if program.scratch else out
-    held = out, space, *given, *program.constants
-    arguments = program.steps, id(held), space.strides[0], block, rows, width, flagged
-    steps.run(-(-rows // block), None, work, *arguments, threads=threads)
-    if np.count_nonzero(flagged):
-        # NumPy meets the same errors in these rows, and warns or raises as it has been told to.
-        for end in sorted({*flagged.tolist()} - {0}):
-            parts = (x[end - block : end] for x in views or map(np.ravel, given))
-            formula(*_replaced(operands, parts))
+
+def _by_blocks(formula: Callable[..., Any], operands: Sequence[Any]) -> np.ndarray | None:
+    """The result, or None if blocks are of no use. An error that is not ignored is raised."""
+    arrays = [x for x in operands if type(x) is np.ndarray]
+    shape = np.broadcast(*arrays).shape
+    size = math.prod(shape)
+    # A closure may prepare a table at every call, as that of `isin` does.
+    if size <= tuning.FORMULA_BLOCK or shape[0] == 1 or getattr(formula, "__closure__", None):
+        return None
+    has_rows = [type(x) is np.ndarray and x.ndim == len(shape) and len(x) > 1 for x in operands]
+
+    def block_of(rows: slice) -> list[Any]:
+        return [x[rows] if cut else x for x, cut in zip(operands, has_rows, strict=True)]
+
+    with np.errstate(all="ignore"):
+        first_row = formula(*block_of(slice(1)))
+    if type(first_row) is not np.ndarray or first_row.shape != (1, *shape[1:]):
+        return None
+    if any(np.may_share_memory(first_row, x) for x in arrays):  # a view, such as the real parts
+        return None
+    out, step = empty(shape, first_row.dtype), max(1, tuning.FORMULA_BLOCK * shape[0] // size)
+    errors: Any = {name: how if how == "ignore" else "raise" for name, how in np.geterr().items()}
+
+    def compute(blocks: Iterator[slice]) -> None:
+        with np.errstate(**errors):
+            for rows in blocks:
+                if type(formula) is np.ufunc:
+                    formula(*block_of(rows), out=out[rows])
+                else:
+                    out[rows] = formula(*block_of(rows))
+
+    blocks = [slice(start, start + step) for start in range(0, shape[0], step)]
+    threads = min(get_num_threads(), size // tuning.FORMULA_THREAD_ELEMENTS)
+    _on_threads(compute, iter(blocks), threads)
     return out
 
 
-def _replaced(operands: Sequence[Any], others: Iterator[Any]) -> list[Any]:
-    return [next(others) if type(x) is np.ndarray and x.ndim else x for x in operands]
-
-
-def _per_row(x: np.ndarray, width: int) -> int:
-    """How many of its own elements the broadcast `x` has in each row; -1 if no step can read it."""
-    repeated = [not stride for n, stride in zip(x.shape[1:], x.strides[1:], strict=True) if n > 1]
-    return 0 if not x.strides[0] else 1 if all(repeated) else -1 if any(repeated) else width
-
-
-def _laid_out(x: np.ndarray, per_row: int, width: int) -> np.ndarray:
-    if not per_row:
-        x = x[: rows_per_block(width)]
-    while 0 < per_row < width and x.ndim > 1:
-        x = x[:, 0]
-    return contiguous(x) if x.flags.aligned else x.copy()
+def _on_threads(
+    compute: Callable[[Iterator[slice]], None], blocks: Iterator[slice], threads: int
+) -> None:
+    """Call `compute(blocks)` on so many threads, this one included. They share the iterator."""
+    if threads < 2:
+        return compute(blocks)
+    workers = []
+    with ThreadPoolExecutor(threads - 1) as pool:
+        try:
+            # No thread can start at the limit of the process, or while the interpreter shuts down.
+            with contextlib.suppress(RuntimeError), unpinned():
+                for _ in range(threads - 1):
+                    workers.append(pool.submit(compute, blocks))
+            compute(blocks)
+        finally:
+            list(blocks)  # after Ctrl-C or an error, this leaves the workers nothing to start
+    for worker in workers:
+        worker.result()
