@@ -5,8 +5,8 @@ from collections import namedtuple
 import numpy as np
 import pytest
 
+from sparsa.backends.cpu.runtime.arguments import MAX_ARGUMENTS
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
-from sparsa.backends.cpu.runtime.launcher import MAX_ARGUMENTS
 
 Source = namedtuple("Source", "values order")
 Plan = namedtuple("Plan", "source scale negate")

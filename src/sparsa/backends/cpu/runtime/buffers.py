@@ -15,17 +15,17 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, config, types
-from numba.core.extending import (
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import (
     intrinsic,
     lower_builtin,
     models,
     register_model,
     type_callable,
 )
-from numba.core.typing.templates import AbstractTemplate, infer_global
 
-from sparsa.backends.cpu.runtime import machine
+from sparsa.backends.cpu.runtime import machine, private
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
@@ -62,7 +62,7 @@ class Buffer(types.Type):
             outside = builder.or_(beyond, builder.icmp_signed("<", offset, I64(0)))
             touched = builder.icmp_signed(">", count, I64(0))
             with builder.if_then(builder.and_(outside, touched), likely=False):
-                context.call_conv.return_user_exc(builder, IndexError, ())
+                private.emit_raise(context, builder, IndexError)
         return builder.gep(builder.extract_value(buffer, 0), [offset])
 
     def memory_type(self, value_type: ir.Type) -> ir.Type:
@@ -99,7 +99,7 @@ class Buffer(types.Type):
         return value
 
 
-# Where the CPU has no conversion of its own, LLVM would call a library that may not be loaded.
+# On a CPU that cannot convert half precision, LLVM would call a library that may not be loaded.
 
 
 def _decode_half(builder: ir.IRBuilder, raw: ir.Value) -> ir.Value:
@@ -162,18 +162,16 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value) -> 
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-@infer_global(operator.getitem)
-class _GetItem(AbstractTemplate):
-    def generic(self, args: Any, kws: Any) -> Any:
-        return args[0].scalar(args[0], types.int64) if isinstance(args[0], Buffer) else None
+@private.type_calls(operator.getitem)
+def _type_get_item(buffer: Any, *_: Any) -> Any:
+    return buffer.scalar(buffer, types.int64) if isinstance(buffer, Buffer) else None
 
 
-@infer_global(operator.setitem)
-class _SetItem(AbstractTemplate):
-    def generic(self, args: Any, kws: Any) -> Any:
-        if isinstance(args[0], Buffer):
-            return types.none(args[0], types.int64, types.unliteral(args[2]))
-        return None
+@private.type_calls(operator.setitem)
+def _type_set_item(buffer: Any, p: Any, value: Any) -> Any:
+    if isinstance(buffer, Buffer):
+        return types.none(buffer, types.int64, types.unliteral(value))
+    return None
 
 
 def read(context: Any, builder: ir.IRBuilder, kind: Buffer, buffer: Any, p: Any) -> ir.Value:
@@ -192,8 +190,8 @@ def _get_item(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) ->
 
 @lower_builtin(operator.setitem, Buffer, types.int64, types.Any)
 def _set_item(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-    buffer, _, given = signature.args
-    value = context.cast(builder, args[2], given, buffer.element)
+    buffer, _, value_type = signature.args
+    value = context.cast(builder, args[2], value_type, buffer.element)
     raw = buffer.narrow(builder, context.data_model_manager[buffer.element].as_data(builder, value))
     address = buffer.address(context, builder, args[0], args[1], I64(1))
     builder.store(raw, builder.bitcast(address, raw.type.as_pointer()), align=1)
@@ -273,5 +271,5 @@ def prefetch(_: Any, buffer: Buffer, offset: Any) -> Emitted:
 
 @intrinsic
 def prefetch_once(_: Any, buffer: Buffer, offset: Any) -> Emitted:
-    """`prefetch`, of what is read once and should push nothing else out of the outer caches."""
+    """`prefetch` for data that is read once, and should push nothing out of the outer caches."""
     return _prefetching(buffer, keep=0)

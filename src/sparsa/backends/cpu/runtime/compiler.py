@@ -21,16 +21,16 @@ import llvmlite
 import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
-from numba.core import compiler, config, types
-from numba.core.compiler_lock import global_compiler_lock
+from numba import config, types
 
 from sparsa import tuning
-from sparsa.backends.cpu.runtime import cache, dialect, machine
+from sparsa.backends.cpu.runtime import cache, machine, private
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer
 from sparsa.host import memory
 from sparsa.host.loading import building
 
 RAW = types.uint64
+_ENTRY = ir.FunctionType(I64, [I64, I64, I64, I64.as_pointer()])
 
 # Whatever can change the code of a kernel, apart from its own name and argument types.
 _SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
@@ -49,7 +49,7 @@ def address(function: Callable[..., Any], arguments: Sequence[types.Type] = ()) 
     """
     identity = (_WORLD, function.__module__, function.__qualname__, [t.name for t in arguments])
     symbol = f"{function.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}"
-    with building(), global_compiler_lock:
+    with building(), private.compiler_lock:
         engine = _engine()
         if not engine.get_function_address(symbol):
             # Without its sources, as in a frozen program, stale code cannot be told from fresh.
@@ -70,15 +70,15 @@ def _engine() -> llvm.ExecutionEngine:
     return engine
 
 
-_generator = functools.cache(machine.target_machine)  # apart from the engine's, which it owns
+_generator = functools.cache(machine.target_machine)  # the engine owns the one that it is given
 
 
 def _compile(function: Callable[..., Any], arguments: Sequence[types.Type], symbol: str) -> bytes:
-    result = dialect.lower(function, (types.int64,) * 3 + tuple(arguments))
-    library = result.library
-    library.add_ir_module(_entry(result, symbol))
-    library.finalize()
-    module = library._final_module
+    def unpack(context: Any, builder: ir.IRBuilder, words: Sequence[ir.Value]) -> list[ir.Value]:
+        return [*words[:3], *_unpack(context, builder, arguments, words[3])]
+
+    signature = (types.int64,) * 3 + tuple(arguments)
+    module = private.with_entry(function, signature, symbol, _ENTRY, unpack)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"
@@ -91,22 +91,6 @@ def _compile(function: Callable[..., Any], arguments: Sequence[types.Type], symb
     passes = llvm.create_pass_builder(generator, options)
     passes.getModulePassManager().run(module, passes)
     return bytes(generator.emit_object(module))
-
-
-def _entry(result: compiler.CompileResult, symbol: str) -> ir.Module:
-    context, signature = result.target_context, result.signature
-    module = result.library.create_ir_module(symbol)
-    callee_type = context.call_conv.get_function_type(signature.return_type, signature.args)
-    callee = ir.Function(module, callee_type, result.fndesc.llvm_func_name)
-    entry = ir.Function(module, ir.FunctionType(I64, [I64, I64, I64, I64.as_pointer()]), symbol)
-    builder = ir.IRBuilder(entry.append_basic_block())
-    values = [*entry.args[:3], *_unpack(context, builder, signature.args[3:], entry.args[3])]
-    status, value = context.call_conv.call_function(
-        builder, callee, signature.return_type, signature.args, values, attrs=("alwaysinline",)
-    )
-    returned = I64(0) if signature.return_type == types.none else value
-    builder.ret(builder.select(status.is_error, I64(-1), returned))
-    return module
 
 
 def _unpack(

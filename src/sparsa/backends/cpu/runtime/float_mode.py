@@ -8,8 +8,9 @@ mode, and then goes back to the mode that it had. Reading the mode takes a few c
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import I32, I64, Emitted, call

@@ -3,16 +3,18 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-from sparsa.backends.cpu.runtime import launcher, team
+from sparsa.backends.cpu.runtime import launcher, private, team
 from sparsa.backends.cpu.runtime.buffers import I64, Emitted
+from sparsa.backends.cpu.runtime.mailboxes import Team
 
 
 @intrinsic
 def allow_interrupt(_: Any, steps: Any) -> Emitted:
-    """Count `steps` of work, and every so many leave the kernel if a signal handler raises.
+    """Count `steps` of work. After enough of them, leave the kernel if a signal handler raises.
 
     Each place that calls this keeps its own count, from the start of its function.
     """
@@ -26,7 +28,7 @@ def allow_interrupt(_: Any, steps: Any) -> Emitted:
         with builder.if_then(builder.icmp_signed("<", left, I64(0)), likely=False):
             builder.store(I64(launcher.UNATTENDED), credit)
             with builder.if_then(_attend(builder), likely=False):
-                context.call_conv.return_user_exc(builder, KeyboardInterrupt, ())
+                private.emit_raise(context, builder, KeyboardInterrupt)
 
     return types.none(types.int64), emit
 
@@ -36,6 +38,6 @@ def _attend(builder: ir.IRBuilder) -> ir.Value:
     kind = ir.FunctionType(I64, [I64] * 3)
     symbol = cgutils.get_or_insert_function(builder.module, kind, team.SYMBOL)
     address = builder.ptrtoint(symbol, I64)
-    field = builder.add(address, I64(launcher.ATTEND))
+    field = builder.add(address, I64(Team.attend.offset))
     attend = builder.load(builder.inttoptr(field, kind.as_pointer().as_pointer()))
     return builder.icmp_signed("!=", builder.call(attend, [address, I64(0), I64(0)]), I64(0))

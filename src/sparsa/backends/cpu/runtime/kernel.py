@@ -1,50 +1,30 @@
 """The `kernel` decorator: one serial function, compiled per dtype on demand, run on all cores."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic, models, register_model
+from numba import types
+from numba.extending import models, register_model
 
-from sparsa.backends.cpu.runtime import compiler, dialect, launcher, team
-from sparsa.backends.cpu.runtime.buffers import Buffer, Emitted
+from sparsa.backends.cpu.runtime import compiler, team
+from sparsa.backends.cpu.runtime.arguments import MAX_ARGUMENTS
+from sparsa.backends.cpu.runtime.buffers import Buffer
+from sparsa.backends.cpu.runtime.private import inline
 from sparsa.host.threads import get_num_threads
 from sparsa.tuning import THREAD_WORK
 
+__all__ = ["Constant", "inline", "kernel", "threads_for"]
+
 
 class Constant(types.Dummy):
-    """A kind of argument that a kernel is specialised on. Instances with one `key` are the same."""
+    """An argument that a kernel is specialised on. Instances with equal `key`s are one object."""
 
     def __init_subclass__(cls) -> None:
         register_model(cls)(models.OpaqueModel)
 
     def __init__(self, *key: Any) -> None:
         super().__init__(f"{type(self).__name__}{key}")
-
-
-def inline(function: Callable[..., Any]) -> Any:
-    """Make `function` one that kernels can call. It is compiled into each of them."""
-    lowered = functools.cache(lambda kinds: dialect.lower(function, kinds))
-
-    @intrinsic
-    def call(_: Any, *given: Any) -> Emitted:
-        # Numba passes the arguments one by one at first, and later as the tuple named here.
-        packed = len(given) == 1 and isinstance(
-            given[0], types.StarArgTuple | types.StarArgUniTuple
-        )
-        kinds = tuple(types.unliteral(kind) for kind in (given[0] if packed else given))
-        result = lowered(kinds)
-
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            context.add_linking_libs([result.library])
-            values = cgutils.unpack_tuple(builder, args[0])
-            return context.call_internal(builder, result.fndesc, result.signature, values)
-
-        return result.signature.return_type(types.StarArgTuple.from_types(kinds)), emit
-
-    return call
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
@@ -60,13 +40,13 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     `weights`, such as an `indptr`, is the running total of the items' costs, or None if they cost
     the same. `threads`, from `threads_for`, is for callers that size scratch space.
 
-    Ctrl-C is answered between items. Where one item can take long, call `allow_interrupt` in it.
+    Ctrl-C is answered between items. If one item can take long, call `allow_interrupt` in it.
     """
     entries: dict[bytes, int] = {}
     signatures = []  # keys name constants and records by address, so their types must stay alive
 
     def specialise(key: bytes, *arguments: Any) -> int:
-        if len(key) >= 8 * launcher.MAX_ARGUMENTS:
+        if len(key) >= 8 * MAX_ARGUMENTS:
             raise TypeError(f"kernel {function.__name__} has too many arguments and fields")
         signature = [_type_of(argument) for argument in arguments]
         signatures.append(signature)

@@ -1,229 +1,197 @@
-"""The compiled half of a kernel call: unpack Python's arguments and share the pieces out.
+"""The compiled half of a kernel call: it cuts the items into pieces, and threads run those.
 
-A product on a mid-sized matrix takes microseconds, less than it takes to wake a thread or to
-hand the GIL over. So the workers are native threads that never touch Python, watch a mailbox for
-a while after each job, and only then sleep. The caller works too and takes over any piece that is
-not yet started, so it never waits for a worker to wake. Which thread runs a piece has no effect on
+A product on a mid-sized matrix takes microseconds, less than it takes to wake a thread or to hand
+the GIL over. So the workers are native threads that never touch Python. After each job they watch
+a mailbox for a while, and only then sleep. The caller works too, and steals any piece that has not
+been started, so it never waits for a worker to wake. Which thread runs a piece has no effect on
 the result.
 
-A worker that offers its core to a thread which never offers it back, as NumPy's BLAS threads do not
-while they wait, is gone for a whole time slice. One that sleeps is let in as soon as it is woken.
-So a worker that has missed a long job while awake sleeps straight after each of the next few.
-
-The team is one block of memory with a line per thread. Line 0 is the caller's.
+A waiting worker yields its core. NumPy's BLAS threads spin without yielding, so one of them can
+then keep that core for a whole time slice. A sleeping thread, however, runs as soon as it is woken.
+So a worker that was awake and still missed a long job naps: it sleeps soon after each of the next
+few jobs.
 """
 
 import os
+from typing import Any, NamedTuple
 
+from sparsa.backends.cpu.runtime.arguments import WORDS_BYTES, array_at, dtype_at, object_at, unpack
+from sparsa.backends.cpu.runtime.fields import compare_and_swap, exchange, fetch_add, viewer
 from sparsa.backends.cpu.runtime.float_mode import enter_default_mode, restore_mode
-from sparsa.backends.cpu.runtime.objects import (
-    ARRAY_DATA,
-    ARRAY_DTYPE,
-    ARRAY_FLAGS,
-    ARRAY_RANK,
-    ARRAY_SHAPE,
-    C_CONTIGUOUS,
-    DTYPE_IDENTITY,
-    DTYPE_ITEMSIZE,
-    IS_TUPLE,
-    OBJECT_TYPE,
-    TUPLE_ITEMS,
-    TUPLE_LENGTH,
+from sparsa.backends.cpu.runtime.mailboxes import (
+    ASLEEP,
+    IDLE,
+    JOB_BYTES,
+    LINE_BYTES,
+    RUNNING,
+    job_at,
+    line_at,
+    line_of,
+    team_at,
 )
-from sparsa.backends.cpu.runtime.scheduling import CPU_MASK, POSSIBLE
-from sparsa.backends.cpu.runtime.words import (
-    invoke,
-    pause,
-    peek,
-    peek32,
-    poke,
-    replace,
-    stack,
-    update,
-)
+from sparsa.backends.cpu.runtime.objects import TUPLE_ITEMS
+from sparsa.backends.cpu.runtime.private import inline
+from sparsa.backends.cpu.runtime.scheduling import CAN_MAKE_WAY, CPU_MASK
+from sparsa.backends.cpu.runtime.words import invoke, pause, read_int, read_word, stack
 from sparsa.tuning import LONGEST_PIECE, PIECE_WORK, THREAD_WORK
 
-LINE = 128  # bytes: cache lines are fetched in pairs
-# Fields of a worker's line. A mailbox holds one of the states below, or the address of a job.
-# WAKER is the CPU of the caller if that had to wake the worker for its latest job, else -1.
-MAILBOX, CURSOR, BELL, THREAD, SHARE, MAKE_WAY, NAPS, WAKER = range(0, 64, 8)
-IDLE, ASLEEP, RUNNING = 0, 1, 2
-# Fields of the lines before the caller's. LIMIT points to the thread count, or 0 if it is unknown.
-# TAKEN is the job that has the team, or 0. MAIN names the thread on which Python handles signals.
-TAKEN, MAIN = -LINE, -LINE + 8
-ARRAY_TYPE, INT_TYPE, NONE, LIMIT, READY, LENDER, JOIN, ATTEND = range(-LINE + 64, 0, 8)
-# Fields of a job.
-ENTRY, ITEMS, PIECES, THREADS, BEGIN, END, FAILED, WEIGHTS, WIDE, TEAM, TICKET = range(0, 88, 8)
-WORDS = 88
-MAX_ARGUMENTS = 96  # records and their fields included
-JOB_BYTES = WORDS + 16 * MAX_ARGUMENTS
-KEY_BYTES = 8 * MAX_ARGUMENTS + 8
+UNATTENDED = 2 * LONGEST_PIECE  # steps within one item between two checks for Ctrl-C
+PIECES_PER_THREAD = 8  # so that a thread that starts late or runs slowly can be relieved
+ROUND = 16  # pieces for each thread between two checks for Ctrl-C
 
-UNATTENDED = 2 * LONGEST_PIECE  # within one item, between two checks for Ctrl-C
-PIECES_PER_THREAD = 8  # evens out threads that start late or run slowly
-
-SPINS = 128  # looks at a mailbox between two offers to give up the core
+SPINS = 128  # looks at a mailbox between two yields of the core
 PATIENCE = 128 * SPINS  # looks before sleeping: about half a millisecond
-NAPS_PER_MISS = 16  # jobs to sleep after, for each one missed
-NAP_WORK = 100_000  # for each thread: pays for waking it
-NAP_PATIENCE = 4 * SPINS  # bridges the gap between two kernels of one operation
 VIGIL = 256 * SPINS  # looks at a busy worker between two checks for Ctrl-C
-ROUND = 16  # pieces per thread between two checks for Ctrl-C
+NAPS_PER_MISS = 16  # jobs to sleep after, for each one that was missed
+NAP_WORK = 100_000  # steps for each thread, which pay for waking it
+NAP_PATIENCE = 4 * SPINS  # looks before a nap, which bridge two kernels of one operation
 YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
+_LONE_TEAM_BYTES = 2 * LINE_BYTES
 
-def launch(kernel: int, argv: int, argc: int, keywords: int) -> int:
+
+class Kernel(NamedTuple):
+    """The Python objects that `launch` needs for one kernel."""
+
+    team: Any  # its address
+    entries: Any  # a dict from the key of the arguments' types to an entry point
+    specialise: Any  # `specialise(key, *arguments)` adds to the entries
+    start: Any  # `start(threads)` starts workers, and returns how many threads to use
+    fail: Any  # `fail()` raises the error of a kernel that failed
+
+
+_kernel_at = viewer("Kernel", (), **{f: TUPLE_ITEMS + 8 * k for k, f in enumerate(Kernel._fields)})
+_call_at = viewer("call", items=0, weights=8, work=16)  # the first arguments of every launch
+
+
+def launch(state: int, argv: int, argc: int, keywords: int) -> int:
     """`kernel(items, weights, work, *arguments, threads=None)`, as a built-in Python function.
 
-    `kernel` is a tuple: the team's address, a dict from the arguments' types to an entry point,
-    and the Python functions `specialise(key, *arguments)`, `start(threads)` and `fail()`.
-    Returns a new reference, or 0 with an exception set.
+    `state` is its `Kernel`. Returns a new reference to None, or 0 with an exception set.
     """
-    team = invoke("PyLong_AsLongLong", (peek(kernel + TUPLE_ITEMS),))
-    table = peek(kernel + TUPLE_ITEMS + 8)
-    job = stack(JOB_BYTES)
-    codes = stack(KEY_BYTES)
-    # Records are unpacked breadth first: their fields join the end of the queue of arguments.
-    queue, count, k = stack(KEY_BYTES), argc - 3, 0
-    for position in range(count):
-        poke(queue + 8 * position, peek(argv + 8 * (position + 3)))
-    while k < count:
-        argument = peek(queue + 8 * k)
-        code = peek(argument + OBJECT_TYPE)
-        if code == peek(team + ARRAY_TYPE):
-            size = 1
-            for axis in range(peek32(argument + ARRAY_RANK)):
-                size *= peek(peek(argument + ARRAY_SHAPE) + 8 * axis)
-            poke(job + WORDS + 16 * k, peek(argument + ARRAY_DATA))
-            poke(job + WORDS + 16 * k + 8, size)
-            identity = peek(peek(argument + ARRAY_DTYPE) + DTYPE_IDENTITY)
-            code = identity * (peek32(argument + ARRAY_FLAGS) & C_CONTIGUOUS)
-        elif code == peek(team + INT_TYPE):
-            poke(job + WORDS + 16 * k, invoke("PyLong_AsLongLong", (argument,)))
-        elif invoke("PyType_GetFlags", (code,)) & IS_TUPLE:
-            for field in range(min(peek(argument + TUPLE_LENGTH), MAX_ARGUMENTS - count)):
-                poke(queue + 8 * count, peek(argument + TUPLE_ITEMS + 8 * field))
-                count += 1
-        else:
-            code = argument
-        poke(codes + 8 * k, code)
-        k += 1
-    key = invoke("PyBytes_FromStringAndSize", (codes, 8 * count))
-    if key == 0:
+    kernel, call, job = _kernel_at(state), _call_at(argv), job_at(stack(JOB_BYTES))
+    team = team_at(invoke("PyLong_AsLongLong", (kernel.team,)))
+    job.words = stack(WORDS_BYTES)
+    job.entry = unpack(team, kernel, argv + 8 * 3, argc - 3, job.words)
+    if job.entry == 0:
         return 0
-    entry = invoke("PyDict_GetItem", (table, key))
-    if entry == 0:
-        poke(codes, key)
-        for k in range(argc - 3):
-            poke(codes + 8 * (k + 1), peek(argv + 8 * (k + 3)))
-        entry = invoke("PyObject_Vectorcall", (peek(kernel + TUPLE_ITEMS + 16), codes, argc - 2, 0))
-        invoke("Py_DecRef", (entry,))  # the table holds it
-    invoke("Py_DecRef", (key,))
-    if entry == 0:
-        return 0
-
-    poke(job + ENTRY, invoke("PyLong_AsLongLong", (entry,)))
-    poke(job + ITEMS, invoke("PyLong_AsLongLong", (peek(argv),)))
-    poke(job + FAILED, 0)
-    weights = peek(argv + 8)
-    work = invoke("PyLong_AsLongLong", (peek(argv + 16),))
-    threads, pieces = work // THREAD_WORK, 0
-    if threads < 2:
-        # Too short to be worth letting go of the GIL.
+    job.items, job.failed = invoke("PyLong_AsLongLong", (call.items,)), False
+    work = invoke("PyLong_AsLongLong", (call.work,))
+    if work < 2 * THREAD_WORK:
+        # This is over too soon to be worth releasing the GIL.
         mode = enter_default_mode()
-        poke(job + FAILED, invoke(peek(job + ENTRY), (0, peek(job + ITEMS), 0, job + WORDS)))
+        job.failed = invoke(job.entry, (0, job.items, 0, job.words))
         restore_mode(mode)
     else:
-        limit = peek(peek(team + LIMIT))
-        if keywords and peek(argv + 8 * argc) != peek(team + NONE):
-            limit = invoke("PyLong_AsLongLong", (peek(argv + 8 * argc),))
-        threads = limit if 0 < limit < threads else threads
-        if limit == 0 or threads > peek(team + READY):
-            wanted = invoke("PyLong_FromLongLong", (threads,))
-            granted = invoke("PyObject_CallOneArg", (peek(kernel + TUPLE_ITEMS + 24), wanted))
-            invoke("Py_DecRef", (wanted,))
-            if granted == 0:
-                return 0
-            threads = invoke("PyLong_AsLongLong", (granted,))
-            invoke("Py_DecRef", (granted,))
-        each = work // (threads * PIECE_WORK) + 1 if threads > 1 else 1
-        each = each if each < PIECES_PER_THREAD else PIECES_PER_THREAD
-        pieces = threads * (each + work // (threads * LONGEST_PIECE))
-    poke(job + PIECES, pieces)
-    poke(job + WEIGHTS, 0)
-    if peek(weights + OBJECT_TYPE) == peek(team + ARRAY_TYPE):
-        poke(job + WEIGHTS, peek(weights + ARRAY_DATA))
-        poke(job + WIDE, peek(peek(weights + ARRAY_DTYPE) + DTYPE_ITEMSIZE) // 8)
+        requested = read_word(argv, argc) if keywords else team.none
+        threads = _thread_count(team, kernel, work, requested)
+        job.weights = 0
+        if object_at(call.weights).type == team.array_type:
+            weights = array_at(call.weights)
+            job.weights = weights.data
+            job.weights_are_int64 = dtype_at(weights.dtype).itemsize == 8
+        if threads == 0 or not _run_rounds(team, job, work, threads):
+            return 0
+    if job.failed:
+        return invoke("PyObject_CallNoArgs", (kernel.fail,))
+    invoke("Py_IncRef", (team.none,))
+    return team.none
 
-    begin = 0
-    while begin < pieces and not peek(job + FAILED):
-        poke(job + BEGIN, begin)
-        begin += ROUND * threads
-        poke(job + END, begin if begin < pieces else pieces)
+
+@inline
+def _thread_count(team: Any, kernel: Any, work: int, requested: int) -> int:
+    """How many threads to use, which are started if need be. Returns 0 after an exception."""
+    threads, limit = work // THREAD_WORK, read_word(team.limit, 0)
+    if requested != team.none:
+        limit = invoke("PyLong_AsLongLong", (requested,))
+    threads = limit if 0 < limit < threads else threads
+    if limit and threads <= team.ready:
+        return threads
+    wanted = invoke("PyLong_FromLongLong", (threads,))
+    granted = invoke("PyObject_CallOneArg", (kernel.start, wanted))
+    threads = invoke("PyLong_AsLongLong", (granted,)) if granted else 0
+    invoke("Py_DecRef", (wanted,))
+    invoke("Py_DecRef", (granted,))
+    return threads
+
+
+@inline
+def _run_rounds(team: Any, job: Any, work: int, threads: int) -> bool:
+    """Run all pieces, and handle signals between rounds. Returns False after an exception."""
+    each = min(work // (threads * PIECE_WORK) + 1, PIECES_PER_THREAD) if threads > 1 else 1
+    job.pieces, job.end = threads * (each + work // (threads * LONGEST_PIECE)), 0
+    caller, lone_team = line_of(team.address, 0), stack(_LONE_TEAM_BYTES)
+    while job.end < job.pieces and not job.failed:
+        job.begin, job.end = job.end, min(job.end + ROUND * threads, job.pieces)
         state = invoke("PyEval_SaveThread", ())
         # While one Python thread has the team, the others each work alone.
-        if threads > 1 and replace(team + TAKEN, 0, job):
-            poke(job + THREADS, threads)
-            for thread in range(threads):
-                poke(team + LINE * thread + CURSOR, 0)
-            # OpenMP would keep the caller waiting for a long item without a look at signals.
-            lender = 0 if work > peek(job + ITEMS) * UNATTENDED else peek(peek(team + LENDER))
-            end = team + LINE * (1 if lender else threads)
-            for line in range(team + LINE, end, LINE):
-                poke(line + WAKER, -1)
-                if update("xchg", line + MAILBOX, job) == ASLEEP:
-                    poke(line + WAKER, invoke("sched_getcpu", ()) & CPU_MASK if POSSIBLE else 0)
-                    invoke("PyThread_release_lock", (peek(line + BELL),))
-            if lender:
-                poke(job + TEAM, team)
-                poke(job + TICKET, 0)
-                invoke(lender, (peek(team + JOIN), job, 0, 0))
-            else:
-                invoke(peek(team + SHARE), (team, job, 0))
-            for line in range(team + LINE, end, LINE):
-                missed = replace(line + MAILBOX, job, IDLE)
-                if missed and work > threads * NAP_WORK and peek(line + WAKER) < 0:
-                    update("add", line + NAPS, NAPS_PER_MISS)
-                looks = 0
-                while peek(line + MAILBOX) == RUNNING:
-                    looks += 1
-                    pause()
-                    if looks % SPINS == 0:
-                        invoke(YIELD, ())
-                    due = looks % VIGIL == 0 and not peek(job + FAILED)
-                    if due and invoke(peek(team + ATTEND), (team, 0, 0)):
-                        poke(job + FAILED, -1)
-            poke(team + TAKEN, 0)
+        if threads > 1 and compare_and_swap(caller, "mailbox", IDLE, job.address):
+            job.team, job.threads = team.address, threads
+            _run_on_team(team, job, work)
+            caller.mailbox = IDLE
         else:
-            poke(job + THREADS, 1)
-            poke(codes + CURSOR, 0)
-            invoke(peek(team + SHARE), (codes, job, 0))
+            job.team, job.threads = lone_team, 1
+            line_of(lone_team, 0).cursor = 0
+            invoke(team.run_pieces, (job.address, 0, 0))
         invoke("PyEval_RestoreThread", (state,))
         if invoke("PyErr_Occurred", ()) or invoke("PyErr_CheckSignals", ()) & 1:
-            return 0
-    if peek(job + FAILED):
-        return invoke("PyObject_CallNoArgs", (peek(kernel + TUPLE_ITEMS + 32),))
-    invoke("Py_IncRef", (peek(team + NONE),))
-    return peek(team + NONE)
+            return False
+    return True
 
 
-def serve(line: int, _b: int, _c: int) -> None:
-    """A worker's whole life."""
-    looks = 0
+@inline
+def _run_on_team(team: Any, job: Any, work: int) -> None:
+    """Run one round on the workers or, where PyTorch lends them, on OpenMP's threads."""
+    threads, lender = job.threads, read_word(team.lender, 0)
+    for thread in range(threads):
+        line_of(team.address, thread).cursor = 0
+    # With long items, OpenMP would keep the caller waiting where it cannot handle signals.
+    if lender and work <= job.items * UNATTENDED:
+        job.joined = 0
+        invoke(lender, (team.join, job.address, 0, 0))
+        return
+    for thread in range(1, threads):
+        line = line_of(team.address, thread)
+        line.waker = -1
+        if exchange(line, "mailbox", job.address) == ASLEEP:
+            line.waker = invoke("sched_getcpu", ()) & CPU_MASK if CAN_MAKE_WAY else 0
+            invoke("PyThread_release_lock", (line.bell,))
+    invoke(team.run_pieces, (job.address, 0, 0))
+    for thread in range(1, threads):
+        line = line_of(team.address, thread)
+        missed = compare_and_swap(line, "mailbox", job.address, IDLE)
+        if missed and work > threads * NAP_WORK and line.waker < 0:
+            fetch_add(line, "naps", NAPS_PER_MISS)
+        looks = 0
+        while line.mailbox == RUNNING:
+            looks += 1
+            pause()
+            if looks % SPINS == 0:
+                invoke(YIELD, ())
+            if looks % VIGIL == 0 and not job.failed and invoke(team.attend, (team.address, 0, 0)):
+                job.failed = True
+
+
+# The functions below are entry points of their own, and so take three words like any other.
+
+
+def serve(address: int, _b: int, _c: int) -> None:
+    """The whole life of the worker whose line is at `address`."""
+    line, looks = line_at(address), 0
+    team = team_at(line.team)
     while True:
-        job, napping = peek(line + MAILBOX), peek(line + NAPS) > 0
+        job, napping = line.mailbox, line.naps > 0
         patience = NAP_PATIENCE if napping else PATIENCE
         looks += 1
-        if job > RUNNING and replace(line + MAILBOX, job, RUNNING):
-            thread = peek(line + THREAD)
-            invoke(peek(line + SHARE), (line - LINE * thread, job, thread))
-            poke(line + MAILBOX, IDLE)
+        if job > RUNNING and compare_and_swap(line, "mailbox", job, RUNNING):
+            invoke(team.run_pieces, (job, line.thread, 0))
+            line.mailbox = IDLE
             looks = 0
-        elif looks > patience and replace(line + MAILBOX, IDLE, ASLEEP):
-            update("add", line + NAPS, -1 if napping else 0)
-            invoke("PyThread_acquire_lock", (peek(line + BELL), 1))
-            if napping and POSSIBLE:
-                invoke(peek(line + MAKE_WAY), (peek(line + WAKER), 0, 0))
+        elif looks > patience and compare_and_swap(line, "mailbox", IDLE, ASLEEP):
+            fetch_add(line, "naps", -1 if napping else 0)
+            invoke("PyThread_acquire_lock", (line.bell, 1))
+            if napping and CAN_MAKE_WAY:
+                invoke(team.make_way, (line.waker, 0, 0))
             looks = 0
         elif looks % SPINS == 0 and not napping:
             invoke(YIELD, ())
@@ -232,54 +200,60 @@ def serve(line: int, _b: int, _c: int) -> None:
 
 def attend(team: int, _b: int, _c: int) -> int:
     """Run Python's signal handlers, if this thread may. Returns whether to give up its job."""
-    if invoke("PyThread_get_thread_ident", ()) == peek(team + MAIN):
+    if invoke("PyThread_get_thread_ident", ()) == team_at(team).main_thread:
         held = invoke("PyGILState_Ensure", ())
         raised = invoke("PyErr_CheckSignals", ()) & 1
         invoke("PyGILState_Release", (held,))
         return raised
-    job, worker = peek(team + TAKEN), invoke("PyGILState_GetThisThreadState", ()) == 0
-    return peek(job + FAILED) if job and worker else 0
+    job, is_worker = line_of(team, 0).mailbox, invoke("PyGILState_GetThisThreadState", ()) == 0
+    return job_at(job).failed if job and is_worker else 0
 
 
-def join(job: int, _b: int, _c: int) -> None:
-    """What each thread of a borrowed OpenMP team does."""
-    team, thread = peek(job + TEAM), update("add", job + TICKET, 1)
-    if thread < peek(job + THREADS):
-        invoke(peek(team + SHARE), (team, job, thread))
+def join(address: int, _b: int, _c: int) -> None:
+    """What each thread of a borrowed OpenMP team does with the job at `address`."""
+    job = job_at(address)
+    thread = fetch_add(job, "joined", 1)
+    if thread < job.threads:
+        invoke(team_at(job.team).run_pieces, (address, thread, 0))
 
 
-def share(team: int, job: int, thread: int) -> None:
-    """Run this thread's own pieces, which its cache may hold from last time, then the others'."""
-    threads, begin, weights = peek(job + THREADS), peek(job + BEGIN), peek(job + WEIGHTS)
-    count, items, wide = peek(job + END) - begin, peek(job + ITEMS), peek(job + WIDE)
-    pieces = peek(job + PIECES)
-    total = items
-    if weights:
-        total += peek(weights + 8 * items) if wide else peek32(weights + 4 * items)
+def run_pieces(address: int, thread: int, _c: int) -> None:
+    """Run the pieces dealt to this thread, which its cache may still hold, and then steal."""
+    job = job_at(address)
+    threads, begin, count = job.threads, job.begin, job.end - job.begin
     mode = enter_default_mode()
     for turn in range(threads):
         owner = (thread + turn) % threads
+        line = line_of(job.team, owner)
         while True:
-            piece = begin + count * owner // threads
-            piece += update("add", team + LINE * owner + CURSOR, 1)
-            if piece >= begin + count * (owner + 1) // threads or peek(job + FAILED):
+            piece = begin + count * owner // threads + fetch_add(line, "cursor", 1)
+            if piece >= begin + count * (owner + 1) // threads or job.failed:
                 break
-            # A piece ends at the first item by which its part of the total weight is reached.
-            first = last = 0
-            for edge in range(piece, piece + 2):
-                goal = total // pieces * edge + total % pieces * edge // pieces
-                first, high = last, items
-                while last < high:
-                    middle = (last + high) >> 1
-                    reached = middle
-                    if weights:
-                        reached += (
-                            peek(weights + 8 * middle) if wide else peek32(weights + 4 * middle)
-                        )
-                    if reached < goal:
-                        last = middle + 1
-                    else:
-                        high = middle
-            if first < last and invoke(peek(job + ENTRY), (first, last, thread, job + WORDS)):
-                poke(job + FAILED, -1)
+            first, last = _first_item(job, piece), _first_item(job, piece + 1)
+            if first < last and invoke(job.entry, (first, last, thread, job.words)):
+                job.failed = True
     restore_mode(mode)
+
+
+@inline
+def _first_item(job: Any, piece: int) -> int:
+    """Where `piece` starts, by bisection. All pieces have about the same cost."""
+    low, high, pieces = 0, job.items, job.pieces
+    total = _cost_before(job, high)
+    goal = total // pieces * piece + total % pieces * piece // pieces
+    while low < high:
+        middle = (low + high) >> 1
+        if _cost_before(job, middle) < goal:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inline
+def _cost_before(job: Any, item: int) -> int:
+    """The cost of all earlier items, each of which costs 1 more than its weight."""
+    weights = job.weights
+    if weights == 0:
+        return item
+    return item + (read_word(weights, item) if job.weights_are_int64 else read_int(weights, item))

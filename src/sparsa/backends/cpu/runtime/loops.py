@@ -8,8 +8,9 @@ Reading a batch of indices before the first write pays that latency once per bat
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, read
 

@@ -1,7 +1,7 @@
 """The CPU that code is generated for. Numba's `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` apply."""
 
 import llvmlite.binding as llvm
-from numba.core import config
+from numba import config
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()

@@ -3,32 +3,35 @@
 import platform
 import sys
 
-from sparsa.backends.cpu.runtime.words import invoke, peek, poke, stack
+from sparsa.backends.cpu.runtime.fields import viewer
+from sparsa.backends.cpu.runtime.words import invoke, read_word, stack, write_word
 
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}.get(platform.machine())  # libc may not wrap it
-POSSIBLE = sys.platform == "linux" and SCHED_SETATTR is not None
+CAN_MAKE_WAY = sys.platform == "linux" and SCHED_SETATTR is not None
 SHORTEST_SLICE = 100_000  # nanoseconds
 REQUEST_BYTES, SET_BYTES = 48, 128  # of a `struct sched_attr` and a `cpu_set_t`
 CPU_MASK = 8 * SET_BYTES - 1
 
+# A `struct sched_attr`, in which each pair of 32-bit fields is one word.
+_request_at = viewer("sched_attr", size_and_policy=0, nice_and_priority=16, runtime=24)
+
 
 def make_way(waker: int, _b: int, _c: int) -> None:
-    """Arrange to run as soon as this thread is woken, and not on the CPU of its `waker`.
+    """Arrange for this thread to run as soon as it is woken, and not on the CPU of its `waker`.
 
-    A woken thread displaces a running one only if it has asked for shorter time slices. With no
-    core idle, it is often put beside the thread that woke it, and then tends to stay there.
+    A woken thread displaces a running one only if it has asked for shorter time slices. When no
+    core is idle, Linux often puts it beside the thread that woke it, and then tends to leave it.
     """
-    request, allowed = stack(REQUEST_BYTES), stack(SET_BYTES)
-    for field in range(0, REQUEST_BYTES, 8):
-        poke(request + field, 0)
-    poke(request, REQUEST_BYTES + (invoke("sched_getscheduler", (0,)) << 32))
-    poke(request + 16, invoke("getpriority", (0, 0)) & 0xFFFFFFFF)
-    poke(request + 24, SHORTEST_SLICE)
-    invoke("syscall", (SCHED_SETATTR, 0, request, 0))
+    request, allowed = _request_at(stack(REQUEST_BYTES)), stack(SET_BYTES)
+    for k in range(REQUEST_BYTES // 8):
+        write_word(request.address, k, 0)
+    request.size_and_policy = REQUEST_BYTES + (invoke("sched_getscheduler", (0,)) << 32)
+    request.nice_and_priority = invoke("getpriority", (0, 0)) & 0xFFFFFFFF
+    request.runtime = SHORTEST_SLICE
+    invoke("syscall", (SCHED_SETATTR, 0, request.address, 0))
 
     cpu = invoke("sched_getcpu", ()) & CPU_MASK
     if cpu == waker and not invoke("sched_getaffinity", (0, SET_BYTES, allowed)) & 1:
-        word = allowed + 8 * (cpu >> 6)
-        for _ in range(2):  # leave this CPU, then allow it again
-            poke(word, peek(word) ^ (1 << (cpu & 63)))
+        for _ in range(2):  # leave this CPU, and then allow it again
+            write_word(allowed, cpu >> 6, read_word(allowed, cpu >> 6) ^ (1 << (cpu & 63)))
             invoke("sched_setaffinity", (0, SET_BYTES, allowed))

@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from sparsa.backends.cpu.runtime import compiler, launcher, objects, scheduling
+from sparsa.backends.cpu.runtime.mailboxes import IDLE, LINE_BYTES, Line, Team
 from sparsa.host import threads
 from sparsa.host.limits import unpinned
 from sparsa.host.loading import building
@@ -18,78 +19,83 @@ SYMBOL = "sparsa_team"  # by which kernels find the team
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
 
 
-def _c(name: str, *args: int, result: Any = ctypes.c_ssize_t) -> Any:
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_void_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("docstring", ctypes.c_void_p),
+    )
+
+
+def _python_api(name: str, *args: int, result: Any = ctypes.c_ssize_t) -> Any:
     prototype = ctypes.PYFUNCTYPE(result, *[ctypes.c_ssize_t] * len(args))
     return prototype((name, ctypes.pythonapi))(*args)
 
 
-def _poke(address: int, value: int) -> None:
-    ctypes.c_int64.from_address(address).value = value
+def _allocate(size: int) -> int:
+    """Aligned zeros. They are never freed, because workers outlive the interpreter."""
+    return int(_python_api("PyMem_RawCalloc", 1, size + LINE_BYTES) + LINE_BYTES - 1) & -LINE_BYTES
+
+
+def _line_of(thread: int) -> Line:
+    return Line.from_address(_address + LINE_BYTES * (thread + 1))
 
 
 objects.check()
-# Never freed, because workers may be looking at it while the interpreter shuts down.
-_block = _c("PyMem_RawCalloc", threads.MAX_THREADS + 2, launcher.LINE)
-_team = (_block // launcher.LINE + 2) * launcher.LINE
-_poke(_team + launcher.ARRAY_TYPE, id(np.ndarray))
-_poke(_team + launcher.INT_TYPE, id(int))
-_poke(_team + launcher.NONE, id(None))
-_poke(_team + launcher.LIMIT, ctypes.addressof(threads.in_force))
-_poke(_team + launcher.LENDER, ctypes.addressof(threads.lender))
-_poke(_team + launcher.MAIN, threading.main_thread().ident or 0)
-llvm.add_symbol(SYMBOL, _team)
-_ready = ctypes.c_int64.from_address(_team + launcher.READY)  # threads, the caller included
-# A PyMethodDef, likewise never freed: name, function, flags, docstring, and then the name's text.
-_method = _c("PyMem_RawCalloc", 5, 8)
-ctypes.memmove(_method + 32, b"kernel", 6)
-_poke(_method, _method + 32)
-_poke(_method + 8, compiler.address(launcher.launch, [compiler.RAW]))
-_poke(_method + 16, _METH_FASTCALL_WITH_KEYWORDS)
+_address = _allocate(LINE_BYTES * (threads.MAX_THREADS + 1))
+_team = Team.from_address(_address)
+_team.array_type, _team.int_type, _team.none = id(np.ndarray), id(int), id(None)
+_team.limit, _team.lender = ctypes.addressof(threads.in_force), ctypes.addressof(threads.lender)
+_team.main_thread = threading.main_thread().ident or 0
+llvm.add_symbol(SYMBOL, _address)
+
+_method = _MethodDef.from_address(_allocate(ctypes.sizeof(_MethodDef)))
+_method.name = ctypes.memmove(_allocate(len("kernel") + 1), b"kernel", len("kernel"))
+_method.function = compiler.address(launcher.launch, [compiler.RAW])
+_method.flags = _METH_FASTCALL_WITH_KEYWORDS
 
 
 def builtin(
     entries: dict[bytes, int], specialise: Callable[..., int], fail: Callable[[], None]
 ) -> Callable[..., None]:
     """`launcher.launch` for one kernel. A Python wrapper would cost more than a small product."""
-    state = (_team, entries, specialise, _start, fail)
-    return _c("PyCFunction_NewEx", _method, id(state), 0, result=ctypes.py_object)
+    state = launcher.Kernel(_address, entries, specialise, _start, fail)
+    method = ctypes.addressof(_method)
+    return _python_api("PyCFunction_NewEx", method, id(state), 0, result=ctypes.py_object)
 
 
 def _start(wanted: int) -> int:
-    """Start workers until there are `wanted` threads; returns how many of these there can be."""
+    """Start workers until there are `wanted` threads, and return how many of those there are."""
     wanted = min(wanted, threads.get_num_threads())
-    if wanted <= _ready.value:  # every launch comes here if the count depends on the caller
+    if wanted <= _team.ready:  # every launch comes here if the count depends on the caller
         return wanted
     # Ctrl-C between starting a worker and counting it would put two workers on one line.
     with building(), unpinned():
-        _poke(_team + launcher.JOIN, compiler.address(launcher.join))
-        _poke(_team + launcher.ATTEND, compiler.address(launcher.attend))
-        while (thread := _ready.value) < wanted:
-            line = _team + launcher.LINE * thread
-            _poke(line + launcher.SHARE, compiler.address(launcher.share))
-            if thread and not _start_worker(line, thread):
-                break
-            _ready.value += 1
-    return min(wanted, _ready.value)
+        _team.run_pieces = compiler.address(launcher.run_pieces)
+        _team.join = compiler.address(launcher.join)
+        _team.attend = compiler.address(launcher.attend)
+        while _team.ready < wanted and (_team.ready == 0 or _start_worker(_team.ready)):
+            _team.ready += 1
+    return min(wanted, _team.ready)
 
 
-def _start_worker(line: int, thread: int) -> bool:
-    bell = _c("PyThread_allocate_lock")
-    _c("PyThread_acquire_lock", bell, 1)
-    _poke(line + launcher.BELL, bell)
-    _poke(line + launcher.THREAD, thread)
-    _poke(line + launcher.MAILBOX, launcher.IDLE)
-    _poke(line + launcher.NAPS, 0)
-    if scheduling.POSSIBLE:
-        _poke(line + launcher.MAKE_WAY, compiler.address(scheduling.make_way))
-    serve = compiler.address(launcher.serve)
-    return bool(_c("PyThread_start_new_thread", serve, line, result=ctypes.c_long) != -1)
+def _start_worker(thread: int) -> bool:
+    line = _line_of(thread)
+    line.team, line.thread, line.mailbox, line.naps = _address, thread, IDLE, 0
+    line.bell = _python_api("PyThread_allocate_lock")
+    _python_api("PyThread_acquire_lock", line.bell, 1)
+    if scheduling.CAN_MAKE_WAY:
+        _team.make_way = compiler.address(scheduling.make_way)
+    serve, address = compiler.address(launcher.serve), ctypes.addressof(line)
+    return bool(
+        _python_api("PyThread_start_new_thread", serve, address, result=ctypes.c_long) != -1
+    )
 
 
 def _forget_workers() -> None:
-    _ready.value = 0
-    _poke(_team + launcher.TAKEN, 0)
-    _poke(_team + launcher.MAIN, threading.get_ident())
+    _team.ready, _team.main_thread = 0, threading.get_ident()
+    _line_of(0).mailbox = IDLE
 
 
 if hasattr(os, "register_at_fork"):

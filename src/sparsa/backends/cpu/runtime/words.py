@@ -1,10 +1,11 @@
-"""Raw 64-bit words for the launcher: memory by address, atomics and calls into C."""
+"""Raw 64-bit words for the launcher: memory by address, and calls into C."""
 
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import I32, I64, Emitted, call
@@ -16,48 +17,32 @@ def _pointer(builder: ir.IRBuilder, address: ir.Value, kind: ir.Type = I64) -> i
     return builder.inttoptr(address, kind.as_pointer())
 
 
-@intrinsic
-def peek(_: Any, address: Any) -> Emitted:
-    """The word at `address`, and with it whatever was written before that word was."""
-    return WORD(WORD), lambda c, b, s, args: b.load_atomic(_pointer(b, args[0]), "acquire", 8)
+def _element(builder: ir.IRBuilder, args: Any, kind: ir.Type = I64) -> ir.Value:
+    return builder.gep(_pointer(builder, args[0], kind), [args[1]])
 
 
 @intrinsic
-def peek32(_: Any, address: Any) -> Emitted:
-    """The C int at `address`."""
-    return WORD(WORD), lambda c, b, s, args: b.sext(b.load(_pointer(b, args[0], I32)), I64)
+def read_word(_: Any, address: Any, k: Any) -> Emitted:
+    """Element `k` of the words at `address`."""
+    return WORD(WORD, WORD), lambda context, builder, _, args: builder.load(_element(builder, args))
 
 
 @intrinsic
-def poke(_: Any, address: Any, value: Any) -> Emitted:
-    """Write the word at `address`, after everything written so far."""
+def read_int(_: Any, address: Any, k: Any) -> Emitted:
+    """Element `k` of the C ints at `address`."""
+    return WORD(WORD, WORD), lambda context, builder, _, args: builder.sext(
+        builder.load(_element(builder, args, I32)), I64
+    )
+
+
+@intrinsic
+def write_word(_: Any, address: Any, k: Any, value: Any) -> Emitted:
+    """Set element `k` of the words at `address`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        builder.store_atomic(args[1], _pointer(builder, args[0]), "release", 8)
+        builder.store(args[2], _element(builder, args))
 
-    return types.none(WORD, WORD), emit
-
-
-@intrinsic(prefer_literal=True)
-def update(_: Any, operation: Any, address: Any, value: Any) -> Emitted:
-    """Atomically "add" to or "xchg" the word at `address`; returns what it held."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        target = _pointer(builder, args[1])
-        return builder.atomic_rmw(operation.literal_value, target, args[2], "seq_cst")
-
-    return WORD(operation, WORD, WORD), emit
-
-
-@intrinsic
-def replace(_: Any, address: Any, expected: Any, value: Any) -> Emitted:
-    """Atomically write `value` if the word holds `expected`; returns whether it did."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        outcome = builder.cmpxchg(_pointer(builder, args[0]), args[1], args[2], "seq_cst")
-        return builder.extract_value(outcome, 1)
-
-    return types.boolean(WORD, WORD, WORD), emit
+    return types.none(WORD, WORD, WORD), emit
 
 
 @intrinsic(prefer_literal=True)

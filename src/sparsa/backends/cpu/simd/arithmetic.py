@@ -5,10 +5,11 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic, lower_builtin
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin
 
+from sparsa.backends.cpu.runtime import private
 from sparsa.backends.cpu.runtime.buffers import Emitted, call, constant
 from sparsa.backends.cpu.runtime.kernel import Constant
 from sparsa.backends.cpu.simd.vectors import (
@@ -125,11 +126,10 @@ def _define_operator(function: Any, instruction: str) -> None:
     def rule(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
         return getattr(builder, instruction)(a, b)
 
-    @infer_global(function)
-    class Typing(AbstractTemplate):
-        def generic(self, args: Any, kws: Any) -> Any:
-            real = isinstance(args[0], Vector) and isinstance(args[0].element, types.Float)
-            return lanewise(rule, *args)[0] if real else None
+    @private.type_calls(function)
+    def signature(a: Any, b: Any) -> Any:
+        is_real = isinstance(a, Vector) and isinstance(a.element, types.Float)
+        return lanewise(rule, a, b)[0] if is_real else None
 
     @lower_builtin(function, Vector, types.Any)
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:

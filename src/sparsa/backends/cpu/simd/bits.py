@@ -3,8 +3,8 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import I1, I8, I32, I64, Buffer, Emitted, call, constant

@@ -3,8 +3,8 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import F32, F64, I32, I64, Buffer, Emitted, constant, like
 from sparsa.backends.cpu.simd.vectors import Vector, each_part, shuffle

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core.extending import intrinsic
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import Emitted, call, constant, like
 from sparsa.backends.cpu.simd.vectors import Vector, lanewise, suffix

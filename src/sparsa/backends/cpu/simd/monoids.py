@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.extending import intrinsic
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, call, constant
 from sparsa.backends.cpu.runtime.kernel import Constant

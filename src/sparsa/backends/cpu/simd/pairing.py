@@ -9,8 +9,9 @@ import functools
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import I1, I32, I64, Buffer, Emitted, call, constant
 from sparsa.backends.cpu.runtime.kernel import Constant

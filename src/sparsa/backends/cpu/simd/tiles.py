@@ -3,8 +3,9 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted
 from sparsa.backends.cpu.simd.access import emit_load, emit_store

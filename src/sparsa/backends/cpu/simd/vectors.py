@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic, models, register_model
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
 
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import (

@@ -124,7 +124,7 @@ def apply_merged(
 
 @functools.cache
 def _method(ufunc: np.ufunc, x: np.dtype, y: Any) -> tuple[_Method | None, np.dtype]:
-    """How the kernels do `ufunc` of these dtypes, and the dtype of the result. None if they don't."""
+    """How the kernels do `ufunc` of these dtypes, if they do, and the dtype of the result."""
     if ufunc not in ARITHMETIC or (x.kind == "b" and getattr(y, "kind", "") == "b"):
         return None, x
     dtype = ufunc.resolve_dtypes((x, y, None))[-1]

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, is_distant

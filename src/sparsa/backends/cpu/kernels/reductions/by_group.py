@@ -3,7 +3,7 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core.extending import intrinsic
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.reductions.terms import Term, contribution
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, through

@@ -4,8 +4,8 @@ import functools
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime.buffers import Emitted, call, constant
 from sparsa.backends.cpu.runtime.kernel import Constant

@@ -1,9 +1,9 @@
-"""The part of Numba that kernels use, as a Numba target of its own.
+"""Every private name of Numba's that the kernels need. `test_private.py` checks that.
 
-Besides intrinsics, a kernel has numbers, tuples, named tuples, `range`, `len`, `int`, `abs`, `min`
-and `max` of two, the functions of `math` and NumPy's scalar types; no ufuncs and no closures.
-Loading the rest of Numba, and running its passes for arrays and reference counts, would double a
-first call's time.
+Most of them build a Numba target with only what kernels use. Besides intrinsics, a kernel has
+numbers, tuples, named tuples, `range`, `len`, `int`, `abs`, `min` and `max` of two, the functions
+of `math` and NumPy's scalar types. It has no ufuncs and no closures. Loading the rest of Numba, and
+running its passes for arrays and reference counts, would double the time of a first call.
 """
 
 import functools
@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
+import llvmlite.ir
 from numba.core import (
     cgutils,
     codegen,
@@ -29,15 +30,100 @@ from numba.core import (
     typing,
     untyped_passes,
 )
-from numba.core.extending import intrinsic
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.rewrites.static_getitem import RewriteConstGetitems
-
-from sparsa.backends.cpu.runtime.buffers import I64, Emitted
+from numba.core.typing import templates
+from numba.extending import infer_getattr, intrinsic
 
 NAME = "sparsa"
+I64 = llvmlite.ir.IntType(64)
+
+compiler_lock = global_compiler_lock
 
 
-def lower(function: Callable[..., Any], signature: Sequence[types.Type]) -> compiler.CompileResult:
+def inline(function: Callable[..., Any]) -> Any:
+    """Make `function` one that kernels can call. It is compiled into each of them."""
+    lowered = functools.cache(lambda kinds: _lower(function, kinds))
+
+    @intrinsic
+    def call(_: Any, *arguments: Any) -> Any:
+        # Numba passes the arguments one by one at first, and later as the tuple named here.
+        packed = len(arguments) == 1 and isinstance(
+            arguments[0], types.StarArgTuple | types.StarArgUniTuple
+        )
+        kinds = tuple(types.unliteral(kind) for kind in (arguments[0] if packed else arguments))
+        result = lowered(kinds)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            context.add_linking_libs([result.library])
+            values = cgutils.unpack_tuple(builder, args[0])
+            return context.call_internal(builder, result.fndesc, result.signature, values)
+
+        return result.signature.return_type(types.StarArgTuple.from_types(kinds)), emit
+
+    return call
+
+
+def with_entry(
+    function: Callable[..., Any],
+    kinds: Sequence[types.Type],
+    symbol: str,
+    prototype: llvmlite.ir.FunctionType,
+    unpack: Callable[..., Sequence[Any]],
+) -> llvm.ModuleRef:
+    """The unoptimised code of `function`, behind a C function with this `symbol` and `prototype`.
+
+    That function passes on `unpack(context, builder, its_arguments)`, which must be of these
+    `kinds`. It returns the result, 0 for None, or -1 after an exception.
+    """
+    result = _lower(function, kinds)
+    context, library, returns = result.target_context, result.library, result.signature.return_type
+    module = library.create_ir_module(symbol)
+    callee_type = context.call_conv.get_function_type(returns, kinds)
+    callee = llvmlite.ir.Function(module, callee_type, result.fndesc.llvm_func_name)
+    entry = llvmlite.ir.Function(module, prototype, symbol)
+    builder = llvmlite.ir.IRBuilder(entry.append_basic_block())
+    values = unpack(context, builder, entry.args)
+    status, value = context.call_conv.call_function(
+        builder, callee, returns, kinds, values, attrs=("alwaysinline",)
+    )
+    builder.ret(
+        builder.select(status.is_error, I64(-1), I64(0) if returns == types.none else value)
+    )
+    library.add_ir_module(module)
+    library.finalize()
+    return library._final_module
+
+
+def emit_raise(context: Any, builder: Any, error: type[BaseException]) -> None:
+    """Emit code that leaves the kernel with `error`."""
+    context.call_conv.return_user_exc(builder, error, ())
+
+
+def type_calls(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
+    """Decorates a rule that gives the signature of `function` for its arguments' types, or None."""
+
+    def register(rule: Callable[..., Any]) -> None:
+        @templates.infer_global(function)
+        class Typing(templates.AbstractTemplate):
+            def generic(self, args: Any, kws: Any) -> Any:
+                return rule(*args)
+
+    return register
+
+
+def type_attributes(kind: type[types.Type], rule: Callable[[Any, str], Any]) -> None:
+    """Have `rule(instance, name)` give the type of each attribute of this `kind`, or None."""
+
+    @infer_getattr
+    class Typing(templates.AttributeTemplate):
+        key = kind
+
+        def generic_resolve(self, instance: Any, name: str) -> Any:
+            return rule(instance, name)
+
+
+def _lower(function: Callable[..., Any], signature: Sequence[types.Type]) -> compiler.CompileResult:
     """`function` as LLVM code that is not yet optimised."""
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
@@ -51,7 +137,7 @@ def lower(function: Callable[..., Any], signature: Sequence[types.Type]) -> comp
 
 def _choice(beats: Callable[..., Any]) -> Any:
     @intrinsic
-    def choose(typer: Any, a: Any, b: Any) -> Emitted:
+    def choose(typer: Any, a: Any, b: Any) -> Any:
         kind = typer.unify_types(types.unliteral(a), types.unliteral(b))
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -64,7 +150,7 @@ def _choice(beats: Callable[..., Any]) -> Any:
 
 
 @intrinsic
-def _int(_: Any, number: Any) -> Emitted:
+def _int(_: Any, number: Any) -> Any:
     kind = types.unliteral(number) if isinstance(number, types.Integer) else types.int64
     return kind(number), lambda context, builder, signature, args: context.cast(
         builder, args[0], number, kind
@@ -72,13 +158,14 @@ def _int(_: Any, number: Any) -> Emitted:
 
 
 class _Typing(typing.BaseContext):
-    # Numba's own versions of these are Python functions, each compiled for every use.
+    # Numba's versions of these are Python functions, each compiled for every use.
     _BUILTINS = {id(min): _choice(operator.lt), id(max): _choice(operator.gt), id(int): _int}  # noqa: RUF012
 
     def init(self) -> None:
         self._resolved: dict[Any, Any] = {}
 
     def load_additional_registries(self) -> None:
+        # Importing `collections` registers the typing of named tuples.
         from numba.core.typing import collections, mathdecl  # noqa: F401
 
         self.install_registry(mathdecl.registry)
@@ -122,11 +209,11 @@ _sizes: dict[str, int] = {}
 
 class _Lowering(cpu.CPUContext):
     def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
-        own = _LOOPS.get((function, signature.args))
-        return own or super().get_function(function, signature, _firstcall)
+        loop = _LOOPS.get((function, signature.args))
+        return loop or super().get_function(function, signature, _firstcall)
 
     def get_abi_sizeof(self, kind: Any) -> int:
-        """Asked for each variable, and LLVM parses a module to answer."""
+        """Numba asks this for each variable, and LLVM parses a module to answer."""
         if (name := str(kind)) not in _sizes:
             _sizes[name] = super().get_abi_sizeof(kind)
         return _sizes[name]
@@ -153,7 +240,7 @@ class _Target(registry.CPUTarget):
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
 class _ConstantIndices(compiler_machinery.FunctionPass):
-    """Numba's one rewrite that kernels need, for tuples, without the analysis that follows it."""
+    """Numba's rewrite of constant indices into tuples, without the analysis that follows it."""
 
     _name = "sparsa_constant_indices"
 
@@ -207,7 +294,7 @@ class _AbsentFields(compiler_machinery.FunctionPass):
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _StripPhis(typed_passes.PreLowerStripPhis):
-    """Likewise without working out how long variables live, which only reference counts need."""
+    """Numba's pass, without the analysis of lifetimes, which only reference counts need."""
 
     _name = "sparsa_strip_phis"
 
