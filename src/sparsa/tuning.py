@@ -94,8 +94,6 @@ SHARED_GROUP_ELEMENTS = 1 << 16  # from which threads gain by sharing one long g
 GROUP_PIECES = 32  # that the entries of all groups are then cut into
 LONG_GROUP_PIECES = 4  # that one group must hold for the cutting to pay
 KEYED_FREE_GROUPS = 4096  # results that any thread can afford a copy of
-KEYED_ENTRIES_PER_GROUP = 8  # from which every block may as well have results for all groups
-KEYED_CACHED_BYTES = 1 << 20  # of a block's results, from which they are prefetched
 KEYED_CHUNK = 64  # entries between two rounds of prefetching
 SOFTMAX_SHORT_GROUP = 2  # entries on average, below which a few lanes cover most groups
 SOFTMAX_ACROSS_COST = 8  # of an entry with a head in each lane, in entries that each have a lane
@@ -125,16 +123,13 @@ MIRROR_RATIO = 8  # of two operands' entries, beyond which their product has few
 
 SPMV_UNPLANNED = 3_000  # entries and rows that are multiplied sooner than a plan is made
 SPMV_PREDICTED_ROWS = 12_000  # a branch predictor learns the lengths of about this many rows
-SPMV_LONG_ROW = 64  # entries on average, from which eight lanes beat four
 SPMV_REPEATED_ROW = 12  # entries on average, from which repeated rows gain by sharing a gather
 SPMV_STREAMED_BYTES = 24 << 20  # a larger matrix would only push the vector out of the cache
-SPMV_NARROWED_ENTRIES = 100_000  # from which indices leave the core's own cache, and get 16 bits
 SPMV_TRANSPOSED_ROW = 32  # entries on average, from which going by rows saves more than it costs
 
 # A sparse matrix times a dense one
 
 SPMM_NEAREST_BYTES = 32 << 10  # that one row may read and still leave in the nearest cache
-SPMM_STREAMED_BYTES = 12 << 20  # a larger result would only push the operand out of the cache
 SPMM_PREDICTED_ROWS = 30_000  # whose lengths, in fours, the threads' branch predictors can learn
 SPMM_CHEAP_ROW_BYTES = 32  # three needless reads of such rows cost less than a mispredicted branch
 SPMM_CLASHING_BYTES = 512  # rows a multiple of this apart compete for a few sets of the cache
@@ -144,6 +139,7 @@ SPMM_STAGGERING_REUSE = 32  # reads of each such row, which repay a copy that st
 
 ATTENTION_BLOCK_ENTRIES = 1 << 15  # keys are read again before the values push them out of cache
 ATTENTION_ROUND_BYTES = 1 << 20  # heads go together while their keys, values and weights fit
+LINEAR_SMALL_BATCH = 8
 LINEAR_PANEL_BYTES = 1 << 19  # panels that are transposed together stay in the second cache
 CONVOLUTION_BLOCK = 256  # sites whose sums stay in cache while every tap is applied to them
 CORRELATION_CHUNK = 64  # pairs whose rows stay in the first cache while every channel meets them

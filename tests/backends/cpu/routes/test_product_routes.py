@@ -85,9 +85,9 @@ UNLIKE_ROWS = WHOLE_ROWS | {"SHIFTED_SHARE": 1, "REPEATED_SHARE": 1}
 SPMV = {
     "shifted rows": WHOLE_ROWS | {"SHIFTED_SHARE": 0},
     "repeated rows": UNLIKE_ROWS | {"REPEATED_SHARE": 0, "SPMV_REPEATED_ROW": 0},
-    "uneven and hollow rows": UNLIKE_ROWS | {"SPMV_PREDICTED_ROWS": 0, "UNEVEN_SHARE": 0},
-    "long rows": UNLIKE_ROWS | {"SPMV_LONG_ROW": 0, "SPMV_TRANSPOSED_ROW": 0},
-    "streamed": UNLIKE_ROWS | {"SPMV_STREAMED_BYTES": 0, "SPMV_NARROWED_ENTRIES": 0},
+    "uneven and empty rows": UNLIKE_ROWS | {"SPMV_PREDICTED_ROWS": 0, "UNEVEN_SHARE": 0},
+    "long rows": UNLIKE_ROWS | {"SPMV_TRANSPOSED_ROW": 0},
+    "streamed": UNLIKE_ROWS | {"SPMV_STREAMED_BYTES": 0},
 }
 OVERFLOWING = WHOLE_ROWS | {"SPMM_NEAREST_BYTES": 0, "OVERLAPPING_DENSITY": 0}
 # Each with the width of the dense operand.
@@ -95,8 +95,6 @@ SPMM = {
     "uneven rows": (WHOLE_ROWS | {"SPMM_PREDICTED_ROWS": 0, "UNEVEN_SHARE": 0}, 2),
     "prefetched": (WHOLE_ROWS | {"CACHED_OPERAND_BYTES": 0}, 5),
     "aligned": (WHOLE_ROWS | {"ALIGNING_READ_BYTES": 0, "ALIGNING_REUSE": 0}, 3),
-    "streamed": (WHOLE_ROWS | {"SPMM_STREAMED_BYTES": 0}, 16),
-    "zigzag": (OVERFLOWING, 83),
     "staggered": (OVERFLOWING | {"SPMM_STAGGERING_REUSE": 0}, 128),
 }
 

@@ -163,32 +163,6 @@ def store(_: Any, buffer: Buffer, offset: Any, count: Any, vector: Vector) -> Em
 
 
 @intrinsic
-def stream(_: Any, buffer: Buffer, offset: Any, vector: Vector) -> Emitted:
-    """Write whole, aligned cache lines past the cache, which saves reading them. End by `flush`."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        addresses, _ = _addresses(context, builder, buffer, vector, args, None)
-        for part, address in zip(cgutils.unpack_tuple(builder, args[2]), addresses, strict=True):
-            written = builder.store(
-                buffer.narrow(builder, part), address, vector.lanes * buffer.itemsize
-            )
-            written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
-
-    return types.none(buffer, types.int64, vector), emit
-
-
-@intrinsic
-def flush(_: Any) -> Emitted:
-    """Make what was streamed visible to other threads."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        if machine.X86:
-            call(builder, "llvm.x86.sse.sfence", ir.VoidType())
-
-    return types.none(), emit
-
-
-@intrinsic
 def prefetch_vector(_: Any, buffer: Buffer, offset: Any, shape: Shape) -> Emitted:
     """Start bringing the vector at `buffer[offset]` into cache. Any offset is safe."""
 

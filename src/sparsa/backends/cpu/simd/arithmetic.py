@@ -75,8 +75,8 @@ def total(_: Any, vector: Vector) -> Emitted:
 
 
 @intrinsic
-def fold(_: Any, a: Vector, b: Vector) -> Emitted:
-    """The products of `a` and `b`, with all parts summed into one: a dot product, less `total`."""
+def partial_dot(_: Any, a: Vector, b: Vector) -> Emitted:
+    """The products of `a` and `b`, summed into one part. Its `total` is their dot product."""
     result = Vector(a.element, a.lanes)
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:

@@ -15,26 +15,21 @@ from sparsa.tuning import SMALLEST_BLOCK
 LOOKAHEAD = 16  # entries: about one memory latency of work
 
 
-def narrowed(indices: np.ndarray, count: int) -> np.ndarray:
-    """`indices`, which are below `count`, in 16 bits if they fit."""
-    return indices.astype(np.uint16) if count <= 2**16 else indices
-
-
-def sample(indices: np.ndarray) -> np.ndarray:
+def _sample(indices: np.ndarray) -> np.ndarray:
     """A few stretches of `indices`, as the rows of an array, from which to judge a pattern."""
     stretch = len(indices) // 8
     return indices[: 8 * stretch].reshape(8, stretch)[:, stretch // 3 : stretch // 3 + 256]
 
 
 def is_distant(layout: Layout, size: int) -> bool:
-    """Whether what `layout` reads of a dense operand of `size` bytes will mostly miss the cache.
+    """Whether `layout` will mostly miss the cache as it reads a dense operand of `size` bytes.
 
-    Prefetching pays only then: it takes as many load slots as the loads themselves.
+    Prefetching pays only then, because it takes as many load slots as the loads themselves.
     """
     if size <= tuning.CACHED_OPERAND_BYTES:
         return False
     if "scattered" not in layout.plans:
-        columns = np.sort(sample(layout.indices))
+        columns = np.sort(_sample(layout.indices))
         repeats = np.count_nonzero(columns[:, 1:] == columns[:, :-1])
         layout.plans["scattered"] = 2 * int(repeats) < columns.size
     return layout.plans["scattered"]
@@ -42,13 +37,13 @@ def is_distant(layout: Layout, size: int) -> bool:
 
 @inline
 def prefetch_row(x: Buffer, offset: int, count: int, shape: Shape) -> None:
-    """Start bringing in `count` elements, which may reach into one line more than they fill."""
+    """Prefetch `count` elements. Unless they are aligned, the last lies in one more line."""
     prefetch_vector(x, offset, shape)
     prefetch(x, offset + count - 1)
 
 
 def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
-    """`x`, contiguous, with each row starting a cache line if `reads` row reads repay the copy."""
+    """A contiguous `x`. If so many `reads` of rows repay a copy, each row starts a cache line."""
     x = x if x.flags.c_contiguous else contiguous(x)
     width = x.shape[-1]
     row = width * x.itemsize
@@ -65,23 +60,16 @@ def aligned_rows(x: np.ndarray, reads: int) -> np.ndarray:
 
 
 def staggered_rows(x: np.ndarray) -> np.ndarray:
-    """A copy of `x`, whose rows are whole cache lines, with one more line after each."""
+    """A copy of `x` with a spare cache line after each row, so that rows use all cache sets."""
     return _padded(contiguous(x), x.shape[-1] * x.itemsize + ALIGNMENT)
 
 
 def _padded(x: np.ndarray, stride: int) -> np.ndarray:
     out = empty((*x.shape[:-1], stride // x.itemsize), x.dtype)
     word = WORDS[min(x.itemsize, 8)]
-    lengths = x.shape[-1] * x.itemsize // word.itemsize, stride // word.itemsize
-    _pad(
-        x.size // x.shape[-1],
-        None,
-        x.nbytes // 32,
-        x.view(word),
-        out.view(word),
-        *lengths,
-        shape_for(word),
-    )
+    width, words = x.shape[-1] * x.itemsize // word.itemsize, stride // word.itemsize
+    arguments = x.view(word), out.view(word), width, words, shape_for(word)
+    _pad(x.size // x.shape[-1], None, x.nbytes // 32, *arguments)
     return out
 
 

@@ -1,17 +1,21 @@
-"""A sparse tensor against a dense factor for each of several axes, and its sampled counterpart."""
+"""MTTKRP (matricized tensor times Khatri-Rao product), and the sampled product of factors."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.kernels.precision import in_double, is_single
+from sparsa.backends.cpu.kernels.precision import (
+    in_double,
+    needs_double,
+)
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, aligned_rows
+from sparsa.backends.cpu.kernels.products.segmented import Segmented
 from sparsa.backends.cpu.kernels.products.spmv import spmv
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
-from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, through
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
 from sparsa.backends.cpu.simd.arithmetic import add, fma, total
@@ -29,6 +33,28 @@ from sparsa.host.memory import empty
 from sparsa.primitives.layouts import Groups, Layout
 
 
+class _Factor(NamedTuple):
+    """Entry `p` meets row `rows[p]` of `x`, whose rows lie `stride` apart."""
+
+    rows: Array
+    x: Array
+    stride: int
+
+
+class _Factors(NamedTuple):
+    """Factors of one `width`. All from the third on are stacked, with a run of `rows` for each."""
+
+    width: int
+    first: _Factor
+    second: Any = None
+    rest: Any = None
+
+
+class _Plan(NamedTuple):
+    shape: Shape  # of the strip of a row of the result that stays in registers
+    distant: bool  # the factors would miss the cache, so their rows are prefetched
+
+
 def mttkrp(
     groups: Groups, rows: Sequence[np.ndarray], values: np.ndarray, *factors: np.ndarray
 ) -> np.ndarray:
@@ -42,16 +68,12 @@ def mttkrp(
         return spmv(layout, values, factors[0][:, 0])[:, None]
     out = empty((groups.count, width), dtype)
     spill = empty((segments.spills, width), accumulator(dtype)) if segments.spills else None
-    count = len(segments.indptr) - 1
-    _mttkrp(
-        count,
-        segments.indptr,
-        (groups.nnz + count) * len(factors) * (2 + width * dtype.itemsize // 64),
-        *(segments.indptr, segments.targets, groups.order, contiguous(values), out, spill),
-        *_operands(rows, factors),
-        sum([x.nbytes for x in factors]) > tuning.CACHED_FACTOR_BYTES,
-        strip_for(dtype, width, MAX_PARTS // 2),  # a term and the sum both stay in registers
-    )
+    a = Segmented(segments.indptr, None, groups.order, None, segments.targets)
+    count, distant = len(a.indptr) - 1, sum(x.nbytes for x in factors) > tuning.CACHED_FACTOR_BYTES
+    # A term and the sum must both fit in registers.
+    plan = _Plan(strip_for(dtype, width, MAX_PARTS // 2), distant)
+    work = (groups.nnz + count) * len(factors) * (2 + width * dtype.itemsize // 64)
+    _mttkrp(count, a.indptr, work, a, contiguous(values), _factors(rows, factors), out, spill, plan)
     if spill is not None:
         segments.finish(spill[None], out[None])
     return out
@@ -59,50 +81,49 @@ def mttkrp(
 
 def sampled_product(rows: Sequence[np.ndarray], *factors: np.ndarray) -> np.ndarray:
     width, dtype = factors[0].shape[1], factors[0].dtype
-    if width > tuning.LONGEST_DOT and is_single(dtype):
+    if needs_double(dtype, dot=width):
         return in_double(dtype, sampled_product, rows, *factors)
     out = empty((len(rows[0]),), dtype)
     work = len(out) * len(factors) * (2 + width * dtype.itemsize // 64)
-    _sampled_product(len(out), None, work, out, *_operands(rows, factors), part_for(dtype, width))
+    _sampled_product(len(out), None, work, _factors(rows, factors), out, part_for(dtype, width))
     return out
 
 
-def _operands(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -> tuple[Any, ...]:
-    """Three pairs of rows and a factor, with None for those not needed, and then the width.
-
-    A kernel has a fixed number of arguments, so all factors from the third on are stacked as one.
-    """
+def _factors(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -> _Factors:
     rows, factors, nnz = list(rows), list(factors), len(rows[0])
     if len(factors) > 3:
         starts = np.cumsum([0, *map(len, factors[2:])])
         stacked = empty((len(rows) - 2, nnz), index_dtype(int(starts[-1])))
-        for line, own, start in zip(stacked, rows[2:], starts.tolist(), strict=False):
-            np.add(own, start, out=line, dtype=line.dtype)
+        for run, indices, start in zip(stacked, rows[2:], starts.tolist(), strict=False):
+            np.add(indices, start, out=run, dtype=run.dtype)
         rows[2:], factors[2:] = [stacked], [np.concatenate(factors[2:])]
-    arguments: list[Any] = []
-    for own, x in zip(rows, factors, strict=True):
-        x = aligned_rows(x, nnz)
-        arguments += contiguous(own), x, x.shape[1]
-    return *arguments, *(None, None, 0) * (3 - len(factors)), factors[0].shape[1]
+    aligned = zip(map(contiguous, rows), (aligned_rows(x, nnz) for x in factors), strict=True)
+    return _Factors(factors[0].shape[1], *(_Factor(i, x, x.shape[1]) for i, x in aligned))
 
 
 @inline
-def _times_rows(
-    term: Vector,
-    p: int,
-    nnz: int,
-    k: int,
-    count: int,
-    rows: Buffer | None,
-    x: Buffer,
-    stride: int,
-    nothing: Vector,
+def _row(factor: _Factor, p: int, k: int, count: int, shape: Shape) -> Vector:
+    """`count` elements, from column `k` on, of the row that entry `p` meets."""
+    return load_some(factor.x, factor.rows[p] * factor.stride + k, count, splat(shape, 0))
+
+
+@inline
+def _prefetch_row(factor: _Factor | None, p: int, k: int, shape: Shape) -> None:
+    if factor is not None:
+        prefetch_vector(factor.x, factor.rows[p] * factor.stride + k, shape)
+
+
+@inline
+def _times_others(
+    term: Vector, factors: _Factors, p: int, k: int, count: int, shape: Shape
 ) -> Vector:
-    """`term` times `count` elements, from `k` on, of each row of `x` that entry `p` meets."""
-    if rows is not None:
-        while p < len(rows):
-            term = fma(term, load_some(x, rows[p] * stride + k, count, nothing), nothing)
-            p += nnz
+    """`term` times the `_row` of every factor but the first."""
+    zeros = splat(shape, 0)
+    if factors.second is not None:
+        term = fma(term, _row(factors.second, p, k, count, shape), zeros)
+    if factors.rest is not None:
+        for q in range(p, len(factors.rest.rows), len(factors.first.rows)):
+            term = fma(term, _row(factors.rest, q, k, count, shape), zeros)
     return term
 
 
@@ -111,48 +132,31 @@ def _mttkrp(
     first: int,
     last: int,
     thread: int,
-    indptr: Buffer,
-    targets: Buffer | None,
-    order: Buffer | None,
+    a: Segmented,
     values: Buffer,
+    factors: _Factors,
     out: Buffer,
     spill: Buffer | None,
-    x_rows: Buffer,
-    x: Buffer,
-    x_stride: int,
-    y_rows: Buffer | None,
-    y: Buffer,
-    y_stride: int,
-    z_rows: Buffer | None,
-    z: Buffer,
-    z_stride: int,
-    width: int,
-    distant: bool,
-    shape: Shape,
+    plan: _Plan,
 ) -> None:
-    """A strip of the output row stays in registers while its group is read."""
-    nothing, nnz = splat(shape, 0), len(x_rows)
+    """out[i] = the sum over group `i` of each value times the rows that it meets."""
+    width, shape, nnz = factors.width, plan.shape, len(factors.first.rows)
     count = min(width, size(shape))
     for strip in range(0, width, count):
         k = min(strip, width - count)
         for segment in range(first, last):
-            sums = nothing
-            for p in range(indptr[segment], indptr[segment + 1]):
-                if distant and p + LOOKAHEAD < nnz:
-                    prefetch_vector(x, x_rows[p + LOOKAHEAD] * x_stride + k, shape)
-                    if y_rows is not None:
-                        prefetch_vector(y, y_rows[p + LOOKAHEAD] * y_stride + k, shape)
-                    if z_rows is not None:
-                        prefetch_vector(z, z_rows[p + LOOKAHEAD] * z_stride + k, shape)
-                if order is not None and p + 2 * LOOKAHEAD < nnz:
-                    prefetch(values, order[p + 2 * LOOKAHEAD])
-                term = splat(shape, values[through(order, p)])
-                if y_rows is not None:
-                    row = load_some(y, y_rows[p] * y_stride + k, count, nothing)
-                    term = fma(term, row, nothing)
-                term = _times_rows(term, p, nnz, k, count, z_rows, z, z_stride, nothing)
-                sums = fma(term, load_some(x, x_rows[p] * x_stride + k, count, nothing), sums)
-            i = through(targets, segment)
+            sums = splat(shape, 0)
+            for p in range(a.indptr[segment], a.indptr[segment + 1]):
+                if plan.distant and p + LOOKAHEAD < nnz:
+                    _prefetch_row(factors.first, p + LOOKAHEAD, k, shape)
+                    _prefetch_row(factors.second, p + LOOKAHEAD, k, shape)
+                    _prefetch_row(factors.rest, p + LOOKAHEAD, k, shape)
+                if a.order is not None and p + 2 * LOOKAHEAD < nnz:
+                    prefetch(values, a.order[p + 2 * LOOKAHEAD])
+                term = splat(shape, values[through(a.order, p)])
+                term = _times_others(term, factors, p, k, count, shape)
+                sums = fma(term, _row(factors.first, p, k, count, shape), sums)
+            i = through(a.targets, segment)
             if spill is not None and i < 0:
                 store(spill, ~i * width + k, count, sums)
             else:
@@ -161,28 +165,13 @@ def _mttkrp(
 
 @kernel
 def _sampled_product(
-    first: int,
-    last: int,
-    thread: int,
-    out: Buffer,
-    x_rows: Buffer,
-    x: Buffer,
-    x_stride: int,
-    y_rows: Buffer | None,
-    y: Buffer,
-    y_stride: int,
-    z_rows: Buffer | None,
-    z: Buffer,
-    z_stride: int,
-    width: int,
-    shape: Shape,
+    first: int, last: int, thread: int, factors: _Factors, out: Buffer, shape: Shape
 ) -> None:
-    nothing, nnz = splat(shape, 0), len(x_rows)
+    """out[p] = the sum over the columns of the product of the rows that entry `p` meets."""
+    width = factors.width
     for p in range(first, last):
-        sums = nothing
+        sums = splat(shape, 0)
         for k in range(0, width, size(shape)):
-            term = load_some(x, x_rows[p] * x_stride + k, width - k, nothing)
-            term = _times_rows(term, p, nnz, k, width - k, y_rows, y, y_stride, nothing)
-            term = _times_rows(term, p, nnz, k, width - k, z_rows, z, z_stride, nothing)
-            sums = add(sums, term)
+            term = _row(factors.first, p, k, width - k, shape)
+            sums = add(sums, _times_others(term, factors, p, k, width - k, shape))
         out[p] = total(sums)

@@ -6,7 +6,7 @@ heads, and dtypes other than real floats, go through the plain products one head
 
 import functools
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -15,62 +15,19 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from sparsa.backends.cpu.kernels.copying import contiguous
-from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD, is_distant
+from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD
 from sparsa.backends.cpu.kernels.products.sddmm import matrix_sddmm
+from sparsa.backends.cpu.kernels.products.segmented import Segmented, segmented
 from sparsa.backends.cpu.kernels.products.spmm import stacked_spmm
 from sparsa.backends.cpu.kernels.structure.long_rows import segments_of
 from sparsa.backends.cpu.runtime.buffers import I64, Buffer, Emitted, constant, prefetch, through
 from sparsa.backends.cpu.runtime.kernel import Constant, kernel
-from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
+from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import fma
 from sparsa.backends.cpu.simd.vectors import MAX_PARTS, Shape, Vector, shape_for, shuffle, splat
 from sparsa.dense.dtypes import accumulator, is_floating
 from sparsa.host.memory import empty
 from sparsa.primitives.layouts import Layout
-
-
-def head_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
-    heads, width = x.shape[1:]
-    out = empty((layout.count, heads, width), x.dtype)
-    if not out.size:
-        return out
-    if (strip := _strip_for(x.dtype, heads, width)) is None:
-        for head in range(heads):
-            out[:, head] = stacked_spmm(layout, values[:, head], x[None, :, head], None)[0]
-        return out
-    segments, row = segments_of(layout), heads * width
-    spill = empty((1, segments.spills, row), accumulator(x.dtype)) if segments.spills else None
-    touched = x.nbytes + (0 if layout.order is None else values.nbytes)
-    _head_spmm(
-        len(segments.indptr) - 1,
-        segments.indptr,
-        (layout.nnz + 4 * layout.count) * (3 + row * x.itemsize // 64),
-        *(segments.indptr, segments.targets, layout.indices, layout.order),
-        *(contiguous(values), contiguous(x), out, spill, heads, is_distant(layout, touched)),
-        *strip,
-    )
-    if spill is not None:
-        segments.finish(spill, out.reshape(1, layout.count, row))
-    return out
-
-
-def head_sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    heads, width = x.shape[1:]
-    out = empty((layout.nnz, heads), x.dtype)
-    if not (out.size and width):
-        out.fill(0)
-    elif (strip := _strip_for(x.dtype, heads, width)) is None:
-        for head in range(heads):
-            out[:, head] = matrix_sddmm(layout, x[:, head], y[:, head])
-    else:
-        _head_sddmm(
-            layout.count,
-            layout.indptr,
-            (layout.nnz + layout.count) * (4 + heads * width * x.itemsize // 64),
-            *(layout.indptr, layout.indices, layout.order, contiguous(x), contiguous(y), out),
-            *(heads, is_distant(layout, y.nbytes), *strip),
-        )
-    return out
 
 
 class Heads(Shape):
@@ -81,15 +38,59 @@ class Heads(Shape):
         Constant.__init__(self, vector, count, width)
 
 
+class _Plan(NamedTuple):
+    """A row of so many `heads` is cut into strips of this `shape`, which each hold a `group`."""
+
+    heads: int
+    shape: Shape
+    group: Heads
+
+
+def head_spmm(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
+    heads, width = x.shape[1:]
+    out = empty((layout.count, heads, width), x.dtype)
+    if not out.size:
+        return out
+    if (plan := _plan(x.dtype, heads, width)) is None:
+        for head in range(heads):
+            out[:, head] = stacked_spmm(layout, values[:, head], x[None, :, head], None)[0]
+        return out
+    segments, row = segments_of(layout), heads * width
+    spill = empty((1, segments.spills, row), accumulator(x.dtype)) if segments.spills else None
+    a = segmented(layout, segments)
+    work = (layout.nnz + 4 * layout.count) * (3 + row * x.itemsize // 64)
+    values, x = contiguous(values), contiguous(x)
+    _head_spmm(len(a.indptr) - 1, a.indptr, work, a, values, x, out, spill, plan)
+    if spill is not None:
+        segments.finish(spill, out.reshape(1, layout.count, row))
+    return out
+
+
+def head_sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    heads, width = x.shape[1:]
+    out = empty((layout.nnz, heads), x.dtype)
+    if not (out.size and width):
+        out.fill(0)
+    elif (plan := _plan(x.dtype, heads, width)) is None:
+        for head in range(heads):
+            out[:, head] = matrix_sddmm(layout, x[:, head], y[:, head])
+    else:
+        a = Segmented(layout.indptr, layout.indices, layout.order)
+        work = (layout.nnz + layout.count) * (4 + heads * width * x.itemsize // 64)
+        _head_sddmm(layout.count, a.indptr, work, a, contiguous(x), contiguous(y), out, plan)
+    return out
+
+
 @functools.cache
-def _strip_for(dtype: np.dtype, heads: int, width: int) -> tuple[Shape, Heads] | None:
+def _plan(dtype: np.dtype, heads: int, width: int) -> _Plan | None:
     """The fewest equal strips of whole heads, each taking at most a quarter of the registers."""
     lanes = shape_for(dtype).vector.lanes
     most = min(lanes, lanes * MAX_PARTS // 2 // width)
     if not (most and is_floating(dtype)):
         return None
     count = -(-heads // -(-heads // most))
-    return shape_for(dtype, count * width), Heads(shape_for(dtype, count).vector, count, width)
+    group = Heads(shape_for(dtype, count).vector, count, width)
+    return _Plan(heads, shape_for(dtype, count * width), group)
 
 
 @intrinsic
@@ -102,7 +103,7 @@ def _extent(_: Any, group: Heads) -> Emitted:
 
 
 @intrinsic
-def _widened(_: Any, weights: Vector, group: Heads, shape: Shape) -> Emitted:
+def _broadcast(_: Any, weights: Vector, group: Heads, shape: Shape) -> Emitted:
     """The strip in which each head's elements are that head's lane of `weights`."""
     strip = shape.vector
     owners = [min(k // group.width, group.count - 1) for k in range(strip.size)]
@@ -129,7 +130,7 @@ def _head_totals(_: Any, strip: Vector, group: Heads) -> Emitted:
         def chosen(places: list[int]) -> ir.Value:
             return shuffle(builder, sums, constant(sums.type, 0), places)
 
-        # Each head is folded in half until one element is left. An odd one meets a zero.
+        # The halves of each head are added until one element is left. Zero pads an odd width.
         while width > 1:
             half, zero = -(-width // 2), sums.type.count
             places = list(itertools.product(range(0, group.count * width, width), range(half)))
@@ -147,35 +148,29 @@ def _head_spmm(
     first: int,
     last: int,
     thread: int,
-    indptr: Buffer,
-    targets: Buffer | None,
-    indices: Buffer,
-    order: Buffer | None,
+    a: Segmented,
     values: Buffer,
     x: Buffer,
     out: Buffer,
     spill: Buffer | None,
-    heads: int,
-    distant: bool,
-    shape: Shape,
-    group: Heads,
+    plan: _Plan,
 ) -> None:
+    """out[i, h] = the sum of values[p, h] * x[j, h] over the entries p = (i, j)."""
+    heads, shape, group = plan
     span, width = _extent(group)
-    nothing, count, row = splat(shape, 0), span * width, heads * width
+    zeros, count, row = splat(shape, 0), span * width, heads * width
     for segment in range(first, last):
         for strip in range(0, heads, span):
             head = min(strip, heads - span)
-            sums, k = nothing, head * width
-            for p in range(indptr[segment], indptr[segment + 1]):
-                if p + LOOKAHEAD < len(indices):
-                    if distant:
-                        prefetch_vector(x, indices[p + LOOKAHEAD] * row + k, shape)
-                    if order is not None:
-                        prefetch(values, order[p + LOOKAHEAD] * heads + head)
-                weights = load_some(values, through(order, p) * heads + head, span, splat(group, 0))
-                features = load_some(x, indices[p] * row + k, count, nothing)
-                sums = fma(_widened(weights, group, shape), features, sums)
-            i = through(targets, segment)
+            sums, k = zeros, head * width
+            for p in range(a.indptr[segment], a.indptr[segment + 1]):
+                if a.order is not None and p + LOOKAHEAD < len(a.indices):
+                    prefetch(values, a.order[p + LOOKAHEAD] * heads + head)
+                entry = through(a.order, p)
+                weights = load_some(values, entry * heads + head, span, splat(group, 0))
+                features = load_some(x, a.indices[p] * row + k, count, zeros)
+                sums = fma(_broadcast(weights, group, shape), features, sums)
+            i = through(a.targets, segment)
             if spill is not None and i < 0:
                 store(spill, ~i * row + k, count, sums)
             else:
@@ -184,29 +179,17 @@ def _head_spmm(
 
 @kernel
 def _head_sddmm(
-    first: int,
-    last: int,
-    thread: int,
-    indptr: Buffer,
-    indices: Buffer,
-    order: Buffer | None,
-    x: Buffer,
-    y: Buffer,
-    out: Buffer,
-    heads: int,
-    distant: bool,
-    shape: Shape,
-    group: Heads,
+    first: int, last: int, thread: int, a: Segmented, x: Buffer, y: Buffer, out: Buffer, plan: _Plan
 ) -> None:
+    """out[p, h] = x[i, h] . y[j, h] for each entry p = (i, j)."""
+    heads, shape, group = plan
     span, width = _extent(group)
-    nothing, count, row = splat(shape, 0), span * width, heads * width
+    zeros, count, row = splat(shape, 0), span * width, heads * width
     for i in range(first, last):
         for strip in range(0, heads, span):
             head = min(strip, heads - span)
             k = head * width
-            own = load_some(x, i * row + k, count, nothing)
-            for p in range(indptr[i], indptr[i + 1]):
-                if distant and p + LOOKAHEAD < len(indices):
-                    prefetch_vector(y, indices[p + LOOKAHEAD] * row + k, shape)
-                products = own * load_some(y, indices[p] * row + k, count, nothing)
-                store(out, through(order, p) * heads + head, span, _head_totals(products, group))
+            x_strip = load_some(x, i * row + k, count, zeros)
+            for p in range(a.indptr[i], a.indptr[i + 1]):
+                products = x_strip * load_some(y, a.indices[p] * row + k, count, zeros)
+                store(out, through(a.order, p) * heads + head, span, _head_totals(products, group))

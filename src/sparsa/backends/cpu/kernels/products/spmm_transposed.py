@@ -1,15 +1,17 @@
 """The transpose of a sparse matrix times a dense one, on one thread and without transposing.
 
-Transposing takes several times as long as the product, which a matrix that is used once never
-earns back. Threads would each need sums of their own, so with several of them `spmm` is left to it.
+Transposing takes several times as long as the product, which does not pay for a matrix that is
+used once. Several threads would each need a private copy of the result, so they use `spmm` instead.
 """
 
 import numpy as np
 
 from sparsa.backends.cpu.kernels.copying import contiguous
 from sparsa.backends.cpu.kernels.csr import Csr
+from sparsa.backends.cpu.kernels.precision import (
+    columns_need_double,
+)
 from sparsa.backends.cpu.kernels.products.locality import LOOKAHEAD
-from sparsa.backends.cpu.kernels.structure.long_rows import has_long_columns
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.backends.cpu.simd.access import load_some, prefetch_vector, store
@@ -25,9 +27,9 @@ def spmm_transposed(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.nda
         return NotImplemented
     width = x.shape[1]
     shape = strip_for(x.dtype, width)
-    if shape.vector.size < width:  # a product this wide does earn the transposing back
+    if shape.vector.size < width:  # a product this wide repays the transposing
         return NotImplemented
-    if x.dtype.char == "f" and has_long_columns(layout):
+    if columns_need_double(layout, x.dtype):
         return NotImplemented
     out = empty((layout.shape[1], width), x.dtype)
     out.fill(0)

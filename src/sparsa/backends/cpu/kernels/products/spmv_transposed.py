@@ -1,19 +1,23 @@
 """The transpose of a sparse matrix times a vector, without transposing the matrix.
 
 Reading `values` in the transpose's order would miss the cache at nearly every entry. Instead each
-thread goes through a block of entries as they lie and adds them into sums of its own.
+thread goes through a block of entries in stored order and adds them into private sums, which are
+then added up.
 """
 
 import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsa import tuning
-from sparsa.backends.cpu.kernels.products.locality import narrowed
+from sparsa.backends.cpu.kernels.precision import (
+    columns_need_double,
+    double_of,
+)
 from sparsa.backends.cpu.kernels.structure.indptr import csr_to_coo
-from sparsa.backends.cpu.kernels.structure.long_rows import has_long_columns
-from sparsa.backends.cpu.runtime.buffers import Buffer, tail
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, tail
 from sparsa.backends.cpu.runtime.interrupts import allow_interrupt
 from sparsa.backends.cpu.runtime.kernel import inline, kernel, threads_for
 from sparsa.backends.cpu.runtime.loops import for_each
@@ -27,66 +31,85 @@ from sparsa.primitives.layouts import Layout
 from sparsa.tuning import INTERRUPT_STRETCH
 
 
+class _Entries(NamedTuple):
+    """The pattern that is transposed. If its rows are short, each entry is told its row."""
+
+    indptr: Array
+    rows: Array
+    indices: Array
+
+
+class _Block(NamedTuple):
+    """The work of one thread. Kernels read blocks as the rows of an array."""
+
+    start: int  # its range of entries, or of rows if the entries have no `rows`
+    stop: int
+    low: int  # the range of columns that it reaches, in whole vectors
+    high: int
+    origin: int  # where its sum for column 0 would be
+
+
+_BLOCK_WORDS = len(_Block._fields)
+
+
 def plan_scattering(
     layout: Layout, dtype: np.dtype
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
-    """The product with `layout` as a function of values and vector, if it can be done this way."""
+    """If `layout` is a transpose, its product as a function of the values and the vector."""
     source = layout.source
     if source is None or source.order is not None:
         return None
-    nnz, columns, indptr, indices = source.nnz, layout.count, source.indptr, source.indices
-    exact = given = accumulator(dtype)
-    if exact.char in "fF" and has_long_columns(source):
-        exact = np.promote_types(exact, np.float64)
+    nnz, columns, indptr = source.nnz, layout.count, source.indptr
     rows = None if nnz > tuning.SPMV_TRANSPOSED_ROW * source.count else csr_to_coo(indptr, nnz)
-    if nnz > tuning.SPMV_NARROWED_ENTRIES:
-        indices = narrowed(indices, columns)
-        rows = None if rows is None else narrowed(rows, source.count)
-    shape, collected = shape_for(exact), dtype if exact == given else exact
+    entries, is_widened = _Entries(indptr, rows, source.indices), columns_need_double(source, dtype)
+    exact = double_of(dtype) if is_widened else accumulator(dtype)
+    shape, collected = shape_for(exact), exact if is_widened else dtype
     allocate = allocator(columns * dtype.itemsize)
-    stretches = -(-columns // shape.vector.size)
+    vectors = -(-columns // shape.vector.size)
     divided: dict[int, tuple[np.ndarray, int]] = {}
 
-    def plan(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def product(values: np.ndarray, x: np.ndarray) -> np.ndarray:
         threads = get_num_threads()
         if threads not in divided:
-            divided[threads] = _divide(indptr, indices, columns, rows is None, shape.vector.size)
+            divided[threads] = _divide(entries, columns, shape.vector.size)
         blocks, length = divided[threads]
         sums = allocate((length,), exact)
-        _scatter(len(blocks), None, 2 * nnz, blocks, indptr, rows, indices, values, x, sums, shape)
+        _scatter(len(blocks), None, 2 * nnz, blocks, entries, values, x, sums, shape)
         if len(blocks) == 1 and length >= columns and exact is dtype:
             return sums[:columns]
         out = allocate((columns,), collected)
-        _collect(stretches, None, length // 8, blocks, sums, out, shape)
+        _collect(vectors, None, length // 8, blocks, sums, out, shape)
         return out if collected is dtype else out.astype(dtype)
 
-    return plan
+    return product
 
 
-def _divide(
-    indptr: np.ndarray, indices: np.ndarray, columns: int, by_rows: bool, lanes: int
-) -> tuple[np.ndarray, int]:
-    """The blocks, and the length of all their sums.
-
-    A block is five numbers: its range of rows or entries, the range of columns that it reaches, in
-    whole vectors, and where its sum for column 0 would be.
-    """
+def _divide(entries: _Entries, columns: int, lanes: int) -> tuple[np.ndarray, int]:
+    """The blocks, and the length of all their sums together."""
+    indptr, indices, by_rows = entries.indptr, entries.indices, entries.rows is None
     nnz = len(indices)
     count = min(threads_for(nnz), nnz // (columns + 1) + 1 + (2 * nnz > columns))
     if count == 1:
         length = -(-columns // lanes) * lanes
-        return np.array([(0, len(indptr) - 1 if by_rows else nnz, 0, length, 0)], np.int64), length
+        whole = _Block(0, len(indptr) - 1 if by_rows else nnz, 0, length, 0)
+        return np.array([whole], np.int64), length
     cuts = [nnz * k // count for k in range(count + 1)]
     if by_rows:
         cuts = np.searchsorted(indptr, cuts).tolist()
     blocks, length = [], 0
     for start, stop in itertools.pairwise(cuts):
-        own = indices[indptr[start] : indptr[stop]] if by_rows else indices[start:stop]
-        if len(own):
-            low, high = int(own.min()) // lanes * lanes, (int(own.max()) // lanes + 1) * lanes
-            blocks.append((start, stop, low, high, length - low))
+        reached = indices[indptr[start] : indptr[stop]] if by_rows else indices[start:stop]
+        if len(reached):
+            low, high = int(reached.min()) & -lanes, (int(reached.max()) & -lanes) + lanes
+            blocks.append(_Block(start, stop, low, high, length - low))
             length += high - low
     return np.array(blocks, np.int64), length
+
+
+@inline
+def _block(blocks: Buffer, b: int) -> _Block:
+    row = tail(blocks, b * _BLOCK_WORDS)
+    return _Block(row[0], row[1], row[2], row[3], row[4])
 
 
 @inline
@@ -98,7 +121,7 @@ def _add_entry(
 
 @inline
 def add_scaled(p: int, j: int, weight: float, values: Buffer, sums: Buffer, at: int) -> None:
-    """One entry of a scaled sparse row goes into dense `sums`, whose column 0 is `at`."""
+    """Add `weight` times entry `p` into column `j` of the dense `sums`, which start `at`."""
     sums[at + j] = fma(values[p], weight, sums[at + j])
 
 
@@ -108,26 +131,25 @@ def _scatter(
     last: int,
     thread: int,
     blocks: Buffer,
-    indptr: Buffer,
-    rows: Buffer | None,
-    indices: Buffer,
+    entries: _Entries,
     values: Buffer,
     x: Buffer,
     sums: Buffer,
     shape: Shape,
 ) -> None:
+    indptr, rows, indices = entries.indptr, entries.rows, entries.indices
     for b in range(first, last):
-        block = tail(blocks, 5 * b)
-        at = block[4]
-        for j in range(block[2], block[3], size(shape)):
+        block = _block(blocks, b)
+        at = block.origin
+        for j in range(block.low, block.high, size(shape)):
             store(sums, at + j, size(shape), splat(shape, 0))
         if rows is None:
-            for i in range(block[0], block[1]):
+            for i in range(block.start, block.stop):
                 for_each(add_scaled, indices, indptr[i], indptr[i + 1], (x[i], values, sums, at))
                 allow_interrupt(indptr[i + 1] - indptr[i])
         else:
-            for p in range(block[0], block[1], INTERRUPT_STRETCH):
-                stop = min(p + INTERRUPT_STRETCH, block[1])
+            for p in range(block.start, block.stop, INTERRUPT_STRETCH):
+                stop = min(p + INTERRUPT_STRETCH, block.stop)
                 for_each(_add_entry, indices, p, stop, (rows, values, x, sums, at))
                 allow_interrupt(stop - p)
 
@@ -136,9 +158,11 @@ def _scatter(
 def _collect(
     first: int, last: int, thread: int, blocks: Buffer, sums: Buffer, out: Buffer, shape: Shape
 ) -> None:
+    """Add up the sums of all blocks. The items are vectors of `out`."""
     for j in range(first * size(shape), last * size(shape), size(shape)):
         result = splat(shape, 0)
-        for b in range(0, len(blocks), 5):
-            if blocks[b + 2] <= j < blocks[b + 3]:
-                result = add(result, load(sums, blocks[b + 4] + j, shape))
+        for b in range(len(blocks) // _BLOCK_WORDS):
+            block = _block(blocks, b)
+            if block.low <= j < block.high:
+                result = add(result, load(sums, block.origin + j, shape))
         store(out, j, len(out) - j, result)

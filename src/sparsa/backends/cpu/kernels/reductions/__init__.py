@@ -7,9 +7,9 @@ import numpy as np
 
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous, gather
-from sparsa.backends.cpu.kernels.reductions.by_group import reduce_rows, reduce_runs
-from sparsa.backends.cpu.kernels.reductions.by_key import Job, reduce_keyed
-from sparsa.backends.cpu.kernels.reductions.terms import Term
+from sparsa.backends.cpu.kernels.reductions.by_group import Bounds, Rows, reduce_rows, reduce_runs
+from sparsa.backends.cpu.kernels.reductions.by_key import reduce_keyed
+from sparsa.backends.cpu.kernels.reductions.terms import Entries, Reducer, Term
 from sparsa.backends.cpu.kernels.structure.long_rows import cut_long_groups
 from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.simd.monoids import Monoid, identity
@@ -20,37 +20,34 @@ from sparsa.primitives.layouts import Groups, Keyed
 
 
 class _Method(NamedTuple):
-    monoid: Monoid
-    term: Term
-    seeds: np.ndarray  # the identity and 0, in the type that is worked in
-    carried: bool  # whether rounding errors must be kept, as no wider type is used
+    reducer: Reducer
+    seeds: np.ndarray  # the identity and the fill, in the type that is worked in
     cost: int  # of reading an entry, in thirty-seconds of a step of work
-    one: Shape
-    runs: tuple[Shape, Shape]  # for long and for short ones
-    strips: list[Shape]  # by rising width
+    runs: tuple[Shape, Shape]  # for long and for short groups of numbers
+    strips: list[Shape]  # for groups of rows, by rising width from a single lane
 
 
 @functools.cache
 def _method(
     kind: str, dtype: np.dtype, precision: np.dtype, reading: str, skips: bool, in_lanes: bool
 ) -> _Method:
-    """For a result of `dtype` that must be accurate to `precision`.
+    """The method for a result of `dtype` that must be accurate to `precision`. Its fill is 0.
 
-    A sum `in_lanes` is pairwise as it is, and so needs no wider type.
+    A sum `in_lanes` is already added pairwise, and so needs no wider type.
     """
-    exact, carried = accumulator(dtype), False
+    exact, compensated = accumulator(dtype), False
     if exact.kind in "fc" and in_lanes:
-        carried = True
+        compensated = True
     elif exact.kind in "fc" and kind in ("sum", "squares", "prod"):
         exact = np.promote_types(exact, np.float64)
-        carried = exact == precision and kind != "prod"
+        compensated = exact == precision and kind != "prod"
     element, lanes = Buffer(exact).element, 8 if exact.kind == "c" else 16
     one, *runs = (Shape(Vector(element, count)) for count in (1, lanes, lanes // 2))
     strips = [Shape(Vector(element, lanes, parts + 1)) for parts in range(MAX_PARTS // 4)]
     strips = [one, runs[1], *strips]
     seeds, cost = np.array((identity(kind, exact), 0), exact), 32 if reading == "weight" else 6
     monoid, term = Monoid(kind.replace("squares", "sum")), Term(reading, skips, kind == "squares")
-    return _Method(monoid, term, seeds, carried, cost, one, (runs[0], runs[1]), strips)
+    return _Method(Reducer(monoid, term, compensated), seeds, cost, (runs[0], runs[1]), strips)
 
 
 def segment_reduce(
@@ -91,58 +88,51 @@ def map_reduce(
     else:
         centres, precision = contiguous(centres), centres.dtype
         places = None if places is None else contiguous(places)
-    # A product goes in order, so that a zero is not met by a later overflow.
+    # A product is taken in order, so that an early zero prevents a later overflow.
     width, in_order = out.size // count, kind == "prod"
     keyed = type(groups) is Keyed and width == 1 and not in_order
     keyed = keyed and count <= nnz + tuning.KEYED_FREE_GROUPS
     in_lanes = kind == "sum" and width == 1 and not keyed
     method = _method(kind, dtype, precision, name, nan is not None, in_lanes)
-    values, seeds = contiguous(values), method.seeds
     if type(fill) is not int or fill:
-        seeds = seeds.copy()
-        seeds[1] = fill
-    job = values, centres, places, out, seeds, method.monoid, method.term
+        method = method._replace(seeds=method.seeds.copy())
+        method.seeds[1] = fill
+    entries, seeds = Entries(contiguous(values), centres, places), method.seeds
     if keyed:
         assert type(groups) is Keyed
-        reduce_keyed(groups, length, job, method.carried, method.one, method.runs[0])
+        shapes = method.strips[0], method.runs[0]
+        reduce_keyed(groups, length, entries, out, seeds, method.reducer, shapes)
         return out
     indptr, order = groups.indptr, groups.order
     small = nnz * width <= tuning.SHARED_GROUP_ELEMENTS
     if in_order or small or not (cut := cut_long_groups(groups)):
-        _reduce(method, indptr, indptr, length, job, order, width, nnz)
+        _reduce(method, Bounds(indptr, indptr, length), entries, order, out)
         return out
+    # Threads share a long group by reducing pieces of it, whose results are then reduced in turn.
     bounds, pieces = cut
     partial = empty((len(bounds) - 1, width), seeds.dtype)
     centres = partial if centres is out else centres.repeat(pieces[1:] - pieces[:-1], axis=0)
-    _reduce(
-        method, bounds, bounds, 0, (values, centres, places, partial, *job[4:]), order, width, nnz
-    )
-    method = _method(method.monoid.kind, dtype, precision, "value", False, in_lanes)
-    job = partial, out, None, out, seeds, method.monoid, method.term
-    _reduce(method, pieces, indptr, length, job, None, width, len(partial))
+    _reduce(method, Bounds(bounds, bounds, 0), entries._replace(centres=centres), order, partial)
+    method = _method(method.reducer.monoid.kind, dtype, precision, "value", False, in_lanes)
+    method = method._replace(seeds=seeds)
+    _reduce(method, Bounds(pieces, indptr, length), Entries(partial, out, None), None, out)
     return out
 
 
 def _reduce(
-    method: _Method,
-    indptr: np.ndarray,
-    whole: np.ndarray,
-    length: int,
-    job: Job,
-    order: np.ndarray | None,
-    width: int,
-    nnz: int,
+    method: _Method, groups: Bounds, entries: Entries, order: np.ndarray | None, out: np.ndarray
 ) -> None:
-    count = len(indptr) - 1
-    monoid, _, _, carried, cost, _, runs, strips = method
-    if width == 1 and monoid.kind != "prod":
+    reducer, seeds, cost, runs, strips = method
+    count, nnz = len(out), len(entries.values)
+    width = out.size // count
+    if width == 1 and reducer.monoid.kind != "prod":
         if order is not None:
-            places = None if job[2] is None else gather(job[2], order)
-            job = gather(job[0], order), job[1], places, *job[3:]
+            places = None if entries.places is None else gather(entries.places, order)
+            entries = Entries(gather(entries.values, order), entries.centres, places)
         work, shape = nnz * cost // 32 + 2 * count, runs[nnz < tuning.SHORT_GROUP * count]
-        reduce_runs(count, indptr, work, indptr, whole, length, *job, carried, shape)
+        reduce_runs(count, groups.indptr, work, groups, entries, out, seeds, reducer, shape)
         return
     per_strip = -(-width // -(-width // strips[-1].vector.size))
-    shape = next(shape for shape in strips if shape.vector.size >= per_strip)
+    rows = Rows(order, width, next(shape for shape in strips if shape.vector.size >= per_strip))
     work = (nnz + 2 * count) * (1 + width // 4)
-    reduce_rows(count, indptr, work, indptr, whole, length, *job, carried, shape, order, width)
+    reduce_rows(count, groups.indptr, work, groups, entries, out, seeds, reducer, rows)

@@ -1,40 +1,41 @@
 """Reductions by a key on each entry, such as its column, without sorting by it.
 
-Each thread goes through a block of entries as they lie and combines them into results of its own.
+Each thread goes through a block of entries in stored order and combines them into private results.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from sparsa import tuning
-from sparsa.backends.cpu.kernels.reductions.terms import Term, contribution
+from sparsa.backends.cpu.kernels.reductions.terms import Entries, Reducer, contribution
 from sparsa.backends.cpu.kernels.structure.buckets import blocks_for, tally
-from sparsa.backends.cpu.runtime.buffers import Buffer, prefetch, share, tail, through
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, prefetch, share, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each
 from sparsa.backends.cpu.simd.access import load, load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add
 from sparsa.backends.cpu.simd.casting import converted
 from sparsa.backends.cpu.simd.comparing import choose, exceeds
-from sparsa.backends.cpu.simd.monoids import Monoid, across, combine
+from sparsa.backends.cpu.simd.monoids import across, combine
 from sparsa.backends.cpu.simd.rounding_errors import corrected_pairs
 from sparsa.backends.cpu.simd.vectors import Shape, Vector, size, splat
 from sparsa.dense.dtypes import index_dtype
 from sparsa.host.memory import empty
-from sparsa.host.threads import MAX_THREADS
 from sparsa.primitives.layouts import Keyed
 from sparsa.tuning import KEYED_CHUNK
 
 APART = 32  # keys: whole vectors of them, and enough between blocks to share no cache line
-# No load passes a store whose key is still on its way from memory, so those are fetched early.
+# No load passes a store whose key is still on its way from memory, so keys are fetched early.
 AHEAD = 512
 
-# The values, centres, places, result and seeds, the monoid and the term, as the kernels take them.
-# A term that reads no centres is given the result in their place.
-Job = tuple[np.ndarray, np.ndarray, Any, np.ndarray, np.ndarray, Monoid, Term]
 
-_ZEROS = np.zeros(MAX_THREADS, np.int64)
+class _Blocks(NamedTuple):
+    """The private `results` of so many blocks. A compensated sum is followed by its error."""
+
+    count: int
+    results: Array
+    seeds: Array  # the identity and the fill
+    shape: Shape
 
 
 def bincount(groups: Keyed) -> np.ndarray:
@@ -50,55 +51,40 @@ def first_gaps(ids: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
 
 
 def reduce_keyed(
-    groups: Keyed, length: int, job: Job, carried: bool, one: Shape, shape: Shape
+    groups: Keyed,
+    length: int,
+    entries: Entries,
+    out: np.ndarray,
+    seeds: np.ndarray,
+    reducer: Reducer,
+    shapes: tuple[Shape, Shape],
 ) -> None:
-    """See `reduce_runs`. Where errors are `carried`, each lies next to its sum."""
-    count, nnz, ids = groups.count, groups.nnz, np.ascontiguousarray(groups.ids)
-    values, centres, places, out, seeds, monoid, term = job
-    blocks, lows, span = blocks_for(nnz << carried, count << carried), _ZEROS, count
-    if blocks > 1 and count > nnz // tuning.KEYED_ENTRIES_PER_GROUP:
-        lows, span = _spans(groups, blocks)
-    results = empty((blocks * (span + 2 * APART & -APART) << carried,), seeds.dtype)
-    # The fill matters unless it is the identity, and is left out only of a group that is full.
+    """`reduce_runs` for keyed groups. The `shapes` are of one lane and of a whole vector."""
+    keys, nnz, (one, shape), doubled = groups.count, groups.nnz, shapes, reducer.compensated
+    count = blocks_for(nnz << doubled, keys << doubled)
+    results = empty((count * (keys + 2 * APART & -APART) << doubled,), seeds.dtype)
+    blocks, ids = _Blocks(count, results, seeds, shape), np.ascontiguousarray(groups.ids)
+    # The fill joins every group that is not full, which matters unless it is the identity.
     sizes = bincount(groups) if length <= nnz and seeds.item(0) != seeds.item(1) else None
-    shared = blocks, lows, results, seeds, monoid, carried, shape
-    cached = results.nbytes < tuning.KEYED_CACHED_BYTES * blocks
-    distant = 0 if cached else 1 if centres is out else 2
-    read_as = values, centres, places, term, one, distant
-    _scatter(blocks, None, 2 * nnz, ids, *read_as, *shared, threads=blocks)
-    _collect(-(-count // shape.vector.size), None, len(results) // 4, sizes, length, out, *shared)
-
-
-def _spans(groups: Keyed, blocks: int) -> tuple[np.ndarray, int]:
-    """A multiple of `APART` below the keys of each block, and how far from it they can reach."""
-    if (key := ("spans", blocks)) not in groups.plans:
-        nnz = groups.nnz
-        parts = [groups.ids[nnz * b // blocks : nnz * (b + 1) // blocks] for b in range(blocks)]
-        lows = np.array([part.min() for part in parts], np.int64) & -APART
-        groups.plans[key] = lows, int(max([part.max() for part in parts] - lows)) + 1
-    return groups.plans[key]
+    _scatter(count, None, 2 * nnz, ids, entries, blocks, reducer, one, threads=count)
+    vectors = -(-keys // shape.vector.size)
+    _collect(vectors, None, len(results) // 4, blocks, sizes, length, out, reducer)
 
 
 @inline
 def _take_in(
-    p: int,
-    j: int,
-    values: Buffer,
-    centres: Buffer,
-    places: Buffer | None,
-    results: Buffer,
-    identity: Vector,
-    monoid: Monoid,
-    term: Term,
-    carried: bool,
+    p: int, j: int, entries: Entries, results: Buffer, identity: Vector, reducer: Reducer
 ) -> None:
+    """Combine entry `p` into the result for key `j`."""
+    values, centres, places = entries
+    monoid, term, compensated = reducer
     x = load_some(values, p, 1, converted(identity, values))
     x = contribution(term, x, centres[j], through(places, p), identity)
-    x, before = converted(across(monoid, x), results), results[j << carried]
-    if carried:
-        # Kahan's estimate of what is lost: within a rounding of `x`, and half the work.
+    x, before = converted(across(monoid, x), results), results[j << compensated]
+    if compensated:
+        # Kahan's estimate of the error is within a rounding of `x`, at half the exact one's cost.
         results[2 * j + 1] += x - (before + x - before)
-    results[j << carried] = combine(monoid, before, x)
+    results[j << compensated] = combine(monoid, before, x)
 
 
 @kernel
@@ -107,39 +93,26 @@ def _scatter(
     last: int,
     thread: int,
     ids: Buffer,
-    values: Buffer,
-    centres: Buffer,
-    places: Buffer | None,
-    term: Term,
+    entries: Entries,
+    blocks: _Blocks,
+    reducer: Reducer,
     one: Shape,
-    distant: int,
-    blocks: int,
-    lows: Buffer,
-    all_results: Buffer,
-    seeds: Buffer,
-    monoid: Monoid,
-    carried: bool,
-    shape: Shape,
 ) -> None:
-    """`distant` is how many of the results and the centres are too large for the nearer caches."""
-    identity, nnz = seeds[0], len(ids)
+    """Reduce each block of entries into its private results."""
+    identity, nnz, shape = blocks.seeds[0], len(ids), blocks.shape
     for b in range(first, last):
-        results = share(all_results, b, blocks)
+        results = share(blocks.results, b, blocks.count)
         for place in range(0, len(results), size(shape)):
             store(results, place, size(shape), splat(shape, identity))
-        by_key = tail(results, -lows[b] << carried)
-        rest = (values, centres, places, by_key, splat(one, identity), monoid, term, carried)
-        stop = nnz * (b + 1) // blocks
-        for p in range(nnz * b // blocks, stop, KEYED_CHUNK):
+        rest, stop = (
+            (entries, results, splat(one, identity), reducer),
+            nnz * (b + 1) // blocks.count,
+        )
+        for p in range(nnz * b // blocks.count, stop, KEYED_CHUNK):
             for ahead in range(p + AHEAD, p + AHEAD + KEYED_CHUNK, 8):
                 prefetch(ids, ahead)
-                prefetch(values, ahead)
-            if distant and p + 2 * KEYED_CHUNK <= stop:
-                for q in range(p + KEYED_CHUNK, p + 2 * KEYED_CHUNK):
-                    prefetch(by_key, ids[q] << carried)
-                    if distant > 1:
-                        prefetch(centres, ids[q])
-            for_each(_take_in, ids, p, p + KEYED_CHUNK if p + KEYED_CHUNK < stop else stop, rest)
+                prefetch(entries.values, ahead)
+            for_each(_take_in, ids, p, min(p + KEYED_CHUNK, stop), rest)
 
 
 @kernel
@@ -147,33 +120,31 @@ def _collect(
     first: int,
     last: int,
     thread: int,
+    blocks: _Blocks,
     sizes: Buffer | None,
     length: int,
     out: Buffer,
-    blocks: int,
-    lows: Buffer,
-    results: Buffer,
-    seeds: Buffer,
-    monoid: Monoid,
-    carried: bool,
-    shape: Shape,
+    reducer: Reducer,
 ) -> None:
-    """The items are vectors of `out`. Carried errors make two of results for each."""
-    step, span = size(shape), len(results) // blocks >> carried
-    identity, fill = splat(shape, seeds[0]), splat(shape, seeds[1])
+    """Combine the blocks and the fill. The items are vectors of `out`.
+
+    For a compensated sum, a vector of keys has two vectors of results: `low` and `high`.
+    """
+    count, results, seeds, shape = blocks
+    monoid, compensated = reducer.monoid, reducer.compensated
+    step, identity, fill = size(shape), splat(shape, seeds[0]), splat(shape, seeds[1])
+    span = len(results) // count
     for j in range(first * step, last * step, step):
         low, high, seed = identity, identity, fill
-        for b in range(blocks):
-            if 0 <= j - lows[b] < span:
-                place = (b * span + j - lows[b]) << carried
-                low = combine(monoid, low, load(results, place, shape))
-                if carried:
-                    high = add(high, load(results, place + step, shape))
-        if carried:
+        for place in range(j << compensated, len(results), span):
+            low = combine(monoid, low, load(results, place, shape))
+            if compensated:
+                high = add(high, load(results, place + step, shape))
+        if compensated:
             low = corrected_pairs(low, high)
         if sizes is not None:
-            found = load_some(sizes, j, len(out) - j, converted(splat(shape, 0), sizes))
-            seed = choose(exceeds(found, length - 1), identity, fill)
+            lengths = load_some(sizes, j, len(out) - j, converted(splat(shape, 0), sizes))
+            seed = choose(exceeds(lengths, length - 1), identity, fill)
         store(out, j, len(out) - j, converted(combine(monoid, low, seed), out))
 
 

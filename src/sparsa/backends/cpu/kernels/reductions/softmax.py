@@ -1,12 +1,17 @@
-"""Softmax over groups of entries."""
+"""Softmax over groups of entries, and its gradient.
+
+Vectors run either *along* a group, with an entry in each lane, or *across* heads, with a head in
+each lane.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.copying import contiguous, gather, scatter
-from sparsa.backends.cpu.runtime.buffers import Buffer, tail, through
+from sparsa.backends.cpu.runtime.buffers import Array, Buffer, tail, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.simd.access import load_some, store
 from sparsa.backends.cpu.simd.arithmetic import add, largest, maximum, total
@@ -20,8 +25,18 @@ from sparsa.host.memory import empty
 from sparsa.primitives.layouts import Groups
 from sparsa.tuning import SOFTMAX_SUM_TERMS
 
-FEW_LANES = 4  # which are combined sooner, where most groups fit in them
+FEW_LANES = 4  # a maximum or sum over so few is quicker, which pays if most groups fit in them
 _DOUBLE = np.zeros(1)
+
+
+class _Across(NamedTuple):
+    """Groups of entries that each have so many `heads`, which are taken a `shape` at a time."""
+
+    indptr: Array
+    order: Array
+    heads: int
+    shape: Shape
+    double: Array = _DOUBLE  # sums are kept in its type
 
 
 def segment_softmax(groups: Groups, values: np.ndarray) -> np.ndarray:
@@ -49,8 +64,9 @@ def segment_softmax_grad(groups: Groups, y: np.ndarray, g: np.ndarray) -> np.nda
         _softmax_grad_along(groups.count, groups.indptr, groups.nnz // 2 + 4 * groups.count, *along)
     elif out.size:
         work = (groups.nnz + groups.count) * (2 + heads // 4)
-        operands = groups.indptr, groups.order, contiguous(y), contiguous(g), out, heads, _DOUBLE
-        _softmax_grad(groups.count, groups.indptr, work, *operands, part_for(y.dtype, heads))
+        across = _Across(groups.indptr, groups.order, heads, part_for(y.dtype, heads))
+        y, g = contiguous(y), contiguous(g)
+        _softmax_grad_across(groups.count, groups.indptr, work, across, y, g, out)
     return out
 
 
@@ -62,79 +78,66 @@ def _lanes_along(groups: Groups, dtype: np.dtype) -> Shape:
 def _across(groups: Groups, values: np.ndarray, heads: int) -> np.ndarray:
     exact = accumulator(values.dtype)
     out = empty(values.shape, exact)
-    shape = part_for(exact, heads)
+    across = _Across(groups.indptr, groups.order, heads, part_for(exact, heads))
     work = (groups.nnz + groups.count) * (4 + heads // 4)
-    operands = groups.indptr, groups.order, contiguous(values), out, heads, _DOUBLE, shape
-    _softmax_across(groups.count, groups.indptr, work, *operands)
+    _softmax_across(groups.count, groups.indptr, work, across, contiguous(values), out)
     return astype(out, values.dtype)
 
 
 @kernel
 def _softmax_across(
-    first: int,
-    last: int,
-    thread: int,
-    indptr: Buffer,
-    order: Buffer | None,
-    values: Buffer,
-    out: Buffer,
-    heads: int,
-    double: Buffer,
-    shape: Shape,
+    first: int, last: int, thread: int, across: _Across, values: Buffer, out: Buffer
 ) -> None:
-    """Each lane holds a head. Sums are kept in the type of `double`."""
-    absent, nothing = splat(shape, -np.inf), splat(shape, 0)
+    indptr, order, heads, shape, double = across
+    absent, zeros = splat(shape, -np.inf), splat(shape, 0)
     for i in range(first, last):
         start, stop = indptr[i], indptr[i + 1]
         for k in range(0, heads, size(shape)):
             tops, count = absent, heads - k
             for p in range(start, stop):
-                logits = load_some(values, through(order, p) * heads + k, count, nothing)
+                logits = load_some(values, through(order, p) * heads + k, count, zeros)
                 tops = maximum(tops, logits)
-            shift, masses = where_equal(tops, absent, 0, tops), converted(nothing, double)
+            shift, masses = where_equal(tops, absent, 0, tops), converted(zeros, double)
             for p in range(start, stop):
                 place = through(order, p) * heads + k
-                weights = exp(load_some(values, place, count, nothing) - shift)
+                weights = exp(load_some(values, place, count, zeros) - shift)
                 store(out, place, count, weights)
                 masses = add(masses, converted(weights, double))
-            # The top weighs 1, so only a group of nothing but minus infinity weighs less.
+            # The largest entry weighs 1, so the mass is less only if all are minus infinity.
             scales = splat(shape, 1) / maximum(converted(masses, out), 1)
             for p in range(start, stop):
                 place = through(order, p) * heads + k
-                store(out, place, count, load_some(out, place, count, nothing) * scales)
+                store(out, place, count, load_some(out, place, count, zeros) * scales)
 
 
 @kernel
-def _softmax_grad(
+def _softmax_grad_across(
     first: int,
     last: int,
     thread: int,
-    indptr: Buffer,
-    order: Buffer | None,
+    across: _Across,
     weights: Buffer,
     slopes: Buffer,
     out: Buffer,
-    heads: int,
-    double: Buffer,
-    shape: Shape,
 ) -> None:
-    """Each lane holds a head. Sums are kept in the type of `double`."""
-    nothing = splat(shape, 0)
+    """out = weights * (slopes - the weighted mean of the slopes), and 0 where a weight is 0."""
+    indptr, order, heads, shape, double = across
+    zeros = splat(shape, 0)
     for i in range(first, last):
         start, stop = indptr[i], indptr[i + 1]
         for k in range(0, heads, size(shape)):
-            sums, count = converted(nothing, double), heads - k
+            sums, count = converted(zeros, double), heads - k
             for p in range(start, stop):
                 place = through(order, p) * heads + k
-                y = load_some(weights, place, count, nothing)
-                term = where_equal(y, 0, y, y * load_some(slopes, place, count, nothing))
+                y = load_some(weights, place, count, zeros)
+                term = where_equal(y, 0, y, y * load_some(slopes, place, count, zeros))
                 sums = add(sums, converted(term, double))
             means = converted(sums, out)
             for p in range(start, stop):
                 place = through(order, p) * heads + k
-                y = load_some(weights, place, count, nothing)
-                found = y * (load_some(slopes, place, count, nothing) - means)
-                store(out, place, count, where_equal(y, 0, y, found))
+                y = load_some(weights, place, count, zeros)
+                gradient = y * (load_some(slopes, place, count, zeros) - means)
+                store(out, place, count, where_equal(y, 0, y, gradient))
 
 
 def _pull_back(
@@ -147,20 +150,20 @@ def _pull_back(
     out: Buffer,
     shape: Shape,
 ) -> None:
-    """`_softmax_grad` of one head, with an entry in each lane."""
-    nothing = splat(shape, 0)
+    """The gradient for one head, as in `_softmax_grad_across`, along the groups."""
+    zeros = splat(shape, 0)
     for i in range(first, last):
         start, stop, mean = indptr[i], indptr[i + 1], 0.0
         for block in range(start, stop, SOFTMAX_SUM_TERMS):
-            sums = nothing
+            sums = zeros
             for p in range(block, min(block + SOFTMAX_SUM_TERMS, stop), size(shape)):
-                y = load_some(weights, p, stop - p, nothing)
-                sums = add(sums, where_equal(y, 0, y, y * load_some(slopes, p, stop - p, nothing)))
+                y = load_some(weights, p, stop - p, zeros)
+                sums = add(sums, where_equal(y, 0, y, y * load_some(slopes, p, stop - p, zeros)))
             mean += total(sums)
         for p in range(start, stop, size(shape)):
-            y = load_some(weights, p, stop - p, nothing)
-            found = y * (load_some(slopes, p, stop - p, nothing) - mean)
-            store(out, p, stop - p, where_equal(y, 0, y, found))
+            y = load_some(weights, p, stop - p, zeros)
+            gradient = y * (load_some(slopes, p, stop - p, zeros) - mean)
+            store(out, p, stop - p, where_equal(y, 0, y, gradient))
 
 
 def _normalise(
@@ -173,7 +176,8 @@ def _normalise(
     heads: int,
     shape: Shape,
 ) -> None:
-    step, absent, nothing = size(shape), splat(shape, -np.inf), splat(shape, 0)
+    """Softmax along the groups, for each of `heads` consecutive lines of values."""
+    step, absent, zeros = size(shape), splat(shape, -np.inf), splat(shape, 0)
     for head in range(heads):
         offset = head * indptr[len(indptr) - 1]
         values, out = tail(lines, offset), tail(outs, offset)
@@ -191,7 +195,7 @@ def _normalise(
                 continue
             whole = 0.0
             for block in range(start, stop, SOFTMAX_SUM_TERMS):
-                masses = nothing
+                masses = zeros
                 for p in range(block, min(block + SOFTMAX_SUM_TERMS, stop), step):
                     weights = exp(load_some(values, p, stop - p, absent) - shift)
                     store(out, p, stop - p, weights)
@@ -199,7 +203,7 @@ def _normalise(
                 whole += total(masses)
             scale = 1.0 if whole == 0 else 1 / whole
             for p in range(start, stop, step):
-                store(out, p, stop - p, load_some(out, p, stop - p, nothing) * scale)
+                store(out, p, stop - p, load_some(out, p, stop - p, zeros) * scale)
 
 
 _softmax, softmax_rows = kernel(_normalise), inline(_normalise)
