@@ -240,4 +240,7 @@ def check(dtype, widths):
             c = a.with_values(small_numbers(rng, (nnz, width), dtype))
             x, out = small_numbers(rng, (2, n, width), dtype)
             compare(fences, OF_ROWS, (a, c, x, out))
+    # A result this large is written past the cache.
+    x = small_numbers(rng, (25_000, 512 // np.dtype(dtype).itemsize), dtype)
+    compare(fences, {"streamed": sparsa.matmul}, (sparsa.eye(len(x), dtype=dtype), x))
     print("unreached:", *sorted(fences.unreached.values()))

@@ -115,6 +115,7 @@ LOWERED = {
     "SPMV_TRANSPOSED_ROW": 2,
     # A sparse matrix times a dense one
     "SPMM_NEAREST_BYTES": 32,
+    "SPMM_STREAMED_BYTES": 64,
     "SPMM_PREDICTED_ROWS": 2,
     "SPMM_CHEAP_ROW_BYTES": 24,
     "SPMM_CLASHING_BYTES": 32,
@@ -194,7 +195,7 @@ DEFAULTS = {name: value for name, value in vars(fresh_tuning()).items() if name.
 
 
 def lower_all():
-    """Have sparsa, which is yet to be imported, find the lowered values in place of its own."""
+    """Import sparsa with the lowered values in place of the defaults."""
     assert "sparsa" not in sys.modules, "sparsa has read its thresholds already"
     tuning = sys.modules["sparsa.tuning"] = fresh_tuning()
     vars(tuning).update(LOWERED)
@@ -234,13 +235,13 @@ def tuned(**values):
 
 
 def unmixed():
-    """Values for `tuned` that restore all that it can, so that small operands count as small."""
+    """Values for `tuned` that restore every default it can, so small operands count as small."""
     return {name: DEFAULTS[name] for name in mix(0)}
 
 
 @functools.lru_cache(maxsize=64)
 def mix(number):
-    """Values for `tuned`: mix 0 lowers all that it can, and any other about half of those.
+    """Values for `tuned`: mix 0 lowers every threshold it can, and any other mix about half.
 
     One low threshold can hide the route behind another, which a mix then uncovers.
     """

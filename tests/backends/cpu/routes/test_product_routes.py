@@ -95,6 +95,7 @@ SPMM = {
     "uneven rows": (WHOLE_ROWS | {"SPMM_PREDICTED_ROWS": 0, "UNEVEN_SHARE": 0}, 2),
     "prefetched": (WHOLE_ROWS | {"CACHED_OPERAND_BYTES": 0}, 5),
     "aligned": (WHOLE_ROWS | {"ALIGNING_READ_BYTES": 0, "ALIGNING_REUSE": 0}, 3),
+    "streamed": (WHOLE_ROWS | {"SPMM_STREAMED_BYTES": 0}, 16),
     "staggered": (OVERFLOWING | {"SPMM_STAGGERING_REUSE": 0}, 128),
 }
 

@@ -1,7 +1,7 @@
 """The CPU back end: a kernel for each primitive and for most fusions, on NumPy's arrays.
 
-`apply`, `copy`, `counting`, `divided`, `evaluate`, `full` and `scaled` are no primitives. They are
-faster forms of NumPy's own functions, which `sparsa.dense` and `core.axes` use on large arrays.
+`apply`, `copy`, `counting`, `divided`, `evaluate`, `full` and `scaled` are not primitives. They are
+faster forms of NumPy's functions, which `sparsa.dense` and `core.axes` use on large arrays.
 """
 
 from sparsa.backends.cpu.kernels.copying import contiguous, copy, full, gather, put, scatter

@@ -1,4 +1,4 @@
-"""Moving values without arithmetic. These kernels see words, so few variants are compiled."""
+"""Moving values without arithmetic. The kernels see them as integers, so few are compiled."""
 
 import itertools
 import math
@@ -64,7 +64,7 @@ def full(shape: tuple[int, ...], fill: Any, dtype: np.dtype) -> np.ndarray:
 
 
 def copy(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """`x` in a new row-major array, or in `out`, which is one of the same shape and dtype."""
+    """A row-major copy of `x`. If there is an `out`, it has that layout, shape and dtype."""
     if out is None and not x.flags.c_contiguous:
         return contiguous(x)
     out = empty(x.shape, x.dtype) if out is None else out
@@ -122,7 +122,7 @@ def row_by_row(layout: Layout, values: Any) -> Any:
 
 
 def _shape_of_row(word: np.dtype, width: int) -> Shape | None:
-    """Masked lanes cost as much as others, so the pair of a complex number has its own vector."""
+    """Masked lanes cost as much as others, so two words, such as a complex number, get two."""
     return None if width == 1 else shape_for(word, 2 if width == 2 else None)
 
 
@@ -170,6 +170,7 @@ def _take(
     width: int,
     shape: Shape | None,
 ) -> None:
+    """out[p] = source[positions[p]], or the row `absent` where that position is negative."""
     for p in range(first, last):
         origin, offset = source, positions[p]
         if absent is not None:
@@ -198,6 +199,7 @@ def _put(
     width: int,
     shape: Shape | None,
 ) -> None:
+    """out[positions[p]] = source[p]. Without a `shape`, a row is a single word."""
     if shape is None:
         for_each(put_word, positions, first, last, (source, out))
     else:

@@ -1,4 +1,4 @@
-"""The CPU's floating-point flags, by which a kernel knows that NumPy would have had a complaint."""
+"""The CPU's floating-point flags, which tell a kernel that NumPy would report an error."""
 
 import numpy as np
 
@@ -30,9 +30,9 @@ def note_flags(record: Buffer) -> None:
 
 
 def must_report(record: np.ndarray) -> bool:
-    """Whether an error was met that `np.errstate` does not ignore. NumPy then has to meet it too.
+    """Whether a flag was raised for an error that `np.errstate` does not ignore.
 
-    Unused lanes can raise flags as well, so only NumPy's own verdict reaches the user.
+    Unused lanes can raise flags too. So the caller repeats the work with NumPy, which reports it.
     """
     if record.tobytes() == _CLEAN:
         return False

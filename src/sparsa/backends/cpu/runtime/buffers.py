@@ -210,7 +210,7 @@ def _length(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> i
 
 @intrinsic
 def tail(_: Any, buffer: Any, offset: Any) -> Emitted:
-    """`buffer[offset:]`, or None for None."""
+    """`buffer[offset:]`. None gives None."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         if buffer == types.none:
@@ -223,7 +223,7 @@ def tail(_: Any, buffer: Any, offset: Any) -> Emitted:
 
 @intrinsic
 def share(_: Any, buffer: Any, number: Any, count: Any) -> Emitted:
-    """Part `number` of `count` equal parts of `buffer`, or None for None."""
+    """Cut `buffer` into `count` equal parts, and return part `number`. None gives None."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         if buffer == types.none:

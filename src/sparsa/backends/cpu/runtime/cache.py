@@ -1,4 +1,4 @@
-"""Machine code on disk: one file per key, which is either whole or ignored."""
+"""Machine code on disk: one file for each key, with a checksum. A damaged file is ignored."""
 
 import contextlib
 import hashlib

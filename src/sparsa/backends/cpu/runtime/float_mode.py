@@ -50,7 +50,7 @@ def _read(builder: ir.IRBuilder) -> ir.Value:
 
 
 def _write_unless_default(builder: ir.IRBuilder, mode: ir.Value, value: ir.Value) -> None:
-    """Set the register to `value`, unless the thread's own `mode` is the default: that is slow."""
+    """Set the register to `value`. That is slow, so it is skipped if `mode` is the default."""
     differs = builder.icmp_unsigned("!=", builder.and_(mode, I64(~ERROR_FLAGS)), I64(DEFAULT))
     with builder.if_then(differs, likely=False):
         if machine.X86:

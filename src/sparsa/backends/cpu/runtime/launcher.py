@@ -172,7 +172,7 @@ def _run_on_team(team: Any, job: Any, work: int) -> None:
                 job.failed = True
 
 
-# The functions below are entry points of their own, and so take three words like any other.
+# The functions below are compiled separately, and so take three words like any entry point.
 
 
 def serve(address: int, _b: int, _c: int) -> None:

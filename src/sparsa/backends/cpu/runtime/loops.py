@@ -19,7 +19,7 @@ BATCH = 8
 
 @intrinsic
 def for_each(typing: Any, body: Any, indices: Buffer, start: Any, stop: Any, rest: Any) -> Emitted:
-    """`body(p, indices[p], *rest)` for `p` from `start` to `stop`; the sum of what it returns.
+    """Call `body(p, indices[p], *rest)` for `p` from `start` to `stop`, and sum its results.
 
     `body` is an `inline` function, and must not write to `indices`.
     """
@@ -34,8 +34,8 @@ def for_each(typing: Any, body: Any, indices: Buffer, start: Any, stop: Any, res
         for begin, end, count in ((first, middle, BATCH), (middle, last, 1)):
             with cgutils.for_range_slice(builder, begin, end, I64(count)) as (p, _):
                 places = [builder.add(p, I64(k)) for k in range(count)]
-                found = [read(context, builder, indices, buffer, place) for place in places]
-                for place, j in zip(places, found, strict=True):
+                targets = [read(context, builder, indices, buffer, place) for place in places]
+                for place, j in zip(places, targets, strict=True):
                     result = function(
                         builder, [context.make_tuple(builder, inner.args[0], (place, j, *others))]
                     )

@@ -1,4 +1,4 @@
-"""The CPU that code is generated for. Numba's `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` apply."""
+"""The CPU that code is generated for. `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` can change it."""
 
 import llvmlite.binding as llvm
 from numba import config

@@ -31,7 +31,7 @@ def check() -> None:
 
 
 def _findings() -> Iterator[tuple[str, bool]]:
-    """Each field, and whether it is right. A pointer is followed only after all else has passed."""
+    """Each field, and whether it is right. Pointers are followed last, once that is safe."""
     yield "addresses", ctypes.sizeof(ctypes.c_void_p) == 8 and sys.byteorder == "little"
     whole = np.empty((2, 3, 5), np.int32)
     arrays = whole, whole[1, :, ::2], np.empty(7, ">c16"), np.empty(4, np.int64)[1:]

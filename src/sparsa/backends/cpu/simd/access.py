@@ -37,7 +37,7 @@ from sparsa.backends.cpu.simd.vectors import (
 def _addresses(
     context: Any, builder: ir.IRBuilder, buffer: Buffer, vector: Vector, args: Any, count: Any
 ) -> tuple[list[ir.Value], ir.Value | None]:
-    """Where each part of a vector at `args`, a buffer and an offset, lies; and the last's mask."""
+    """The address of each part of the vector at `args[0][args[1]]`, and the last part's mask."""
     whole = I64(vector.size)
     touched, mask = whole, None
     if count is not None:
@@ -52,18 +52,18 @@ def _addresses(
 def _whole_if_cheaper(
     builder: ir.IRBuilder, buffer: Buffer, allowed: ir.Value, whole: Any, masked: Any
 ) -> Any:
-    """`masked()`, or `whole()` where that is `allowed` and a mask would take a branch per lane."""
+    """Emit `masked()`. If a mask would take a branch per lane, use `whole()` when `allowed`."""
     if machine.AVX512 or buffer.itemsize >= 4:
         return masked()
-    found = []
+    results = []
     with builder.if_else(allowed, likely=True) as branches:
         for branch, emit in zip(branches, (whole, masked), strict=True):
             with branch:
-                found.append((emit(), builder.block))
-    if isinstance(found[0][0].type, ir.VoidType):
+                results.append((emit(), builder.block))
+    if isinstance(results[0][0].type, ir.VoidType):
         return None
-    merged = builder.phi(found[0][0].type)
-    for value, block in found:
+    merged = builder.phi(results[0][0].type)
+    for value, block in results:
         merged.add_incoming(value, block)
     return merged
 
@@ -79,7 +79,7 @@ def emit_load(buffer: Buffer, vector: Vector, partial: bool) -> Callable[..., ir
         if partial:
             kind = buffer.memory_type(vector.part)
             name = f"llvm.masked.load.{suffix(kind)}.p0"
-            # Where the buffer goes on, the lanes that are read too many are replaced below.
+            # If the buffer is long enough, a whole vector may be read and its extra lanes replaced.
             room = builder.sub(length(builder, args[0]), args[1])
             some = builder.icmp_signed(">", count, I64(0))
             raw = _whole_if_cheaper(
@@ -113,7 +113,7 @@ def load_some(_: Any, buffer: Buffer, offset: Any, count: Any, rest: Vector) -> 
 
 @intrinsic
 def gather(_: Any, buffer: Buffer, indices: Any, offset: Any, shape: Shape) -> Emitted:
-    """The vector of `buffer[indices[p]]` for `p` from `offset` on; `buffer[p]` without indices."""
+    """`buffer[indices[p]]` for each `p` from `offset` on, or `buffer[p]` if `indices` is None."""
     vector = shape.vector
     assert buffer.element == vector.element and vector.parts == 1
     result = vector(buffer, indices, types.int64, shape)
@@ -163,6 +163,32 @@ def store(_: Any, buffer: Buffer, offset: Any, count: Any, vector: Vector) -> Em
 
 
 @intrinsic
+def stream(_: Any, buffer: Buffer, offset: Any, vector: Vector) -> Emitted:
+    """A non-temporal store of aligned lines, which saves reading them. `flush` must follow."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        addresses, _ = _addresses(context, builder, buffer, vector, args, None)
+        for part, address in zip(cgutils.unpack_tuple(builder, args[2]), addresses, strict=True):
+            written = builder.store(
+                buffer.narrow(builder, part), address, vector.lanes * buffer.itemsize
+            )
+            written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+    return types.none(buffer, types.int64, vector), emit
+
+
+@intrinsic
+def flush(_: Any) -> Emitted:
+    """Make what was streamed visible to other threads."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        if machine.X86:
+            call(builder, "llvm.x86.sse.sfence", ir.VoidType())
+
+    return types.none(), emit
+
+
+@intrinsic
 def prefetch_vector(_: Any, buffer: Buffer, offset: Any, shape: Shape) -> Emitted:
     """Start bringing the vector at `buffer[offset]` into cache. Any offset is safe."""
 
@@ -177,7 +203,7 @@ def prefetch_vector(_: Any, buffer: Buffer, offset: Any, shape: Shape) -> Emitte
 
 @intrinsic
 def load_packed(_: Any, buffer: Buffer, offset: Any, bits: Any, rest: Vector) -> Emitted:
-    """The elements from `buffer[offset]` on, dealt out to the lanes `bits`; `rest` in the others.
+    """The elements from `buffer[offset]` on, in the lanes set in `bits`, and `rest` elsewhere.
 
     With a constant for `rest`, some CPUs wait for whatever last wrote to the result's register.
     """

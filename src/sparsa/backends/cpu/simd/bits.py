@@ -34,8 +34,8 @@ def set_flags(_: Any, flags: Buffer, offset: Any) -> Emitted:
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         address = flags.address(context, builder, args[0], args[1], I64(64))
-        found = builder.load(builder.bitcast(address, BYTES.as_pointer()), align=1)
-        return builder.bitcast(builder.icmp_unsigned("!=", found, constant(BYTES, 0)), I64)
+        run = builder.load(builder.bitcast(address, BYTES.as_pointer()), align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", run, constant(BYTES, 0)), I64)
 
     return WORD(flags, WORD), emit
 
@@ -67,18 +67,18 @@ def list_bits(_: Any, out: Buffer, offset: Any, bits: Any, base: Any) -> Emitted
         builder.position_at_end(loop)
         p, rest = builder.phi(I64), builder.phi(word.type)
         if machine.BYTE_COMPRESS:
-            found = builder.zext(shuffle(builder, rest, rest, range(count)), kind)
+            numbers = builder.zext(shuffle(builder, rest, rest, range(count)), kind)
             later = shuffle(builder, rest, rest, range(count, count + 64))
         else:
-            found, later = ir.Constant(kind, ir.Undefined), rest
+            numbers, later = ir.Constant(kind, ir.Undefined), rest
             for k in range(count):
                 number = builder.trunc(builder.cttz(later, I1(0)), element)
-                found = builder.insert_element(found, number, I32(k))
+                numbers = builder.insert_element(numbers, number, I32(k))
                 later = builder.and_(later, builder.sub(later, I64(1)))
         address = builder.bitcast(
             out.address(context, builder, buffer, p, I64(count)), kind.as_pointer()
         )
-        builder.store(builder.add(found, repeat(builder, [first], count)), address, align=1)
+        builder.store(builder.add(numbers, repeat(builder, [first], count)), address, align=1)
         following = builder.add(p, I64(count))
         for phi, initial, then in ((p, start, following), (rest, word, later)):
             phi.add_incoming(initial, before)
@@ -91,7 +91,7 @@ def list_bits(_: Any, out: Buffer, offset: Any, bits: Any, base: Any) -> Emitted
 
 @inline
 def list_bits_before(out: Buffer, offset: int, end: int, bits: int, base: int) -> None:
-    """`list_bits`, where what lies from `out[end]` on belongs to another thread."""
+    """`list_bits` without a write from `out[end]` on, which belongs to another thread."""
     if offset + ones(bits) + SLACK <= end:
         list_bits(out, offset, bits, base)
     else:

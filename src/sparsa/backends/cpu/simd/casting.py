@@ -27,7 +27,10 @@ def converted(_: Any, x: Any, buffer: Buffer) -> Emitted:
 def emit_conversion(
     builder: ir.IRBuilder, source: Vector, target: Vector, x: ir.Value, to_half: bool = False
 ) -> ir.Value:
-    """The part `x` of a `source` vector as one of `target`, which may be rounded on `to_half`."""
+    """Cast the part `x` of a `source` vector to a part of `target`.
+
+    `to_half` says that the result will be rounded again, to float16.
+    """
     if source.element == target.element:
         return x
     lanes = range(source.lanes)
@@ -62,7 +65,7 @@ def emit_conversion(
 
 
 def _rounded_to_odd(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """Doubles as floats that round to half precision as they would have done directly."""
+    """Round doubles to odd floats, so that rounding on to float16 equals rounding once."""
     words = like(x.type, I64)
     bits, dropped = builder.bitcast(x, words), constant(words, (1 << 29) - 1)
     sticky = builder.add(builder.and_(bits, dropped), dropped)

@@ -67,8 +67,8 @@ def reaching(_: Any, a: Vector, b: Vector) -> Emitted:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         bits, (left, right) = I64(0), (cgutils.unpack_tuple(builder, arg) for arg in args)
         for k in range(a.parts):
-            found = builder.bitcast(_compare(builder, a, left[k], right[k]), ir.IntType(a.lanes))
-            bits = builder.or_(bits, builder.shl(builder.zext(found, I64), I64(k * a.lanes)))
+            reached = builder.bitcast(_compare(builder, a, left[k], right[k]), ir.IntType(a.lanes))
+            bits = builder.or_(bits, builder.shl(builder.zext(reached, I64), I64(k * a.lanes)))
         return bits
 
     return types.int64(a, b), emit
@@ -90,7 +90,7 @@ def choose(_: Any, truth: Vector, x: Vector, y: Vector) -> Emitted:
 
 @intrinsic
 def blend(_: Any, bits: Any, chosen: Vector, other: Vector) -> Emitted:
-    """`chosen` in the lanes `bits`, and `other` in the rest."""
+    """`chosen` in the lanes that are set in `bits`, and `other` in the rest."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         mask = lanes_of(builder, chosen, args[0])
@@ -141,17 +141,17 @@ def last_lanes(_: Any, vector: Vector, count: Any) -> Emitted:
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         dropped = first_lanes(builder, vector, builder.sub(I64(vector.lanes), args[1]))
-        nothing = constant(vector.part, 0)
-        return each_part(builder, lambda part: builder.select(dropped, nothing, part), args[0])
+        zeros = constant(vector.part, 0)
+        return each_part(builder, lambda part: builder.select(dropped, zeros, part), args[0])
 
     return vector(vector, types.int64), emit
 
 
 @inline
 def rank(keys: Buffer, start: int, stop: int, ranks: Buffer, shape: Shape) -> None:
-    """Where each of a few `keys[start:stop]` would lie once sorted. Equal ones share a place.
+    """Write to `ranks` where each of `keys[start:stop]` would lie once sorted.
 
-    Both buffers need room for a vector more.
+    All pairs are compared, and equal keys get the same rank. Both buffers need a spare vector.
     """
     for t in range(start, stop, size(shape)):
         some, below = load(keys, t, shape), splat(shape, start)

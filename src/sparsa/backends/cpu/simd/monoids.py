@@ -34,7 +34,7 @@ def _extreme(beats: str, builder: ir.IRBuilder, vector: Vector, a: Any, b: Any) 
     ordered, unordered = builder.fcmp_ordered, builder.fcmp_unordered
     if not vector.complex:
         # Only `b` is tested for NaN, so that the test need not wait for a running result `a`.
-        # With `b` itself for the NaN, LLVM would join the tests and lose the CPU's own maximum.
+        # If `b` itself were the NaN, LLVM would join the tests and not use the CPU's maximum.
         better = builder.select(ordered(beats, b, a), b, a)
         return builder.select(unordered("uno", b, b), constant(b.type, np.nan), better)
     places = range(a.type.count)

@@ -42,8 +42,9 @@ def pair(
 ) -> Emitted:
     """Merge the next columns of `a[p:p_stop]` and `b[q:q_stop]`, as far as a block of each decides.
 
-    Returns how many of each were used up, how many results they make, and a mask for each. In a
-    union it marks the results that the row has; in an intersection, the row's entries that stay.
+    Returns how many columns of each row were used, how many results they make, and a mask for each
+    row. In a union it marks the results that the row has. In an intersection it marks the entries
+    of the row that stay.
     """
     word, lanes = types.int64, pairing.lanes
     vector = Vector(a.element, lanes)
@@ -98,15 +99,15 @@ def arranged(_: Any, x: Any, p: Any, mask: Any, fill: Any, pairing: Pairing) -> 
 
     Without an `x`, the positions themselves, as int32.
     """
-    given, fill = isinstance(x, Buffer), types.unliteral(fill)
-    vector = Vector(x.element if given else types.int32, pairing.results)
+    has_values, fill = isinstance(x, Buffer), types.unliteral(fill)
+    vector = Vector(x.element if has_values else types.int32, pairing.results)
     kind, lanes = vector.part, vector.lanes
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         chosen = lanes_of(builder, vector, args[2])
         rest = repeat(builder, [context.cast(builder, args[3], fill, vector.element)], lanes)
-        start = None if given else repeat(builder, [builder.trunc(args[1], I32)], lanes)
-        if pairing.union and given:
+        start = None if has_values else repeat(builder, [builder.trunc(args[1], I32)], lanes)
+        if pairing.union and has_values:
             address = x.address(context, builder, args[0], args[1], builder.ctpop(args[2]))
             address = builder.bitcast(address, kind.element.as_pointer())
             name = f"llvm.masked.expandload.{suffix(kind)}"
@@ -114,7 +115,7 @@ def arranged(_: Any, x: Any, p: Any, mask: Any, fill: Any, pairing: Pairing) -> 
         elif pairing.union:
             steps = _preceding(builder, args[2], lanes)
             part = builder.select(chosen, builder.add(start, steps), rest)
-        elif given:
+        elif has_values:
             loaded = _load(context, builder, x, args[0], args[1], chosen, constant(kind, 0))
             part = _compress(builder, loaded, chosen)
         else:
@@ -161,7 +162,7 @@ def _bits(builder: ir.IRBuilder, chosen: ir.Value) -> ir.Value:
 
 
 def _preceding(builder: ir.IRBuilder, bits: ir.Value, lanes: int) -> ir.Value:
-    """In each lane, how many of the `bits` below its own are set."""
+    """In lane `k`, how many of the `bits` below bit `k` are set."""
     spread = repeat(builder, [builder.trunc(bits, I32)], lanes)
     kind = spread.type
     below = builder.and_(spread, ir.Constant(kind, [(1 << k) - 1 for k in range(lanes)]))

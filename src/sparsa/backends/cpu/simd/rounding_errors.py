@@ -1,4 +1,4 @@
-"""Keeping what rounding takes from a sum, and giving it back."""
+"""Compensated summation: the rounding error of each addition is kept, and added at the end."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ def _corrected(builder: ir.IRBuilder, vector: Vector, total: Any, error: Any) ->
 
 @intrinsic
 def lost(_: Any, a: Any, b: Any) -> Emitted:
-    """Exactly what rounding takes from `a + b`; NaN if that is not finite."""
+    """The exact rounding error of `a + b`, by Knuth's TwoSum. NaN if the sum is not finite."""
     return lanewise(_lost, a, b)
 
 
@@ -39,7 +39,7 @@ def corrected(_: Any, total: Any, error: Any) -> Emitted:
 
 @intrinsic
 def corrected_pairs(_: Any, low: Vector, high: Vector) -> Emitted:
-    """`corrected` of the totals and errors that take turns in `low` and then in `high`."""
+    """`corrected` of the totals and errors that alternate in `low` and then in `high`."""
 
     def rule(builder: ir.IRBuilder, vector: Vector, a: ir.Value, b: ir.Value) -> ir.Value:
         places = range(2 * a.type.count)

@@ -71,10 +71,10 @@ def transpose_tile(
             )
             return buffer, offset, builder.select(inside, count, I64(0))
 
-        nothing = ir.Constant(context.get_value_type(vector), None)
+        zeros = ir.Constant(context.get_value_type(vector), None)
         load_line = emit_load(source, vector, True)
         tile = [
-            load_line(context, builder, None, (*line(args[:3], k, args[6], args[7]), nothing))
+            load_line(context, builder, None, (*line(args[:3], k, args[6], args[7]), zeros))
             for k in range(lanes)
         ]
         tile = [builder.extract_value(row, 0) for row in tile]

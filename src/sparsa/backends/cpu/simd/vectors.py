@@ -83,7 +83,7 @@ def strip_for(dtype: np.dtype, width: int, parts: int = MAX_PARTS) -> Shape:
 
 @functools.lru_cache(maxsize=1024)
 def part_for(dtype: np.dtype, width: int) -> Shape:
-    """The smallest vector that holds a row of `width`, if one part can; else a whole part."""
+    """The smallest vector that holds a row of `width`, but at most one whole part."""
     return shape_for(dtype, min(width, shape_for(dtype).vector.lanes))
 
 
@@ -93,7 +93,7 @@ def suffix(kind: ir.VectorType) -> str:
 
 
 def shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, places: Any) -> ir.Value:
-    """The given places of `a` followed by `b`."""
+    """The elements at these `places` of `a` and `b` laid end to end."""
     chosen = list(places)
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(chosen)), chosen))
 
@@ -113,7 +113,7 @@ def repeat(builder: ir.IRBuilder, places: list[ir.Value], count: int) -> ir.Valu
 
 
 def spread(context: Any, builder: ir.IRBuilder, vector: Vector, kind: Any, value: Any) -> ir.Value:
-    """`value` as a `vector`, if it is a scalar of type `kind`."""
+    """`value`, of type `kind`, as a `vector`. A scalar fills every lane."""
     if isinstance(kind, Vector):
         return value
     value = context.cast(builder, value, kind, vector.element)
@@ -133,22 +133,22 @@ def _first(context: Any, builder: ir.IRBuilder, vector: Vector, part: Any, kind:
 
 
 def lanewise(rule: Callable[..., ir.Value], *kinds: Any) -> Emitted:
-    """`rule(builder, vector, *parts)` on operands of `kinds`, where a scalar fills every lane.
+    """The intrinsic that applies `rule(builder, vector, *parts)` to operands of these `kinds`.
 
-    If all are scalars, so is the result, in the type of the last.
+    A scalar fills every lane. If all operands are scalars, the result has the type of the last.
     """
     kinds = tuple(types.unliteral(kind) for kind in kinds)
-    given = next((kind for kind in kinds if isinstance(kind, Vector)), None)
-    vector = given or Vector(kinds[-1], 1)
+    operand = next((kind for kind in kinds if isinstance(kind, Vector)), None)
+    vector = operand or Vector(kinds[-1], 1)
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         vectors = [spread(context, builder, vector, *p) for p in zip(kinds, args, strict=True)]
         result = each_part(builder, functools.partial(rule, builder, vector), *vectors)
-        if given:
+        if operand:
             return result
         return _first(context, builder, vector, builder.extract_value(result, 0), kinds[-1])
 
-    return (given or kinds[-1])(*kinds), emit
+    return (operand or kinds[-1])(*kinds), emit
 
 
 @intrinsic
@@ -167,7 +167,7 @@ def size(_: Any, shape: Shape) -> Emitted:
 
 
 def after_constant(emit: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
-    """`emit`, for an intrinsic that takes a constant before the operands."""
+    """Adapt `emit` to an intrinsic that takes a constant before the operands."""
     return lambda context, builder, signature, args: emit(context, builder, signature, args[1:])
 
 

@@ -34,7 +34,7 @@ def sddmm(layout: Layout, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 def spmm_grad(
     layout: Layout, g: np.ndarray, values: np.ndarray, x: np.ndarray, axis: int
 ) -> tuple[np.ndarray, ...]:
-    """Only a linear layer gains from one pass, in which it transposes each panel of `g` once."""
+    """Both gradients in one pass. Only a linear layer gains, by transposing each panel once."""
     if axis and x.ndim == 2:
         return project(layout.T, values, g, None, x)[::-1]
     return NotImplemented

@@ -28,7 +28,7 @@ from sparsa.backends.cpu.runtime.buffers import (
     through,
 )
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
-from sparsa.backends.cpu.simd.access import load_some, store
+from sparsa.backends.cpu.simd.access import flush, load_some, store, stream
 from sparsa.backends.cpu.simd.arithmetic import add, fma
 from sparsa.backends.cpu.simd.comparing import blend
 from sparsa.backends.cpu.simd.vectors import (
@@ -41,7 +41,7 @@ from sparsa.backends.cpu.simd.vectors import (
     strip_for,
 )
 from sparsa.dense.dtypes import accumulator
-from sparsa.host.memory import allocator, empty
+from sparsa.host.memory import ALIGNMENT, allocator, empty
 from sparsa.primitives.layouts import Layout
 
 Product = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
@@ -59,16 +59,17 @@ class SpmmPlan(NamedTuple):
     # read, and those that belong to the next row are dropped.
     uneven: bool
     weighing: bool  # each head has its own values, and entries whose value is 0 take no part
+    streamed: bool = False  # the result is written past the cache, in whole aligned lines
 
 
 class _Terms(NamedTuple):
-    """What `_add_term` reads. It takes `count` elements of each row of `x`."""
+    """What `_add_term` reads. It takes `length` elements of each row of `x`."""
 
     a: Segmented
     values: Buffer
     x: Buffer
     stride: int
-    count: int
+    length: int
     plan: SpmmPlan
 
 
@@ -108,13 +109,18 @@ def plan_spmm(
     uneven = uneven and layout.order is None and likeness(layout).uneven > tuning.UNEVEN_SHARE
     plan = SpmmPlan(heads, width, shape, distant, interleaved, uneven, weighing)
     reads, work = heads * layout.nnz, heads * (layout.nnz + 4 * count) * (2 + row // 64)
-    out_shape, allocate = (heads, layout.count, width), allocator(heads * layout.count * row)
+    out_shape, out_bytes = (heads, layout.count, width), heads * layout.count * row
+    allocate, strip = allocator(out_bytes), shape.vector.size * dtype.itemsize
+    in_lines = (row | strip) % ALIGNMENT == 0 and strip <= row
+    may_stream = in_lines and out_bytes > tuning.SPMM_STREAMED_BYTES
 
     def product(values: np.ndarray, x: np.ndarray, out: np.ndarray | None) -> np.ndarray:
         out = allocate(out_shape, dtype) if out is None else out
         spill = empty((heads, spills, width), accumulator(dtype)) if spills else None
         x = staggered_rows(x) if staggered else aligned_rows(x, reads)
-        _spmm(count, indptr, work, a, values, x, x.shape[2], out, spill, plan)
+        streamed = may_stream and out.ctypes.data % ALIGNMENT == 0
+        chosen = plan._replace(streamed=True) if streamed else plan
+        _spmm(count, indptr, work, a, values, x, x.shape[2], out, spill, chosen)
         if spill is not None:
             segments.finish(spill, out)
         return out
@@ -155,7 +161,7 @@ def _add_term(p: int, sums: Vector, terms: _Terms) -> Vector:
     value, zeros = terms.values[through(terms.a.order, p)], splat(terms.plan.shape, 0)
     if terms.plan.weighing and value == 0:
         return sums
-    row = load_some(terms.x, terms.a.indices[p] * terms.stride, terms.count, zeros)
+    row = load_some(terms.x, terms.a.indices[p] * terms.stride, terms.length, zeros)
     return fma(value, row, sums)
 
 
@@ -219,8 +225,12 @@ def _multiply(
                 i = through(a.targets, segment)
                 if spills is not None and i < 0:
                     store(share(spills, head, heads), ~i * width + k, count, sums)
+                elif plan.streamed:
+                    stream(out, i * width, sums)
                 else:
                     store(out, i * width, count, sums)
+    if plan.streamed:
+        flush()
 
 
 _spmm, spmm_rows = kernel(_multiply), inline(_multiply)

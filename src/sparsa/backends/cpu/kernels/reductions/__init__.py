@@ -21,7 +21,7 @@ from sparsa.primitives.layouts import Groups, Keyed
 
 class _Method(NamedTuple):
     reducer: Reducer
-    seeds: np.ndarray  # the identity and the fill, in the type that is worked in
+    seeds: np.ndarray  # the identity and a fill of 0, in the type that is worked in
     cost: int  # of reading an entry, in thirty-seconds of a step of work
     runs: tuple[Shape, Shape]  # for long and for short groups of numbers
     strips: list[Shape]  # for groups of rows, by rising width from a single lane
@@ -31,7 +31,7 @@ class _Method(NamedTuple):
 def _method(
     kind: str, dtype: np.dtype, precision: np.dtype, reading: str, skips: bool, in_lanes: bool
 ) -> _Method:
-    """The method for a result of `dtype` that must be accurate to `precision`. Its fill is 0.
+    """The method for a result of `dtype` that must be accurate to `precision`.
 
     A sum `in_lanes` is already added pairwise, and so needs no wider type.
     """
@@ -94,10 +94,10 @@ def map_reduce(
     keyed = keyed and count <= nnz + tuning.KEYED_FREE_GROUPS
     in_lanes = kind == "sum" and width == 1 and not keyed
     method = _method(kind, dtype, precision, name, nan is not None, in_lanes)
-    if type(fill) is not int or fill:
-        method = method._replace(seeds=method.seeds.copy())
-        method.seeds[1] = fill
     entries, seeds = Entries(contiguous(values), centres, places), method.seeds
+    if type(fill) is not int or fill:
+        seeds = seeds.copy()
+        seeds[1] = fill
     if keyed:
         assert type(groups) is Keyed
         shapes = method.strips[0], method.runs[0]
@@ -106,23 +106,28 @@ def map_reduce(
     indptr, order = groups.indptr, groups.order
     small = nnz * width <= tuning.SHARED_GROUP_ELEMENTS
     if in_order or small or not (cut := cut_long_groups(groups)):
-        _reduce(method, Bounds(indptr, indptr, length), entries, order, out)
+        _reduce(method, seeds, Bounds(indptr, indptr, length), entries, order, out)
         return out
     # Threads share a long group by reducing pieces of it, whose results are then reduced in turn.
     bounds, pieces = cut
     partial = empty((len(bounds) - 1, width), seeds.dtype)
     centres = partial if centres is out else centres.repeat(pieces[1:] - pieces[:-1], axis=0)
-    _reduce(method, Bounds(bounds, bounds, 0), entries._replace(centres=centres), order, partial)
+    entries = entries._replace(centres=centres)
+    _reduce(method, seeds, Bounds(bounds, bounds, 0), entries, order, partial)
     method = _method(method.reducer.monoid.kind, dtype, precision, "value", False, in_lanes)
-    method = method._replace(seeds=seeds)
-    _reduce(method, Bounds(pieces, indptr, length), Entries(partial, out, None), None, out)
+    _reduce(method, seeds, Bounds(pieces, indptr, length), Entries(partial, out, None), None, out)
     return out
 
 
 def _reduce(
-    method: _Method, groups: Bounds, entries: Entries, order: np.ndarray | None, out: np.ndarray
+    method: _Method,
+    seeds: np.ndarray,
+    groups: Bounds,
+    entries: Entries,
+    order: np.ndarray | None,
+    out: np.ndarray,
 ) -> None:
-    reducer, seeds, cost, runs, strips = method
+    reducer, _, cost, runs, strips = method
     count, nnz = len(out), len(entries.values)
     width = out.size // count
     if width == 1 and reducer.monoid.kind != "prod":

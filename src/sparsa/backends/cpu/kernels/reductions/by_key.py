@@ -30,9 +30,9 @@ AHEAD = 512
 
 
 class _Blocks(NamedTuple):
-    """The private `results` of so many blocks. A compensated sum is followed by its error."""
+    """The private `results` of a `number` of blocks. A compensated sum is followed by its error."""
 
-    count: int
+    number: int
     results: Array
     seeds: Array  # the identity and the fill
     shape: Shape
@@ -101,14 +101,14 @@ def _scatter(
     """Reduce each block of entries into its private results."""
     identity, nnz, shape = blocks.seeds[0], len(ids), blocks.shape
     for b in range(first, last):
-        results = share(blocks.results, b, blocks.count)
+        results = share(blocks.results, b, blocks.number)
         for place in range(0, len(results), size(shape)):
             store(results, place, size(shape), splat(shape, identity))
         rest, stop = (
             (entries, results, splat(one, identity), reducer),
-            nnz * (b + 1) // blocks.count,
+            nnz * (b + 1) // blocks.number,
         )
-        for p in range(nnz * b // blocks.count, stop, KEYED_CHUNK):
+        for p in range(nnz * b // blocks.number, stop, KEYED_CHUNK):
             for ahead in range(p + AHEAD, p + AHEAD + KEYED_CHUNK, 8):
                 prefetch(ids, ahead)
                 prefetch(entries.values, ahead)
