@@ -1,18 +1,16 @@
-"""The routes of products, on matrices of each structure."""
+"""The routes of products with dense operands, on matrices of each structure."""
 
 import functools
-import importlib
 
 import numpy as np
 import pytest
-from comparing import NEVER, SETTINGS, assert_every_route, matrices, numbers
+from comparing import NEVER, assert_every_route, matrices, numbers
 from oracle import assert_same, dense, densified, stored
-from structures import SIDE, STRUCTURES, assert_alike, results_of, structured
+from structures import SIDE, STRUCTURES, assert_alike, structured
 from thresholds import tuned, unmixed
 
 import sparsa
-from sparsa.backends.cpu.runtime import machine
-from sparsa.ops.products.direct import block_times_dense
+from sparsa.backends.cpu.kernels import spmm_transposed
 
 pytestmark = [
     pytest.mark.usefixtures("several_threads"),
@@ -132,46 +130,6 @@ def test_a_large_operand_whose_rows_are_met_in_order():
     assert_same(a @ x, dense(a) @ x)
 
 
-# How to have each method of a sparse product chosen, wherever it can work.
-NO_METHOD = {"PANEL_PRODUCTS": NEVER, "SHIFTED_SHARE": 1, "CLUSTERED_ENTRIES": NEVER}
-NEARBY = {"NEARBY_REACH": NEVER, "NEARBY_SMALL_PRODUCTS": NEVER}
-METHODS = {
-    "Scattered": {"NEARBY_REACH": 0},
-    "Nearby": NEARBY | {"NEARBY_SPARE": 0.5},
-    "Clustered": dict.fromkeys(
-        ["CLUSTERED_ENTRIES", "CLUSTERED_REUSE", "CLUSTERED_OVER_GUSTAVSON", "NEARBY_REACH"], 0
-    ),
-    "crowded": {"PANEL_PRODUCTS": 0, "PANEL_LONG_ROW": 0, "PANEL_BYTES_PER_ENTRY": NEVER},
-    "shifted_spgemm": {"SHIFTED_SHARE": 0},
-}
-
-
-def spread(b, step):
-    """`b` with its columns `step` apart."""
-    return sparsa.coo(b.coords * [[1], [step]], b.values, (SIDE, SIDE * step))
-
-
-@pytest.mark.parametrize("dtype", ["f8", "f4", "c16"])
-@pytest.mark.parametrize("method", METHODS)
-def test_each_method_of_a_sparse_product(method, dtype, monkeypatch):
-    methods = importlib.import_module("sparsa.backends.cpu.kernels.spgemm")
-    made = results_of(monkeypatch, methods, method)
-    plain = {"LONGEST_SUM": NEVER, "INDPTR_FREE_ROWS": NEVER}
-    with tuned(**plain | NO_METHOD | METHODS[method]):
-        for structure in STRUCTURES:
-            a, b, g = matrices(structure, dtype)
-            for x, y in [(a, b), (a, a), (a.mT, b), (g, b), (a, spread(g, 70))]:
-                product = x @ y
-                expected = x.to_scipy() @ y.to_scipy()
-                np.testing.assert_array_equal(dense(product), expected.toarray())
-                reached = stored(x).astype("f4") @ stored(y).astype("f4")
-                np.testing.assert_array_equal(product.coords, np.nonzero(reached))
-                assert (product.dtype, product.fill_value) == (dtype, 0)
-                assert x.pattern @ y.pattern == product.pattern
-    unable = {"Clustered": not machine.AVX512, "shifted_spgemm": dtype == "c16"}
-    assert any(made) != unable.get(method, False)
-
-
 @pytest.mark.parametrize(
     ("structure", "dtype", "width", "threads", "taken"),
     [
@@ -187,8 +145,8 @@ def test_a_block_of_dask_is_multiplied_as_it_lies(structure, dtype, width, threa
     a, x = structured(structure, dtype), numbers((SIDE, width), dtype)
     sparsa.set_num_threads(threads)
     with tuned(INDPTR_FREE_ROWS=NEVER):
-        product = block_times_dense(a, True, x)
-    assert (product is not None) == taken
+        product = spmm_transposed(a.pattern.matrix, a.values, x)
+    assert (product is not NotImplemented) == taken
     if taken:
         assert_alike(product, a.mT @ x)
         assert_same(product, dense(a).T @ x)
@@ -202,36 +160,4 @@ def test_sampled_products(width):
             lambda a, b, g: sparsa.matmul(x, y.T, mask=a.pattern),
             functools.partial(matrices, structure),
             lambda a, b, g: np.where(stored(a), x @ y.T, 0),
-        )
-
-
-def test_masked_sparse_products():
-    for structure in STRUCTURES:
-        assert_every_route(
-            lambda a, b, g: sparsa.matmul(a, b, mask=g.pattern),
-            functools.partial(matrices, structure),
-            lambda a, b, g: np.where(stored(g), dense(a) @ dense(b), 0),
-        )
-
-
-def best_of_rows(a, b, k, threshold):
-    values, reached = dense(a) @ dense(b), stored(a) @ stored(b)
-    eligible = reached & (values > (-np.inf if threshold is None else threshold))
-    order = np.lexsort([-values.astype(float), ~eligible], axis=-1)
-    return np.where(eligible & (np.argsort(order, axis=-1) < k), values, 0)
-
-
-@pytest.mark.parametrize("dtype", ["f4", "i2"])
-@pytest.mark.parametrize(("k", "threshold"), [(1, None), (2, 0), (9, None), (9, 3), (200, None)])
-def test_top_k(k, threshold, dtype):
-    def operands(structure):
-        a, b, _ = matrices(structure, dtype)
-        return a, sparsa.hstack([b, -b[:, ::-1]])
-
-    for structure in ("hubs", "graph", "crowded"):
-        assert_every_route(
-            lambda a, b: sparsa.matmul_topk(a, b, k, threshold=threshold),
-            functools.partial(operands, structure),
-            lambda a, b: best_of_rows(a, b, k, threshold),
-            SETTINGS[:2],
         )
