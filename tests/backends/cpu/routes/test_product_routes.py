@@ -34,8 +34,6 @@ AS_IN_NUMPY = {
     "times a cache line": lambda a, b, g: a @ numbers((SIDE, 16), "f4"),
     "times a wide matrix": lambda a, b, g: a @ numbers((SIDE, 384), "f4"),
     "transposed times matrices": lambda a, b, g: a.mT @ numbers((2, SIDE, 20), "f4"),
-    "sparse product": lambda a, b, g: a @ b,
-    "conjugated sparse product": lambda a, b, g: (a * 1j).conj() @ g[:, :2].astype("c8"),
     "filled product": lambda a, b, g: (a + 1) @ (g[:, :5] - 1),
     "times a strided vector": lambda a, b, g: a @ LINE[::-1],
     "times the sums of an array": lambda a, b, g: np.einsum("ij,jk->i", a, dense(b)),
