@@ -20,9 +20,8 @@ LOWERED = {
     "KERNEL_ELEMENTS": 2,
     "FUSED_ELEMENTS": 2,
     "THREADED_CAST_BYTES": 8,
-    "THREADED_UFUNC_BYTES": 8,
     "FORMULA_BLOCK": 40,
-    "FORMULA_WIDEST_ROW": 64,
+    "FORMULA_THREAD_ELEMENTS": 2000,
     "GATHERED_ELEMENTS": 1,
     "SELECTED_ELEMENTS": 2,
     "COUNTED_FLOATS": 2,
@@ -89,8 +88,6 @@ LOWERED = {
     "GROUP_PIECES": 4,
     "LONG_GROUP_PIECES": 1,
     "KEYED_FREE_GROUPS": 0,
-    "KEYED_ENTRIES_PER_GROUP": 4,
-    "KEYED_CACHED_BYTES": 8,
     "KEYED_CHUNK": 2,
     "SOFTMAX_SHORT_GROUP": 1,
     "SOFTMAX_ACROSS_COST": 6,
@@ -113,10 +110,8 @@ LOWERED = {
     # A sparse matrix times a vector
     "SPMV_UNPLANNED": 4,
     "SPMV_PREDICTED_ROWS": 2,
-    "SPMV_LONG_ROW": 3,
     "SPMV_REPEATED_ROW": 1,
     "SPMV_STREAMED_BYTES": 256,
-    "SPMV_NARROWED_ENTRIES": 4,
     "SPMV_TRANSPOSED_ROW": 2,
     # A sparse matrix times a dense one
     "SPMM_NEAREST_BYTES": 32,
@@ -128,6 +123,7 @@ LOWERED = {
     # Layers
     "ATTENTION_BLOCK_ENTRIES": 3,
     "ATTENTION_ROUND_BYTES": 512,
+    "LINEAR_SMALL_BATCH": 1,
     "LINEAR_PANEL_BYTES": 512,
     "CONVOLUTION_BLOCK": 5,
     "CORRELATION_CHUNK": 2,
@@ -199,7 +195,7 @@ DEFAULTS = {name: value for name, value in vars(fresh_tuning()).items() if name.
 
 
 def lower_all():
-    """Have sparsa, which is yet to be imported, find the lowered values in place of its own."""
+    """Import sparsa with the lowered values in place of the defaults."""
     assert "sparsa" not in sys.modules, "sparsa has read its thresholds already"
     tuning = sys.modules["sparsa.tuning"] = fresh_tuning()
     vars(tuning).update(LOWERED)
@@ -239,13 +235,13 @@ def tuned(**values):
 
 
 def unmixed():
-    """Values for `tuned` that restore all that it can, so that small operands count as small."""
+    """Values for `tuned` that restore every default it can, so small operands count as small."""
     return {name: DEFAULTS[name] for name in mix(0)}
 
 
 @functools.lru_cache(maxsize=64)
 def mix(number):
-    """Values for `tuned`: mix 0 lowers all that it can, and any other about half of those.
+    """Values for `tuned`: mix 0 lowers every threshold it can, and any other mix about half.
 
     One low threshold can hide the route behind another, which a mix then uncovers.
     """

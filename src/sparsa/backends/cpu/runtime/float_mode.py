@@ -8,8 +8,9 @@ mode, and then goes back to the mode that it had. Reading the mode takes a few c
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.extending import intrinsic
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from sparsa.backends.cpu.runtime import machine
 from sparsa.backends.cpu.runtime.buffers import I32, I64, Emitted, call
@@ -49,7 +50,7 @@ def _read(builder: ir.IRBuilder) -> ir.Value:
 
 
 def _write_unless_default(builder: ir.IRBuilder, mode: ir.Value, value: ir.Value) -> None:
-    """Set the register to `value`, unless the thread's own `mode` is the default: that is slow."""
+    """Set the register to `value`. That is slow, so it is skipped if `mode` is the default."""
     differs = builder.icmp_unsigned("!=", builder.and_(mode, I64(~ERROR_FLAGS)), I64(DEFAULT))
     with builder.if_then(differs, likely=False):
         if machine.X86:
