@@ -257,7 +257,7 @@ SPGEMM_FREE_SUMS = 1 << 22
 # Ctrl-C cannot wait for the end of a row with more products than this.
 SPGEMM_HEAVY_ROW = 1 << 19
 # This bounds the products of one sampled row, and those of all but the first few rows together.
-SURVEY_PRODUCTS = 1 << 14
+SAMPLED_PRODUCTS = 1 << 14
 # SpMM gets through this many bytes of a dense panel while another method multiplies one entry.
 PANEL_BYTES_PER_ENTRY = 100
 # From this mean row length of `a`, it pays to go through each row once for each panel.
@@ -265,7 +265,7 @@ PANEL_LONG_ROW = 8
 # This many products pay for the several launches of the dense-panel method.
 PANEL_PRODUCTS = 100_000
 # A panel holds this much of each row of `b`.
-PANEL_STRIP_BYTES = 256
+PANEL_ROW_BYTES = 256
 # A panel may take this much memory, or twice as much as `b` if that is more.
 PANEL_FREE_BYTES = 1 << 20
 # From this mean length of the runs of shifted rows, the banded method pays.
@@ -273,33 +273,32 @@ BANDED_ROWS_PER_RUN = 2
 # Runs are cut to this many rows, so that threads share them evenly. It is at least 16.
 BANDED_TALLEST_RUN = 256
 # This many entries of `b` pay for setting up the blocks of the bitmask method.
-CLUSTERED_ENTRIES = 2048
+BITMASK_ENTRIES = 2048
 # This many products for each entry of `b` pay for putting that entry in a block.
-CLUSTERED_REUSE = 2
+BITMASK_REUSE = 2
 # From this many entries in each block, the bitmask method beats Gustavson's.
-CLUSTERED_OVER_GUSTAVSON = 2.8
+BITMASK_OVER_GUSTAVSON = 2.8
 # From this many, it beats the one-phase method.
-CLUSTERED_OVER_NEARBY = 5
+BITMASK_OVER_ONE_PHASE = 5
 # The one-phase method scans all flags of a row, so a row may span this many columns for each
 # product.
-NEARBY_REACH = 48
+ONE_PHASE_REACH = 48
 # Up to this many products, saving the symbolic phase is always worth copying the result.
-NEARBY_SMALL_PRODUCTS = 1 << 16
+ONE_PHASE_SMALL_PRODUCTS = 1 << 16
 # From this many products for each entry of the result, copying it is faster than counting it.
-NEARBY_SHARING = 1.8
+ONE_PHASE_SHARING = 1.8
 # A result may be copied only if it has at most this many times the entries of the operands.
-NEARBY_RESULT_RATIO = 2
+ONE_PHASE_RESULT_RATIO = 2
 # Up to this many products, the staging area has room for an entry from each.
-NEARBY_ROOMY_PRODUCTS = 1 << 13
+ONE_PHASE_ROOMY_PRODUCTS = 1 << 13
 # With more, it has this many times the room that the sample suggests.
-NEARBY_SPARE = 1.25
+ONE_PHASE_SPARE = 1.25
 # A row that reaches far can skip this many columns at once. It is 64 times a power of two.
-NEARBY_STRETCH = 1024
+ONE_PHASE_STRETCH = 1024
 # This many products are queued at a time, which is few enough for the first cache.
 GUSTAVSON_QUEUE = 512
 # A row of up to this many products is sorted by comparing all pairs, and a longer one by flags.
 GUSTAVSON_SHORT_ROW = 96
-GUSTAVSON_SCANNED = 6  # products per line of flags, from which reading every line is the faster
 # One binary search takes as long as this many steps along a row.
 MASKED_SEARCH_COST = 16
 # A row of up to this many products is ranked by comparing all pairs. It is at most 32.

@@ -99,11 +99,11 @@ def top(k):
 PRODUCTS = {
     "SpMM": ("spmm", sparsa.matmul, lambda: with_dense(8192)),
     "SDDMM": ("sddmm", sampled, lambda: with_dense(4096)),
-    "scattered": ("scattered", sparsa.matmul, lambda: overlapping(4001, 2_000_000)),
-    "nearby": ("nearby", sparsa.matmul, lambda: overlapping(31, 16_000)),
-    "clustered": ("clustered", sparsa.matmul, lambda: overlapping(1, 100_000)),
-    "crowded": ("spmm", sparsa.matmul, lambda: (half_full(4000),) * 2),
-    "shifted": ("shifted", sparsa.matmul, lambda: bands(20_000, 500)),
+    "gustavson": ("gustavson", sparsa.matmul, lambda: overlapping(4001, 2_000_000)),
+    "one_phase": ("one_phase", sparsa.matmul, lambda: overlapping(31, 16_000)),
+    "bitmask": ("bitmask", sparsa.matmul, lambda: overlapping(1, 100_000)),
+    "dense panel": ("spmm", sparsa.matmul, lambda: (half_full(4000),) * 2),
+    "banded": ("banded", sparsa.matmul, lambda: bands(20_000, 500)),
     "masked": ("masked", lambda a: sparsa.matmul(a, a, mask=a), lambda: [half_full(2000)]),
     "top 10": ("topk", top(10), lambda: overlapping(31, 16_000)),
     "top 5000": ("topk", top(5000), rising),
@@ -119,14 +119,14 @@ PRODUCTS = {
         lambda *x: gradient(nn.submanifold_conv, *x),
         lambda: sites(32_000, 1024, 1),
     ),
-    "one run of shifted rows": ("shifted", sparsa.matmul, lambda: bands(250, 3000)),
-    "one row, scattered": ("scattered", sparsa.matmul, lambda: enormous_row(8000)),
-    "one row, nearby": ("nearby", sparsa.matmul, lambda: enormous_row(80, 400_000)),
+    "one run of shifted rows": ("banded", sparsa.matmul, lambda: bands(250, 3000)),
+    "one row, gustavson": ("gustavson", sparsa.matmul, lambda: enormous_row(8000)),
+    "one row, one_phase": ("one_phase", sparsa.matmul, lambda: enormous_row(80, 400_000)),
     "one row, masked": ("masked", masked, lambda: enormous_row(8)),
     "one row, top 10": ("topk", top(10), lambda: enormous_row(8)),
     "one row, top million": ("topk", top(10**6), lambda: enormous_row(8)),
     "transposed times a vector": ("spmv_transposed", transposed, tall),
-    "transposing for SpMM": ("buckets", transposed, lambda: tall(2)),
+    "transposing for SpMM": ("counting_sort", transposed, lambda: tall(2)),
 }
 
 
@@ -172,7 +172,7 @@ def two_threads():
 @pytest.mark.usefixtures("two_threads")
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_ctrl_c_is_answered_and_leaves_nothing_wrong(name):
-    if name == "clustered" and not machine.AVX512:
+    if name == "bitmask" and not machine.AVX512:
         pytest.skip("this method needs AVX-512")
     file, operation, build = PRODUCTS[name]
     operands = build()

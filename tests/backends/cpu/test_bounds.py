@@ -57,6 +57,6 @@ def test_every_kernel_stops_short_of_a_protected_page():
     label, *unreached = output.splitlines()[-1].split()
     # Some are for CPUs with AVX-512, and some for those without.
     blocks = ["merging._count_blocks", "merging._write_blocks"]
-    clustered = ["clustered._block", "clustered._count", "clustered._fill"]
+    bitmask = ["bitmask._compress", "bitmask._count", "bitmask._fill"]
     assert label == "unreached:"
-    assert unreached == (["merging._merge"] if machine.AVX512 else clustered + blocks)
+    assert unreached == (["merging._merge"] if machine.AVX512 else bitmask + blocks)

@@ -32,13 +32,13 @@ def test_numpys_products(name):
 
 
 # The thresholds at which each method is chosen wherever it can work.
-NO_METHOD = {"PANEL_PRODUCTS": NEVER, "SHIFTED_SHARE": 1, "CLUSTERED_ENTRIES": NEVER}
-ONE_PHASE = {"NEARBY_REACH": NEVER, "NEARBY_SMALL_PRODUCTS": NEVER}
+NO_METHOD = {"PANEL_PRODUCTS": NEVER, "SHIFTED_SHARE": 1, "BITMASK_ENTRIES": NEVER}
+ONE_PHASE = {"ONE_PHASE_REACH": NEVER, "ONE_PHASE_SMALL_PRODUCTS": NEVER}
 METHODS = {
-    "Gustavson": {"NEARBY_REACH": 0},
-    "OnePhase": ONE_PHASE | {"NEARBY_SPARE": 0.5},
+    "Gustavson": {"ONE_PHASE_REACH": 0},
+    "OnePhase": ONE_PHASE | {"ONE_PHASE_SPARE": 0.5},
     "Bitmask": dict.fromkeys(
-        ["CLUSTERED_ENTRIES", "CLUSTERED_REUSE", "CLUSTERED_OVER_GUSTAVSON", "NEARBY_REACH"], 0
+        ["BITMASK_ENTRIES", "BITMASK_REUSE", "BITMASK_OVER_GUSTAVSON", "ONE_PHASE_REACH"], 0
     ),
     "plan_dense_panel": {"PANEL_PRODUCTS": 0, "PANEL_LONG_ROW": 0, "PANEL_BYTES_PER_ENTRY": NEVER},
     "banded_spgemm": {"SHIFTED_SHARE": 0},

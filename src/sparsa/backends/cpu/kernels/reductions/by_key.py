@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsa.backends.cpu.kernels.reductions.terms import Entries, Reducer, contribution
-from sparsa.backends.cpu.kernels.structure.buckets import blocks_for, tally
+from sparsa.backends.cpu.kernels.structure.counting_sort import blocks_for, tally
 from sparsa.backends.cpu.runtime.buffers import Array, Buffer, prefetch, share, through
 from sparsa.backends.cpu.runtime.kernel import inline, kernel
 from sparsa.backends.cpu.runtime.loops import for_each

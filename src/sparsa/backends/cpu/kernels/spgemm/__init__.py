@@ -63,20 +63,20 @@ def _row_by_row(
 
 def _suits_one_phase(a: Layout, b: Layout, sample: Sample) -> bool:
     products, entries, reach, _, rows = sample
-    narrow = reach < tuning.NEARBY_REACH * products or b.shape[1] < tuning.NEARBY_REACH
-    small = products * a.count < tuning.NEARBY_SMALL_PRODUCTS * rows
+    narrow = reach < tuning.ONE_PHASE_REACH * products or b.shape[1] < tuning.ONE_PHASE_REACH
+    small = products * a.count < tuning.ONE_PHASE_SMALL_PRODUCTS * rows
     # The method holds the result twice, so a large one must stay small beside the operands.
-    modest = entries * a.count < tuning.NEARBY_RESULT_RATIO * (a.nnz + b.nnz) * rows
-    return narrow and (small or (modest and products > tuning.NEARBY_SHARING * entries))
+    modest = entries * a.count < tuning.ONE_PHASE_RESULT_RATIO * (a.nnz + b.nnz) * rows
+    return narrow and (small or (modest and products > tuning.ONE_PHASE_SHARING * entries))
 
 
 def _suits_bitmask(a: Layout, b: Layout, sample: Sample, dtype: np.dtype, one_phase: bool) -> bool:
-    per_block = tuning.CLUSTERED_OVER_NEARBY if one_phase else tuning.CLUSTERED_OVER_GUSTAVSON
+    per_block = tuning.BITMASK_OVER_ONE_PHASE if one_phase else tuning.BITMASK_OVER_GUSTAVSON
     return (
         machine.AVX512  # other CPUs have no instruction that expands packed values to their lanes
         and dtype.itemsize >= 4
-        and b.nnz > tuning.CLUSTERED_ENTRIES
-        and sample.products * a.count > tuning.CLUSTERED_REUSE * b.nnz * sample.rows
+        and b.nnz > tuning.BITMASK_ENTRIES
+        and sample.products * a.count > tuning.BITMASK_REUSE * b.nnz * sample.rows
         and sample.products > per_block * sample.blocks
     )
 

@@ -93,7 +93,7 @@ def _panel_width(b: Csr, columns: int) -> int:
     """A power of two below the number of `columns`, so that `b` is never made dense as a whole."""
     itemsize, rows = b.values.itemsize, len(b.indptr) - 1
     row_bytes = max(tuning.PANEL_FREE_BYTES, 2 * (b.values.nbytes + b.indices.nbytes)) // rows
-    most = min(tuning.PANEL_STRIP_BYTES // itemsize, row_bytes // itemsize or 1, columns - 1)
+    most = min(tuning.PANEL_ROW_BYTES // itemsize, row_bytes // itemsize or 1, columns - 1)
     return 1 << most.bit_length() - 1
 
 

@@ -23,7 +23,7 @@ from sparsa.backends.cpu.simd.bits import SLACK, list_bits, ones, set_flags
 from sparsa.backends.cpu.simd.vectors import Shape, shape_for, splat
 from sparsa.dense.dtypes import BYTE, INT64
 from sparsa.host.memory import empty, scratch
-from sparsa.tuning import NEARBY_STRETCH
+from sparsa.tuning import ONE_PHASE_STRETCH
 
 UNIT = 256  # the staging area has room for `quota` entries for every so many products
 
@@ -44,8 +44,8 @@ class OnePhase:
 
     def __init__(self, problem: Problem, sample: Sample) -> None:
         self.problem, self.quota = problem, UNIT
-        if problem.products > tuning.NEARBY_ROOMY_PRODUCTS and sample.products:
-            needed = int(tuning.NEARBY_SPARE * UNIT * sample.entries / sample.products) + 1
+        if problem.products > tuning.ONE_PHASE_ROOMY_PRODUCTS and sample.products:
+            needed = int(tuning.ONE_PHASE_SPARE * UNIT * sample.entries / sample.products) + 1
             self.quota = min(needed, UNIT)
         threads, columns, lines = problem.threads, problem.columns, (problem.columns >> 6) + 1
         symbolic = problem.value_dtype is None
@@ -54,7 +54,7 @@ class OnePhase:
             None if symbolic else scratch(threads, columns, problem.dtype, zeroed=True),
             scratch(threads, 64 * lines, BYTE, zeroed=True),
             scratch(threads, 2 * lines + 2, INT64),
-            scratch(threads, columns // NEARBY_STRETCH + 1, INT64, zeroed=True),
+            scratch(threads, columns // ONE_PHASE_STRETCH + 1, INT64, zeroed=True),
             scratch(threads, min(columns, problem.heaviest) + SLACK, problem.index),
             shape_for(BYTE),
         )
@@ -106,18 +106,18 @@ def _accumulate_row(a: Csr, i: int, b: Csr, spa: _Scratch) -> tuple[int, int]:
 def _list_columns(operands: Operands, i: int, low: int, high: int, spa: _Scratch) -> int:
     """List and clear the flags of output row `i`, from `low` to `high`. Returns their number."""
     a, b, masks = operands.a, operands.b, spa.masks
-    wide = high - low > NEARBY_STRETCH * (operands.weights[i + 1] - operands.weights[i])
+    wide = high - low > ONE_PHASE_STRETCH * (operands.weights[i + 1] - operands.weights[i])
     step = len(spa.flags)
     # Wide rows are rare, or the sample would have ruled this method out. But scanning all the flags
     # of one could take very long, so the stretches that it does not reach are skipped.
     if wide:
-        low, step = low & -NEARBY_STRETCH, NEARBY_STRETCH
+        low, step = low & -ONE_PHASE_STRETCH, ONE_PHASE_STRETCH
         for p in range(a.indptr[i], a.indptr[i + 1]):
             for q in range(b.indptr[a.indices[p]], b.indptr[a.indices[p] + 1]):
-                spa.stamps[b.indices[q] // NEARBY_STRETCH] = i + 1
+                spa.stamps[b.indices[q] // ONE_PHASE_STRETCH] = i + 1
     n = count = 0
     while low <= high:
-        if not wide or spa.stamps[low // NEARBY_STRETCH] == i + 1:
+        if not wide or spa.stamps[low // ONE_PHASE_STRETCH] == i + 1:
             for base in range(low & -64, min(low + step, high + 1), 64):
                 bits = set_flags(spa.flags, base)
                 masks[n], masks[n + 1] = bits, base

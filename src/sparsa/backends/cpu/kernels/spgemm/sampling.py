@@ -9,7 +9,7 @@ from sparsa.backends.cpu.runtime.buffers import Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.dense.dtypes import BYTE, INT64
 from sparsa.primitives.layouts import Layout
-from sparsa.tuning import SURVEY_PRODUCTS
+from sparsa.tuning import SAMPLED_PRODUCTS
 
 STAMPS = 1 << 16  # columns are told apart modulo this number, which only blurs the estimate
 FEWEST_ROWS, MOST_ROWS, ROWS_PER_SAMPLE = 6, 128, 64
@@ -44,9 +44,9 @@ def _sample(
         i = t * 2654435761 % (len(a.indptr) - 1)
         products = entries = blocks = high = 0
         low, p = 1 << 62, a.indptr[i]
-        while p < a.indptr[i + 1] and products < SURVEY_PRODUCTS:
+        while p < a.indptr[i + 1] and products < SAMPLED_PRODUCTS:
             start, previous = b.indptr[a.indices[p]], -1
-            stop = min(b.indptr[a.indices[p] + 1], start + SURVEY_PRODUCTS)
+            stop = min(b.indptr[a.indices[p] + 1], start + SAMPLED_PRODUCTS)
             for q in range(start, stop):
                 j = b.indices[q]
                 entries += stamps[j & len(stamps) - 1] != t + 1
@@ -59,5 +59,5 @@ def _sample(
         totals[2] += min(max(high - low, 0), 1 << 40)
         totals[3] += blocks
         totals[4] += 1
-        if totals[4] >= FEWEST_ROWS and totals[0] > SURVEY_PRODUCTS:
+        if totals[4] >= FEWEST_ROWS and totals[0] > SAMPLED_PRODUCTS:
             break

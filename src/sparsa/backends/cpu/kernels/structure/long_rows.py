@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsa import tuning
-from sparsa.backends.cpu.kernels.structure.buckets import tally
+from sparsa.backends.cpu.kernels.structure.counting_sort import tally
 from sparsa.backends.cpu.runtime.buffers import Array, Buffer
 from sparsa.backends.cpu.runtime.kernel import kernel
 from sparsa.dense.dtypes import INT64, index_dtype
