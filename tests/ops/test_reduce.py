@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oracle import assert_same, broadcastable, dense, shapes, stored, tensors
 
 import sparsa
-from sparsa.ops.reduce import ufunc_reduce
+from sparsa.ops.reduce.ufuncs import ufunc_reduce
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

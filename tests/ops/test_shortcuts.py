@@ -8,9 +8,7 @@ from oracle import assert_same, densified, small_numbers, stored
 from structures import SIDE, assert_alike, results_of, structured
 
 import sparsa
-from sparsa import nn
-from sparsa.dense import devices
-from sparsa.ops.products import direct
+from sparsa.ops.products import shortcuts
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -37,14 +35,10 @@ def masked(a, x):
     return np.where(stored(structured("hubs", "?")), x @ x.T, x.dtype.type(0))
 
 
-def summed_over_edges(a, x):
-    return nn.aggregate(a, x) if sparsa.is_sparse(a) else a @ x
-
-
-# For each function in `sparsa.ops` that returns None or False where it has no shortcut, some calls
-# that take it. `a` has hubs, and `b` is a stencil.
+# For each function in `sparsa.ops` that returns None where it has no shortcut, some calls that take
+# it. `a` has hubs, and `b` is a stencil.
 SHORTCUTS = {
-    "elementwise.general.directly": [
+    "elementwise.general.shortcut": [
         lambda a, b: np.absolute(a),
         lambda a, b: a * 2,
         lambda a, b: 2 - a,
@@ -61,46 +55,51 @@ SHORTCUTS = {
         lambda a, b: a.mT * numbers(a, SIDE, SIDE),
         lambda a, b: a / divisors(a, SIDE, 1),
         lambda a, b: a.reshape(6, 11, SIDE) * numbers(a, 6, 1, 1),
-    ],
-    "elementwise.general.share_a_pattern": [
+        lambda a, b: (a > 0) & True,
+        lambda a, b: a.conj() - a,
+        lambda a, b: np.where(a.mT, a.mT, 3),
         lambda a, b: np.where(a, a, 3),
         lambda a, b: np.isclose(a, 1),
     ],
-    "reduce.folding.directly": [
+    "reduce.ufuncs.shortcut": [
         lambda a, b: a.sum(),
         lambda a, b: (a * 1.0).sum(0),
         lambda a, b: (a * 1.0).sum(-1),
         lambda a, b: (a * 1.0).mT.sum(1),
-        lambda a, b: (b * 1.0).reshape(6, 11, SIDE).sum((0, 1)),
+        lambda a, b: (b * 1.0).conj().mT.sum(0),
         lambda a, b: a.max(),
         lambda a, b: (a - 4).max(),
         lambda a, b: (a + 1).min(0),
         lambda a, b: b.max(1),
+        lambda a, b: (a[:9] - 4).mT.max(-1),
     ],
-    "products.direct.times_dense": [
+    "products.shortcuts.times_dense": [
         lambda a, b: a @ numbers(a, SIDE),
         lambda a, b: a.mT @ numbers(a, SIDE),
         lambda a, b: b @ numbers(a, SIDE, 3),
         lambda a, b: b.mT @ numbers(a, SIDE, 3),
         lambda a, b: into(a, numbers(a, SIDE, 3), a),
+        lambda a, b: b @ numbers(a, SIDE).real.astype("i2"),
         lambda a, b: a.reshape(6, 11, SIDE) @ numbers(a, 6, SIDE, 3),
         lambda a, b: a.reshape(6, 11, SIDE).mT @ numbers(a, 6, 11, 3),
-        lambda a, b: summed_over_edges(a, numbers(a, SIDE, 3)),
     ],
-    "products.direct.times_sparse": [
+    "products.shortcuts.times_sparse": [
         lambda a, b: numbers(a, SIDE) @ a,
         lambda a, b: into(numbers(a, 3, SIDE), b, a),
         lambda a, b: a @ b,
         lambda a, b: b.mT @ a.mT,
         lambda a, b: a[5] @ b,
     ],
-    "products.direct.over": [
+    "products.shortcuts.labelled": [
         lambda a, b: np.dot(a, b),
         lambda a, b: np.tensordot(a, b, (0, 1)),
         lambda a, b: np.tensordot(a, numbers(a, 3, SIDE), (0, 1)),
         lambda a, b: np.einsum("ji,j->i", a, numbers(a, SIDE)),
+        lambda a, b: np.einsum("jk,ij->ik", a, numbers(a, 3, SIDE)),
+        lambda a, b: np.inner(numbers(a, SIDE), a),
+        lambda a, b: np.vecdot(numbers(a, SIDE), a, axis=0),
     ],
-    "products.direct.sampled": [lambda a, b: masked(a, numbers(a, SIDE, 3))],
+    "products.shortcuts.sampled": [lambda a, b: masked(a, numbers(a, SIDE, 3))],
     "indexing.getitem._of_matrix": [
         lambda a, b: a[:],
         lambda a, b: a[3:40],
@@ -123,7 +122,6 @@ def without(monkeypatch, module, name):
 @pytest.mark.parametrize("dtype", ["f8", "i8", "c16"])
 @pytest.mark.parametrize("shortcut", SHORTCUTS)
 def test_a_shortcut_gives_what_the_general_route_gives(shortcut, dtype, monkeypatch):
-    monkeypatch.setattr(devices, "ON_DEVICE", set())  # some are off once a GPU has been used
     path, _, name = shortcut.rpartition(".")
     module = importlib.import_module(f"sparsa.ops.{path}")
     for call in SHORTCUTS[shortcut]:
@@ -131,7 +129,7 @@ def test_a_shortcut_gives_what_the_general_route_gives(shortcut, dtype, monkeypa
         with monkeypatch.context() as patch:
             answers = results_of(patch, module, name)
             short = call(*operands)
-            assert answers[-1] is not None and answers[-1] is not False
+            assert answers[-1] is not None
             without(patch, module, name)
             assert_alike(short, call(*operands))
         assert_same(short, call(*densified(operands)))
@@ -139,8 +137,8 @@ def test_a_shortcut_gives_what_the_general_route_gives(shortcut, dtype, monkeypa
 
 def test_top_k_of_plain_matrices(monkeypatch):
     a, b = structured("hubs", "f4"), structured("stencil", "f4")
-    answers = results_of(monkeypatch, direct, "as_matrices")
+    answers = results_of(monkeypatch, shortcuts, "as_matrices")
     short = sparsa.matmul_topk(a, b, 3)
     assert answers[-1] is not None
-    without(monkeypatch, direct, "as_matrices")
+    without(monkeypatch, shortcuts, "as_matrices")
     assert_alike(short, sparsa.matmul_topk(a, b, 3))

@@ -1,9 +1,11 @@
 """Lazy views: `a.mT` and `a.conj()` share what `a` stores, and only set a flag.
 
 This file alone reads those flags. An operation that needs the entries in the tensor's own order
-calls `parts`. One that can work on them where they lie calls `as_stored` or `as_csr`.
+calls `parts`. One that can work on them where they lie calls `as_stored`, `as_csr` or
+`plain_layout`.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 from sparsa.core.axes import Axes, Shape
@@ -52,19 +54,44 @@ class Storage(NamedTuple):
 
     def axes(self) -> Axes:
         """For each axis of the view, the axis of its source. The reverse map is the same."""
-        ndim = len(self.shape)
-        return (*range(ndim - 2), ndim - 1, ndim - 2) if self.transposed else tuple(range(ndim))
+        return _axes(len(self.shape), self.transposed)
 
     def as_stored(self) -> tuple[Pattern, Array, Axes]:
         """The source's pattern, the view's values in the order of that pattern, and `axes()`."""
         values = arrays.conj(self.values) if self.conjugated else self.values
-        return self.pattern, values, self.axes()
+        return self.pattern, values, _axes(len(self.shape), self.transposed)
 
     def as_csr(self) -> tuple[Layout, Array]:
         """A tensor with two sparse axes as a layout and its values. No entry is moved."""
         pattern, values, _, _, transposed, conjugated = self
         layout = pattern.matrix.T if transposed else pattern.matrix
         return layout, arrays.conj(values) if conjugated else values
+
+    def plain_layout(self) -> Layout | None:
+        """The tensor as a matrix over `values`, if a product can take those as they are held.
+
+        That needs fill 0, no dense axes, no lazy conjugate and a pattern that is not hypersparse.
+        A vector becomes one row, and a batch of matrices one block-diagonal matrix.
+        """
+        pattern, values, fill, shape, transposed, conjugated = self
+        if conjugated or fill or values.ndim != 1 or (layout := pattern.rows) is None:
+            return None
+        if len(shape) > 2:
+            layout = _block_diagonal(pattern)
+        return layout.T if transposed else layout
+
+    def nnz_to_conjugate(self) -> int:
+        """How many entries `as_stored` would have to copy: all of a lazy conjugate's, else none."""
+        return self.pattern.nnz if self.conjugated else 0
+
+    def shares_positions(self, other: "Storage") -> bool:
+        """Whether both are known to hold their values at the same positions, in the same order."""
+        same_view = self.transposed == other.transposed and self.shape == other.shape
+        return same_view and self.pattern is other.pattern
+
+    def with_stored(self, values: Array, fill: Any) -> "Storage":
+        """The same positions with another `fill`, and other `values` in the source's order."""
+        return self._replace(values=values, fill=fill, conjugated=False)
 
     def as_source(self, other: "Storage") -> "Storage":
         """`other`, which has the shape of this view, as it looks from the view's source."""
@@ -78,3 +105,15 @@ class Storage(NamedTuple):
     def with_flags(self, transposed: bool, conjugated: bool) -> "Storage":
         """An ordinary tensor's storage as that view. The fill stays, being the view's already."""
         return (self.mT() if transposed else self)._replace(conjugated=bool(conjugated))
+
+
+@functools.cache
+def _axes(ndim: int, transposed: bool) -> Axes:
+    return (*range(ndim - 2), ndim - 1, ndim - 2) if transposed else tuple(range(ndim))
+
+
+def _block_diagonal(pattern: Pattern) -> Layout:
+    *batch, rows, columns = range(pattern.ndim)
+    return pattern.derived(
+        "block diagonal", lambda: pattern.layout((*batch, rows), (*batch, columns))
+    )

@@ -36,6 +36,13 @@ def sum(x: Array, axes: tuple[int, ...]) -> Array:
     return x.sum(axes, exact).astype(x.dtype, copy=False)
 
 
+def total(x: Array) -> Array | None:
+    """The sum of all of `x` by its own library, or None if that would not add in pairs."""
+    if type(x) is np.ndarray:
+        return np.add.reduce(x, None) if x.flags.c_contiguous else None
+    return x.sum() if arrays.is_row_major(x) else None
+
+
 def matmul(x: Array, y: Array) -> Array:
     """`x @ y` of two stacks of matrices, cut up where it or its gradient has a long sum."""
     (count, rows, inner), columns = x.shape, y.shape[2]

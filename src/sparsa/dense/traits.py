@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsa.dense import devices, frameworks
+from sparsa.dense import arrays, devices, frameworks
 from sparsa.dense.arrays import Array
 
 
@@ -37,6 +37,16 @@ def is_output(x: object) -> bool:
 def reports_errors(x: object) -> bool:
     """Whether work on `x` warns of floating-point errors, as `np.errstate` asks."""
     return isinstance(x, (np.ndarray, np.generic))
+
+
+def are_alike(x: Array, y: Array) -> bool:
+    """Whether two arrays have one type and lie on one device."""
+    return type(x) is type(y) and arrays.device_of(x) == arrays.device_of(y)
+
+
+def has_matmul(x: Array) -> bool:
+    """Whether the library of `x` multiplies such matrices. On a GPU it takes floating ones only."""
+    return arrays.dtype_of(x).kind not in "biu" or arrays.device_of(x) is None
 
 
 def as_result(x: Any) -> Array:

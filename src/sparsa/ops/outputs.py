@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsa.core.axes import broadcast_shapes
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays
+from sparsa.dense import arrays, traits
 from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import resplit, to_dense
 from sparsa.ops.create import as_one_entry
@@ -16,11 +16,18 @@ from sparsa.ops.views import is_view, require_no_view
 from sparsa.ops.writes import commit, lock_of
 
 
-def deliver(result: Any, out: Any, operation: str, casting: Any = "unsafe") -> Any:
-    """`out`, an array or a tensor, with `result` written into it.
+def is_output(out: object) -> bool:
+    """Whether `out` is a tensor or an array that a result can be written into."""
+    return isinstance(out, SparseTensor) or traits.is_output(out)
 
-    Without an `out`, `result` itself.
-    """
+
+def dtype_of_out(out: Any) -> np.dtype | None:
+    """The dtype of `out`, or None if there is no valid `out`."""
+    return arrays.dtype_of(out) if out is not None and is_output(out) else None
+
+
+def deliver(result: Any, out: Any, operation: str, casting: Any = "unsafe") -> Any:
+    """Write `result` into `out`, an array or a tensor, and return that. Without one, `result`."""
     if out is None:
         return result
     if isinstance(out, tuple) and len(out) == 1:
@@ -30,7 +37,7 @@ def deliver(result: Any, out: Any, operation: str, casting: Any = "unsafe") -> A
     check_out(out, arrays.dtype_of(result), casting, operation)
     if out.shape != (shape := tuple(result.shape)):
         raise ValueError(f"{operation}: out has shape {out.shape}, but the result has {shape}")
-    if isinstance(out, np.ndarray):
+    if not isinstance(out, SparseTensor):
         if not out.flags.writeable:
             raise ValueError(f"{operation}: out is read-only")
         out[...] = arrays.as_constant(to_dense(result), f"{operation}: out")
@@ -44,7 +51,7 @@ def deliver(result: Any, out: Any, operation: str, casting: Any = "unsafe") -> A
 
 def check_out(out: Any, dtype: np.dtype, casting: Any, operation: str) -> None:
     """Refuse an `out` that cannot take a result of `dtype`."""
-    if not isinstance(out, np.ndarray | SparseTensor):
+    if not is_output(out):
         raise TypeError(
             f"{operation}: out must be a NumPy array or a sparse tensor, not {type(out).__name__}"
         )
@@ -56,13 +63,13 @@ def check_out(out: Any, dtype: np.dtype, casting: Any, operation: str) -> None:
 def deliver_broadcast(
     result: Any, out: Any, name: str, casting: Any = "same_kind", where: Any = True
 ) -> Any:
-    """`deliver` for a ufunc, which broadcasts to `out`. A tensor can take a dense result."""
+    """`deliver` for a ufunc, whose result broadcasts to `out`. A tensor can take a dense result."""
     if out is None:
         return result
     result = as_operand(result, name)
     check_out(out, arrays.dtype_of(result), casting, name)
     check_shape(tuple(result.shape), out, name)
-    if isinstance(out, np.ndarray):
+    if not isinstance(out, SparseTensor):
         mask = True if where is True else to_dense(where)
         np.copyto(out, arrays.as_constant(to_dense(result), f"{name}: out"), casting, mask)
         return out

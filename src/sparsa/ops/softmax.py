@@ -1,9 +1,8 @@
 """Softmax and its gradient, with absent entries as minus infinity."""
 
 import math
-from typing import Any
 
-from sparsa import primitives
+from sparsa import primitives, tuning
 from sparsa.core.axes import as_axis
 from sparsa.core.pattern import Pattern, is_hypersparse
 from sparsa.core.tensor import SparseTensor
@@ -17,14 +16,25 @@ __all__ = ["softmax", "softmax_grad"]
 
 
 def softmax(a: SparseTensor, axis: int = -1) -> SparseTensor:
-    """Softmax over the stored entries along `axis`; absent entries count as minus infinity.
+    """Softmax over the stored entries along `axis`. Absent ones count as minus infinity.
 
-    A stored 0 is an ordinary logit. A line that holds only minus infinity gives zeros.
+    Parameters
+    ----------
+    a : SparseTensor
+        Real logits. A stored 0 is a logit like any other, and the fill is ignored.
+    axis : int, default -1
+        The axis, sparse or dense, along which the result sums to 1.
+
+    Returns
+    -------
+    SparseTensor
+        It has the pattern of `a` and fill 0. Where all logits along `axis` are minus infinity, it
+        is 0. Integer and boolean logits give float64.
 
     Examples
     --------
     >>> import sparsa
-    >>> softmax(sparsa.coo([[0, 0], [0, 2]], [0.0, 0.0], (2, 3))).to_dense()
+    >>> sparsa.softmax(sparsa.coo([[0, 0], [0, 2]], [0.0, 0.0], (2, 3))).to_dense()
     array([[0.5, 0. , 0.5],
            [0. , 0. , 0. ]])
     """
@@ -36,16 +46,38 @@ def softmax(a: SparseTensor, axis: int = -1) -> SparseTensor:
         values = arrays.astype(values, dtypes.FLOAT64)
     axis = as_axis(axis, a.ndim, "softmax")
     if axis < pattern.ndim:
-        return SparseTensor.of(pattern, primitives.segment_softmax(_lines(pattern, axis), values))
-    lines, (flat,) = _dense_lines(pattern, axis, values)
-    result = primitives.segment_softmax(lines, flat)
+        return SparseTensor.of(
+            pattern, primitives.segment_softmax(_sparse_fibers(pattern, axis), values)
+        )
+    fibers, (flat,) = _dense_fibers(pattern, axis, values)
+    result = primitives.segment_softmax(fibers, flat)
     return SparseTensor.of(pattern, arrays.namespace(values).reshape(result, values.shape))
 
 
-def softmax_grad(y: SparseTensor, g: Any, axis: int = -1) -> SparseTensor:
-    """The gradient `y * (g - sum(y * g, axis))` of the logits, on the pattern of `y`.
+def softmax_grad(y: SparseTensor, g: SparseTensor | Array, axis: int = -1) -> SparseTensor:
+    """The gradient of the logits of a softmax, `y * (g - sum(y * g, axis))`.
 
-    `y` is the result of `softmax`. Its gradient `g` is dense, or sparse with any pattern.
+    Parameters
+    ----------
+    y : SparseTensor
+        The result of `softmax`.
+    g : SparseTensor or array
+        The gradient of `y`. It has the same shape, and any pattern.
+    axis : int, default -1
+        The axis that was given to `softmax`.
+
+    Returns
+    -------
+    SparseTensor
+        The gradient, on the pattern of `y`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sparsa
+    >>> y = sparsa.softmax(sparsa.coo([[0, 2]], [0.0, 0.0], (3,)))
+    >>> sparsa.softmax_grad(y, np.array([1.0, 0, 0])).to_dense()
+    array([ 0.25,  0.  , -0.25])
     """
     y, g = together([as_sparse(y, "softmax_grad"), as_operand(g, "softmax_grad")], "softmax_grad")
     pattern, weights = y.parts()
@@ -56,15 +88,15 @@ def softmax_grad(y: SparseTensor, g: Any, axis: int = -1) -> SparseTensor:
         raise TypeError(f"softmax_grad: y has dtype {y.dtype}, but a softmax is real floats")
     weights, slopes = arrays.promote(weights, sample(g, pattern, y.ndim))
     if axis < pattern.ndim:
-        lines = _lines(pattern, axis)
-        return SparseTensor.of(pattern, primitives.segment_softmax_grad(lines, weights, slopes))
-    lines, flat = _dense_lines(pattern, axis, weights, slopes)
-    result = primitives.segment_softmax_grad(lines, *flat)
+        fibers = _sparse_fibers(pattern, axis)
+        return SparseTensor.of(pattern, primitives.segment_softmax_grad(fibers, weights, slopes))
+    fibers, flat = _dense_fibers(pattern, axis, weights, slopes)
+    result = primitives.segment_softmax_grad(fibers, *flat)
     return SparseTensor.of(pattern, arrays.namespace(result).reshape(result, weights.shape))
 
 
-def _dense_lines(pattern: Pattern, axis: int, *values: Array) -> tuple[Groups, list[Array]]:
-    """Arrays of values with the dense `axis` merged into their first, and its lines as groups."""
+def _dense_fibers(pattern: Pattern, axis: int, *values: Array) -> tuple[Groups, list[Array]]:
+    """The fibers along a dense `axis`, and the `values` with that axis merged into their first."""
     shape, axis = tuple(values[0].shape), axis - pattern.ndim + 1
     count, length = math.prod(shape[:axis]), shape[axis]
     indptr = arrays.wide(arrays.arange(count + 1, pattern.sample)) * length
@@ -72,11 +104,12 @@ def _dense_lines(pattern: Pattern, axis: int, *values: Array) -> tuple[Groups, l
     return Groups(indptr, None, count * length), flat
 
 
-def _lines(pattern: Pattern, axis: int) -> Groups:
-    """The entries that differ only along `axis`, grouped."""
+def _sparse_fibers(pattern: Pattern, axis: int) -> Groups:
+    """The fibers along a sparse `axis`. Where most would be empty, only the others get a group."""
     shape = pattern.shape
-    crowded = not is_hypersparse(math.prod(shape[:axis] + shape[axis + 1 :]), pattern.nnz // 8)
-    if axis == len(shape) - 1 and (crowded or pattern.compressed):
+    count = math.prod(shape[:axis] + shape[axis + 1 :])
+    complete = not is_hypersparse(count, pattern.nnz // tuning.KEYED_RESULT_COST)
+    if axis == len(shape) - 1 and (complete or pattern.compressed):
         return pattern.matrix
     others = tuple(other for other in range(len(shape)) if other != axis)
-    return pattern.groups(others, crowded)[0]
+    return pattern.groups(others, complete)[0]

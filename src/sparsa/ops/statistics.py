@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from sparsa.core.axes import Axes, Shape, as_axes, as_axis, as_integer, replaced
-from sparsa.dense import arrays, dtypes, frameworks
-from sparsa.ops import reduce
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense import arrays, dtypes, traits
+from sparsa.dense.arrays import Array
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import stored_in_full, to_dense
 from sparsa.ops.create import nothing_stored
@@ -15,12 +16,15 @@ from sparsa.ops.elementwise.general import call
 from sparsa.ops.operands import as_operand, is_sparse, together, values_of
 from sparsa.ops.outputs import deliver
 from sparsa.ops.products.network import labelled_product
+from sparsa.ops.reduce import means, totals
 from sparsa.ops.shape.joining import concatenate
 from sparsa.ops.shape.reshaping import expanded, stretched
 
 
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
-    """Each element less the one before it on `axis`, `n` times over, after joining on the ends."""
+def diff(
+    a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None
+) -> SparseTensor | Array:
+    """`np.diff`: each element minus the one before it along `axis`, repeated `n` times."""
     a, n = as_operand(a, "diff"), as_integer(n, "n", "diff")
     if n < 0:
         raise ValueError(f"diff: n is {n}, but it must not be negative")
@@ -38,23 +42,23 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     return a
 
 
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    """The greatest element less the least."""
-    extremes = (extreme(a, axis, keepdims=keepdims) for extreme in (reduce.max, reduce.min))
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> SparseTensor | Array:
+    """`np.ptp`: the greatest element along `axis` minus the least."""
+    extremes = (extreme(a, axis, keepdims=keepdims) for extreme in (totals.max, totals.min))
     return deliver(call(np.subtract, *extremes), out, "ptp", "same_kind")
 
 
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
-    """The mean under `weights`, which have the shape of `a` or of its axes `axis`.
+    """`np.average`: the mean under `weights`, which have the shape of `a` or of its axes `axis`.
 
-    With `returned`, it is followed by the sum of the weights.
+    With `returned`, the result is the pair of that mean and the sum of the weights.
     """
     a = as_operand(a, "average")
     axes = as_axes(axis, a.ndim, "average")
     if weights is None:
-        mean = reduce.mean(a, axis, keepdims=keepdims)
+        mean = means.mean(a, axis, keepdims=keepdims)
         total = arrays.dtype_of(mean).type(math.prod(a.shape[k] for k in axes))
     else:
         weights = as_operand(weights, "average")
@@ -74,8 +78,8 @@ def average(
 
 def _weighted(a: Any, weights: Any, axes: Axes) -> tuple[Any, Any]:
     labels = tuple(range(a.ndim))
-    own = labels if tuple(weights.shape) == tuple(a.shape) else axes
-    if tuple(weights.shape) != tuple(a.shape[k] for k in own):
+    weight_labels = labels if tuple(weights.shape) == tuple(a.shape) else axes
+    if tuple(weights.shape) != tuple(a.shape[k] for k in weight_labels):
         raise ValueError(
             f"average: weights have shape {tuple(weights.shape)}, "
             f"which fits neither shape {tuple(a.shape)} nor its axes {axes}"
@@ -84,13 +88,13 @@ def _weighted(a: Any, weights: Any, axes: Axes) -> tuple[Any, Any]:
     if arrays.dtype_of(a).kind in "biu":
         dtype = dtypes.promoted(dtype, dtypes.FLOAT64)
     weights = cast(weights, dtype)
-    total = reduce.sum(weights, tuple(map(own.index, axes)))
-    # A framework's values may be traced, and there a division by 0 is no error.
-    if not frameworks.of(values_of(total)) and not reduce.all(total):
+    total = totals.sum(weights, tuple(map(weight_labels.index, axes)))
+    # A framework's values may be traced, and it does not treat a division by 0 as an error.
+    if traits.reports_errors(values_of(total)) and not totals.all(total):
         raise ZeroDivisionError("average: the weights sum to 0")
     kept = tuple(k for k in labels if k not in axes)
     # A contraction, because the product of a nonzero fill with dense weights would be dense.
-    sums = labelled_product([a, weights], [labels, own], kept, "average")
+    sums = labelled_product([a, weights], (labels, weight_labels), kept, "average")
     return call(np.divide, sums, total), total
 
 

@@ -10,8 +10,9 @@ from sparsa.core.axes import as_axes
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
 from sparsa.interop.numpy import linalg
+from sparsa.interop.numpy.dask_blocks import block_product, is_numpy_matrix
 from sparsa.interop.numpy.ufuncs import array_ufunc
-from sparsa.ops import reduce, sorting, statistics
+from sparsa.ops import sorting, statistics
 from sparsa.ops.casting import astype
 from sparsa.ops.create import zeros_like
 from sparsa.ops.elementwise import functions
@@ -19,8 +20,9 @@ from sparsa.ops.elementwise.general import elementwise
 from sparsa.ops.indexing import nonzero
 from sparsa.ops.operands import as_operand
 from sparsa.ops.outputs import deliver_broadcast
-from sparsa.ops.products import direct, dots
+from sparsa.ops.products import dots
 from sparsa.ops.products.matmul import matmul
+from sparsa.ops.reduce import norms, totals
 from sparsa.ops.shape import (
     flipping,
     joining,
@@ -33,14 +35,14 @@ from sparsa.ops.shape.reshaping import broadcast_to
 
 def array_function(function: Any, types: Collection[type], args: Any, kwargs: Any) -> Any:
     """See `SparseTensor.__array_function__`."""
-    found = FUNCTIONS.get(function) or _MAKERS.get(function)
-    if found is None or not all(issubclass(kind, SparseTensor | np.ndarray) for kind in types):
+    operation = FUNCTIONS.get(function) or _MAKERS.get(function)
+    if operation is None or not all(issubclass(kind, SparseTensor | np.ndarray) for kind in types):
         return NotImplemented
-    return found(*args, **kwargs)
+    return operation(*args, **kwargs)
 
 
 def dispatch_namesakes(public: Mapping[str, Any]) -> None:
-    """Let each of NumPy's array functions call the operation of its name, unless it is adapted."""
+    """Send each of NumPy's functions to the operation of its name, unless it is in the table."""
     for name, operation in public.items():
         namesake: Any = vars(np).get(name)
         if type(namesake) is type(np.sum) and operation.__module__.startswith("sparsa.ops."):
@@ -48,35 +50,20 @@ def dispatch_namesakes(public: Mapping[str, Any]) -> None:
 
 
 def matmul_ufunc(a: Any, b: Any) -> Any:
-    """`np.matmul`, with the products that Dask makes of its blocks."""
-    if type(b) is np.ndarray and _is_matrix(a):
-        product = direct.block_times_dense(a, False, b)
-    elif type(a) is np.ndarray and _is_matrix(b):
-        product = direct.block_times_dense(b, True, a.T)
-        product = None if product is None else product.T
-    else:
-        product = None
+    """`np.matmul` without keywords, which is also how Dask multiplies its blocks."""
+    product = block_product(a, b)
     return array_ufunc(np.matmul, "__call__", (a, b), {}) if product is None else product
 
 
-def _is_matrix(a: Any) -> bool:
-    """Whether `a` has two axes, both sparse, and NumPy's values."""
-    return (
-        type(a) is SparseTensor
-        and a.ndim == a.sparse_ndim == 2
-        and type(a.storage.values) is np.ndarray
-    )
-
-
 def _transpose(a: SparseTensor, axes: Any = None) -> SparseTensor:
-    """A view where there can be one, as in NumPy. Dask's `x.T @ v` then moves no entry."""
-    if _is_matrix(a) and (axes is None or as_axes(axes, 2, "transpose") == (1, 0)):
+    """`np.transpose`, which is lazy for a matrix so that Dask's `x.T @ v` moves no entry."""
+    if is_numpy_matrix(a) and (axes is None or as_axes(axes, 2, "transpose") == (1, 0)):
         return a.mT
     return transposing.transpose(a, axes)
 
 
 def _like(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For `like=a`. What is spelled out element by element is dense, and a tensor stays one."""
+    """`function` as it is called with `like=a`: it makes a dense array, but a tensor stays one."""
 
     def make(*args: Any, **kwargs: Any) -> Any:
         if args and isinstance(args[0], SparseTensor) and function is not np.array:
@@ -107,16 +94,16 @@ def _full_like(
 ) -> SparseTensor:
     if not arrays.is_number(fill_value):
         raise TypeError(f"full_like: fill_value must be a plain number, not {fill_value!r}")
-    blank = zeros_like(_staying(a, device, "full_like"), dtype, shape=shape)
+    blank = zeros_like(_on_same_device(a, device, "full_like"), dtype, shape=shape)
     return SparseTensor.of(*blank.parts(), np.full((), fill_value, arrays.dtype_of(blank))[()])
 
 
 def _astype(x: SparseTensor, dtype: Any, *, copy: bool = True, device: Any = None) -> SparseTensor:
-    return astype(_staying(x, device, "astype"), dtype, copy=copy)
+    return astype(_on_same_device(x, device, "astype"), dtype, copy=copy)
 
 
-def _staying(a: SparseTensor, device: Any, operation: str) -> SparseTensor:
-    """`a`, which NumPy's `device=` cannot move."""
+def _on_same_device(a: SparseTensor, device: Any, operation: str) -> SparseTensor:
+    """`a`, after a check that `device` is where it is. NumPy's `device=` cannot move a tensor."""
     if device is not None and str(device) != str(a.device):
         raise ValueError(
             f"{operation}: device is {device!r}, but the tensor is on {a.device}; use to_device"
@@ -187,8 +174,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): _on_elements(name) for name in _ON_ELEMENTS.split()},
     **{function: _on_dtypes(function) for function in _ON_DTYPES},
     **{getattr(np.linalg, name): getattr(linalg, name) for name in _LINALG.split()},
-    np.amax: reduce.max,
-    np.amin: reduce.min,
+    np.amax: totals.max,
+    np.amin: totals.min,
     np.around: functions.round,
     np.astype: _astype,
     np.atleast_1d: _on_each(lambda x: reshaping.at_least(x, 1), "atleast_1d"),
@@ -206,8 +193,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.zeros_like: _filled_with(0),
     np.linalg.matmul: matmul,
     np.linalg.matrix_transpose: transposing.matrix_transpose,
-    np.linalg.norm: reduce.norm,
+    np.linalg.norm: norms.norm,
     np.linalg.tensordot: dots.tensordot,
     np.linalg.vecdot: dots.vecdot,
-    np.linalg.vector_norm: reduce.vector_norm,
+    np.linalg.vector_norm: norms.vector_norm,
 }

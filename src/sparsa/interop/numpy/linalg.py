@@ -8,7 +8,7 @@ import numpy as np
 from sparsa.core.axes import as_integer
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
-from sparsa.ops import reduce
+from sparsa.dense.arrays import Array
 from sparsa.ops.diagonals import reading
 from sparsa.ops.diagonals.banded import eye
 from sparsa.ops.operands import as_operand, values_of
@@ -16,6 +16,7 @@ from sparsa.ops.outputs import deliver
 from sparsa.ops.products import dots
 from sparsa.ops.products.matmul import matmul
 from sparsa.ops.products.network import labelled_product
+from sparsa.ops.reduce.norms import norm
 from sparsa.ops.shape.reshaping import broadcast_to
 
 
@@ -33,10 +34,10 @@ def matrix_power(a: SparseTensor, n: int) -> SparseTensor:
     for bit in f"{n:b}"[1:]:
         power = matmul(power, power)
         power = matmul(power, a) if bit == "1" else power
-    return a[...] if power is a else power  # NumPy gives `a` itself
+    return a[...] if power is a else power  # a view, where NumPy gives `a` itself
 
 
-def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+def multi_dot(arrays: Any, *, out: Any = None) -> SparseTensor | Array:
     """The product of matrices, in the cheapest order. The first and the last may be vectors."""
     factors = [as_operand(x, "multi_dot") for x in arrays]
     if len(factors) < 2:
@@ -49,14 +50,14 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     if any(left[-1] != right[0] for left, right in itertools.pairwise(shapes)):
         raise ValueError(f"multi_dot: shapes {shapes} do not match")
     rows, columns = (0,)[: len(shapes[0]) - 1], (last + 1,)[: len(shapes[-1]) - 1]
-    labels = [(*rows, 1), *((k, k + 1) for k in range(1, last)), (last, *columns)]
+    labels = ((*rows, 1), *((k, k + 1) for k in range(1, last)), (last, *columns))
     product = labelled_product(factors, labels, rows + columns, "multi_dot")
     return deliver(product, out, "multi_dot", "no")
 
 
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> SparseTensor | Array:
     """`norm` over the last two axes."""
-    return reduce.norm(x, ord, (-2, -1), keepdims)
+    return norm(x, ord, (-2, -1), keepdims)
 
 
 def diagonal(x: Any, /, *, offset: int = 0) -> SparseTensor:
@@ -64,12 +65,12 @@ def diagonal(x: Any, /, *, offset: int = 0) -> SparseTensor:
     return reading.diagonal(x, offset, -2, -1)
 
 
-def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
+def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> SparseTensor | Array:
     """`trace` over the last two axes."""
     return reading.trace(x, offset, -2, -1, dtype)
 
 
-def outer(x1: Any, x2: Any, /) -> Any:
+def outer(x1: Any, x2: Any, /) -> SparseTensor | Array:
     """`outer`, of vectors only."""
     x1, x2 = as_operand(x1, "outer"), as_operand(x2, "outer")
     if (x1.ndim, x2.ndim) != (1, 1):

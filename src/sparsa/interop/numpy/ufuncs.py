@@ -1,4 +1,4 @@
-"""Python's operators and NumPy's ufunc protocol: which operands are ours, and the keywords."""
+"""Python's operators and NumPy's ufunc protocol: which operands sparsa takes, and the keywords."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -11,14 +11,14 @@ from sparsa.dense import arrays, dtypes, frameworks
 from sparsa.ops.casting import cast, check_cast
 from sparsa.ops.convert import to_dense
 from sparsa.ops.elementwise.choosing import select
-from sparsa.ops.elementwise.direct import PYTHON_NUMBERS
 from sparsa.ops.elementwise.general import call, elementwise, prepare
+from sparsa.ops.elementwise.shortcuts import PYTHON_NUMBERS
 from sparsa.ops.operands import CONVERTERS, as_operand, is_sparse
 from sparsa.ops.outputs import check_shape, deliver_broadcast, update
 from sparsa.ops.products.dots import vecdot
 from sparsa.ops.products.einsum import einsum
 from sparsa.ops.products.matmul import matmul
-from sparsa.ops.reduce import ufunc_reduce
+from sparsa.ops.reduce.ufuncs import ufunc_reduce
 from sparsa.ops.shape.reshaping import reshaped
 from sparsa.ops.views import require_not_iterated
 from sparsa.ops.writes import commit, lock_of
@@ -53,7 +53,10 @@ _TORCH_OPERATORS = {
 
 
 def torch_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Any:
-    """See `SparseTensor.__torch_function__`. Left to Python, `x -= a` would only rebind `x`."""
+    """PyTorch's operators with a tensor on their right, for `SparseTensor.__torch_function__`.
+
+    Python's reflected operators would not do: `x -= a` would rebind `x`, and not write into it.
+    """
     name = getattr(function, "__name__", "")
     ufunc = _TORCH_OPERATORS.get(name.removeprefix("__i").strip("_"))
     if ufunc is None or len(args) != 2 or kwargs:
@@ -67,7 +70,7 @@ def torch_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any] | 
 
 
 def is_known(x: object) -> bool:
-    """Whether `x` is an operand for us, and not of a type that should be left to answer."""
+    """Whether sparsa takes `x` as an operand. If not, the type of `x` gets its turn to answer."""
     if type(x) in _COMMON or isinstance(x, _SEQUENCES_AND_NUMBERS):
         return True
     if frameworks.of(x) or arrays.is_foreign_on_gpu(x):
@@ -87,7 +90,8 @@ def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     """The binary operator that stands for `ufunc`."""
     if not (type(x) in _COMMON and type(y) in _COMMON) and not (is_known(x) and is_known(y)):
         if ufunc is np.matmul and getattr(y, "__array_ufunc__", None) and not is_known(y):
-            # An `ndarray` asks this way too, so `y.__rmatmul__` may be untried. Pint's is `y @ x`.
+            # An `ndarray` goes through the ufunc, so libraries do not test `__rmatmul__`. That of
+            # Pint computes `y @ x`.
             return np.matmul(x, y)
         if ufunc in (np.equal, np.not_equal) and _equals_no_number(y):
             return call(ufunc, x, np.nan)
@@ -104,7 +108,7 @@ def operator(ufunc: np.ufunc, x: Any, y: Any) -> Any:
 def in_place(ufunc: np.ufunc, a: SparseTensor, b: Any) -> Any:
     """`a += b` and its kin, which keep the shape and dtype of `a`.
 
-    A view becomes a tensor of its own, for Python to assign back in `a[0] *= 2`.
+    A view becomes an ordinary tensor, which Python then assigns back in `a[0] *= 2`.
     """
     name = ufunc.__name__
     if not is_known(b):  # Python would go on to `a = a + b`, and leave the tensor as it was
@@ -146,7 +150,7 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
         raise TypeError(f"{name}.{method} does not take a SparseTensor; call to_dense() first")
     if ufunc.nout > 1 or not isinstance(outs[0], SparseTensor):
         return _call(ufunc, inputs, outs, **kwargs)
-    with lock_of(outs[0]):  # which is usually an input too
+    with lock_of(outs[0]):  # `out` is usually an input too
         return _call(ufunc, inputs, outs, **kwargs)
 
 
@@ -218,9 +222,9 @@ def _in_loop_dtypes(
 ) -> list[Any]:
     """`inputs` in the dtypes of the loop that NumPy would choose."""
     inputs = [np.bool_(x) if type(x) is bool else x for x in inputs]
-    given = [type(x) if type(x) in PYTHON_NUMBERS else arrays.dtype_of(x) for x in inputs]
+    input_dtypes = [type(x) if type(x) in PYTHON_NUMBERS else arrays.dtype_of(x) for x in inputs]
     chosen = {} if signature is None else {"signature": signature}
-    loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=casting, **chosen)
+    loop = ufunc.resolve_dtypes((*input_dtypes, *[None] * ufunc.nout), casting=casting, **chosen)
     checked = [dtypes.supported(dtype, ufunc.__name__) for dtype in loop]
     return [cast(x, dtype) for x, dtype in zip(inputs, checked, strict=False)]
 

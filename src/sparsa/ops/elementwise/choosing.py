@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes
+from sparsa.dense import arrays, borrowing, dtypes
 from sparsa.dense.arrays import Array
 from sparsa.ops.convert import from_dense
 from sparsa.ops.elementwise.general import elementwise, prepare
@@ -17,7 +17,8 @@ def choose(condition: Any, x: Any, y: Any, name: str) -> Any:
     """`where(condition, x, y)`. It is sparse if it chooses between tensors and numbers."""
     if is_sparse(condition):
         return elementwise(select, (condition, x, y), name)
-    truths = condition  # which under `jax.jit` would become traced beside traced operands
+    # `prepare` may move the condition into a framework, where it is traced and gives no pattern.
+    untraced = condition
     (condition, x, y), shape = prepare([condition, x, y], name)
     tensors = [z for z in (x, y) if is_sparse(z)]
     if not tensors or _is_dense(x) or _is_dense(y) or not _is_dense(condition):
@@ -26,9 +27,9 @@ def choose(condition: Any, x: Any, y: Any, name: str) -> Any:
     if same_fill(x_fill, y_fill):
         return elementwise(select, (condition, x, y), name, fill=tensors[0].fill_value)
     dense_ndim = min(len(z.dense_shape) for z in tensors)
-    # The fill must not depend on the condition: softmax and others treat absent positions apart.
+    # The fill must not depend on the condition, since softmax and others skip absent positions.
     takes_fill_of_x = is_sparse(x) and not (is_sparse(y) and y_fill == 0)
-    condition = _as_sparse(as_operand(truths, name), takes_fill_of_x, dense_ndim, name)
+    condition = _as_sparse(as_operand(untraced, name), takes_fill_of_x, dense_ndim, name)
     result = elementwise(select, (condition, x, y), name)
     return result if result.shape == shape else broadcast_to(result, shape)
 
@@ -44,7 +45,6 @@ def _is_dense(x: Any) -> bool:
 
 def _as_sparse(condition: Array, fill: bool, dense_ndim: int, name: str) -> SparseTensor:
     """`condition` as a tensor that stores the positions at which it is not `fill`."""
-    if arrays.device_of(condition) is None:
-        condition = arrays.as_numpy(condition, name)
+    condition = borrowing.untracked(condition, name)
     condition = arrays.astype(arrays.unbroadcast(condition), dtypes.BOOL)
     return from_dense(condition, sparse_ndim=max(condition.ndim - dense_ndim, 0), fill_value=fill)

@@ -1,4 +1,4 @@
-"""Functions that work element by element. One path serves them all."""
+"""The general route of elementwise functions: line the operands up, and apply the function."""
 
 import cmath
 import math
@@ -7,23 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsa import primitives, tuning
+from sparsa import primitives
 from sparsa.core.axes import Shape, broadcast_shapes, broadcasts_to
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense import arrays, dtypes, traits
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
 from sparsa.ops.align.patterns import broadcast_pattern, join, merge
 from sparsa.ops.align.sampling import places_on, sample
 from sparsa.ops.convert import resplit, to_dense
-from sparsa.ops.elementwise.direct import (
-    PYTHON_NUMBERS,
-    directly,
-    of_fills,
-    on_one_pattern,
-    share_a_pattern,
-)
+from sparsa.ops.elementwise.fills import at_absent
+from sparsa.ops.elementwise.shortcuts import PYTHON_NUMBERS, shortcut
 from sparsa.ops.operands import as_fill, as_operand, together, values_of
 from sparsa.ops.views import as_copy
 
@@ -31,22 +26,45 @@ __all__ = ["add"]
 
 _CONJUNCTIONS = np.bitwise_and, np.logical_and
 _SCALINGS = np.multiply, np.divide, np.floor_divide
-_ARRAYS = SparseTensor, np.ndarray
 
 
-def add(a: Any, b: Any, *, alpha: Any = 1, beta: Any = 1) -> Any:
-    """`alpha * a + beta * b`. Of two sparse tensors, it lies on the union of their patterns."""
-    plain = type(alpha) in PYTHON_NUMBERS and type(beta) in PYTHON_NUMBERS
-    if (
-        plain
-        and type(a) is type(b) is np.ndarray
-        and a.dtype.char in "efd"
-        and b.dtype.char in "efd"
-    ):
+def add(
+    a: SparseTensor | Array, b: SparseTensor | Array, *, alpha: Any = 1, beta: Any = 1
+) -> SparseTensor | Array:
+    """The linear combination `alpha * a + beta * b`.
+
+    Parameters
+    ----------
+    a, b : SparseTensor, array or number
+        The operands, which are broadcast together.
+    alpha, beta : number, default 1
+        The factors of `a` and `b`.
+
+    Returns
+    -------
+    SparseTensor or array
+        Two tensors give a tensor on the union of their patterns. With a dense array it is dense.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> sparsa.add(sparsa.eye(2), sparsa.eye(2, k=1), alpha=2, beta=-1).to_dense()
+    array([[ 2., -1.],
+           [ 0.,  2.]])
+    """
+    if {type(alpha), type(beta)} <= PYTHON_NUMBERS and _is_float_array(a) and _is_float_array(b):
         shape = broadcast_shapes([a.shape, b.shape], "add")
         memory.require(math.prod(shape) * _itemsize((a, b)), f"add: shape {shape}")
-        return arrays.evaluate(_combination, a, alpha, b, beta)  # in one pass
+        return arrays.evaluate(_combination, a, alpha, b, beta)  # with no large temporaries
     return call(np.add, scaled(a, alpha), scaled(b, beta))
+
+
+def _is_float_array(x: Any) -> bool:
+    return traits.is_mutable(x) and x.dtype.char in "efd"
+
+
+def _combination(x: Array, alpha: Any, y: Array, beta: Any) -> Array:
+    return x * alpha + y * beta
 
 
 def scaled(x: Any, factor: Any) -> Any:
@@ -56,7 +74,7 @@ def scaled(x: Any, factor: Any) -> Any:
 
 def call(ufunc: np.ufunc, *operands: Any) -> Any:
     """`ufunc` of any mix of sparse tensors, dense arrays and numbers."""
-    if ufunc is np.divmod:  # its two results are confined differently
+    if ufunc is np.divmod:  # an absent zero annihilates in only one of its two results
         return call(np.floor_divide, *operands), call(np.remainder, *operands)
     annihilating: Sequence[int] = ()
     if ufunc in _CONJUNCTIONS:
@@ -65,25 +83,24 @@ def call(ufunc: np.ufunc, *operands: Any) -> Any:
         x, y = operands
         if type(x) not in PYTHON_NUMBERS and type(y) not in PYTHON_NUMBERS:
             operands, annihilating = _annihilating(ufunc, x, y)
-    if ufunc.nout == 1 and (result := directly(ufunc, operands, annihilating)) is not None:
-        return result
     return elementwise(ufunc, operands, ufunc.__name__, annihilating)
 
 
 def over_broadcast_divisor(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     """A quotient in which the absent zeros of `x` stay zero, whatever the shape of `y`."""
-    result = directly(ufunc, (x, y), (0,))
-    return elementwise(ufunc, (x, y), ufunc.__name__, (0,)) if result is None else result
+    return elementwise(ufunc, (x, y), ufunc.__name__, (0,))
 
 
 def _annihilating(ufunc: np.ufunc, x: Any, y: Any) -> tuple[tuple[Any, Any], Sequence[int]]:
-    """The operands of a product or a quotient, and those whose absent zeros stay absent in it.
+    """The operands of a product or a quotient, and the numbers of those that annihilate in it.
 
-    An absent zero annihilates stored and dense factors, and dense or broadcast divisors. It meets
-    fills, plain numbers and the divisors in a tensor of the result's shape as in NumPy.
+    An absent zero annihilates stored and dense factors, and dense or broadcast divisors. NumPy's
+    rules hold where it meets a fill, a plain number, or a divisor that is a tensor of its shape.
     """
-    if type(x) not in _ARRAYS or type(y) not in _ARRAYS:
-        x, y = (z if arrays.is_number(z) else as_operand(z, ufunc.__name__) for z in (x, y))
+    if type(x) is not SparseTensor:
+        x = x if arrays.is_number(x) else as_operand(x, ufunc.__name__)
+    if type(y) is not SparseTensor:
+        y = y if arrays.is_number(y) else as_operand(y, ufunc.__name__)
     if not (isinstance(x, SparseTensor) and isinstance(y, SparseTensor)):
         if arrays.is_number(y if isinstance(x, SparseTensor) else x):
             return (x, y), ()
@@ -94,11 +111,11 @@ def _annihilating(ufunc: np.ufunc, x: Any, y: Any) -> tuple[tuple[Any, Any], Seq
     if zero.fill_value or not other.fill_value or cmath.isfinite(other.fill_value):
         return (x, y), (0, 1)
     # The product's fill is NaN, so the zeros that annihilate have to be stored.
-    alone = call(np.greater, _stored(other), _stored(zero))
-    return (zero, elementwise(_zeroed, (alone, other), "multiply")), ()
+    only_in_other = call(np.greater, _is_stored(other), _is_stored(zero))
+    return (zero, elementwise(_zeroed, (only_in_other, other), "multiply")), ()
 
 
-def _stored(a: SparseTensor) -> SparseTensor:
+def _is_stored(a: SparseTensor) -> SparseTensor:
     pattern, values = a.parts()
     return SparseTensor.of(pattern, arrays.full(tuple(values.shape), True, dtypes.BOOL, values))
 
@@ -117,12 +134,24 @@ def elementwise(
 ) -> Any:
     """`function(*options, *operands)`, for a ufunc or for a formula as `arrays.evaluate` takes it.
 
-    The result is stored only where those of the `annihilating` operands that have fill 0 are. A
-    `fill` is the result wherever all sparse operands are absent, whatever the dense ones hold. A
-    function that returns a tuple gives a tuple.
+    `annihilating` has the numbers of the operands whose absent zeros make the result 0, so that it
+    is stored only where they are. `fill` is the result wherever all sparse operands are absent, if
+    that does not depend on the dense operands. A function that returns a tuple gives a tuple.
     """
-    if type(function) is not np.ufunc and share_a_pattern(operands):
-        return on_one_pattern(function, options, operands, name=name)
+    result = shortcut(function, operands, name, annihilating, options)
+    if result is not None:
+        return result
+    return _in_general(function, operands, name, annihilating, fill, options)
+
+
+def _in_general(
+    function: Callable[..., Any],
+    operands: Sequence[Any],
+    name: str,
+    annihilating: Sequence[int],
+    fill: Any,
+    options: Sequence[Any],
+) -> Any:
     compute: Callable[..., Any] = arrays.apply if type(function) is np.ufunc else arrays.evaluate
     operands, shape = prepare(operands, name)
     sparse = [k for k, x in enumerate(operands) if isinstance(x, SparseTensor)]
@@ -130,47 +159,49 @@ def elementwise(
         if shape:
             memory.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
         return compute(function, *options, *operands)
-    leaders = [k for k in sparse if k in annihilating and operands[k].fill_value == 0]
-    mixed = any(not arrays.is_number(x) for k, x in enumerate(operands) if k not in sparse)
-    dense = mixed and not leaders and fill is None
-    if dense:
+    annihilators = [k for k in sparse if k in annihilating and operands[k].fill_value == 0]
+    dense = [k for k, x in enumerate(operands) if k not in sparse and not arrays.is_number(x)]
+    dense_result = bool(dense) and not annihilators and fill is None
+    if dense_result:
         memory.require(math.prod(shape) * _itemsize(operands), f"{name}: shape {shape}")
-        if frameworks.of(values_of(operands[sparse[0]])):
+        if traits.in_framework(values_of(operands[sparse[0]])):
             # Overlaying would leave `x / 0` in the graph where entries are stored: NaN gradients.
             operands = [to_dense(x) if k in sparse else x for k, x in enumerate(operands)]
             return compute(function, *options, *operands)
-        for k, x in enumerate(operands):
-            if type(x) is np.ndarray and x.size >= tuning.FUSED_ELEMENTS and x.shape == shape:
-                operands[k] = primitives.contiguous(x)  # once for the entries and for the rest
-    pattern, stored = _align([operands[k] for k in leaders or sparse], shape, union=not leaders)
+        for k in dense:
+            if operands[k].shape == shape:  # it is read twice, at the entries and everywhere
+                operands[k] = primitives.contiguous(operands[k])
+
+    # The result is stored on the intersection of the annihilators, or else on the union of all.
+    deciding = annihilators or sparse
+    pattern, stored = _align([operands[k] for k in deciding], shape, union=not annihilators)
     if shape[pattern.ndim :]:
         size = pattern.nnz * math.prod(shape[pattern.ndim :]) * _itemsize(operands)
         memory.require(size, f"{name}: {pattern.nnz:,} entries of shape {shape}")
-    aligned = dict(zip(leaders or sparse, stored, strict=True))
+    aligned = dict(zip(deciding, stored, strict=True))
     arguments = [
         aligned[k] if k in aligned else _at(x, pattern, len(shape)) for k, x in enumerate(operands)
     ]
     values = compute(function, *options, *arguments)
     del stored, aligned, arguments
-    if mixed and not dense:
-        return SparseTensor.of(
-            pattern, _whole(values, pattern, shape, name), 0 if leaders else fill
-        )
+    if dense and not dense_result:
+        values = _in_full(values, pattern, shape, name)
+        return SparseTensor.of(pattern, values, 0 if annihilators else fill)
 
     def finish(values: Array, absent: Any) -> Any:
-        values = _whole(values, pattern, shape, name)
-        if dense:
+        values = _in_full(values, pattern, shape, name)
+        if dense_result:
             return _overlaid(pattern, values, absent, shape, name)
-        return SparseTensor.of(pattern, values, 0 if leaders and absent != 0 else absent)
+        return SparseTensor.of(pattern, values, 0 if annihilators and absent != 0 else absent)
 
     fills = [*options, *(x.fill_value if k in sparse else x for k, x in enumerate(operands))]
     first = values[0] if type(values) is tuple else values
-    absent = of_fills(function, fills, pattern, first, bool(leaders), dense)
+    absent = at_absent(function, fills, pattern, first, bool(annihilators), dense_result)
     return tuple(map(finish, values, absent)) if type(values) is tuple else finish(values, absent)
 
 
 def _overlaid(pattern: Pattern, values: Array, absent: Array, shape: Shape, name: str) -> Array:
-    """The dense array that is `values` on `pattern`, and elsewhere `absent`, which it uses up."""
+    """The dense array that is `values` on `pattern` and `absent` elsewhere. It overwrites that."""
     xp = arrays.namespace(values)
     if tuple(absent.shape) != shape:
         memory.require(math.prod(shape) * absent.dtype.itemsize, f"{name}: shape {shape}")
@@ -196,20 +227,24 @@ def map_stored(
             f"map: the function returned shape {tuple(values.shape)} for {pattern.nnz} entries"
         )
     if values.ndim == stored.ndim and tuple(values.shape) == tuple(stored.shape):
-        values = _whole(values, pattern, shape, "map")
+        values = _in_full(values, pattern, shape, "map")
     dtype = arrays.dtype_of(values)
     fill = as_fill(a.fill_value if fill_value is None else fill_value, dtype, "map")
     return as_copy(SparseTensor.of(pattern, values, fill), a)
 
 
 def prepare(operands: Sequence[Any], name: str) -> tuple[list[Any], Shape]:
-    """The checked operands and their joint shape. Python's numbers stay: they widen no dtype."""
+    """The checked operands, and the shape that they broadcast to.
+
+    Python's numbers stay as they are, so that they widen no dtype.
+    """
     prepared = [x if type(x) in PYTHON_NUMBERS else as_operand(x, name) for x in operands]
     prepared = together(prepared, name)
     return prepared, broadcast_shapes([tuple(getattr(x, "shape", ())) for x in prepared], name)
 
 
 def _at(x: Any, pattern: Pattern, ndim: int) -> Any:
+    """`x` at the entries of `pattern`. A single number stays one."""
     single = arrays.is_number(x) or not (isinstance(x, SparseTensor) or x.ndim)
     return x if single else sample(x, pattern, ndim)
 
@@ -219,20 +254,20 @@ def _align(tensors: list[SparseTensor], shape: Shape, union: bool) -> tuple[Patt
     if len(tensors) == 1 and tensors[0].shape == shape:
         pattern, values = tensors[0].parts()
         return pattern, [values]
-    split = len(shape) - min(len(a.dense_shape) for a in tensors)
-    parts = [resplit(a, split - (len(shape) - a.ndim)).parts() for a in tensors]
+    sparse_ndim = len(shape) - min(len(a.dense_shape) for a in tensors)
+    parts = [resplit(a, sparse_ndim - (len(shape) - a.ndim)).parts() for a in tensors]
     # Each entry of the result needs room for every operand's value, and for its own.
-    payload = (len(tensors) + 1) * _itemsize(tensors) * math.prod(shape[split:])
+    payload = (len(tensors) + 1) * _itemsize(tensors) * math.prod(shape[sparse_ndim:])
     if union or len(tensors) == 1:
-        spread = [broadcast_pattern(own, shape[:split], payload=payload) for own, _ in parts]
+        spread = [broadcast_pattern(p, shape[:sparse_ndim], payload=payload) for p, _ in parts]
     else:
-        spread = [(own, None) for own, _ in parts]
+        spread = [(p, None) for p, _ in parts]
     pattern, places = spread[0][0], [spread[0][1]]
     for other, origin in spread[1:]:
         if union:
             pattern, left, right = merge(pattern, other, union=True)
         else:
-            pattern, left, right = join(pattern, other, shape[:split], payload)
+            pattern, left, right = join(pattern, other, shape[:sparse_ndim], payload)
         places = [*(_follow(place, left) for place in places), _follow(origin, right)]
     return pattern, [
         primitives.take(values, place, a.fill_value if union else None)
@@ -241,17 +276,14 @@ def _align(tensors: list[SparseTensor], shape: Shape, union: bool) -> tuple[Patt
 
 
 def _follow(places: Array | None, step: Array | None) -> Array | None:
+    """`places[step]`, where None stands for the identity and -1 for an absent entry."""
     return step if places is None else primitives.take(places, step, -1)
 
 
-def _whole(values: Array, pattern: Pattern, shape: Shape, name: str) -> Array:
-    """`values`, checked and with the dense axes of `shape` in full."""
+def _in_full(values: Array, pattern: Pattern, shape: Shape, name: str) -> Array:
+    """`values` broadcast to the dense axes of `shape`, after a check of their dtype."""
     dtypes.supported(arrays.dtype_of(values), name)
     target = (pattern.nnz, *shape[pattern.ndim :])
     if tuple(values.shape) == target:
         return values
     return arrays.copy(arrays.namespace(values).broadcast_to(values, target))
-
-
-def _combination(x: Array, alpha: Any, y: Array, beta: Any) -> Array:
-    return x * alpha + y * beta

@@ -1,8 +1,8 @@
 """The product of two operands over labelled axes, lowered to the product primitives.
 
-A label on both operands and not in `out` is summed over. One on both and in `out` is a batch. No
-operand repeats a label, equal labels have equal lengths, and a label that only one operand has is
-either in `out` or has length 1.
+A label that both operands have is a batch axis if it is in `out`, and is summed over if not. A
+label that only one has must be in `out` or have length 1. No operand repeats a label, and equal
+labels have equal lengths.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from sparsa import primitives, tuning
 from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes, sums
+from sparsa.dense import arrays, dtypes, sums, traits
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
 from sparsa.ops.convert import resplit, stored_in_full
@@ -54,7 +54,7 @@ def contract(a: Any, a_labels: Labels, b: Any, b_labels: Labels, out: Labels) ->
 def contract_at(
     a: Any, a_labels: Labels, b: Any, b_labels: Labels, mask: Pattern, out: Labels
 ) -> Array:
-    """`contract`, at the entries of `mask` alone, which has the axes `out`. Sparse fills are 0."""
+    """The values of `contract` at the entries of `mask`, whose axes are `out`. Fills must be 0."""
     if isinstance(a, SparseTensor) or isinstance(b, SparseTensor):
         if not isinstance(a, SparseTensor):  # the work is in proportion to the first one's entries
             a, a_labels, b, b_labels = b, b_labels, a, a_labels
@@ -92,13 +92,12 @@ def _dense_dense(x: Array, x_labels: Labels, y: Array, y_labels: Labels, out: La
     rows, columns = among(out, absent=y_labels), among(out, absent=x_labels)
     x, y = arrays.promote(x, y)
     dtype, shape = arrays.dtype_of(x), shape_of(out, lengths)
-    if dtype.kind in "biu" and arrays.device_of(x) is not None:
-        # On a GPU, PyTorch multiplies floating matrices only.
+    if not traits.has_matmul(x):
         return _sparse_dense(stored_in_full(x), x_labels, y, y_labels, out)
     require_dense(shape, dtype)
     x, y = arrange(x, x_labels, batch, rows, inner), arrange(y, y_labels, batch, inner, columns)
     x, y = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (x, y))
-    # With nothing to sum over, NumPy's matrix product would still be called for each batch.
+    # With nothing to sum over, a matrix product would still make one call for each batch.
     product = arrays.apply(np.multiply, x, y) if x.shape[2] == 1 else sums.matmul(x, y)
     return restore(arrays.astype(product, dtype), batch + rows + columns, lengths, out)
 
@@ -108,11 +107,11 @@ def _sparse_dense(
 ) -> Array:
     lengths = lengths_of(a, a_labels, x, x_labels)
     shape = shape_of(out, lengths)
-    # Conjugating the dense operand and the result instead leaves a large matrix uncopied.
-    mirrored = a.storage.conjugated and a.fill_value == 0
-    mirrored = mirrored and math.prod(x.shape) + math.prod(shape) < a.nnz
-    factor = as_factor(a, a_labels, conjugate=not mirrored)
-    values, x = arrays.promote(factor.values, arrays.conj(x) if mirrored else x)
+    if a.fill_value == 0 and math.prod(x.shape) + math.prod(shape) < a.storage.nnz_to_conjugate():
+        # It is cheaper to conjugate the dense operand and the result than to copy the tensor.
+        return arrays.conj(_sparse_dense(a.conj(), a_labels, arrays.conj(x), x_labels, out))
+    factor = as_factor(a, a_labels)
+    values, x = arrays.promote(factor.values, x)
     dtype = arrays.dtype_of(x)
     require_dense(shape, dtype)
     if 0 in shape or 0 in x.shape:
@@ -121,18 +120,17 @@ def _sparse_dense(
     batch = among(out, a_labels, x_labels)
     rows = batch + among(out, absent=x_labels)
     inner = batch + among(factor.labels, x_labels, absent=out)
-    # The axes of `x` alone form its rows if they come last in the result, and are heads if not.
+    # Axes that only `x` has are the width of the SpMM if they end the result, and its stack if not.
     free = among(out, absent=a_labels)
     trailing = out[max(map(out.index, rows), default=-1) + 1 :]
     width = trailing if math.prod(shape_of(trailing, lengths)) > 1 else free
-    heads = among(free, absent=width)
-    layout, x = factor.layout(rows, inner), arrange(x, x_labels, heads, inner, width)
+    stack = among(free, absent=width)
+    layout, x = factor.layout(rows, inner), arrange(x, x_labels, stack, inner, width)
     if a.fill_value != 0:
         product = filled_spmm(layout, values, a.fill_value, x, math.prod(shape_of(batch, lengths)))
     else:
         product = primitives.spmm(layout, values, x, 1)
-    product = arrays.conj(product) if mirrored else product
-    return restore(product, heads + rows + width, lengths, out)
+    return restore(product, stack + rows + width, lengths, out)
 
 
 def _sparse_sparse(
@@ -142,8 +140,8 @@ def _sparse_sparse(
         left, right = as_factor(a, a_labels), as_factor(b, b_labels)
         return stored_in_full(filled_spgemm(left, a.fill_value, right, b.fill_value, out))
     small, large = (a, b) if a.nnz < b.nnz else (b, a)
-    if large.storage.conjugated and tuning.MIRROR_RATIO * small.nnz < large.nnz:
-        # Conjugating the small operand and the result instead leaves the large one uncopied.
+    if tuning.MIRROR_RATIO * small.nnz < large.storage.nnz_to_conjugate():
+        # It is cheaper to conjugate the small operand and the result than to copy the large one.
         return _sparse_sparse(a.conj(), a_labels, b.conj(), b_labels, out).conj().copy()
     sparse = a_labels[: a.sparse_ndim] + b_labels[: b.sparse_ndim]
     dense = a_labels[a.sparse_ndim :] + b_labels[b.sparse_ndim :]
@@ -162,52 +160,58 @@ def _sparse_sparse(
 def _by_heads(
     a: SparseTensor, a_labels: Labels, x: Array, x_labels: Labels, out: Labels
 ) -> Array | None:
-    """`_sparse_dense` with a head for each place on the dense axes, which then need no indices.
+    """`_sparse_dense` as a multi-head SpMM, with a head for each position on the dense axes.
 
-    That takes a copy of `x`, and a sum, for each head; None if those would outweigh the entries.
+    Those axes then need no indices. But `x` is copied for the heads that it lacks, and the heads
+    that `out` lacks are summed afterwards. The result is None if that would cost more than indices.
     """
     pattern, values = a.parts()
     sparse, heads = a_labels[: pattern.ndim], a_labels[pattern.ndim :]
     rows, inner, width = among(out, sparse), among(sparse, x_labels), among(out, absent=a_labels)
     lengths = lengths_of(a, a_labels, x, x_labels)
-    count, columns, many, wide = (
-        math.prod(shape_of(g, lengths)) for g in (rows, inner, heads, width)
+    n_rows, n_inner, n_heads, n_width = (
+        math.prod(shape_of(group, lengths)) for group in (rows, inner, heads, width)
     )
-    spare = (columns if among(heads, absent=x_labels) else 0) + (
-        count if among(heads, absent=out) else 0
-    )
-    costly = spare * wide > tuning.HEAD_COPIES * pattern.nnz
+    copied_rows = n_inner if among(heads, absent=x_labels) else 0
+    summed_rows = n_rows if among(heads, absent=out) else 0
+    costly = (copied_rows + summed_rows) * n_width > tuning.HEAD_COPIES * pattern.nnz
     if a.fill_value != 0 or 0 in lengths.values() or costly:
         return None
     values, x = arrays.promote(values, x)
     dtype, xp = arrays.dtype_of(x), arrays.namespace(x)
     memory.require(
-        count * many * wide * dtype.itemsize, f"a dense product of shape {shape_of(out, lengths)}"
+        n_rows * n_heads * n_width * dtype.itemsize,
+        f"a dense product of shape {shape_of(out, lengths)}",
     )
     inner = among(rows, inner) + among(inner, absent=rows)
     layout = Factor(pattern, None, sparse).layout(rows, inner)
     x = arrange(x, x_labels, inner, *(among((label,), x_labels) for label in heads), width)
-    x = xp.reshape(xp.broadcast_to(x, (columns, *a.dense_shape, wide)), (columns, many, wide))
+    x = xp.reshape(
+        xp.broadcast_to(x, (n_inner, *a.dense_shape, n_width)), (n_inner, n_heads, n_width)
+    )
     summed = tuple(1 + heads.index(label) for label in among(heads, absent=out))
     exact = dtypes.accumulator(dtype) if summed else dtype
-    values, x = (arrays.astype(z, exact) for z in (xp.reshape(values, (pattern.nnz, many)), x))
+    values, x = (arrays.astype(z, exact) for z in (xp.reshape(values, (pattern.nnz, n_heads)), x))
     product = primitives.spmm(layout, values, x)
     if summed:
-        product = sums.sum(xp.reshape(product, (count, *a.dense_shape, wide)), summed)
+        product = sums.sum(xp.reshape(product, (n_rows, *a.dense_shape, n_width)), summed)
     return restore(arrays.astype(product, dtype), rows + among(heads, out) + width, lengths, out)
 
 
 def _by_blocks(
     a: SparseTensor, a_labels: Labels, b: SparseTensor, b_labels: Labels, out: Labels
 ) -> SparseTensor:
-    """Where no axis is sparse in one and dense in the other, entries multiply as dense blocks."""
+    """A block SpGEMM, in which each pair of entries is a product of two dense blocks.
+
+    No label may be sparse in one operand and dense in the other.
+    """
     (left, x), (right, y) = a.parts(), b.parts()
-    own, others = a_labels[: left.ndim], b_labels[: right.ndim]
-    sparse, dense = among(out, own + others), among(out, absent=own + others)
-    matrices = Matrices(Factor(left, None, own), Factor(right, None, others), sparse)
+    a_sparse, b_sparse = a_labels[: left.ndim], b_labels[: right.ndim]
+    sparse, dense = among(out, a_sparse + b_sparse), among(out, absent=a_sparse + b_sparse)
+    matrices = Matrices(Factor(left, None, a_sparse), Factor(right, None, b_sparse), sparse)
     first, second = matrices.layouts
     product = primitives.spgemm_symbolic(first, second)
-    # Entry p of `first` meets entry q of `second`, and the pairs are sorted by where they fall.
+    # Entry p of `first` meets entry q of `second`, and the pairs are sorted by their result.
     starts, stops = (primitives.take(z, first.indices) for z in (second.indptr, second.indptr[1:]))
     meetings, q = primitives.ranges(starts, stops - starts, second.nnz)
     p = primitives.csr_to_coo(meetings, len(q))
@@ -245,7 +249,7 @@ def _by_blocks(
 def _within_entries(
     a: SparseTensor, a_labels: Labels, x: Array, x_labels: Labels, out: Labels
 ) -> SparseTensor:
-    """Only dense axes are summed over, so each entry has a product of its own."""
+    """A product that sums over dense axes only, and so works within each entry of `a`."""
     pattern, values = a.parts()
     sparse, entry = among(a_labels[: pattern.ndim], out), (ENTRY, *a_labels[pattern.ndim :])
     dense = among(out, absent=sparse)
@@ -253,12 +257,16 @@ def _within_entries(
         # Each entry meets its own batch of `x`. Those are gathered a block at a time.
         others = among(x_labels, absent=batch)
         x = arrange(x, x_labels, batch, *((label,) for label in others))
-        own = pattern.flat(tuple(map(a_labels.index, batch)))
+        batch_ids = pattern.flat(tuple(map(a_labels.index, batch)))
         step = tuning.TEMPORARY_ELEMENTS // (math.prod(x.shape[1:]) + 1) + 1
         blocks = [slice(p, p + step) for p in range(0, pattern.nnz or 1, step)]
         parts = [
             _dense_dense(
-                values[b], entry, primitives.take(x, own[b]), (ENTRY, *others), (ENTRY, *dense)
+                values[b],
+                entry,
+                primitives.take(x, batch_ids[b]),
+                (ENTRY, *others),
+                (ENTRY, *dense),
             )
             for b in blocks
         ]

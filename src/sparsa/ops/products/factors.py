@@ -22,11 +22,15 @@ Labels = tuple[Hashable, ...]
 Lengths = dict[Hashable, int]
 
 ROWS, INNER, COLUMNS = range(3)
-SIDES = (ROWS, INNER), (INNER, COLUMNS), (ROWS, COLUMNS)  # of `a`, of `b` and of a mask
+SIDES = (
+    (ROWS, INNER),
+    (INNER, COLUMNS),
+    (ROWS, COLUMNS),
+)  # the groups on the sides of `a`, `b`, `mask`
 
 
 class Factor(NamedTuple):
-    """A sparse operand with one number per entry. A lazy transpose is just swapped labels."""
+    """A labelled sparse operand with one number per entry. A lazy transpose swaps its labels."""
 
     pattern: Pattern
     values: Array  # None where only the structure matters
@@ -41,11 +45,10 @@ class Factor(NamedTuple):
         return self.pattern.layout(self.axes(rows), self.axes(columns))
 
 
-def as_factor(a: SparseTensor, labels: Labels, conjugate: bool = True) -> Factor:
-    """`a` as a factor. Unless told to `conjugate`, a lazy conjugate is left to the caller."""
-    pattern, values, _, _, transposed, conjugated = resplit(a, a.ndim).storage
-    labels = (*labels[:-2], labels[-1], labels[-2]) if transposed else labels
-    return Factor(pattern, arrays.conj(values) if conjugated and conjugate else values, labels)
+def as_factor(a: SparseTensor, labels: Labels) -> Factor:
+    """`a` as a factor, with its dense axes made sparse."""
+    pattern, values, axes = resplit(a, a.ndim).storage.as_stored()
+    return Factor(pattern, values, tuple([labels[axis] for axis in axes]))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -55,7 +58,7 @@ def among(labels: Labels, *present: Labels, absent: Labels = ()) -> Labels:
 
 
 def arrange(x: Array, labels: Labels, *groups: Labels) -> Array:
-    """Dense `x` with one axis for each group of labels. Axes that none names have length 1."""
+    """The dense `x` with one axis for each group of labels. Any axis in no group has length 1."""
     if groups == tuple(zip(labels)):
         return primitives.contiguous(x)
     xp = arrays.namespace(x)
@@ -88,11 +91,11 @@ def require_dense(shape: Shape, dtype: np.dtype) -> None:
 
 
 class Matrices:
-    """Factors as the matrices of a product: `a` is rows by inner, `b` is inner by columns, and a
-    `mask`, if there is one, is rows by columns.
+    """The factors of a sparse product, as the `layouts` of matrices.
 
-    Where an index over one of these groups of axes would dwarf the entries, only the positions in
-    use are numbered.
+    `a` is rows by inner, `b` is inner by columns, and the optional `mask` is rows by columns. Each
+    of those three is a group of labels. If a group is hypersparse, only its occupied positions are
+    numbered, so that no array is as long as the group.
     """
 
     def __init__(self, a: Factor, b: Factor, out: Labels, mask: Factor | None = None) -> None:

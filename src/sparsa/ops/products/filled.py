@@ -1,7 +1,7 @@
 """Products of tensors whose fill is not 0.
 
-Shifting the fill to 0 and adding a correction subtracts, which can cancel digits and turn an
-infinity into NaN. Wherever it might, these add up only terms that the dense product has.
+The usual way is to shift the fill to 0 and add a correction. That subtracts, and so can cancel
+digits and turn an infinity into NaN. Wherever it might, only the dense product's terms are added.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsa import primitives, tuning
-from sparsa.dense import arrays, dtypes
+from sparsa.dense import arrays, dtypes, traits
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
 from sparsa.ops.align.numbering import layout_of, number
@@ -22,13 +22,13 @@ def filled_spmm(layout: Layout, values: Array, fill: Any, x: Array, blocks: int)
     """`primitives.spmm` for a matrix of `blocks` diagonal blocks that are `fill` where absent.
 
     The absent positions of a row are runs of columns. Each run is covered by a few nodes of a
-    binary tree of sums of `fill * x`, and each level of that tree is one sparse product.
+    segment tree over `fill * x`, and each level of that tree takes one sparse product.
     """
     dtype, xp = arrays.dtype_of(x), arrays.namespace(x)
     values, x = (arrays.astype(z, dtypes.accumulator(dtype)) for z in (values, x))
     with np.errstate(all="ignore"):
         result, unsafe = primitives.spmm(layout, values, x, 1), None
-        if type(x) is np.ndarray and dtype.kind != "b" and np.isfinite(fill):
+        if traits.is_mutable(x) and dtype.kind != "b" and np.isfinite(fill):
             absent, unsafe = _by_subtraction(layout, x, blocks)
             result += absent * x.dtype.type(fill)
             if not unsafe.any():
@@ -54,18 +54,19 @@ def filled_spmm(layout: Layout, values: Array, fill: Any, x: Array, blocks: int)
     return arrays.astype(result, dtype)
 
 
-def _by_subtraction(layout: Layout, x: np.ndarray, blocks: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's sum of `x` at its absent positions, and the rows that get 0 as it is unsafe there.
+def _by_subtraction(layout: Layout, x: Array, blocks: int) -> tuple[Array, Array]:
+    """Each row's sum of `x` over its absent positions, as the whole sum minus the stored part.
 
-    It is safe where the stored positions hold at most half of the magnitude of `x`.
+    That is safe where the stored positions hold at most half of the magnitude of `x`. The other
+    rows get 0, and are flagged in the second result.
     """
     (heads, columns, width), count = x.shape, layout.count
     whole = Layout(np.arange(blocks + 1) * (columns // blocks), arrays.arange(columns, x), columns)
 
-    def sums(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def sums(z: Array) -> tuple[Array, Array]:
         every, stored = (
-            primitives.spmm(own, arrays.full((own.nnz,), 1, z.dtype, z), z, 1)
-            for own in (whole, layout)
+            primitives.spmm(matrix, arrays.full((matrix.nnz,), 1, z.dtype, z), z, 1)
+            for matrix in (whole, layout)
         )
         return every[:, :, None], stored.reshape(heads, blocks, -1, width)
 
@@ -97,14 +98,14 @@ def _runs(layout: Layout, blocks: int) -> tuple[Array, Array, Array]:
 def filled_spgemm(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -> Array:
     """The dense product of two sparse factors, at least one with a fill that is not 0.
 
-    That one is made dense a few lines at a time, over the summed positions that either stores.
+    That factor is made dense in strips, over only those summed positions that either one stores.
     """
     if b_fill == 0:
         a, a_fill, b, b_fill = b, b_fill, a, a_fill
     result = _in_strips(a, a_fill, b, b_fill, out)
     if a_fill != 0 or np.isfinite(b_fill):
         return result
-    # An absent zero annihilates stored numbers alone. Against this fill it gives NaN.
+    # An absent zero annihilates only stored numbers. Against a fill that is not finite it is NaN.
     a, b = (
         f._replace(values=arrays.full((f.pattern.nnz,), False, dtypes.BOOL, f.pattern.sample))
         for f in (a, b)
@@ -137,12 +138,15 @@ def _in_strips(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -> A
     )
     left = layout_of(a.pattern.flat(a.axes(batch + rows)), a_inner, (blocks * height, depth))
     right = layout_of(b.pattern.flat(b.axes(columns)), b_inner, (width, depth))
-    y, lines = primitives.take(y, right.order), primitives.csr_to_coo(right.indptr, right.nnz)
+    y, strip_columns = (
+        primitives.take(y, right.order),
+        primitives.csr_to_coo(right.indptr, right.nnz),
+    )
     parts, step = [], tuning.TEMPORARY_ELEMENTS // (depth + 1) + 1
     for first in range(0, width, step):
         count = min(step, width - first)
         span = slice(int(right.indptr[first]), int(right.indptr[first + count]))
-        places = arrays.wide(right.indices[span]) * count + (lines[span] - first)
+        places = arrays.wide(right.indices[span]) * count + (strip_columns[span] - first)
         dense = xp.reshape(
             primitives.scatter(y[span], places, depth * count, b_fill), (1, depth, count)
         )

@@ -21,15 +21,25 @@ from sparsa.ops.shape.reshaping import reshaped
 __all__ = ["kron"]
 
 
-def kron(a: Any, b: Any) -> Any:
-    """The Kronecker product: a block `a[i, j] * b` for each element of `a`.
+def kron(a: SparseTensor | Array, b: SparseTensor | Array) -> SparseTensor | Array:
+    """The Kronecker product, which has a block `a[i, j] * b` for each element of `a`.
 
-    As with `*`, the result is sparse if both operands are or if a sparse one has fill 0.
+    Parameters
+    ----------
+    a : (..., m, n) SparseTensor or array
+        The left operand, of any rank.
+    b : (..., p, q) SparseTensor or array
+        The right operand. The one with fewer axes gets leading axes of length 1.
+
+    Returns
+    -------
+    (..., m * p, n * q) SparseTensor or array
+        As with `*`, it is sparse if both operands are, or if a sparse one has fill 0.
 
     Examples
     --------
     >>> import sparsa
-    >>> kron(sparsa.eye(2), [1, 2]).to_dense()
+    >>> sparsa.kron(sparsa.eye(2), [1, 2]).to_dense()
     array([[1., 2., 0., 0.],
            [0., 0., 1., 2.]])
     """
@@ -59,9 +69,10 @@ def _entries(x: Any) -> int:
 
 
 def _of_matrices(a: SparseTensor, b: SparseTensor, shape: Shape) -> SparseTensor:
-    """Row `(i, k)` has a run for each entry `p` in row `i` of `a`: row `k` of `b`, times it.
+    """`kron` of two matrices with fill 0, built row by row with no sort.
 
-    The runs are taken from the table of every entry of `a` with every entry of `b`.
+    For each entry `p` in row `i` of `a`, row `(i, k)` of the result has a run: row `k` of `b`,
+    times that entry. The runs are gathered from the table of all pairs of entries.
     """
     (left, x), (right, y) = a.parts(), b.parts()
     take, nnz = primitives.take, left.nnz * right.nnz

@@ -1,4 +1,7 @@
-"""The product of any number of labelled operands: its type, and the order of its steps."""
+"""The contraction of a tensor network: the type of its result, and the order of its steps.
+
+The order is chosen greedily, one step at a time, by the sizes that the terms then have.
+"""
 
 import functools
 import itertools
@@ -9,30 +12,40 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsa.core.axes import Axes, Shape, as_shape
+from sparsa.core.axes import Shape, as_shape
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense import arrays, dtypes, traits
+from sparsa.dense.arrays import Array
 from sparsa.ops.casting import cast
 from sparsa.ops.convert import resplit, stored_in_full, to_dense
 from sparsa.ops.create import without_entries
 from sparsa.ops.operands import together, values_of
+from sparsa.ops.products import shortcuts
 from sparsa.ops.products.factors import Labels, Lengths, among, require_dense, shape_of
-from sparsa.ops.products.terms import Term, diagonal, fused, masked, ordered, paired, summed
+from sparsa.ops.products.terms import (
+    Term,
+    diagonal,
+    fused_product,
+    masked_product,
+    ordered,
+    pairwise_product,
+    summed,
+)
 
-Step = tuple[Callable[..., Term], tuple[int, ...]]  # a function of `terms`, and on which of them
+Step = tuple[Callable[..., Term], tuple[int, ...]]  # a function from `terms.py`, and its operands
 
 
-class Sketch(NamedTuple):
-    """What decides how a term is treated, short of its entries. See `Term`."""
+class Signature(NamedTuple):
+    """All that planning reads of a `Term`. It is hashable, so that plans can be cached."""
 
     labels: Labels
     shape: Shape
     sparse_ndim: int | None
-    confines: bool
+    annihilates: bool
 
     @property
     def sparse(self) -> bool:
-        """Whether it is of a `SparseTensor`."""
+        """Whether the term is a `SparseTensor`."""
         return self.sparse_ndim is not None
 
     @property
@@ -41,30 +54,47 @@ class Sketch(NamedTuple):
         return self.labels[: self.sparse_ndim or 0]
 
 
-Sketches = tuple[Sketch, ...]
+Signatures = tuple[Signature, ...]
 
 
-class Outline(NamedTuple):
-    """What follows from sketches alone. Working it out takes longer than a small product."""
+class Plan(NamedTuple):
+    """What follows from the signatures alone. Working it out takes longer than a small product."""
 
     lengths: Lengths
     shape: Shape
     sparse_ndim: int | None  # None for a dense result
-    reductions: tuple[tuple[int, Labels, Labels], ...]  # term, labels after `diagonal`, those kept
-    only_step: Step | None  # one that takes all terms, where they need no reductions
+    # The terms to reduce first: each one's number, its labels after `diagonal`, and those to keep.
+    reductions: tuple[tuple[int, Labels, Labels], ...]
+    only_step: Step | None  # a step that takes all terms at once, if none has to be reduced first
 
 
-def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str) -> Any:
-    """The product of `terms` in `dtype`, summed over the labels that are not in `out`.
+def labelled_product(
+    operands: Sequence[Any],
+    labels: tuple[Labels, ...],
+    out: Labels,
+    operation: str,
+    dtype: np.dtype | None = None,
+) -> SparseTensor | Array:
+    """`einsum` of checked operands: their product, summed over the labels that are not in `out`.
 
-    Axes with one label have one length, or length 1, which broadcasts.
+    Axes with one label have one length, or length 1, which broadcasts. By default the `dtype` is
+    the one that the operands promote to.
     """
-    lengths, shape, split, reductions, only_step = _outline(_sketches(terms), out, operation)
+    if dtype is None and (product := shortcuts.labelled(operands, labels, out)) is not None:
+        return product
+    operands = together(operands, operation)
+    if dtype is None:
+        dtype = arrays.common_dtype([*map(values_of, operands)], operation, product=True)
+    return _contract_all([*map(Term, operands, labels)], out, dtype, operation)
+
+
+def _contract_all(terms: list[Term], out: Labels, dtype: np.dtype, operation: str) -> Any:
+    lengths, shape, sparse_ndim, reductions, only_step = _plan(_signatures(terms), out, operation)
     if 0 in lengths.values():
-        return _zeros(shape, split, dtype, [values_of(term.x) for term in terms])
+        return _zeros(shape, sparse_ndim, dtype, [values_of(term.x) for term in terms])
     exact = dtypes.accumulator(dtype)
     for term in terms:
-        if type(like := values_of(term.x)) is not np.ndarray and frameworks.of(like):
+        if traits.in_framework(like := values_of(term.x)):  # single numbers must join it too
             terms = [Term(arrays.asarray_like(x, like), labels) for x, labels in terms]
             break
     with np.errstate(all="ignore"):
@@ -75,46 +105,41 @@ def evaluate(terms: Sequence[Term], out: Labels, dtype: np.dtype, operation: str
         for k, labels, keep in reductions:
             terms[k] = summed(Term(diagonal(terms[k]).x, labels), keep)
         if only_step is not None:
-            terms = [only_step[0]([terms[k] for k in only_step[1]], out, lengths, split is None)]
+            terms = [
+                only_step[0]([terms[k] for k in only_step[1]], out, lengths, sparse_ndim is None)
+            ]
         while len(terms) > 1:
             sizes = tuple([term.size for term in terms])
-            step, chosen = _next_step(_sketches(terms), sizes, out, tuple(lengths.items()))
+            step, chosen = _next_step(_signatures(terms), sizes, out, tuple(lengths.items()))
             rest = [term for k, term in enumerate(terms) if k not in chosen]
-            keep, dense = _needed(terms, chosen, out), split is None and not rest
+            keep, dense = _needed(terms, chosen, out), sparse_ndim is None and not rest
             x, labels = step([terms[k] for k in chosen], keep, lengths, dense)
             terms = [*rest, Term(cast(x, exact), labels)]  # autocast may have narrowed it
         (last,) = terms
-        if split is not None:
-            if not last.sparse:  # a fill that is not finite has kept it from being confined
-                return stored_in_full(cast(ordered(last, out), dtype), split)
-            # Where there was nothing to do this is an operand, which assignment must not reach.
-            return SparseTensor.over(cast(resplit(ordered(last, out), split), dtype).storage)
+        if sparse_ndim is not None:
+            if not last.sparse:  # a fill that is not finite has made the product dense
+                return stored_in_full(cast(ordered(last, out), dtype), sparse_ndim)
+            # If there was nothing to do, this is the operand itself. The caller gets a new tensor.
+            return SparseTensor.over(cast(resplit(ordered(last, out), sparse_ndim), dtype).storage)
         last = Term(to_dense(last.x), last.labels) if last.sparse else last
         return cast(ordered(last, out), dtype)[()]
 
 
-def labelled_product(
-    operands: Sequence[Any], labels: Sequence[Axes], out: Axes, operation: str
-) -> Any:
-    """`einsum` of checked operands, with a number for each subscript."""
-    operands = together(operands, operation)
-    dtype = arrays.common_dtype([*map(values_of, operands)], operation, product=True)
-    return evaluate([*map(Term, operands, labels)], out, dtype, operation)
+def _signatures(terms: Sequence[Term]) -> Signatures:
+    return tuple([_signature(x, labels) for x, labels in terms])
 
 
-def _sketches(terms: Sequence[Term]) -> Sketches:
-    return tuple([_sketch(x, labels) for x, labels in terms])
-
-
-def _sketch(x: Any, labels: Labels) -> Sketch:
+def _signature(x: Any, labels: Labels) -> Signature:
+    # `tuple.__new__` takes half as long as calling the class.
     if isinstance(x, SparseTensor):
-        pattern, _, fill, shape, _, _ = x.storage
-        return tuple.__new__(Sketch, (labels, shape, len(pattern.shape), not fill))
-    return tuple.__new__(Sketch, (labels, tuple(x.shape), None, False))  # half a call's cost
+        storage = x.storage
+        fields = labels, storage.shape, storage.pattern.ndim, not storage.fill
+        return tuple.__new__(Signature, fields)
+    return tuple.__new__(Signature, (labels, tuple(x.shape), None, False))
 
 
 @functools.lru_cache(maxsize=256)
-def _outline(terms: Sketches, out: Labels, operation: str) -> Outline:
+def _plan(terms: Signatures, out: Labels, operation: str) -> Plan:
     lengths: Lengths = {}
     for term in terms:
         for label, length in zip(term.labels, term.shape, strict=True):
@@ -123,8 +148,10 @@ def _outline(terms: Sketches, out: Labels, operation: str) -> Outline:
     # An axis that is broadcast loses its label, and so is summed away and never expanded.
     distinct = [dict(zip(term.labels, term.shape, strict=True)) for term in terms]
     renamed = [
-        term._replace(labels=tuple(k if n == lengths[k] else (k, m) for k, n in own.items()))
-        for m, (term, own) in enumerate(zip(terms, distinct, strict=True))
+        term._replace(
+            labels=tuple(k if n == lengths[k] else (k, m) for k, n in term_lengths.items())
+        )
+        for m, (term, term_lengths) in enumerate(zip(terms, distinct, strict=True))
     ]
     reductions = tuple(
         (k, term.labels, keep)
@@ -133,18 +160,18 @@ def _outline(terms: Sketches, out: Labels, operation: str) -> Outline:
     )
     only_step = None if reductions else _only_step(terms, out)
     shape = as_shape(shape_of(out, lengths), operation)
-    return Outline(lengths, shape, _sparse_ndim(terms, out), reductions, only_step)
+    return Plan(lengths, shape, _sparse_ndim(terms, out), reductions, only_step)
 
 
-def _only_step(terms: Sketches, out: Labels) -> Step | None:
+def _only_step(terms: Signatures, out: Labels) -> Step | None:
     if len(terms) == 2:
-        return paired, (0, 1)
+        return pairwise_product, (0, 1)
     return next(
         (step for step in _steps_of_several(terms, out) if len(step[1]) == len(terms)), None
     )
 
 
-def _sparse_ndim(terms: Sketches, out: Labels) -> int | None:
+def _sparse_ndim(terms: Signatures, out: Labels) -> int | None:
     """How many sparse axes the result has, or None if it is dense."""
     tensors = [term for term in terms if term.sparse]
     if not tensors:
@@ -159,9 +186,9 @@ def _sparse_ndim(terms: Sketches, out: Labels) -> int | None:
             (term, labels.difference(out))
             for term, labels in zip(tensors, left, strict=True)
             if (len(labels) > 1 or labels.issuperset(term.sparse_labels))
-            and (term.confines or not mixed)
+            and (term.annihilates or not mixed)
         ]
-        # It takes a second tensor to sum over a sparse axis and stay sparse.
+        # A sum over a sparse axis stays sparse only if a second tensor has that axis too.
         meetings = Counter(label for term, _ in alive for label in set(term.labels))
         if all(inner for _, inner in alive) and not (
             alive and all(meetings[label] > 1 for _, inner in alive for label in inner)
@@ -171,7 +198,7 @@ def _sparse_ndim(terms: Sketches, out: Labels) -> int | None:
     return max(map(out.index, sparse), default=-1) + 1
 
 
-def _needed(terms: Sequence[Term | Sketch], chosen: tuple[int, ...], out: Labels) -> Labels:
+def _needed(terms: Sequence[Term | Signature], chosen: tuple[int, ...], out: Labels) -> Labels:
     """The labels that must outlast a step on the `chosen` terms, with `out` first."""
     others = (label for k, term in enumerate(terms) if k not in chosen for label in term.labels)
     return tuple(dict.fromkeys((*out, *others)))
@@ -179,7 +206,7 @@ def _needed(terms: Sequence[Term | Sketch], chosen: tuple[int, ...], out: Labels
 
 @functools.lru_cache(maxsize=256)
 def _next_step(
-    terms: Sketches, sizes: Shape, out: Labels, axes: tuple[tuple[Any, int], ...]
+    terms: Signatures, sizes: Shape, out: Labels, axes: tuple[tuple[Any, int], ...]
 ) -> Step:
     """The cheapest step among those whose result is no larger than the operands and the output.
 
@@ -190,7 +217,7 @@ def _next_step(
     lengths = dict(axes)
 
     def estimate(chosen: tuple[int, ...], keep: Labels) -> tuple[int, int]:
-        """The products and the result's size, if entries lie at random."""
+        """How many multiplications a step takes and its result's size, for random patterns."""
         work, labels = 1, set[Any]()
         for m in chosen:
             work = -(-work * sizes[m] // math.prod(lengths[k] for k in labels & {*terms[m].labels}))
@@ -206,27 +233,30 @@ def _next_step(
 
     def cost(step: Step) -> tuple[int, bool, int]:
         work, size = estimate(step[1], _needed(terms, step[1], out))
-        return max(size, limit), step[0] is paired, work + size
+        return max(size, limit), step[0] is pairwise_product, work + size
 
     pairs = itertools.combinations(range(len(terms)), 2)
-    return min([*_steps_of_several(terms, out), *((paired, pair) for pair in pairs)], key=cost)
+    return min(
+        [*_steps_of_several(terms, out), *((pairwise_product, pair) for pair in pairs)], key=cost
+    )
 
 
-def _steps_of_several(terms: Sketches, out: Labels) -> Iterator[Step]:
+def _steps_of_several(terms: Signatures, out: Labels) -> Iterator[Step]:
+    """Each fused or masked product that could be the next step."""
     for k, first in enumerate(terms):
-        if not first.confines:
+        if not first.annihilates:
             continue
         alike: dict[frozenset[Any], list[int]] = {}
         for m, term in enumerate(terms):
             added = frozenset(term.labels).difference(first.labels)
-            if m != k and (not term.sparse or (added and term.confines)) and term.labels:
+            if m != k and (not term.sparse or (added and term.annihilates)) and term.labels:
                 alike.setdefault(added, []).append(m)
         for added, members in alike.items():
             dense = [m for m in members if not terms[m].sparse]
-            # With no label added, it takes a sum over sparse axes to be more than scaling.
+            # Terms that add no label only scale the first, unless sparse axes are summed over.
             sums = among(first.sparse_labels, absent=_needed(terms, (k, *dense), out))
             if len(dense) > 1 and (added or (sums and first.labels == first.sparse_labels)):
-                yield fused, (k, *dense)
+                yield fused_product, (k, *dense)
             for pair in itertools.combinations(members, 2):
                 a, b = (terms[m] for m in pair)
                 if (
@@ -234,12 +264,14 @@ def _steps_of_several(terms: Sketches, out: Labels) -> Iterator[Step]:
                     and not among(first.labels, absent=a.labels + b.labels)
                     and added.isdisjoint(_needed(terms, (k, *pair), out))
                 ):
-                    yield masked, (k, *pair)
+                    yield masked_product, (k, *pair)
 
 
-def _zeros(shape: Shape, split: int | None, dtype: np.dtype, sources: Sequence[Any]) -> Any:
-    if split is None:
+def _zeros(shape: Shape, sparse_ndim: int | None, dtype: np.dtype, sources: Sequence[Any]) -> Any:
+    if sparse_ndim is None:
         require_dense(shape, dtype)
-    zeros = arrays.full(shape if split is None else (0, *shape[split:]), 0, dtype, sources[0])
+    zeros = arrays.full(
+        shape if sparse_ndim is None else (0, *shape[sparse_ndim:]), 0, dtype, sources[0]
+    )
     zeros = arrays.depending(zeros, *sources)
-    return zeros[()] if split is None else without_entries(zeros, shape)
+    return zeros[()] if sparse_ndim is None else without_entries(zeros, shape)

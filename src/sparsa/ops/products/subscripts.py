@@ -58,23 +58,6 @@ def parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[tuple[Labels, ...
     return tuple(inputs), out
 
 
-@functools.lru_cache(maxsize=256)
-def as_matmul(subscripts: str, *ranks: int) -> tuple[int, int, int] | None:
-    """For a product of two that sums over one axis and keeps the others in order: which operand
-    comes first, and that axis of it and of the other.
-    """
-    try:
-        inputs, out = parse(subscripts, tuple((2,) * rank for rank in ranks))
-    except ValueError:
-        return None
-    for first, (a, b) in enumerate((inputs, inputs[::-1])):
-        for inner in set(a) & set(b):
-            i, j = a.index(inner), b.index(inner)
-            if inner not in out and out == a[:i] + a[i + 1 :] + b[:j] + b[j + 1 :]:
-                return first, i, j
-    return None
-
-
 def _labels(term: str, spare: int) -> Labels:
     before, ellipsis, after = term.partition("...")
     for letter in before + after:
@@ -86,7 +69,7 @@ def _labels(term: str, spare: int) -> Labels:
 
 
 def _check_lengths(inputs: Sequence[Labels], shapes: Sequence[Shape]) -> None:
-    """Lengths of 1 broadcast between operands, but not within one."""
+    """Refuse unequal lengths of a label. Length 1 broadcasts between operands, not within one."""
     lengths: dict[Any, int] = {}
     for labels, shape in zip(inputs, shapes, strict=True):
         for label, length in zip(labels, shape, strict=True):

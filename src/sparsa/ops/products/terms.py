@@ -1,8 +1,8 @@
 """The steps of an `einsum`: each turns one, two or a few labelled operands into one.
 
-A step is told which labels to `keep`, and sums over the rest. Its result has them in whatever
-order is cheapest. What a tensor with fill 0 takes part in stays sparse unless `dense` allows
-otherwise, so that an absent zero is still absent when it meets inf in a later step.
+A step is told which labels to `keep`, and sums over the others. Its result has its axes in the
+cheapest order. A product with a tensor of fill 0 stays sparse unless the step is told that it may
+be `dense`, so that an absent zero is still absent when it meets inf in a later step.
 """
 
 import functools
@@ -18,7 +18,6 @@ from sparsa.core.pattern import Pattern
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays, sums
 from sparsa.dense.arrays import Array
-from sparsa.ops import reduce
 from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.diagonals.reading import line_of
 from sparsa.ops.elementwise.general import call, elementwise
@@ -33,6 +32,7 @@ from sparsa.ops.products.factors import (
     require_dense,
     shape_of,
 )
+from sparsa.ops.reduce import totals
 from sparsa.ops.shape.reshaping import reshaped
 from sparsa.ops.shape.transposing import transpose
 from sparsa.primitives.layouts import Groups
@@ -50,8 +50,8 @@ class Term(NamedTuple):
         return isinstance(self.x, SparseTensor)
 
     @property
-    def confines(self) -> bool:
-        """Whether a product is 0 wherever this stores nothing."""
+    def annihilates(self) -> bool:
+        """Whether it makes a product 0 wherever it stores nothing."""
         return isinstance(self.x, SparseTensor) and not self.x.fill_value
 
     @property
@@ -62,7 +62,7 @@ class Term(NamedTuple):
     @property
     def size(self) -> int:
         """How many of its elements a product has to visit."""
-        return math.prod(self.x.storage.values.shape if self.confines else self.x.shape)
+        return math.prod(self.x.storage.values.shape if self.annihilates else self.x.shape)
 
 
 def ordered(term: Term, labels: Labels) -> Any:
@@ -74,7 +74,7 @@ def ordered(term: Term, labels: Labels) -> Any:
 
 
 def diagonal(term: Term) -> Term:
-    """`term` where all axes with one label have one coordinate, with each label once."""
+    """The diagonal of `term` over each repeated label, so that it has each label once."""
     x, labels = term
     for j in reversed(range(len(labels))):
         if (i := labels.index(labels[j])) < j:
@@ -84,46 +84,46 @@ def diagonal(term: Term) -> Term:
 
 
 def summed(term: Term, keep: Labels) -> Term:
-    """`term`, summed in its own dtype."""
+    """`term` summed over the labels that are not in `keep`, without a change of dtype."""
     x, labels = term
     if not (axes := tuple(axis for axis, label in enumerate(labels) if label not in keep)):
         return term
     if term.sparse:
-        return Term(reduce.sum(x, axis=axes, dtype=x.dtype, dense=False), among(labels, keep))
+        return Term(totals.sum(x, axis=axes, dtype=x.dtype, dense=False), among(labels, keep))
     return Term(sums.sum(x, axes)[...], among(labels, keep))
 
 
-def paired(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
+def pairwise_product(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
     """The product of two terms."""
     a, b = terms
-    if (b.confines, b.sparse) > (a.confines, a.sparse):
+    if (b.annihilates, b.sparse) > (a.annihilates, a.sparse):
         a, b = b, a
-    if b.confines and not among(a.labels, absent=b.labels):
+    if b.annihilates and not among(a.labels, absent=b.labels):
         a, b = b, a
     extra = among(b.labels, absent=a.labels)
     inner, keep = among(a.labels, absent=keep), among(keep, a.labels + extra)
-    if not inner or (b.sparse and not extra and (a.confines or len(a.labels) == len(b.labels))):
+    if not inner or (b.sparse and not extra and (a.annihilates or len(a.labels) == len(b.labels))):
         labels = a.labels + extra
-        x, y = _spread(a, labels), _spread(b, labels)
-        if a.confines and arrays.is_number(y):  # it may be a sum, and counts as any dense factor
+        x, y = _expanded(a, labels), _expanded(b, labels)
+        if a.annihilates and arrays.is_number(y):  # it counts as a dense factor
             return summed(Term(elementwise(np.multiply, (x, y), "multiply", (0,)), labels), keep)
         return summed(Term(call(np.multiply, x, y), labels), keep)
-    if a.confines and not b.sparse and not dense and among(a.sparse_labels, inner):
-        return fused([a, b], keep, lengths, dense)
-    if a.confines and b.confines:
-        # In any other order than that of a matrix product, the result would have to be sorted.
+    if a.annihilates and not b.sparse and not dense and among(a.sparse_labels, inner):
+        return fused_product([a, b], keep, lengths, dense)
+    if a.annihilates and b.annihilates:
+        # Only in the order of a matrix product does the result come out sorted.
         if a.labels[0] in inner and b.labels[-1] in inner:
             a, b = b, a
         keep = tuple(dict.fromkeys(among(a.labels + b.labels, keep)))
-    if a.confines and not dense:
-        # No dense axis may come first: it would turn sparse, and each entry into many.
+    if a.annihilates and not dense:
+        # Sparse axes go first. A dense axis before them would turn sparse, and add entries.
         keep = among(keep, a.sparse_labels + b.sparse_labels) + keep
         keep = tuple(dict.fromkeys(keep))
     return Term(contract(a.x, a.labels, b.x, b.labels, keep), keep)
 
 
-def fused(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
-    """The product of a annihilating term and dense ones that all add the same labels to its own.
+def fused_product(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
+    """The product of an annihilating term with dense terms that all add the same new labels.
 
     Each entry meets a row of each dense term, and those rows are multiplied as they are read. That
     is MTTKRP where the added labels are kept, and SDDMM where they are summed over.
@@ -138,18 +138,18 @@ def fused(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) ->
     if dense:
         require_dense(shape, first.x.fill_value.dtype)
     groups, occupied, rows = _grouped(factor.pattern, axes, meets, dense)
-    totals = primitives.mttkrp(groups, rows, factor.values, *factors)
+    product = primitives.mttkrp(groups, rows, factor.values, *factors)
     if occupied is None:
-        return Term(totals.reshape(shape), kept + added)
-    totals = totals.reshape((occupied.nnz, *shape[len(kept) :]))
-    return Term(SparseTensor.of(occupied, totals), kept + added)
+        return Term(product.reshape(shape), kept + added)
+    product = product.reshape((occupied.nnz, *shape[len(kept) :]))
+    return Term(SparseTensor.of(occupied, product), kept + added)
 
 
-def masked(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
+def masked_product(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
     """An annihilating term times the product of two more, which has the first one's labels."""
     mask, a, b = terms
     pattern, values, labels = as_factor(mask.x, mask.labels)
-    # The result's pattern must not depend on the order of the steps: it is an intersection.
+    # The pattern must not depend on the order of the steps, so unreached entries are dropped.
     reached = contract_at(
         _ones(a.x, pattern), a.labels, _ones(b.x, pattern), b.labels, pattern, labels
     )
@@ -161,16 +161,20 @@ def masked(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -
 
 
 @functools.lru_cache(maxsize=256)
-def _roles(own: Labels, other: Labels, keep: Labels) -> tuple[Labels, Labels, Axes | None]:
-    """The labels that `other` adds, those kept of `own`, and their axes if all added are kept."""
-    added, kept = among(other, absent=own), among(keep, own)
-    return added, kept, None if among(added, absent=keep) else tuple(map(own.index, kept))
+def _roles(labels: Labels, other: Labels, keep: Labels) -> tuple[Labels, Labels, Axes | None]:
+    """The labels that `other` adds to `labels`, those of `labels` that are kept, and their axes.
+
+    The axes are None if any added label is summed over.
+    """
+    added, kept = among(other, absent=labels), among(keep, labels)
+    return added, kept, None if among(added, absent=keep) else tuple(map(labels.index, kept))
 
 
 @functools.lru_cache(maxsize=256)
-def _shared(own: Labels, other: Labels, added: Labels) -> tuple[Labels, Axes]:
+def _shared(labels: Labels, other: Labels, added: Labels) -> tuple[Labels, Axes]:
+    """The labels of `other` that are not `added`, and their axes among `labels`."""
     shared = among(other, absent=added)
-    return shared, tuple(map(own.index, shared))
+    return shared, tuple(map(labels.index, shared))
 
 
 def _sampled(factor: Factor, others: Sequence[Term], keep: Labels, lengths: Lengths) -> Term:
@@ -190,7 +194,7 @@ def _sampled(factor: Factor, others: Sequence[Term], keep: Labels, lengths: Leng
 def _rows_of(
     factor: Factor, others: Sequence[Term], added: Labels
 ) -> tuple[tuple[Axes, ...], list[Array]]:
-    """The axes of `factor` on which it meets each dense term, and that term with those as rows."""
+    """The axes that `factor` shares with each dense term, and each term with those as its rows."""
     meets, matrices = [], []
     for x, labels in others:
         shared, axes = _shared(factor.labels, labels, added)
@@ -204,19 +208,19 @@ def _grouped(
 ) -> tuple[Groups, Pattern | None, list[Array]]:
     """`Pattern.groups`, and in their order the entries' positions on each set of axes in `meets`.
 
-    The pattern keeps all this as one item, so that a sweep over its axes evicts none of them.
+    The pattern caches all this as one item, so that a sweep over its axes fits in its cache.
     """
 
     def build() -> tuple[Groups, Pattern | None, list[Array]]:
         rows, count = [*map(pattern.flat, meets)], math.prod(pattern.lengths(kept))
         if not complete:
             groups, occupied = pattern.groups(kept)
-            return groups, occupied, [primitives.take(own, groups.order) for own in rows]
+            return groups, occupied, [primitives.take(row, groups.order) for row in rows]
         if kept == tuple(range(len(kept))):
             indptr, order = primitives.coo_to_csr(pattern.flat(kept), count), None
         else:
             indptr, rows[0], order = primitives.counting_sort(pattern.flat(kept), count, rows[0])
-            rows[1:] = [primitives.take(own, order) for own in rows[1:]]
+            rows[1:] = [primitives.take(row, order) for row in rows[1:]]
         return Groups(indptr, order, pattern.nnz), None, rows
 
     return pattern.derived(("grouped", kept, meets, complete), build)
@@ -226,19 +230,16 @@ def _ones(x: Any, like: Pattern) -> Any:
     """True wherever `x` stores an element, in the library of the indices of `like`."""
     if not isinstance(x, SparseTensor):
         return arrays.full(tuple(x.shape), True, np.dtype(bool), like.sample)
-    storage = x.storage
-    return SparseTensor.over(
-        storage._replace(values=_ones(storage.values, like), fill=np.False_, conjugated=False)
-    )
+    return SparseTensor.over(x.storage.with_stored(_ones(x.storage.values, like), np.False_))
 
 
-def _spread(term: Term, labels: Labels) -> Any:
+def _expanded(term: Term, labels: Labels) -> Any:
     """The operand with the axes `labels`, of length 1 where it lacks them."""
-    own = among(labels, term.labels)
-    x = ordered(term, own)
-    if own == labels[len(labels) - len(own) :]:
+    present = among(labels, term.labels)
+    x = ordered(term, present)
+    if present == labels[len(labels) - len(present) :]:
         return x
-    shape = tuple(x.shape[own.index(label)] if label in own else 1 for label in labels)
+    shape = tuple(x.shape[present.index(label)] if label in present else 1 for label in labels)
     if not isinstance(x, SparseTensor):
         return arrays.namespace(x).reshape(x, shape)
-    return reshaped(x, shape, labels.index(own[x.sparse_ndim - 1]) + 1 if x.sparse_ndim else 0)
+    return reshaped(x, shape, labels.index(present[x.sparse_ndim - 1]) + 1 if x.sparse_ndim else 0)

@@ -14,34 +14,43 @@ from sparsa.ops.align.patterns import broadcast_pattern
 from sparsa.ops.convert import resplit, stored_in_full
 from sparsa.ops.create import zeros_like
 from sparsa.ops.operands import as_operand
-from sparsa.ops.products import direct
+from sparsa.ops.products import shortcuts
 from sparsa.ops.products.factors import Factor, Matrices, as_factor, shape_of
 from sparsa.primitives.layouts import Layout
 
 __all__ = ["matmul_topk"]
 
 
-def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> SparseTensor:
+def matmul_topk(
+    a: SparseTensor | Array, b: SparseTensor | Array, k: int, *, threshold: float | None = None
+) -> SparseTensor:
     """The `k` largest stored entries in each row of `a @ b`, without ever holding the product.
 
-    Only entries that `a @ b` would store compete: a negative one or a stored 0 can be kept, and an
-    absent position never is. Of equal entries the lower column wins, and NaN is never kept. Like
-    any tensor's, the result's entries are in column order.
+    Only the entries that `a @ b` would store compete. So a negative entry or a stored 0 can be
+    kept, and an absent position cannot. Of equal entries the lower column wins, and NaN is never
+    kept.
 
     Parameters
     ----------
-    a : (..., rows, inner) or (inner,) SparseTensor or array
-    b : (..., inner, columns) SparseTensor or array
+    a : (..., m, inner) or (inner,) SparseTensor or array
         Real, with fill 0. A dense array counts as storing every element.
+    b : (..., inner, n) SparseTensor or array
+        Likewise.
     k : int
-    threshold : number, optional
+        The most entries to keep in each row.
+    threshold : float, optional
         Keep only entries that are strictly greater, as `sparse_dot_topn` does.
+
+    Returns
+    -------
+    (..., m, n) SparseTensor
+        As in any tensor, the entries of a row are in the order of their columns.
 
     Examples
     --------
     >>> import sparsa
     >>> a = sparsa.from_dense([[1, 2, 0], [0, 1, 1], [3, 0, 0]])
-    >>> matmul_topk(a, a.T, 2).to_dense()
+    >>> sparsa.matmul_topk(a, a.T, 2).to_dense()
     array([[5, 0, 3],
            [2, 2, 0],
            [3, 0, 9]])
@@ -54,32 +63,34 @@ def matmul_topk(a: Any, b: Any, k: int, *, threshold: float | None = None) -> Sp
             f"matmul_topk: shapes {a.shape} and {b.shape} must be (..., rows, inner) "
             "and (..., inner, columns)"
         )
-    if (plain := direct.as_matrices(a, b)) is not None:
+    if (plain := shortcuts.as_matrices(a, b)) is not None:
         shape = a.shape[:-1] + b.shape[1:]
-        found = _largest(*plain, k, threshold)
-        return direct.of_matrix(*found, shape) if found else zeros_like(plain[1], shape=shape)
+        largest = _largest(*plain, k, threshold)
+        return (
+            shortcuts.from_matrix(*largest, shape) if largest else zeros_like(plain[1], shape=shape)
+        )
     batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], "matmul_topk, batch axes")
     rows = (*range(-len(batch), 0), *("row",)[: a.ndim - 1])
-    # Each row of the result must be one of `a`, so only `b` may leave a batch axis unexpanded.
+    # Each row of the result is a row of `a`, so `a` is broadcast in full. `b` need not be.
     if a.shape[:-2] == batch:
         left = as_factor(a, (*rows, "inner"))
     else:
         pattern, values = resplit(a, a.ndim).parts()
         pattern, origin = broadcast_pattern(pattern, batch + a.shape[-2:])
         left = Factor(pattern, primitives.take(values, origin), (*rows, "inner"))
-    own = (n if b.shape[n - 2] == batch[n] else ("own", n) for n in range(2 - b.ndim, 0))
-    right = as_factor(b, (*own, "inner", "column"))
+    b_batch = (n if b.shape[n - 2] == batch[n] else ("broadcast", n) for n in range(2 - b.ndim, 0))
+    right = as_factor(b, (*b_batch, "inner", "column"))
     x, y = arrays.promote(left.values, right.values)
     matrices = Matrices(left, right, out := (*rows, "column"))
-    if found := _largest(matrices.layouts[0], x, matrices.layouts[1], y, k, threshold):
-        return SparseTensor.of(matrices.pattern(found[0], out)[0], found[1])
+    if largest := _largest(matrices.layouts[0], x, matrices.layouts[1], y, k, threshold):
+        return SparseTensor.of(matrices.pattern(largest[0], out)[0], largest[1])
     return zeros_like(x, shape=shape_of(out, matrices.lengths))
 
 
 def _largest(
     a: Layout, x: Array, b: Layout, y: Array, k: int, threshold: Any
 ) -> tuple[Layout, Array] | None:
-    """The entries that are kept, or None where none can be."""
+    """The layout and values of the largest entries, or None if no entry can qualify."""
     floor = _floor(threshold, arrays.dtype_of(x))
     return None if floor is None or not k else primitives.topk_spgemm(a, x, b, y, k, floor)
 

@@ -1,4 +1,4 @@
-"""From a tensor and its axes to `Lines`, and from their results to one of the shape that is due."""
+"""The general route of a reduction: group the entries into `Fibers`, and shape their results."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ from sparsa import primitives, tuning
 from sparsa.core.axes import Axes, Shape, as_axes, unravel
 from sparsa.core.pattern import Pattern, is_hypersparse
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, dtypes, frameworks
+from sparsa.dense import arrays, borrowing, dtypes
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
 from sparsa.ops.align.numbering import renumbered
@@ -19,14 +19,14 @@ from sparsa.ops.convert import to_dense
 from sparsa.ops.create import as_one_entry
 from sparsa.ops.operands import as_operand
 from sparsa.ops.outputs import deliver
-from sparsa.ops.reduce.lines import Lines
+from sparsa.ops.reduce.fibers import Fibers
 from sparsa.primitives.layouts import Groups, Keyed
 
-NOTHING = Groups(np.zeros(2, dtypes.INT32), None, 0)
-Reducer = Callable[[Lines], Array]
+_EMPTY_FIBER = Groups(np.zeros(2, dtypes.INT32), None, 0)
+Reducer = Callable[[Fibers], Array]
 
 
-def reduce(
+def reduce_fibers(
     name: str,
     reducer: Reducer,
     a: Any,
@@ -36,69 +36,76 @@ def reduce(
     stored: bool,
     dense: bool | None,
 ) -> Any:
-    """`reducer` along the `axis` of `a`, as a result of the type and shape that are due."""
+    """Apply `reducer` to the fibers of `a` along `axis`. The other parameters are as for `sum`."""
     if type(a) is not SparseTensor:
         a = as_operand(a, name)
         if not isinstance(a, SparseTensor):
             a, dense = as_one_entry(a), dense is not False
-    pattern, values, fill, shape, transposed, conjugated = a.storage
-    ndim = len(shape)
-    if type(axis) is int and -ndim <= axis < ndim:
-        axes: Axes = (axis % ndim,)
-    else:
-        axes = as_axes(axis, ndim, name)
-    if conjugated:
-        values = arrays.conj(values)
-    if transposed:
-        axes = tuple(k if k < ndim - 2 else 2 * ndim - 3 - k for k in axes)
+    storage = a.storage
+    pattern, values, order = storage.as_stored()
+    axes, swapped = _in_source(as_axes(axis, len(order), name), order, bool(keepdims))
     if out is not None:
         dense = not isinstance(out, SparseTensor)
     key = ("reduce", axes, values.shape[1:], bool(keepdims), dense)
     plan = pattern.derived(key, lambda: _Plan(pattern, key[2], axes, keepdims, dense))
-    result = plan.run(name, reducer, pattern, values, fill, stored)
-    if transposed and (keepdims or max(axes, default=-1) < ndim - 2):
+    result = plan.run(name, reducer, pattern, values, storage.fill, stored)
+    if swapped:
         result = result.mT
     return result if out is None else deliver(result, out, name)
 
 
-class _Outline(NamedTuple):
-    """What a reduction needs that depends on the shape and the axes alone."""
-
-    axes: Axes
-    kept: Axes  # the sparse axes that stay
-    lines: int  # the positions on those
-    length: int  # of a line
-    shape: Shape  # of the result
-    split: int  # its sparse axes
-    permutation: Axes | None  # of the values, with the dense axes that are reduced first, if any
-    block: int  # the size of those axes
-    riding: Shape  # the lengths of the other dense axes
+def scalar_axis(axis: Any, a: Any) -> Any:
+    """`axis`, or None where it is 0 or -1 of a 0-d array, which NumPy's ufuncs allow."""
+    return None if type(axis) is int and axis in (0, -1) and getattr(a, "ndim", 1) == 0 else axis
 
 
 @functools.lru_cache(maxsize=256)
-def _outline(sparse_shape: Shape, dense_shape: Shape, axes: Axes, keepdims: bool) -> _Outline:
-    split, shape = len(sparse_shape), sparse_shape + tuple(dense_shape)
-    kept = tuple(k for k in range(split) if k not in axes)
-    inner = tuple(k - split + 1 for k in sorted(axes) if k >= split)
-    riding = tuple(k for k in range(1, len(dense_shape) + 1) if k not in inner)
-    return _Outline(
+def _in_source(axes: Axes, order: Axes, keepdims: bool) -> tuple[Axes, bool]:
+    """The reduced `axes` of a view as axes of its source, and whether the result needs `mT`."""
+    kept = [k for axis, k in enumerate(order) if keepdims or axis not in axes]
+    return tuple(order[axis] for axis in axes), kept != sorted(kept)
+
+
+class _Geometry(NamedTuple):
+    """The part of a reduction's plan that depends on the shape and the axes alone."""
+
+    axes: Axes  # that are reduced
+    kept: Axes  # the sparse axes that are not
+    positions: int  # on those axes
+    length: int  # of a fiber
+    shape: Shape  # of the result
+    sparse_ndim: int  # of the result
+    permutation: Axes | None  # of the values, which puts the reduced dense axes first, if any
+    block: int  # the size of the reduced dense axes
+    dense_shape: Shape  # the lengths of the other dense axes
+
+
+@functools.lru_cache(maxsize=256)
+def _geometry(sparse_shape: Shape, dense_shape: Shape, axes: Axes, keepdims: bool) -> _Geometry:
+    sparse_ndim, shape = len(sparse_shape), sparse_shape + tuple(dense_shape)
+    kept = tuple(k for k in range(sparse_ndim) if k not in axes)
+    # The dense axes are numbered as the axes of `values`, from 1.
+    dense_reduced = tuple(k - sparse_ndim + 1 for k in sorted(axes) if k >= sparse_ndim)
+    dense_kept = tuple(k for k in range(1, len(dense_shape) + 1) if k not in dense_reduced)
+    return _Geometry(
         axes,
         kept,
         math.prod(shape[k] for k in kept),
         math.prod(shape[k] for k in axes),
         tuple(1 if k in axes else n for k, n in enumerate(shape) if keepdims or k not in axes),
-        split if keepdims else len(kept),
-        (0, *inner, *riding) if inner else None,
-        math.prod(dense_shape[k - 1] for k in inner),
-        tuple(dense_shape[k - 1] for k in riding),
+        sparse_ndim if keepdims else len(kept),
+        (0, *dense_reduced, *dense_kept) if dense_reduced else None,
+        math.prod(dense_shape[k - 1] for k in dense_reduced),
+        tuple(dense_shape[k - 1] for k in dense_kept),
     )
 
 
 class _Plan:
-    """What a reduction needs that depends on the pattern and the axes alone.
+    """The groups of a reduction, and the pattern of its result. The operand's pattern keeps it.
 
-    Where the result is not much larger than the operand, no sorting is needed. If it is dense and
-    `complete`, each of its positions has a group. Otherwise only the occupied positions do.
+    If the result has not many more positions than the operand has entries, the entries are grouped
+    without sorting. A dense result is then `complete`: each position has a group, even an empty
+    one. In all other cases only the `occupied` positions have one.
     """
 
     def __init__(
@@ -109,16 +116,15 @@ class _Plan:
         keepdims: bool,
         dense: bool | None,
     ) -> None:
-        self.outline = outline = _outline(pattern.shape, dense_shape, axes, bool(keepdims))
-        split, kept, count = pattern.ndim, outline.kept, outline.lines
-        self.dense = len(kept) <= 1 and len(kept) < split if dense is None else dense
+        self.geometry = geometry = _geometry(pattern.shape, dense_shape, axes, bool(keepdims))
+        kept, count = geometry.kept, geometry.positions
+        self.dense = len(kept) <= 1 and len(kept) < pattern.ndim if dense is None else dense
         self.occupied: Pattern | None = None  # the result's pattern, unless it is the operand's
         self.complete = False
-        if len(kept) == split:
+        cost = 1 if self.dense else tuning.SPARSE_RESULT_COST
+        if len(kept) == pattern.ndim:
             groups = Groups(arrays.arange(pattern.nnz + 1, pattern.sample), None, pattern.nnz)
-        elif not is_hypersparse(
-            count, pattern.nnz // (1 if self.dense else tuning.SPARSE_RESULT_COST)
-        ):
+        elif not is_hypersparse(count, pattern.nnz // cost):
             groups = _all_groups(pattern, kept, count)
             self.complete = self.dense and (
                 type(groups) is not Keyed
@@ -126,19 +132,19 @@ class _Plan:
             )
             if not self.complete:
                 groups, chosen = _without_empty(groups)
-                own = pattern.lengths(kept)
-                self.occupied = Pattern.of_sorted(unravel(chosen, own), own, len(chosen))
+                lengths = pattern.lengths(kept)
+                self.occupied = Pattern.of_sorted(unravel(chosen, lengths), lengths, len(chosen))
         else:
             groups, self.occupied = pattern.groups(kept)
         if keepdims and self.occupied is not None:
-            self.occupied = self.occupied.reshaped(outline.shape[:split])
+            self.occupied = self.occupied.reshaped(geometry.shape[: pattern.ndim])
 
         # Dense axes that are reduced turn each entry into a run of entries.
-        self.order = groups.order if outline.permutation else None
-        if outline.permutation:
-            nnz = groups.nnz * outline.block
+        self.order = groups.order if geometry.permutation else None
+        if geometry.permutation:
+            nnz = groups.nnz * geometry.block
             groups = Groups(
-                arrays.narrow(arrays.wide(groups.indptr) * outline.block, nnz), None, nnz
+                arrays.narrow(arrays.wide(groups.indptr) * geometry.block, nnz), None, nnz
             )
         self.groups = groups
 
@@ -146,43 +152,37 @@ class _Plan:
         self, name: str, reducer: Reducer, pattern: Pattern, values: Array, fill: Any, stored: bool
     ) -> Any:
         """The result, for these values on the pattern that the plan was made for."""
-        groups, outline = self.groups, self.outline
-        if outline.permutation is not None:
+        groups, geometry = self.groups, self.geometry
+        if geometry.permutation is not None:
             xp = arrays.namespace(values)
-            values = xp.permute_dims(primitives.take(values, self.order), outline.permutation)
-            values = xp.reshape(values, (groups.nnz, *outline.riding))
+            values = xp.permute_dims(primitives.take(values, self.order), geometry.permutation)
+            values = xp.reshape(values, (groups.nnz, *geometry.dense_shape))
 
         def places() -> Array:
-            if outline.permutation is not None:
-                runs, index = (
-                    (groups.nnz // (outline.block or 1),),
-                    dtypes.index_dtype(outline.block),
-                )
-                starts, counts = (
-                    arrays.full(runs, n, index, pattern.sample) for n in (0, outline.block)
-                )
-                return primitives.ranges(starts, counts, outline.block)[1]
-            return pattern.flat(outline.axes)
+            if geometry.permutation is None:
+                return pattern.flat(geometry.axes)
+            runs, dtype = groups.nnz // (geometry.block or 1), dtypes.index_dtype(geometry.block)
+            starts = arrays.full((runs,), 0, dtype, pattern.sample)
+            return primitives.ranges(starts, starts + geometry.block, geometry.block)[1]
 
-        def along(values: Array) -> Array:
-            return reducer(Lines(groups, values, fill, outline.length, stored, places))
+        def reduce_values(values: Array) -> Array:
+            return reducer(Fibers(groups, values, fill, geometry.length, stored, places))
 
-        if type(values) is not np.ndarray and (own := frameworks.untracked(values)):
-            result = own.from_numpy(own.compute(along, [values]))  # one trip for all its steps
-        else:
-            result = along(values)
+        result = borrowing.on_borrowed(reduce_values, values)
         if self.complete:
-            if tuple(result.shape) != outline.shape:
-                result = result.reshape(outline.shape) if outline.shape else result[0]
+            if tuple(result.shape) != geometry.shape:
+                result = result.reshape(geometry.shape) if geometry.shape else result[0]
             return result
         occupied = pattern if self.occupied is None else self.occupied
-        if outline.split < len(outline.shape):
-            result = result.reshape((occupied.nnz, *outline.shape[outline.split :]))
-        nothing = Lines(NOTHING, np.empty(0, fill.dtype), fill, outline.length, stored, _no_places)
-        tensor = SparseTensor.of(occupied, result, reducer(nothing)[0])
+        if geometry.sparse_ndim < len(geometry.shape):
+            result = result.reshape((occupied.nnz, *geometry.shape[geometry.sparse_ndim :]))
+        # The result's fill is what a fiber without entries gives.
+        no_values = np.empty(0, fill.dtype)
+        empty = Fibers(_EMPTY_FIBER, no_values, fill, geometry.length, stored, _no_places)
+        tensor = SparseTensor.of(occupied, result, reducer(empty)[0])
         if not self.dense:
             return tensor
-        what = f"{name}: a dense result of shape {outline.shape} (pass dense=False)"
+        what = f"{name}: a dense result of shape {geometry.shape} (pass dense=False)"
         memory.require(tensor.size * tensor.dtype.itemsize, what)
         return to_dense(tensor)[()]
 
@@ -206,10 +206,6 @@ def _without_empty(groups: Groups) -> tuple[Groups, Array]:
 
 def _all_groups(pattern: Pattern, kept: Axes, count: int) -> Groups:
     """A group for each of the `count` positions on the axes `kept`."""
-    if count == 1:
-        return Groups(pattern.starts(0), None, pattern.nnz)
-    if kept != tuple(range(len(kept))):
+    if count != 1 and kept != tuple(range(len(kept))):
         return Keyed(pattern.flat(kept), count)
-    if len(kept) == pattern.ndim - 1:
-        return pattern.matrix
-    return Groups(pattern.starts(len(kept)), None, pattern.nnz)
+    return Groups(pattern.starts(0 if count == 1 else len(kept)), None, pattern.nnz)

@@ -1,13 +1,13 @@
-"""Means, variances and norms of lines."""
+"""Means, variances and norms of fibers."""
 
 from typing import Any
 
 import numpy as np
 
-from sparsa.dense import arrays, dtypes
+from sparsa.dense import arrays, dtypes, traits
 from sparsa.dense.arrays import Array
-from sparsa.ops.reduce.folds import BOOL, readable_as, times, total, without_nan
-from sparsa.ops.reduce.lines import Lines, as_float
+from sparsa.ops.reduce.fibers import Fibers, as_float
+from sparsa.ops.reduce.monoids import cast_unless_widened, times, total, without_nan
 from sparsa.primitives.fusions.reductions import SIZE, Reading
 
 
@@ -22,33 +22,33 @@ def real(dtype: np.dtype) -> np.dtype:
 
 
 def _root(x: Array, order: float = 2) -> Array:
-    """`x ** (1 / order)`. At 0 its slope counts as 0, so that a line of zeros spreads no NaN."""
+    """`x ** (1 / order)`. At 0 its slope counts as 0, so that a fiber of zeros spreads no NaN."""
     xp = arrays.namespace(x)
-    if xp is np or order < 0:
+    if order < 0 or not traits.in_framework(x):
         return xp.sqrt(x) if order == 2 else x ** (1 / order)
     return xp.where(x == 0, 0, xp.where(x == 0, 1, x) ** (1 / order))
 
 
-def _counter(lines: Lines) -> np.dtype:
-    """The cheapest dtype that can count the elements of a line."""
-    return dtypes.INT32 if lines.length <= dtypes.INT32_MAX else dtypes.FLOAT64
+def _count_dtype(fibers: Fibers) -> np.dtype:
+    """The cheapest dtype that can count the elements of a fiber."""
+    return dtypes.INT32 if fibers.length <= dtypes.INT32_MAX else dtypes.FLOAT64
 
 
-def _mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
-    """The mean in `dtype`, and how many elements it is of."""
+def _mean(fibers: Fibers, dtype: np.dtype, skip_nan: bool) -> tuple[Array, Array]:
+    """The mean in `dtype`, and the number of elements that count."""
     exact = inexact(dtypes.accumulator(dtype))
     if skip_nan:
-        count = arrays.astype(total(lines.numbers(), _counter(lines)), dtypes.FLOAT64)
-        lines = without_nan(lines, 0)
-    elif lines.stored:
-        count = lines.asarray_like(arrays.astype(lines.sizes(), dtypes.FLOAT64))
+        count = arrays.astype(total(fibers.not_nan(), _count_dtype(fibers)), dtypes.FLOAT64)
+        fibers = without_nan(fibers, 0)
+    elif fibers.stored:
+        count = fibers.asarray_like(arrays.astype(fibers.sizes(), dtypes.FLOAT64))
     else:
-        count = as_float(lines.length)
-    # In double precision, which neither a huge length nor the sum of its fills overflows.
-    wide = np.promote_types(exact, dtypes.FLOAT64) if lines.length > 2**24 else exact
-    if dtype.kind in "biu":  # asked for by name: the sum wraps in it, as NumPy's does
+        count = as_float(fibers.length)
+    # The length of a huge fiber, and the sum of its fills, could overflow single precision.
+    wide = np.promote_types(exact, dtypes.FLOAT64) if fibers.length > 2**24 else exact
+    if dtype.kind in "biu":  # the user asked for this dtype, and NumPy's sum wraps in it
         wide = dtype
-    sums = total(readable_as(lines, wide), wide)
+    sums = total(cast_unless_widened(fibers, wide), wide)
     return arrays.evaluate(_divided, sums, count, dtype), count
 
 
@@ -56,26 +56,32 @@ def _divided(sums: Array, count: Any, dtype: np.dtype) -> Array:
     return arrays.astype(sums / count, dtype)
 
 
-def mean(lines: Lines, dtype: np.dtype, skip_nan: bool) -> Array:
-    """NaN where no element counts."""
+def mean(fibers: Fibers, dtype: np.dtype, skip_nan: bool) -> Array:
+    """The mean of each fiber, or NaN where no element counts."""
     with np.errstate(all="ignore"):
-        return _mean(lines, dtype, skip_nan)[0]
+        return _mean(fibers, dtype, skip_nan)[0]
 
 
-def variance(lines: Lines, dtype: np.dtype, ddof: float, skip_nan: bool, root: bool) -> Array:
-    """In two passes, so that a large mean cancels nothing. Absent elements enter as one term."""
-    exact = np.promote_types(dtypes.accumulator(inexact(lines.dtype)), dtypes.accumulator(dtype))
+def variance(fibers: Fibers, dtype: np.dtype, ddof: float, skip_nan: bool, root: bool) -> Array:
+    """The variance of each fiber, or its `root`.
+
+    This is the two-pass algorithm, in which a large mean costs no accuracy. All the absent elements
+    of a fiber enter as one term.
+    """
+    exact = np.promote_types(dtypes.accumulator(inexact(fibers.dtype)), dtypes.accumulator(dtype))
     with np.errstate(all="ignore"):
-        centre, count = _mean(lines, exact, skip_nan)
-        offsets = lines.read(
+        centre, count = _mean(fibers, exact, skip_nan)
+        offsets = fibers.read_as(
             Reading("offset", 0 if skip_nan else None, centre), real(exact).type(0)
         )
-        squares = offsets.fold("squares", 0, 0, dtypes.FLOAT64)
-        if lines.has_absent and not (skip_nan and lines.fill != lines.fill):
-            absent = lines.asarray_like(lines.absent())
-            fill = lines.fill.item() * 1  # PyTorch subtracts nothing from a boolean
+        squares = offsets.combine("squares", 0, 0, dtypes.FLOAT64)
+        if fibers.has_absent and not (skip_nan and fibers.fill != fibers.fill):
+            absent = fibers.asarray_like(fibers.absent())
+            fill = (
+                fibers.fill.item() * 1
+            )  # a number, since a framework may refuse to subtract booleans
             squares = arrays.evaluate(_with_absent, squares, absent, fill, centre)
-        return arrays.evaluate(_spread, squares, count, ddof, skip_nan, root, dtype)
+        return arrays.evaluate(_from_squares, squares, count, ddof, skip_nan, root, dtype)
 
 
 def _with_absent(squares: Array, absent: Array, fill: Any, centre: Array) -> Array:
@@ -83,7 +89,7 @@ def _with_absent(squares: Array, absent: Array, fill: Any, centre: Array) -> Arr
     return squares + times(absent, gap * gap)
 
 
-def _spread(
+def _from_squares(
     squares: Array, count: Any, ddof: float, skip_nan: bool, root: bool, dtype: np.dtype
 ) -> Array:
     freedom = count - ddof
@@ -96,25 +102,27 @@ def _spread(
 
 
 @np.errstate(all="ignore")
-def norm(lines: Lines, order: float) -> Array:
-    """`sum(abs(x) ** order) ** (1 / order)` and its limits."""
-    dtype = real(inexact(lines.dtype))
+def norm(fibers: Fibers, order: float) -> Array:
+    """`sum(abs(x) ** order) ** (1 / order)` of each fiber, or its limit for 0 and infinity."""
+    dtype = real(inexact(fibers.dtype))
     exact = dtypes.accumulator(dtype)
     if order == 0:
-        return arrays.astype(total(lines.astype(BOOL), _counter(lines)), dtype)
-    if order != 2 or lines.dtype.kind == "c":
-        lines = lines.astype(inexact(lines.dtype))
-        lines = lines.read(SIZE, abs(lines.fill))
+        return arrays.astype(total(fibers.astype(dtypes.BOOL), _count_dtype(fibers)), dtype)
+    if order != 2 or fibers.dtype.kind == "c":
+        fibers = fibers.astype(inexact(fibers.dtype))
+        fibers = fibers.read_as(SIZE, abs(fibers.fill))
     if order == 2:
-        result = _root(total(lines, exact, "squares"))
+        result = _root(total(fibers, exact, "squares"))
     elif order == 1:
-        result = total(lines, exact)
+        result = total(fibers, exact)
     elif order == np.inf:
-        result = lines.fold("max", lines.fill, 0)
+        result = fibers.combine("max", fibers.fill, 0)
     elif order == -np.inf:
-        result = lines.fold("min", lines.fill, abs(lines.fill))
+        result = fibers.combine("min", fibers.fill, abs(fibers.fill))
     else:
-        lines = lines.astype(exact)
-        lines = lines.holding(arrays.apply(np.power, lines.values, order), lines.fill**order)
-        result = _root(total(lines, exact), order)
+        fibers = fibers.astype(exact)
+        fibers = fibers.with_values(
+            arrays.apply(np.power, fibers.values, order), fibers.fill**order
+        )
+        result = _root(total(fibers, exact), order)
     return arrays.astype(result, dtype)

@@ -1,43 +1,41 @@
-"""`np.errstate` for sums, products and means, whose kernels report nothing themselves."""
+"""The warnings that NumPy's reductions give. Kernels report nothing themselves."""
 
-import cmath
+import math
+import warnings
 from typing import Any
 
 import numpy as np
 
 from sparsa.core.tensor import SparseTensor
+from sparsa.dense import float_errors, traits
+from sparsa.dense.arrays import Array
 from sparsa.ops.operands import values_of
 
-_OVERFLOWING, _INVALID = np.full(2, np.finfo(float).max), np.array([np.inf, -np.inf])
 
+def reported(result: Any, a: Any, stored: bool) -> SparseTensor | Array:
+    """The `result` of a sum, product or mean of `a`, after `np.errstate` has had its say.
 
-def reported(result: Any, a: Any, stored: bool) -> Any:
-    """`result`, once NumPy has met the error that must have given it an infinity or NaN.
-
-    That is known where `a` holds no such number itself. With `stored`, NaN may mean an empty line.
+    With `stored`, NaN is no error, since that is the mean of a fiber without entries.
     """
-    if type(result) is np.ndarray:  # the commonest cases first, for small calls
-        if 0 not in np.isfinite(result).tobytes():
-            return result
-    elif isinstance(result, np.generic) and cmath.isfinite(result):
+    if not float_errors.is_known_finite(result):
+        float_errors.report(_numbers(result), _numbers(a), stored)
+    return result
+
+
+def warned_of_nan(result: Any, message: str, stored: bool) -> SparseTensor | Array:
+    """The `result` of a reduction that skips NaN, after a warning if it is NaN anywhere.
+
+    The `message` is NumPy's, so that the filters which users have for it keep working. A
+    framework's arrays give no warning, and neither does a reduction of the `stored` entries.
+    """
+    values = values_of(result)
+    if stored or not traits.reports_errors(values):
         return result
-    found, given = _numbers(result), _numbers(a)
-    if not given or all(np.isfinite(x).all() for x in found):
-        return result
-    if all(np.isfinite(x).all() for x in given):
-        if any(np.isinf(x).any() for x in found):
-            np.add.reduce(_OVERFLOWING)
-    elif not stored and _has_nan(found) and not _has_nan(given):
-        np.add.reduce(_INVALID)
+    shows_fill = type(result) is SparseTensor and result.nnz < math.prod(result.pattern.shape)
+    if np.count_nonzero(values != values) or (shows_fill and np.isnan(result.fill_value)):
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
     return result
 
 
 def _numbers(x: Any) -> tuple[Any, ...]:
-    """The values of `x`, and any fill, if they are NumPy's."""
-    if type(x) is SparseTensor:
-        return (values, x.fill_value) if type(values := values_of(x)) is np.ndarray else ()
-    return (x,) if isinstance(x, (np.ndarray, np.generic)) else ()
-
-
-def _has_nan(parts: tuple[Any, ...]) -> bool:
-    return any(np.isnan(x).any() for x in parts)
+    return (values_of(x), x.fill_value) if type(x) is SparseTensor else (x,)

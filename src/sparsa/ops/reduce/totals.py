@@ -1,222 +1,540 @@
-"""Sums, products, extremes and their kin. `sum` describes the parameters that all share."""
+"""Sums, products, extremes and truth tests."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from sparsa.ops.reduce.folding import fold
-from sparsa.ops.reduce.folds import FOLDS
-from sparsa.ops.reduce.lines import warning_of_nan
+from sparsa.core.tensor import SparseTensor
+from sparsa.dense.arrays import Array
+from sparsa.ops.reduce.reporting import warned_of_nan
+from sparsa.ops.reduce.ufuncs import reduce_by
 
 __all__ = ["all", "any", "max", "min", "nanmax", "nanmin", "nanprod", "nansum", "prod", "sum"]
 
 
 def sum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
     *,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """The sum of the elements of `a` along `axis`, absent ones included.
+) -> SparseTensor | Array:
+    """The sum of the elements along `axis`, absent ones included.
 
     Parameters
     ----------
-    a : SparseTensor, SciPy sparse array or dense array
+    a : SparseTensor or array
+        The operand, of any shape.
     axis : int or tuple of int, optional
-        Any of the sparse and dense axes; by default, all.
-    dtype, out, keepdims, initial
-        As in NumPy. The result is sparse if `out` is.
-    where : booleans, sparse or dense
-        The elements that count. A dense mask needs a fill that changes nothing, such as 0 for a
-        sum, or `initial` for a maximum.
-    stored : bool
-        Count the stored entries alone. A line without any sums to 0.
+        The axes to reduce, sparse or dense. By default, all of them.
+    dtype : dtype, optional
+        The dtype of the result. The default is NumPy's.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    initial : number, optional
+        A number that takes part in every result, as one more element.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It broadcasts to `a`, and can be dense only if the fill is 0.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is 0.
     dense : bool, optional
-        Whether the result is a dense array. By default it is if sparse axes are reduced and at
-        most one is left. Reducing dense axes alone keeps the pattern.
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
+
+    Returns
+    -------
+    SparseTensor or array
+        The sum. It has the shape of `a` without `axis`.
 
     Examples
     --------
     >>> import sparsa
-    >>> a = sparsa.coo([[0, 0, 1], [0, 2, 2]], [1.0, 2.0, 4.0], (2, 3))
-    >>> sum(a, axis=0)
+    >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 4]])
+    >>> sparsa.sum(a, axis=0)
     array([1., 0., 6.])
-    >>> sum(a + 1, axis=1), sum(a + 1, axis=1, stored=True)
-    (array([6., 7.]), array([5., 5.]))
+    >>> sparsa.sum(a + 1, axis=1)
+    array([6., 7.])
+    >>> sparsa.sum(a + 1, axis=1, stored=True)
+    array([5., 5.])
     """
-    return fold("sum", np.add, a, axis, dtype, out, keepdims, initial, where, stored, dense)
+    return reduce_by("sum", np.add, a, axis, dtype, out, keepdims, initial, where, stored, dense)
 
 
 def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
     *,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """The product along `axis`. With `stored`, a line without entries gives the fill. See `sum`."""
-    return fold("prod", np.multiply, a, axis, dtype, out, keepdims, initial, where, stored, dense)
+) -> SparseTensor | Array:
+    """The product of the elements along `axis`, absent ones included.
+
+    Parameters
+    ----------
+    a : SparseTensor or array
+        The operand, of any shape.
+    axis : int or tuple of int, optional
+        The axes to reduce, sparse or dense. By default, all of them.
+    dtype : dtype, optional
+        The dtype of the result. The default is NumPy's.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    initial : number, optional
+        A number that takes part in every result, as one more element.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It broadcasts to `a`, and can be dense only if the fill is 1.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is the fill.
+    dense : bool, optional
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
+
+    Returns
+    -------
+    SparseTensor or array
+        The product. It has the shape of `a` without `axis`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 4]])
+    >>> sparsa.prod(a, axis=0)
+    array([0., 0., 8.])
+    >>> sparsa.prod(a, axis=1, stored=True)
+    array([2., 4.])
+    """
+    return reduce_by(
+        "prod", np.multiply, a, axis, dtype, out, keepdims, initial, where, stored, dense
+    )
 
 
 def max(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
     *,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """The greatest element along `axis`, absent ones included; NaN if there is one.
+) -> SparseTensor | Array:
+    """The greatest element along `axis`, absent ones included.
 
-    With `stored`, a line without entries gives `initial`, or else the fill. See `sum`.
+    Parameters
+    ----------
+    a : SparseTensor or array
+        The operand, of any shape.
+    axis : int or tuple of int, optional
+        The axes to reduce, sparse or dense. By default, all of them.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    initial : number, optional
+        A number that takes part in every result, as one more element.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It needs `initial`, broadcasts to `a`, and can be dense only if the
+        fill equals `initial`.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is `initial`, or else the
+        fill.
+    dense : bool, optional
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
+
+    Returns
+    -------
+    SparseTensor or array
+        The greatest element, or NaN if any is NaN. It has the shape of `a` without `axis`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[-1.0, 0, -2], [0, 0, -4]])
+    >>> sparsa.max(a, axis=1)
+    array([0., 0.])
+    >>> sparsa.max(a, axis=1, stored=True)
+    array([-1., -4.])
     """
-    return fold("max", np.maximum, a, axis, None, out, keepdims, initial, where, stored, dense)
+    return reduce_by("max", np.maximum, a, axis, None, out, keepdims, initial, where, stored, dense)
 
 
 def min(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
     *,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """The least element along `axis`, absent ones included; NaN if there is one.
+) -> SparseTensor | Array:
+    """The least element along `axis`, absent ones included.
 
-    With `stored`, a line without entries gives `initial`, or else the fill. See `sum`.
+    Parameters
+    ----------
+    a : SparseTensor or array
+        The operand, of any shape.
+    axis : int or tuple of int, optional
+        The axes to reduce, sparse or dense. By default, all of them.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    initial : number, optional
+        A number that takes part in every result, as one more element.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It needs `initial`, broadcasts to `a`, and can be dense only if the
+        fill equals `initial`.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is `initial`, or else the
+        fill.
+    dense : bool, optional
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
+
+    Returns
+    -------
+    SparseTensor or array
+        The least element, or NaN if any is NaN. It has the shape of `a` without `axis`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 4]])
+    >>> sparsa.min(a, axis=1)
+    array([0., 0.])
+    >>> sparsa.min(a, axis=1, stored=True)
+    array([1., 4.])
     """
-    return fold("min", np.minimum, a, axis, None, out, keepdims, initial, where, stored, dense)
+    return reduce_by("min", np.minimum, a, axis, None, out, keepdims, initial, where, stored, dense)
 
 
 def any(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     *,
     where: Any = True,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """Whether any element along `axis` is not 0. See `sum`."""
-    return fold("any", np.logical_or, a, axis, None, out, keepdims, None, where, stored, dense)
+) -> SparseTensor | Array:
+    """Whether any element along `axis` is nonzero.
+
+    Parameters
+    ----------
+    a : SparseTensor or array
+        The operand, of any shape.
+    axis : int or tuple of int, optional
+        The axes to reduce, sparse or dense. By default, all of them.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It broadcasts to `a`, and can be dense only if the fill is 0.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is False.
+    dense : bool, optional
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
+
+    Returns
+    -------
+    SparseTensor or array
+        Booleans, in the shape of `a` without `axis`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 4]])
+    >>> sparsa.any(a, axis=0)
+    array([ True, False,  True])
+    """
+    return reduce_by("any", np.logical_or, a, axis, None, out, keepdims, None, where, stored, dense)
 
 
 def all(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     *,
     where: Any = True,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """Whether no element along `axis` is 0. See `sum`."""
-    return fold("all", np.logical_and, a, axis, None, out, keepdims, None, where, stored, dense)
+) -> SparseTensor | Array:
+    """Whether all elements along `axis` are nonzero.
+
+    Parameters
+    ----------
+    a : SparseTensor or array
+        The operand, of any shape.
+    axis : int or tuple of int, optional
+        The axes to reduce, sparse or dense. By default, all of them.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It broadcasts to `a`, and can be dense only if the fill is 1.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is True.
+    dense : bool, optional
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
+
+    Returns
+    -------
+    SparseTensor or array
+        Booleans, in the shape of `a` without `axis`.
+
+    Examples
+    --------
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[1.0, 0, 2], [0, 0, 4]])
+    >>> sparsa.all(a, axis=0)
+    array([False, False,  True])
+    >>> sparsa.all(a, axis=0, stored=True)
+    array([ True,  True,  True])
+    """
+    return reduce_by(
+        "all", np.logical_and, a, axis, None, out, keepdims, None, where, stored, dense
+    )
 
 
 def nansum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
     *,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """`sum` of the elements that are not NaN."""
-    return fold(
+) -> SparseTensor | Array:
+    """The sum of the elements along `axis`, with NaN counted as 0.
+
+    Parameters
+    ----------
+    a : SparseTensor or array
+        The operand, of any shape.
+    axis : int or tuple of int, optional
+        The axes to reduce, sparse or dense. By default, all of them.
+    dtype : dtype, optional
+        The dtype of the result. The default is NumPy's.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    initial : number, optional
+        A number that takes part in every result, as one more element.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It broadcasts to `a`, and can be dense only if the fill is 0.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is 0.
+    dense : bool, optional
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
+
+    Returns
+    -------
+    SparseTensor or array
+        The sum. It has the shape of `a` without `axis`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[1.0, np.nan, 2], [0, 0, 4]])
+    >>> sparsa.nansum(a, axis=1)
+    array([3., 4.])
+    """
+    return reduce_by(
         "nansum", np.add, a, axis, dtype, out, keepdims, initial, where, stored, dense, nan=0
     )
 
 
 def nanprod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
     *,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """`prod` of the elements that are not NaN."""
-    return fold(
+) -> SparseTensor | Array:
+    """The product of the elements along `axis`, with NaN counted as 1.
+
+    Parameters
+    ----------
+    a : SparseTensor or array
+        The operand, of any shape.
+    axis : int or tuple of int, optional
+        The axes to reduce, sparse or dense. By default, all of them.
+    dtype : dtype, optional
+        The dtype of the result. The default is NumPy's.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    initial : number, optional
+        A number that takes part in every result, as one more element.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It broadcasts to `a`, and can be dense only if the fill is 1.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is the fill.
+    dense : bool, optional
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
+
+    Returns
+    -------
+    SparseTensor or array
+        The product. It has the shape of `a` without `axis`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[1.0, np.nan, 2], [0, 0, 4]])
+    >>> sparsa.nanprod(a, axis=1)
+    array([2., 0.])
+    """
+    return reduce_by(
         "nanprod", np.multiply, a, axis, dtype, out, keepdims, initial, where, stored, dense, nan=1
     )
 
 
 def nanmax(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
     *,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """`max` of the elements that are not NaN; NaN if there are none."""
-    found = fold("nanmax", np.fmax, a, axis, None, out, keepdims, initial, where, stored, dense)
-    return warning_of_nan(found, "All-NaN slice encountered", stored)
+) -> SparseTensor | Array:
+    """The greatest element along `axis`, ignoring NaN.
+
+    Parameters
+    ----------
+    a : SparseTensor or array
+        The operand, of any shape.
+    axis : int or tuple of int, optional
+        The axes to reduce, sparse or dense. By default, all of them.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    initial : number, optional
+        A number that takes part in every result, as one more element.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It needs `initial`, broadcasts to `a`, and can be dense only if the
+        fill equals `initial`.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is `initial`, or else the
+        fill.
+    dense : bool, optional
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
+
+    Returns
+    -------
+    SparseTensor or array
+        The greatest element, or NaN with a warning if all are NaN. It has the shape of `a` without
+        `axis`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[1.0, np.nan, 2], [0, 0, 4]])
+    >>> sparsa.nanmax(a, axis=1)
+    array([2., 4.])
+    """
+    result = reduce_by(
+        "nanmax", np.fmax, a, axis, None, out, keepdims, initial, where, stored, dense
+    )
+    return warned_of_nan(result, "All-NaN slice encountered", stored)
 
 
 def nanmin(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
+    a: SparseTensor | Array,
+    axis: int | Sequence[int] | None = None,
+    out: SparseTensor | Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
     *,
     stored: bool = False,
     dense: bool | None = None,
-) -> Any:
-    """`min` of the elements that are not NaN; NaN if there are none."""
-    found = fold("nanmin", np.fmin, a, axis, None, out, keepdims, initial, where, stored, dense)
-    return warning_of_nan(found, "All-NaN slice encountered", stored)
+) -> SparseTensor | Array:
+    """The least element along `axis`, ignoring NaN.
 
+    Parameters
+    ----------
+    a : SparseTensor or array
+        The operand, of any shape.
+    axis : int or tuple of int, optional
+        The axes to reduce, sparse or dense. By default, all of them.
+    out : SparseTensor or array, optional
+        Where to write the result. It also decides whether the result is sparse.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    initial : number, optional
+        A number that takes part in every result, as one more element.
+    where : SparseTensor or array of bool, optional
+        The elements that count. It needs `initial`, broadcasts to `a`, and can be dense only if the
+        fill equals `initial`.
+    stored : bool, default False
+        Count only the stored entries. Where there are none, the result is `initial`, or else the
+        fill.
+    dense : bool, optional
+        Whether the result is a dense array. By default it is if any sparse axis is reduced and at
+        most one is left.
 
-def ufunc_reduce(
-    ufunc: np.ufunc,
-    a: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-    *,
-    stored: bool = False,
-    dense: bool | None = None,
-) -> Any:
-    """`ufunc.reduce(a, ...)`, for the ufuncs to which the order of the elements means nothing."""
-    name = f"{ufunc.__name__}.reduce"
-    if ufunc not in FOLDS:
-        known = ", ".join(known.__name__ for known in FOLDS)
-        raise TypeError(f"{name}: a sparse tensor can be reduced only by {known}")
-    return fold(name, ufunc, a, axis, dtype, out, keepdims, initial, where, stored, dense)
+    Returns
+    -------
+    SparseTensor or array
+        The least element, or NaN with a warning if all are NaN. It has the shape of `a` without
+        `axis`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sparsa
+    >>> a = sparsa.from_dense([[1.0, np.nan, 2], [0, 0, 4]])
+    >>> sparsa.nanmin(a, axis=1)
+    array([1., 0.])
+    """
+    result = reduce_by(
+        "nanmin", np.fmin, a, axis, None, out, keepdims, initial, where, stored, dense
+    )
+    return warned_of_nan(result, "All-NaN slice encountered", stored)

@@ -1,4 +1,4 @@
-"""NumPy's `ufunc.reduce` around a fold: its dtypes, `initial`, `where` and `out`."""
+"""NumPy's `ufunc.reduce`: its rules for dtypes, `initial`, `where` and `out`."""
 
 import functools
 from typing import Any
@@ -11,16 +11,38 @@ from sparsa.dense import arrays, dtypes
 from sparsa.dense.arrays import Array
 from sparsa.ops.elementwise import functions as pointwise
 from sparsa.ops.operands import as_operand
-from sparsa.ops.reduce.direct import directly
-from sparsa.ops.reduce.folds import FOLDS, readable_as, without_nan
-from sparsa.ops.reduce.grouping import reduce
-from sparsa.ops.reduce.lines import Lines, dtype_of_out, lenient, require_elements
+from sparsa.ops.outputs import dtype_of_out
+from sparsa.ops.reduce.fibers import Fibers
+from sparsa.ops.reduce.grouping import reduce_fibers, scalar_axis
+from sparsa.ops.reduce.monoids import MONOIDS, cast_unless_widened, without_nan
 from sparsa.ops.reduce.reporting import reported
+from sparsa.ops.reduce.shortcuts import shortcut
 
 _LOGICAL = (np.logical_or, np.logical_and, np.logical_xor)
 
 
-def fold(
+def ufunc_reduce(
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+    *,
+    stored: bool = False,
+    dense: bool | None = None,
+) -> SparseTensor | Array:
+    """`ufunc.reduce(a, ...)`, for the ufuncs whose result does not depend on the order."""
+    name = f"{ufunc.__name__}.reduce"
+    if ufunc not in MONOIDS:
+        known = ", ".join(known.__name__ for known in MONOIDS)
+        raise TypeError(f"{name}: a sparse tensor can be reduced only by {known}")
+    return reduce_by(name, ufunc, a, axis, dtype, out, keepdims, initial, where, stored, dense)
+
+
+def reduce_by(
     name: str,
     ufunc: np.ufunc,
     a: Any,
@@ -34,59 +56,61 @@ def fold(
     dense: bool | None,
     nan: int | None = None,
 ) -> Any:
-    """`ufunc.reduce`, as the function `name`. Given `nan`, that takes the place of NaN."""
-    if where is True and dtype is out is initial is dense is nan is None and not keepdims:
-        result = directly(ufunc, a, axis) if type(a) is SparseTensor and not stored else None
+    """`ufunc.reduce`, on behalf of the function `name`. NaN counts as `nan`, if that is given."""
+    plain = where is True and dtype is out is initial is dense is nan is None
+    if plain and not (keepdims or stored) and type(a) is SparseTensor:
+        result = shortcut(ufunc, a, axis)
         if result is not None:
-            by_kernel = ufunc is np.add and axis is not None  # or else NumPy has reported
-            return reported(result, a, False) if by_kernel else result
-    along, widens = FOLDS[ufunc]
+            return result
+    reduce_each, widens = MONOIDS[ufunc]
     dtype = None if dtype is None else dtypes.supported(dtype, name)
     if initial is np._NoValue:
         initial = None
     masked = where is not True and where is not np._NoValue
     if masked or out is not None:
         a = as_operand(a, name)
-        own, held = arrays.dtype_of(a), dtype_of_out(out)
+        source, out_dtype = arrays.dtype_of(a), dtype_of_out(out)
         # As in NumPy, the work is done in a dtype that also holds `out`'s.
-        if dtype is None and held in dtypes.SUPPORTED and ufunc not in _LOGICAL:
-            dtype = dtypes.promoted(own, held)
+        if dtype is None and out_dtype in dtypes.SUPPORTED and ufunc not in _LOGICAL:
+            dtype = dtypes.promoted(source, out_dtype)
         if masked:
-            neutral = _neutral(name, ufunc, own, _result_type(name, ufunc, own, dtype), initial)
+            neutral = _neutral(
+                name, ufunc, source, _result_type(name, ufunc, source, dtype), initial
+            )
             a = _selected(name, a, where, neutral, stored)
 
-    def reducer(lines: Lines) -> Array:
-        result_type = _result_type(name, ufunc, lines.dtype, dtype)
+    def reducer(fibers: Fibers) -> Array:
+        result_type = _result_type(name, ufunc, fibers.dtype, dtype)
         if nan is not None:
-            lines = without_nan(lines, nan)
-        lines = readable_as(lines, result_type) if widens else lines.astype(result_type)
+            fibers = without_nan(fibers, nan)
+        fibers = cast_unless_widened(fibers, result_type) if widens else fibers.astype(result_type)
         if initial is None:
-            if not lines.length and ufunc.identity is None:
-                require_elements(name, lines)
-            return along(lines, result_type)
+            if not fibers.length and ufunc.identity is None:
+                fibers.require_elements(name)
+            return reduce_each(fibers, result_type)
         start = _as_initial(initial, result_type, name)
-        if lines.stored or not lines.length:
-            lines = lines.holding(
-                lines.values,
+        if fibers.stored or not fibers.length:
+            fibers = fibers.with_values(
+                fibers.values,
                 start if ufunc.identity is None else result_type.type(ufunc is np.multiply),
             )
-        result = along(lines, result_type)
+        result = reduce_each(fibers, result_type)
         with np.errstate(all="ignore"):
             return arrays.apply(ufunc, result, arrays.full((), start, result_type, result))
 
-    result = reduce(name, reducer, a, lenient(axis, a), out, keepdims, stored, dense)
+    result = reduce_fibers(name, reducer, a, scalar_axis(axis, a), out, keepdims, stored, dense)
     if ufunc in (np.add, np.multiply) and (initial is None or np.isfinite(complex(initial))):
         return reported(result, a, stored)
     return result
 
 
-def _neutral(name: str, ufunc: np.ufunc, own: np.dtype, due: np.dtype, initial: Any) -> Any:
-    """A number that can stand for an element that is left out."""
+def _neutral(name: str, ufunc: np.ufunc, source: np.dtype, target: np.dtype, initial: Any) -> Any:
+    """A number that changes no result, and so can stand for an element that `where` leaves out."""
     if ufunc.identity is not None:
-        return np.array(ufunc.identity).astype(due if ufunc is np.logaddexp else own)[()]
+        return np.array(ufunc.identity).astype(target if ufunc is np.logaddexp else source)[()]
     if initial is None:
         raise ValueError(f"{name}: where= may leave no element to give; pass initial=")
-    return _as_initial(initial, due, name)
+    return _as_initial(initial, target, name)
 
 
 def _selected(name: str, a: Any, where: Any, neutral: Any, stored: bool) -> Any:
@@ -112,11 +136,11 @@ def _selected(name: str, a: Any, where: Any, neutral: Any, stored: bool) -> Any:
 
 
 @functools.cache
-def _result_type(name: str, ufunc: np.ufunc, own: np.dtype, dtype: np.dtype | None) -> np.dtype:
+def _result_type(name: str, ufunc: np.ufunc, source: np.dtype, dtype: np.dtype | None) -> np.dtype:
     try:
-        return ufunc.reduce(np.zeros(1, own if dtype is None else dtype), dtype=dtype).dtype
+        return ufunc.reduce(np.zeros(1, source if dtype is None else dtype), dtype=dtype).dtype
     except TypeError:
-        raise TypeError(f"{name}: not defined for dtype {dtype or own}") from None
+        raise TypeError(f"{name}: not defined for dtype {dtype or source}") from None
 
 
 def _as_initial(initial: Any, dtype: np.dtype, name: str) -> Any:
