@@ -73,12 +73,13 @@ class Storage(NamedTuple):
         That needs fill 0, no dense axes, no lazy conjugate and a pattern that is not hypersparse.
         A vector becomes one row, and a batch of matrices one block-diagonal matrix.
         """
-        pattern, values, fill, shape, transposed, conjugated = self
-        if conjugated or fill or values.ndim != 1 or (layout := pattern.rows) is None:
+        if self.conjugated or self.fill or self.values.ndim != 1:
             return None
-        if len(shape) > 2:
-            layout = _block_diagonal(pattern)
-        return layout.T if transposed else layout
+        if (layout := self.pattern.rows) is None:
+            return None
+        if len(self.shape) > 2:
+            layout = _block_diagonal(self.pattern)
+        return layout.T if self.transposed else layout
 
     def nnz_to_conjugate(self) -> int:
         """How many entries `as_stored` would have to copy: all of a lazy conjugate's, else none."""

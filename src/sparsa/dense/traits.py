@@ -8,6 +8,9 @@ import numpy as np
 from sparsa.dense import arrays, devices, frameworks
 from sparsa.dense.arrays import Array
 
+PLAIN_TYPES = devices.PLAIN
+"""The types for which `is_plain` holds, for operations so small that even a call shows."""
+
 
 def is_dense(x: object) -> bool:
     """Whether `x` is a dense array of a library that values can belong to."""

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from sparsa import primitives
+from sparsa.core.lazy import Storage
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
 
 
 def block_product(a: Any, b: Any) -> np.ndarray | None:
     """`a @ b` of a sparse and a dense matrix if that needs the sparse one transposed; else None."""
-    if type(b) is np.ndarray and is_numpy_matrix(a):
-        return _without_transposing(a, b)
-    if type(a) is np.ndarray and is_numpy_matrix(b):
-        product = _without_transposing(b.mT, a.T)
+    if _is_wide_array(b, 1) and is_numpy_matrix(a):
+        return _without_transposing(a.storage, b)
+    if _is_wide_array(a, 0) and is_numpy_matrix(b):
+        product = _without_transposing(b.storage.mT(), a.T)
         return None if product is None else product.T
     return None
 
@@ -32,11 +33,14 @@ def is_numpy_matrix(a: Any) -> bool:
     )
 
 
-def _without_transposing(a: SparseTensor, x: np.ndarray) -> np.ndarray | None:
-    if x.ndim != 2 or len(x) != a.shape[1] or not len(x) or x.shape[1] < 2:
-        return None
-    layout = a.storage.plain_layout()
+def _is_wide_array(x: Any, axis: int) -> bool:
+    """Whether `x` is NumPy's matrix of several vectors along `axis`."""
+    return type(x) is np.ndarray and x.ndim == 2 and x.shape[axis] > 1
+
+
+def _without_transposing(a: Storage, x: np.ndarray) -> np.ndarray | None:
+    layout = a.plain_layout() if 0 < len(x) == a.shape[1] else None
     if layout is None or layout.source is None:
         return None
-    values, x = arrays.promote(a.storage.values, arrays.as_array(x, "matmul"))
+    values, x = arrays.promote(a.values, arrays.as_array(x, "matmul"))
     return primitives.spmm_transposed(layout.source, values, x)

@@ -11,7 +11,7 @@ from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays
 from sparsa.interop.numpy import linalg
 from sparsa.interop.numpy.dask_blocks import block_product, is_numpy_matrix
-from sparsa.interop.numpy.ufuncs import array_ufunc
+from sparsa.interop.numpy.ufuncs import is_known
 from sparsa.ops import sorting, statistics
 from sparsa.ops.casting import astype
 from sparsa.ops.create import zeros_like
@@ -51,8 +51,10 @@ def dispatch_namesakes(public: Mapping[str, Any]) -> None:
 
 def matmul_ufunc(a: Any, b: Any) -> Any:
     """`np.matmul` without keywords, which is also how Dask multiplies its blocks."""
+    if not (is_known(a) and is_known(b)):
+        return NotImplemented
     product = block_product(a, b)
-    return array_ufunc(np.matmul, "__call__", (a, b), {}) if product is None else product
+    return matmul(a, b) if product is None else product
 
 
 def _transpose(a: SparseTensor, axes: Any = None) -> SparseTensor:

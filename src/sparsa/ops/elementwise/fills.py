@@ -27,7 +27,7 @@ def at_absent(
     With `dense`, some of the `fills` are dense arrays, and so is the result. Floating-point errors
     are reported only if some position is absent, and is not `annihilated` by an absent zero.
     """
-    in_framework = traits.in_framework(values)
+    in_framework = type(values) not in traits.PLAIN_TYPES
     if in_framework and arrays.dtype_of(values).kind not in "biu":
         # A framework may turn integers into floats where NumPy would not, or into wider ones.
         fills = [np.float64(x) if isinstance(x, _INTEGERS) else x for x in fills]

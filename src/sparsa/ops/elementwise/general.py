@@ -97,10 +97,10 @@ def _annihilating(ufunc: np.ufunc, x: Any, y: Any) -> tuple[tuple[Any, Any], Seq
     An absent zero annihilates stored and dense factors, and dense or broadcast divisors. NumPy's
     rules hold where it meets a fill, a plain number, or a divisor that is a tensor of its shape.
     """
-    if type(x) is not SparseTensor:
-        x = x if arrays.is_number(x) else as_operand(x, ufunc.__name__)
-    if type(y) is not SparseTensor:
-        y = y if arrays.is_number(y) else as_operand(y, ufunc.__name__)
+    if not (type(x) is SparseTensor or traits.is_dense(x) or arrays.is_number(x)):
+        x = as_operand(x, ufunc.__name__)
+    if not (type(y) is SparseTensor or traits.is_dense(y) or arrays.is_number(y)):
+        y = as_operand(y, ufunc.__name__)
     if not (isinstance(x, SparseTensor) and isinstance(y, SparseTensor)):
         if arrays.is_number(y if isinstance(x, SparseTensor) else x):
             return (x, y), ()

@@ -63,7 +63,7 @@ def _on_one_pattern(
     first = None
     for x in operands:
         if type(x) is not SparseTensor:
-            if not _is_scalar(x):
+            if type(x) not in PYTHON_NUMBERS and not _is_scalar(x):
                 return None
         elif first is None:
             first = x

@@ -14,6 +14,7 @@ from sparsa.core.pattern import Pattern, is_hypersparse
 from sparsa.core.tensor import SparseTensor
 from sparsa.dense import arrays, destinations, traits
 from sparsa.dense.arrays import Array
+from sparsa.dense.traits import PLAIN_TYPES
 from sparsa.ops.operands import values_of
 from sparsa.ops.products.factors import Labels
 from sparsa.primitives.layouts import Layout
@@ -24,26 +25,28 @@ def times_dense(a: Storage, x: Any, out: Any) -> Array | None:
 
     The result is `out` itself if the kernel could write into that.
     """
-    values, shape = a.values, a.shape
-    promoted = type(x) is type(values) and traits.is_plain(x) and x.dtype is values.dtype
+    values = a.values
+    promoted = type(x) is type(values) in PLAIN_TYPES and x.dtype is values.dtype
     if not (promoted or traits.is_dense(x)):
         return None
-    lengths = x.shape
-    rank = len(lengths)
-    if rank > 2:
-        fits = lengths[:-1] == shape[:-2] + shape[-1:] and arrays.is_row_major(x)
+    rank = x.ndim
+    if rank == 1:
+        fits = x.shape == a.shape[1:] != (0,)
+    elif rank == 2:
+        fits = x.shape[:1] == a.shape[1:] and 0 not in x.shape
     else:
-        fits = rank and len(shape) == 2 and lengths[0] == shape[1]
-    if not fits or 0 in lengths or (layout := a.plain_layout()) is None:
+        fits = rank and x.shape[:-1] == a.shape[:-2] + a.shape[-1:] and 0 not in x.shape
+        fits = fits and arrays.is_row_major(x)
+    if not fits or (layout := a.plain_layout()) is None:
         return None
     if not promoted:
         values, x = arrays.promote(values, arrays.as_array(x, "matmul"))
     if rank > 2:
-        product = primitives.spmm(layout, values, x.reshape(-1, lengths[-1]))
-        return product.reshape(*shape[:-1], lengths[-1])
+        product = primitives.spmm(layout, values, x.reshape(-1, x.shape[-1]))
+        return product.reshape(*a.shape[:-1], x.shape[-1])
     if out is None or rank == 1:
         return primitives.spmm(layout, values, x)
-    if not destinations.can_receive(out, (shape[0], lengths[1]), x, values):
+    if not destinations.can_receive(out, (layout.count, x.shape[1]), x, values):
         return primitives.spmm(layout, values, x)
     primitives.spmm(layout, values, x, 0, None, out)
     return out

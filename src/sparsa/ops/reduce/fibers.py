@@ -127,7 +127,7 @@ class Fibers:
 
         A fiber with absent elements takes in `fill` once. If nothing counts, it gives `empty`.
         """
-        length = min(self.length, dtypes.INT64_MAX)
+        length = self.length if self.length < dtypes.INT64_MAX else dtypes.INT64_MAX
         if self.stored or not length:
             fill, length = empty, 1
         dtype = self.dtype if dtype is None else dtype
