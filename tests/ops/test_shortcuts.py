@@ -8,6 +8,7 @@ from oracle import assert_same, densified, small_numbers, stored
 from structures import SIDE, assert_alike, results_of, structured
 
 import sparsa
+from sparsa.interop.numpy.dask_blocks import block_product
 from sparsa.ops.products import shortcuts
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -142,3 +143,12 @@ def test_top_k_of_plain_matrices(monkeypatch):
     assert answers[-1] is not None
     without(monkeypatch, shortcuts, "as_matrices")
     assert_alike(short, sparsa.matmul_topk(a, b, 3))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i8"])
+def test_a_block_of_dask_times_a_dense_matrix(dtype):
+    a = structured("hubs", dtype)
+    x = numbers(a, SIDE, 3)
+    assert_alike(block_product(a.mT, x), a.mT @ x)
+    assert_alike(block_product(x.T, a), sparsa.matmul(x.T, a))
+    assert block_product(a, x) is None  # which transposes nothing anyway

@@ -12,7 +12,7 @@ from thresholds import tuned, unmixed
 
 import sparsa
 from sparsa.backends.cpu.runtime import machine
-from sparsa.interop.numpy.dask_blocks import block_product
+from sparsa.ops.products.direct import block_times_dense
 
 pytestmark = [
     pytest.mark.usefixtures("several_threads"),
@@ -188,7 +188,7 @@ def test_a_block_of_dask_is_multiplied_as_it_lies(structure, dtype, width, threa
     a, x = structured(structure, dtype), numbers((SIDE, width), dtype)
     sparsa.set_num_threads(threads)
     with tuned(INDPTR_FREE_ROWS=NEVER):
-        product = block_product(a.mT, x)
+        product = block_times_dense(a, True, x)
     assert (product is not None) == taken
     if taken:
         assert_alike(product, a.mT @ x)
