@@ -39,7 +39,7 @@ def mttkrp(tensor: sparsa.SparseTensor, factors: Factors, axis: int) -> np.ndarr
     labels = string.ascii_lowercase[: tensor.ndim]
     others = [k for k in range(tensor.ndim) if k != axis]
     subscripts = ",".join([labels, *(f"{labels[k]}R" for k in others)]) + f"->{labels[axis]}R"
-    return sparsa.einsum(subscripts, tensor, *(factors[k] for k in others))
+    return np.asarray(sparsa.einsum(subscripts, tensor, *(factors[k] for k in others)))
 
 
 def numpy_mttkrp(tensor: sparsa.SparseTensor, factors: Factors, axis: int) -> np.ndarray:

@@ -60,8 +60,6 @@ NARROW_PRODUCT = 16
 INDPTR_ROWS_PER_ENTRY = 8
 # Any pattern can afford an `indptr` for this many more rows.
 INDPTR_FREE_ROWS = 4096
-# An assignment sorts fewer entries than this anew, which is faster than searching them.
-RESORTED_ENTRIES = 2048
 # Up to this many copies of a tile are concatenated, which is faster than sorting their entries.
 JOINED_COPIES = 16
 # Listing this many positions of an axis takes less time than starting a sort.
@@ -147,7 +145,7 @@ TRANSPOSE_LONG_ROW = 32
 LIBRARY_REDUCED_ELEMENTS = 1 << 16
 # A sparse result must drop its empty groups, so it affords this many times fewer groups.
 SPARSE_RESULT_COST = 4
-# A reduction by key affords this many times fewer groups, if every position is to have one.
+# A softmax or a reduction by key affords this many times fewer groups, if each position has one.
 KEYED_RESULT_COST = 8
 # Below this mean group length, half as many lanes cover most groups.
 SHORT_GROUP = 6
@@ -326,16 +324,8 @@ TEXT_SMALLEST_BLOCK = 1 << 16
 TEXT_SAMPLE_BYTES = 2048
 # This many numbers are printed at a time, so that they and their text stay in a core's cache.
 TEXT_PRINTED_NUMBERS = 1 << 14
-# This many entries for each cursor keep the cursors of all threads small beside the entries.
-ASSEMBLY_ENTRIES_PER_CURSOR = 4
-# A Matrix Market file that declares more rows than this for each entry gets no `indptr`.
-MARKET_ROWS_PER_ENTRY = 2
-# Any such file gets an `indptr` for this many more rows.
-MARKET_FREE_ROWS = 4096
 # This much of an array is read or written at a time, and is held twice meanwhile.
 FILE_PART_BYTES = 1 << 20
-# This much is read at a time, so that its checksum is taken while it is in cache.
-FILE_CHECKED_BYTES = 1 << 18
 
 # --- Threads ---
 # Work is counted in simple steps, such as one entry of a matrix-vector product.

@@ -97,4 +97,6 @@ def cases(seed=0):
     yield "concatenate", ([0, 9], 20, rows, columns)
     yield "transpose", (a, values)
     yield "densify", (a, values, np.float64(2))
+    yield "channel_moments", (x,)
+    yield "rescale_channels", (x, numbers(WIDTH), numbers(WIDTH), numbers(WIDTH))
     yield "selected_by_mask", (np.array([0.0, 2.0]),)

@@ -33,7 +33,7 @@ class Storage(NamedTuple):
     def mT(self) -> "Storage":
         """The view with the last two axes swapped. Both must be sparse."""
         pattern, values, fill, shape, transposed, conjugated = self
-        shape = (*shape[:-2], shape[-1], shape[-2])
+        shape = shape[:-2] + shape[:-3:-1]
         return tuple.__new__(Storage, (pattern, values, fill, shape, not transposed, conjugated))
 
     def conj(self) -> "Storage":

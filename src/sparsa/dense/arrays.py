@@ -333,14 +333,16 @@ def combine(ufunc: np.ufunc, x: Array, y: Any) -> Array:
 
 def activation(name: str, x: Any, *bounds: Any) -> Array | None:
     """The "relu", "sigmoid" or "clamp" of `x`, where its library has one that beats the formula."""
+    if type(x) is np.ndarray and name == "sigmoid" and x.dtype.kind == "f":
+        # NumPy's `where` branches on each element, which takes longer than a second exponential.
+        return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
     return framework.activation(name, x, *bounds) if (framework := frameworks.of(x)) else None
 
 
 def evaluate(formula: Callable[..., Any], *operands: Any) -> Any:
     """`formula(*operands)`, for a pure function that makes new arrays element by element.
 
-    On large NumPy arrays, one that is written in ufuncs, `where` and `astype` takes a single pass.
-    Its steps are remembered, so whatever else it depends on must be among the `operands`.
+    On large NumPy arrays it is called on blocks of rows, from several threads.
     """
     for x in operands:
         if type(x) is np.ndarray and x.size >= tuning.FUSED_ELEMENTS:

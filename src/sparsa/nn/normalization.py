@@ -6,7 +6,7 @@ from typing import Any
 
 from sparsa.core.axes import broadcasts_to, with_rank
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, draws, dtypes, traits
+from sparsa.dense import arrays, randomness, dtypes, traits
 from sparsa.dense.arrays import Array
 from sparsa.nn.channels import channel_moments, rescale_channels, rescaled
 from sparsa.nn.operands import as_floats, require_zero_fill
@@ -157,7 +157,7 @@ def dropout(x: SparseTensor, p: float = 0.5, *, rng: Any = None) -> SparseTensor
     pattern, values = x.parts()
     values, _ = arrays.unify(values, rng, operation="dropout")
     rate, dtype = float(p), arrays.dtype_of(values)
-    uniform = draws.uniform_like(values, rng, "dropout")
+    uniform = randomness.uniform_like(values, rng, "dropout")
     values = arrays.astype(values, dtypes.accumulator(dtype))
     zero = arrays.full((), 0, arrays.dtype_of(values), values)
     where = arrays.namespace(values).where
