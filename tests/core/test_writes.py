@@ -166,7 +166,7 @@ def test_what_numpy_copies_takes_writes_that_its_operand_does_not_see(name, a):
     assert not np.shares_memory(COPIES[name](before), before)
     result = COPIES[name](a)
     if sparsa.is_sparse(result):
-        assert not np.shares_memory(result.storage.values, a.storage.values)
+        assert not np.shares_memory(result._storage.values, a._storage.values)
     result[...] = 7
     assert_same(result, np.full(result.shape, 7.0))
     assert_same(a, before)
@@ -183,7 +183,7 @@ def test_indexing_gives_a_view_where_numpy_does(data, rng):
     if np.ndim(expected) and expected.size:
         result, view = a[key], np.shares_memory(expected, x)
         assert result.flags.writeable != view
-        assert view or not np.shares_memory(result.values, a.storage.values)
+        assert view or not np.shares_memory(result.values, a._storage.values)
 
 
 def test_diagonals_of_a_view_are_refused():

@@ -237,7 +237,7 @@ def test_softmax(chunks, axis):
 
 def test_persisted_blocks_keep_their_plans_and_are_not_transposed():
     x = from_tensor(A, 4).persist()
-    layouts = [block.pattern.matrix for block in x.dask.values()]
+    layouts = [block.pattern._csr for block in x.dask.values()]
     plans = []
     for _ in range(2):
         (x.T @ (x @ V)).compute()
@@ -257,7 +257,7 @@ def test_a_narrow_transposed_product_builds_no_transpose(dtype, width):
     assert_same((x.T @ w).compute(), dense(a).T @ w)
     assert_same((w.T @ x).compute(), w.T @ dense(a))
     assert width > 100 or not any(
-        "indptr" in vars(block.pattern.matrix.T) for block in x.dask.values()
+        "indptr" in vars(block.pattern._csr.T) for block in x.dask.values()
     )
 
 

@@ -86,7 +86,7 @@ def test_persisted_blocks_keep_their_plans(client):
     x = client.persist(from_tensor(3 * A, 10), **there)
 
     def planned():
-        count = x.map_blocks(lambda a: np.array([[len(a.pattern.matrix.T.plans)]]), dtype=int)
+        count = x.map_blocks(lambda a: np.array([[len(a.pattern._csr.T.plans)]]), dtype=int)
         return count.compute(**there).ravel().tolist()
 
     assert planned() == [0] * 6

@@ -128,8 +128,8 @@ def test_no_damage_to_a_block_goes_unnoticed(tmp_path):
 
 @pytest.mark.parametrize("indices", [[0, 1, 3], [-1, 1, 2], [0, 3, 2], [0, 1, -1], [9, 1, 2]])
 def test_indices_are_checked_even_where_the_checksum_holds(tmp_path, indices):
-    pattern = sparsa.Pattern.of_rows(np.array([0, 2, 2, 3]), np.array(indices), (3, 3))
-    block = sparsa.SparseTensor.of(pattern, np.ones(3))
+    pattern = sparsa.Pattern._from_csr(np.array([0, 2, 2, 3]), np.array(indices), (3, 3))
+    block = sparsa.SparseTensor._from_parts(pattern, np.ones(3))
     save(tmp_path, from_tensor(sparsa.eye(3)).map_blocks(lambda _: block, meta=A))
     with pytest.raises(ValueError, match=r"\.npz: csr: indices"):
         load(tmp_path).compute()

@@ -90,7 +90,7 @@ def test_joblib_maps_large_arrays_into_memory(tmp_path):
     for tensor in a, sparsa.csr(a.indptr, a.indices, a.values, a.shape).T:
         joblib.dump(tensor, tmp_path / "a")
         back = joblib.load(tmp_path / "a", mmap_mode="r")
-        assert type(back.storage.values) is np.ndarray
+        assert type(back._storage.values) is np.ndarray
         assert (back @ np.ones(200_000)).sum() == (back + back).sum() / 2 == 200_000
         back[0, 0] = 5
         assert back.sum() == 200_004

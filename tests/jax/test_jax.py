@@ -269,7 +269,7 @@ def test_a_transform_outside_jit_compiles_and_keeps_nothing_on_each_call(transfo
     def call():
         a = sparsa.asarray(DENSE)
         transform(lambda x: (sparsa.softmax(a * x[0]) @ x).sum())(jnp.ones((3, 3, 7))[..., 0])
-        return weakref.ref(a.pattern.matrix)
+        return weakref.ref(a.pattern._csr)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:

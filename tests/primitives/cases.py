@@ -19,7 +19,7 @@ def cases(seed=0):
     def matrix(rows, columns):
         selected = rng.random((rows, columns)) < 0.5
         selected[1], selected[0, 0] = False, True
-        return sparsa.from_dense(selected).pattern.matrix
+        return sparsa.from_dense(selected).pattern._csr
 
     a, other, b = matrix(ROWS, COLUMNS), matrix(ROWS, COLUMNS), matrix(COLUMNS, ROWS)
     values, by_heads, b_values = numbers(a.nnz), numbers(a.nnz, HEADS), numbers(b.nnz)

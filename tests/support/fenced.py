@@ -127,7 +127,7 @@ def as_a_block_of_dask(a, x):
     """`a.mT @ x` as a task computes it, on one thread."""
     threads = sparsa.get_num_threads()
     sparsa.set_num_threads(1)
-    result = devices.backend().spmm_transposed(a.pattern.matrix, a.values, x)
+    result = devices.backend().spmm_transposed(a.pattern._csr, a.values, x)
     sparsa.set_num_threads(threads)
     return 0 if result is NotImplemented else result
 
@@ -216,8 +216,8 @@ def anew(x):
     """`x`, without the plans that its pattern has made."""
     if not sparsa.is_sparse(x):
         return x
-    pattern = sparsa.Pattern.of_rows(x.indptr, x.indices, x.pattern.shape)
-    return sparsa.SparseTensor.of(pattern, x.values)
+    pattern = sparsa.Pattern._from_csr(x.indptr, x.indices, x.pattern.shape)
+    return sparsa.SparseTensor._from_parts(pattern, x.values)
 
 
 def numbers(x):
@@ -232,7 +232,9 @@ def check(dtype, widths):
     rng, fences = np.random.default_rng(0), Fences()
     for pattern in structures(rng):
         n, nnz = pattern.shape[0], pattern.nnz
-        a, b = (sparsa.SparseTensor.of(pattern, small_numbers(rng, nnz, dtype)) for _ in "ab")
+        a, b = (
+            sparsa.SparseTensor._from_parts(pattern, small_numbers(rng, nnz, dtype)) for _ in "ab"
+        )
         x = small_numbers(rng, (n, 1), dtype)
         compare(fences, OF_MATRICES, (a, b, x))
         compare(fences, OF_MATRICES, (a, make(rng, (n, n), dtype, density=min(5 / n, 1)), x))

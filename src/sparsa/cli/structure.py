@@ -34,7 +34,7 @@ def row_lengths(a: SparseTensor) -> dict[str, Any] | None:
     if not count or not pattern.ndim:
         return None
     leading = tuple(range(pattern.ndim - 1))
-    indptr = pattern.indptr if pattern.has_rows else pattern.groups(leading)[0].indptr
+    indptr = pattern.indptr if pattern._has_indptr else pattern._groups(leading)[0].indptr
     # Empty rows are only counted: there may be more of them than memory holds.
     lengths = np.diff(indptr)
     lengths = np.sort(lengths[lengths > 0])

@@ -48,7 +48,7 @@ class Storage(NamedTuple):
         """The pattern and values as the view reads them. A lazy view's values are a new array."""
         pattern, values, _, _, transposed, conjugated = self
         if transposed:
-            pattern, moved = pattern.carried(self.axes(), values)
+            pattern, moved = pattern._permuted_with(self.axes(), values)
             values = arrays.copy(values) if moved is values else moved
         return pattern, arrays.conj(values) if conjugated else values
 
@@ -61,10 +61,14 @@ class Storage(NamedTuple):
         values = arrays.conj(self.values) if self.conjugated else self.values
         return self.pattern, values, _axes(len(self.shape), self.transposed)
 
+    def as_viewed(self, values: Array) -> Array:
+        """Some of the source's `values`, as the view reads them."""
+        return arrays.conj(values) if self.conjugated else values
+
     def as_csr(self) -> tuple[Layout, Array]:
         """A tensor with two sparse axes as a layout and its values. No entry is moved."""
         pattern, values, _, _, transposed, conjugated = self
-        layout = pattern.matrix.T if transposed else pattern.matrix
+        layout = pattern._csr.T if transposed else pattern._csr
         return layout, arrays.conj(values) if conjugated else values
 
     def plain_layout(self) -> Layout | None:
@@ -75,7 +79,7 @@ class Storage(NamedTuple):
         """
         if self.conjugated or self.fill or self.values.ndim != 1:
             return None
-        if (layout := self.pattern.rows) is None:
+        if (layout := self.pattern._small_csr or self.pattern._csr_if_small) is None:
             return None
         if len(self.shape) > 2:
             layout = _block_diagonal(self.pattern)
@@ -115,6 +119,6 @@ def _axes(ndim: int, transposed: bool) -> Axes:
 
 def _block_diagonal(pattern: Pattern) -> Layout:
     *batch, rows, columns = range(pattern.ndim)
-    return pattern.derived(
-        "block diagonal", lambda: pattern.layout((*batch, rows), (*batch, columns))
+    return pattern._cached(
+        "block diagonal", lambda: pattern._layout((*batch, rows), (*batch, columns))
     )

@@ -51,22 +51,24 @@ class Pattern:
 
     __slots__ = (
         "__weakref__",
+        "_built_csr",
         "_columns",
-        "_compressed",
         "_derived",
         "_indices",
         "_indptr",
-        "_matrix",
+        "_is_csr",
         "_nnz",
         "_shape",
+        "_small_csr",
     )
     __array_ufunc__ = None
 
     _shape: Shape
     _nnz: int
     _columns: list[Array]  # per axis; None until needed
-    _compressed: bool  # whether the pattern was made from an `indptr`
-    _matrix: Layout | None
+    _is_csr: bool  # whether the pattern was made from an `indptr`
+    _built_csr: Layout | None
+    _small_csr: Layout | None  # the same, once it is known that the pattern `_has_indptr`
     _derived: dict[Hashable, Any]
     _indptr: Array  # this and the next as users get them; None until then
     _indices: Array
@@ -75,33 +77,36 @@ class Pattern:
         shape = None if shape is None else as_shape(shape, "Pattern")
         columns, shape = checked_coords(coords, shape, "Pattern")
         nnz = len(columns[0]) if columns else np.shape(coords)[-1]
-        made, _ = Pattern.of_entries(columns, shape, nnz, borrowed=True)
+        made, _ = Pattern._from_coo(columns, shape, nnz, borrowed=True)
         self._set(made._columns, shape, made.nnz)
 
-    # Ways in for indices that are known to be valid. They keep the arrays they are given.
+    # The members with an underscore check nothing. They serve the operations, all over the package.
+    # These three take indices that are known to be valid, and keep the arrays they are given.
 
     @classmethod
-    def of_sorted(cls, columns: Sequence[Array], shape: Shape, nnz: int | None = None) -> "Pattern":
+    def _from_sorted_coo(
+        cls, columns: Sequence[Array], shape: Shape, nnz: int | None = None
+    ) -> "Pattern":
         """From a coordinate array per axis, sorted and distinct. With no axes, `nnz` is 0 or 1."""
         pattern = cls.__new__(cls)
         pattern._set(columns, shape, len(columns[0]) if nnz is None else nnz)
         return pattern
 
     @classmethod
-    def of_rows(cls, indptr: Array, indices: Array, shape: Shape) -> "Pattern":
+    def _from_csr(cls, indptr: Array, indices: Array, shape: Shape) -> "Pattern":
         """From the CSR form, with increasing `indices` in each row."""
         pattern = cls.__new__(cls)
         if devices.ON_DEVICE:
             indptr, indices = _on_one_device([indptr, indices])
         nnz, indices = len(indices), _sealed(indices, shape[-1])
-        pattern._shape, pattern._nnz, pattern._derived, pattern._compressed = shape, nnz, {}, True
+        pattern._shape, pattern._nnz, pattern._derived, pattern._is_csr = shape, nnz, {}, True
         pattern._columns = [None] * (len(shape) - 1) + [indices]
-        pattern._matrix = Layout(_sealed(indptr, nnz + 1), indices, shape[-1])
-        pattern._indptr = pattern._indices = None
+        pattern._built_csr = Layout(_sealed(indptr, nnz + 1), indices, shape[-1])
+        pattern._small_csr, pattern._indptr, pattern._indices = pattern._built_csr, None, None
         return pattern
 
     @classmethod
-    def of_entries(
+    def _from_coo(
         cls, columns: Sequence[Array], shape: Shape, nnz: int, borrowed: bool = False
     ) -> "tuple[Pattern, Groups | Array | None]":
         """From `nnz` coordinates in any order; also returns where its entries come from.
@@ -110,25 +115,23 @@ class Pattern:
         were in order. `borrowed` arrays are not kept.
         """
         if not columns:
-            return cls.of_sorted([], (), min(nnz, 1)), (
-                Groups(np.array([0, nnz]), None, nnz) if nnz > 1 else None
-            )
+            repeats = Groups(np.array([0, nnz]), None, nnz) if nnz > 1 else None
+            return cls._from_sorted_coo([], (), min(nnz, 1)), repeats
         columns, order, indptr = primitives.sort_coords(columns, shape)
         if borrowed and order is None and indptr is None:
             columns = [arrays.copy(column) for column in columns]
-        return cls.of_sorted(columns, shape), order if indptr is None else Groups(
-            indptr, order, nnz
-        )
+        origins = order if indptr is None else Groups(indptr, order, nnz)
+        return cls._from_sorted_coo(columns, shape), origins
 
     def _set(self, columns: Sequence[Array], shape: Shape, nnz: int) -> None:
         self._shape, self._nnz, self._derived = shape, nnz, {}
         columns = _on_one_device(columns) if devices.ON_DEVICE else columns
         self._columns = [*map(_sealed, columns, shape)]
-        self._compressed = False
-        self._matrix = self._indptr = self._indices = None
+        self._is_csr = False
+        self._built_csr = self._small_csr = self._indptr = self._indices = None
 
     def _zeros(self) -> Array:
-        return arrays.full((self._nnz,), 0, dtypes.INT32, self.sample)
+        return arrays.full((self._nnz,), 0, dtypes.INT32, self._sample)
 
     # Inspecting
 
@@ -154,23 +157,23 @@ class Pattern:
             return arrays.read_only(np.empty((0, self._nnz), dtypes.INT32))
 
         def build() -> Array:
-            joined = primitives.concatenate(self.columns)
+            joined = primitives.concatenate(self._coordinates)
             return arrays.read_only(joined.reshape((len(self._shape), self._nnz)))
 
-        return self.derived("coords", build)[...]
+        return self._cached("coords", build)[...]
 
     @property
     def indptr(self) -> Array:
         """Where each row starts, over all axes but the last, flattened. Read-only."""
         if self._indptr is None:
-            self._indptr = arrays.read_only(self.matrix.indptr)
+            self._indptr = arrays.read_only(self._csr.indptr)
         return self._indptr[...]
 
     @property
     def indices(self) -> Array:
         """The coordinate of each entry on the last axis. Read-only."""
         if self._indices is None:
-            last = self._columns[-1] if self._shape else self.matrix.indices
+            last = self._columns[-1] if self._shape else self._csr.indices
             self._indices = arrays.read_only(last)
         return self._indices[...]
 
@@ -184,76 +187,73 @@ class Pattern:
         """The pattern with its last two axes swapped."""
         if self.ndim < 2:
             raise ValueError(f"mT: shape {self._shape} has fewer than two axes")
-        return self.permuted((*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))[0]
+        return self._permuted((*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))[0]
 
     # What operations are built on
 
     @property
-    def sample(self) -> Array:
+    def _sample(self) -> Array:
         """Some array of indices, which tells where the pattern lives."""
         return self._columns[-1] if self._shape else np.empty(0, dtypes.INT32)
 
     @property
-    def compressed(self) -> bool:
-        """Whether the pattern was made in CSR form."""
-        return self._compressed
-
-    @property
-    def has_rows(self) -> bool:
+    def _has_indptr(self) -> bool:
         """Whether the pattern was made in CSR form, or that would be small. It never changes."""
-        return self._compressed or not is_hypersparse(math.prod(self._shape[:-1]), self._nnz)
+        return self._is_csr or not is_hypersparse(math.prod(self._shape[:-1]), self._nnz)
 
     @property
-    def matrix(self) -> Layout:
+    def _csr(self) -> Layout:
         """The CSR form: the layout with the last axis as columns and all others as rows."""
-        if self._matrix is None:
+        if self._built_csr is None:
             indptr = _sealed(self._compress(tuple(range(self.ndim - 1))), self._nnz + 1)
             indices = self._columns[-1] if self._shape else _sealed(self._zeros(), 1)
-            self._matrix = Layout(indptr, indices, math.prod(self._shape[-1:]))
-        return self._matrix
+            self._built_csr = Layout(indptr, indices, math.prod(self._shape[-1:]))
+        return self._built_csr
 
     @property
-    def rows(self) -> Layout | None:
-        """`matrix` if the pattern `has_rows`, in one step."""
-        return self._matrix if self._compressed else self.matrix if self.has_rows else None
+    def _csr_if_small(self) -> Layout | None:
+        """`_csr` if the pattern `_has_indptr`, and otherwise None."""
+        if self._small_csr is None and self._has_indptr:
+            self._small_csr = self._csr
+        return self._small_csr
 
     @property
-    def columns(self) -> list[Array]:
+    def _coordinates(self) -> list[Array]:
         """The coordinates on each axis, as separate arrays."""
-        if self._compressed:
-            self.column(0)
+        if self._is_csr:
+            self._coordinate(0)
         return self._columns.copy()
 
-    def column(self, axis: int) -> Array:
+    def _coordinate(self, axis: int) -> Array:
         """The coordinate of each entry on `axis`."""
         if self._columns[axis] is None:
-            rows = primitives.csr_to_coo(self.matrix.indptr, self._nnz)
+            rows = primitives.csr_to_coo(self._csr.indptr, self._nnz)
             self._columns[:-1] = [*map(_sealed, unravel(rows, self._shape[:-1]), self._shape)]
         return self._columns[axis]
 
-    def lengths(self, axes: Axes) -> Shape:
+    def _lengths(self, axes: Axes) -> Shape:
         """The lengths of `axes`."""
         return tuple([self._shape[axis] for axis in axes])
 
-    def flat(self, axes: Axes) -> Array:
+    def _flat(self, axes: Axes) -> Array:
         """Each entry's row-major position over `axes`, as `axes.ravel` gives it."""
         axes = self._long(axes)
         if len(axes) < 2:
-            return self.column(axes[0]) if axes else self._zeros()
-        return ravel([self.column(axis) for axis in axes], self.lengths(axes))
+            return self._coordinate(axes[0]) if axes else self._zeros()
+        return ravel([self._coordinate(axis) for axis in axes], self._lengths(axes))
 
-    def on(self, device: Any) -> "Pattern":
+    def _on_device(self, device: Any) -> "Pattern":
         """The pattern on that GPU, or for None on the host. Its indices make the trip once."""
-        if not self._shape or arrays.device_of(self.sample) == device:
+        if not self._shape or arrays.device_of(self._sample) == device:
             return self
 
         def build() -> Pattern:
             stored = [arrays.to_device(indices, device) for indices in self._stored()]
-            return _of_stored(stored, self._compressed, self._shape, self._nnz)
+            return _of_stored(stored, self._is_csr, self._shape, self._nnz)
 
-        return self.derived(("on", device), build)
+        return self._cached(("on", device), build)
 
-    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
+    def _cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """`build()`, remembered under `key`. It must depend on this pattern alone."""
         value = self._derived.pop(key, None)
         if value is None:
@@ -264,7 +264,7 @@ class Pattern:
         self._derived[key] = value
         return value
 
-    def layout(self, rows: Axes, columns: Axes) -> Layout:
+    def _layout(self, rows: Axes, columns: Axes) -> Layout:
         """The entries as a matrix whose rows run over the axes `rows`, and columns over `columns`.
 
         Together they name every axis longer than 1. An axis in both makes the matrix block
@@ -273,20 +273,20 @@ class Pattern:
         rows, columns = self._long(rows), self._long(columns)
         last = self.ndim - 1
         if (rows, columns) == (self._long(range(last)), self._long(range(self.ndim)[-1:])):
-            return self.matrix
-        width = math.prod(self.lengths(columns))
+            return self._csr
+        width = math.prod(self._lengths(columns))
         if (
             not self._leads(rows, columns)
             and self._leads(columns, rows)
-            and (not is_hypersparse(width, self._nnz) or (self.has_rows and last not in columns))
+            and (not is_hypersparse(width, self._nnz) or (self._has_indptr and last not in columns))
         ):
-            return self.layout(columns, rows).T
+            return self._layout(columns, rows).T
 
         def build() -> Layout:
-            indices = self.flat(columns)
+            indices = self._flat(columns)
             if self._leads(rows, columns):
                 return Layout(self._compress(rows), indices, width)
-            count, keys = math.prod(self.lengths(rows)), self.flat(rows)
+            count, keys = math.prod(self._lengths(rows)), self._flat(rows)
             if _ascending(axis for axis in columns if axis not in rows):
                 indptr, indices, order = primitives.counting_sort(keys, count, indices)
                 return Layout(indptr, indices, width, order)
@@ -294,9 +294,9 @@ class Pattern:
             indptr = primitives.coo_to_csr(primitives.take(keys, order), count)
             return Layout(indptr, primitives.take(indices, order), width, order)
 
-        return self.derived(("layout", rows, columns), build)
+        return self._cached(("layout", rows, columns), build)
 
-    def groups(self, kept: Axes, complete: bool = False) -> "tuple[Groups, Pattern | None]":
+    def _groups(self, kept: Axes, complete: bool = False) -> "tuple[Groups, Pattern | None]":
         """The entries grouped by their position on the axes `kept`, in row-major order of those.
 
         If `complete`, every such position has a group, empty or not. Otherwise only the occupied
@@ -304,62 +304,64 @@ class Pattern:
         """
         if complete:
             others = tuple(axis for axis in range(self.ndim) if axis not in kept)
-            if math.prod(self.lengths(others)) <= dtypes.INT64_MAX:
-                return self.layout(kept, others), None
-            keys = self.flat(kept)
-            indptr, _, order = primitives.counting_sort(keys, math.prod(self.lengths(kept)), keys)
+            if math.prod(self._lengths(others)) <= dtypes.INT64_MAX:
+                return self._layout(kept, others), None
+            keys = self._flat(kept)
+            indptr, _, order = primitives.counting_sort(keys, math.prod(self._lengths(kept)), keys)
             return Groups(indptr, order, self._nnz), None
 
         def build() -> tuple[Groups, Pattern]:
-            columns = [self.column(axis) for axis in kept]
-            occupied, origin = Pattern.of_entries(columns, self.lengths(kept), self._nnz)
+            columns = [self._coordinate(axis) for axis in kept]
+            occupied, origin = Pattern._from_coo(columns, self._lengths(kept), self._nnz)
             if not isinstance(origin, Groups):
-                origin = Groups(arrays.arange(self._nnz + 1, self.sample), origin, self._nnz)
+                origin = Groups(arrays.arange(self._nnz + 1, self._sample), origin, self._nnz)
             return origin, occupied
 
-        return self.derived(("groups", kept), build)
+        return self._cached(("groups", kept), build)
 
-    def permuted(self, axes: Axes) -> "tuple[Pattern, Array | None]":
+    def _permuted(self, axes: Axes) -> "tuple[Pattern, Array | None]":
         """The pattern with its axes in this order, and where its entries come from."""
-        shape = self.lengths(axes)
+        shape = self._lengths(axes)
         if axes == tuple(range(self.ndim)):
             return self, None
 
         def build() -> tuple[Pattern, Array | None]:
             if not is_hypersparse(math.prod(shape[:-1]), self._nnz):
-                layout = self.layout(axes[:-1], axes[-1:])
+                layout = self._layout(axes[:-1], axes[-1:])
                 made = self._derived.get("transposed")
-                return made or Pattern.of_rows(layout.indptr, layout.indices, shape), layout.order
-            return Pattern.of_entries([self.column(axis) for axis in axes], shape, self._nnz)
+                return made or Pattern._from_csr(layout.indptr, layout.indices, shape), layout.order
+            return Pattern._from_coo([self._coordinate(axis) for axis in axes], shape, self._nnz)
 
-        return self.derived(("permuted", axes), build)
+        return self._cached(("permuted", axes), build)
 
-    def carried(self, axes: Axes, values: Array) -> "tuple[Pattern, Array]":
-        """`permuted`, with `values` in the new order. They are shared if no entry moves."""
+    def _permuted_with(self, axes: Axes, values: Array) -> "tuple[Pattern, Array]":
+        """`_permuted`, with `values` in the new order. They are shared if no entry moves."""
         if (
             axes == (1, 0)
             and type(values) is np.ndarray
             and self._derived.keys() <= {"coords"}
-            and (matrix := self.rows) is not None
+            and (matrix := self._csr_if_small) is not None
             and "T" not in vars(matrix)
             and min(self._shape) > 1
             and not is_hypersparse(self._shape[1], self._nnz)
         ):
             # Most matrices are transposed once. Only a second time is the order worth keeping.
             indptr, indices, values = primitives.transpose(matrix, values)
-            made = self._derived["transposed"] = Pattern.of_rows(indptr, indices, self._shape[::-1])
+            made = self._derived["transposed"] = Pattern._from_csr(
+                indptr, indices, self._shape[::-1]
+            )
             return made, values
-        pattern, order = self.permuted(axes)
+        pattern, order = self._permuted(axes)
         return pattern, primitives.take(values, order)
 
-    def reshaped(self, shape: Shape) -> "Pattern":
+    def _reshaped(self, shape: Shape) -> "Pattern":
         """The same flat positions in another `shape` of the same size."""
         if shape == self._shape:
             return self
         if not self._nnz:
-            return Pattern.of_sorted([self._zeros()] * len(shape), shape, 0)
-        if self._compressed and shape[-1:] == self._shape[-1:]:
-            return Pattern.of_rows(self.matrix.indptr, self._columns[-1], shape)
+            return Pattern._from_sorted_coo([self._zeros()] * len(shape), shape, 0)
+        if self._is_csr and shape[-1:] == self._shape[-1:]:
+            return Pattern._from_csr(self._csr.indptr, self._columns[-1], shape)
         # The axes fall into runs of equal size before and after, and no digit carries across runs.
         columns: list[Array] = []
         waiting, stop = iter(self._long(range(self.ndim))), 0
@@ -372,33 +374,33 @@ class Pattern:
                     size *= self._shape[old[-1]]
                 else:
                     due, stop = due * shape[stop], stop + 1
-            columns += unravel(self.flat(old), shape[start:stop])
-        return Pattern.of_sorted(columns, shape, self._nnz)
+            columns += unravel(self._flat(old), shape[start:stop])
+        return Pattern._from_sorted_coo(columns, shape, self._nnz)
 
-    def starts(self, axes: int) -> Array:
+    def _starts(self, axes: int) -> Array:
         """The `indptr` over every position of the first few `axes`."""
         if axes == self.ndim - 1:
-            return self.matrix.indptr
-        return self.derived(("starts", axes), lambda: self._compress(tuple(range(axes))))
+            return self._csr.indptr
+        return self._cached(("starts", axes), lambda: self._compress(tuple(range(axes))))
 
-    def runs(self, axes: int) -> Array:
-        """`starts`, or where that would be large, the `indptr` over the occupied positions."""
+    def _runs(self, axes: int) -> Array:
+        """`_starts`, or where that would be large, the `indptr` over the occupied positions."""
         count = math.prod(self._shape[:axes])
-        if not is_hypersparse(count, self._nnz) or (self._compressed and self._nnz):
-            return self.starts(axes)
-        return self.groups(tuple(range(axes)))[0].indptr
+        if not is_hypersparse(count, self._nnz) or (self._is_csr and self._nnz):
+            return self._starts(axes)
+        return self._groups(tuple(range(axes)))[0].indptr
 
-    def subset(self, chosen: Array, threshold: Any = 0) -> "tuple[Pattern, Array | None]":
+    def _subset(self, chosen: Array, threshold: Any = 0) -> "tuple[Pattern, Array | None]":
         """The entries where `primitives.select` finds `chosen` true; their places, None for all."""
-        indptr = self.matrix.indptr if self._compressed else None
+        indptr = self._csr.indptr if self._is_csr else None
         places, indptr = primitives.select(chosen, indptr, threshold)
         if len(places) == self._nnz:
             return self, None
         if indptr is None:
             columns = [primitives.take(column, places) for column in self._columns]
-            return Pattern.of_sorted(columns, self._shape, len(places)), places
+            return Pattern._from_sorted_coo(columns, self._shape, len(places)), places
         indices = primitives.take(self._columns[-1], places)
-        return Pattern.of_rows(indptr, indices, self._shape), places
+        return Pattern._from_csr(indptr, indices, self._shape), places
 
     def _long(self, axes: Any) -> Axes:
         shape = self._shape
@@ -410,18 +412,18 @@ class Pattern:
 
     def _compress(self, rows: Axes) -> Array:
         """The `indptr` over `rows`, which are the first axes."""
-        count = math.prod(self.lengths(rows))
-        if self._matrix is not None and count and self._matrix.count >= count:
-            return primitives.contiguous(self._matrix.indptr[:: self._matrix.count // count])
+        count = math.prod(self._lengths(rows))
+        if self._built_csr is not None and count and self._built_csr.count >= count:
+            return primitives.contiguous(self._built_csr.indptr[:: self._built_csr.count // count])
         if count == 1:
             return arrays.asarray_like(
-                np.array([0, self._nnz], dtypes.index_dtype(self._nnz)), self.sample
+                np.array([0, self._nnz], dtypes.index_dtype(self._nnz)), self._sample
             )
         memory.require(4 * count, f"the indptr of shape {self._shape}")
-        return primitives.coo_to_csr(self.flat(rows), count)
+        return primitives.coo_to_csr(self._flat(rows), count)
 
     def _stored(self) -> list[Array]:
-        return [self.matrix.indptr, self._columns[-1]] if self._compressed else self._columns
+        return [self._csr.indptr, self._columns[-1]] if self._is_csr else self._columns
 
     # Operators
 
@@ -456,8 +458,8 @@ class Pattern:
         step = self._nnz // 16 + 1
         if not _equal(self._columns[-1][::step], other._columns[-1][::step]):
             return False
-        if self._compressed or other._compressed:
-            ours, theirs = self.matrix, other.matrix
+        if self._is_csr or other._is_csr:
+            ours, theirs = self._csr, other._csr
             return _equal(ours.indptr, theirs.indptr) and _equal(ours.indices, theirs.indices)
         return all(map(_equal, self._columns, other._columns))
 
@@ -479,8 +481,8 @@ class Pattern:
 
 def _of_stored(stored: list[Array], compressed: bool, shape: Shape, nnz: int) -> Pattern:
     if compressed:
-        return Pattern.of_rows(stored[0], stored[1], shape)
-    return Pattern.of_sorted(stored, shape, nnz)
+        return Pattern._from_csr(stored[0], stored[1], shape)
+    return Pattern._from_sorted_coo(stored, shape, nnz)
 
 
 def _on_one_device(indices: Sequence[Array]) -> Sequence[Array]:

@@ -13,7 +13,7 @@ def entry_lines(pattern: Pattern, values: Array) -> list[str]:
     """A line with the position and the value of each entry, or of the first and last few."""
     nnz, is_cut = pattern.nnz, pattern.nnz > 2 * EDGE_ENTRIES
     shown = np.r_[:EDGE_ENTRIES, nnz - EDGE_ENTRIES : nnz] if is_cut else np.arange(nnz)
-    coords = [column[shown].tolist() for column in pattern.columns]
+    coords = [column[shown].tolist() for column in pattern._coordinates]
     positions = [str(tuple(column[k] for column in coords)) for k in range(len(shown))]
     width = max(map(len, positions), default=0)
     numbers = arrays.as_numpy(arrays.take(arrays.detached(values), shown, 0), "print")

@@ -87,12 +87,12 @@ class SparseTensor:
     array([5., 7.])
     """
 
-    __slots__ = ("__weakref__", "_from_loop", "_partners", "_sources", "_storage")
+    __slots__ = ("__weakref__", "_from_loop", "_held", "_partners", "_sources")
     __array_priority__ = 20.0  # above the subclasses of NumPy's array and SciPy's sparse arrays
     __pandas_priority__ = 5000  # above a data frame
     __hash__ = None  # type: ignore[assignment]
 
-    _storage: Storage
+    _held: Storage
     # These decide what a write may do: see `sparsa.ops.views`.
     _sources: tuple[weakref.ref[Any], ...]  # what this is a view of
     _partners: tuple[weakref.ref[Any], ...]  # other libraries' arrays that share its values
@@ -100,37 +100,37 @@ class SparseTensor:
 
     def __init__(self, pattern: Pattern, values: Any, *, fill_value: Any = 0) -> None:
         made = sparsa.ops.create.on_pattern(pattern, values, fill_value, "SparseTensor")
-        self._storage, self._sources, self._partners, self._from_loop = made._storage, (), (), False
+        self._held, self._sources, self._partners, self._from_loop = made._held, (), (), False
 
     @classmethod
-    def of(cls, pattern: Pattern, values: Array, fill: Any = 0) -> SparseTensor:
+    def _from_parts(cls, pattern: Pattern, values: Array, fill: Any = 0) -> SparseTensor:
         """From parts that are known to fit together. The pattern goes where the values are."""
         if devices.ON_DEVICE:
-            pattern = pattern.on(arrays.device_of(values))
+            pattern = pattern._on_device(arrays.device_of(values))
         shape = pattern.shape if values.ndim == 1 else pattern.shape + tuple(values.shape[1:])
         if len(shape) > MAX_RANK:
             refuse_rank(len(shape), "SparseTensor")
         kind = (values.dtype if type(values) is np.ndarray else arrays.dtype_of(values)).type
         fields = pattern, values, fill if type(fill) is kind else kind(fill), shape, False, False
         tensor = cls.__new__(cls)
-        tensor._storage = tuple.__new__(Storage, fields)  # half the cost of calling the class
+        tensor._held = tuple.__new__(Storage, fields)  # half the cost of calling the class
         tensor._sources, tensor._partners, tensor._from_loop = (), (), False
         return tensor
 
     @classmethod
-    def over(cls, storage: Storage) -> SparseTensor:
+    def _from_storage(cls, storage: Storage) -> SparseTensor:
         """A tensor over `storage`, whose parts are known to fit together."""
         tensor = cls.__new__(cls)
-        tensor._storage = storage
+        tensor._held = storage
         tensor._sources, tensor._partners, tensor._from_loop = (), (), False
         return tensor
 
     # Inspect
 
     @property
-    def storage(self) -> Storage:
+    def _storage(self) -> Storage:
         """The parts as they are held, for operations that consume lazy views directly."""
-        storage = self._storage
+        storage = self._held
         # A parameter can be resized in place, and kernels check no bounds.
         if type(storage) is Storage and type(storage.values) is not np.ndarray:
             due = storage.pattern.nnz, *storage.shape[storage.pattern.ndim :]
@@ -144,57 +144,57 @@ class SparseTensor:
     @property
     def shape(self) -> Shape:
         """The lengths of all axes: the sparse ones, then the dense ones."""
-        return self._storage.shape
+        return self._held.shape
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self._storage.shape)
+        return len(self._held.shape)
 
     @property
     def size(self) -> int:
         """The number of elements, stored or not."""
-        return math.prod(self._storage.shape)
+        return math.prod(self._held.shape)
 
     @property
     def dtype(self) -> Any:
         """The dtype of the values, as their library names it."""
-        return self._storage.values.dtype
+        return self._held.values.dtype
 
     @property
     def itemsize(self) -> int:
         """The bytes of one element."""
-        return int(self._storage.fill.dtype.itemsize)
+        return int(self._held.fill.dtype.itemsize)
 
     @property
     def device(self) -> Any:
         """Where the values are."""
-        return self._storage.values.device
+        return self._held.values.device
 
     @property
     def sparse_ndim(self) -> int:
         """The number of leading axes that the pattern covers."""
-        return self._storage.pattern.ndim
+        return self._held.pattern.ndim
 
     @property
     def dense_shape(self) -> Shape:
         """The lengths of the trailing axes, which each entry holds in full."""
-        return self._storage.shape[self.sparse_ndim :]
+        return self._held.shape[self.sparse_ndim :]
 
     @property
     def nnz(self) -> int:
         """The number of stored entries, zeros among them included."""
-        return self._storage.pattern.nnz
+        return self._held.pattern.nnz
 
     @property
     def nnz_per_batch(self) -> Array:
         """The entries of each matrix, shaped as the sparse axes before the last two."""
-        return sparsa.ops.convert.nnz_per_batch(self._storage.pattern)
+        return sparsa.ops.convert.nnz_per_batch(self._held.pattern)
 
     @property
     def density(self) -> float:
         """The share of positions that are stored."""
-        return self.nnz / (math.prod(self._storage.pattern.shape) or 1)
+        return self.nnz / (math.prod(self._held.pattern.shape) or 1)
 
     @property
     def sparsity(self) -> float:
@@ -204,17 +204,17 @@ class SparseTensor:
     @property
     def nbytes(self) -> int:
         """The size of the values and the pattern."""
-        return int(self._storage.values.nbytes) + self._storage.pattern.nbytes
+        return int(self._held.values.nbytes) + self._held.pattern.nbytes
 
     @property
     def fill_value(self) -> Any:
         """What absent positions read as."""
-        return self._storage.fill
+        return self._held.fill
 
     @property
     def pattern(self) -> Pattern:
         """The stored positions."""
-        return self._storage.own_pattern()
+        return self._held.own_pattern()
 
     @property
     def values(self) -> Array:
@@ -223,7 +223,7 @@ class SparseTensor:
         Writing into them changes the tensor. Those of a view are read-only, unless they lie within
         the values of its source.
         """
-        storage = self.storage
+        storage = self._storage
         if self._sources or storage.is_lazy:
             return sparsa.ops.views.exposed_values(self)
         return storage.values
@@ -253,9 +253,9 @@ class SparseTensor:
         """The coordinate of each entry on the last sparse axis. Read-only."""
         return self.pattern.indices
 
-    def parts(self) -> tuple[Pattern, Array]:
+    def _parts(self) -> tuple[Pattern, Array]:
         """`pattern` and `values`, where a lazy view's values are an ordinary new array."""
-        return self.storage.parts()
+        return self._storage.parts()
 
     # Derive
 
@@ -284,7 +284,7 @@ class SparseTensor:
         [[7, 0, 8], [0, 0, 9]]
         """
         if fill_value is None:
-            if self._storage.fill:
+            if self._held.fill:
                 raise ValueError(
                     f"with_values: the fill value is {self.fill_value}, and the new values need "
                     "one too; pass fill_value=a.fill_value to keep it, or fill_value=0 to drop it"
@@ -399,9 +399,11 @@ class SparseTensor:
         >>> float(a[0, 0])
         1.0
         """
-        pattern, values = self.parts()
-        shared = values is self._storage.values
-        return SparseTensor.of(pattern, arrays.copy(values) if shared else values, self.fill_value)
+        pattern, values = self._parts()
+        shared = values is self._held.values
+        return SparseTensor._from_parts(
+            pattern, arrays.copy(values) if shared else values, self.fill_value
+        )
 
     def to_dense(self) -> Array:
         """Every element, as an ordinary array.
@@ -727,10 +729,10 @@ class SparseTensor:
         >>> (a + 1j * a).conj().values
         array([1.-1.j, 2.-2.j, 3.-3.j])
         """
-        storage = self._storage
+        storage = self._held
         if storage.fill.dtype.kind != "c":  # NumPy then gives the array itself
-            return sparsa.ops.views.as_view(SparseTensor.over(storage), self)
-        return SparseTensor.over(storage.conj())
+            return sparsa.ops.views.as_view(SparseTensor._from_storage(storage), self)
+        return SparseTensor._from_storage(storage.conj())
 
     conjugate = conj
 
@@ -1466,7 +1468,7 @@ class SparseTensor:
         return self.shape[0]
 
     def __sizeof__(self) -> int:
-        return super().__sizeof__() + (self.nbytes if type(self._storage) is Storage else 0)
+        return super().__sizeof__() + (self.nbytes if type(self._held) is Storage else 0)
 
     def __iter__(self) -> Iterator[Any]:
         return map(sparsa.ops.views.as_iterated, map(self.__getitem__, range(len(self))))
@@ -1816,8 +1818,8 @@ class SparseTensor:
         return self.copy()
 
     def __repr__(self) -> str:
-        if type(self._storage) is not Storage:
-            return repr(self._storage)
+        if type(self._held) is not Storage:
+            return repr(self._held)
         fields = f"shape={self.shape}, dtype={self.dtype}, nnz={self.nnz}"
         fields += f", density={self.density:.3g}"
         if self.dense_shape:
@@ -1827,9 +1829,9 @@ class SparseTensor:
         return f"SparseTensor({fields})"
 
     def __str__(self) -> str:
-        if type(self._storage) is not Storage or not arrays.has_numbers(self._storage.values):
+        if type(self._held) is not Storage or not arrays.has_numbers(self._held.values):
             return repr(self)
-        return "\n".join([repr(self), *entry_lines(*self.parts())])
+        return "\n".join([repr(self), *entry_lines(*self._parts())])
 
     def _repr_html_(self) -> str:
         """A small table and a thumbnail, for notebooks."""

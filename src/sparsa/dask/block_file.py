@@ -36,7 +36,7 @@ def write_block(path: Path, a: Any) -> Written:
             f"save: a block is a {type(a).__name__}, not a sparse tensor; "
             "pass x.map_blocks(sparsa.asarray), or save a dense array with Dask's to_zarr"
         )
-    members = npz.arrays_of(SparseTensor.of(*a.parts(), a.fill_value))
+    members = npz.arrays_of(SparseTensor._from_parts(*a._parts(), a.fill_value))
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **members)
         file.flush()

@@ -60,12 +60,12 @@ def from_tensor(a: Any, chunks: Any = None) -> da.Array:
     a = as_operand(a, "from_tensor", share=True)
     if not isinstance(a, SparseTensor):
         raise TypeError(f"from_tensor: this {type(a).__name__} is dense; pass sparsa.from_dense(x)")
-    if not isinstance(a.storage.values, np.ndarray):
+    if not isinstance(a._storage.values, np.ndarray):
         raise TypeError(
-            f"from_tensor: the values are a {type(a.storage.values).__name__}, but Dask needs "
+            f"from_tensor: the values are a {type(a._storage.values).__name__}, but Dask needs "
             "NumPy's; put those on the pattern with with_values"
         )
-    a = SparseTensor.of(*a.parts(), a.fill_value)
+    a = SparseTensor._from_parts(*a._parts(), a.fill_value)
     chunks = chunks_for(
         chunks, a.shape, a.nbytes, lambda fractions: _rows_at(a, fractions), "from_tensor"
     )
@@ -162,8 +162,8 @@ def _rows_at(a: SparseTensor, fractions: np.ndarray) -> np.ndarray:
     if not a.sparse_ndim or not a.nnz:
         return fractions * a.shape[0]
     entries = (fractions * a.nnz).astype(np.int64)
-    if not a.pattern.has_rows:
-        return a.pattern.column(0)[entries]
-    starts = a.pattern.starts(1)
+    if not a.pattern._has_indptr:
+        return a.pattern._coordinate(0)[entries]
+    starts = a.pattern._starts(1)
     rows = np.searchsorted(starts, entries, "right") - 1
     return rows + (entries - starts[rows] > starts[rows + 1] - entries)  # the row's nearer end

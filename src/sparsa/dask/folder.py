@@ -169,4 +169,4 @@ def _parse(content: Any) -> Manifest:
         raise ValueError(f"the dtype is {content['dtype']!r}, which a tensor cannot have")
     empty = zeros((0,) * len(chunks), dtype, sparse_ndim=content["sparse_ndim"])
     (fill,) = np.frombuffer(bytes.fromhex(content["fill_bytes"]), dtype)
-    return Manifest(generation, chunks, SparseTensor.of(*empty.parts(), fill), checksums)
+    return Manifest(generation, chunks, SparseTensor._from_parts(*empty._parts(), fill), checksums)

@@ -24,19 +24,19 @@ def register(dask: ModuleType) -> None:
 
     @normalize_token.register(SparseTensor)
     def token(a: SparseTensor) -> Any:
-        pattern, values, axes = a.storage.as_stored()
+        pattern, values, axes = a._storage.as_stored()
         # Dask's hash depends on an array's strides, and confuses bfloat16 with other 2-byte types.
         values = np.ascontiguousarray(values) if isinstance(values, np.ndarray) else values
         return (
             "SparseTensor",
             str(a.dtype),
-            a.storage.fill.tobytes(),
+            a._storage.fill.tobytes(),
             *normalize_token([pattern, values, axes]),
         )
 
     @normalize_token.register(Pattern)
     def pattern_token(pattern: Pattern) -> Any:
-        indices = [pattern.indptr, pattern.indices] if pattern.has_rows else pattern.columns
+        indices = [pattern.indptr, pattern.indices] if pattern._has_indptr else pattern._coordinates
         return "Pattern", pattern.shape, normalize_token(indices)
 
     sizeof.register((SparseTensor, Pattern), _size)

@@ -46,7 +46,7 @@ def neighbour(name: str) -> ModuleType:
 
 def export(name: str, a: SparseTensor, *options: Any) -> Any:
     """`a` as an array of the library `name`, on the host."""
-    if arrays.device_of(a.storage.values) is not None:
+    if arrays.device_of(a._storage.values) is not None:
         a = on_host(a, f"to_{name}")
     return neighbour(name).export(a, *options)
 

@@ -16,10 +16,10 @@ from sparsa.ops.views import note_sharing
 
 def apart(a: SparseTensor, source: Array, share: bool) -> SparseTensor:
     """`a`, whose values may lie in those of its `source`, with its own unless it may `share`."""
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     if not share and arrays.overlap(values, source):
         values = arrays.copy(values)
-    return SparseTensor.of(pattern, values, a.fill_value)
+    return SparseTensor._from_parts(pattern, values, a.fill_value)
 
 
 def taken_from(x: Any, source: Array, a: SparseTensor, share: bool) -> SparseTensor:
@@ -41,7 +41,7 @@ def as_matrices(a: SparseTensor, operation: str) -> SparseTensor:
 
 def elements(a: SparseTensor, operation: str) -> tuple[Pattern, np.ndarray]:
     """The parts of `a` for a library without dense axes. The values are NumPy's."""
-    pattern, values = resplit(a, a.ndim).parts()
+    pattern, values = resplit(a, a.ndim)._parts()
     return pattern, writable(values, operation)
 
 
@@ -55,7 +55,7 @@ def owned_coords(pattern: Pattern, axis: int = 0, dtype: np.dtype = dtypes.INT64
     """A copy of `coords`, or for `axis` 1 of its transpose, which the pattern does not keep."""
     if not pattern.ndim:
         return np.empty((pattern.nnz, 0) if axis else (0, pattern.nnz), dtype)
-    joined = primitives.concatenate(pattern.columns).reshape(pattern.ndim, pattern.nnz)
+    joined = primitives.concatenate(pattern._coordinates).reshape(pattern.ndim, pattern.nnz)
     return arrays.astype(primitives.contiguous(joined.T) if axis else joined, dtype)
 
 

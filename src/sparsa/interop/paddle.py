@@ -49,11 +49,11 @@ def export(a: SparseTensor, format: str, share: bool) -> Any:
             "and its COO at least one"
         )
     split = a.ndim if format == "csr" else max(a.sparse_ndim, 1)
-    pattern, values = resplit(a if share else a.copy(), split).parts()
+    pattern, values = resplit(a if share else a.copy(), split)._parts()
     values = forms.writable(values, "to_paddle")
     held, shape = paddle.from_dlpack(values), list(a.shape)
     if format == "csr":
-        _, indptr, indices, _ = to_batched_csr(SparseTensor.of(pattern, values))
+        _, indptr, indices, _ = to_batched_csr(SparseTensor._from_parts(pattern, values))
         result = paddle.sparse.sparse_csr_tensor(_indices(indptr), _indices(indices), held, shape)
     elif not pattern.nnz:  # the public constructor takes the largest of no indices, and fails
         result = paddle._C_ops.sparse_sparse_coo_tensor(held, _indices(pattern.coords), shape)

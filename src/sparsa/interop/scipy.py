@@ -96,13 +96,13 @@ def export(a: SparseTensor, format: str | None, share: bool) -> Any:
     stored = schemes.swapped(resplit(a, 2)) if format == "csc" else a
     pattern, values = forms.elements(forms.apart(stored, values_of(a), share), "to_scipy")
     # SciPy writes into its indices, so it gets copies.
-    compressible = a.ndim == 2 and (pattern.has_rows or a.shape[0] <= ROWS_WORTH_AN_INDPTR)
+    compressible = a.ndim == 2 and (pattern._has_indptr or a.shape[0] <= ROWS_WORTH_AN_INDPTR)
     if format in ("csr", "csc") or (compressible and format != "coo"):
         kind = scipy.sparse.csc_array if format == "csc" else scipy.sparse.csr_array
         parts = values, arrays.copy(pattern.indices), arrays.copy(pattern.indptr)
         result = kind(parts, shape=a.shape)
     else:
-        coords = tuple(map(arrays.copy, pattern.columns))
+        coords = tuple(map(arrays.copy, pattern._coordinates))
         result = scipy.sparse.coo_array((values, coords), shape=a.shape)
     result.has_canonical_format = True
     result = result.asformat(format)

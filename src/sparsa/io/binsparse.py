@@ -130,7 +130,7 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
     if a.ndim == a.sparse_ndim == 2 and not is_hypersparse(a.shape[0], a.nnz):
         header["format"], vectors = "CSR", {"pointers_to_1": a.indptr, "indices_1": a.indices}
     else:
-        vectors = {f"indices_{axis}": column for axis, column in enumerate(a.pattern.columns)}
+        vectors = {f"indices_{axis}": column for axis, column in enumerate(a.pattern._coordinates)}
         if a.ndim == a.sparse_ndim <= 2:
             header["format"] = "CVEC" if a.ndim == 1 else "COOR"
         else:
@@ -194,7 +194,7 @@ def _mirrored(a: SparseTensor, structure: str) -> SparseTensor:
     if a.ndim != 2 or a.shape[0] != a.shape[1]:
         raise ValueError(f"a {structure} matrix must be square, but the shape is {a.shape}")
     a, symmetry = resplit(a, 2), match[1].replace("_", "-")
-    i, j = a.pattern.columns
+    i, j = a.pattern._coordinates
     if len(outside := np.flatnonzero(i < j if match[2] == "lower" else i > j)):
         at = int(i[outside[0]]), int(j[outside[0]])
         raise ValueError(f"it is {structure}, but it has an entry at {at}, in the other triangle")

@@ -177,8 +177,8 @@ def _on_host(x: Any) -> SparseTensor:
     if not isinstance(a, SparseTensor):
         raise TypeError(f"save: this {type(x).__name__} is dense; pass sparsa.from_dense(x)")
     as_shape(a.shape, "save")  # `load` would refuse a shape that is past the limits
-    pattern, values = on_host(a, "save").parts()
-    return SparseTensor.of(pattern, with_plain_booleans(values), a.fill_value)
+    pattern, values = on_host(a, "save")._parts()
+    return SparseTensor._from_parts(pattern, with_plain_booleans(values), a.fill_value)
 
 
 def _text_refusal(a: SparseTensor) -> str | None:

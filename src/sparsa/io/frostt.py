@@ -120,7 +120,7 @@ def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
     """Write the entries of `a` after their count, which lets `read` notice a truncated file."""
     file.write(f"# sparsa entries: {a.nnz}\n".encode())
     file.write(f"# sparsa shape: {' '.join(map(str, a.shape))}\n".encode())
-    write_entries(file, a.pattern.columns, a.values, progress)
+    write_entries(file, a.pattern._coordinates, a.values, progress)
 
 
 def least_shape(columns: list[np.ndarray]) -> Shape:

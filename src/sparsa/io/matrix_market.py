@@ -73,7 +73,7 @@ def refusal(a: SparseTensor) -> str | None:
 def write(file: BinaryIO, a: SparseTensor, progress: Progress) -> None:
     """Write `a` as a general matrix or a vector, in coordinate format."""
     file.write(header_of(a.shape, a.dtype, a.nnz))
-    write_entries(file, a.pattern.columns, a.values, progress)
+    write_entries(file, a.pattern._coordinates, a.values, progress)
 
 
 def table_after(header: Header, text: Text) -> Table:
@@ -166,7 +166,7 @@ def _tensor(header: Header, entries: Entries) -> SparseTensor:
     a = from_entries(coords, values, header.shape)
     if a.ndim == 2 and not is_hypersparse(a.shape[0], a.nnz):
         # Compressed rows take less memory than coordinates, and products need them.
-        return SparseTensor.of(Pattern.of_rows(a.indptr, a.indices, a.shape), a.values)
+        return SparseTensor._from_parts(Pattern._from_csr(a.indptr, a.indices, a.shape), a.values)
     return a
 
 

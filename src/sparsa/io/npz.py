@@ -130,7 +130,7 @@ def arrays_of(a: SparseTensor) -> dict[str, np.ndarray]:
         elif not is_hypersparse(math.prod(a.shape[:-1]), a.nnz):
             members |= {"format": b"csr", "indptr": a.indptr, "indices": a.indices}
         else:
-            members |= {"format": b"coo", "row": a.pattern.column(0), "col": a.indices}
+            members |= {"format": b"coo", "row": a.pattern._coordinate(0), "col": a.indices}
     return {name: np.asarray(item) for name, item in members.items()}
 
 

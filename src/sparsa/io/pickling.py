@@ -27,18 +27,18 @@ NAME = "unpickle"
 
 def reduce_tensor(a: SparseTensor) -> tuple[Any, ...]:
     """`a.__reduce__()`. The pattern is pickled apart, so that tensors go on sharing it."""
-    storage = a.storage
+    storage = a._storage
     parts = storage.pattern, storage.values, storage.fill.item(), *storage.flags()
     return restore_tensor, (VERSION, *parts)
 
 
 def reduce_pattern(pattern: Pattern) -> tuple[Any, ...]:
     """`pattern.__reduce__()`: the index form that it was made in, and nothing that it derived."""
-    pattern = pattern.on(None)
-    if pattern.compressed:
-        form, indices = "csr", [pattern.matrix.indptr, pattern.matrix.indices]
+    pattern = pattern._on_device(None)
+    if pattern._is_csr:
+        form, indices = "csr", [pattern._csr.indptr, pattern._csr.indices]
     else:
-        form, indices = "coo", pattern.columns
+        form, indices = "coo", pattern._coordinates
     return restore_pattern, (VERSION, pattern.shape, pattern.nnz, form, indices)
 
 
@@ -51,7 +51,7 @@ def restore_tensor(version: int, *parts: Any) -> SparseTensor:
         return a
     if transposed and (a.ndim < 2 or a.dense_shape):
         raise ValueError(f"{NAME}: {a!r} is marked as transposed, but lacks two sparse last axes")
-    return SparseTensor.over(a.storage.with_flags(transposed, conjugated))
+    return SparseTensor._from_storage(a._storage.with_flags(transposed, conjugated))
 
 
 def restore_pattern(version: int, *parts: Any) -> Pattern:
@@ -63,11 +63,11 @@ def restore_pattern(version: int, *parts: Any) -> Pattern:
         columns = [_checked_column(indices[1], shape, len(shape) - 1, nnz)]
         indptr = checked_indptr(arrays.as_numpy(indices[0], NAME), shape, nnz, NAME)
         if is_increasing(indptr, columns[0]):
-            return Pattern.of_rows(indptr, columns[0], shape)
+            return Pattern._from_csr(indptr, columns[0], shape)
     elif form == "coo" and len(indices) == len(shape):
         columns = [_checked_column(x, shape, axis, nnz) for axis, x in enumerate(indices)]
         if _is_row_major(columns) if shape else nnz in (0, 1):
-            return Pattern.of_sorted(columns, shape, nnz)
+            return Pattern._from_sorted_coo(columns, shape, nnz)
     else:
         raise ValueError(f"{NAME}: {len(indices)} arrays are no {form!r} pattern of shape {shape}")
     raise ValueError(f"{NAME}: the positions of a pattern are out of order, or repeat")

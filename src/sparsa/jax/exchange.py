@@ -90,7 +90,7 @@ def export(a: SparseTensor, format: str) -> Any:
     """See `SparseTensor.to_jax`."""
     forms.require_format(format, ("bcoo", "bcsr"), "to_jax")
     require_zero_fill(a, "to_jax")
-    pattern, values = (a if format == "bcoo" else forms.as_matrices(a, "to_jax")).parts()
+    pattern, values = (a if format == "bcoo" else forms.as_matrices(a, "to_jax"))._parts()
     index_dtype = dtypes.index_dtype(max(pattern.nnz, 0, *pattern.shape))
     if adapter.held(index_dtype) != index_dtype:
         raise ValueError(f"to_jax: shape {a.shape} needs 64-bit indices; set jax_enable_x64")
@@ -99,7 +99,7 @@ def export(a: SparseTensor, format: str) -> Any:
     if format == "bcoo":
         coords = adapter.from_result(forms.owned_coords(pattern, 1, index_dtype))
         return sparse.BCOO((values, coords), **options)
-    starts, indptr, indices, _ = to_batched_csr(SparseTensor.of(pattern, values))
+    starts, indptr, indices, _ = to_batched_csr(SparseTensor._from_parts(pattern, values))
     *batch, rows, columns = pattern.shape
     counts = np.diff(starts)
     most = int(counts.max(initial=0))

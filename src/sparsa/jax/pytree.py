@@ -58,7 +58,7 @@ class Undecided:
 
     def __repr__(self) -> str:
         try:
-            return repr(SparseTensor.over(self._stacked))
+            return repr(SparseTensor._from_storage(self._stacked))
         except ValueError:
             return f"SparseTensor({self.static.pattern}, values={self.leaves[0]!r})"
 
@@ -73,7 +73,7 @@ def register(_: ModuleType) -> None:
 
 
 def _flatten(a: SparseTensor) -> tuple[Sequence[Any], Static]:
-    storage: Any = a.storage
+    storage: Any = a._storage
     if isinstance(storage, Undecided):
         return storage.leaves, storage.static
     (pattern, values, axes), fill = storage.as_stored(), storage.fill
@@ -89,7 +89,7 @@ def _unflatten(static: Static, leaves: Sequence[Any]) -> SparseTensor:
     storage: Any = Undecided(static, tuple(leaves))
     if _are_values(static, values):
         storage = _storage(static, values)
-    return SparseTensor.over(storage)
+    return SparseTensor._from_storage(storage)
 
 
 def _are_values(static: Static, leaf: Any) -> bool:
@@ -108,8 +108,8 @@ def _storage(static: Static, values: Any) -> Storage:
     if not isinstance(values, jax.ShapeDtypeStruct):
         values = arrays.as_array(values, "the leaf of a SparseTensor")
     fill = np.array(static.fill).astype(arrays.dtype_of(values))[()]
-    a = SparseTensor.of(static.pattern, values, fill)
-    return a.storage if static.axes == tuple(sorted(static.axes)) else a.storage.mT()
+    a = SparseTensor._from_parts(static.pattern, values, fill)
+    return a._storage if static.axes == tuple(sorted(static.axes)) else a._storage.mT()
 
 
 @jax.custom_jvp

@@ -59,7 +59,7 @@ def aggregate(a: Any, x: Any, reduce: str = "sum") -> Array:
         raise ValueError(f"aggregate: reduce is {reduce!r}, but must be one of {REDUCTIONS}")
     x = as_dense(x, "x", "aggregate")
     a = _edges(a, x, "aggregate", weighted=reduce == "sum")
-    storage = a.storage
+    storage = a._storage
     if reduce == "sum" and _is_matrix_product(storage, x):
         layout, values = storage.as_csr()
         return primitives.spmm(layout, *arrays.promote(values, x))
@@ -71,7 +71,7 @@ def aggregate(a: Any, x: Any, reduce: str = "sum") -> Array:
             f"aggregate: a has dtype {a.dtype} and x has {x.dtype}, but {reduce} needs real ones"
         )
     values, x = arrays.promote(values, x)
-    xp, layout = arrays.namespace(x), pattern.layout(plan.rows, plan.columns)
+    xp, layout = arrays.namespace(x), pattern._layout(plan.rows, plan.columns)
     x = _unless_same(xp.broadcast_to, x, plan.operand)
     if plan.order is None:
         return _unless_same(xp.reshape, _combine(reduce, layout, values, x, plan), plan.result)
@@ -121,7 +121,9 @@ def edge_scores(a: Any, targets: Any, sources: Any) -> SparseTensor:
         )
     traits.require_one_library((targets, sources), name)
     ends = targets[..., None, :], sources[..., None, :, :]
-    return SparseTensor.of(pattern, arrays.apply(np.add, *(sample(x, pattern, ndim) for x in ends)))
+    return SparseTensor._from_parts(
+        pattern, arrays.apply(np.add, *(sample(x, pattern, ndim) for x in ends))
+    )
 
 
 def _is_matrix_product(a: Storage, x: Array) -> bool:
@@ -142,7 +144,7 @@ def _edges(a: Any, like: Array, operation: str, weighted: bool = False) -> Spars
     stay, because they add nothing.
     """
     if isinstance(a, Pattern):
-        return SparseTensor.of(a, arrays.full((a.nnz,), 1, arrays.dtype_of(like), like))
+        return SparseTensor._from_parts(a, arrays.full((a.nnz,), 1, arrays.dtype_of(like), like))
     a = as_operand(a, operation)
     if not isinstance(a, SparseTensor):
         raise TypeError(
@@ -150,7 +152,7 @@ def _edges(a: Any, like: Array, operation: str, weighted: bool = False) -> Spars
         )
     if a.fill_value != 0:
         raise ValueError(f"{operation}: the fill value of a is {a.fill_value}, but must be 0")
-    values = a.storage.values
+    values = a._storage.values
     if arrays.dtype_of(values).kind != "b":
         return a
     unknown = weighted and arrays.is_traced(values)

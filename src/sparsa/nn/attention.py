@@ -76,7 +76,7 @@ def attention(
     scores = (*leading, q.shape[-2], k.shape[-2])
     scale = _scale(scale, q.shape[-1])
     mask_pattern, selects = _selection(mask, q, scores)
-    mask_pattern = mask_pattern.on(arrays.device_of(q))
+    mask_pattern = mask_pattern._on_device(arrays.device_of(q))
     pattern, origin = broadcast_pattern(mask_pattern, (*mask_pattern.shape[:-2], *scores[-2:]))
     # The leading axes along which the mask varies count as samples, and the others as heads. The
     # masks of the samples form one block diagonal matrix, which all heads share.
@@ -84,7 +84,7 @@ def attention(
     samples = tuple(axis for axis in range(len(leading)) if lengths[axis] != 1)
     heads = tuple(axis for axis in range(len(leading)) if lengths[axis] == 1)
     *batch, rows, columns = range(pattern.ndim)
-    layout = pattern.layout((*batch, rows), (*batch, columns))
+    layout = pattern._layout((*batch, rows), (*batch, columns))
 
     if bias is not None:
         bias = as_operand(bias, "attention")
@@ -187,8 +187,8 @@ def _selection(mask: Any, q: Array, scores: Shape) -> tuple[Pattern, Array | Non
             f"attention: the mask's fill value is {mask.fill_value}, but must be 0; {ADDITIVE}"
         )
     _check_broadcasts("mask", mask.shape, scores)
-    arrays.require_one_device([q, mask.storage.values], "attention, q and the mask's values")
-    pattern, values = resplit(mask, mask.ndim).parts()
+    arrays.require_one_device([q, mask._storage.values], "attention, q and the mask's values")
+    pattern, values = resplit(mask, mask.ndim)._parts()
     if not pattern.nnz:
         return pattern, None
     if arrays.dtype_of(values).kind == "b":

@@ -178,7 +178,7 @@ def conv_transpose(
     fine = neighbours.reachable(coarse, window, shape, upwards=True) if fine is None else fine
     _require_shape(fine, shape, name)
     rulebook = neighbours.rulebook_between(coarse, fine, window).T
-    return SparseTensor.of(
+    return SparseTensor._from_parts(
         fine, _convolved(rulebook, x.values, weight, bias, groups, transposed=True)
     )
 
@@ -202,7 +202,7 @@ def _conv(
     coarse = neighbours.reachable(fine, window, shape, upwards=False) if coarse is None else coarse
     _require_shape(coarse, shape, operation)
     rulebook = neighbours.rulebook_between(coarse, fine, window)
-    return SparseTensor.of(
+    return SparseTensor._from_parts(
         coarse, _convolved(rulebook, x.values, weight, bias, groups, transposed=False)
     )
 
@@ -214,7 +214,7 @@ def _operands(
     require_zero_fill(x, operation)
     bias = None if bias is None else arrays.as_array(bias, operation)
     traits.require_one_library(
-        (x.storage.values, weight, bias), f"{operation} of x, weight and bias"
+        (x._storage.values, weight, bias), f"{operation} of x, weight and bias"
     )
     groups, shape = as_integer(groups, "groups", operation), tuple(weight.shape)
     both = f"{operation}: x has shape {x.shape} and weight has shape {shape}"

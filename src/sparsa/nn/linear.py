@@ -50,12 +50,12 @@ def linear(x: Array, weight: SparseTensor, bias: Array | None = None) -> Array:
         raise ValueError(
             f"linear: bias has shape {tuple(bias.shape)}, but weight has shape {weight.shape}"
         )
-    traits.require_one_library((x, weight.storage.values, bias), "linear of x, weight and bias")
+    traits.require_one_library((x, weight._storage.values, bias), "linear of x, weight and bias")
     xp, shape = arrays.namespace(x), (*x.shape[:-1], weight.shape[0])
     if weight.fill_value != 0 or weight.dense_shape or 0 in x.shape or not weight.nnz:
         out = matmul(x, weight.mT)
         return out if bias is None else operator.add(*arrays.promote(out, bias))
-    layout, values = weight.storage.as_csr()
+    layout, values = weight._storage.as_csr()
     operands = [values, x if x.ndim == 2 else xp.reshape(x, (-1, x.shape[-1]))]
     operands += [] if bias is None else [bias]
     arrays.require_one_device(operands, "linear")

@@ -186,8 +186,8 @@ def _window(length: Any, before: Any, after: Any, dilation: Any, operation: str)
 
 
 def _mask(indptr: Array, indices: Array) -> SparseTensor:
-    pattern = Pattern.of_rows(indptr, indices, (len(indptr) - 1,) * 2)
-    return SparseTensor.of(pattern, np.ones(pattern.nnz, bool))
+    pattern = Pattern._from_csr(indptr, indices, (len(indptr) - 1,) * 2)
+    return SparseTensor._from_parts(pattern, np.ones(pattern.nnz, bool))
 
 
 def _tokens(length: Any, operation: str) -> Array:

@@ -28,7 +28,7 @@ def reachable(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> 
     """
 
     def build() -> Pattern:
-        columns, lengths = pattern.columns, pattern.shape
+        columns, lengths = pattern._coordinates, pattern.shape
         for axis, slide in enumerate(window, 1):
             if upwards:
                 origin, moved = slide.covered(columns[axis], shape[axis])
@@ -38,10 +38,10 @@ def reachable(pattern: Pattern, window: Window, shape: Shape, upwards: bool) -> 
             lengths = replaced(lengths, axis, shape[axis])
             # Overlapping windows give duplicates. Drop them before the next axis multiplies them.
             if slide.span >= slide.stride and axis < len(window):
-                columns = Pattern.of_entries(columns, lengths, len(origin))[0].columns
-        return Pattern.of_entries(columns, shape, len(origin))[0]
+                columns = Pattern._from_coo(columns, lengths, len(origin))[0]._coordinates
+        return Pattern._from_coo(columns, shape, len(origin))[0]
 
-    return pattern.derived(("reachable", window, shape, upwards), build)
+    return pattern._cached(("reachable", window, shape, upwards), build)
 
 
 def repeated(columns: Sequence[Array], origin: Array, axis: int, moved: Array) -> list[Array]:
@@ -56,10 +56,12 @@ def rulebook_between(coarse: Pattern, fine: Pattern, window: Window) -> Rulebook
         # On the padded grid no window wraps round an edge, so a tap is one shift of flat positions.
         lengths = [slide.room(n) for slide, n in zip(window, fine.shape[1:], strict=True)]
         size = max(fine.shape[0], 1) * math.prod(lengths)
-        targets, sources = (holding(arrays.wide(p.column(0)), size) for p in (coarse, fine))
+        targets, sources = (holding(arrays.wide(p._coordinate(0)), size) for p in (coarse, fine))
         shifts = [0]
         for axis, (slide, n) in enumerate(zip(window, lengths, strict=True), 1):
-            places, positions = (holding(arrays.wide(p.column(axis)), size) for p in (coarse, fine))
+            places, positions = (
+                holding(arrays.wide(p._coordinate(axis)), size) for p in (coarse, fine)
+            )
             targets = targets * n + places * slide.stride
             sources = sources * n + (positions + slide.before)
             taps = itertools.product(shifts, range(slide.size))
@@ -71,7 +73,7 @@ def rulebook_between(coarse: Pattern, fine: Pattern, window: Window) -> Rulebook
         return _mirrored(half, len(shifts))
 
     # A weak reference compares equal as its pattern does, without keeping that pattern alive.
-    return fine.derived(("rulebook", window, weakref.ref(coarse)), build)
+    return fine._cached(("rulebook", window, weakref.ref(coarse)), build)
 
 
 def _mirrored(half: Rulebook, taps: int) -> Rulebook:
@@ -92,13 +94,13 @@ def pools(fine: Pattern, window: Window, shape: Shape) -> tuple[Pattern, Layout]
     """The coarse sites whose window covers a site of `fine`, and a matrix of what each covers."""
 
     def build() -> tuple[Pattern, Layout]:
-        columns, sites = fine.columns, arrays.arange(fine.nnz, fine.sample)
+        columns, sites = fine._coordinates, arrays.arange(fine.nnz, fine._sample)
         for axis, slide in enumerate(window, 1):
             origin, moved = slide.covering(columns[axis], fine.shape[axis])
             columns, sites = repeated(columns, origin, axis, moved), primitives.take(sites, origin)
-        coarse, groups = Pattern.of_entries(columns, shape, len(sites))
+        coarse, groups = Pattern._from_coo(columns, shape, len(sites))
         if not isinstance(groups, Groups):
             groups = Groups(arrays.arange(len(sites) + 1, sites), groups, len(sites))
         return coarse, Layout(groups.indptr, primitives.take(sites, groups.order), fine.nnz)
 
-    return fine.derived(("pools", window), build)
+    return fine._cached(("pools", window), build)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sparsa.core.axes import broadcasts_to, with_rank
 from sparsa.core.tensor import SparseTensor
-from sparsa.dense import arrays, randomness, dtypes, traits
+from sparsa.dense import arrays, dtypes, randomness, traits
 from sparsa.dense.arrays import Array
 from sparsa.nn.channels import channel_moments, rescale_channels, rescaled
 from sparsa.nn.operands import as_floats, require_zero_fill
@@ -154,7 +154,7 @@ def dropout(x: SparseTensor, p: float = 0.5, *, rng: Any = None) -> SparseTensor
     x = _floats(x, "dropout")
     if not isinstance(p, numbers.Real) or not 0 <= p <= 1:
         raise ValueError(f"dropout: p is {p!r}, but it must be a number from 0 to 1")
-    pattern, values = x.parts()
+    pattern, values = x._parts()
     values, _ = arrays.unify(values, rng, operation="dropout")
     rate, dtype = float(p), arrays.dtype_of(values)
     uniform = randomness.uniform_like(values, rng, "dropout")
@@ -162,7 +162,7 @@ def dropout(x: SparseTensor, p: float = 0.5, *, rng: Any = None) -> SparseTensor
     zero = arrays.full((), 0, arrays.dtype_of(values), values)
     where = arrays.namespace(values).where
     values = arrays.evaluate(_dropped, values, uniform, rate, zero, where)
-    return SparseTensor.of(pattern, arrays.astype(values, dtype))
+    return SparseTensor._from_parts(pattern, arrays.astype(values, dtype))
 
 
 def _dropped(values: Array, uniform: Array, rate: float, zero: Array, where: Any) -> Array:
@@ -182,7 +182,7 @@ def _floats(x: Any, operation: str) -> SparseTensor:
         raise TypeError(f"{operation}: dtype {x.dtype} is complex, but the values must be real")
     if dtypes.is_floating(arrays.dtype_of(x)):
         return x
-    return SparseTensor.of(x.pattern, as_floats(x.values))
+    return SparseTensor._from_parts(x.pattern, as_floats(x.values))
 
 
 def _normalize(
@@ -191,7 +191,7 @@ def _normalize(
     """`normalize`. As in PyTorch, the result is rounded to the dtype of `x` only once."""
     if not isinstance(eps, numbers.Real) or not eps >= 0:
         raise ValueError(f"{operation}: eps is {eps!r}, but it must not be negative")
-    pattern, values = x.parts()
+    pattern, values = x._parts()
     exact, channels = dtypes.accumulator(arrays.dtype_of(x)), x.dense_shape
     traits.require_one_library((values, mean, variance, scale, bias), operation)
 
@@ -221,7 +221,7 @@ def _normalize(
     mean, variance, scale, bias = operands
     factor = scale / arrays.namespace(values).sqrt(variance + float(eps))
     if any(z.ndim > len(channels) for z in operands):
-        return SparseTensor.of(pattern, rescaled(values, mean, factor, bias))
+        return SparseTensor._from_parts(pattern, rescaled(values, mean, factor, bias))
     vectors = [z if z.ndim == 1 else z.reshape((-1,)) for z in (mean, factor, bias)]
     out = rescale_channels(_as_channels(values), *vectors)
-    return SparseTensor.of(pattern, out if values.ndim == 2 else out.reshape(values.shape))
+    return SparseTensor._from_parts(pattern, out if values.ndim == 2 else out.reshape(values.shape))

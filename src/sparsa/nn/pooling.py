@@ -87,7 +87,7 @@ def avg_pool(
         return primitives.segment_broadcast(pools, (1 / sizes).astype(exact)), 1 - counts / sizes
 
     # Dividing each site before the sum, instead of dividing the sum, avoids overflow.
-    weights, absent = x.pattern.derived(
+    weights, absent = x.pattern._cached(
         ("pool weights", window, counts_padding, stored, exact), build
     )
     means = primitives.spmm(pools, weights, arrays.astype(values, exact))
@@ -95,7 +95,7 @@ def avg_pool(
         with np.errstate(all="ignore"):
             absent = np.where(absent > 0, absent * x.fill_value.item(), 0).astype(exact)
         means = means + arrays.asarray_like(absent[:, None], means)
-    return SparseTensor.of(pattern, arrays.astype(means, dtype), x.fill_value)
+    return SparseTensor._from_parts(pattern, arrays.astype(means, dtype), x.fill_value)
 
 
 def max_pool(
@@ -147,7 +147,7 @@ def max_pool(
     largest = primitives.extreme_spmm("max", pools, ones, values[:, None])
     largest = largest.reshape(pattern.nnz, x.shape[-1])  # the gradient of an index would copy
     if not stored:
-        gaps = x.pattern.derived(
+        gaps = x.pattern._cached(
             ("gaps", window),
             lambda: primitives.segment_sizes(pools) < _sizes(pattern, x.pattern, window),
         )
@@ -157,7 +157,7 @@ def max_pool(
             largest = arrays.evaluate(_filled, largest, gaps, fill, where)
         else:
             largest = where(gaps, fill, largest)
-    return SparseTensor.of(pattern, largest, x.fill_value)
+    return SparseTensor._from_parts(pattern, largest, x.fill_value)
 
 
 def _filled(largest: Array, gaps: Array, fill: Array, where: Any) -> Array:
@@ -197,10 +197,10 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
             f"upsample: shape {x.shape} is too long to be scaled exactly by {scale}; "
             "use whole numbers"
         )
-    pattern, values = x.parts()
+    pattern, values = x._parts()
 
     def build() -> tuple[Pattern, Array]:
-        columns, entries = pattern.columns, arrays.arange(pattern.nnz, pattern.sample)
+        columns, entries = pattern._coordinates, arrays.arange(pattern.nnz, pattern._sample)
         for axis, s in enumerate(scales[: pattern.ndim]):
             if s != 1:
                 column = arrays.wide(columns[axis])
@@ -208,17 +208,17 @@ def upsample(x: SparseTensor, scale: Any) -> SparseTensor:
                 origin, moved = windows.runs(firsts, stops - firsts, 1, shape[axis])
                 columns = neighbours.repeated(columns, origin, axis, moved)
                 entries = primitives.take(entries, origin)
-        upsampled, order = Pattern.of_entries(columns, shape[: pattern.ndim], len(entries))
+        upsampled, order = Pattern._from_coo(columns, shape[: pattern.ndim], len(entries))
         return upsampled, primitives.take(entries, order)
 
-    upsampled, origin = pattern.derived(("upsampled", scales[: pattern.ndim]), build)
+    upsampled, origin = pattern._cached(("upsampled", scales[: pattern.ndim]), build)
     size = upsampled.nnz * math.prod(shape[pattern.ndim :]) * arrays.dtype_of(x).itemsize
     memory.require(size, f"upsample: {upsampled.nnz:,} entries of shape {shape[pattern.ndim :]}")
     for axis in range(pattern.ndim, x.ndim):
         if scales[axis] != 1:
             sources = (np.arange(shape[axis]) / scales[axis]).astype(dtypes.INT64)
             values = gathering.take(values, sources, axis - pattern.ndim + 1)
-    return SparseTensor.of(upsampled, primitives.take(values, origin), x.fill_value)
+    return SparseTensor._from_parts(upsampled, primitives.take(values, origin), x.fill_value)
 
 
 def _pools(
@@ -241,7 +241,7 @@ def _pools(
 def _sizes(coarse: Pattern, fine: Pattern, window: windows.Window) -> Array:
     """How many positions of the grid, padding aside, the window covers at each `coarse` site."""
     return math.prod(
-        slide.taps_inside(coarse.column(axis), fine.shape[axis])[1].astype(float)
+        slide.taps_inside(coarse._coordinate(axis), fine.shape[axis])[1].astype(float)
         for axis, slide in enumerate(window, 1)
     )
 

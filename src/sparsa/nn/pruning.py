@@ -209,6 +209,6 @@ def _largest(scores: Array, count: int) -> Array:
 
 def _kept(weight: Array, chosen: Array) -> SparseTensor:
     positions = primitives.nonzero(chosen.reshape(-1))
-    pattern = Pattern.of_sorted(unravel(positions, chosen.shape), chosen.shape)
+    pattern = Pattern._from_sorted_coo(unravel(positions, chosen.shape), chosen.shape)
     flat = arrays.namespace(weight).reshape(weight, (chosen.size,))
-    return SparseTensor.of(pattern, primitives.take(flat, positions))
+    return SparseTensor._from_parts(pattern, primitives.take(flat, positions))

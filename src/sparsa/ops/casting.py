@@ -36,6 +36,6 @@ def astype(
         # A framework's own dtype also moves the values into that framework.
         values = arrays.cast(values_of(a), dtype, "astype")
         return a if values is values_of(a) else with_array(a, values)
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     fill = np.array(a.fill_value if target.kind in "bc" else a.fill_value.real).astype(target)[()]
-    return SparseTensor.of(pattern, arrays.cast(values, dtype, "astype"), fill)
+    return SparseTensor._from_parts(pattern, arrays.cast(values, dtype, "astype"), fill)

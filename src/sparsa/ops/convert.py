@@ -120,8 +120,8 @@ def from_dense(
     size = len(kept) * (4 * split + math.prod(shape[split:]) * fill.itemsize)
     if size > UNCHECKED_BYTES:
         memory.require(size, f"from_dense: {len(kept):,} entries")
-    pattern = Pattern.of_sorted(unravel(kept, shape[:split]), shape[:split], len(kept))
-    return SparseTensor.of(pattern, primitives.take(entries, kept), fill)
+    pattern = Pattern._from_sorted_coo(unravel(kept, shape[:split]), shape[:split], len(kept))
+    return SparseTensor._from_parts(pattern, primitives.take(entries, kept), fill)
 
 
 def stored_in_full(x: Array, sparse_ndim: int | None = None, fill: Any = 0) -> SparseTensor:
@@ -129,21 +129,21 @@ def stored_in_full(x: Array, sparse_ndim: int | None = None, fill: Any = 0) -> S
     pattern = full_pattern(tuple(x.shape[:sparse_ndim]), x)
     shape = pattern.nnz, *x.shape[pattern.ndim :]
     values = arrays.namespace(x).reshape(primitives.contiguous(x), shape)
-    return SparseTensor.of(pattern, values, fill)
+    return SparseTensor._from_parts(pattern, values, fill)
 
 
 def prune(a: SparseTensor, threshold: float, operation: str = "prune") -> SparseTensor:
     """See `SparseTensor.prune`."""
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     chosen, bound = _stored_test(values, a.fill_value, threshold, operation)
-    return SparseTensor.of(*filtered(pattern, values, chosen, bound), a.fill_value)
+    return SparseTensor._from_parts(*filtered(pattern, values, chosen, bound), a.fill_value)
 
 
 def filtered(
     pattern: Pattern, values: Array, chosen: Array, threshold: Any = 0
 ) -> tuple[Pattern, Array]:
-    """`Pattern.subset` and the values of its entries, which are a copy even if all are kept."""
-    pattern, kept = pattern.subset(chosen, threshold)
+    """`Pattern._subset` and the values of its entries, which are a copy even if all are kept."""
+    pattern, kept = pattern._subset(chosen, threshold)
     return pattern, arrays.copy(values) if kept is None else primitives.take(values, kept)
 
 
@@ -169,17 +169,17 @@ def to_dense(x: Any) -> Array:
     x = as_operand(x, "to_dense")
     if not isinstance(x, SparseTensor):
         return x
-    storage = x.storage
+    storage = x._storage
     pattern, values, fill, shape = storage.pattern, storage.values, storage.fill, storage.shape
     size = math.prod(shape) * fill.itemsize
     if size > UNCHECKED_BYTES:  # formatting the message takes longer than filling a small array
         memory.require(size, f"to_dense: shape {shape} of {x.dtype}")
     if not size:
         return arrays.depending(arrays.full(shape, fill, arrays.dtype_of(x), values), values)
-    if pattern.compressed and values.ndim == 1 and not storage.is_lazy:
-        return primitives.densify(pattern.matrix, values, fill).reshape(shape)
+    if pattern._is_csr and values.ndim == 1 and not storage.is_lazy:
+        return primitives.densify(pattern._csr, values, fill).reshape(shape)
     pattern, values, axes = storage.as_stored()
-    positions = pattern.flat(axes[: pattern.ndim])
+    positions = pattern._flat(axes[: pattern.ndim])
     return primitives.scatter(values, positions, math.prod(pattern.shape), fill).reshape(shape)
 
 
@@ -194,26 +194,28 @@ def resplit(a: SparseTensor, sparse_ndim: int) -> SparseTensor:
     """The same tensor with its first `sparse_ndim` axes sparse."""
     if sparse_ndim == a.sparse_ndim:
         return a
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     xp, dense_shape = arrays.namespace(values), a.shape[sparse_ndim:]
     if sparse_ndim > a.sparse_ndim:
         pattern, _ = broadcast_pattern(pattern, a.shape[:sparse_ndim], leading=0)
     else:
-        groups, occupied = pattern.groups(tuple(range(sparse_ndim)))
+        groups, occupied = pattern._groups(tuple(range(sparse_ndim)))
         assert occupied is not None
         block = math.prod(pattern.shape[sparse_ndim:])
         size = occupied.nnz * math.prod(dense_shape) * a.dtype.itemsize
         memory.require(size, f"{occupied.nnz:,} dense blocks of shape {dense_shape}")
-        within = pattern.flat(tuple(range(sparse_ndim, pattern.ndim)))
+        within = pattern._flat(tuple(range(sparse_ndim, pattern.ndim)))
         positions = arrays.wide(groups.ids) * block + within
         values = primitives.scatter(values, positions, occupied.nnz * block, a.fill_value)
         pattern = occupied
-    return SparseTensor.of(pattern, xp.reshape(values, (pattern.nnz, *dense_shape)), a.fill_value)
+    return SparseTensor._from_parts(
+        pattern, xp.reshape(values, (pattern.nnz, *dense_shape)), a.fill_value
+    )
 
 
 def nnz_per_batch(pattern: Pattern) -> Array:
     """See `SparseTensor.nnz_per_batch`."""
-    batches, _ = pattern.groups(tuple(range(pattern.ndim - 2)), complete=True)
+    batches, _ = pattern._groups(tuple(range(pattern.ndim - 2)), complete=True)
     return (batches.indptr[1:] - batches.indptr[:-1]).reshape(pattern.shape[:-2])
 
 
@@ -222,8 +224,8 @@ def to_batched_csr(a: SparseTensor) -> BatchedCSR:
     if a.sparse_ndim < 2:
         raise ValueError(f"to_batched_csr: needs two sparse axes, but there are {a.sparse_ndim}")
     require_zero_fill(a, "to_batched_csr")
-    pattern, values = a.copy().parts()
-    indptr, xp = pattern.indptr, arrays.namespace(pattern.sample)
+    pattern, values = a.copy()._parts()
+    indptr, xp = pattern.indptr, arrays.namespace(pattern._sample)
     batches, rows = math.prod(pattern.shape[:-2]), pattern.shape[-2]
     starts = indptr[arrays.wide(arrays.arange(batches + 1, indptr)) * rows]
     ends = xp.reshape(indptr[1:], (batches, rows))
@@ -245,11 +247,13 @@ def with_fill(a: SparseTensor, fill: Any, operation: str) -> SparseTensor:
     if same_fill(a.fill_value, fill):
         return a
     if not a.size:
-        return SparseTensor.of(*a.parts(), fill)
+        return SparseTensor._from_parts(*a._parts(), fill)
     size = a.size * a.itemsize + 4 * math.prod(a.shape[: a.sparse_ndim])
     memory.require(size, f"{operation}: storing shape {a.shape}, whose fill is {a.fill_value},")
-    pattern = full_pattern(a.shape[: a.sparse_ndim], a.storage.values)
-    return SparseTensor.of(pattern, to_dense(a).reshape((pattern.nnz, *a.dense_shape)), fill)
+    pattern = full_pattern(a.shape[: a.sparse_ndim], a._storage.values)
+    return SparseTensor._from_parts(
+        pattern, to_dense(a).reshape((pattern.nnz, *a.dense_shape)), fill
+    )
 
 
 def _stored_test(entries: Array, fill: Any, threshold: Any, operation: str) -> tuple[Array, Any]:

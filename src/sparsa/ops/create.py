@@ -108,7 +108,7 @@ def from_rows(indptr: Any, indices: Any, values: Array, shape: Any, operation: s
     values = _one_per_entry(values, len(indices), indices, operation)
     indptr = checked_indptr(indptr, shape, len(indices), operation)
     if _is_canonical(indptr, indices):
-        return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), values)
+        return SparseTensor._from_parts(Pattern._from_csr(indptr, indices, shape), values)
     rows = primitives.csr_to_coo(indptr, len(indices))
     return from_entries([*unravel(rows, shape[:-1]), indices], values, shape)
 
@@ -122,13 +122,13 @@ def from_entries(
     `borrowed`, the pattern does not keep them.
     """
     columns = placement.on_device_of(values, columns)
-    pattern, origin = Pattern.of_entries(columns, shape, len(values), borrowed)
+    pattern, origin = Pattern._from_coo(columns, shape, len(values), borrowed)
     if isinstance(origin, Groups):
         # A separate gather overlaps its loads, which the branches of a segmented sum would prevent.
         values = primitives.take(values, origin.order)
         runs = Groups(origin.indptr, None, origin.nnz)
-        return SparseTensor.of(pattern, primitives.segment_sum(runs, values), fill)
-    return SparseTensor.of(pattern, primitives.take(values, origin), fill)
+        return SparseTensor._from_parts(pattern, primitives.segment_sum(runs, values), fill)
+    return SparseTensor._from_parts(pattern, primitives.take(values, origin), fill)
 
 
 def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -> SparseTensor:
@@ -139,7 +139,9 @@ def on_pattern(pattern: Pattern, values: Any, fill_value: Any, operation: str) -
     _check_length(values, pattern.nnz, operation)
     if (ndim := pattern.ndim + values.ndim - 1) > MAX_RANK:
         refuse_rank(ndim, operation)
-    return SparseTensor.of(pattern, values, as_fill(fill_value, arrays.dtype_of(values), operation))
+    return SparseTensor._from_parts(
+        pattern, values, as_fill(fill_value, arrays.dtype_of(values), operation)
+    )
 
 
 def zeros(shape: Any, dtype: Any = float, *, sparse_ndim: int | None = None) -> SparseTensor:
@@ -200,7 +202,7 @@ def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> SparseTensor:
         return nothing_stored(a, a.shape, split, 0)
     dtype = arrays.dtype_of(a) if dtype is None else dtype
     blank = zeros(tuple(a.shape) if shape is None else shape, dtype, sparse_ndim=split)
-    return SparseTensor.of(blank.pattern, arrays.asarray_like(blank.values, values_of(a)))
+    return SparseTensor._from_parts(blank.pattern, arrays.asarray_like(blank.values, values_of(a)))
 
 
 def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
@@ -216,18 +218,18 @@ def as_split(sparse_ndim: int | None, shape: Shape, operation: str) -> int:
 def without_entries(values: Array, shape: Shape, fill: Any = 0) -> SparseTensor:
     """A tensor of `shape` with no entries. The empty array `values` has its dense axes."""
     sparse = shape[: len(shape) + 1 - values.ndim]
-    pattern = Pattern.of_sorted([arrays.arange(0, values)] * len(sparse), sparse, 0)
-    return SparseTensor.of(pattern, values, fill)
+    pattern = Pattern._from_sorted_coo([arrays.arange(0, values)] * len(sparse), sparse, 0)
+    return SparseTensor._from_parts(pattern, values, fill)
 
 
 def as_one_entry(x: Array, fill: Any = 0) -> SparseTensor:
     """Dense `x` as the single entry of a tensor without sparse axes."""
-    return SparseTensor.of(full_pattern((), x), x[None], fill)
+    return SparseTensor._from_parts(full_pattern((), x), x[None], fill)
 
 
 def nothing_stored(like: SparseTensor, shape: Shape, split: int, fill: Any) -> SparseTensor:
     """A tensor that is `fill` everywhere, with the dtype and the device of `like`."""
-    values = arrays.full((0, *shape[split:]), 0, arrays.dtype_of(like), like.storage.values)
+    values = arrays.full((0, *shape[split:]), 0, arrays.dtype_of(like), like._storage.values)
     return without_entries(values, shape, fill)
 
 

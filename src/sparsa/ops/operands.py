@@ -58,7 +58,7 @@ def as_sparse(x: Any, operation: str) -> SparseTensor:
 
 def values_of(x: Any) -> Any:
     """The stored values of a tensor, or a dense operand itself: what tells library and device."""
-    return x.storage.values if isinstance(x, SparseTensor) else x
+    return x._storage.values if isinstance(x, SparseTensor) else x
 
 
 def together(operands: Sequence[Any], operation: str) -> list[Any]:
@@ -75,16 +75,16 @@ def together(operands: Sequence[Any], operation: str) -> list[Any]:
 
 def with_array(a: SparseTensor, values: Any) -> SparseTensor:
     """`a` with `values`, which hold the same numbers as its stored ones. A lazy view stays one."""
-    storage = a.storage
-    moved = SparseTensor.of(storage.pattern, values, storage.fill)
+    storage = a._storage
+    moved = SparseTensor._from_parts(storage.pattern, values, storage.fill)
     if not storage.is_lazy:
         return moved
-    return SparseTensor.over(moved.storage.with_flags(*storage.flags()))
+    return SparseTensor._from_storage(moved._storage.with_flags(*storage.flags()))
 
 
 def on_host(a: SparseTensor, operation: str) -> SparseTensor:
     """`a` with NumPy's values and indices, without its gradient."""
-    return with_array(a, arrays.as_numpy(a.storage.values, operation))
+    return with_array(a, arrays.as_numpy(a._storage.values, operation))
 
 
 def as_mask(mask: Any, operation: str) -> SparseTensor:

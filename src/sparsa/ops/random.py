@@ -70,18 +70,20 @@ def random(
     values: Array = rng.integers(1, 101, value_shape) if kind in "biu" else rng.random(value_shape)
     if kind == "c":
         values = values + 1j * rng.random(value_shape)
-    return SparseTensor.of(pattern, arrays.cast(values, dtype, "random"))
+    return SparseTensor._from_parts(pattern, arrays.cast(values, dtype, "random"))
 
 
 def _random_pattern(shape: Shape, nnz: int, rng: "np.random.Generator") -> Pattern:
     size = math.prod(shape)
     if nnz and size < MOST_POSITIONS_FOR_GAPS:
-        return Pattern.of_sorted(unravel(_random_positions(size, nnz, rng), shape), shape, nnz)
+        return Pattern._from_sorted_coo(
+            unravel(_random_positions(size, nnz, rng), shape), shape, nnz
+        )
     # Rejection sampling: in so large a space, few draws repeat a position.
     pattern = zeros(shape).pattern
     while (missing := nnz - pattern.nnz) > 0:
         drawn = [rng.integers(0, length, missing) for length in shape]
-        pattern |= Pattern.of_entries(drawn, shape, missing)[0]
+        pattern |= Pattern._from_coo(drawn, shape, missing)[0]
     return pattern
 
 

@@ -37,8 +37,10 @@ def from_compressed_axes(
         raise ValueError(f"{operation}: compressed_axes is {axes}, but the shape is {shape}")
     lengths = tuple(int(shape[axis]) for axis in order)
     flat = math.prod(lengths[: len(axes)]), math.prod(lengths[len(axes) :])
-    pattern, values = from_rows(indptr, indices, values, flat, operation).parts()
-    return transpose(SparseTensor.of(pattern.reshaped(lengths), values), np.argsort(order).tolist())
+    pattern, values = from_rows(indptr, indices, values, flat, operation)._parts()
+    return transpose(
+        SparseTensor._from_parts(pattern._reshaped(lengths), values), np.argsort(order).tolist()
+    )
 
 
 def from_diagonals(data: Array, offsets: Array, shape: Shape, operation: str) -> SparseTensor:
@@ -70,7 +72,7 @@ def swapped(a: SparseTensor) -> SparseTensor:
 
 def unblocked(blocks: SparseTensor) -> SparseTensor:
     """BSR to CSR: the first two dense axes of `blocks` become part of its last two sparse axes."""
-    (pattern, values), n = blocks.parts(), blocks.sparse_ndim
+    (pattern, values), n = blocks._parts(), blocks.sparse_ndim
     *batch, rows, columns, height, width = blocks.shape[: n + 2]
     shape, count = (*batch, rows * height, columns * width), pattern.nnz * height
     if is_hypersparse(math.prod(shape[:-1]), count * width + math.prod(pattern.shape[:-1])):
@@ -88,24 +90,24 @@ def unblocked(blocks: SparseTensor) -> SparseTensor:
     _, indices = primitives.ranges(
         firsts, arrays.full((count,), width, dtypes.INT64, firsts), shape[-1]
     )
-    result = Pattern.of_rows(shifted(line_indptr, 0, count * width + 1, width), indices, shape)
-    return SparseTensor.of(result, values.reshape(result.nnz, *values.shape[2:]))
+    result = Pattern._from_csr(shifted(line_indptr, 0, count * width + 1, width), indices, shape)
+    return SparseTensor._from_parts(result, values.reshape(result.nnz, *values.shape[2:]))
 
 
 def _unblocked_by_coordinates(blocks: SparseTensor, shape: Shape) -> SparseTensor:
     """`unblocked` for a hypersparse result, whose `indptr` would be larger than its entries."""
-    (pattern, values), n = blocks.parts(), blocks.sparse_ndim
+    (pattern, values), n = blocks._parts(), blocks.sparse_ndim
     height, width = blocks.shape[n : n + 2]
     count = pattern.nnz * height * width
-    p, down, across = unravel(arrays.arange(count, pattern.sample), (pattern.nnz, height, width))
-    *leading, i, j = (primitives.take(column, p) for column in pattern.columns)
+    p, down, across = unravel(arrays.arange(count, pattern._sample), (pattern.nnz, height, width))
+    *leading, i, j = (primitives.take(column, p) for column in pattern._coordinates)
     i, j = shifted(i, 0, shape[-2], height) + down, shifted(j, 0, shape[-1], width) + across
     return from_entries([*leading, i, j], values.reshape(count, *values.shape[3:]), shape)
 
 
 def blocked(a: SparseTensor, blocksize: Any, operation: str) -> SparseTensor:
     """The reverse of `unblocked`. A block that holds an entry is stored whole."""
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     size = as_integers(blocksize, "blocksize", operation)
     *batch, rows, columns = pattern.shape
     if len(size) != 2 or min(size) < 1 or rows % size[0] or columns % size[1]:
@@ -113,7 +115,7 @@ def blocked(a: SparseTensor, blocksize: Any, operation: str) -> SparseTensor:
             f"{operation}: blocksize is {blocksize}, "
             f"but it must be two lengths that divide {(rows, columns)}"
         )
-    *leading, i, j = map(arrays.wide, pattern.columns)
+    *leading, i, j = map(arrays.wide, pattern._coordinates)
     (i, down), (j, across) = divmod(i, size[0]), divmod(j, size[1])
     shape = (*batch, rows // size[0], columns // size[1], *size)
     return resplit(from_entries([*leading, i, j, down, across], values, shape), pattern.ndim)

@@ -38,7 +38,7 @@ def softmax(a: SparseTensor, axis: int = -1) -> SparseTensor:
     array([[0.5, 0. , 0.5],
            [0. , 0. , 0. ]])
     """
-    pattern, values = as_sparse(a, "softmax").parts()
+    pattern, values = as_sparse(a, "softmax")._parts()
     dtype = arrays.dtype_of(values)
     if dtype.kind == "c":
         raise TypeError(f"softmax: dtype {dtype} is complex, but logits must be real")
@@ -46,12 +46,12 @@ def softmax(a: SparseTensor, axis: int = -1) -> SparseTensor:
         values = arrays.astype(values, dtypes.FLOAT64)
     axis = as_axis(axis, a.ndim, "softmax")
     if axis < pattern.ndim:
-        return SparseTensor.of(
+        return SparseTensor._from_parts(
             pattern, primitives.segment_softmax(_sparse_fibers(pattern, axis), values)
         )
     fibers, (flat,) = _dense_fibers(pattern, axis, values)
     result = primitives.segment_softmax(fibers, flat)
-    return SparseTensor.of(pattern, arrays.namespace(values).reshape(result, values.shape))
+    return SparseTensor._from_parts(pattern, arrays.namespace(values).reshape(result, values.shape))
 
 
 def softmax_grad(y: SparseTensor, g: SparseTensor | Array, axis: int = -1) -> SparseTensor:
@@ -80,7 +80,7 @@ def softmax_grad(y: SparseTensor, g: SparseTensor | Array, axis: int = -1) -> Sp
     array([ 0.25,  0.  , -0.25])
     """
     y, g = together([as_sparse(y, "softmax_grad"), as_operand(g, "softmax_grad")], "softmax_grad")
-    pattern, weights = y.parts()
+    pattern, weights = y._parts()
     if tuple(g.shape) != y.shape:
         raise ValueError(f"softmax_grad: y has shape {y.shape}, but g has shape {tuple(g.shape)}")
     axis = as_axis(axis, y.ndim, "softmax_grad")
@@ -89,17 +89,21 @@ def softmax_grad(y: SparseTensor, g: SparseTensor | Array, axis: int = -1) -> Sp
     weights, slopes = arrays.promote(weights, sample(g, pattern, y.ndim))
     if axis < pattern.ndim:
         fibers = _sparse_fibers(pattern, axis)
-        return SparseTensor.of(pattern, primitives.segment_softmax_grad(fibers, weights, slopes))
+        return SparseTensor._from_parts(
+            pattern, primitives.segment_softmax_grad(fibers, weights, slopes)
+        )
     fibers, flat = _dense_fibers(pattern, axis, weights, slopes)
     result = primitives.segment_softmax_grad(fibers, *flat)
-    return SparseTensor.of(pattern, arrays.namespace(result).reshape(result, weights.shape))
+    return SparseTensor._from_parts(
+        pattern, arrays.namespace(result).reshape(result, weights.shape)
+    )
 
 
 def _dense_fibers(pattern: Pattern, axis: int, *values: Array) -> tuple[Groups, list[Array]]:
     """The fibers along a dense `axis`, and the `values` with that axis merged into their first."""
     shape, axis = tuple(values[0].shape), axis - pattern.ndim + 1
     count, length = math.prod(shape[:axis]), shape[axis]
-    indptr = arrays.wide(arrays.arange(count + 1, pattern.sample)) * length
+    indptr = arrays.wide(arrays.arange(count + 1, pattern._sample)) * length
     flat = [arrays.namespace(x).reshape(x, (count * length, *shape[axis + 1 :])) for x in values]
     return Groups(indptr, None, count * length), flat
 
@@ -109,7 +113,7 @@ def _sparse_fibers(pattern: Pattern, axis: int) -> Groups:
     shape = pattern.shape
     count = math.prod(shape[:axis] + shape[axis + 1 :])
     complete = not is_hypersparse(count, pattern.nnz // tuning.KEYED_RESULT_COST)
-    if axis == len(shape) - 1 and (complete or pattern.compressed):
-        return pattern.matrix
+    if axis == len(shape) - 1 and (complete or pattern._is_csr):
+        return pattern._csr
     others = tuple(other for other in range(len(shape)) if other != axis)
-    return pattern.groups(others, complete)[0]
+    return pattern._groups(others, complete)[0]

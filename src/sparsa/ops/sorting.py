@@ -69,11 +69,11 @@ def sort(
         raise ValueError(f"sort: order is {order!r}, but a tensor has no fields")
     a = ravel(a) if axis is None else asarray(a)
     axis = as_axis(0 if axis is None else axis, a.ndim, "sort")
-    pattern, values = moveaxis(resplit(a, a.ndim), axis, -1).parts()
+    pattern, values = moveaxis(resplit(a, a.ndim), axis, -1)._parts()
     keys = _with_fill(arrays.as_plain(values, "sort"), a.fill_value)
     if descending:
         keys = ~keys if a.fill_value.dtype.kind in "biu" else -keys
-    ranks, indptr = _ranks(keys), pattern.runs(a.ndim - 1)
+    ranks, indptr = _ranks(keys), pattern._runs(a.ndim - 1)
     i = primitives.csr_to_coo(indptr, pattern.nnz)
     entry_ranks, top_rank = ranks[:-1], int(ranks.max())
     # Sort by line and then by rank. A coordinate has 63 bits, so a larger rank is split in two.
@@ -91,9 +91,9 @@ def sort(
     j = arrays.arange(pattern.nnz, i) - primitives.take(starts, i)
     # Entries that rank above the fill come after the absent positions of their line.
     j += absent * primitives.take(entry_ranks > ranks[-1:], permutation)
-    moved = Pattern.of_sorted([*pattern.columns[:-1], j], pattern.shape)
+    moved = Pattern._from_sorted_coo([*pattern._coordinates[:-1], j], pattern.shape)
     values = arrays.copy(values) if permutation is None else primitives.take(values, permutation)
-    result = SparseTensor.of(moved, values, a.fill_value)
+    result = SparseTensor._from_parts(moved, values, a.fill_value)
     return resplit(moveaxis(result, -1, axis), a.sparse_ndim)
 
 
@@ -111,7 +111,7 @@ def unique(
     if return_index or return_inverse or axis is not None:
         raise TypeError("unique: return_index, return_inverse and axis need to_dense() first")
     a = asarray(ar)
-    values, fill = a.parts()[1], a.fill_value
+    values, fill = a._parts()[1], a.fill_value
     keys = _with_fill(arrays.as_numpy(values, "unique"), fill)
     absent = a.size - (len(keys) - 1)
     if not absent:

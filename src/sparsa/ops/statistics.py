@@ -101,7 +101,7 @@ def _weighted(a: Any, weights: Any, axes: Axes) -> tuple[Any, Any]:
 def _everywhere(x: Any, shape: Shape, like: Any) -> Any:
     """The 0-d `x` at every position of `shape`: as a fill, if it is a number and `like` sparse."""
     if is_sparse(like) and arrays.is_number(x):
-        number = stored_in_full(arrays.asarray_like(np.asarray(x), like.storage.values))
+        number = stored_in_full(arrays.asarray_like(np.asarray(x), like._storage.values))
         return nothing_stored(number, shape, like.sparse_ndim, x[()])
     x = stretched(arrays.asarray_like(x, values_of(like)), shape)
     return x if is_sparse(like) and is_sparse(x) else arrays.copy(to_dense(x))

@@ -20,7 +20,7 @@ def as_view(result: SparseTensor, source: Any) -> SparseTensor:
             inherited = source._sources + source._partners
             result._sources += tuple([ref for ref in inherited if ref() is not None])
         # In `a.with_values(p)[0][1] = 5` the source is a temporary, but the user means to change p.
-        if (parameter := arrays.parameter_of(source._storage.values)) is not None:
+        if (parameter := arrays.parameter_of(source._held.values)) is not None:
             result._sources += (weakref.ref(parameter),)
     return result
 
@@ -34,14 +34,14 @@ def as_iterated(row: Any) -> Any:
 
 def as_copy(result: SparseTensor, source: SparseTensor) -> SparseTensor:
     """`result` as a tensor that is no view and shares no values with `source`."""
-    if arrays.overlap(result.storage.values, source.storage.values):
+    if arrays.overlap(result._storage.values, source._storage.values):
         return result.copy()
-    return SparseTensor.over(result.storage) if result._sources else result
+    return SparseTensor._from_storage(result._storage) if result._sources else result
 
 
 def note_sharing(a: SparseTensor, partner: Any, values: Array) -> None:
     """Record that `a` is shared with `partner`, another library's array, if `values` overlap it."""
-    if not a.storage.is_lazy and arrays.overlap(a.storage.values, values):
+    if not a._storage.is_lazy and arrays.overlap(a._storage.values, values):
         living = [reference for reference in a._partners if reference() is not None]
         a._partners = (*living, weakref.ref(partner))
 
@@ -79,8 +79,8 @@ def require_not_iterated(a: SparseTensor, operation: str) -> None:
 
 def exposed_values(a: SparseTensor) -> Array:
     """The `values` of a view: read-only, unless a write into them reaches all of its sources."""
-    values = a.parts()[1]
+    values = a._parts()[1]
     for source in (reference() for reference in a._sources):
-        if isinstance(source, SparseTensor) and not arrays.overlap(values, source.storage.values):
+        if isinstance(source, SparseTensor) and not arrays.overlap(values, source._storage.values):
             return arrays.write_protected(values)
-    return values if values is a.storage.values else arrays.write_protected(values)
+    return values if values is a._storage.values else arrays.write_protected(values)

@@ -45,18 +45,18 @@ def commit(a: SparseTensor, result: SparseTensor, operation: str) -> None:
     if holder := _holder(a):
         _write_through(a, result, holder, operation)
     else:
-        a._storage, a._sources, a._partners, a._from_loop = result._storage, (), (), False
+        a._held, a._sources, a._partners, a._from_loop = result._held, (), (), False
 
 
 def set_values(a: SparseTensor, values: Any) -> None:
     """`a.values = values`."""
     with lock_of(a):
-        if values is a.storage.values and a.values is values:  # the last step of `a.values *= 2`
+        if values is a._storage.values and a.values is values:  # the last step of `a.values *= 2`
             return
         require_no_view(a, "values")
         result = a.with_values(values, fill_value=a.fill_value)
         if arrays.parameter_of(result.values) is not None or not (holder := _holder(a)):
-            a._storage, a._partners = result._storage, ()
+            a._held, a._partners = result._held, ()
             return
         if result.shape != a.shape:
             raise ValueError(
@@ -72,7 +72,7 @@ def is_alone(a: SparseTensor) -> bool:
 
     This counts references, so the caller must hold none to the storage or the values of `a`.
     """
-    return _references(a) == _UNSHARED and ownership.is_sole_owner(a.storage)
+    return _references(a) == _UNSHARED and ownership.is_sole_owner(a._storage)
 
 
 def _holder(a: SparseTensor) -> str | None:
@@ -82,14 +82,16 @@ def _holder(a: SparseTensor) -> str | None:
     """
     if a._partners and is_shared(a):
         return "shared with another library's array"
-    if arrays.is_untracked_parameter(a._storage.values) and not is_view_of_tensor(a):
+    if arrays.is_untracked_parameter(a._held.values) and not is_view_of_tensor(a):
         return "a parameter"
     return None
 
 
 def _write_through(a: SparseTensor, result: SparseTensor, holder: str, operation: str) -> None:
     """Write `result` into the values of `a`, or raise if it has entries that `a` lacks."""
-    source, target = (SparseTensor.over(a.storage.as_source(x.storage)) for x in (a, result))
+    source, target = (
+        SparseTensor._from_storage(a._storage.as_source(x._storage)) for x in (a, result)
+    )
     values = _on_pattern_of(source, target)
     # Whoever else holds the values would go on reading the old fill at the absent positions.
     has_other_readers = is_shared(a) or is_view(a)
@@ -99,27 +101,27 @@ def _write_through(a: SparseTensor, result: SparseTensor, holder: str, operation
             f"{operation}: this would add entries, but the values of this tensor are {holder}, "
             "which has no room for them; write to a copy(), or keep to the stored positions"
         )
-    if values is not a.storage.values:
-        arrays.overwrite(a.storage.values, values, operation)
-    a._storage = a._storage._replace(fill=result.fill_value)
+    if values is not a._storage.values:
+        arrays.overwrite(a._storage.values, values, operation)
+    a._held = a._held._replace(fill=result.fill_value)
 
 
 def _on_pattern_of(a: SparseTensor, result: SparseTensor) -> Array | None:
     """The values of `result` at the entries of `a`, or None if that would leave some out."""
     if result.pattern == a.pattern:
-        return result.parts()[1]
+        return result._parts()[1]
     if not same_fill(result.fill_value, a.fill_value):
         return None
     needed = prune(result, 0).pattern
     if (places_in(a.pattern, needed) < 0).any():
         return None
-    pattern, values = result.parts()
+    pattern, values = result._parts()
     return primitives.take(values, places_in(pattern, a.pattern), result.fill_value)
 
 
 def _references(a: SparseTensor) -> int:
     """The reference count of the storage of `a`, which other tensors may share whole."""
-    return getrefcount(a.storage)
+    return getrefcount(a._storage)
 
 
 # How many references the counting itself adds depends on the version of Python.

@@ -56,7 +56,7 @@ def fitted(aspect: float, height: float, width: float) -> tuple[float, float]:
 
 def batches_of(a: SparseTensor, most: int) -> list[Shape]:
     """The indices of all batches or, if there are more than `most`, of the first with entries."""
-    pattern = a.storage.pattern
+    pattern = a._storage.pattern
     shape = pattern.shape[:-2]
     if (count := math.prod(shape)) <= most:
         return [*np.ndindex(shape)] if count else []
@@ -70,7 +70,7 @@ def batches_of(a: SparseTensor, most: int) -> list[Shape]:
 
 def binned(a: SparseTensor, height: float, width: float, batch: Shape = ()) -> Grid:
     """Count one `batch`, or by default all together, in at most `height` by `width` cells."""
-    pattern, plane = a.storage.pattern, plane_of(a)
+    pattern, plane = a._storage.pattern, plane_of(a)
     # Which of the picture's two axes are sparse. An entry covers a dense axis from end to end.
     sparse = (False, pattern.ndim == 1) if a.ndim < 2 else (pattern.ndim > 0, pattern.ndim > 1)
     tall, wide = (
@@ -83,7 +83,7 @@ def binned(a: SparseTensor, height: float, width: float, batch: Shape = ()) -> G
     for start in entries[::CHUNK] if a.size else ():
         stop = min(start + CHUNK, entries.stop)
         stored = _last_two(pattern, start, stop)
-        coords = (stored[axis - pattern.ndim] for axis in a.storage.axes()[: pattern.ndim][-2:])
+        coords = (stored[axis - pattern.ndim] for axis in a._storage.axes()[: pattern.ndim][-2:])
         keys = np.zeros(stop - start, np.intp)
         for cell, stride, is_sparse in zip((tall, wide), (shape[1], 1), sparse, strict=True):
             if is_sparse:
@@ -95,8 +95,8 @@ def binned(a: SparseTensor, height: float, width: float, batch: Shape = ()) -> G
 
 def _last_two(pattern: Pattern, start: int, stop: int) -> list[np.ndarray]:
     """The last two coordinates of a range of entries. The pattern is not made to cache its rows."""
-    if pattern.ndim < 2 or not pattern.has_rows:
-        return [column[start:stop] for column in pattern.columns[-2:]]
+    if pattern.ndim < 2 or not pattern._has_indptr:
+        return [column[start:stop] for column in pattern._coordinates[-2:]]
     indptr = pattern.indptr
     first, last = bisect_right(indptr, start) - 1, bisect_left(indptr, stop)
     rows = arrays.narrow(np.arange(first, last) % pattern.shape[-2], pattern.shape[-2])
@@ -106,20 +106,20 @@ def _last_two(pattern: Pattern, start: int, stop: int) -> list[np.ndarray]:
 
 def _batch_of(pattern: Pattern, p: int) -> Shape:
     """The batch that holds entry `p`."""
-    if not pattern.has_rows:
-        return tuple(int(column[p]) for column in pattern.columns[:-2])
+    if not pattern._has_indptr:
+        return tuple(int(column[p]) for column in pattern._coordinates[:-2])
     row = bisect_right(pattern.indptr, p) - 1
     return tuple(map(int, np.unravel_index(row, pattern.shape[:-1])))[:-1]
 
 
 def _entries_of(pattern: Pattern, batch: Shape) -> range:
     """The positions of the entries in `batch`, or of all entries if `batch` is `()`."""
-    if batch and pattern.has_rows:
+    if batch and pattern._has_indptr:
         rows = pattern.shape[-2]
         first = int(np.ravel_multi_index(batch, pattern.shape[:-2])) * rows
         return range(pattern.indptr[first], pattern.indptr[first + rows])
     start, stop = 0, pattern.nnz
     for axis, b in enumerate(batch):
-        column = pattern.column(axis)
+        column = pattern._coordinate(axis)
         start, stop = bisect_left(column, b, start, stop), bisect_right(column, b, start, stop)
     return range(start, stop)

@@ -33,7 +33,7 @@ def headline(a: SparseTensor, times: str = TIMES) -> str:
 
 def overlay(a: SparseTensor) -> str:
     """The note for a picture that overlays several batches. It is empty if there is only one."""
-    count = math.prod(a.storage.pattern.shape[:-2])
+    count = math.prod(a._storage.pattern.shape[:-2])
     return f"{count:,} batches overlaid" if count > 1 else ""
 
 

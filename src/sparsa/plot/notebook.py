@@ -20,7 +20,7 @@ CELL = 2  # pixels, so that a lone entry can be seen
 def to_html(a: SparseTensor) -> str:
     """The HTML that `SparseTensor._repr_html_` returns."""
     height, width = map(round, binning.fitted(binning.aspect_of(a), SIDE, SIDE))
-    shown = a if arrays.device_of(a.storage.values) is None else on_host(a, "display")
+    shown = a if arrays.device_of(a._storage.values) is None else on_host(a, "display")
     grid = binning.binned(shown, height / CELL, width / CELL)
     image = base64.b64encode(_png(grid)).decode()
     note = html.escape(captions.overlay(a))

@@ -60,7 +60,7 @@ def spy(a: Any, *, ax: "Axes | None" = None, panels: int = 16) -> "Axes":
     if as_integer(panels, "panels", "spy") < 1:
         raise ValueError(f"spy: panels is {panels}, but it must be at least 1")
     if isinstance(a, Pattern):
-        a = SparseTensor.of(a, np.broadcast_to(True, a.nnz))
+        a = SparseTensor._from_parts(a, np.broadcast_to(True, a.nnz))
     a = on_host(asarray(a), "spy")
     if ax is None:
         return _draw_figure(pyplot, a, panels)
@@ -112,7 +112,7 @@ def _draw_figure(pyplot: Any, a: SparseTensor, panels: int) -> "Axes":
         bar = axes_at(left + wide + GAP, BOTTOM, 0.14, tall - label)
         _draw_scale(bar, image, grids[0], most, tall)
     title = captions.headline(a)
-    if batches and len(batches) < math.prod(a.storage.pattern.shape[:-2]):
+    if batches and len(batches) < math.prod(a._storage.pattern.shape[:-2]):
         title += f"\nthe first {len(batches)} batches that hold any"
     figure.suptitle(title, y=1 - TOP / 2 / size[1], va="center", fontsize="medium")
     return figure.axes[0]

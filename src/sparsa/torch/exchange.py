@@ -86,14 +86,14 @@ def export(a: SparseTensor, format: Any, blocksize: Any, share: bool) -> torch.T
         )
     require_zero_fill(a, "to_torch")
     forms.require_countable(a, "to_torch")
-    pattern, values = (a if format == "coo" else forms.as_matrices(a, "to_torch")).parts()
+    pattern, values = (a if format == "coo" else forms.as_matrices(a, "to_torch"))._parts()
     if not isinstance(values, torch.Tensor):
         values = adapter.from_numpy(arrays.as_numpy(values, "to_torch"))
     if adapter.is_tracked([values]):
-        plain = SparseTensor.of(pattern, values.detach())
+        plain = SparseTensor._from_parts(pattern, values.detach())
         x = _Exported.apply(values, plain, (format, blocksize, share))
     else:
-        x = _in_layout(SparseTensor.of(pattern, values), format, blocksize, share)
+        x = _in_layout(SparseTensor._from_parts(pattern, values), format, blocksize, share)
     if share:
         note_sharing(a, x, _values(x))
     return x
@@ -108,7 +108,7 @@ def _in_layout(a: SparseTensor, format: str, blocksize: Any, share: bool) -> tor
 
 
 def _to_coordinates(a: SparseTensor) -> torch.Tensor:
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     coords = adapter.asarray_like(forms.owned_coords(pattern), values)
     return torch.sparse_coo_tensor(
         coords, _plain(values), a.shape, is_coalesced=True, check_invariants=False
@@ -116,7 +116,7 @@ def _to_coordinates(a: SparseTensor) -> torch.Tensor:
 
 
 def _to_compressed(a: SparseTensor, format: str, shape: Shape) -> torch.Tensor:
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     batch, indptr, indices = pattern.shape[:-2], pattern.indptr, pattern.indices
     if batch:
         starts, indptr, *_ = to_batched_csr(a)
@@ -157,7 +157,9 @@ class _Read(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return export(SparseTensor.of(ctx.pattern, gradient), ctx.format, ctx.blocksize, True), None
+        return export(
+            SparseTensor._from_parts(ctx.pattern, gradient), ctx.format, ctx.blocksize, True
+        ), None
 
 
 class _Exported(torch.autograd.Function):

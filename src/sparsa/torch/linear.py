@@ -98,7 +98,7 @@ class Linear(Patterned):
             raise ValueError(
                 f"Linear: weight is {weight!r}, but it needs two sparse axes and fill 0"
             )
-        values = _parameter(weight.parts()[1])
+        values = _parameter(weight._parts()[1])
         layer = cls(weight.shape[1], weight.shape[0], bias=False, density=0)
         layer.values, layer.pattern = values, weight.pattern
         if bias is not None:
@@ -165,7 +165,7 @@ class Linear(Patterned):
         # Under `no_grad`, `layer.weight *= 2` has gone into the parameter and ends here.
         if not (
             isinstance(weight, SparseTensor)
-            and weight.storage.values is self.values
+            and weight._storage.values is self.values
             and weight.pattern == self.pattern
         ):
             raise AttributeError(

@@ -69,7 +69,7 @@ class Patterned(torch.nn.Module):
 
 
 def _numbers(pattern: Pattern) -> list[np.ndarray]:
-    pattern = pattern.on(None)
+    pattern = pattern._on_device(None)
     return [np.array(pattern.shape), pattern.indptr, pattern.indices]
 
 
@@ -86,7 +86,7 @@ def _stamp(buffers: list[torch.Tensor]) -> list[Any]:
 def _reread(buffers: list[torch.Tensor], current: Pattern, in_place: bool) -> Pattern:
     """The pattern in `buffers`, which held `current` if they were changed `in_place`."""
     # `DistributedDataParallel` rewrites them at each step, so they are compared where they lie.
-    there = current.on(arrays.device_of(buffers[-1]))
+    there = current._on_device(arrays.device_of(buffers[-1]))
     pairs = zip(buffers[1:], (there.indptr, there.indices), strict=True)
     if tuple(buffers[0].tolist()) == current.shape and all(
         x.shape == y.shape and (arrays.as_plain(x, "Linear") == y).all() for x, y in pairs

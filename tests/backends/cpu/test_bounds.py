@@ -18,8 +18,8 @@ STRAYING = """
     def straying(rows):
         indices = np.tile(np.arange(8), rows)
         indices[-1] = 8
-        pattern = sparsa.Pattern.of_rows(np.arange(rows + 1) * 8, indices, (rows, 8))
-        return sparsa.SparseTensor.of(pattern, np.ones(8 * rows))
+        pattern = sparsa.Pattern._from_csr(np.arange(rows + 1) * 8, indices, (rows, 8))
+        return sparsa.SparseTensor._from_parts(pattern, np.ones(8 * rows))
 """
 
 

@@ -42,13 +42,13 @@ def assert_as_in_float64(mask, given, bias, tolerance):
         return primitives.attention(layout, *arguments), *gradients
 
     given = given if bias is None else [*given, bias]
-    layout = mask.on(moved(given[0]).device).matrix
+    layout = mask._on_device(moved(given[0]).device)._csr
     found = results(layout, *map(moved, given))
     assert any(
         key[0] == "blocks" and plan for key, plan in layout.plans.items() if type(key) is tuple
     )
     with np.errstate(all="ignore"):
-        due = results(mask.matrix, *(x.astype("f8") for x in given))
+        due = results(mask._csr, *(x.astype("f8") for x in given))
     for x, y in zip(found, due, strict=True):
         np.testing.assert_allclose(fetched(x).astype("f8"), y, tolerance, tolerance)
 

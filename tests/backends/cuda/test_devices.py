@@ -133,7 +133,7 @@ def test_one_pattern_meets_operands_that_lie_in_every_way(monkeypatch):
         for x in (*views, store[:1].expand(8, 20)):
             for y in (x, x.clone(), x.detach()):
                 assert_same(fetched(b @ y), fetched(b.to_dense()) @ fetched(y), rtol=1e-5)
-    assert len(a.pattern.matrix.plans[launching.recorded]) <= 5
+    assert len(a.pattern._csr.plans[launching.recorded]) <= 5
 
 
 @pytest.mark.skipif(EMULATED, reason="needs CUDA graphs")

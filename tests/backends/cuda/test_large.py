@@ -50,7 +50,7 @@ def test_results_are_the_cpus_and_the_same_bits_each_time(name, dtype):
     due, there = function(*given), [*map(moved, given)]
     first, second = function(*there), function(*there)
     if sparsa.is_sparse(due):
-        assert first.pattern.on(None) == due.pattern
+        assert first.pattern._on_device(None) == due.pattern
         due, first, second = due.values, first.values, second.values
     assert torch.equal(first, second)
     np.testing.assert_allclose(first.cpu(), due, 1e-4 if dtype == "float32" else 1e-11, 1e-9)

@@ -17,9 +17,9 @@ from sparsa.dense import arrays
 def block_product(a: Any, b: Any) -> np.ndarray | None:
     """`a @ b` of a sparse and a dense matrix if that needs the sparse one transposed; else None."""
     if _is_wide_array(b, 1) and is_numpy_matrix(a):
-        return _without_transposing(a.storage, b)
+        return _without_transposing(a._storage, b)
     if _is_wide_array(a, 0) and is_numpy_matrix(b):
-        product = _without_transposing(b.storage.mT(), a.T)
+        product = _without_transposing(b._storage.mT(), a.T)
         return None if product is None else product.T
     return None
 
@@ -29,7 +29,7 @@ def is_numpy_matrix(a: Any) -> bool:
     return (
         type(a) is SparseTensor
         and a.ndim == a.sparse_ndim == 2
-        and type(a.storage.values) is np.ndarray
+        and type(a._storage.values) is np.ndarray
     )
 
 

@@ -97,7 +97,9 @@ def _full_like(
     if not arrays.is_number(fill_value):
         raise TypeError(f"full_like: fill_value must be a plain number, not {fill_value!r}")
     blank = zeros_like(_on_same_device(a, device, "full_like"), dtype, shape=shape)
-    return SparseTensor.of(*blank.parts(), np.full((), fill_value, arrays.dtype_of(blank))[()])
+    return SparseTensor._from_parts(
+        *blank._parts(), np.full((), fill_value, arrays.dtype_of(blank))[()]
+    )
 
 
 def _astype(x: SparseTensor, dtype: Any, *, copy: bool = True, device: Any = None) -> SparseTensor:

@@ -29,7 +29,7 @@ def matrix_power(a: SparseTensor, n: int) -> SparseTensor:
     if not n:
         pattern = eye(a.shape[-1]).pattern
         ones = arrays.full((pattern.nnz,), 1, arrays.dtype_of(a), values_of(a))
-        return broadcast_to(SparseTensor.of(pattern, ones), a.shape)
+        return broadcast_to(SparseTensor._from_parts(pattern, ones), a.shape)
     power = a
     for bit in f"{n:b}"[1:]:
         power = matmul(power, power)

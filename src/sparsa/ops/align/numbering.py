@@ -22,7 +22,7 @@ class Numbering:
         like = next((member[0] for member in members if member), None)
         xp = arrays.namespace(like) if lengths else None
         columns = [xp.concat(parts) for parts in zip(*members, strict=True)] if xp else []
-        self.occupied, origin = Pattern.of_entries(columns, lengths, sum(sizes))
+        self.occupied, origin = Pattern._from_coo(columns, lengths, sum(sizes))
         self.count = self.occupied.nnz
         if isinstance(origin, Groups):
             numbers = origin.ids
@@ -36,13 +36,13 @@ class Numbering:
 
     def coordinates(self, numbers: Array) -> list[Array]:
         """The position that each of `numbers` stands for."""
-        return [primitives.take(column, numbers) for column in self.occupied.columns]
+        return [primitives.take(column, numbers) for column in self.occupied._coordinates]
 
 
 def number(*members: tuple[Pattern, tuple[int, ...]]) -> Numbering:
     """The `Numbering` of some patterns, each paired with its axes that the others share."""
-    lengths = members[0][0].lengths(members[0][1])
-    columns = [[pattern.column(axis) for axis in axes] for pattern, axes in members]
+    lengths = members[0][0]._lengths(members[0][1])
+    columns = [[pattern._coordinate(axis) for axis in axes] for pattern, axes in members]
     return Numbering(lengths, columns, [pattern.nnz for pattern, _ in members])
 
 

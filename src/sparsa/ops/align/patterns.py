@@ -20,12 +20,14 @@ from sparsa.primitives.layouts import Groups, Layout
 def full_pattern(shape: Shape, like: Array) -> Pattern:
     """The pattern of every position of `shape`, on the device of `like`."""
     if len(shape) < 2:
-        return Pattern.of_sorted([arrays.arange(n, like) for n in shape], shape, math.prod(shape))
+        return Pattern._from_sorted_coo(
+            [arrays.arange(n, like) for n in shape], shape, math.prod(shape)
+        )
     rows, width, like = math.prod(shape[:-1]), shape[-1], arrays.arange(0, like)
     if is_hypersparse(rows, rows * width):
-        return Pattern.of_sorted([like] * len(shape), shape, 0)
+        return Pattern._from_sorted_coo([like] * len(shape), shape, 0)
     starts, counts = (arrays.full((rows,), n, dtypes.index_dtype(n), like) for n in (0, width))
-    return Pattern.of_rows(*primitives.ranges(starts, counts, width), shape)
+    return Pattern._from_csr(*primitives.ranges(starts, counts, width), shape)
 
 
 def broadcast_pattern(
@@ -45,7 +47,7 @@ def broadcast_pattern(
         return pattern, None
     leading = len(shape) - pattern.ndim if leading is None else leading
     kept = {
-        axis + leading: pattern.column(axis)
+        axis + leading: pattern._coordinate(axis)
         for axis, length in enumerate(pattern.shape)
         if length == shape[axis + leading] != 1
     }
@@ -55,7 +57,7 @@ def broadcast_pattern(
     slot = min(kept, default=len(shape))
     grid = [shape[axis] for axis in new]
     grid.insert(slot, pattern.nnz)
-    nnz, like = math.prod(grid), pattern.sample if like is None else like
+    nnz, like = math.prod(grid), pattern._sample if like is None else like
     _require_entries(nnz, shape, payload)
     digits = unravel(arrays.arange(nnz, like), grid)
     positions = None if nnz == pattern.nnz else digits[slot]
@@ -66,8 +68,8 @@ def broadcast_pattern(
         for axis in range(len(shape))
     ]
     if all(shape[axis] == 1 for axis in new if slot < axis < max(kept, default=0)):
-        return Pattern.of_sorted(columns, shape, nnz), positions
-    result, order = Pattern.of_entries(columns, shape, nnz)
+        return Pattern._from_sorted_coo(columns, shape, nnz), positions
+    result, order = Pattern._from_coo(columns, shape, nnz)
     return result, order if positions is None else primitives.take(positions, order)
 
 
@@ -89,17 +91,17 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
     The third result turns a matrix of that shape back into a pattern.
     """
     if not (shape := a.shape):
-        return a.matrix, b.matrix, lambda m: Pattern.of_sorted([], (), m.nnz)
+        return a._csr, b._csr, lambda m: Pattern._from_sorted_coo([], (), m.nnz)
     count, last = math.prod(shape[:-1]), len(shape) - 1
     # Many short rows merge slowly, so trailing axes are then flattened into longer rows. For a CSR
     # pattern that pays only with still shorter rows, because its coordinates must be computed.
     nnz = a.nnz + b.nnz
     if (
         count <= tuning.MERGE_FREE_ROWS
-        or count <= (nnz if a.compressed or b.compressed else nnz // tuning.MERGE_FLATTENED_ROW)
-        or (last == 1 and a.has_rows and b.has_rows)
+        or count <= (nnz if a._is_csr or b._is_csr else nnz // tuning.MERGE_FLATTENED_ROW)
+        or (last == 1 and a._has_indptr and b._has_indptr)
     ):
-        return a.matrix, b.matrix, lambda m: Pattern.of_rows(m.indptr, m.indices, shape)
+        return a._csr, b._csr, lambda m: Pattern._from_csr(m.indptr, m.indices, shape)
     most = max(nnz // tuning.MERGE_FLATTENED_ROW, tuning.MERGE_FREE_ROWS)
     split = max(k for k in range(last) if math.prod(shape[:k]) <= most)
     if math.prod(length or 1 for length in shape[split:]) <= dtypes.INT64_MAX:
@@ -107,17 +109,17 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
 
         def unflattened(m: Layout) -> Pattern:
             leading = unravel(m.ids, shape[:split]) if split else []
-            return Pattern.of_sorted(leading + unravel(m.indices, shape[split:]), shape)
+            return Pattern._from_sorted_coo(leading + unravel(m.indices, shape[split:]), shape)
 
-        return a.layout(*axes), b.layout(*axes), unflattened
+        return a._layout(*axes), b._layout(*axes), unflattened
     # Flat positions would overflow. Use only the occupied rows, found by merging the leading axes.
-    (a_groups, a_rows), (b_groups, b_rows) = (p.groups(tuple(range(last))) for p in (a, b))
+    (a_groups, a_rows), (b_groups, b_rows) = (p._groups(tuple(range(last))) for p in (a, b))
     assert a_rows is not None and b_rows is not None
     rows, left, right = merge(a_rows, b_rows, union=True)
 
     def restored(m: Layout) -> Pattern:
-        leading = [primitives.take(column, m.ids) for column in rows.columns]
-        return Pattern.of_sorted([*leading, m.indices], shape)
+        leading = [primitives.take(column, m.ids) for column in rows._coordinates]
+        return Pattern._from_sorted_coo([*leading, m.indices], shape)
 
     return _by_rows(a, a_groups, left), _by_rows(b, b_groups, right), restored
 
@@ -125,7 +127,7 @@ def as_matrices(a: Pattern, b: Pattern) -> tuple[Layout, Layout, Callable[[Layou
 def places_in(a: Pattern, b: Pattern) -> Array:
     """For each entry of `b`, the entry of `a` at the same position, or -1. They have one shape."""
     if a.nnz > tuning.MERGE_STEPS_PER_SEARCH * b.nnz:
-        return locate(a, b.columns, b.nnz)
+        return locate(a, b._coordinates, b.nnz)
     _, left, right = primitives.merge(*as_matrices(a, b)[:2], False)
     return primitives.scatter(left, right, b.nnz, -1)
 
@@ -146,11 +148,11 @@ def join(
     shared = tuple(axis for axis in range(len(shape)) if a.shape[axis] == b.shape[axis])
     if a.shape == shape:
         right = _partners(b, a, shared)
-        pattern, left = a.subset(right >= 0)
+        pattern, left = a._subset(right >= 0)
         return pattern, left, primitives.take(right, left)
     keys = number((a, shared), (b, shared))
     indptr, partners, _ = primitives.counting_sort(
-        keys.numbers[1], keys.count, arrays.arange(b.nnz, b.sample)
+        keys.numbers[1], keys.count, arrays.arange(b.nnz, b._sample)
     )
     starts = primitives.take(indptr, keys.numbers[0])
     counts = primitives.take(indptr[1:], keys.numbers[0]) - starts
@@ -159,11 +161,11 @@ def join(
     left, right = primitives.csr_to_coo(spans, len(places)), primitives.take(partners, places)
     columns = [
         primitives.take(
-            *((a.column(axis), left) if a.shape[axis] == n else (b.column(axis), right))
+            *((a._coordinate(axis), left) if a.shape[axis] == n else (b._coordinate(axis), right))
         )
         for axis, n in enumerate(shape)
     ]
-    pattern, order = Pattern.of_entries(columns, shape, len(places))
+    pattern, order = Pattern._from_coo(columns, shape, len(places))
     return pattern, primitives.take(left, order), primitives.take(right, order)
 
 
@@ -175,9 +177,9 @@ def _require_entries(nnz: int, shape: Shape, payload: int) -> None:
 def _partners(a: Pattern, b: Pattern, shared: Axes) -> Array:
     """`places_in` for an `a` that has length 1 on all axes but those `shared`."""
     if not is_hypersparse(count := math.prod(a.shape), b.nnz):
-        return renumbered(b.flat(shared), a.flat(shared), count)
-    zeros = arrays.full((b.nnz,), 0, dtypes.INT32, b.sample)
-    return locate(a, [b.column(k) if k in shared else zeros for k in range(a.ndim)], b.nnz)
+        return renumbered(b._flat(shared), a._flat(shared), count)
+    zeros = arrays.full((b.nnz,), 0, dtypes.INT32, b._sample)
+    return locate(a, [b._coordinate(k) if k in shared else zeros for k in range(a.ndim)], b.nnz)
 
 
 def combine(a: Pattern, b: Pattern, union: bool) -> Pattern:
@@ -191,7 +193,7 @@ def combine(a: Pattern, b: Pattern, union: bool) -> Pattern:
 def locate(pattern: Pattern, columns: Sequence[Array], count: int) -> Array:
     """The entry of `pattern` at each of the `count` positions in `columns`, or -1."""
     if pattern.ndim > 1 and _goes_by_rows(pattern, count):
-        matrix = pattern.matrix
+        matrix = pattern._csr
         if count < tuning.BATCHED_SEARCHES or matrix.nnz < tuning.BATCHED_SEARCH_ROW * matrix.count:
             return primitives.locate(matrix, ravel(columns[:-1], pattern.shape[:-1]), columns[-1])
     return arrays.evaluate(_place_or_none, *ranges_at(pattern, columns, count))
@@ -201,7 +203,7 @@ def ranges_at(pattern: Pattern, columns: Sequence[Array], count: int) -> tuple[A
     """For each position, the range `(p, p + 1)` of its entry, or `(p, p)` where it would go."""
     axes = range(pattern.ndim)
     if pattern.ndim > 1 and _goes_by_rows(pattern, count):
-        indptr, rows = pattern.matrix.indptr, ravel(columns[:-1], pattern.shape[:-1])
+        indptr, rows = pattern._csr.indptr, ravel(columns[:-1], pattern.shape[:-1])
         starts, stops, axes = (
             primitives.take(indptr, rows),
             primitives.take(indptr[1:], rows),
@@ -209,16 +211,18 @@ def ranges_at(pattern: Pattern, columns: Sequence[Array], count: int) -> tuple[A
         )
     else:
         dtype = dtypes.index_dtype(pattern.nnz)
-        starts, stops = (arrays.full((count,), n, dtype, pattern.sample) for n in (0, pattern.nnz))
+        starts, stops = (arrays.full((count,), n, dtype, pattern._sample) for n in (0, pattern.nnz))
     for axis in axes:
-        starts, stops = primitives.equal_ranges(pattern.column(axis), starts, stops, columns[axis])
+        starts, stops = primitives.equal_ranges(
+            pattern._coordinate(axis), starts, stops, columns[axis]
+        )
     return starts, stops
 
 
 def _goes_by_rows(pattern: Pattern, count: int) -> bool:
     """Whether the CSR form exists, or `count` searches are enough to pay for building it."""
     repaid = tuning.INDPTR_ENTRIES_PER_SEARCH * count + tuning.MERGE_FREE_ROWS
-    return pattern.compressed or (pattern.has_rows and pattern.nnz < repaid)
+    return pattern._is_csr or (pattern._has_indptr and pattern.nnz < repaid)
 
 
 def _place_or_none(starts: Array, stops: Array) -> Array:

@@ -14,10 +14,10 @@ from sparsa.ops.align.patterns import broadcast_pattern, locate, places_in
 
 
 def places_on(pattern: Pattern, axes: Axes) -> Array:
-    """`pattern.flat(axes)`, cached on the pattern if it takes arithmetic."""
+    """`pattern._flat(axes)`, cached on the pattern if it takes arithmetic."""
     if len(axes) < 2:
-        return pattern.flat(axes)
-    return pattern.derived(("flat", axes), lambda: pattern.flat(axes))
+        return pattern._flat(axes)
+    return pattern._cached(("flat", axes), lambda: pattern._flat(axes))
 
 
 def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
@@ -29,7 +29,7 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
     if not isinstance(x, SparseTensor):
         xp = arrays.namespace(x)
         axes = tuple(axis for axis in range(split) if shape[axis] != 1)
-        lengths = pattern.lengths(axes)
+        lengths = pattern._lengths(axes)
         x = x.reshape(lengths + shape[split:])
         if not axes:
             return xp.broadcast_to(x[None], (pattern.nnz, *shape[split:]))
@@ -37,13 +37,13 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
             # A row-major copy costs more than the entries, and may not fit if `x` is broadcast.
             # Indices repeat only if `x` lacks an axis, and then the gradient is a sum.
             read = arrays.indexed if len(axes) == split else gathering.index
-            return read(x, [pattern.column(axis) for axis in axes])
+            return read(x, [pattern._coordinate(axis) for axis in axes])
         entries = x.reshape((math.prod(lengths), *shape[split:]))
         if arrays.is_tracked(x):  # the gradient is a sum over groups that the pattern can keep
-            return primitives.segment_broadcast(pattern.groups(axes, complete=True)[0], entries)
+            return primitives.segment_broadcast(pattern._groups(axes, complete=True)[0], entries)
         return primitives.gather(entries, places_on(pattern, axes))
 
-    x_pattern, values = x.parts()
+    x_pattern, values = x._parts()
     xp, missing = arrays.namespace(values), ndim - x.ndim
     x_split = x_pattern.ndim + missing
     if x_split == split and x_pattern.shape == pattern.shape:
@@ -51,8 +51,8 @@ def sample(x: Any, pattern: Pattern, ndim: int) -> Array:
         return primitives.take(values, places, x.fill_value)
     # Look up every element on the axes that are dense in the result and sparse in `x`.
     asked, _ = broadcast_pattern(pattern, pattern.shape + shape[split:x_split], leading=0)
-    zeros = arrays.full((asked.nnz,), 0, dtypes.INT32, asked.sample) if 1 in shape else None
-    columns = [asked.column(axis) if shape[axis] != 1 else zeros for axis in range(asked.ndim)]
+    zeros = arrays.full((asked.nnz,), 0, dtypes.INT32, asked._sample) if 1 in shape else None
+    columns = [asked._coordinate(axis) if shape[axis] != 1 else zeros for axis in range(asked.ndim)]
     positions = locate(x_pattern, columns[missing:x_split], asked.nnz)
     if x_split < split and (block := math.prod(shape[x_split:split])) != 1:
         within = ravel(columns[x_split:], shape[x_split:split])

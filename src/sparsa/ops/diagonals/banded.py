@@ -50,8 +50,10 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> SparseT
     k = clamped(as_integer(k, "k", "eye"), *shape)
     one, length = arrays.cast(np.ones(1), dtype, "eye"), diagonal_length(shape, k)
     memory.require(16 * length, f"eye: a diagonal of length {length:,}")
-    pattern = Pattern.of_sorted(diagonal_coords(arrays.arange(length, None), k, shape), shape)
-    return SparseTensor.of(pattern, arrays.full((length,), 1, arrays.dtype_of(one), one))
+    pattern = Pattern._from_sorted_coo(
+        diagonal_coords(arrays.arange(length, None), k, shape), shape
+    )
+    return SparseTensor._from_parts(pattern, arrays.full((length,), 1, arrays.dtype_of(one), one))
 
 
 def diags(
@@ -126,10 +128,10 @@ def diags(
     )
     if banded:
         pattern, order = _band([*lengths], shape, constant)
-        return SparseTensor.of(pattern, primitives.take(values, order))
+        return SparseTensor._from_parts(pattern, primitives.take(values, order))
     coords = [diagonal_coords(arrays.arange(n, None), k, shape) for k, n in lengths.items()]
     if len(lengths) == 1:
-        return SparseTensor.of(Pattern.of_sorted(coords[0], shape), values)
+        return SparseTensor._from_parts(Pattern._from_sorted_coo(coords[0], shape), values)
     return from_entries([*map(primitives.concatenate, zip(*coords, strict=True))], values, shape)
 
 
@@ -162,4 +164,4 @@ def _band(offsets: Sequence[int], shape: Shape, constant: bool) -> tuple[Pattern
 
     distances = [base + min(k, 0) for base, k in zip(bases, offsets, strict=True)]
     order = diagonals if constant else from_row(distances, nnz)
-    return Pattern.of_rows(indptr, from_row(offsets, width), shape), order
+    return Pattern._from_csr(indptr, from_row(offsets, width), shape), order

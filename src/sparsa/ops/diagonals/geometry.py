@@ -25,14 +25,14 @@ def diagonal_coords(steps: Array, k: int, shape: Shape) -> list[Array]:
 
 def compared(pattern: Pattern, axis1: int, axis2: int, relation: Any, k: int) -> Array:
     """`relation(j - i, k)` for each entry, with `i` on `axis1` and `j` on `axis2`."""
-    i, j = pattern.column(axis1), pattern.column(axis2)
+    i, j = pattern._coordinate(axis1), pattern._coordinate(axis2)
     return arrays.evaluate(_relate, i, j, relation, k) if k else arrays.evaluate(relation, j, i)
 
 
 def laid_along(line: Pattern, k: int, shape: Shape) -> Pattern:
     """A pattern of `shape` in which the last axis of `line` runs along diagonal `k`."""
-    *leading, steps = line.columns
-    return Pattern.of_sorted([*leading, *diagonal_coords(steps, k, shape[-2:])], shape)
+    *leading, steps = line._coordinates
+    return Pattern._from_sorted_coo([*leading, *diagonal_coords(steps, k, shape[-2:])], shape)
 
 
 def _relate(i: Array, j: Array, relation: Any, k: int) -> Array:

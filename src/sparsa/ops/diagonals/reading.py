@@ -112,8 +112,8 @@ def diag(v: Any, k: int = 0) -> SparseTensor:
     if a.ndim != 1:
         raise ValueError(f"diag: shape {a.shape} must have one or two axes")
     shape = as_shape((a.shape[0] + abs(k),) * 2, "diag")
-    pattern, values = with_fill(resplit(a, 1), 0, "diag").parts()
-    return SparseTensor.of(laid_along(pattern, k, shape), arrays.copy(values))
+    pattern, values = with_fill(resplit(a, 1), 0, "diag")._parts()
+    return SparseTensor._from_parts(laid_along(pattern, k, shape), arrays.copy(values))
 
 
 def line_of(x: Any, i: int, j: int, k: int = 0) -> Any:
@@ -125,21 +125,21 @@ def line_of(x: Any, i: int, j: int, k: int = 0) -> Any:
         xp = arrays.namespace(x)
         line = xp.linalg.diagonal(xp.moveaxis(x, (i, j), (-2, -1)), offset=k)
         return arrays.copy(xp.moveaxis(line, -1, i))
-    pattern, values = x.parts()
+    pattern, values = x._parts()
     if j < (split := pattern.ndim):
-        on_line, kept = pattern.derived(
+        on_line, kept = pattern._cached(
             ("diagonal", i, j, k), lambda: _entries_on(pattern, i, j, k)
         )
-        return SparseTensor.of(on_line, primitives.take(values, kept), x.fill_value)
+        return SparseTensor._from_parts(on_line, primitives.take(values, kept), x.fill_value)
     if i >= split:
         values = line_of(values, i - split + 1, j - split + 1, k)
     else:
         xp, length = arrays.namespace(values), x.shape[j]
         values = xp.moveaxis(values, j - split + 1, 1)
         values = xp.reshape(values, (pattern.nnz * length, *values.shape[2:]))
-        entries = arrays.wide(arrays.arange(pattern.nnz, pattern.sample))
-        values = primitives.take(values, entries * length + pattern.column(i))
-    return SparseTensor.of(pattern, values, x.fill_value)
+        entries = arrays.wide(arrays.arange(pattern.nnz, pattern._sample))
+        values = primitives.take(values, entries * length + pattern._coordinate(i))
+    return SparseTensor._from_parts(pattern, values, x.fill_value)
 
 
 def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: str) -> SparseTensor:
@@ -150,7 +150,7 @@ def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: s
     source = a
     if i > j:
         i, j, k = j, i, -k
-    if a.storage.axes()[i] == j:  # a lazy transpose has the diagonals of its source
+    if a._storage.axes()[i] == j:  # a lazy transpose has the diagonals of its source
         a, k = a.mT, -k
     line = line_of(resplit(a, j + 1) if i < a.sparse_ndim <= j else a, i, j, k)
     return as_view(line if i == len(shape) - 2 else moveaxis(line, i, -1), source)
@@ -158,15 +158,15 @@ def _diagonal(a: SparseTensor, offset: Any, axis1: Any, axis2: Any, operation: s
 
 def _entries_on(pattern: Pattern, i: int, j: int, k: int) -> tuple[Pattern, Array]:
     """The pattern that `line_of` gives for two sparse axes, and the origin of each entry."""
-    length = diagonal_length(pattern.lengths((i, j)), k)
-    if pattern.ndim == 2 and length < pattern.nnz and (matrix := pattern.rows):
-        wanted = diagonal_coords(arrays.arange(length, pattern.sample), k, pattern.shape)
+    length = diagonal_length(pattern._lengths((i, j)), k)
+    if pattern.ndim == 2 and length < pattern.nnz and (matrix := pattern._csr_if_small):
+        wanted = diagonal_coords(arrays.arange(length, pattern._sample), k, pattern.shape)
         places = primitives.locate(matrix, *wanted)
         columns = [primitives.nonzero(places >= 0)]
         kept = primitives.take(places, columns[0])
     else:
         kept = primitives.nonzero(compared(pattern, i, j, operator.eq, k))
         sources = [j if axis == i and k < 0 else axis for axis in range(pattern.ndim) if axis != j]
-        columns = [primitives.take(pattern.column(axis), kept) for axis in sources]
+        columns = [primitives.take(pattern._coordinate(axis), kept) for axis in sources]
     shape = replaced(pattern.shape[:j], i, length) + pattern.shape[j + 1 :]
-    return Pattern.of_sorted(columns, shape), kept
+    return Pattern._from_sorted_coo(columns, shape), kept

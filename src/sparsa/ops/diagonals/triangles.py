@@ -77,13 +77,15 @@ def _triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> SparseTen
     k = clamped(k, *a.shape[-2:])
     if a.fill_value != 0:
         pattern = _whole_triangle(a, k, lower, operation)
-        return SparseTensor.of(pattern, arrays.copy(sample(a, pattern, a.ndim)))
+        return SparseTensor._from_parts(pattern, arrays.copy(sample(a, pattern, a.ndim)))
     if len(a.dense_shape) >= 2:
-        pattern, values = a.parts()
-        return SparseTensor.of(pattern, getattr(arrays.namespace(values), operation)(values, k=k))
-    pattern, values = resplit(a, a.ndim).parts()
+        pattern, values = a._parts()
+        return SparseTensor._from_parts(
+            pattern, getattr(arrays.namespace(values), operation)(values, k=k)
+        )
+    pattern, values = resplit(a, a.ndim)._parts()
     chosen = compared(pattern, a.ndim - 2, a.ndim - 1, operator.le if lower else operator.ge, k)
-    return SparseTensor.of(*filtered(pattern, values, chosen))
+    return SparseTensor._from_parts(*filtered(pattern, values, chosen))
 
 
 def _whole_triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> Pattern:
@@ -96,13 +98,13 @@ def _whole_triangle(a: SparseTensor, k: int, lower: bool, operation: str) -> Pat
     nnz = math.prod(a.shape[:-2]) * (below if lower else height * width - below)
     size = nnz * (4 * a.ndim + 4 + 2 * a.itemsize)
     memory.require(size, f"{operation}: {nnz:,} entries, as the fill is {a.fill_value},")
-    rows = arrays.wide(arrays.arange(count, a.storage.pattern.sample)) + first
+    rows = arrays.wide(arrays.arange(count, a._storage.pattern._sample)) + first
     xp = arrays.namespace(rows)
     edges = xp.clip(rows + k, 0, max(width - 1, 0))
     starts, counts = (edges * 0, edges + 1) if lower else (edges, width - edges)
     indptr, columns = primitives.ranges(starts, counts, width)
     rows = primitives.take(rows, primitives.csr_to_coo(indptr, len(columns)))
-    return broadcast_pattern(Pattern.of_sorted([rows, columns], (height, width)), a.shape)[0]
+    return broadcast_pattern(Pattern._from_sorted_coo([rows, columns], (height, width)), a.shape)[0]
 
 
 def _stairs(steps: int, widest: int) -> int:

@@ -81,7 +81,7 @@ def _with_diagonal(a: SparseTensor, values: Any, k: int) -> SparseTensor:
     else:
         source = source if isinstance(source, SparseTensor) else stored_in_full(source)
         source = resplit(broadcast_to(source, shape), len(shape))
-    pattern, new = with_fill(source, a.fill_value, "setdiag").parts()
+    pattern, new = with_fill(source, a.fill_value, "setdiag")._parts()
 
     def off_diagonal(stored: Pattern) -> Array:
         return compared(stored, a.ndim - 2, a.ndim - 1, operator.ne, k)
@@ -137,18 +137,18 @@ def _with_filled_diagonal(a: SparseTensor, val: Any, wrap: bool) -> SparseTensor
     if arrays.is_number(source) and same_fill(source[()], a.fill_value):
         count = 0
     _require_entries(a, count, "fill_diagonal")
-    steps = arrays.wide(arrays.arange(count, a.storage.pattern.sample))
+    steps = arrays.wide(arrays.arange(count, a._storage.pattern._sample))
     columns = [steps + steps // n, steps % n] if wrap else [steps] * a.ndim
     source = arrays.namespace(source).reshape(source, (-1,))
 
     def off_diagonal(pattern: Pattern) -> Array:
-        first, *others = pattern.columns
+        first, *others = pattern._coordinates
         first = holding(first, n + 1) % (n + 1) if wrap else first
         return functools.reduce(operator.or_, [first != other for other in others])
 
     new = primitives.take(source, steps % len(source))
     return _replaced(
-        a, Pattern.of_sorted(columns, a.shape), new, None if count else off_diagonal, alone
+        a, Pattern._from_sorted_coo(columns, a.shape), new, None if count else off_diagonal, alone
     )
 
 
@@ -176,10 +176,10 @@ def _replaced(
 
     If there is a function `off_diagonal`, only the old entries for which it is true are kept.
     """
-    old, values = resplit(a, a.ndim).parts()
+    old, values = resplit(a, a.ndim)._parts()
     if off_diagonal is not None:
-        old, kept = old.subset(off_diagonal(old))
+        old, kept = old._subset(off_diagonal(old))
         values = primitives.take(values, kept)
         del kept
-    result = SparseTensor.of(*overwritten(old, values, pattern, new, alone), a.fill_value)
+    result = SparseTensor._from_parts(*overwritten(old, values, pattern, new, alone), a.fill_value)
     return resplit(result, a.sparse_ndim)

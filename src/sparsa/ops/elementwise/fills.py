@@ -44,7 +44,7 @@ def at_absent(
             return function(*fills)
         if type(function) is np.ufunc:  # it runs for its errors, at the absent positions alone
             absent = np.ones(pattern.shape + (1,) * (values.ndim - 1), bool)
-            absent.reshape(-1)[pattern.flat(tuple(range(pattern.ndim)))] = False
+            absent.reshape(-1)[pattern._flat(tuple(range(pattern.ndim)))] = False
             function(*fills, where=absent, out=(None,) * function.nout)
     with np.errstate(all="ignore"):
         return arrays.evaluate(function, *fills)

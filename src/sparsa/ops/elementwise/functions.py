@@ -418,7 +418,7 @@ def isin(
     """`np.isin`: where `element` equals any of `test_elements`. `assume_unique` has no effect."""
     tests = as_operand(test_elements, "isin")
     if isinstance(tests, SparseTensor):
-        stored = arrays.as_numpy(tests.parts()[1], "isin")
+        stored = arrays.as_numpy(tests._parts()[1], "isin")
         tests = np.append(stored, tests.fill_value) if stored.size < tests.size else stored
     tests = arrays.as_numpy(tests, "isin")
 
@@ -545,7 +545,7 @@ def _clipped(x: Any, low: Any, high: Any) -> Array:
 
 def _everywhere(truth: Any) -> bool:
     if isinstance(truth, SparseTensor):
-        values = truth.storage.values
+        values = truth._storage.values
         if not truth.fill_value and math.prod(values.shape) < truth.size:
             return False
         truth = values

@@ -116,8 +116,10 @@ def _annihilating(ufunc: np.ufunc, x: Any, y: Any) -> tuple[tuple[Any, Any], Seq
 
 
 def _is_stored(a: SparseTensor) -> SparseTensor:
-    pattern, values = a.parts()
-    return SparseTensor.of(pattern, arrays.full(tuple(values.shape), True, dtypes.BOOL, values))
+    pattern, values = a._parts()
+    return SparseTensor._from_parts(
+        pattern, arrays.full(tuple(values.shape), True, dtypes.BOOL, values)
+    )
 
 
 def _zeroed(condition: Array, x: Array) -> Array:
@@ -186,13 +188,15 @@ def _in_general(
     del stored, aligned, arguments
     if dense and not dense_result:
         values = _in_full(values, pattern, shape, name)
-        return SparseTensor.of(pattern, values, 0 if annihilators else fill)
+        return SparseTensor._from_parts(pattern, values, 0 if annihilators else fill)
 
     def finish(values: Array, absent: Any) -> Any:
         values = _in_full(values, pattern, shape, name)
         if dense_result:
             return _overlaid(pattern, values, absent, shape, name)
-        return SparseTensor.of(pattern, values, 0 if annihilators and absent != 0 else absent)
+        return SparseTensor._from_parts(
+            pattern, values, 0 if annihilators and absent != 0 else absent
+        )
 
     fills = [*options, *(x.fill_value if k in sparse else x for k, x in enumerate(operands))]
     first = values[0] if type(values) is tuple else values
@@ -230,7 +234,7 @@ def map_stored(
         values = _in_full(values, pattern, shape, "map")
     dtype = arrays.dtype_of(values)
     fill = as_fill(a.fill_value if fill_value is None else fill_value, dtype, "map")
-    return as_copy(SparseTensor.of(pattern, values, fill), a)
+    return as_copy(SparseTensor._from_parts(pattern, values, fill), a)
 
 
 def prepare(operands: Sequence[Any], name: str) -> tuple[list[Any], Shape]:
@@ -252,10 +256,10 @@ def _at(x: Any, pattern: Pattern, ndim: int) -> Any:
 def _align(tensors: list[SparseTensor], shape: Shape, union: bool) -> tuple[Pattern, list[Array]]:
     """The union or intersection of `tensors`, broadcast to `shape`, and each one's values on it."""
     if len(tensors) == 1 and tensors[0].shape == shape:
-        pattern, values = tensors[0].parts()
+        pattern, values = tensors[0]._parts()
         return pattern, [values]
     sparse_ndim = len(shape) - min(len(a.dense_shape) for a in tensors)
-    parts = [resplit(a, sparse_ndim - (len(shape) - a.ndim)).parts() for a in tensors]
+    parts = [resplit(a, sparse_ndim - (len(shape) - a.ndim))._parts() for a in tensors]
     # Each entry of the result needs room for every operand's value, and for its own.
     payload = (len(tensors) + 1) * _itemsize(tensors) * math.prod(shape[sparse_ndim:])
     if union or len(tensors) == 1:

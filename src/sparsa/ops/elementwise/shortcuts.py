@@ -41,14 +41,14 @@ def shortcut(
         return _on_one_pattern(arrays.apply, function, operands, name, (), ())
     a, b = operands
     if type(a) is SparseTensor is type(b):
-        return _of_two_tensors(function, a.storage, b.storage, name, annihilating)
+        return _of_two_tensors(function, a._storage, b._storage, name, annihilating)
     if not annihilating or _is_scalar(a) or _is_scalar(b):
         return _on_one_pattern(arrays.combine, function, operands, name, annihilating, ())
     if type(b) is SparseTensor and function is np.multiply:
         a, b = b, a
     if type(a) is not SparseTensor or a.fill_value:
         return None
-    return _scaled(function, a.storage, as_operand(b, name), name)
+    return _scaled(function, a._storage, as_operand(b, name), name)
 
 
 def _on_one_pattern(
@@ -67,14 +67,14 @@ def _on_one_pattern(
                 return None
         elif first is None:
             first = x
-        elif not _are_aligned(first.storage, x.storage):
+        elif not _are_aligned(first._storage, x._storage):
             return None
     if first is None:
         return None
     arguments, fills, annihilated = [*options], [*options], False
     for x in operands:
         if type(x) is SparseTensor:
-            storage = x.storage
+            storage = x._storage
             pattern, values = storage.parts()
             annihilated = annihilated or (len(fills) in annihilating and not storage.fill)
             arguments.append(values)
@@ -121,11 +121,13 @@ def _scaled(ufunc: np.ufunc, a: Storage, x: Any, name: str) -> SparseTensor | No
     if not axes or not (count <= len(a.values) or arrays.is_row_major(x)):
         return None
     (pattern, values), factors = a.parts(), x if x.ndim == 1 else x.reshape(count)
-    if by_rows and pattern.has_rows and not is_hypersparse(count, pattern.nnz):
-        indptr = pattern.starts(axes[-1] + 1)
-        return SparseTensor.of(pattern, primitives.apply_rows(ufunc, values, factors, indptr))
+    if by_rows and pattern._has_indptr and not is_hypersparse(count, pattern.nnz):
+        indptr = pattern._starts(axes[-1] + 1)
+        return SparseTensor._from_parts(
+            pattern, primitives.apply_rows(ufunc, values, factors, indptr)
+        )
     places = places_on(pattern, axes)
-    return SparseTensor.of(pattern, primitives.apply_at(ufunc, values, factors, places))
+    return SparseTensor._from_parts(pattern, primitives.apply_at(ufunc, values, factors, places))
 
 
 @functools.lru_cache(maxsize=256)
@@ -158,4 +160,4 @@ def _as_tensor(
     if (dtype := arrays.dtype_of(values)) not in dtypes.SUPPORTED:
         dtypes.supported(dtype, name)
     fill = at_absent(function, fills, pattern, values, annihilated)
-    return SparseTensor.of(pattern, values, 0 if annihilated and fill else fill)
+    return SparseTensor._from_parts(pattern, values, 0 if annihilated and fill else fill)

@@ -39,14 +39,14 @@ __all__ = ["compress", "take"]
 
 def getitem(a: SparseTensor, key: Any, operation: str = "index") -> SparseTensor | Array:
     """`a[key]`: a scalar for an integer on each axis, and otherwise a sparse tensor."""
-    storage, items = a.storage, as_items(key, a, operation)
+    storage, items = a._storage, as_items(key, a, operation)
     shape = storage.shape
     if items and type(items[0]) is not int:
         if len(shape) == 2 and (matrix := _of_matrix(a, storage, items, operation)) is not None:
             return matrix
     elif len(items) == 1 and storage.pattern.ndim > 1 and not storage.is_lazy:
         pattern, entries = slab(storage.pattern, as_position(items[0], 0, shape[0], operation))
-        row = SparseTensor.of(pattern, storage.values[entries], storage.fill)
+        row = SparseTensor._from_parts(pattern, storage.values[entries], storage.fill)
         return as_view(row, a) if type(key) is int or is_basic(key, items) else as_copy(row, a)
     elif (position := as_element(items, shape, operation)) is not None:
         return _element(storage, position)
@@ -146,13 +146,13 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: None = None) 
     if isinstance(selector, AllBut) and axis is not None and mask.shape[0] <= a.shape[axis]:
         before = (slice(None),) * axis
         return getitem(getitem(a, (*before, slice(mask.shape[0]))), (*before, mask), "compress")
-    return _along(a, listed(selector, a.storage.pattern.sample)[0], axis, "compress")
+    return _along(a, listed(selector, a._storage.pattern._sample)[0], axis, "compress")
 
 
 def lifted(a: SparseTensor, selection: Selection) -> tuple[SparseTensor, Selection]:
     """Give a 0-d tensor and a selection from it one axis of length 1, which a selector needs."""
-    pattern, values = a.parts()
-    line = SparseTensor.of(pattern.reshaped((1,)), values, a.fill_value)
+    pattern, values = a._parts()
+    line = SparseTensor._from_parts(pattern._reshaped((1,)), values, a.fill_value)
     only = Span(0, 1, range(1), tuple(range(len(selection.shape))))
     return line, Selection([only], selection.shape)
 
@@ -204,16 +204,11 @@ def _element(storage: Storage, position: list[int]) -> Array:
     within = position[pattern.ndim :]
     if p < stop:
         value = values[(p, *within)]
-        return _as_viewed(storage, value) if is_lazy else value
+        return storage.as_viewed(value) if is_lazy else value
     if not traits.in_framework(values):
         return storage.fill
     # Gathering position -1 gives the fill, and keeps it in the framework's graph.
     return primitives.take(values, arrays.arange(1, values) - 1, storage.fill)[(0, *within)]
-
-
-def _as_viewed(storage: Storage, values: Array) -> Array:
-    """Some of the stored `values`, as the lazy view `storage` reads them."""
-    return storage._replace(values=values).as_stored()[1]
 
 
 def _of_matrix(
@@ -224,7 +219,12 @@ def _of_matrix(
     On a small matrix, building selectors would take longer than the indexing itself.
     """
     pattern, values, shape = storage.pattern, storage.values, storage.shape
-    if storage.is_lazy or values.ndim > 1 or len(items) > 2 or (matrix := pattern.rows) is None:
+    if (
+        storage.is_lazy
+        or values.ndim > 1
+        or len(items) > 2
+        or (matrix := pattern._csr_if_small) is None
+    ):
         return None
     picked: list[Any] = [range(shape[0]), range(shape[1])]
     advanced = []
@@ -252,11 +252,11 @@ def _of_matrix(
     rows, columns = picked
     if paired:
         hits, values = look_up(pattern, values, picked)
-        pattern = Pattern.of_sorted([hits], lengths[:1])
+        pattern = Pattern._from_sorted_coo([hits], lengths[:1])
     elif lengths != shape or not type(rows) is type(columns) is range:
         indptr, indices, values = submatrix(matrix, values, rows, columns)
-        pattern = Pattern.of_rows(indptr, indices, lengths)
-    result = SparseTensor.of(pattern, values, storage.fill)
+        pattern = Pattern._from_csr(indptr, indices, lengths)
+    result = SparseTensor._from_parts(pattern, values, storage.fill)
     # An index vector has gathered the values into a new array, so that result is a copy already.
     return result if advanced else as_view(result, a)
 
@@ -278,7 +278,7 @@ def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
     for selector in selectors:
         if isinstance(selector, AllBut) and selector.axes[-1] >= a.sparse_ndim:
             a = resplit(a, selector.axes[-1] + 1)
-    storage = a.storage
+    storage = a._storage
     is_swapped = storage.is_lazy and storage.axes()[-1] != a.ndim - 1
     if is_swapped and _narrows_columns(selectors, a.shape):
         # The columns of a lazy transpose are the rows of its source, which are cheaper to pick.
@@ -292,10 +292,10 @@ def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
     shapes = [tuple([shape[dim] for dim in selector.dims]) for selector in selectors]
     if 0 in shape:
         empty = values[:0].reshape((0, *sum(shapes[len(sparse) :], ())))
-        pattern, values = without_entries(empty, sum(shapes, ())).parts()
+        pattern, values = without_entries(empty, sum(shapes, ()))._parts()
     elif is_swapped:
         # The pattern keeps its transpose, so a later call moves only the values that it picks.
-        pattern, order = pattern.permuted(storage.axes())
+        pattern, order = pattern._permuted(storage.axes())
         places = _places(pattern) if order is None else order
         pattern, places = pick(pattern, places, sparse, shapes)
         values = primitives.take(values, places)
@@ -303,8 +303,8 @@ def _select(a: SparseTensor, selection: Selection) -> SparseTensor:
         pattern, values = pick(pattern, values, sparse, shapes)
     else:
         pattern, values = _pick_blocks(pattern, values, selectors, shapes, len(sparse))
-    values = _as_viewed(storage, values) if storage.is_lazy else values
-    result = SparseTensor.of(pattern, values, storage.fill)
+    values = storage.as_viewed(values) if storage.is_lazy else values
+    result = SparseTensor._from_parts(pattern, values, storage.fill)
     if dims == sorted(dims):
         return result
     return transpose(result, [dims.index(dim) for dim in range(len(dims))])
@@ -324,7 +324,7 @@ def _narrows_columns(selectors: Sequence[Selector], shape: Shape) -> bool:
 
 def _places(pattern: Pattern) -> Array:
     """The numbers from 0 to `nnz - 1`, which `pick` carries along in the place of values."""
-    return pattern.derived("places", lambda: arrays.arange(pattern.nnz, pattern.sample))
+    return pattern._cached("places", lambda: arrays.arange(pattern.nnz, pattern._sample))
 
 
 def _pick_blocks(
@@ -348,7 +348,7 @@ def _pick_blocks(
         for k, selector in enumerate(sparse):
             if selector.axes[-1] >= split:
                 first = sum(map(len, shapes[:k]))
-                numbers = pattern.flat(tuple(range(first, first + len(shapes[k]))))
+                numbers = pattern._flat(tuple(range(first, first + len(shapes[k]))))
                 for axis, column in zip(selector.axes, selector.coordinates(numbers), strict=True):
                     if axis >= split:
                         key[axis - split + 1] = column

@@ -144,13 +144,13 @@ def _as_index_array(part: Any, a: SparseTensor, operation: str) -> Any:
         if (converted := convert(part)) is not None:
             part = converted
     if isinstance(part, SparseTensor):
-        pattern, values = part.parts()
-        values = coercion.as_plain_for(values, a.storage.values, operation)
-        part = SparseTensor.of(pattern, values, part.fill_value)
+        pattern, values = part._parts()
+        values = coercion.as_plain_for(values, a._storage.values, operation)
+        part = SparseTensor._from_parts(pattern, values, part.fill_value)
         if part.dtype.kind == "b" and part.ndim:
             return part
-        return coercion.as_plain_for(to_dense(part), a.storage.values, operation)
-    return coercion.as_index_array(part, a.storage.values, operation)
+        return coercion.as_plain_for(to_dense(part), a._storage.values, operation)
+    return coercion.as_index_array(part, a._storage.values, operation)
 
 
 def _completed(items: list[Any], shape: Shape, operation: str) -> list[Any]:
@@ -196,10 +196,10 @@ def _as_advanced(item: Any, axis: int, shape: Shape, operation: str) -> _Advance
     if not isinstance(item, SparseTensor):
         coords = list(item.nonzero())
         return _Advanced(axes, coords[0].shape, coords)
-    pattern, values = resplit(item, item.ndim).parts()
-    marked = pattern.subset(~values if item.fill_value else values)[0]
+    pattern, values = resplit(item, item.ndim)._parts()
+    marked = pattern._subset(~values if item.fill_value else values)[0]
     if not item.fill_value:
-        return _Advanced(axes, (marked.nnz,), marked.columns)
+        return _Advanced(axes, (marked.nnz,), marked._coordinates)
     rest = AllBut(axes, marked, ())
     return _Advanced(axes, (rest.size,), rest)
 
@@ -252,7 +252,7 @@ def _joined(
     size, by_axis = math.prod(block), {}
     for axes, _, coords in members:
         if isinstance(coords, AllBut):
-            coords = listed(coords, coords.excluded.sample)
+            coords = listed(coords, coords.excluded._sample)
         for axis, coordinate in zip(axes, coords, strict=True):
             if not empty:  # NumPy checks no index if they broadcast to nothing
                 coordinate = checked(coordinate, axis, shape[axis], operation)

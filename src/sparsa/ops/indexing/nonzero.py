@@ -43,23 +43,23 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     if not a.ndim:
         raise ValueError("nonzero: needs at least one axis, but the shape is ()")
     if isinstance(a, SparseTensor) and a.fill_value != 0:
-        absent = a.size - math.prod(a.storage.values.shape)
+        absent = a.size - math.prod(a._storage.values.shape)
         memory.require(8 * a.ndim * absent, f"nonzero: shape {a.shape} with a nonzero fill")
         a = to_dense(a != 0)
     if not isinstance(a, SparseTensor):
         return arrays.as_plain(a, "nonzero").nonzero()
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     is_nonzero = arrays.astype(arrays.as_plain(values, "nonzero"), np.dtype(bool))
     if is_nonzero.ndim > 1:
         entries, *within = unravel(
             primitives.nonzero(is_nonzero.reshape(-1)), tuple(is_nonzero.shape)
         )
     elif is_nonzero.all():
-        return tuple(map(arrays.owned, pattern.columns))
+        return tuple(map(arrays.owned, pattern._coordinates))
     else:
         entries, within = primitives.nonzero(is_nonzero), []
     return tuple(
-        map(arrays.wide, [*(primitives.take(c, entries) for c in pattern.columns), *within])
+        map(arrays.wide, [*(primitives.take(c, entries) for c in pattern._coordinates), *within])
     )
 
 

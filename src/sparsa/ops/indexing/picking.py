@@ -19,14 +19,14 @@ from sparsa.primitives.layouts import Layout
 def find_entry(pattern: Pattern, position: Sequence[int]) -> tuple[int, int]:
     """The range `(p, p + 1)` of the entry at `position`, or `(p, p)` where it would be inserted."""
     start, stop, axes = 0, pattern.nnz, range(pattern.ndim)
-    if pattern.ndim > 1 and pattern.compressed:
-        row, indptr = 0, pattern.matrix.indptr
+    if pattern.ndim > 1 and pattern._is_csr:
+        row, indptr = 0, pattern._csr.indptr
         for i, length in zip(position, pattern.shape[:-1], strict=False):
             row = row * length + i
         start, stop, axes = indptr.item(row), indptr.item(row + 1), axes[-1:]
     for axis in axes:
         start, stop = _between(
-            pattern.column(axis), position[axis], position[axis] + 1, start, stop
+            pattern._coordinate(axis), position[axis], position[axis] + 1, start, stop
         )
     return start, stop
 
@@ -34,16 +34,16 @@ def find_entry(pattern: Pattern, position: Sequence[int]) -> tuple[int, int]:
 def slab(pattern: Pattern, i: int) -> tuple[Pattern, slice]:
     """The pattern of `a[i]`, for two or more sparse axes, and the slice of its entries."""
     shape = pattern.shape[1:]
-    if not pattern.compressed:
-        first, *others = pattern.columns
+    if not pattern._is_csr:
+        first, *others = pattern._coordinates
         entries = slice(*_between(first, i, i + 1, 0, len(first)))
-        return Pattern.of_sorted([column[entries] for column in others], shape), entries
-    matrix, rows = pattern.matrix, math.prod(shape[:-1])
+        return Pattern._from_sorted_coo([column[entries] for column in others], shape), entries
+    matrix, rows = pattern._csr, math.prod(shape[:-1])
     entries = slice(matrix.indptr.item(i * rows), matrix.indptr.item((i + 1) * rows))
     if len(shape) == 1:
-        return Pattern.of_sorted([matrix.indices[entries]], shape), entries
+        return Pattern._from_sorted_coo([matrix.indices[entries]], shape), entries
     indptr = matrix.indptr[i * rows : (i + 1) * rows + 1] - entries.start
-    return Pattern.of_rows(indptr, matrix.indices[entries], shape), entries
+    return Pattern._from_csr(indptr, matrix.indices[entries], shape), entries
 
 
 def pick(
@@ -62,15 +62,15 @@ def pick(
         if _is_contiguous(last):
             picked_columns = last.picked
         else:
-            (picked_columns,) = listed(last, pattern.sample)
+            (picked_columns,) = listed(last, pattern._sample)
         indptr, indices, values = submatrix(
-            pattern.matrix, values, _rows(pattern, selectors[:-1]), picked_columns
+            pattern._csr, values, _rows(pattern, selectors[:-1]), picked_columns
         )
         if len(shapes[-1]) == 1 and not is_hypersparse(len(indptr), len(indices) + pattern.nnz):
-            return Pattern.of_rows(indptr, indices, shape), values
+            return Pattern._from_csr(indptr, indices, shape), values
         rows = primitives.csr_to_coo(indptr, len(indices))
         columns = [*unravel(rows, sum(shapes[:-1], ())), *unravel(indices, shapes[-1])]
-        return Pattern.of_sorted(columns, shape, len(indices)), values
+        return Pattern._from_sorted_coo(columns, shape, len(indices)), values
 
     first, ordered = selectors[0], True
     if len(selectors) == 1 and isinstance(first, Picks):
@@ -84,8 +84,8 @@ def pick(
         for column in unravel(flat, lengths)
     ]
     if ordered:
-        return Pattern.of_sorted(columns, shape, len(values)), values
-    pattern, order = Pattern.of_entries(columns, shape, len(values))
+        return Pattern._from_sorted_coo(columns, shape, len(values)), values
+    pattern, order = Pattern._from_coo(columns, shape, len(values))
     return pattern, primitives.take(values, order)
 
 
@@ -127,9 +127,9 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
     The last axis must have a selector to itself, and the picked rows must be few enough to list.
     """
     last, rows, index_count = selectors[-1], 1, pattern.nnz
-    if len(selectors) < 2 or last.axes[0] != pattern.ndim - 1 or not pattern.has_rows:
+    if len(selectors) < 2 or last.axes[0] != pattern.ndim - 1 or not pattern._has_indptr:
         return False
-    if not pattern.compressed and _suits_a_scan(selectors, pattern.shape):
+    if not pattern._is_csr and _suits_a_scan(selectors, pattern.shape):
         return False
     for selector in selectors:
         if isinstance(selector, AllBut):
@@ -138,7 +138,7 @@ def _goes_by_rows(pattern: Pattern, selectors: Sequence[Selector]) -> bool:
         index_count += selector.size if isinstance(selector, Picks) else 0
     if isinstance(last, Span) and last.picked.step != 1 and is_hypersparse(last.size, index_count):
         return False
-    return not is_hypersparse(rows, index_count) or rows <= pattern.matrix.count
+    return not is_hypersparse(rows, index_count) or rows <= pattern._csr.count
 
 
 def _suits_a_scan(selectors: Sequence[Selector], shape: Shape) -> bool:
@@ -167,7 +167,7 @@ def _rows(pattern: Pattern, selectors: Sequence[Selector]) -> Array | range:
         count *= selector.size
     else:
         return range(start, start + count)
-    like, rows = pattern.sample, None
+    like, rows = pattern._sample, None
     for selector in selectors:
         offsets = None
         for axis, coordinate in zip(selector.axes, listed(selector, like), strict=True):
@@ -196,17 +196,17 @@ def _pick_entries(
             break
         most = stop // tuning.SLICE_SCAN_RATIO
         if isinstance(selector, Span) and (_is_contiguous(selector) or k or selector.size > most):
-            column = pattern.column(k)
+            column = pattern._coordinate(k)
             start, stop = _between(column, *selector.bounds, start, stop)
             if selector.size == 1:
                 continue
         elif len(selector.axes) == 1 and not isinstance(selector, AllBut):
-            (wanted,) = listed(selector, pattern.sample)
+            (wanted,) = listed(selector, pattern._sample)
             entries, numbers[k] = _runs(pattern, k, start, stop, wanted)
         break
 
     def column_of(axis: int) -> Array:
-        return primitives.take(pattern.column(axis)[start:stop], entries)
+        return primitives.take(pattern._coordinate(axis)[start:stop], entries)
 
     ordered, bisected = True, k
     for k, selector in enumerate(selectors):
@@ -243,11 +243,11 @@ def _runs(pattern: Pattern, axis: int, start: int, stop: int, wanted: Array) -> 
     """
     searches = len(wanted) + pattern.nnz // tuning.INDPTR_ENTRIES_PER_SEARCH
     if not axis and not is_hypersparse(pattern.shape[0], searches):
-        indptr = pattern.starts(1)
+        indptr = pattern._starts(1)
         starts = primitives.take(indptr, wanted)
         counts = primitives.take(indptr[1:], wanted) - starts
     else:
-        column, dtype = pattern.column(axis)[start:stop], dtypes.index_dtype(stop)
+        column, dtype = pattern._coordinate(axis)[start:stop], dtypes.index_dtype(stop)
         ends = (arrays.full((len(wanted),), end, dtype, column) for end in (0, stop - start))
         starts, stops = primitives.equal_ranges(column, next(ends), next(ends), wanted)
         counts = stops - starts

@@ -97,8 +97,8 @@ class Picks:
         if not is_hypersparse(count := math.prod(self.lengths), len(columns[0])):
             table = marked(ravel(self.coords, self.lengths), count)
             return primitives.take(table, ravel(columns, self.lengths))
-        distinct, _ = Pattern.of_entries(self.coords, self.lengths, self.size)
-        hits, _ = Picks(self.axes, self.lengths, distinct.columns, ()).find(columns)
+        distinct, _ = Pattern._from_coo(self.coords, self.lengths, self.size)
+        hits, _ = Picks(self.axes, self.lengths, distinct._coordinates, ()).find(columns)
         return marked(hits, len(columns[0]))
 
     def find(self, columns: Sequence[Array]) -> tuple[Array, Array]:
@@ -150,7 +150,7 @@ class AllBut:
             raise ValueError(
                 f"index: the mask selects {self.size:,} elements, which is too long for an axis"
             )
-        return arrays.wide(self.excluded.flat(tuple(range(self.excluded.ndim))))
+        return arrays.wide(self.excluded._flat(tuple(range(self.excluded.ndim))))
 
 
 Selector: TypeAlias = Span | Picks | AllBut

@@ -54,7 +54,7 @@ def _with_assigned(a: SparseTensor, key: Any, value: Any) -> SparseTensor | None
     selection = as_selection(items, a.shape, NAME)
     is_literal = isinstance(value, list | tuple)
     value = as_assigned(value, arrays.dtype_of(a), NAME, element=position is not None)
-    value = arrays.asarray_like(value, a.storage.values) if is_literal else value
+    value = arrays.asarray_like(value, a._storage.values) if is_literal else value
     if value.ndim > 1 and len(items) == 1 and _is_full_mask(items[0], a.ndim):
         raise TypeError(
             f"{NAME}: through a mask of all axes the value can have one axis, "
@@ -91,14 +91,14 @@ def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool)
 
     If the values are `alone` (see `is_alone`), a replaced one is written in place.
     """
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     start, stop = find_entry(pattern, position)
     count = 0 if _absent_is(value, a.fill_value) else 1
     growth = count - (stop - start)
     if not growth and (not count or (alone and traits.is_mutable(values))):
         if count:
             values[start] = value
-        return SparseTensor.of(pattern, values, a.fill_value)
+        return SparseTensor._from_parts(pattern, values, a.fill_value)
 
     def spliced(x: Array, new: Array) -> Array:
         return primitives.concatenate([x[:start], new, x[stop:]])
@@ -106,18 +106,18 @@ def _with_entry(a: SparseTensor, position: list[int], value: Array, alone: bool)
     def column(axis: int) -> Array:
         dtype = dtypes.index_dtype(position[axis])
         return spliced(
-            pattern.column(axis), arrays.full((count,), position[axis], dtype, pattern.sample)
+            pattern._coordinate(axis), arrays.full((count,), position[axis], dtype, pattern._sample)
         )
 
-    if growth and a.ndim == 2 and pattern.compressed:
-        indptr, row = pattern.matrix.indptr, position[0]
+    if growth and a.ndim == 2 and pattern._is_csr:
+        indptr, row = pattern._csr.indptr, position[0]
         halves = indptr[: row + 1], indptr[row + 1 :]
         indptr = primitives.concatenate(halves, (0, growth), pattern.nnz + 1)
-        pattern = Pattern.of_rows(indptr, column(1), a.shape)
+        pattern = Pattern._from_csr(indptr, column(1), a.shape)
     elif growth:
-        pattern = Pattern.of_sorted([*map(column, range(a.ndim))], a.shape)
+        pattern = Pattern._from_sorted_coo([*map(column, range(a.ndim))], a.shape)
     new = arrays.asarray_like(value[None], values) if count else values[:0]
-    return SparseTensor.of(pattern, spliced(values, new), a.fill_value)
+    return SparseTensor._from_parts(pattern, spliced(values, new), a.fill_value)
 
 
 def _onto_stored(
@@ -130,15 +130,15 @@ def _onto_stored(
     picks = selection.selectors[0] if len(selection.selectors) == 1 else None
     if not isinstance(picks, Picks) or a.dense_shape or _absent_is(value, a.fill_value):
         return None
-    if not (traits.is_mutable(value) and traits.is_mutable(a.storage.values)):
+    if not (traits.is_mutable(value) and traits.is_mutable(a._storage.values)):
         return None
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     places = locate(pattern, picks.coords, picks.size)
     if np.count_nonzero(places < 0):
         return None
     values = values if alone else arrays.copy(values)
     values[places.reshape(selection.shape)] = value
-    return SparseTensor.of(pattern, values, a.fill_value)
+    return SparseTensor._from_parts(pattern, values, a.fill_value)
 
 
 def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) -> SparseTensor:
@@ -150,19 +150,19 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) ->
         if last.axes != (split - 1,) or last.dims != tuple(range(rank - len(last.dims), rank)):
             break
         split, rank = split - 1, rank - len(selectors.pop().dims)
-    pattern, values = resplit(a, split).parts()
+    pattern, values = resplit(a, split)._parts()
     xp, fill = arrays.namespace(values), a.fill_value
 
     is_sparse_value = _absent_is(value, fill)
     if is_sparse_value:
         # Clear the selection, and then insert only the entries that the value stores.
-        pattern, kept = pattern.subset(~_covered(pattern, selectors))
+        pattern, kept = pattern._subset(~_covered(pattern, selectors))
         values = primitives.take(values, kept)
         if not isinstance(value, SparseTensor) or not value.nnz:
-            return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
+            return resplit(SparseTensor._from_parts(pattern, values, fill), a.sparse_ndim)
         if value.ndim < len(shape):
             value = getitem(value, (None,) * (len(shape) - value.ndim) + (...,))
-        region, written = resplit(value, rank).parts()
+        region, written = resplit(value, rank)._parts()
         region, origin = broadcast_pattern(region, shape[:rank])
         written = primitives.take(written, origin)
     else:
@@ -181,7 +181,7 @@ def _assigned(a: SparseTensor, selection: Selection, value: Any, alone: bool) ->
 
     new, written = _targets(region, written, selectors, pattern.shape, is_sparse_value)
     pattern, values = overwritten(pattern, values, new, written, alone)
-    return resplit(SparseTensor.of(pattern, values, fill), a.sparse_ndim)
+    return resplit(SparseTensor._from_parts(pattern, values, fill), a.sparse_ndim)
 
 
 def _absent_is(value: Any, fill: Any) -> bool:
@@ -193,9 +193,9 @@ def _absent_is(value: Any, fill: Any) -> bool:
 
 def _covered(pattern: Pattern, selectors: Sequence[Selector]) -> Array:
     """Whether `selectors` pick each entry."""
-    covers = [s.covers([*map(pattern.column, s.axes)]) for s in selectors if not s.whole]
+    covers = [s.covers([*map(pattern._coordinate, s.axes)]) for s in selectors if not s.whole]
     if not covers:
-        return arrays.full((pattern.nnz,), True, np.dtype(bool), pattern.sample)
+        return arrays.full((pattern.nnz,), True, np.dtype(bool), pattern._sample)
     return functools.reduce(operator.and_, covers)
 
 
@@ -211,7 +211,7 @@ def _targets(
     columns: dict[int, Array] = {}
     wins = None
     for selector in selectors:
-        numbers = region.flat(selector.dims)
+        numbers = region._flat(selector.dims)
         columns.update(zip(selector.axes, selector.coordinates(numbers), strict=True))
         if has_gaps and isinstance(selector, Picks):
             _, lasts = last_of_each(selector.coords, selector.lengths, selector.size)

@@ -27,7 +27,7 @@ def overwritten(
     `values` are overwritten in place only if they are `alone` (see `is_alone`).
     """
     values, written = arrays.unify(values, written, operation="assignment")
-    places, stops = ranges_at(pattern, new.columns, new.nnz)
+    places, stops = ranges_at(pattern, new._coordinates, new.nnz)
     missing, earlier = primitives.select(places == stops, arrays.arange(new.nnz, places))
     if not len(missing):
         return pattern, primitives.put(written, places, values if alone else arrays.copy(values))
@@ -43,17 +43,17 @@ def overwritten(
         return primitives.put(inserted, places, primitives.take(old, order, 0))
 
     def column(axis: int) -> Array:
-        old, inserted = pattern.column(axis), new.column(axis)
+        old, inserted = pattern._coordinate(axis), new._coordinate(axis)
         dtype = max(arrays.dtype_of(old), arrays.dtype_of(inserted))
         return merged(arrays.astype(old, dtype), arrays.astype(inserted, dtype))
 
     last, shape = pattern.ndim - 1, pattern.shape
     values = merged(values, written)
-    if not pattern.compressed:
-        return Pattern.of_sorted([*map(column, range(last + 1))], shape, nnz), values
-    rows = primitives.take(new.flat(tuple(range(last))), missing)
-    indptr = holding(pattern.matrix.indptr, nnz) + primitives.coo_to_csr(rows, pattern.matrix.count)
-    return Pattern.of_rows(indptr, column(last), shape), values
+    if not pattern._is_csr:
+        return Pattern._from_sorted_coo([*map(column, range(last + 1))], shape, nnz), values
+    rows = primitives.take(new._flat(tuple(range(last))), missing)
+    indptr = holding(pattern._csr.indptr, nnz) + primitives.coo_to_csr(rows, pattern._csr.count)
+    return Pattern._from_csr(indptr, column(last), shape), values
 
 
 def as_assigned(value: Any, dtype: np.dtype, operation: str, element: bool = False) -> Any:
@@ -73,7 +73,7 @@ def as_assigned(value: Any, dtype: np.dtype, operation: str, element: bool = Fal
 
 def last_of_each(coords: Sequence[Array], shape: Shape, count: int) -> tuple[Pattern, Array | None]:
     """The pattern of `count` positions, and the index of the last occurrence of each of them."""
-    pattern, origin = Pattern.of_entries(coords, shape, count, borrowed=True)
+    pattern, origin = Pattern._from_coo(coords, shape, count, borrowed=True)
     if not isinstance(origin, Groups):
         return pattern, origin
     ends = origin.indptr[1:] - 1

@@ -71,7 +71,7 @@ def contract_at(
         return arrays.depending(arrays.full((mask.nnz,), 0, arrays.dtype_of(a), a), a, b)
     rows, columns = among(out, a_labels), among(out, b_labels)
     inner = among(a_labels, b_labels, absent=out)
-    layout = mask.layout(tuple(map(out.index, rows)), tuple(map(out.index, columns)))
+    layout = mask._layout(tuple(map(out.index, rows)), tuple(map(out.index, columns)))
     x, y = arrange(a, a_labels, rows, inner), arrange(b, b_labels, columns, inner)
     return primitives.sddmm(layout, x, y)
 
@@ -107,7 +107,7 @@ def _sparse_dense(
 ) -> Array:
     lengths = lengths_of(a, a_labels, x, x_labels)
     shape = shape_of(out, lengths)
-    if a.fill_value == 0 and math.prod(x.shape) + math.prod(shape) < a.storage.nnz_to_conjugate():
+    if a.fill_value == 0 and math.prod(x.shape) + math.prod(shape) < a._storage.nnz_to_conjugate():
         # It is cheaper to conjugate the dense operand and the result than to copy the tensor.
         return arrays.conj(_sparse_dense(a.conj(), a_labels, arrays.conj(x), x_labels, out))
     factor = as_factor(a, a_labels)
@@ -140,7 +140,7 @@ def _sparse_sparse(
         left, right = as_factor(a, a_labels), as_factor(b, b_labels)
         return stored_in_full(filled_spgemm(left, a.fill_value, right, b.fill_value, out))
     small, large = (a, b) if a.nnz < b.nnz else (b, a)
-    if tuning.MIRROR_RATIO * small.nnz < large.storage.nnz_to_conjugate():
+    if tuning.MIRROR_RATIO * small.nnz < large._storage.nnz_to_conjugate():
         # It is cheaper to conjugate the small operand and the result than to copy the large one.
         return _sparse_sparse(a.conj(), a_labels, b.conj(), b_labels, out).conj().copy()
     sparse = a_labels[: a.sparse_ndim] + b_labels[: b.sparse_ndim]
@@ -152,7 +152,7 @@ def _sparse_sparse(
     x, y = arrays.promote(left.values, right.values)
     product, values = primitives.spgemm(matrices.layouts[0], x, matrices.layouts[1], y)
     pattern, order = matrices.pattern(product, out)
-    result = SparseTensor.of(pattern, primitives.take(values, order))
+    result = SparseTensor._from_parts(pattern, primitives.take(values, order))
     # Trailing axes that are dense wherever they occur are stored in full, so they stay dense.
     return resplit(result, max(map(out.index, among(out, sparse)), default=-1) + 1)
 
@@ -165,7 +165,7 @@ def _by_heads(
     Those axes then need no indices. But `x` is copied for the heads that it lacks, and the heads
     that `out` lacks are summed afterwards. The result is None if that would cost more than indices.
     """
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     sparse, heads = a_labels[: pattern.ndim], a_labels[pattern.ndim :]
     rows, inner, width = among(out, sparse), among(sparse, x_labels), among(out, absent=a_labels)
     lengths = lengths_of(a, a_labels, x, x_labels)
@@ -205,7 +205,7 @@ def _by_blocks(
 
     No label may be sparse in one operand and dense in the other.
     """
-    (left, x), (right, y) = a.parts(), b.parts()
+    (left, x), (right, y) = a._parts(), b._parts()
     a_sparse, b_sparse = a_labels[: left.ndim], b_labels[: right.ndim]
     sparse, dense = among(out, a_sparse + b_sparse), among(out, absent=a_sparse + b_sparse)
     matrices = Matrices(Factor(left, None, a_sparse), Factor(right, None, b_sparse), sparse)
@@ -243,21 +243,23 @@ def _by_blocks(
         parts.append(primitives.segment_sum(Groups(edges - low, None, high - low), terms))
     pattern, order = matrices.pattern(product, sparse)
     values = arrays.astype(primitives.take(arrays.namespace(x).concat(parts), order), dtype)
-    return transpose(SparseTensor.of(pattern, values), tuple(map((sparse + dense).index, out)))
+    return transpose(
+        SparseTensor._from_parts(pattern, values), tuple(map((sparse + dense).index, out))
+    )
 
 
 def _within_entries(
     a: SparseTensor, a_labels: Labels, x: Array, x_labels: Labels, out: Labels
 ) -> SparseTensor:
     """A product that sums over dense axes only, and so works within each entry of `a`."""
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     sparse, entry = among(a_labels[: pattern.ndim], out), (ENTRY, *a_labels[pattern.ndim :])
     dense = among(out, absent=sparse)
     if batch := among(sparse, x_labels):
         # Each entry meets its own batch of `x`. Those are gathered a block at a time.
         others = among(x_labels, absent=batch)
         x = arrange(x, x_labels, batch, *((label,) for label in others))
-        batch_ids = pattern.flat(tuple(map(a_labels.index, batch)))
+        batch_ids = pattern._flat(tuple(map(a_labels.index, batch)))
         step = tuning.TEMPORARY_ELEMENTS // (math.prod(x.shape[1:]) + 1) + 1
         blocks = [slice(p, p + step) for p in range(0, pattern.nnz or 1, step)]
         parts = [
@@ -273,5 +275,7 @@ def _within_entries(
         values = arrays.namespace(x).concat(parts)
     else:
         values = _dense_dense(values, entry, x, x_labels, (ENTRY, *dense))
-    pattern = pattern.reshaped(pattern.lengths(tuple(map(a_labels.index, sparse))))
-    return transpose(SparseTensor.of(pattern, values), tuple(map((sparse + dense).index, out)))
+    pattern = pattern._reshaped(pattern._lengths(tuple(map(a_labels.index, sparse))))
+    return transpose(
+        SparseTensor._from_parts(pattern, values), tuple(map((sparse + dense).index, out))
+    )

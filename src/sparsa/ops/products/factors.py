@@ -41,13 +41,13 @@ class Factor(NamedTuple):
         return tuple(map(self.labels.index, labels))
 
     def layout(self, rows: Labels, columns: Labels) -> Layout:
-        """See `Pattern.layout`."""
-        return self.pattern.layout(self.axes(rows), self.axes(columns))
+        """See `Pattern._layout`."""
+        return self.pattern._layout(self.axes(rows), self.axes(columns))
 
 
 def as_factor(a: SparseTensor, labels: Labels) -> Factor:
     """`a` as a factor, with its dense axes made sparse."""
-    pattern, values, axes = resplit(a, a.ndim).storage.as_stored()
+    pattern, values, axes = resplit(a, a.ndim)._storage.as_stored()
     return Factor(pattern, values, tuple([labels[axis] for axis in axes]))
 
 
@@ -121,7 +121,7 @@ class Matrices:
             if (k, down) not in numbers and (k, across) not in numbers:
                 return f.layout(groups[down], groups[across])
             rows, columns = (
-                numbers[k, g] if (k, g) in numbers else f.pattern.flat(f.axes(groups[g]))
+                numbers[k, g] if (k, g) in numbers else f.pattern._flat(f.axes(groups[g]))
                 for g in SIDES[k]
             )
             return layout_of(rows, columns, (counts[down], counts[across]))
@@ -133,11 +133,11 @@ class Matrices:
         labels, shape = self.rows + self.columns, shape_of(out, self.lengths)
         columns = self._coordinates(COLUMNS, self.columns, product.indices)
         if labels == out and len(columns) == 1 and ROWS not in self._numberings:
-            return Pattern.of_rows(product.indptr, columns[0], shape), None
+            return Pattern._from_csr(product.indptr, columns[0], shape), None
         coords = self._coordinates(ROWS, self.rows, product.ids) + columns
         if labels == out:
-            return Pattern.of_sorted(coords, shape, product.nnz), None
-        return Pattern.of_entries([coords[labels.index(k)] for k in out], shape, product.nnz)
+            return Pattern._from_sorted_coo(coords, shape, product.nnz), None
+        return Pattern._from_coo([coords[labels.index(k)] for k in out], shape, product.nnz)
 
     def _coordinates(self, group: int, labels: Labels, numbers: Array) -> list[Array]:
         if group in self._numberings:

@@ -107,7 +107,7 @@ def filled_spgemm(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -
         return result
     # An absent zero annihilates only stored numbers. Against a fill that is not finite it is NaN.
     a, b = (
-        f._replace(values=arrays.full((f.pattern.nnz,), False, dtypes.BOOL, f.pattern.sample))
+        f._replace(values=arrays.full((f.pattern.nnz,), False, dtypes.BOOL, f.pattern._sample))
         for f in (a, b)
     )
     both_absent = arrays.asarray_like(_in_strips(a, True, b, True, out), result)
@@ -133,11 +133,11 @@ def _in_strips(a: Factor, a_fill: Any, b: Factor, b_fill: Any, out: Labels) -> A
     used = number((a.pattern, a.axes(summed)), (b.pattern, b.axes(summed)))
     depth = blocks * used.count
     a_inner, b_inner = (
-        arrays.wide(f.pattern.flat(f.axes(batch))) * used.count + numbers
+        arrays.wide(f.pattern._flat(f.axes(batch))) * used.count + numbers
         for f, numbers in zip((a, b), used.numbers, strict=True)
     )
-    left = layout_of(a.pattern.flat(a.axes(batch + rows)), a_inner, (blocks * height, depth))
-    right = layout_of(b.pattern.flat(b.axes(columns)), b_inner, (width, depth))
+    left = layout_of(a.pattern._flat(a.axes(batch + rows)), a_inner, (blocks * height, depth))
+    right = layout_of(b.pattern._flat(b.axes(columns)), b_inner, (width, depth))
     y, strip_columns = (
         primitives.take(y, right.order),
         primitives.csr_to_coo(right.indptr, right.nnz),

@@ -74,10 +74,10 @@ def _of_matrices(a: SparseTensor, b: SparseTensor, shape: Shape) -> SparseTensor
     For each entry `p` in row `i` of `a`, row `(i, k)` of the result has a run: row `k` of `b`,
     times that entry. The runs are gathered from the table of all pairs of entries.
     """
-    (left, x), (right, y) = a.parts(), b.parts()
+    (left, x), (right, y) = a._parts(), b._parts()
     take, nnz = primitives.take, left.nnz * right.nnz
     lengths, heights = (z.indptr[1:] - z.indptr[:-1] for z in (left, right))
-    i, k = unravel(arrays.arange(shape[0], left.sample), (a.shape[0], b.shape[0]))
+    i, k = unravel(arrays.arange(shape[0], left._sample), (a.shape[0], b.shape[0]))
     blocks, p = primitives.ranges(take(left.indptr, i), take(lengths, i), left.nnz)
     k = take(k, primitives.csr_to_coo(blocks, len(p)))
     # These arrays can each be as long as the result, so none is held beyond its last use.
@@ -93,7 +93,9 @@ def _of_matrices(a: SparseTensor, b: SparseTensor, shape: Shape) -> SparseTensor
         return take(arrays.apply(ufunc, u[:, None], v[None]).reshape(-1), places)
 
     indices = in_order(np.add, holding(left.indices, shape[1]) * b.shape[1], right.indices)
-    return SparseTensor.of(Pattern.of_rows(indptr, indices, shape), in_order(np.multiply, x, y))
+    return SparseTensor._from_parts(
+        Pattern._from_csr(indptr, indices, shape), in_order(np.multiply, x, y)
+    )
 
 
 def _spaced(x: Any, pairs: list[tuple[int, int]]) -> Any:

@@ -74,7 +74,7 @@ def matmul(
     elif type(b) is SparseTensor:
         result = shortcuts.times_sparse(a, b, out)
     else:
-        result = shortcuts.times_dense(a.storage, b, out) if type(a) is SparseTensor else None
+        result = shortcuts.times_dense(a._storage, b, out) if type(a) is SparseTensor else None
     if result is None:
         result = _in_general(a, b, mask)
     return result if out is None else deliver(result, out, "matmul", "same_kind")
@@ -147,7 +147,7 @@ def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
         like = values_of(c)
         zero = arrays.full((), 0, arrays.dtype_of(c), like)
         zeros = arrays.namespace(like).broadcast_to(zero * beta, tuple(like.shape))
-        c, beta = SparseTensor.of(c.pattern, zeros) if like is not c else zeros, 1
+        c, beta = SparseTensor._from_parts(c.pattern, zeros) if like is not c else zeros, 1
     return add(product, c, alpha=alpha, beta=beta)
 
 
@@ -192,7 +192,7 @@ def _masked(
     if not broadcasts_to(mask.shape, shape):
         raise ValueError(f"matmul: a mask of shape {mask.shape} does not broadcast to {shape}")
     pattern = mask if isinstance(mask, Pattern) else mask.pattern
-    pattern = pattern.on(arrays.device_of(values_of(a)))
+    pattern = pattern._on_device(arrays.device_of(values_of(a)))
     sparse_ndim = len(shape) - (len(mask.shape) - pattern.ndim)
     pattern, origin = broadcast_pattern(
         pattern, shape[:sparse_ndim], payload=arrays.dtype_of(a).itemsize
@@ -207,7 +207,7 @@ def _masked(
     if selects is not None:
         zero = arrays.full((), 0, arrays.dtype_of(values), values)
         values = arrays.apply(np.where, primitives.take(selects, origin), values, zero)
-    return SparseTensor.of(pattern, values)
+    return SparseTensor._from_parts(pattern, values)
 
 
 def _entry_by_entry(
@@ -225,7 +225,7 @@ def _entry_by_entry(
         entries = np.zeros(min(step, mask.nnz - start), np.int64)
         at = {
             k: entries + column[start : start + step]
-            for k, column in zip(labels, mask.columns, strict=True)
+            for k, column in zip(labels, mask._coordinates, strict=True)
         }
         x, y = (
             z[None][(entries, *(at.get(k, entries) for k in z_labels[:-1]))]

@@ -120,7 +120,9 @@ def _contract_all(terms: list[Term], out: Labels, dtype: np.dtype, operation: st
             if not last.sparse:  # a fill that is not finite has made the product dense
                 return stored_in_full(cast(ordered(last, out), dtype), sparse_ndim)
             # If there was nothing to do, this is the operand itself. The caller gets a new tensor.
-            return SparseTensor.over(cast(resplit(ordered(last, out), sparse_ndim), dtype).storage)
+            return SparseTensor._from_storage(
+                cast(resplit(ordered(last, out), sparse_ndim), dtype)._storage
+            )
         last = Term(to_dense(last.x), last.labels) if last.sparse else last
         return cast(ordered(last, out), dtype)[()]
 
@@ -132,7 +134,7 @@ def _signatures(terms: Sequence[Term]) -> Signatures:
 def _signature(x: Any, labels: Labels) -> Signature:
     # `tuple.__new__` takes half as long as calling the class.
     if isinstance(x, SparseTensor):
-        storage = x.storage
+        storage = x._storage
         fields = labels, storage.shape, storage.pattern.ndim, not storage.fill
         return tuple.__new__(Signature, fields)
     return tuple.__new__(Signature, (labels, tuple(x.shape), None, False))

@@ -55,15 +55,15 @@ def times_dense(a: Storage, x: Any, out: Any) -> Array | None:
 def times_sparse(a: Any, b: SparseTensor, out: Any) -> SparseTensor | Array | None:
     """`a @ b`: a vector or matrix, dense or sparse, times a sparse matrix."""
     if type(a) is not SparseTensor:
-        return _dense_times_sparse(a, b.storage, out)
+        return _dense_times_sparse(a, b._storage, out)
     if (matrices := as_matrices(a, b)) is None:
         return None
     product, values = primitives.spgemm(*matrices)
     shape = a.shape[:-1] + b.shape[1:]
-    for pattern in (a.storage.pattern, b.storage.pattern):
+    for pattern in (a._storage.pattern, b._storage.pattern):
         # A diagonal matrix only scales the other operand, whose pattern and plans then serve again.
-        if product is pattern.matrix and pattern.shape == shape:
-            return SparseTensor.of(pattern, values)
+        if product is pattern._csr and pattern.shape == shape:
+            return SparseTensor._from_parts(pattern, values)
     return from_matrix(product, values, shape)
 
 
@@ -82,7 +82,7 @@ def _dense_times_sparse(x: Any, b: Storage, out: Any) -> Array | None:
 
 def as_matrices(a: SparseTensor, b: SparseTensor) -> tuple[Layout, Array, Layout, Array] | None:
     """The layout and values of the vector or matrix `a`, and then those of the matrix `b`."""
-    first, second = a.storage, b.storage
+    first, second = a._storage, b._storage
     if len(second.shape) != 2 or len(first.shape) > 2 or first.shape[-1:] != second.shape[:1]:
         return None
     if is_hypersparse(max(first.shape + second.shape), first.pattern.nnz + second.pattern.nnz):
@@ -95,7 +95,7 @@ def as_matrices(a: SparseTensor, b: SparseTensor) -> tuple[Layout, Array, Layout
 
 def from_matrix(layout: Layout, values: Array, shape: Shape) -> SparseTensor:
     """The product of what `as_matrices` gave, as a tensor."""
-    return SparseTensor.of(Pattern.of_rows(layout.indptr, layout.indices, shape), values)
+    return SparseTensor._from_parts(Pattern._from_csr(layout.indptr, layout.indices, shape), values)
 
 
 def sampled(x: Any, y: Any, mask: Any) -> SparseTensor | None:
@@ -114,8 +114,8 @@ def sampled(x: Any, y: Any, mask: Any) -> SparseTensor | None:
     if (len(x), y.shape[1]) != mask.shape:
         return None
     x, y = arrays.promote(arrays.as_array(x, "matmul"), arrays.as_array(y, "matmul"))
-    mask = mask.on(arrays.device_of(x))
-    return SparseTensor.of(mask, primitives.sddmm(mask.matrix, x, y.T))
+    mask = mask._on_device(arrays.device_of(x))
+    return SparseTensor._from_parts(mask, primitives.sddmm(mask._csr, x, y.T))
 
 
 def labelled(operands: Any, labels: tuple[Labels, ...], out: Labels) -> SparseTensor | Array | None:
@@ -130,7 +130,7 @@ def labelled(operands: Any, labels: tuple[Labels, ...], out: Labels) -> SparseTe
         a, b = a.T if transpose_a else a, b.T if transpose_b else b
     if type(b) is SparseTensor:
         return times_sparse(a, b, None)
-    return times_dense(a.storage, b, None) if type(a) is SparseTensor else None
+    return times_dense(a._storage, b, None) if type(a) is SparseTensor else None
 
 
 @functools.lru_cache(maxsize=256)

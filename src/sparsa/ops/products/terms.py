@@ -62,7 +62,7 @@ class Term(NamedTuple):
     @property
     def size(self) -> int:
         """How many of its elements a product has to visit."""
-        return math.prod(self.x.storage.values.shape if self.annihilates else self.x.shape)
+        return math.prod(self.x._storage.values.shape if self.annihilates else self.x.shape)
 
 
 def ordered(term: Term, labels: Labels) -> Any:
@@ -142,7 +142,7 @@ def fused_product(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: 
     if occupied is None:
         return Term(product.reshape(shape), kept + added)
     product = product.reshape((occupied.nnz, *shape[len(kept) :]))
-    return Term(SparseTensor.of(occupied, product), kept + added)
+    return Term(SparseTensor._from_parts(occupied, product), kept + added)
 
 
 def masked_product(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense: bool) -> Term:
@@ -153,11 +153,11 @@ def masked_product(terms: Sequence[Term], keep: Labels, lengths: Lengths, dense:
     reached = contract_at(
         _ones(a.x, pattern), a.labels, _ones(b.x, pattern), b.labels, pattern, labels
     )
-    pattern, places = pattern.subset(reached)
+    pattern, places = pattern._subset(reached)
     values = primitives.take(values, places) * contract_at(
         a.x, a.labels, b.x, b.labels, pattern, labels
     )
-    return summed(Term(SparseTensor.of(pattern, values), labels), keep)
+    return summed(Term(SparseTensor._from_parts(pattern, values), labels), keep)
 
 
 @functools.lru_cache(maxsize=256)
@@ -187,8 +187,10 @@ def _sampled(factor: Factor, others: Sequence[Term], keep: Labels, lengths: Leng
         products = contract_at(*others[0], *others[1], pattern, labels)
     else:
         meets, factors = _rows_of(Factor(pattern, None, labels), others, among(added, absent=keep))
-        products = primitives.sampled_product([*map(pattern.flat, meets)], *factors)
-    return Term(SparseTensor.of(pattern, primitives.take(values, origin) * products), labels)
+        products = primitives.sampled_product([*map(pattern._flat, meets)], *factors)
+    return Term(
+        SparseTensor._from_parts(pattern, primitives.take(values, origin) * products), labels
+    )
 
 
 def _rows_of(
@@ -206,31 +208,33 @@ def _rows_of(
 def _grouped(
     pattern: Pattern, kept: Axes, meets: tuple[Axes, ...], complete: bool
 ) -> tuple[Groups, Pattern | None, list[Array]]:
-    """`Pattern.groups`, and in their order the entries' positions on each set of axes in `meets`.
+    """`Pattern._groups`, and in their order the entries' positions on each set of axes in `meets`.
 
     The pattern caches all this as one item, so that a sweep over its axes fits in its cache.
     """
 
     def build() -> tuple[Groups, Pattern | None, list[Array]]:
-        rows, count = [*map(pattern.flat, meets)], math.prod(pattern.lengths(kept))
+        rows, count = [*map(pattern._flat, meets)], math.prod(pattern._lengths(kept))
         if not complete:
-            groups, occupied = pattern.groups(kept)
+            groups, occupied = pattern._groups(kept)
             return groups, occupied, [primitives.take(row, groups.order) for row in rows]
         if kept == tuple(range(len(kept))):
-            indptr, order = primitives.coo_to_csr(pattern.flat(kept), count), None
+            indptr, order = primitives.coo_to_csr(pattern._flat(kept), count), None
         else:
-            indptr, rows[0], order = primitives.counting_sort(pattern.flat(kept), count, rows[0])
+            indptr, rows[0], order = primitives.counting_sort(pattern._flat(kept), count, rows[0])
             rows[1:] = [primitives.take(row, order) for row in rows[1:]]
         return Groups(indptr, order, pattern.nnz), None, rows
 
-    return pattern.derived(("grouped", kept, meets, complete), build)
+    return pattern._cached(("grouped", kept, meets, complete), build)
 
 
 def _ones(x: Any, like: Pattern) -> Any:
     """True wherever `x` stores an element, in the library of the indices of `like`."""
     if not isinstance(x, SparseTensor):
-        return arrays.full(tuple(x.shape), True, np.dtype(bool), like.sample)
-    return SparseTensor.over(x.storage.with_stored(_ones(x.storage.values, like), np.False_))
+        return arrays.full(tuple(x.shape), True, np.dtype(bool), like._sample)
+    return SparseTensor._from_storage(
+        x._storage.with_stored(_ones(x._storage.values, like), np.False_)
+    )
 
 
 def _expanded(term: Term, labels: Labels) -> Any:

@@ -75,7 +75,7 @@ def matmul_topk(
     if a.shape[:-2] == batch:
         left = as_factor(a, (*rows, "inner"))
     else:
-        pattern, values = resplit(a, a.ndim).parts()
+        pattern, values = resplit(a, a.ndim)._parts()
         pattern, origin = broadcast_pattern(pattern, batch + a.shape[-2:])
         left = Factor(pattern, primitives.take(values, origin), (*rows, "inner"))
     b_batch = (n if b.shape[n - 2] == batch[n] else ("broadcast", n) for n in range(2 - b.ndim, 0))
@@ -83,7 +83,7 @@ def matmul_topk(
     x, y = arrays.promote(left.values, right.values)
     matrices = Matrices(left, right, out := (*rows, "column"))
     if largest := _largest(matrices.layouts[0], x, matrices.layouts[1], y, k, threshold):
-        return SparseTensor.of(matrices.pattern(largest[0], out)[0], largest[1])
+        return SparseTensor._from_parts(matrices.pattern(largest[0], out)[0], largest[1])
     return zeros_like(x, shape=shape_of(out, matrices.lengths))
 
 

@@ -41,13 +41,13 @@ def reduce_fibers(
         a = as_operand(a, name)
         if not isinstance(a, SparseTensor):
             a, dense = as_one_entry(a), dense is not False
-    storage = a.storage
+    storage = a._storage
     pattern, values, order = storage.as_stored()
     axes, swapped = _in_source(as_axes(axis, len(order), name), order, bool(keepdims))
     if out is not None:
         dense = not isinstance(out, SparseTensor)
     key = ("reduce", axes, values.shape[1:], bool(keepdims), dense)
-    plan = pattern.derived(key, lambda: _Plan(pattern, key[2], axes, keepdims, dense))
+    plan = pattern._cached(key, lambda: _Plan(pattern, key[2], axes, keepdims, dense))
     result = plan.run(name, reducer, pattern, values, storage.fill, stored)
     if swapped:
         result = result.mT
@@ -123,7 +123,7 @@ class _Plan:
         self.complete = False
         cost = 1 if self.dense else tuning.SPARSE_RESULT_COST
         if len(kept) == pattern.ndim:
-            groups = Groups(arrays.arange(pattern.nnz + 1, pattern.sample), None, pattern.nnz)
+            groups = Groups(arrays.arange(pattern.nnz + 1, pattern._sample), None, pattern.nnz)
         elif not is_hypersparse(count, pattern.nnz // cost):
             groups = _all_groups(pattern, kept, count)
             self.complete = self.dense and (
@@ -132,12 +132,14 @@ class _Plan:
             )
             if not self.complete:
                 groups, chosen = _without_empty(groups)
-                lengths = pattern.lengths(kept)
-                self.occupied = Pattern.of_sorted(unravel(chosen, lengths), lengths, len(chosen))
+                lengths = pattern._lengths(kept)
+                self.occupied = Pattern._from_sorted_coo(
+                    unravel(chosen, lengths), lengths, len(chosen)
+                )
         else:
-            groups, self.occupied = pattern.groups(kept)
+            groups, self.occupied = pattern._groups(kept)
         if keepdims and self.occupied is not None:
-            self.occupied = self.occupied.reshaped(geometry.shape[: pattern.ndim])
+            self.occupied = self.occupied._reshaped(geometry.shape[: pattern.ndim])
 
         # Dense axes that are reduced turn each entry into a run of entries.
         self.order = groups.order if geometry.permutation else None
@@ -160,9 +162,9 @@ class _Plan:
 
         def places() -> Array:
             if geometry.permutation is None:
-                return pattern.flat(geometry.axes)
+                return pattern._flat(geometry.axes)
             runs, dtype = groups.nnz // (geometry.block or 1), dtypes.index_dtype(geometry.block)
-            starts = arrays.full((runs,), 0, dtype, pattern.sample)
+            starts = arrays.full((runs,), 0, dtype, pattern._sample)
             return primitives.ranges(starts, starts + geometry.block, geometry.block)[1]
 
         def reduce_values(values: Array) -> Array:
@@ -179,7 +181,7 @@ class _Plan:
         # The result's fill is what a fiber without entries gives.
         no_values = np.empty(0, fill.dtype)
         empty = Fibers(_EMPTY_FIBER, no_values, fill, geometry.length, stored, _no_places)
-        tensor = SparseTensor.of(occupied, result, reducer(empty)[0])
+        tensor = SparseTensor._from_parts(occupied, result, reducer(empty)[0])
         if not self.dense:
             return tensor
         what = f"{name}: a dense result of shape {geometry.shape} (pass dense=False)"
@@ -207,5 +209,5 @@ def _without_empty(groups: Groups) -> tuple[Groups, Array]:
 def _all_groups(pattern: Pattern, kept: Axes, count: int) -> Groups:
     """A group for each of the `count` positions on the axes `kept`."""
     if count != 1 and kept != tuple(range(len(kept))):
-        return Keyed(pattern.flat(kept), count)
-    return Groups(pattern.starts(0 if count == 1 else len(kept)), None, pattern.nnz)
+        return Keyed(pattern._flat(kept), count)
+    return Groups(pattern._starts(0 if count == 1 else len(kept)), None, pattern.nnz)

@@ -244,7 +244,7 @@ def _arg_extreme(
 def _checked(result: Any, name: str) -> Any:
     """Refuse a `result` that shows `ALL_NAN` anywhere."""
     sparse = isinstance(result, SparseTensor)
-    values = result.storage.values if sparse else result
+    values = result._storage.values if sparse else result
     nan_fill = sparse and result.fill_value == ALL_NAN
     if (values == ALL_NAN).any() or (nan_fill and math.prod(values.shape) < result.size):
         raise ValueError(f"{name}: a slice holds nothing but NaN")
@@ -284,7 +284,7 @@ def _or_gap(first: Array, gaps: Array, best: Array, fill: Any) -> Array:
 
 def _overall(a: SparseTensor, kind: str, skip_nan: bool, stored: bool) -> int:
     """The flat position of the extreme over all axes, as a Python integer. It may exceed 2**63."""
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     values = arrays.as_plain(values, f"arg{kind} over all axes")
     xp, fill, block = arrays.namespace(values), a.fill_value, math.prod(a.dense_shape)
     values = xp.reshape(values, (-1,))
@@ -310,11 +310,11 @@ def _overall(a: SparseTensor, kind: str, skip_nan: bool, stored: bool) -> int:
 
 def _flat(pattern: Pattern, p: int) -> int:
     """The row-major position of entry `p`."""
-    if pattern.ndim and pattern.has_rows:
-        rows = pattern.matrix
+    if pattern.ndim and pattern._has_indptr:
+        rows = pattern._csr
         i = bisect.bisect(rows.indptr, p) - 1
         return i * pattern.shape[-1] + int(rows.indices[p])
     position = 0
-    for column, length in zip(pattern.columns, pattern.shape, strict=True):
+    for column, length in zip(pattern._coordinates, pattern.shape, strict=True):
         position = position * length + int(column[p])
     return position

@@ -23,7 +23,7 @@ _KINDS: dict[np.ufunc, str] = {np.add: "sum", np.maximum: "max", np.minimum: "mi
 
 def shortcut(ufunc: np.ufunc, a: SparseTensor, axis: Any) -> Array | None:
     """`ufunc.reduce(a, axis)`, or None if that needs the general route."""
-    storage, kind = a.storage, _KINDS.get(ufunc)
+    storage, kind = a._storage, _KINDS.get(ufunc)
     values, fill, shape = storage.values, storage.fill, storage.shape
     if kind is None or (kind == "sum" and fill) or not (nnz := len(values)):
         return None
@@ -35,7 +35,7 @@ def shortcut(ufunc: np.ufunc, a: SparseTensor, axis: Any) -> Array | None:
     if (kind == "sum" and not isinstance(fill, np.inexact)) or shape[~axis] > nnz:
         return None
     pattern, values, axes = storage.as_stored()
-    groups = pattern.matrix if axes[axis] else _columns(pattern)
+    groups = pattern._csr if axes[axis] else _columns(pattern)
     if kind != "sum":
         return primitives.segment_reduce(kind, groups, values, fill, shape[axis])
     sums = primitives.segment_reduce(kind, groups, values, 0)
@@ -43,7 +43,7 @@ def shortcut(ufunc: np.ufunc, a: SparseTensor, axis: Any) -> Array | None:
 
 
 def _columns(pattern: Pattern) -> Groups:
-    return pattern.derived("columns", lambda: Keyed(pattern.sample, pattern.shape[1]))
+    return pattern._cached("columns", lambda: Keyed(pattern._sample, pattern.shape[1]))
 
 
 def _of_all(ufunc: np.ufunc, storage: Storage) -> Array | None:

@@ -45,18 +45,18 @@ def flip(m: Any, axis: Any = None) -> SparseTensor:
     axes = as_axes(axis, a.ndim, "flip")
     if axes == (0,):
         return a[::-1]
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     split, xp = pattern.ndim, arrays.namespace(values)
     dense_axes = tuple(k - split + 1 for k in axes if k >= split)
     if dense_axes:
         values = primitives.contiguous(xp.flip(values, axis=dense_axes))
     if len(dense_axes) == len(axes):
-        return as_view(SparseTensor.of(pattern, values, a.fill_value), a)
+        return as_view(SparseTensor._from_parts(pattern, values, a.fill_value), a)
     # Reversing each run of entries that agree before axis `k` flips every axis from `k` on.
     order = None
     for k in reversed(range(split)):
         if (k in axes) != (k - 1 in axes):
-            indptr = pattern.runs(k)
+            indptr = pattern._runs(k)
             _, mirror = primitives.ranges(indptr[1:] - 1, indptr[1:] - indptr[:-1], pattern.nnz, -1)
             order = mirror if order is None else primitives.take(order, mirror)
 
@@ -64,7 +64,9 @@ def flip(m: Any, axis: Any = None) -> SparseTensor:
         return shifted(column, pattern.shape[k] - 1, pattern.shape[k], -1) if k in axes else column
 
     flipped = _reordered(pattern, order, min(axes), mirrored)
-    return as_view(SparseTensor.of(flipped, primitives.take(values, order), a.fill_value), a)
+    return as_view(
+        SparseTensor._from_parts(flipped, primitives.take(values, order), a.fill_value), a
+    )
 
 
 def flipud(m: Any) -> SparseTensor:
@@ -124,7 +126,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
     for k in range(len(axes) if len(shifts) == 1 else len(shifts)):
         totals[axes[k % len(axes)]] += shifts[k % len(shifts)]
     totals = [total % (length or 1) for total, length in zip(totals, a.shape, strict=True)]
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     for k, total in enumerate(totals[pattern.ndim :]):
         if total:
             values = arrays.namespace(values).roll(values, total, axis=k + 1)
@@ -132,7 +134,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> SparseTensor:
         if total:
             pattern, order = _rolled_along(pattern, k, total)
             values = primitives.take(values, order)
-    return as_copy(SparseTensor.of(pattern, values, a.fill_value), a)
+    return as_copy(SparseTensor._from_parts(pattern, values, a.fill_value), a)
 
 
 def rolled(indices: Array, shift: int, length: int) -> Array:
@@ -149,8 +151,10 @@ def _reordered(
 
     `order` must leave the coordinates on the earlier axes unchanged.
     """
-    tail = [moved(k, primitives.take(pattern.column(k), order)) for k in range(first, pattern.ndim)]
-    return Pattern.of_sorted([*map(pattern.column, range(first)), *tail], pattern.shape)
+    tail = [
+        moved(k, primitives.take(pattern._coordinate(k), order)) for k in range(first, pattern.ndim)
+    ]
+    return Pattern._from_sorted_coo([*map(pattern._coordinate, range(first)), *tail], pattern.shape)
 
 
 def _rolled_along(pattern: Pattern, axis: int, shift: int) -> tuple[Pattern, Array]:
@@ -159,8 +163,8 @@ def _rolled_along(pattern: Pattern, axis: int, shift: int) -> tuple[Pattern, Arr
     Within each run of entries that agree on the earlier axes, those that pass the end move to the
     front. Nothing needs sorting.
     """
-    indptr, length, xp = pattern.runs(axis), pattern.shape[axis], arrays.namespace(pattern.sample)
-    _, ranks = primitives.select(pattern.column(axis) >= length - shift, indptr)
+    indptr, length, xp = pattern._runs(axis), pattern.shape[axis], arrays.namespace(pattern._sample)
+    _, ranks = primitives.select(pattern._coordinate(axis) >= length - shift, indptr)
     passing = ranks[1:] - ranks[:-1]
     cuts = indptr[1:] - passing
     starts = xp.stack([cuts, indptr[:-1]], axis=1).ravel()
@@ -180,7 +184,7 @@ def _wrapped(indices: Array, back: int, length: int) -> Array:
 
 def _roll_flat(a: SparseTensor, shift: int) -> SparseTensor:
     """`roll` of a tensor that has too many elements for one axis."""
-    pattern, values = resplit(a, a.ndim).parts()
-    flat = rolled(pattern.flat(tuple(range(a.ndim))), shift % a.size, a.size)
+    pattern, values = resplit(a, a.ndim)._parts()
+    flat = rolled(pattern._flat(tuple(range(a.ndim))), shift % a.size, a.size)
     columns = [arrays.wide(column) for column in unravel(flat, a.shape)]
     return from_entries(columns, values, a.shape, a.fill_value)

@@ -299,14 +299,14 @@ def joined(
     if min(splits) < split or {part.fill_value for part in parts} != {fill}:
         _require_storing([x for x in parts if not same_fill(x.fill_value, fill)], operation)
         parts = [with_fill(resplit(part, split), fill, operation) for part in parts]
-    patterns, values = zip(*[part.parts() for part in parts], strict=True)
+    patterns, values = zip(*[part._parts() for part in parts], strict=True)
     xp, itemsize = arrays.namespace(values[0]), parts[0].itemsize
     if axis < split:
         nnz = sum(map(len, values))
         size = nnz * (math.prod(values[0].shape[1:]) * itemsize + 4)
         memory.require(size, f"{operation}: {nnz:,} entries")
         pattern, order = _interleaved(patterns, range(axis, axis + 1 + diagonal))
-        return SparseTensor.of(
+        return SparseTensor._from_parts(
             pattern, primitives.take(primitives.concatenate(values), order), fill
         )
     union = patterns[0]
@@ -318,7 +318,7 @@ def joined(
         primitives.take(x, merge(union, pattern, union=True)[2], fill)
         for pattern, x in zip(patterns, values, strict=True)
     ]
-    return SparseTensor.of(union, xp.concat(spread, axis=axis - split + 1), fill)
+    return SparseTensor._from_parts(union, xp.concat(spread, axis=axis - split + 1), fill)
 
 
 def _require_storing(operands: Sequence[Any], operation: str) -> None:
@@ -408,8 +408,8 @@ def _commonest_fill(parts: Sequence[SparseTensor]) -> Any:
 
 def _suit_rows(patterns: Sequence[Pattern]) -> bool:
     """Whether some of the `patterns` are in CSR form, and the others can afford that form."""
-    others = [pattern for pattern in patterns if not pattern.compressed]
-    return len(others) < len(patterns) and all(pattern.has_rows for pattern in others)
+    others = [pattern for pattern in patterns if not pattern._is_csr]
+    return len(others) < len(patterns) and all(pattern._has_indptr for pattern in others)
 
 
 def _interleaved(patterns: Sequence[Pattern], axes: range) -> tuple[Pattern, Array | None]:
@@ -426,20 +426,20 @@ def _interleaved(patterns: Sequence[Pattern], axes: range) -> tuple[Pattern, Arr
     outer = math.prod(shape[:axis])
 
     def column(k: int) -> Array:
-        parts = [pattern.column(k) for pattern in patterns]
+        parts = [pattern._coordinate(k) for pattern in patterns]
         return primitives.take(primitives.concatenate(parts, offsets.get(k), shape[k] - 1), order)
 
     if outer > 1 and is_hypersparse(outer * len(patterns), nnz):
-        return Pattern.of_entries([*map(column, range(last + 1))], shape, nnz)
+        return Pattern._from_coo([*map(column, range(last + 1))], shape, nnz)
     if outer > 1:
-        edges = primitives.concatenate([p.starts(axis) for p in patterns], bases, nnz)
+        edges = primitives.concatenate([p._starts(axis) for p in patterns], bases, nnz)
         edges = primitives.contiguous(edges.reshape((len(patterns), outer + 1)).T).ravel()
         starts = edges[: -len(patterns)]
         indptr, order = primitives.ranges(starts, edges[len(patterns) :] - starts, nnz)
         if axis == last:
-            return Pattern.of_rows(indptr[:: len(patterns)], column(last), shape), order
+            return Pattern._from_csr(indptr[:: len(patterns)], column(last), shape), order
     elif outer and axis < last and _suit_rows(patterns):
-        first, *others = [pattern.matrix.indptr for pattern in patterns]
+        first, *others = [pattern._csr.indptr for pattern in patterns]
         indptr = primitives.concatenate([first, *[x[1:] for x in others]], bases, nnz)
-        return Pattern.of_rows(indptr, column(last), shape), None
-    return Pattern.of_sorted([*map(column, range(last + 1))], shape), order
+        return Pattern._from_csr(indptr, column(last), shape), None
+    return Pattern._from_sorted_coo([*map(column, range(last + 1))], shape), order

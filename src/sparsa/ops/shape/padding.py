@@ -67,7 +67,7 @@ def pad(
             raise ValueError(f"pad: axis {axis} is empty, so mode {mode!r} cannot extend it")
         else:
             result = continued(result, axis, before, after, mode, "pad")
-    return result.copy() if result.storage.values is a.storage.values else result
+    return result.copy() if result._storage.values is a._storage.values else result
 
 
 def _pairs(argument: Any, ndim: int, name: str) -> Array:
@@ -101,8 +101,8 @@ def _bordered(a: SparseTensor, axis: int, widths: tuple[int, int], constants: An
     fills[0], fills[1] = constants
     blank = all(not n or same_fill(a.fill_value, x) for n, x in zip(widths, fills, strict=True))
     if blank and axis < a.sparse_ndim:
-        pattern, values = a.parts()
-        return SparseTensor.of(_embedded(pattern, axis, *widths), values, a.fill_value)
+        pattern, values = a._parts()
+        return SparseTensor._from_parts(_embedded(pattern, axis, *widths), values, a.fill_value)
     before, after = (
         nothing_stored(a, replaced(a.shape, axis, width), a.sparse_ndim, fill)
         for width, fill in zip(widths, fills, strict=True)
@@ -113,6 +113,6 @@ def _bordered(a: SparseTensor, axis: int, widths: tuple[int, int], constants: An
 def _embedded(pattern: Pattern, axis: int, before: int, after: int) -> Pattern:
     """`pattern` with `before` and `after` empty positions added at the two ends of `axis`."""
     shape = replaced(pattern.shape, axis, before + pattern.shape[axis] + after)
-    columns = pattern.columns
+    columns = pattern._coordinates
     columns[axis] = shifted(columns[axis], before, shape[axis])
-    return Pattern.of_sorted(columns, shape)
+    return Pattern._from_sorted_coo(columns, shape)

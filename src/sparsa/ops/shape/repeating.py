@@ -104,7 +104,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> SparseTensor:
     counts = counts.astype(dtypes.INT64).ravel()
     if axis != a.sparse_ndim - 1 and _can_list(max(length, total), a, axis, total, "repeat"):
         return _gathered(a, axis, np.repeat(np.arange(length), counts), "repeat")
-    column = a.pattern.column(axis)
+    column = a.pattern._coordinate(axis)
     if uniform:
         firsts = shifted(column, 0, total, counts.item())
         each = arrays.full((a.nnz,), counts[0], dtypes.index_dtype(counts.item()), column)
@@ -133,7 +133,7 @@ def continued(
             return border(-before, n + after)[0]
         parts = [*border(-before, 0), a, *border(n, n + after)]
         return joined(parts, axis, a.fill_value, operation)
-    column = arrays.wide(a.pattern.column(axis))
+    column = arrays.wide(a.pattern._coordinate(axis))
     xp = arrays.namespace(column)
     if mode == "edge":
         firsts = xp.where(column == 0, column, column + before)
@@ -172,8 +172,8 @@ def _spread(
     Each of the `runs` is a pair `(firsts, counts)`. It copies entry `p` to `counts[p]` positions,
     which start at `firsts[p]` and lie `step` apart.
     """
-    pattern, values = a.parts()
-    xp = arrays.namespace(pattern.sample)
+    pattern, values = a._parts()
+    xp = arrays.namespace(pattern._sample)
     firsts, counts = (
         xp.stack(x, axis=1).ravel() if len(x) > 1 else x[0] for x in zip(*runs, strict=True)
     )
@@ -183,16 +183,16 @@ def _spread(
     shape = replaced(pattern.shape, axis, length)
     if len(runs) > 1:
         origin = origin // len(runs)
-    elif step == 1 and pattern.compressed and axis == pattern.ndim - 1:
-        pattern = Pattern.of_rows(primitives.take(indptr, pattern.matrix.indptr), places, shape)
-        return SparseTensor.of(pattern, primitives.take(values, origin), a.fill_value)
+    elif step == 1 and pattern._is_csr and axis == pattern.ndim - 1:
+        pattern = Pattern._from_csr(primitives.take(indptr, pattern._csr.indptr), places, shape)
+        return SparseTensor._from_parts(pattern, primitives.take(values, origin), a.fill_value)
     columns = [
-        places if k == axis else primitives.take(pattern.column(k), origin)
+        places if k == axis else primitives.take(pattern._coordinate(k), origin)
         for k in range(pattern.ndim)
     ]
-    pattern, order = Pattern.of_entries(columns, shape, len(origin))
+    pattern, order = Pattern._from_coo(columns, shape, len(origin))
     values = primitives.take(values, primitives.take(origin, order))
-    return SparseTensor.of(pattern, values, a.fill_value)
+    return SparseTensor._from_parts(pattern, values, a.fill_value)
 
 
 def _can_list(count: int, a: SparseTensor, axis: int, length: int, operation: str) -> bool:

@@ -177,7 +177,7 @@ def broadcast_to(array: Any, shape: Any) -> SparseTensor:
     a, shape = asarray(array), as_shape(shape, "broadcast_to")
     if not broadcasts_to(a.shape, shape):
         raise ValueError(f"broadcast_to: shape {a.shape} cannot be broadcast to {shape}")
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     split = len(shape) - len(a.dense_shape)
     payload = math.prod(shape[split:]) * a.itemsize
     pattern, origin = broadcast_pattern(pattern, shape[:split], payload=payload)
@@ -186,7 +186,7 @@ def broadcast_to(array: Any, shape: Any) -> SparseTensor:
         target = (pattern.nnz, *shape[split:])
         memory.require(math.prod(target) * a.dtype.itemsize, f"broadcast_to: shape {shape}")
         values = arrays.copy(arrays.namespace(values).broadcast_to(values, target))
-    return as_view(SparseTensor.of(pattern, values, a.fill_value), a)
+    return as_view(SparseTensor._from_parts(pattern, values, a.fill_value), a)
 
 
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
@@ -223,7 +223,7 @@ def with_depth(x: Any) -> Any:
 
 def reshaped(a: SparseTensor, shape: Shape, split: int) -> SparseTensor:
     """`a` in `shape`, with `split` sparse axes. The new dense size must divide the old one."""
-    pattern, values = a.parts()
+    pattern, values = a._parts()
     old, new = math.prod(a.dense_shape), math.prod(shape[split:])
     if old != new:
         if not old:
@@ -233,7 +233,7 @@ def reshaped(a: SparseTensor, shape: Shape, split: int) -> SparseTensor:
         return nothing_stored(a, shape, split, a.fill_value)
     if old != new or shape[split:] != a.dense_shape:
         values = arrays.namespace(values).reshape(values, (pattern.nnz, *shape[split:]))
-    return SparseTensor.of(pattern.reshaped(shape[:split]), values, a.fill_value)
+    return SparseTensor._from_parts(pattern._reshaped(shape[:split]), values, a.fill_value)
 
 
 def _new_shape(shape: Any, old: Shape) -> Shape:

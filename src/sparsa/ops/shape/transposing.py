@@ -33,7 +33,7 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
     (3, 4, 2)
     """
     source = a = a if type(a) is SparseTensor else asarray(a)
-    storage = a.storage
+    storage = a._storage
     shape, fill = storage.shape, storage.fill
     ndim, split = len(shape), storage.pattern.ndim
     axes = tuple(range(ndim - 1, -1, -1)) if axes is None else as_axes(axes, ndim, "transpose")
@@ -43,12 +43,12 @@ def transpose(a: Any, axes: Any = None) -> SparseTensor:
         while max(axes[:split], default=-1) >= split:
             split += 1
         a = resplit(a, split)
-    pattern, values = a.parts()
-    pattern, values = pattern.carried(axes[:split], values)
+    pattern, values = a._parts()
+    pattern, values = pattern._permuted_with(axes[:split], values)
     if values.ndim > 2:
         dense_axes = (0, *(axis - split + 1 for axis in axes[split:]))
         values = arrays.namespace(values).permute_dims(values, dense_axes)
-    return as_view(SparseTensor.of(pattern, values, fill), source)
+    return as_view(SparseTensor._from_parts(pattern, values, fill), source)
 
 
 def matrix_transpose(x: Any) -> SparseTensor:
@@ -72,13 +72,13 @@ def matrix_transpose(x: Any) -> SparseTensor:
            [1, 0]])
     """
     a = x if type(x) is SparseTensor else asarray(x)
-    storage = a.storage
+    storage = a._storage
     n = len(storage.shape)
     if n < 2:
         raise ValueError(f"mT: shape {storage.shape} has fewer than two axes")
     if storage.values.ndim > 1:
         return transpose(a, (*range(n - 2), n - 1, n - 2))
-    return as_view(SparseTensor.over(storage.mT()), a)
+    return as_view(SparseTensor._from_storage(storage.mT()), a)
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> SparseTensor:

@@ -143,7 +143,7 @@ def test_a_block_of_dask_is_multiplied_as_it_lies(structure, dtype, width, threa
     a, x = structured(structure, dtype), numbers((SIDE, width), dtype)
     sparsa.set_num_threads(threads)
     with tuned(INDPTR_FREE_ROWS=NEVER):
-        product = spmm_transposed(a.pattern.matrix, a.values, x)
+        product = spmm_transposed(a.pattern._csr, a.values, x)
     assert (product is not NotImplemented) == taken
     if taken:
         assert_alike(product, a.mT @ x)

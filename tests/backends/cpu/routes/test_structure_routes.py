@@ -103,7 +103,7 @@ def test_a_piece_that_is_long_enough_to_prefetch_in(name):
 
 def test_values_wider_than_a_word_are_made_dense_by_the_composition():
     a = structured("hubs", "c16")
-    assert_same(primitives.densify(a.pattern.matrix, a.values, np.complex128(0)), dense(a))
+    assert_same(primitives.densify(a.pattern._csr, a.values, np.complex128(0)), dense(a))
 
 
 def test_counts_whose_total_passes_32_or_63_bits():

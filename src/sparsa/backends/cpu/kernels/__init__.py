@@ -24,14 +24,14 @@ from sparsa.backends.cpu.kernels.reductions.softmax import segment_softmax, segm
 from sparsa.backends.cpu.kernels.spgemm import spgemm, spgemm_symbolic
 from sparsa.backends.cpu.kernels.spgemm.masked import masked_spgemm
 from sparsa.backends.cpu.kernels.spgemm.topk import topk_spgemm
-from sparsa.backends.cpu.kernels.structure.counting_sort import counting_sort, csr_to_csc, transpose
 from sparsa.backends.cpu.kernels.structure.concatenate import concatenate
+from sparsa.backends.cpu.kernels.structure.counting_sort import counting_sort, csr_to_csc, transpose
 from sparsa.backends.cpu.kernels.structure.densify import densify
 from sparsa.backends.cpu.kernels.structure.index_arithmetic import counting, divided, scaled
 from sparsa.backends.cpu.kernels.structure.indptr import coo_to_csr, csr_to_coo, ranges
 from sparsa.backends.cpu.kernels.structure.merging import merge
-from sparsa.backends.cpu.kernels.structure.rulebook import build_rulebook
 from sparsa.backends.cpu.kernels.structure.nonzero import select
+from sparsa.backends.cpu.kernels.structure.rulebook import build_rulebook
 from sparsa.backends.cpu.kernels.structure.searching import equal_ranges, locate
 from sparsa.backends.cpu.kernels.structure.sorting import sort_coords
 from sparsa.backends.cpu.kernels.structure.take_columns import match, take_columns
