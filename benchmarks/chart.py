@@ -1,5 +1,6 @@
 """A picture of a run: for each operation, the ratio of every case and their geometric mean."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -7,8 +8,8 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from benchmarks.report import row_of
-from benchmarks.results import Results
+from benchmarks import report, suites
+from benchmarks.race import Outcome
 
 TITLES = {
     "spmv": "Sparse @ vector",
@@ -43,20 +44,20 @@ WIN, LOSS, INK = "#3b7dbf", "#d1495b", "#222222"
 TICKS = (0.5, 1, 2, 4, 8, 16, 32, 64)
 
 
-def draw(results: Results, path: Path) -> None:
+def draw(outcomes: Sequence[Outcome], path: Path) -> None:
     ratios: dict[str, list[float]] = {operation: [] for operation in TITLES}
-    for case in results.cases:
-        if case.operation in TITLES and (ratio := row_of(case, results).ratio):
-            ratios[case.operation].append(ratio)
-    ratios = {operation: found for operation, found in ratios.items() if found}
+    for x in outcomes:
+        if x.suite in suites.DEFAULT and x.case.row in TITLES and (ratio := report.ratio(x)):
+            ratios[x.case.row].append(ratio)
+    ratios = {operation: cases for operation, cases in ratios.items() if cases}
 
     figure = Figure((8, 1 + 0.24 * len(ratios)), layout="constrained")
     axes, rng = figure.subplots(), np.random.default_rng(0)
-    for line, found in enumerate(ratios.values()):
-        colours = [WIN if ratio >= 1 else LOSS for ratio in found]
-        heights = line + rng.uniform(-0.22, 0.22, len(found))
-        axes.scatter(found, heights, 10, colours, alpha=0.6, linewidths=0)
-        mean = geometric_mean(found)
+    for line, cases in enumerate(ratios.values()):
+        colours = [WIN if ratio >= 1 else LOSS for ratio in cases]
+        heights = line + rng.uniform(-0.22, 0.22, len(cases))
+        axes.scatter(cases, heights, 10, colours, alpha=0.6, linewidths=0)
+        mean = geometric_mean(cases)
         axes.vlines(mean, line - 0.4, line + 0.4, INK, linewidth=2)
         axes.text(1.01, line, f"{mean:.1f}x", va="center", transform=axes.get_yaxis_transform())
     axes.set_xscale("log")

@@ -1,65 +1,83 @@
-"""Compares a result with its float64 reference through a random projection of each row."""
+"""Compares results through a random projection, which is the same whichever library holds them.
 
-from typing import NamedTuple
+A result is flattened, cut into laps of `BUCKETS` elements, and the laps are added up with random
+weights. So it does not matter whether it is sparse or dense, nor how it is reshaped.
+"""
+
+from functools import cache
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from benchmarks.operands import POOL_LENGTH, Array, Result, dense
+from benchmarks.entries import Array, Entries, signed
 
-# Relative to the largest projection: above the rounding of a plain sum over the longest row, and
-# below the effect of one lost entry.
-TOLERANCES = {"float32": 1e-4, "float64": 1e-11}
-
-
-class WrongResultError(Exception):
-    pass
+# So many that one lost entry still shows beside the rounding of the others in its bucket.
+BUCKETS = 2**14
+LAPS = 2**32 // BUCKETS  # flat positions wrap around in 32 bits
+PRIME = 2**32 - 5  # keeps an axis of length 2**40 from shifting the others out of those bits
 
 
-class Fingerprint(NamedTuple):
-    # The number of stored entries, which for a dense result is its size.
-    entries: int
+class Digest(NamedTuple):
     projection: Array
+    dtype: str
+    stored: int | None = None  # the entries of a sparse result
 
 
-def _project_entries(result: sp.coo_array) -> Array:
-    """Needs no weight per column, as an axis may be very long."""
-    terms = result.data
-    for seed, axis in enumerate(result.coords[1:], start=3):
-        terms = terms * dense((POOL_LENGTH,), np.float64, seed)[axis % POOL_LENGTH]
-    return np.bincount(result.coords[0], terms, result.shape[0])
+@cache
+def _weights() -> Array:
+    return signed((LAPS,), np.float64, seed=9)
 
 
-def fingerprint(result: Result) -> Fingerprint:
-    if result.ndim <= 1:
-        return Fingerprint(result.size, np.atleast_1d(result))
-    if sp.issparse(result) and (result.format == "coo" or result.shape[-1] > POOL_LENGTH):
-        return Fingerprint(result.size, _project_entries(result.tocoo()))
-    weights = dense((result.shape[-1],), np.float64, seed=3)
-    if sp.issparse(result):
-        return Fingerprint(result.size, result @ weights)
+def _real(x: Any) -> Array:
+    x = np.asarray(x).ravel()
+    x = x.real + 0.5 * x.imag if x.dtype.kind == "c" else x
+    x = x if x.dtype.char in "fd" else x.astype(np.float64)
+    return x if np.isfinite(x.sum()) else np.nan_to_num(x, nan=3, posinf=5, neginf=-7)
+
+
+def _project_dense(x: Array) -> Array:
+    laps, rest = divmod(len(x), BUCKETS)
     # Not `@`: the threads of BLAS would still be spinning when the timing starts.
-    return Fingerprint(result.size, np.einsum("...j,j->...", result, weights).ravel())
+    projection = np.einsum("lk,l->k", x[: len(x) - rest].reshape(laps, BUCKETS), _weights()[:laps])
+    projection[:rest] += x[len(x) - rest :] * _weights()[laps]
+    return projection
 
 
-def _is_sorted(result: sp.csr_array | sp.coo_array) -> bool:
-    if result.format == "coo":
-        return bool((np.diff(np.ravel_multi_index(result.coords, result.shape)) > 0).all())
-    # A new matrix, so that no flag set by the library is taken on trust.
-    arrays = (result.data, result.indices, result.indptr)
-    return bool(sp.csr_array(arrays, shape=result.shape).has_canonical_format)
+def _project_entries(entries: Entries) -> Array:
+    flat, ahead = np.zeros(entries.nnz, np.uint32), np.zeros(max(entries.nnz - 1, 0), bool)
+    for axis, length in zip(entries.coords, entries.shape, strict=False):
+        flat = flat * np.uint32(length % PRIME) + axis.astype(np.uint32)
+        if not (ahead | (axis[1:] >= axis[:-1])).all():
+            raise ValueError("the entries of its result are not in order")
+        ahead |= axis[1:] > axis[:-1]
+    if not ahead.all():
+        raise ValueError("the entries of its result repeat")
+    if (block := prod(entries.shape[len(entries.coords) :])) != 1:
+        flat = (flat[:, None] * np.uint32(block) + np.arange(block, dtype=np.uint32)).ravel()
+    weights, (fill,) = _weights(), _real(entries.fill)
+    terms = (_real(entries.values) - fill) * weights[flat // BUCKETS]
+    projection = np.bincount(flat % BUCKETS, terms, BUCKETS).astype(np.float64)
+    if fill:
+        laps, rest = divmod(prod(entries.shape) % 2**32, BUCKETS)
+        projection += fill * weights[:laps].sum()
+        projection[:rest] += fill * weights[laps]
+    return projection
 
 
-def check(result: Result, expected: Fingerprint, dtype: str) -> None:
-    if result.dtype != dtype:
-        raise WrongResultError(f"dtype is {result.dtype}, not {dtype}")
-    if sp.issparse(result) and not _is_sorted(result):
-        raise WrongResultError("entries are unsorted or repeated")
-    found = fingerprint(result)
-    if found.entries != expected.entries:
-        raise WrongResultError(f"{found.entries} entries, not {expected.entries}")
-    if found.projection.shape != expected.projection.shape:
-        raise WrongResultError(f"shape is {result.shape}")
-    error = np.abs(found.projection - expected.projection).max() / np.abs(expected.projection).max()
-    if not error <= TOLERANCES[dtype]:
-        raise WrongResultError(f"relative error is {error:.1e}")
+def digest(result: Entries | Array) -> Digest:
+    """A sparse result must be sorted, since sparsa's always is."""
+    if isinstance(result, Entries):
+        return Digest(_project_entries(result), result.values.dtype.name, result.nnz)
+    return Digest(_project_dense(_real(result)), result.dtype.name)
+
+
+def difference(result: Digest, expected: Digest, tolerance: float, dtype: str | None) -> str:
+    """How `result` is wrong, if it is. With a `dtype`, that and the stored entries must match."""
+    if dtype and result.dtype != dtype:
+        return f"its dtype is {result.dtype}, not {dtype}"
+    if dtype and result.stored and expected.stored and result.stored != expected.stored:
+        return f"it stores {result.stored} entries, not {expected.stored}"
+    error = np.abs(result.projection - expected.projection).max()
+    scale = max(np.abs(result.projection).max(), np.abs(expected.projection).max())
+    return "" if error <= tolerance * scale else f"its relative error is {error / scale:.1e}"

@@ -1,64 +1,77 @@
-"""The neutral operands that each library converts to its own types, and their seeded values."""
+"""The operands of a case, which its expressions name."""
 
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import scipy.io
-import scipy.sparse as sp
-from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-
-# Copying from a pool is several times cheaper than drawing each operand. The length is prime, so
-# that the rows of a dense operand do not repeat.
-POOL_LENGTH = 1_000_003
+from benchmarks import inputs
+from benchmarks.entries import MAX_DENSE_ELEMENTS, Array, Dense, Entries, UnsuitableError, signed
+from benchmarks.table import Case
 
 
-@dataclass(frozen=True)
-class Batch:
-    """A tensor of three axes, held as one CSR matrix of `shape[0] * shape[1]` rows."""
+@dataclass
+class Operands:
+    """Each is built when it is first asked for, as `o["a"]`, and is the same in every process."""
 
-    rows: sp.csr_array
-    shape: tuple[int, ...]
+    case: Case
+    folder: Path
+    builders: Mapping[str, Callable[["Operands"], Any]]
+    built: dict[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.built:
+            self.built[name] = self.builders[name](self)
+        return self.built[name]
+
+    def kept(self, name: str, build: Callable[[], Any]) -> Any:
+        """Something that follows from the input alone, and is too slow to build in each process."""
+        case = self.case
+        return inputs.kept(self.folder / f"{case.input} {case.size} {case.seed} {name}", build)
 
     @property
-    def nnz(self) -> int:
-        return int(self.rows.nnz)
+    def pattern(self) -> Entries:
+        return inputs.pattern(self.folder, self.case.input, self.case.size, self.case.seed)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.rows.dtype)
+    def shape(self) -> tuple[int, ...]:
+        return self.pattern.shape
 
-    @cached_property
-    def coords(self) -> Array:
-        """The stored positions, shaped (3, nnz)."""
-        flat_rows, columns = self.rows.tocoo().coords
-        return np.stack([*np.divmod(flat_rows, self.shape[1]), columns])
+    @property
+    def rng(self) -> np.random.Generator:
+        """A new one each time, so that no operand depends on which others were built."""
+        return np.random.default_rng(self.case.seed)
 
-    def tocoo(self) -> sp.coo_array:
-        result = sp.coo_array((self.rows.data, tuple(self.coords)), shape=self.shape)
-        result.has_canonical_format = True
-        return result
+    def signed(self, *shape: int, seed: int = 1) -> Dense:
+        """Numbers in [-1, 1], for a floating dtype."""
+        return Dense(signed(shape, self.case.dtype, seed))
 
-    def block_diagonal(self) -> sp.csr_array:
-        count, height, width = self.shape
-        batches, _, columns = self.coords
-        arrays = (self.rows.data, batches * width + columns, self.rows.indptr)
-        return sp.csr_array(arrays, shape=(count * height, count * width), copy=True)
+    def numbers(self, *shape: int, seed: int = 1) -> Array:
+        """Positive numbers of any dtype, so that nothing cancels."""
+        if prod(shape) > MAX_DENSE_ELEMENTS:
+            raise UnsuitableError(f"shape {shape} is too large to be dense")
+        dtype = np.dtype(self.case.dtype)
+        x = signed(shape, np.float32, seed) + 1.25
+        if dtype.kind == "c":
+            x = x + 1j * signed(shape, np.float32, seed + 5)
+        return (np.ceil(x) if dtype.kind in "iu" else x).astype(dtype, copy=False)
 
+    def dense(self, *shape: int, seed: int = 1) -> Dense:
+        """`numbers`, lying in memory as the case asks."""
+        x = self.numbers(*shape, seed=seed)
+        if self.case.order == "strided":
+            return Dense(np.repeat(x, 2, axis=-1)[..., ::2])
+        return Dense(np.asarray(x, order=self.case.order))
 
-@dataclass(frozen=True)
-class Triples:
-    """Distinct entries in no order. `coords` is shaped (ndim, nnz)."""
-
-    coords: Array
-    values: Array
-    shape: tuple[int, ...]
+    def on(self, pattern: Entries, seed: int = 0) -> Entries:
+        """`numbers` on a pattern."""
+        dense_shape = pattern.shape[len(pattern.coords) :]
+        return replace(pattern, values=self.numbers(pattern.nnz, *dense_shape, seed=seed))
 
 
 @cache
@@ -66,104 +79,17 @@ def _scratch() -> TemporaryDirectory[str]:
     return TemporaryDirectory()
 
 
-@dataclass(frozen=True)
-class File:
-    """A Matrix Market file that holds `matrix`, or that is yet to be written."""
-
-    matrix: sp.csr_array | None = None
-
-    @cached_property
-    def path(self) -> Path:
-        path = Path(_scratch().name, "output.mtx" if self.matrix is None else "input.mtx")
-        if self.matrix is not None:
-            scipy.io.mmwrite(path, self.matrix, symmetry="general")
-        return path
-
-    def vacated(self) -> Path:
-        """The path, with no file there."""
-        self.path.unlink(missing_ok=True)
-        return self.path
+def scratch(name: str) -> Path:
+    """A path that only this process uses."""
+    return Path(_scratch().name, name)
 
 
-class Outputs(tuple[Any, ...]):
-    """The several results of one call, each of which is checked."""
+def new(suffix: str) -> Path:
+    """A path where there is no file."""
+    (path := scratch(f"new{suffix}")).unlink(missing_ok=True)
+    return path
 
 
-Sparse: TypeAlias = sp.csr_array | Batch
-Operand: TypeAlias = Sparse | Array | Triples | File
-Result: TypeAlias = Array | sp.csr_array | sp.coo_array
-
-
-def outputs(result: Any) -> Outputs:
-    return result if isinstance(result, Outputs) else Outputs([result])
-
-
-def read(path: Path) -> sp.csr_array:
-    return scipy.io.mmread(path, spmatrix=False).tocsr()
-
-
-@cache
-def _pool(dtype: np.dtype[Any], seed: int) -> Array:
-    return np.random.default_rng(seed).uniform(-1, 1, POOL_LENGTH).astype(dtype)
-
-
-def dense(shape: tuple[int, ...], dtype: DTypeLike, seed: int = 1) -> Array:
-    """A C-ordered array of values in [-1, 1]."""
-    result = np.empty(prod(shape), dtype)
-    for start in range(0, result.size, POOL_LENGTH):
-        piece = result[start : start + POOL_LENGTH]
-        piece[:] = _pool(result.dtype, seed)[: piece.size]
-    return result.reshape(shape)
-
-
-def _with_values(a: Sparse, values: Array) -> Sparse:
-    rows = a.rows if isinstance(a, Batch) else a
-    result = sp.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
-    return Batch(result, a.shape) if isinstance(a, Batch) else result
-
-
-def with_random_values(pattern: Sparse, dtype: DTypeLike) -> Sparse:
-    """Positive values on `pattern`: SciPy drops the entries of a product that cancel."""
-    return _with_values(pattern, dense((pattern.nnz,), dtype, seed=0) + 1.25)
-
-
-def neighbour(a: Sparse) -> Sparse:
-    """`a` with about half of its entries moved one column on, so that the two overlap in part."""
-    rows = a.rows if isinstance(a, Batch) else a
-    indices = rows.indices + (dense((a.nnz,), np.float32, seed=4) > 0)
-    arrays = (dense((a.nnz,), a.dtype) + 1.25, indices.clip(max=a.shape[-1] - 1), rows.indptr)
-    result = sp.csr_array(arrays, shape=rows.shape, copy=True)
-    result.sum_duplicates()
-    return Batch(result, a.shape) if isinstance(a, Batch) else result
-
-
-def shuffled(a: Sparse) -> Triples:
-    entries, order = a.tocoo(), np.random.default_rng(0).permutation(a.nnz)
-    return Triples(np.stack([axis[order] for axis in entries.coords]), entries.data[order], a.shape)
-
-
-def as_float64(operand: Operand) -> Operand:
-    if isinstance(operand, Triples | File) or operand.dtype.kind != "f":
-        return operand
-    if isinstance(operand, Batch):
-        return _with_values(operand, operand.rows.data.astype(np.float64))
-    return operand.astype(np.float64, copy=False)
-
-
-def stacked(x: Array) -> Array:
-    """A dense batch as the one matrix that `Batch.block_diagonal` multiplies."""
-    return x.reshape(-1, x.shape[-1])
-
-
-def nbytes(operand: Operand | Result) -> int:
-    if isinstance(operand, File):
-        return 0  # it is not in memory
-    if isinstance(operand, Triples):
-        return operand.coords.nbytes + operand.values.nbytes
-    if isinstance(operand, sp.coo_array):
-        return sum(array.nbytes for array in (operand.data, *operand.coords))
-    if isinstance(operand, Batch):
-        return nbytes(operand.rows)
-    if isinstance(operand, np.ndarray):
-        return operand.nbytes
-    return int(operand.data.nbytes + operand.indices.nbytes + operand.indptr.nbytes)
+def after(result: None, operand: Any) -> Any:
+    """The `operand` of a call that works in place, or the path that it has written."""
+    return operand

@@ -1,121 +1,166 @@
-"""The Markdown report: a table of cases per operation, then the summary."""
+"""The Markdown report: for each suite a table of its cases, and then a summary."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from statistics import geometric_mean
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from math import log
+from statistics import geometric_mean, median
 
-from benchmarks.cases import Case
-from benchmarks.libraries import BASELINE, SUBJECT
-from benchmarks.markdown import duration, factor, table
-from benchmarks.operations import OPERATIONS
-from benchmarks.results import Results
+from benchmarks import timing
+from benchmarks.inputs import HELD_OUT
+from benchmarks.race import DIFFERS, Outcome
+from benchmarks.suites.sweep import groups_of
 
-# No case may fall under this ratio.
-FLOOR = 0.9
+LOSS = 0.9  # a ratio between this and 1 is within the noise
+WEIGHED_BYTES = 1_000_000  # in the sweep; below this, Python's objects are most of the memory
 
 LEGEND = """\
-Ratio: the fastest peer's median time over sparsa's. First: a call on a fresh pattern, with its
-kernels compiled; the first ratio is SciPy's time (transposition included) over sparsa's. Memory:
-the most that a first call allocates, output included, over the size of inputs plus output,
-files aside. An asterisk marks an input held out of tuning."""
+Ratio: the fastest peer's time over sparsa's. Old/new: the baseline's time over this checkout's.
+First call: SciPy's time over sparsa's on a fresh pattern, with kernels compiled. Memory: the most
+that such a call allocates, over the size of its inputs plus its output. Means are geometric."""
 
-CASE_HEADER = (
-    *("Case", "Entries", "sparsa", "Fastest peer", "Its time", "Ratio"),
-    *("First", "SciPy first", "First ratio", "Memory"),
-)
-SUMMARY_HEADER = (
-    *("Operation", "Cases", "Target", "Geometric mean", "Held out", "Worst case"),
-    *(f"Under {FLOOR}", "Worst first ratio", "Worst memory"),
-)
+Figure = Callable[[Outcome], float | None]
 
 
-@dataclass(frozen=True)
-class Row:
-    case: Case
-    ratio: float | None
-    first_ratio: float | None
-    memory: float | None
-    cells: tuple[str, ...]
+def _over(x: float | None, y: float) -> float | None:
+    return x / y if x and y else None
 
 
-def _ratio(theirs: float | None, ours: float | None) -> float | None:
-    return theirs / ours if theirs and ours else None
+def ratio(x: Outcome) -> float | None:
+    return _over(x.peer_time, x.time)
 
 
-def row_of(case: Case, results: Results) -> Row:
-    ours, baseline = results.of(case, SUBJECT), results.of(case, BASELINE)
-    time = min(ours.times.values(), default=None)
-    peer_time, peer = results.fastest_peer(case) or (None, "-")
-    ratio, first_ratio = _ratio(peer_time, time), _ratio(baseline.first_call, ours.first_call)
-    cells = (
-        case.label + (" *" if case.held_out else ""),
-        f"{case.nnz:,}",
-        "FAILED" if ours.failures else duration(time),
-        peer,
-        duration(peer_time),
-        factor(ratio),
-        duration(ours.first_call),
-        duration(baseline.first_call),
-        factor(first_ratio),
-        factor(ours.memory),
-    )
-    return Row(case, ratio, first_ratio, ours.memory, cells)
+def _gain(x: Outcome) -> float | None:
+    return _over(x.baseline_time, x.time)
 
 
-def _mean(rows: Iterable[Row]) -> str:
-    ratios = [row.ratio for row in rows if row.ratio]
-    return factor(geometric_mean(ratios) if ratios else None)
+def _first_call(x: Outcome) -> float | None:
+    return _over(x.scipy_first, x.first)
 
 
-def _worst(
-    rows: Sequence[Row], figure: Callable[[Row], float | None], highest: bool = False
-) -> str:
-    figures = sorted((value, row.case.label) for row in rows if (value := figure(row)))
-    if not figures:
-        return "-"
-    value, label = figures[-1 if highest else 0]
-    return f"{factor(value)} ({label})"
+def _memory(x: Outcome) -> float | None:
+    return None if x.case.size and x.held < WEIGHED_BYTES else _over(x.peak, x.held)
 
 
-def _summary(operation: str, rows: Sequence[Row]) -> tuple[str, ...]:
-    ratios = [row.ratio for row in rows if row.ratio]
-    return (
-        operation,
-        str(len(rows)) if len(ratios) == len(rows) else f"{len(ratios)} of {len(rows)}",
-        str(OPERATIONS[operation].target or "-"),
-        _mean(rows),
-        _mean(row for row in rows if row.case.held_out),
-        _worst(rows, lambda row: row.ratio),
-        str(sum(ratio < FLOOR for ratio in ratios)),
-        _worst(rows, lambda row: row.first_ratio),
-        _worst(rows, lambda row: row.memory, highest=True),
-    )
+def _bandwidth(x: Outcome) -> float | None:
+    return _over(x.held / 1e9, x.time) if x.case.interface == "cuda" else None
 
 
-def render(results: Results, summary_only: bool = False) -> str:
-    cases = results.cases
-    groups = {
-        operation: rows
-        for operation in OPERATIONS
-        if (rows := [row_of(case, results) for case in cases if case.operation == operation])
+def _apart(outcomes: Iterable[Outcome]) -> dict[str, Figure]:
+    titles = sorted({title for x in outcomes for title in x.apart_times})
+    return {f"Against {t}": lambda x, t=t: _over(x.apart_times.get(t), x.time) for t in titles}
+
+
+def _number(value: float | None) -> str | None:
+    return f"{value:,.2f}" if value else None
+
+
+def _table(rows: Sequence[dict[str, object]]) -> str:
+    """Leaves out the columns that are empty in every row."""
+    header = [*dict.fromkeys(title for row in rows for title in row)]
+    header = [title for title in header if any(row.get(title) for row in rows)]
+    cells = ([str(row.get(title) or "-").replace("|", r"\|") for title in header] for row in rows)
+    lines = [header, *cells]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def _case(x: Outcome) -> dict[str, object]:
+    return {
+        "Operation": f"`{x.case.row}`",
+        "Case": x.case.label + " (held out)" * (x.case.input in HELD_OUT),
+        "Entries": x.entries and f"{x.entries:,}",
+        "sparsa": timing.duration(x.time) if x.time else "FAILED",
+        "Fastest peer": x.peer,
+        "Its time": x.peer_time and timing.duration(x.peer_time),
+        "Ratio": _number(ratio(x)),
+        "Old/new": _number(_gain(x)),
+        **{title: _number(figure(x)) for title, figure in _apart([x]).items()},
+        "First call": _number(_first_call(x)),
+        "Memory": _number(_memory(x)),
+        "MB, and the peer's": x.peer_peak and f"{x.peak / 1e6:,.1f}, {x.peer_peak / 1e6:,.1f}",
+        "GB/s": _number(_bandwidth(x)),
     }
-    failures = [
-        f"- {library} on {case.key}: {failure}"
-        for case in cases
-        for library, measurement in results.measurements.get(case.key, {}).items()
-        for failure in measurement.failures
-    ]
-    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
-    blocks = []
-    if not summary_only:
-        for operation, rows in groups.items():
-            blocks += [f"## {operation}", table(CASE_HEADER, (row.cells for row in rows))]
-    if failures:
-        blocks += ["## Failures", "\n".join(failures)]
-    blocks += ["## Summary", LEGEND, f"Hardware: {results.hardware}.", f"Libraries: {versions}."]
-    blocks += [f"{name} did not run ({reason})." for name, reason in results.absent.items()]
-    blocks += [
-        *results.notes,
-        table(SUMMARY_HEADER, (_summary(*group) for group in groups.items())),
-    ]
-    return "\n\n".join(blocks)
+
+
+def _summary(title: str, outcomes: Sequence[Outcome]) -> dict[str, object]:
+    def mean(figure: Figure, average: Callable[..., float] = geometric_mean) -> str | None:
+        values = [*filter(None, map(figure, outcomes))]
+        return _number(average(values)) if values else None
+
+    def extreme(figure: Figure, pick: Callable[..., Outcome] = min) -> str | None:
+        x = pick(filter(figure, outcomes), key=figure, default=None)
+        return x and f"{_number(figure(x))} ({x.case.label})"
+
+    ratios = [*filter(None, map(ratio, outcomes))]
+    return {
+        "Operation": title,
+        "Cases": len(outcomes),
+        "With a peer": len(ratios) if len(ratios) < len(outcomes) else None,
+        "Mean ratio": mean(ratio),
+        "Held out": mean(lambda x: ratio(x) if x.case.input in HELD_OUT else None),
+        "Worst case": extreme(ratio),
+        f"Under {LOSS}": sum(x < LOSS for x in ratios),
+        "Mean old/new": mean(_gain),
+        "Worst old/new": extreme(_gain),
+        **{title: mean(figure) for title, figure in _apart(outcomes).items()},
+        "Mean first call": mean(_first_call),
+        "Worst first call": mean(_first_call, min),
+        "Median memory": mean(_memory, median),
+        "Worst memory": mean(_memory, max),
+        "Most GB/s": mean(_bandwidth, max),
+    }
+
+
+def crossover(points: Sequence[tuple[float, float]]) -> str:
+    """Where the dense formulation starts to win, from the ratios at rising densities."""
+    if points[0][1] <= 1:
+        return f"dense already wins at a density of {points[0][0]:.0%}."
+    for (low, before), (high, after) in pairwise(points):
+        if after <= 1:
+            density = low * (high / low) ** (log(before) / log(before / after))
+            return f"dense wins from a density of about {density:.0%} (interpolated)."
+    return f"dense does not win up to a density of {points[-1][0]:.0%}."
+
+
+def _grouped(
+    outcomes: Iterable[Outcome], titles: Callable[[Outcome], Iterable[str]]
+) -> dict[str, list[Outcome]]:
+    groups = defaultdict(list)
+    for x in outcomes:
+        for title in titles(x):
+            groups[title].append(x)
+    return groups
+
+
+def render(outcomes: Sequence[Outcome], summary_only: bool, remarks: bool) -> Iterator[str]:
+    """The paragraphs of the report."""
+    for suite, members in _grouped(outcomes, lambda x: [x.suite.partition("-")[0]]).items():
+        yield f"## {suite}"
+        if not summary_only:
+            yield _table([*map(_case, members)])
+        rows = _grouped(members, lambda x: [f"`{x.case.row}`"])
+        yield _table([_summary(*row) for row in rows.items()])
+        if suite == "sweep":
+            groups = _grouped(members, lambda x: groups_of(x.suite, x.case))
+            yield _table([_summary(*group) for group in sorted(groups.items())])
+        for title, row in rows.items():
+            if points := sorted(
+                (x.case.density, ratio(x)) for x in row if x.case.density and ratio(x)
+            ):
+                yield f"{title}: {crossover(points)}"
+        checked = sum(x.checked for x in members)
+        yield f"{checked} of {len(members)} results were compared with a reference or a rival's."
+        # The sweep tries its peers under conditions that they do not support.
+        if problems := [
+            f"- {'FAILED: ' * x.failed}`{x.case.row}` on {x.case.label}: {problem}"
+            for x in members
+            for problem in x.problems
+            if remarks
+            or suite != "sweep"
+            or x.failed
+            or DIFFERS in problem
+            or "baseline" in problem
+        ]:
+            yield "\n".join(problems)

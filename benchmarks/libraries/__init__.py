@@ -1,59 +1,44 @@
-"""A file per library, each defining `LIBRARY`. Only a worker imports one of them."""
+"""An adapter for each library. Only a worker imports one.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+An adapter has a `VERSION`, the sparse `FORMATS` that it tries, whatever names the library's
+expressions need, and these functions, all of which run off the clock:
+
+- `convert(operand, format, case)`: a neutral operand in the library's type, built anew if sparse;
+- `export(result, case)`, if it has types of its own: `Entries` in their stored order, or an array;
+- optionally `wrap(call, operands, case)`: what is timed in place of `call` under the interface.
+"""
+
+from functools import partial
 from importlib import import_module
-from math import inf
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from benchmarks.operands import Operand, Result
+import numpy as np
+from scipy.io import mmread
 
-SUBJECT = "sparsa"
-# The library that a first call should not lose to.
-BASELINE = "scipy"
-# The usual winners come first, so that the others can be cut short.
-PEERS = ("mkl", "torch", "tensorflow", "graphblas", "sparse_dot_topn", BASELINE, "pydata")
+from benchmarks.entries import Array, Entries
+from benchmarks.table import Case
 
-# A formulation with a slow kernel can win only on small inputs, and on large ones it would take
-# up much of the run. Such ones stop at one of these sizes, past which they were never the fastest.
-SMALL_NNZ = 50_000
-MEDIUM_NNZ = 500_000
+# The adapter that exports a result, by the package that defines its type.
+EXPORTERS = {name: name for name in ("sparsa", "scipy", "torch", "jax", "tensorflow", "graphblas")}
+EXPORTERS |= {"jaxlib": "jax", "sparse": "pydata", "cupy": "cupy", "cupyx": "cupy"}
 
 
-@dataclass(frozen=True)
-class Form:
-    """One way to write an operation in a library."""
-
-    name: str
-    # What is timed.
-    call: Callable[..., Any]
-    # One per operand, giving it in the library's own type. A sparse operand is built anew.
-    converters: tuple[Callable[[Any], Any], ...]
-    max_nnz: float = inf
-
-    def convert(self, operands: Sequence[Operand]) -> list[Any]:
-        """An operand that appears twice, as in `a @ a`, becomes one object."""
-        converted: dict[int, Any] = {}
-        for operand, converter in zip(operands, self.converters, strict=True):
-            if id(operand) not in converted:
-                converted[id(operand)] = converter(operand)
-        return [converted[id(operand)] for operand in operands]
+def load(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{name}")
 
 
-@dataclass(frozen=True)
-class Library:
-    version: str
-    # By operation. Each is checked and timed, and the fastest counts.
-    forms: Mapping[str, Sequence[Form]]
-    # Turns a result into a NumPy array or one of SciPy's, off the clock and without sorting it.
-    export: Callable[[Any], Result]
-    # By operation, what is also timed on fresh operands.
-    first_calls: Mapping[str, Form] = field(default_factory=dict)
-    # Drops recycled memory. A library without this keeps nothing from one call to the next, and
-    # its peak memory is not measured.
-    release_memory: Callable[[], object] | None = None
+def export(result: Any, case: Case) -> Entries | Array | None:
+    """Any library's result in a neutral type, or None if it cannot be compared.
 
-
-def load(name: str) -> Library:
-    library: Library = import_module(f"{__name__}.{name}").LIBRARY
-    return library
+    An expression that writes a Matrix Market file gives its path. One whose result needs work
+    before it can be compared gives that work as a `partial`, which keeps it off the clock.
+    """
+    result = result() if isinstance(result, partial) else result
+    if isinstance(result, Path):
+        return Entries.of(mmread(result, spmatrix=False).tocsr())
+    if isinstance(result, np.ndarray | np.generic | int | float | complex):
+        return np.asarray(result)
+    exporter = EXPORTERS.get(type(result).__module__.partition(".")[0])
+    return load(exporter).export(result, case) if exporter else None

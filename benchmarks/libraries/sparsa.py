@@ -1,79 +1,52 @@
-"""sparsa, called as a user writes it."""
+"""sparsa, through each of its interfaces. Public names only, so that any release can be raced."""
 
+from collections.abc import Callable
 from importlib.metadata import version
-from operator import add, attrgetter, getitem, mul
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import sparsa
-from benchmarks.libraries import Form, Library
-from benchmarks.operands import Batch, File, Result
-from benchmarks.operations import PERMUTATION, TOP_K, window
+from benchmarks import libraries
+from benchmarks.entries import Dense, Entries, Triples
+from benchmarks.table import FRAMEWORKS, Case
+
+VERSION, FORMATS, xp = f"{sparsa.__version__} (Numba {version('numba')})", ("sparsa",), sparsa
+# The adapter whose dense arrays hold the values, by interface.
+CARRIERS = FRAMEWORKS | {"cuda": "torch"}
 
 
-def _batch(a: Batch) -> Any:
-    return sparsa.coo(a.coords, a.rows.data, a.shape)
+def convert(operand: Any, format: str, case: Case) -> Any:
+    carrier = libraries.load(CARRIERS.get(case.interface, "scipy"))
+    if isinstance(operand, Dense | Triples):
+        return carrier.convert(operand, format, case)
+    if not isinstance(operand, Entries):
+        return operand
+    if operand.is_csr:
+        build, arrays = sparsa.csr, (operand.indptr, operand.coords[1], operand.values)
+    else:
+        build, arrays = sparsa.coo, (operand.coords, operand.values)
+    if case.interface == "cuda":
+        return build(*(carrier.convert(x, format, case) for x in arrays), operand.shape)
+    a = build(*arrays, operand.shape)
+    return a.with_values(carrier.convert(Dense(a.values.copy()), format, case))
 
 
-def _written(path: Path, a: Any) -> Path:
-    sparsa.save(path, a)
-    return path
+def export(result: Any, case: Case) -> Entries | None:
+    if isinstance(result, sparsa.Pattern):
+        return Entries(np.asarray(result.coords), result.shape, np.ones(result.nnz))
+    if not isinstance(result, sparsa.SparseTensor):
+        return None
+    values = libraries.export(result.values, case)
+    return Entries(np.asarray(result.coords), result.shape, values, result.fill_value)
 
 
-def _export(result: Any) -> Result:
-    return result if isinstance(result, np.ndarray) else result.to_scipy()
+def _values(x: Any) -> Any:
+    return x.values if isinstance(x, sparsa.SparseTensor) else x
 
 
-_matrix, _dense = sparsa.asarray, np.asarray
-_path = attrgetter("path")
-_build = Form("coo", lambda t: sparsa.coo(t.coords, t.values, t.shape), (lambda t: t,))
-_product = Form("a @ x", lambda a, x: a @ x, (_matrix, _dense))
-_transposed = Form("a.T @ x", lambda a, x: a.T @ x, (_matrix, _dense))
-
-FORMS = {
-    "spmv": _product,
-    "spmv_t": _transposed,
-    "spmm": _product,
-    "spmm_t": _transposed,
-    "spmm_batch": Form("a @ x", lambda a, x: a @ x, (_batch, _dense)),
-    "dense_sparse": Form("x @ a", lambda x, a: x @ a, (_dense, _matrix)),
-    "sddmm": Form(
-        "matmul", lambda a, x, y: sparsa.matmul(x, y.T, mask=a), (_matrix, _dense, _dense)
-    ),
-    "spgemm": Form("a @ b", lambda a, b: a @ b, (_matrix, _matrix)),
-    "softmax": Form("softmax", lambda a: sparsa.softmax(a), (_matrix,)),
-    "add": Form("a + b", add, (_matrix, _matrix)),
-    "multiply": Form("a * b", mul, (_matrix, _matrix)),
-    # Not `a.T`, which is a view.
-    "transpose": Form("transpose", sparsa.transpose, (_matrix,)),
-    "build": _build,
-    "column_max": Form("max", lambda a: a.max(axis=0), (_matrix,)),
-    "row_sum": Form("sum", lambda a: a.sum(axis=1), (_matrix,)),
-    "row_scale": Form("a * x", mul, (_matrix, _dense)),
-    "row_gather": Form("a[rows]", getitem, (_matrix, _dense)),
-    "submatrix": Form("a[rows][:, rows]", lambda a, rows: a[rows][:, rows], (_matrix, _dense)),
-    "topk": Form("matmul_topk", lambda a, b: sparsa.matmul_topk(a, b, TOP_K), (_matrix, _matrix)),
-    "nd_build": _build,
-    "nd_permute": Form("transpose", lambda a: a.transpose(PERMUTATION), (_batch,)),
-    "nd_add": Form("a + b", add, (_batch, _batch)),
-    "nd_reduce": Form("sum", lambda a: a.sum(axis=1), (_batch,)),
-    "nd_marginal": Form("sum", lambda a: a.sum(axis=(0, 1)), (_batch,)),
-    "nd_slice": Form("a[key]", lambda a: a[window(a.shape)], (_batch,)),
-    "nd_reshape": Form("reshape", lambda a: a.reshape(a.shape[0], -1), (_batch,)),
-    "mttkrp": Form(
-        "einsum", lambda *x: sparsa.einsum("ijk,jr,kr->ir", *x), (_batch, _dense, _dense)
-    ),
-    "load": Form("load", sparsa.load, (_path,)),
-    "save": Form("save", _written, (File.vacated, _matrix)),
-    "overwrite": Form("save", _written, (_path, _matrix)),
-}
-
-LIBRARY = Library(
-    f"{version('sparsa')} (Numba {version('numba')})",
-    {operation: [form] for operation, form in FORMS.items()},
-    _export,
-    first_calls=FORMS,
-    release_memory=sparsa.release_memory,
-)
+def wrap(call: Callable[..., Any], operands: list[Any], case: Case) -> Callable[..., Any]:
+    sparsa.set_num_threads(case.threads or None)
+    if CARRIERS.get(case.interface) == "torch":
+        return libraries.load("torch").wrap(call, operands, case, _values, _values)
+    return libraries.load("jax").wrap(call, operands, case) if case.interface == "jit" else call

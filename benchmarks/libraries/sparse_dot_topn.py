@@ -1,28 +1,24 @@
 """sparse_dot_topn, which offers the top-k product alone."""
 
-from functools import partial
+import os
 from importlib.metadata import version
+from typing import Any
 
 import scipy.sparse as sp
 from sparse_dot_topn import sp_matmul_topn
 
-from benchmarks import machine
-from benchmarks.libraries import Form, Library
-from benchmarks.operations import TOP_K
+from benchmarks.entries import Entries
+from benchmarks.table import Case
+
+VERSION, FORMATS = version("sparse_dot_topn"), ("csr",)
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
-def _top_k(a: sp.csr_matrix, b: sp.csr_matrix, threads: int | None) -> sp.csr_matrix:
-    result = sp_matmul_topn(a, b, TOP_K, n_threads=threads)
+def convert(operand: Any, format: str, case: Case) -> Any:
+    return sp.csr_matrix(operand.to_scipy()) if isinstance(operand, Entries) else operand
+
+
+def top_k(a: sp.csr_matrix, b: sp.csr_matrix, count: int, threads: int | None) -> sp.csr_matrix:
+    result = sp_matmul_topn(a, b, count, n_threads=threads)
     result.sort_indices()
     return result
-
-
-_csr = partial(sp.csr_matrix, copy=True)
-FORMS = {
-    "topk": [
-        Form("threads", partial(_top_k, threads=machine.cores()), (_csr, _csr)),
-        Form("serial", partial(_top_k, threads=None), (_csr, _csr)),
-    ]
-}
-
-LIBRARY = Library(version("sparse_dot_topn"), FORMS, sp.csr_array)

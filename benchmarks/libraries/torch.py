@@ -1,151 +1,154 @@
-"""torch.sparse on the CPU. Its batched CSR cannot hold a ragged batch."""
+"""torch.sparse in both of its main formats, and what any library needs for PyTorch's values."""
 
-from dataclasses import replace
-from operator import add, mul
+import os
+import tracemalloc
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch import Tensor
 
-from benchmarks.libraries import MEDIUM_NNZ, SMALL_NNZ, Form, Library
-from benchmarks.operands import Array, Batch, Result, Triples, stacked
-from benchmarks.operations import PERMUTATION, window
+from benchmarks import timing
+from benchmarks.entries import Array, Dense, Entries, Triples, UnsuitableError
+from benchmarks.table import Case
 
-
-def _dense(x: Array) -> torch.Tensor:
-    # A copy, to get the alignment of PyTorch's own allocator.
-    return torch.tensor(x)
-
-
-def _csr(a: sp.csr_array) -> torch.Tensor:
-    # The indices stay int32, which is what the MKL inside PyTorch takes.
-    return torch.sparse_csr_tensor(_dense(a.indptr), _dense(a.indices), _dense(a.data), a.shape)
+EMULATED = os.environ.get("SPARSA_EMULATE_CUDA") == "1"
+GPU = torch.cuda.is_available() and not EMULATED
+VERSION = torch.__version__ + (f" on {torch.cuda.get_device_name()}" if GPU else "")
+VERSION += " with CUDA emulated, so that times mean nothing" * EMULATED
+FORMATS, xp = ("csr", "coo"), torch
+ALL_THREADS = torch.get_num_threads()
 
 
-def _from_coords(coords: Array, values: Array, shape: tuple[int, ...]) -> torch.Tensor:
-    indices = torch.tensor(coords, dtype=torch.int64)
-    return torch.sparse_coo_tensor(indices, _dense(values), shape, is_coalesced=True)
+def _tensor(x: Array, case: Case) -> Tensor:
+    bfloat16 = x.dtype.name == "bfloat16"
+    result = torch.from_numpy(x.view(np.int16) if bfloat16 else x)
+    result = result.view(torch.bfloat16) if bfloat16 else result
+    if case.interface == "cuda" and not EMULATED:
+        return result.cuda()
+    # A copy has the alignment of PyTorch's allocator, but would not keep the gaps of a stride.
+    return result.clone() if result.is_contiguous() else result
 
 
-def _coo(a: sp.csr_array) -> torch.Tensor:
-    return _from_coords(np.stack(a.tocoo().coords), a.data, a.shape)
+def convert(operand: Any, format: str, case: Case) -> Any:
+    tracked = case.interface == "backward"
+    if isinstance(operand, Dense):
+        return _tensor(operand.array, case).requires_grad_(tracked)
+    if isinstance(operand, Triples):
+        return _tensor(operand.coords, case).long(), _tensor(operand.values, case), operand.shape
+    if not isinstance(operand, Entries):
+        return _tensor(operand, case) if isinstance(operand, np.ndarray) else operand
+    values, shape = _tensor(operand.values, case), operand.shape
+    if format == "coo":
+        coords = _tensor(operand.coords, case).long()
+        a = torch.sparse_coo_tensor(coords, values, shape, is_coalesced=True)
+    elif operand.is_csr:
+        # The indices stay int32, which is what the MKL inside PyTorch takes.
+        indptr, indices = _tensor(operand.indptr, case), _tensor(operand.coords[1], case)
+        a = torch.sparse_csr_tensor(indptr, indices, values, shape)
+    else:
+        raise UnsuitableError("CSR holds only matrices")
+    return a.requires_grad_(tracked)
 
 
-def _batch(a: Batch) -> torch.Tensor:
-    return _from_coords(a.coords, a.rows.data, a.shape)
-
-
-def _export(result: torch.Tensor) -> Result:
+def export(result: Any, case: Case) -> Entries | Array | None:
+    if not isinstance(result, Tensor):
+        return None
     if result.layout == torch.strided:
-        return result.numpy()
-    if result.layout == torch.sparse_coo:
-        entries = (result._values().numpy(), tuple(result._indices().numpy()))
-        return sp.coo_array(entries, shape=tuple(result.shape))
-    arrays = (result.values(), result.col_indices(), result.crow_indices())
-    height, width = result.shape
-    return sp.csr_array(tuple(array.numpy() for array in arrays), shape=(height, width))
+        return (result.float() if result.dtype == torch.bfloat16 else result).numpy(force=True)
+    entries = result.detach().to_sparse_coo()
+    if result.layout not in (torch.sparse_coo, torch.sparse_csr):
+        entries = entries.coalesce()
+    # The public accessors would first sort a result that is not in order, and so hide that.
+    coords, values = export(entries._indices(), case), export(entries._values(), case)
+    return Entries(coords, tuple(result.shape), values)
 
 
-def _sorted_product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-    # The CSR product leaves columns unsorted and PyTorch cannot sort them; SciPy can, in place.
-    result = _export(a @ b)
-    assert isinstance(result, sp.csr_array)
-    result.sort_indices()
+def _numbers(x: Any) -> Any:
+    return x if not isinstance(x, Tensor) or x.layout == torch.strided else x.values()
+
+
+def wrap(
+    call: Callable[..., Any],
+    operands: Sequence[Any],
+    case: Case,
+    leaf: Callable[[Any], Any] = lambda x: x,
+    numbers: Callable[[Any], Any] = _numbers,
+) -> Callable[..., Any]:
+    """Under the interface "backward", `call` and then the gradient of each operand."""
+    torch.set_num_threads(case.threads or ALL_THREADS)
+    torch.cuda.empty_cache()  # the other workers need that memory
+    if case.interface != "backward":
+        return call
+    slope = torch.ones_like(numbers(call(*operands)))
+    places = [k for k, x in enumerate(operands) if getattr(leaf(x), "requires_grad", False)]
+
+    def step(*operands: Any) -> Any:
+        result, leaves = call(*operands), [leaf(operands[k]) for k in places]
+        torch.autograd.grad(numbers(result), leaves, slope, allow_unused=True)
+        return result
+
+    return step
+
+
+def _once_idle() -> float:
+    torch.cuda.synchronize()
+    return perf_counter()
+
+
+# Launches overlap within a group, as they would in a loop.
+CLOCK = timing.Clock(_once_idle, 0.005) if GPU else timing.CPU
+
+
+def peak_on_device(call: Callable[[], Any]) -> int:
+    if not GPU:
+        return 0
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return torch.cuda.max_memory_allocated() - before
+
+
+def peak_on_host(call: Callable[[], Any]) -> int:
+    """The peak of NumPy's allocations plus that of PyTorch's, which need not coincide."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        tracemalloc.start()
+        call()
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    return peak + max(accumulate(event.nbytes() for event in events))
+
+
+def sorted_rows(a: Tensor) -> Tensor:
+    """The CSR product leaves columns unsorted. PyTorch cannot sort them, but SciPy can."""
+    arrays = a.values().numpy(), a.col_indices().numpy(), a.crow_indices().numpy()
+    (result := sp.csr_array(arrays, shape=tuple(a.shape))).sort_indices()
     indptr, indices, values = map(torch.from_numpy, (result.indptr, result.indices, result.data))
     return torch.sparse_csr_tensor(indptr, indices, values, result.shape)
 
 
-def _sum_reduced(a: torch.Tensor, x: torch.Tensor) -> Any:
-    # With a reduction named, PyTorch runs a kernel of its own instead of MKL's.
-    return torch.sparse.mm(a, x, "sum")
-
-
-def _block_diagonal(a: Batch) -> torch.Tensor:
-    return _csr(a.block_diagonal())
-
-
-def _stacked(x: Array) -> torch.Tensor:
-    return _dense(stacked(x))
-
-
-def _transposed(max_nnz: int) -> list[Form]:
-    return [
-        Form("csc view", lambda a, x: a.t() @ x, (_csr, _dense), max_nnz),
-        Form("coo", lambda a, x: a.t() @ x, (_coo, _dense), SMALL_NNZ),
-    ]
-
-
-def _triples(t: Triples) -> tuple[Any, ...]:
-    return torch.tensor(t.coords, dtype=torch.int64), _dense(t.values), t.shape
-
-
-def _submatrix(a: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-    return a.index_select(0, rows).index_select(1, rows).coalesce()
-
-
-def _slice(a: torch.Tensor) -> torch.Tensor:
-    # The result is in order without being coalesced again.
-    for axis, part in enumerate(window(a.shape)):
+def sliced(a: Tensor, box: Sequence[slice]) -> Tensor:
+    """The result is in order without being coalesced again."""
+    for axis, part in enumerate(box):
         if (length := part.stop - part.start) < a.shape[axis]:
             a = a.narrow_copy(axis, part.start, length)
     return a
 
 
-def _mttkrp(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> torch.Tensor:
+def mttkrp(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     i, j, k = a.indices()
     terms = b.index_select(0, j).mul_(c.index_select(0, k)).mul_(a.values()[:, None])
     return b.new_zeros(a.shape[0], b.shape[1]).index_add_(0, i, terms)
 
 
-_build = Form("coo", lambda t: torch.sparse_coo_tensor(*t).coalesce(), (_triples,))
+def attention_by_head(mask: Tensor, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    def head(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        scores = torch.sparse.sampled_addmm(mask, q, k.T, beta=0, alpha=q.shape[-1] ** -0.5)
+        return torch.sparse.mm(torch.sparse.softmax(scores.to_sparse_coo(), 1), v)
 
-FORMS = {
-    "spmv": [Form("csr", torch.mv, (_csr, _dense))],
-    "spmv_t": _transposed(SMALL_NNZ),
-    "spmm": [Form("csr", torch.mm, (_csr, _dense)), Form("reduce", _sum_reduced, (_csr, _dense))],
-    "spmm_t": _transposed(MEDIUM_NNZ),
-    "spmm_batch": [
-        Form("block diagonal", torch.mm, (_block_diagonal, _stacked)),
-        Form("block diagonal, reduce", _sum_reduced, (_block_diagonal, _stacked)),
-        Form("coo batch", torch.bmm, (_batch, _dense)),
-    ],
-    "dense_sparse": [
-        Form("csr", torch.mm, (_dense, _csr), MEDIUM_NNZ),
-        Form("coo", torch.mm, (_dense, _coo), SMALL_NNZ),
-    ],
-    "sddmm": [
-        Form(
-            "csr",
-            lambda a, x, y: torch.sparse.sampled_addmm(a, x, y.t(), beta=0),
-            (_csr, _dense, _dense),
-        )
-    ],
-    "spgemm": [
-        Form("csr", _sorted_product, (_csr, _csr)),
-        Form("coo", torch.sparse.mm, (_coo, _coo), SMALL_NNZ),
-    ],
-    "softmax": [Form("coo", lambda a: torch.sparse.softmax(a, 1), (_coo,))],
-    "add": [Form("csr", add, (_csr, _csr)), Form("coo", add, (_coo, _coo), MEDIUM_NNZ)],
-    "multiply": [Form("coo", mul, (_coo, _coo), MEDIUM_NNZ)],
-    "transpose": [Form("csr", lambda a: a.t().to_sparse_csr(), (_csr,), MEDIUM_NNZ)],
-    "build": [replace(_build, max_nnz=MEDIUM_NNZ)],
-    "row_sum": [
-        Form("product", lambda a: a.mv(torch.ones(a.shape[1], dtype=a.dtype)), (_csr,)),
-        Form("csr", lambda a: a.sum(1, keepdim=True).to_dense()[:, 0], (_csr,)),
-    ],
-    "row_scale": [Form("coo", mul, (_coo, _dense), MEDIUM_NNZ)],
-    "row_gather": [
-        Form("coo", lambda a, rows: a.index_select(0, rows).coalesce(), (_coo, _dense), MEDIUM_NNZ)
-    ],
-    "submatrix": [Form("coo", _submatrix, (_coo, _dense), MEDIUM_NNZ)],
-    "nd_build": [_build],
-    "nd_permute": [Form("coo", lambda a: a.permute(PERMUTATION).coalesce(), (_batch,))],
-    "nd_add": [Form("coo", add, (_batch, _batch))],
-    "nd_reduce": [Form("coo", lambda a: torch.sparse.sum(a, 1), (_batch,))],
-    "nd_marginal": [Form("coo", lambda a: torch.sparse.sum(a, (0, 1)).to_dense(), (_batch,))],
-    "nd_slice": [Form("coo", _slice, (_batch,))],
-    "mttkrp": [Form("gather", _mttkrp, (_batch, _dense, _dense))],
-}
-
-LIBRARY = Library(torch.__version__, FORMS, _export)
+    return torch.stack([*map(head, q, k, v)])

@@ -1,4 +1,4 @@
-"""Checks and times the products of one matrix, with each library in a process of its own.
+"""Checks and times the products of one matrix, with each library in a separate process.
 
 That keeps one library's idle threads from slowing the next, and its crash from ending the race.
 `python -m sparsa.bench.race LIBRARY FILE WIDTH REPORT` is such a process.
@@ -26,7 +26,6 @@ from sparsa.ops.operands import as_operand
 # For each product, a time in seconds or the cause of its failure.
 Times = dict[str, float | str]
 
-ROUNDS = 3  # the one with the lowest median counts, as a machine's speed drifts
 MOST_TERMS = 10**8  # of a sparse product, whose result could otherwise outgrow memory
 
 
@@ -51,21 +50,21 @@ def as_matrix(a: SparseTensor) -> SparseTensor:
 def products(a: SparseTensor, width: int) -> dict[str, Product]:
     """What is timed on `a`, by name."""
     memory.require(3 * sum(a.shape) * width * a.dtype.itemsize, f"bench: width {width}")
-    found = {
+    with_dense = {
         "a @ v": Product("times_dense"),
         "a.T @ v": Product("transposed"),
         "a @ x": Product("times_dense", width),
         "a.T @ x": Product("transposed", width),
     }
     terms = np.square(np.bincount(a.indices), dtype=float).sum()
-    return found | ({"a @ b": Product("times_sparse")} if terms <= MOST_TERMS else {})
+    return with_dense | ({"a @ b": Product("times_sparse")} if terms <= MOST_TERMS else {})
 
 
 def race(
     a: SparseTensor, libraries: Sequence[str], width: int, progress: Callable[[float], object]
 ) -> dict[str, Times]:
     """The times of each library. `a` comes from `as_matrix`."""
-    names, found = products(a, width), {}
+    names, times = products(a, width), {}
     with tempfile.TemporaryDirectory() as folder:
         matrix = Path(folder, "matrix")
         matrix.write_bytes(pickle.dumps(a))
@@ -78,8 +77,8 @@ def race(
             process = subprocess.run(command, capture_output=True, errors="replace", check=False)
             last_words = process.stderr.strip().rpartition("\n")[2]
             crashed = dict.fromkeys(names, f"exit status {process.returncode}: {last_words}")
-            found[library] = crashed | dict(map(json.loads, report.read_text().splitlines()))
-    return found
+            times[library] = crashed | dict(map(json.loads, report.read_text().splitlines()))
+    return times
 
 
 def measure(library: Library, a: SparseTensor, width: int) -> Iterator[tuple[str, float | str]]:
@@ -100,7 +99,7 @@ def _checked_time(library: Library, a: SparseTensor, product: Product) -> float:
         operand = library.dense(right if product.width else right[:, 0])
     call, operands = getattr(library, product.form), (library.sparse(a), operand)
     _check(library.export(call(*operands)), left, right)
-    return min(timing.time_in_loop(call, operands) for _ in range(ROUNDS))
+    return min(timing.time_in_loop(call, operands) for _ in range(timing.ROUNDS))
 
 
 def _check(result: Any, left: Any, right: Any) -> None:
@@ -108,9 +107,9 @@ def _check(result: Any, left: Any, right: Any) -> None:
     weights = _random(right.shape[1], np.dtype(float))
     # Not `right @ weights`: the threads of BLAS would still be spinning when the timing starts.
     expected = left @ (right * weights).sum(axis=1)
-    found = as_operand(result, "bench")
-    found = found.to_scipy() if sparsa.is_sparse(found) else np.asarray(found)
-    sums = found.reshape(len(expected), len(weights)) * weights
+    result = as_operand(result, "bench")
+    result = result.to_scipy() if sparsa.is_sparse(result) else np.asarray(result)
+    sums = result.reshape(len(expected), len(weights)) * weights
     if not np.allclose(sums.sum(axis=1), expected, np.finfo(left.dtype).eps ** 0.4, 0):
         raise ValueError("the result is wrong")
 

@@ -14,10 +14,10 @@ def table(times: Mapping[str, Times]) -> Table:
     """A row for each library, and last the fastest peer's time over sparsa's."""
     result = Table("", box=box.SIMPLE, show_footer=len(times) > 1, pad_edge=False)
     result.columns[0].footer = "speed-up"
-    for name, own in times[SUBJECT].items():
+    for name, ours in times[SUBJECT].items():
         others = [row[name] for library, row in times.items() if library != SUBJECT]
         best = min((time for time in others if isinstance(time, float)), default=None)
-        footer = f"{best / own:.2f}x" if best and isinstance(own, float) else "-"
+        footer = f"{best / ours:.2f}x" if best and isinstance(ours, float) else "-"
         result.add_column(name, footer, justify="right")
     for library, row in times.items():
         cells = ("failed" if isinstance(time, str) else duration(time) for time in row.values())

@@ -7,27 +7,38 @@ from collections.abc import Callable, Sequence
 from math import ceil, inf
 from statistics import median
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
+ROUNDS = 3  # the one with the lowest median counts, as a machine's speed drifts
 BUDGET_SECONDS = 0.02
 MIN_SAMPLES = 4
 # A call this long varies little, so one sample in each round does.
 LONG_CALL_SECONDS = 0.02
 MIN_LONG_SAMPLES = 1
-# Short calls are timed in groups this long, which hides the cost of reading the clock.
-GROUP_SECONDS = 1e-4
 # A call that is still this many times slower than its rival after this long cannot win.
 LOSING_FACTOR = 2
 LOSING_SECONDS = 0.008
 
 
-def time_calls(call: Callable[..., Any], operands: Sequence[Any], count: int = 1) -> float:
+class Clock(NamedTuple):
+    """Short calls are timed in groups of `group_seconds`, which hides the cost of `read`."""
+
+    read: Callable[[], float]
+    group_seconds: float
+
+
+CPU = Clock(perf_counter, 1e-4)
+
+
+def time_calls(
+    call: Callable[..., Any], operands: Sequence[Any], count: int = 1, clock: Clock = CPU
+) -> float:
     """The mean time of `count` calls in a row."""
-    repeats = range(count)
-    start = perf_counter()
+    repeats, read = range(count), clock.read
+    start = read()
     for _ in repeats:
         call(*operands)
-    return (perf_counter() - start) / count
+    return (read() - start) / count
 
 
 def median_time(
@@ -53,13 +64,14 @@ def time_in_loop(
     operands: Sequence[Any],
     rival: float = inf,
     budget: float = BUDGET_SECONDS,
+    clock: Clock = CPU,
 ) -> float:
     """The median time of a call that is repeated on the same operands."""
     latest = inf
 
     def sample() -> float:
         nonlocal latest
-        latest = time_calls(call, operands, max(1, ceil(GROUP_SECONDS / latest)))
+        latest = time_calls(call, operands, max(1, ceil(clock.group_seconds / latest)), clock)
         return latest
 
     return median_time(sample, rival, budget)
@@ -70,9 +82,10 @@ def time_on_fresh(
     build: Callable[[], Sequence[Any]],
     rival: float = inf,
     budget: float = BUDGET_SECONDS,
+    clock: Clock = CPU,
 ) -> float:
     """The median time of a call whose operands are built anew, off the clock, each time."""
-    return median_time(lambda: time_calls(call, build()), rival, budget)
+    return median_time(lambda: time_calls(call, build(), 1, clock), rival, budget)
 
 
 def duration(seconds: float | None) -> str:
