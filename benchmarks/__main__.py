@@ -82,9 +82,11 @@ def plan(name: str, options: argparse.Namespace) -> list[Case]:
     return list(dict.fromkeys(case for group in cases for case in group))
 
 
-def _progress(text: str) -> None:
+def _progress(text: str, logged: bool = False) -> None:
     if sys.stderr.isatty():
         print(f"\r\033[K{text[:79]}", end="", file=sys.stderr, flush=True)
+    elif logged:
+        print(text, file=sys.stderr)
 
 
 def _hardware() -> str:
@@ -109,7 +111,8 @@ def _run(options: argparse.Namespace) -> tuple[list[str], list[Outcome]]:
             with closing(Race(name, options, versions)) as race:
                 # Workers keep one pattern at a time.
                 for case in sorted(cases, key=lambda case: (case.input, case.size)):
-                    _progress(f"{name}, {len(cases) - len(done)} cases to go: {case.row}")
+                    left = len(cases) - len(done)
+                    _progress(f"{name}, {left} cases to go: {case.row}", logged=left % 50 == 0)
                     done[case] = race.run(case)
             outcomes += filter(None, map(done.get, cases))
     _progress("")

@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks import ROOT, suites
 from benchmarks.check import Digest, difference
 from benchmarks.process import Worker, WorkerDiedError
-from benchmarks.table import FIRST_CALL, FRAMEWORKS, Case, Row
+from benchmarks.table import FIRST_CALL, FRAMEWORKS, Case, Row, names_in
 
 SPARSA, BASELINE, REFERENCE = "sparsa", "baseline", "reference"
 DIFFERS = "THE RESULT DIFFERS"
@@ -192,7 +192,7 @@ class Race:
         outcome.apart_times = {trial.label: trial.time for trial in trials if trial.apart}
         if peer := next((trial for trial in trials if trial.is_peer), None):
             outcome.peer, outcome.peer_time = peer.library, peer.time
-        if "watch" in row.code:
+        if "watch" in names_in(row.code):
             return
         outcome.peak = self._measure(ours, case, "weigh")
         if peer and row.staged:

@@ -4,6 +4,7 @@ import ast
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from math import inf
 from typing import Any
 
@@ -76,6 +77,8 @@ class Row:
     dtypes: tuple[str, ...] = ("float32",)
     interfaces: tuple[str, ...] = ("numpy",)
     widths: tuple[int, ...] = (1,)
+    # Those of its inputs, if the row is a series that locates where a dense peer starts to win.
+    densities: tuple[float, ...] = ()
     cases_per_input: int = 1
     max_entries: int = 20_000_000
     # Whether the operands are built anew, off the clock, for each call. Products and work on values
@@ -110,7 +113,7 @@ class Case:
     width: int = 1
     threads: int = 0  # 0 for all
     cpu: str = "host"
-    density: float = 0  # in a series that locates where a dense formulation starts to win
+    density: float = 0
     seed: int = 0
 
     @property
@@ -126,8 +129,10 @@ class Case:
 
 def each_input(row: Row, options: Namespace) -> Iterator[Case]:
     """A case for each input of `row`, less the real ones that are not at hand."""
-    for name in filter(inputs.is_at_hand, row.on):
-        yield Case(row.title, name, row.dtypes[0], seed=options.seed)
+    plain = Case(row.title, "", row.dtypes[0], width=row.widths[0], seed=options.seed)
+    for name, density in zip_longest(row.on, row.densities, fillvalue=0):
+        if inputs.is_at_hand(name):
+            yield replace(plain, input=name, density=density)
 
 
 @dataclass(frozen=True)

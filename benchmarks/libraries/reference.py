@@ -15,13 +15,15 @@ GATHERED_ENTRIES = 4_096  # bounds the two gathered operands of an SDDMM
 
 
 def convert(operand: Any, format: str, case: Case) -> Any:
-    if isinstance(operand, Dense):
-        return operand.array if format == "dense" else operand.array.astype(np.float64, copy=False)
-    if not isinstance(operand, Entries):
+    if not isinstance(operand, Dense | Entries):
         return operand
-    if format == "dense":
-        return operand.to_dense(MAX_ELEMENTS)
-    return replace(operand, values=operand.values.astype(np.float64)).to_scipy()
+    x = operand.array if isinstance(operand, Dense) else operand.values
+    # NumPy's sums in bfloat16 soon stop growing.
+    x = x.astype(np.float64, copy=False) if format == "float64" or x.dtype == "bfloat16" else x
+    if isinstance(operand, Dense):
+        return x
+    operand = replace(operand, values=x)
+    return operand.to_dense(MAX_ELEMENTS) if format == "dense" else operand.to_scipy()
 
 
 def sddmm(a: Any, x: Array, y: Array) -> Any:

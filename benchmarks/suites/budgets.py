@@ -2,11 +2,10 @@
 
 import subprocess
 import sys
-from argparse import Namespace
 from functools import partial
 
 from benchmarks.suites.operations import OPERANDS
-from benchmarks.table import SAME, Case, Row, Suite
+from benchmarks.table import SAME, Row, Suite
 
 PRODUCT = "import numpy, {0}; {0}.{1}(numpy.eye(100)) @ numpy.ones(100)"
 
@@ -15,21 +14,17 @@ def python(code: str) -> None:
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def _cases(row: Row, options: Namespace) -> list[Case]:
-    return [Case(row.name, "hundred", "float64", width=row.widths[0])]
-
-
-_looped = partial(Row, scipy=SAME, fresh=False)
+_row = partial(Row, on=("hundred",), dtypes=("float64",))
 ROWS = [
-    _looped("a @ v", name="spmv"),
-    _looped("a @ x", name="spmm", widths=(16,)),
-    Row("a @ r", "sorted_rows(a @ r)", name="spgemm"),
-    Row("python('import sparsa')", "python('import scipy.sparse')", name="new process, import"),
-    Row(
+    _row("a @ v", SAME, name="spmv", fresh=False),
+    _row("a @ x", SAME, name="spmm", fresh=False, widths=(16,)),
+    _row("a @ r", "sorted_rows(a @ r)", name="spgemm"),
+    _row("python('import sparsa')", "python('import scipy.sparse')", name="new process, import"),
+    _row(
         "python(PRODUCT.format('sparsa', 'asarray'))",
         "python(PRODUCT.format('scipy.sparse', 'csr_array'))",
         name="new process, import and product, warm cache",
     ),
 ]
 # The budget of a round lets a process start a few times.
-SUITES = {"budgets": Suite(ROWS, globals(), OPERANDS, _cases, budget=0.5)}
+SUITES = {"budgets": Suite(ROWS, globals(), OPERANDS, budget=0.5)}

@@ -3,8 +3,7 @@
 A step gives the output, and the gradients of the input and of every parameter.
 """
 
-from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from typing import Any
@@ -18,9 +17,10 @@ import sparsa
 from benchmarks import inputs
 from benchmarks.entries import Array, signed
 from benchmarks.operands import Operands
-from benchmarks.table import Case, Form, Row, Suite, csr
+from benchmarks.table import Form, Row, Suite, csr
 
 VOXEL = 0.05
+DENSITIES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.6, 0.8)
 # By name: the rows of the batch, the layer's inputs and outputs, and the share that it stores.
 LINEAR = {
     f"{batch} rows, {fan_in} to {fan_out}, {density:.0%} stored": (batch, fan_in, fan_out, density)
@@ -28,7 +28,7 @@ LINEAR = {
         *((128, 256, 256, 0.1), (2048, 1024, 1024, 0.1), (256, 4096, 4096, 0.1)),
         *product((100, 512), [3072], [768], [0.1]),
         *product((8, 64), [768], [3072], [0.1]),
-        *product([512], [768], [3072], (0.05, 0.1, 0.2, 0.3, 0.4, 0.6, 0.8)),
+        *product([512], [768], [3072], DENSITIES),
     ]
 }
 # By name: the cloud, its channels, and whether each step searches for neighbours again.
@@ -112,11 +112,6 @@ def convolution_sparsa(coords: Array, x: Any, weight: Any, g: Any, new_map: bool
     return step
 
 
-def _cases(row: Row, options: Namespace) -> Iterator[Case]:
-    for name in row.on:
-        yield Case(row.name, name, "float32", density=LINEAR[name][3] if "cross" in row.name else 0)
-
-
 _DENSE = [csr(f"linear_torch({x}, False, *linear)") for x in ("functional.linear", "by_onednn")]
 # With a reduction named, PyTorch runs its kernels instead of MKL's.
 _SPARSE = [
@@ -131,7 +126,13 @@ ROWS = [
         name="linear",
         on=tuple(name for name, (*_, density) in LINEAR.items() if density == 0.1),
     ),
-    _row("linear_sparsa(*linear)", torch=(*_DENSE,), name="linear crossover", on=(*LINEAR,)[-7:]),
+    _row(
+        "linear_sparsa(*linear)",
+        torch=(*_DENSE,),
+        name="linear crossover",
+        on=(*LINEAR,)[-len(DENSITIES) :],
+        densities=DENSITIES,
+    ),
     _row(
         "convolution_sparsa(*cloud)",
         # On several threads spconv 2.3.8 gives wrong numbers, which differ from run to run. So it
@@ -142,4 +143,4 @@ ROWS = [
     ),
 ]
 OPERANDS = {"linear": _linear_operands, "cloud": _cloud_operands}
-SUITES = {"layers": Suite(ROWS, globals(), OPERANDS, _cases, budget=0.075)}
+SUITES = {"layers": Suite(ROWS, globals(), OPERANDS, budget=0.075)}

@@ -4,9 +4,7 @@ A step is given a library's sparse layer, and returns the output and the gradien
 which is PyTorch's on both sides, is on the clock too. What follows from the pattern alone is not.
 """
 
-from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf, prod
 from typing import Any
@@ -21,7 +19,7 @@ import sparsa
 from benchmarks import inputs
 from benchmarks.entries import Entries, signed
 from benchmarks.operands import Operands
-from benchmarks.table import Case, Form, Row, Suite, each_input
+from benchmarks.table import Form, Row, Suite
 
 FEATURES, HIDDEN, CLASSES = 64, 64, 16
 GAT_HEADS, SLOPE = 8, 0.2
@@ -256,18 +254,13 @@ GRAPHS = ("cora", "wiki-Vote", "email-Enron", "usroads", "powerlaw-150k", "unifo
 RANDOM = tuple(inputs.RANDOM_MASKS)
 
 
-def _cases(row: Row, options: Namespace) -> Iterator[Case]:
-    for case in each_input(row, options):
-        yield replace(case, density=inputs.RANDOM_MASKS[case.input] if "cross" in row.name else 0)
-
-
 def _layer(name: str, max_nnz: float = inf, apart: str = "") -> Form:
     """A layer, such as `gcn_csr`, in the step that the first word of its name stands for."""
     return Form(f"{name.partition('_')[0]}({name}, pattern)", "csr", max_nnz, apart)
 
 
-def _row(name: str, ours: str, *theirs: Form, on: tuple[str, ...]) -> Row:
-    return Row(_layer(ours).code, torch=theirs, name=name, on=on, fresh=False, staged=True)
+def _row(name: str, ours: str, *theirs: Form, **conditions: Any) -> Row:
+    return Row(_layer(ours).code, torch=theirs, name=name, fresh=False, staged=True, **conditions)
 
 
 ROWS = [
@@ -288,7 +281,13 @@ ROWS = [
         _layer("attention_scatter", 100_000),
         on=("window-32", "window-64+global-16", *RANDOM[:4]),
     ),
-    _row("attention crossover", "attention_sparsa", _layer("attention_dense"), on=RANDOM[4:]),
+    _row(
+        "attention crossover",
+        "attention_sparsa",
+        _layer("attention_dense"),
+        on=RANDOM[4:],
+        densities=(*inputs.RANDOM_MASKS.values(),)[4:],
+    ),
 ]
 # Rounding can put a term on the other side of a ReLU's kink.
-SUITES = {"training": Suite(ROWS, globals(), OPERANDS, _cases, budget=0.075, tolerance=1e-3)}
+SUITES = {"training": Suite(ROWS, globals(), OPERANDS, budget=0.075, tolerance=1e-3)}

@@ -141,7 +141,7 @@ ROWS = [
     ),
     _cubes("xp.einsum('ijk,ir,jr,kr->ijk', a, f0, f1, f2)"),
     _cubes("xp.einsum('ijk,j,k->i', a, u, v)", scipy="(a @ v) @ u"),
-    _cubes("xp.tensordot(a, f1, (1, 0))", scipy="a.tensordot(f1, (1, 0))", max_entries=500_000),
+    _cubes("xp.tensordot(a, f1, (1, 0))", scipy="a.tensordot(f1, ([1], [0]))", max_entries=500_000),
     _looped("xp.einsum('ijh,jhf->ihf', a, per_head)", on=("channels",)),
     _looped("xp.einsum('ijh,jf->ihf', a, f1)", on=("channels",)),
 ]
