@@ -29,7 +29,9 @@ def convert(operand: Any, format: str, case: Case) -> Any:
     if case.interface == "cuda":
         return build(*(carrier.convert(x, format, case) for x in arrays), operand.shape)
     a = build(*arrays, operand.shape)
-    return a.with_values(carrier.convert(Dense(a.values.copy()), format, case))
+    if case.interface in FRAMEWORKS:
+        return a.with_values(carrier.convert(Dense(a.values.copy()), format, case))
+    return a
 
 
 def export(result: Any, case: Case) -> Entries | None:
