@@ -24,14 +24,12 @@ from benchmarks.race import Outcome, Race
 from benchmarks.table import PEERS, Case
 
 
-def _condition(text: str) -> tuple[str, list[object]]:
-    name, _, values = text.partition("=")
+def _condition(text: str) -> tuple[str, object]:
+    name, _, value = text.partition("=")
     types = {field.name: field.type for field in fields(Case)}
-    if name not in types or not values:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not FIELD=A,B with one of {', '.join(types)}"
-        )
-    return name, [*map(types[name], values.split(","))]
+    if name not in types or not value:
+        raise argparse.ArgumentTypeError(f"{text!r} is not FIELD=X with one of {', '.join(types)}")
+    return name, types[name](value)
 
 
 def _checkout(text: str) -> Path:
@@ -45,7 +43,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add, names = parser.add_argument, ["sweep", *suites.MODULES]
     add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(names)} (default: the first four)")
     add("--match", type=re.compile, default="", metavar="REGEX", help="only these operations")
-    add("--where", type=_condition, nargs="+", default=[], metavar="FIELD=A,B", help="only these")
+    add(
+        "--where", type=_condition, nargs="+", default=[], metavar="FIELD=X", help="only such cases"
+    )
     add("--peers", nargs="*", choices=PEERS, default=PEERS, metavar="NAME", help=", ".join(PEERS))
     add("--baseline", type=_checkout, metavar="PATH", help="also race this checkout's sparsa")
     add("--seed", type=int, default=0, help="of generated inputs and of the sweep's sample")
@@ -64,7 +64,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         parser.error(f"{min(unknown)!r} is not one of {', '.join(names)}")
     wanted = set(options.suites or suites.DEFAULT)
     options.suites = [x for x in suites.MODULES if {x, x.partition("-")[0]} & wanted]
-    options.where = dict(options.where)
+    options.where = {
+        name: [x for key, x in options.where if key == name] for name, _ in options.where
+    }
     options.peers = [peer for peer in PEERS if peer in options.peers]
     return options
 

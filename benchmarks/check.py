@@ -15,6 +15,7 @@ from benchmarks.entries import Array, Entries, signed
 # So many that one lost entry still shows beside the rounding of the others in its bucket.
 BUCKETS = 2**14
 LAPS = 2**32 // BUCKETS  # flat positions wrap around in 32 bits
+PIECE = 2**17  # entries at a time, which keeps the temporaries in the cache
 PRIME = 2**32 - 5  # keeps an axis of length 2**40 from shifting the others out of those bits
 
 
@@ -44,20 +45,27 @@ def _project_dense(x: Array) -> Array:
     return projection
 
 
-def _project_entries(entries: Entries) -> Array:
-    flat, ahead = np.zeros(entries.nnz, np.uint32), np.zeros(max(entries.nnz - 1, 0), bool)
-    for axis, length in zip(entries.coords, entries.shape, strict=False):
-        flat = flat * np.uint32(length % PRIME) + axis.astype(np.uint32)
+def _require_order(coords: Array) -> None:
+    ahead = np.zeros(max(coords.shape[1] - 1, 0), bool)
+    for axis in coords:
         if not (ahead | (axis[1:] >= axis[:-1])).all():
             raise ValueError("the entries of its result are not in order")
         ahead |= axis[1:] > axis[:-1]
     if not ahead.all():
         raise ValueError("the entries of its result repeat")
-    if (block := prod(entries.shape[len(entries.coords) :])) != 1:
-        flat = (flat[:, None] * np.uint32(block) + np.arange(block, dtype=np.uint32)).ravel()
-    weights, (fill,) = _weights(), _real(entries.fill)
-    terms = (_real(entries.values) - fill) * weights[flat // BUCKETS]
-    projection = np.bincount(flat % BUCKETS, terms, BUCKETS).astype(np.float64)
+
+
+def _project_entries(entries: Entries) -> Array:
+    block = prod(entries.shape[len(entries.coords) :])
+    projection, weights, (fill,) = np.zeros(BUCKETS), _weights(), _real(entries.fill)
+    for start in range(0, entries.nnz, PIECE):
+        _require_order(entries.coords[:, start : start + PIECE + 1])
+        flat, piece = np.uint32(0), slice(start, start + PIECE)
+        for axis, length in zip(entries.coords, entries.shape, strict=False):
+            flat = flat * np.uint32(length % PRIME) + axis[piece].astype(np.uint32)
+        flat = np.add.outer(flat * np.uint32(block), np.arange(block, dtype=np.uint32)).ravel()
+        terms = (_real(entries.values[piece]) - fill) * weights[flat // BUCKETS]
+        projection += np.bincount(flat % BUCKETS, terms, BUCKETS)
     if fill:
         laps, rest = divmod(prod(entries.shape) % 2**32, BUCKETS)
         projection += fill * weights[:laps].sum()

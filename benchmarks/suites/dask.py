@@ -169,7 +169,9 @@ def _repeated(watch: Any, product: Callable[..., Any], x: Any, v: Array) -> Arra
 
 def in_one_process(*arguments: Any) -> Array:
     sparsa.set_num_threads(WORKERS)
-    return _repeated(*arguments)
+    result = _repeated(*arguments)
+    sparsa.set_num_threads(None)
+    return result
 
 
 def on_threads(watch: Any, product: Callable[..., Any], x: da.Array, v: Array) -> Array:
