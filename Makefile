@@ -13,7 +13,7 @@ ROUTES := $(CPU)/routes $(CPU)/test_formulas.py tests/io/test_load.py tests/test
 LARGE := $(wildcard $(CPU)/test_large_*.py) $(CPU)/test_long_arrays.py $(CPU)/test_lopsided.py \
 	$(CPU)/test_reduce_kernels.py $(CPU)/test_sorting.py
 
-.PHONY: demo docs fuzz test-install test test-reruns test-routes test-properties test-emulated test-slow test-huge test-neighbours test-judges test-gpu bench bench-sweep bench-programs bench-training bench-layers bench-gpu
+.PHONY: demo docs fuzz test-install test test-reruns test-routes test-properties test-emulated test-slow test-huge test-neighbours test-judges test-gpu bench bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/demo/ready
@@ -77,28 +77,12 @@ test-judges: .venv/test-judges/ready
 test-gpu: $(GPU_READY)
 	PYTHONPATH=src $(GPU_PYTHON) -m pytest --numprocesses=auto --maxprocesses=8 tests/backends/cuda/test_*.py
 
-# make bench [ARGS="--ops spmm"]
+# make bench [SUITES="products training"] [ARGS="--match spmm"]
 bench: .venv/bench/ready
-	@.venv/bench/bin/python -m benchmarks $(ARGS)
-
-# make bench-sweep [ARGS="--match sum"]
-bench-sweep: .venv/bench/ready
-	@.venv/bench/bin/python -m benchmarks.sweep $(ARGS)
-
-# make bench-programs [ARGS="--programs galerkin"]
-bench-programs: .venv/bench/ready
-	@.venv/bench/bin/python -m benchmarks.programs $(ARGS)
-
-# make bench-layers [ARGS="--tables linear"]
-bench-layers: .venv/bench/ready
-	@.venv/bench/bin/python -m benchmarks.layers $(ARGS)
-
-# make bench-training [ARGS="--steps gcn gat"]
-bench-training: .venv/bench/ready
-	@.venv/bench/bin/python -m benchmarks.training $(ARGS)
+	@.venv/bench/bin/python -m benchmarks $(SUITES) $(ARGS)
 
 bench-gpu: $(GPU_READY)
-	@PYTHONPATH=src $(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
+	@PYTHONPATH=src $(GPU_PYTHON) -m benchmarks gpu $(ARGS)
 
 # An environment is named after its extra. Those for the CPU get this release of PyTorch first.
 .venv/%/ready: pyproject.toml

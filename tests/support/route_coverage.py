@@ -16,9 +16,7 @@ from thresholds import PACKAGE
 from sparsa.backends.cpu.runtime import machine
 
 # What may stay untaken: a function or a statement, by its file and how it starts, or a whole file.
-EXCUSED = [
-    ("io/npz.py", "if self._file.readinto"),  # an error, and no route
-]
+EXCUSED = []
 if not machine.AVX512:
     BLOCKS = "merge pairing_of merge_blocks _cut_alike _count_blocks _write_blocks"
     EXCUSED += [

@@ -42,7 +42,7 @@ def as_matrix(a: SparseTensor) -> SparseTensor:
     if a.ndim < 2 or not a.nnz or not a.size:
         raise ValueError(f"bench: needs a matrix with entries, not shape {a.shape} with {a.nnz}")
     memory.require(8 * (a.size // a.shape[-1] + a.shape[-1]), f"bench: vectors for {a.shape}")
-    pattern = resplit(a, a.ndim).pattern.reshaped((a.size // a.shape[-1], a.shape[-1]))
+    pattern = resplit(a, a.ndim).pattern._reshaped((a.size // a.shape[-1], a.shape[-1]))
     dtype = a.dtype if a.dtype.char in "fdFD" else np.dtype(float)
     return sparsa.csr(pattern.indptr, pattern.indices, _random(pattern.nnz, dtype), pattern.shape)
 

@@ -230,7 +230,7 @@ def test_work_goes_on_the_current_stream():
 
 
 def test_the_benchmark_runs_at_toy_size():
-    command = [sys.executable, "-m", "benchmarks.gpu", "--toy"]
+    command = [sys.executable, "-m", "benchmarks", "gpu", "--toy"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "| attention" in done.stdout
+    assert "| `attention`" in done.stdout
