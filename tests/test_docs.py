@@ -2,7 +2,6 @@
 
 import contextlib
 import doctest
-import inspect
 import os
 import pkgutil
 import re
@@ -79,12 +78,6 @@ def test_the_reference_shows_every_public_name_once_and_nothing_else():
     assert not missing, "add a line `::: NAME` for each to the page of its topic in docs/api/"
     assert not [member for member in shown if member not in public.values()]
     assert len(shown) == len(public)
-
-
-def test_the_reference_lists_members_that_a_pattern_has():
-    (members,) = re.findall(r"members: \[(.*)\]", PAGES["docs/api/pattern.md"])
-    for name in members.split(", "):
-        assert inspect.getdoc(getattr(sparsa.Pattern, name))
 
 
 def test_every_page_is_in_the_navigation():

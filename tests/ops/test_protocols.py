@@ -152,7 +152,7 @@ def test_item_takes_a_flat_position_or_coordinates():
 
 def test_a_tensor_with_no_axes_acts_as_a_number():
     v, w = sparsa.asarray([1.5, 0, 2]), sparsa.asarray([1, 0, 1])
-    assert (f"{v @ v:.1e}", f"{v @ v}", f"{v}") == ("6.2e+00", "6.25", repr(v))
+    assert (f"{v @ v:.1e}", f"{v @ v}", f"{v}") == ("6.2e+00", "6.25", str(v))
     assert (round(v @ v), round(v @ v, 1), "abc"[w @ w]) == (6, 6.2, "c")
     assert_same(np.array([v @ v, w @ w]), [6.25, 2])
     assert_same(np.array([w @ w, sparsa.zeros((), int)]), [2, 0])

@@ -95,10 +95,6 @@ def save(path: str | os.PathLike[str], x: da.Array) -> None:
     x : dask.array.Array
         An array of any shape whose blocks are sparse tensors.
 
-    Returns
-    -------
-    None
-
     Examples
     --------
     >>> import sparsa, tempfile

@@ -116,10 +116,6 @@ def save(path: str | os.PathLike[str], a: Any, *, progress: Callback | None = No
         Called with the fraction of the work that is done, and with 1.0 at the end. An error that
         it raises before the end cancels the work, and leaves an existing file unchanged.
 
-    Returns
-    -------
-    None
-
     Raises
     ------
     ValueError

@@ -45,10 +45,6 @@ def setdiag(a: SparseTensor, values: Any, k: int = 0) -> None:
     k : int, default 0
         The diagonal. Positive ones lie above the main diagonal.
 
-    Returns
-    -------
-    None
-
     Examples
     --------
     >>> import sparsa
@@ -107,10 +103,6 @@ def fill_diagonal(a: SparseTensor, val: Any, wrap: bool = False) -> None:
         removes the entries of the diagonal.
     wrap : bool, default False
         In a tall matrix, skip one row after the diagonal ends and then start it again.
-
-    Returns
-    -------
-    None
 
     Examples
     --------
