@@ -1,6 +1,8 @@
 """Every public function, method and class has a full numpydoc docstring and a real signature."""
 
+import importlib
 import inspect
+import pkgutil
 import re
 
 import pytest
@@ -46,3 +48,10 @@ def test_a_public_name_is_documented_in_full(name):
 def returned(function):
     """The return type as it is written, where the alias `Array` can be told from `Any`."""
     return re.search(r"\) -> (.*):\n", inspect.getsource(function))[1]
+
+
+def test_every_name_that_a_file_of_operations_lists_is_exported():
+    files = pkgutil.walk_packages(sparsa.ops.__path__, "sparsa.ops.")
+    modules = [importlib.import_module(file.name) for file in files]
+    listed = {name for module in modules for name in vars(module).get("__all__", ())}
+    assert "sum" in listed and listed <= set(sparsa.__all__)

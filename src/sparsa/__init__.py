@@ -51,6 +51,7 @@ from sparsa.ops.shape.splitting import *
 from sparsa.ops.shape.transposing import *
 from sparsa.ops.softmax import *
 from sparsa.ops.sorting import *
+from sparsa.ops.statistics import *
 from sparsa.plot.spy import spy as spy
 
 __version__ = "0.2.0"

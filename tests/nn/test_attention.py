@@ -149,6 +149,11 @@ def test_what_is_masked_out_never_reaches_a_result():
         (everything, np.where(selected, 0, -np.inf)),
     ]:
         assert_matches(with_gradients(attention(*inputs, mask, bias=bias), inputs), expected)
+        with torch.autograd.forward_ad.dual_level():
+            duals = [torch.autograd.forward_ad.make_dual(x, x.detach()) for x in inputs]
+            out = torch.autograd.forward_ad.unpack_dual(attention(*duals, mask, bias=bias))
+            torch.testing.assert_close(out.primal, expected[0])
+            assert out.tangent.isfinite().all()
 
 
 def test_numpy_values():

@@ -65,6 +65,8 @@ SHORTCUTS = {
     "reduce.ufuncs.shortcut": [
         lambda a, b: a.sum(),
         lambda a, b: (a * 1.0).sum(0),
+        lambda a, b: (a[None] * 1.0).sum((0, 1)),
+        lambda a, b: a[:, None].max((0, 1)),
         lambda a, b: (a * 1.0).sum(-1),
         lambda a, b: (a * 1.0).mT.sum(1),
         lambda a, b: (b * 1.0).conj().mT.sum(0),

@@ -251,7 +251,8 @@ def astype(x: Array, dtype: np.dtype) -> Array:
         slow = (
             x.nbytes >= tuning.THREADED_CAST_BYTES or x.dtype in dtypes.HALF or dtype in dtypes.HALF
         )
-        return evaluate(_astype, x, dtype) if slow else x.astype(dtype)
+        warns = x.dtype.kind == "c" != dtype.kind  # which each block would do anew
+        return evaluate(_astype, x, dtype) if slow and not warns else x.astype(dtype)
     return framework.astype(x, dtype)
 
 

@@ -20,6 +20,8 @@ from sparsa.ops.reduce import means, totals
 from sparsa.ops.shape.joining import concatenate
 from sparsa.ops.shape.reshaping import expanded, stretched
 
+__all__: list[str] = []  # users reach these functions only through NumPy's
+
 
 def diff(
     a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None

@@ -304,8 +304,13 @@ def _register(declaration: Declaration) -> Any:
         result = declaration.host_kernel(*arguments)
         return result if result is not NotImplemented else declaration.composition(*arguments)  # type: ignore[misc]
 
-    function.__name__, function.__doc__ = declaration.name, declaration.contract
-    return declaration if declaration.variadic else function
+    def variadic(*arguments: Any) -> Any:
+        is_plain = devices.PLAIN.issuperset(map(type, arguments[first:]))
+        return declaration.on_plain(*arguments) if is_plain else declaration(*arguments)
+
+    entry = variadic if declaration.variadic else function
+    entry.__name__, entry.__doc__ = declaration.name, declaration.contract
+    return entry
 
 
 def _arrays_in(arguments: Sequence[Any]) -> Iterator[Any]:

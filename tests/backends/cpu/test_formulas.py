@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+import scipy.special
 from oracle import BFLOAT16
 from processes import run
 
@@ -200,3 +201,22 @@ def test_numbers_that_compare_equal_are_told_apart():
     for zero, sign in ((0.0, 1), (-0.0, -1)):
         result = np.copysign(a + 1, zero)
         assert (result.values[-1], result.fill_value) == (2 * sign, sign)
+
+
+@pytest.mark.parametrize("place", range(500, LENGTH, 2000))
+def test_the_error_state_of_scipy_is_followed_in_every_block(place):
+    values = np.full(LENGTH, 3.5)
+    values[place] = -1
+    with scipy.special.errstate(all="raise"), pytest.raises(scipy.special.SpecialFunctionError):
+        scipy.special.gammaln(sparsa.from_dense(values, fill_value=2))
+
+
+def test_a_result_of_objects_is_refused_as_it_is_for_a_small_tensor():
+    with pytest.raises(TypeError, match="dtype object is not supported"):
+        np.frompyfunc(abs, 1, 1)(sparsa.from_dense(np.ones(LENGTH)))
+
+
+def test_dropping_imaginary_parts_warns_once():
+    with pytest.warns(np.exceptions.ComplexWarning) as warnings:
+        arrays.astype(np.ones(LENGTH, complex), np.dtype("f2"))
+    assert len(warnings) == 1

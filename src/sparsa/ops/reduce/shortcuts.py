@@ -1,4 +1,4 @@
-"""The sum, maximum or minimum of a whole tensor, or along an axis of a matrix.
+"""The sum, maximum or minimum over all axes, over all but the last, or along a matrix's rows.
 
 Setting up `Fibers` takes as long as reducing some thousands of entries, and gives the same results.
 """
@@ -29,21 +29,31 @@ def shortcut(ufunc: np.ufunc, a: SparseTensor, axis: Any) -> Array | None:
         return None
     if axis is None:
         return _of_all(ufunc, storage)
-    if type(axis) is not int or not -2 <= axis < 2 or len(shape) != 2 or values.ndim > 1:
+    if values.ndim > 1 or (kind == "sum" and not isinstance(fill, np.inexact)):
+        return None  # a sum of integers needs a wider dtype
+    if type(axis) is int and -2 <= axis < 2 == len(shape):
+        kept = ~axis
+    elif type(axis) is tuple and _are_all_but_last(axis, len(shape)) and not storage.is_lazy:
+        kept = -1
+    else:
         return None
-    # A sum of integers needs a wider dtype, and a long result may be better made from its entries.
-    if (kind == "sum" and not isinstance(fill, np.inexact)) or shape[~axis] > nnz:
+    if not 0 < shape[kept] <= nnz:  # a long result may be better made from its entries
         return None
     pattern, values, axes = storage.as_stored()
-    groups = pattern._csr if axes[axis] else _columns(pattern)
+    groups = _columns(pattern) if axes[kept] else pattern._csr
     if kind != "sum":
-        return primitives.segment_reduce(kind, groups, values, fill, shape[axis])
+        length = min(math.prod(shape) // shape[kept], dtypes.INT64_MAX)
+        return primitives.segment_reduce(kind, groups, values, fill, length)
     sums = primitives.segment_reduce(kind, groups, values, 0)
     return sums if is_known_finite(sums) else reported(sums, a, False)
 
 
+def _are_all_but_last(axes: tuple[Any, ...], ndim: int) -> bool:
+    return ndim > 1 and {*map(type, axes)} == {int} and axes == tuple(range(ndim - 1))
+
+
 def _columns(pattern: Pattern) -> Groups:
-    return pattern._cached("columns", lambda: Keyed(pattern._sample, pattern.shape[1]))
+    return pattern._cached("columns", lambda: Keyed(pattern._sample, pattern.shape[-1]))
 
 
 def _of_all(ufunc: np.ufunc, storage: Storage) -> Array | None:

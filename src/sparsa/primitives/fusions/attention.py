@@ -16,6 +16,7 @@ from sparsa.primitives.declaration import Derivative, Keeps, Spec, fusion
 from sparsa.primitives.layouts import Layout
 from sparsa.primitives.products import sddmm, spmm
 from sparsa.primitives.softmax import segment_softmax, segment_softmax_grad
+from sparsa.primitives.values import segment_sum
 
 
 def _reverse(needed: Sequence[bool], g: Array, y: None, layout: Layout, *rest: Any) -> Any:
@@ -23,10 +24,23 @@ def _reverse(needed: Sequence[bool], g: Array, y: None, layout: Layout, *rest: A
     return attention_grad(layout, g, q, k, v, bias, scale, any(needed[3:]))
 
 
+def _forward(t: Sequence[Array], y: Array, layout: Layout, *rest: Any) -> Array:
+    """A rule of its own leaves the result to the kernel, which skips the entries of weight 0."""
+    *operands, bias, scale = rest
+    (q, k, v), (dq, dk, dv) = map(_by_rows, operands), map(_by_rows, t[:3])
+    weights, xp = _weights(layout, q, k, bias, scale), arrays.namespace(q)
+    slopes = scale * (sddmm(layout, dq, k) + sddmm(layout, q, dk))
+    if bias is not None:
+        slopes = xp.reshape(_in_cycles(slopes, bias) + t[3].T[:, None], slopes.shape)
+    v, dv = (_where_seen(layout.T, weights, x) for x in (v, dv))
+    by_weights = spmm(layout, segment_softmax_grad(layout, weights, slopes), v)
+    return _by_heads(by_weights + spmm(layout, weights, dv), y)
+
+
 @fusion(
     operands=("q", "k", "v", "bias"),
     results=lambda layout, q, k, v, *_: Spec((q.shape[0], layout.count, v.shape[2]), q.dtype),
-    derivative=Derivative(Keeps.OPERANDS, _reverse),
+    derivative=Derivative(Keeps.OPERANDS, _reverse, _forward),
 )
 def attention(
     layout: Layout, q: Array, k: Array, v: Array, bias: Array | None, scale: float
@@ -38,7 +52,7 @@ def attention(
     the gradient, so that an infinite or NaN `v` does not show through them.
     """
     weights = _weights(layout, _by_rows(q), _by_rows(k), bias, scale)
-    return _by_heads(spmm(layout, weights, _by_rows(v)), q)
+    return _by_heads(spmm(layout, weights, _where_seen(layout.T, weights, _by_rows(v))), q)
 
 
 @fusion(
@@ -62,6 +76,8 @@ def attention_grad(
     """
     like, (g, q, k, v) = q, map(_by_rows, (g, q, k, v))
     weights = _weights(layout, q, k, bias, scale)
+    g, q = (_where_seen(layout, weights, x) for x in (g, q))
+    k, v = (_where_seen(layout.T, weights, x) for x in (k, v))
     of_logits = segment_softmax_grad(layout, weights, sddmm(layout, g, v))
     gradients = (
         _by_heads(scale * spmm(layout, of_logits, k), like),
@@ -80,6 +96,12 @@ def _weights(layout: Layout, q: Array, k: Array, bias: Array | None, scale: floa
         biased = xp.where(offsets == -np.inf, offsets, _in_cycles(logits, bias) + offsets)
         logits = xp.reshape(biased, logits.shape)
     return segment_softmax(layout, logits)
+
+
+def _where_seen(rows: Layout, weights: Array, x: Array) -> Array:
+    """`x`, with zeros in the `rows` that have no weight. Padding there may be infinite or NaN."""
+    seen = segment_sum(rows, arrays.detached(weights)) != 0
+    return arrays.apply(np.where, seen[:, :, None], x, 0)
 
 
 def _in_cycles(x: Array, bias: Array) -> Array:

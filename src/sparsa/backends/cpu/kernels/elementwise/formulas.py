@@ -7,6 +7,7 @@ leaves nothing to repair after a fork.
 
 import contextlib
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 
 from sparsa import tuning
 from sparsa.backends.cpu.kernels.elementwise.where import where
+from sparsa.dense.dtypes import SUPPORTED
 from sparsa.host import fenv
 from sparsa.host.limits import unpinned
 from sparsa.host.memory import empty
@@ -47,7 +49,9 @@ def _by_blocks(formula: Callable[..., Any], operands: Sequence[Any]) -> np.ndarr
 
     with np.errstate(all="ignore"):
         first_row = formula(*block_of(slice(1)))
-    if type(first_row) is not np.ndarray or first_row.shape != (1, *shape[1:]):
+    if type(first_row) is not np.ndarray or first_row.dtype not in SUPPORTED:
+        return None
+    if first_row.shape != (1, *shape[1:]):
         return None
     if any(np.may_share_memory(first_row, x) for x in arrays):  # a view, such as the real parts
         return None
@@ -64,8 +68,14 @@ def _by_blocks(formula: Callable[..., Any], operands: Sequence[Any]) -> np.ndarr
 
     blocks = [slice(start, start + step) for start in range(0, shape[0], step)]
     threads = min(get_num_threads(), size // tuning.FORMULA_THREAD_ELEMENTS)
-    _on_threads(compute, iter(blocks), threads)
+    # SciPy keeps an error state of its own for each thread, and only the caller's counts.
+    _on_threads(compute, iter(blocks), 1 if _scipy_reports_errors() else threads)
     return out
+
+
+def _scipy_reports_errors() -> bool:
+    state: dict[str, str] = getattr(sys.modules.get("scipy.special"), "geterr", dict)()
+    return any(how != "ignore" for name, how in state.items() if name != "memory")
 
 
 def _on_threads(
