@@ -9,11 +9,12 @@ LOWERED := SPARSA_LOWER_THRESHOLDS=1 NUMBA_BOUNDSCHECK=1 SPARSA_NUM_THREADS=3
 # The files with property tests, less those of other libraries.
 PROPERTIES := $(shell grep -rl --include='test_*.py' @given tests | sort | grep -Ev 'cuda|dask|heavy|interop|jax|parity|plot|routes|torch')
 CPU := tests/backends/cpu
+RUNTIME := $(CPU) tests/host
 ROUTES := $(CPU)/routes $(CPU)/test_formulas.py tests/io/test_load.py tests/test_thresholds.py
 LARGE := $(wildcard $(CPU)/test_large_*.py) $(CPU)/test_long_arrays.py $(CPU)/test_lopsided.py \
 	$(CPU)/test_reduce_kernels.py $(CPU)/test_sorting.py
 
-.PHONY: demo docs fuzz test-install test test-reruns test-routes test-properties test-emulated test-slow test-huge test-neighbours test-judges test-gpu bench bench-gpu
+.PHONY: demo docs fuzz test-install test test-reruns test-runtime test-routes test-properties test-emulated test-slow test-huge test-neighbours test-judges test-gpu bench bench-gpu
 
 # make demo [MATRIX=file.mtx.gz]
 demo: .venv/demo/ready
@@ -23,10 +24,14 @@ test: .venv/test/ready
 	.venv/test/bin/ruff check
 	.venv/test/bin/ruff format --check
 	.venv/test/bin/mypy
-	$(PYTEST) --dist=loadfile
+	$(PYTEST) --dist=loadfile $(addprefix --ignore=,$(RUNTIME))
 
 # The slower half of the checks, which CI runs after `make test`.
-test-reruns: test-routes test-properties test-emulated
+test-reruns: test-runtime test-routes test-properties test-emulated
+
+# Large operands, protected pages, the compile cache, threads and forks.
+test-runtime: .venv/test/ready
+	$(PYTEST) --dist=loadfile $(RUNTIME)
 
 # Compares the routes of the kernels, and names each line or branch that none of these tests takes.
 test-routes: .venv/test/ready

@@ -57,16 +57,11 @@ def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
     if not (values.flags.c_contiguous and x.flags.c_contiguous):
         values, x = contiguous(values), contiguous(x)
     if product is None:
-        count = layout.count
-        if layout.nnz + count < tuning.SPMV_UNPLANNED and layout.source is None:
-            a, out = (
-                Segmented(layout.indptr, layout.indices, layout.order),
-                np.empty(count, x.dtype),
-            )
-            _spmv(count, None, 0, a, values, x, out, None, _default_plan(x.dtype))
-            return out
-        require(count * x.itemsize, "the product of a matrix and a vector")
-        product = plan_scattering(layout, x.dtype) or _plan_gathering(layout, x.dtype)
+        if layout.nnz + layout.count < tuning.SPMV_UNPLANNED and layout.source is None:
+            product = _plan_small(layout, x.dtype)
+        else:
+            require(layout.count * x.itemsize, "the product of a matrix and a vector")
+            product = plan_scattering(layout, x.dtype) or _plan_gathering(layout, x.dtype)
         layout.plans[x.dtype] = product
     return product(values, x)
 
@@ -74,6 +69,19 @@ def spmv(layout: Layout, values: np.ndarray, x: np.ndarray) -> np.ndarray:
 @functools.cache
 def _default_plan(dtype: np.dtype) -> _Plan:
     return _Plan(shape_for(dtype, QUAD))
+
+
+def _plan_small(layout: Layout, dtype: np.dtype) -> Product:
+    """The product with a matrix that is too small to repay a look at its structure."""
+    a, plan = Segmented(layout.indptr, layout.indices, layout.order), _default_plan(dtype)
+    count = layout.count
+
+    def product(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        out = np.empty(count, dtype)
+        _spmv(count, None, 0, a, values, x, out, None, plan)
+        return out
+
+    return product
 
 
 def _plan_gathering(layout: Layout, dtype: np.dtype) -> Product:
