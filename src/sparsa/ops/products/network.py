@@ -94,7 +94,9 @@ def _contract_all(terms: list[Term], out: Labels, dtype: np.dtype, operation: st
         return _zeros(shape, sparse_ndim, dtype, [values_of(term.x) for term in terms])
     exact = dtypes.accumulator(dtype)
     for term in terms:
-        if traits.in_framework(like := values_of(term.x)):  # single numbers must join it too
+        like = values_of(term.x)
+        if type(like) not in traits.PLAIN_TYPES and traits.in_framework(like):
+            # Single numbers must join the framework too.
             terms = [Term(arrays.asarray_like(x, like), labels) for x, labels in terms]
             break
     with np.errstate(all="ignore"):

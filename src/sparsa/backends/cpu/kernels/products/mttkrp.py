@@ -1,5 +1,6 @@
 """MTTKRP (matricized tensor times Khatri-Rao product), and the sampled product of factors."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -60,18 +61,17 @@ def mttkrp(
 ) -> np.ndarray:
     width, dtype = factors[0].shape[1], values.dtype
     if "runs" not in groups.plans:
-        groups.plans["runs"] = segments_of(Layout(groups.indptr, rows[0], groups.nnz))
-    segments = groups.plans["runs"]
+        cut = segments_of(Layout(groups.indptr, rows[0], groups.nnz))
+        groups.plans["runs"] = cut, Segmented(cut.indptr, None, groups.order, None, cut.targets)
+    segments, a = groups.plans["runs"]
     if width == len(factors) == 1:
         layout = Layout(groups.indptr, contiguous(rows[0]), len(factors[0]), groups.order)
         layout.plans["segments"] = segments
         return spmv(layout, values, factors[0][:, 0])[:, None]
     out = empty((groups.count, width), dtype)
     spill = empty((segments.spills, width), accumulator(dtype)) if segments.spills else None
-    a = Segmented(segments.indptr, None, groups.order, None, segments.targets)
-    count, distant = len(a.indptr) - 1, sum(x.nbytes for x in factors) > tuning.CACHED_FACTOR_BYTES
-    # A term and the sum must both fit in registers.
-    plan = _Plan(strip_for(dtype, width, MAX_PARTS // 2), distant)
+    count, size = len(a.indptr) - 1, sum(map(len, factors)) * width * dtype.itemsize
+    plan = _plan(dtype, width, size > tuning.CACHED_FACTOR_BYTES)
     work = (groups.nnz + count) * len(factors) * (2 + width * dtype.itemsize // 64)
     _mttkrp(count, a.indptr, work, a, contiguous(values), _factors(rows, factors), out, spill, plan)
     if spill is not None:
@@ -89,6 +89,12 @@ def sampled_product(rows: Sequence[np.ndarray], *factors: np.ndarray) -> np.ndar
     return out
 
 
+@functools.lru_cache(maxsize=256)
+def _plan(dtype: np.dtype, width: int, distant: bool) -> _Plan:
+    # A term and the sum must both fit in registers.
+    return _Plan(strip_for(dtype, width, MAX_PARTS // 2), distant)
+
+
 def _factors(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -> _Factors:
     rows, factors, nnz = list(rows), list(factors), len(rows[0])
     if len(factors) > 3:
@@ -97,8 +103,11 @@ def _factors(rows: Sequence[np.ndarray], factors: Sequence[np.ndarray]) -> _Fact
         for run, indices, start in zip(stacked, rows[2:], starts.tolist(), strict=False):
             np.add(indices, start, out=run, dtype=run.dtype)
         rows[2:], factors[2:] = [stacked], [np.concatenate(factors[2:])]
-    aligned = zip(map(contiguous, rows), (aligned_rows(x, nnz) for x in factors), strict=True)
-    return _Factors(factors[0].shape[1], *(_Factor(i, x, x.shape[1]) for i, x in aligned))
+    records = []
+    for indices, factor in zip(rows, factors, strict=True):
+        x = aligned_rows(factor, nnz)
+        records.append(_Factor(contiguous(indices), x, x.shape[1]))
+    return _Factors(factors[0].shape[1], *records)
 
 
 @inline

@@ -44,6 +44,8 @@ from sparsa.dense.dtypes import accumulator
 from sparsa.host.memory import ALIGNMENT, allocator, empty
 from sparsa.primitives.layouts import Layout
 
+ROWS_AHEAD = 4  # about one memory latency of work
+
 Product = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 
 
@@ -59,6 +61,10 @@ class SpmmPlan(NamedTuple):
     # read, and those that belong to the next row are dropped.
     uneven: bool
     weighing: bool  # each head has its own values, and entries whose value is 0 take no part
+    # Rows move steadily through a large `x`, so only the last entry of each misses the cache.
+    advancing: bool = False
+    # Every other row is read backwards, and so starts with what the row before has left in cache.
+    zigzag: bool = False
     streamed: bool = False  # the result is written past the cache, in whole aligned lines
 
 
@@ -101,13 +107,19 @@ def plan_spmm(
     a, spills, row = segmented(layout, segments), segments.spills, width * dtype.itemsize
     indptr, count = a.indptr, len(a.indptr) - 1
     distant = is_distant(layout, layout.shape[1] * row)
-    staggered = None if distant else _staggered_strip(layout, count, width, dtype)
+    overflows = not distant and _overflows_first_cache(
+        layout, count, strip_for(dtype, width), dtype
+    )
+    staggered = _staggered_strip(layout, count, width, dtype) if overflows else None
     shape = staggered or strip_for(dtype, width)
     interleaved = is_narrow(shape) and not distant
     uneven = interleaved and row <= tuning.SPMM_CHEAP_ROW_BYTES
     uneven = uneven and count > tuning.SPMM_PREDICTED_ROWS
     uneven = uneven and layout.order is None and likeness(layout).uneven > tuning.UNEVEN_SHARE
-    plan = SpmmPlan(heads, width, shape, distant, interleaved, uneven, weighing)
+    is_large = layout.shape[1] * row > tuning.CACHED_OPERAND_BYTES
+    advancing = is_large and not distant and layout.nnz > 0
+    zigzag = overflows and not interleaved
+    plan = SpmmPlan(heads, width, shape, distant, interleaved, uneven, weighing, advancing, zigzag)
     reads, work = heads * layout.nnz, heads * (layout.nnz + 4 * count) * (2 + row // 64)
     out_shape, out_bytes = (heads, layout.count, width), heads * layout.count * row
     allocate, strip = allocator(out_bytes), shape.vector.size * dtype.itemsize
@@ -128,6 +140,12 @@ def plan_spmm(
     return product
 
 
+def _overflows_first_cache(layout: Layout, count: int, strip: Shape, dtype: np.dtype) -> bool:
+    """Whether neighbouring rows read the same rows of `x`, but more than the first cache holds."""
+    read_bytes = layout.nnz * strip.vector.size * dtype.itemsize
+    return read_bytes > tuning.SPMM_NEAREST_BYTES * count and _rows_overlap(layout)
+
+
 def _staggered_strip(layout: Layout, count: int, width: int, dtype: np.dtype) -> Shape | None:
     """The strip to use for `count` segments if `x` is worth staggering, and otherwise None.
 
@@ -136,9 +154,8 @@ def _staggered_strip(layout: Layout, count: int, width: int, dtype: np.dtype) ->
     """
     nnz, room = layout.nnz, tuning.SPMM_NEAREST_BYTES * count
     clashes = width * dtype.itemsize % tuning.SPMM_CLASHING_BYTES == 0
-    overflows = nnz * strip_for(dtype, width).vector.size * dtype.itemsize > room
     is_reused = nnz > tuning.SPMM_STAGGERING_REUSE * layout.shape[1]
-    if not (clashes and overflows and is_reused and _rows_overlap(layout)):
+    if not (clashes and is_reused):
         return None
     parts = 8 if nnz * 8 * PART_BYTES <= room else 4  # fewer lose more than they save
     return strip_for(dtype, width, min(parts, MAX_PARTS))
@@ -199,6 +216,9 @@ def _multiply(
             terms, p = _Terms(a, values, x, stride, count, plan), a.indptr[first]
             for segment in range(first, last):
                 stop, sums = a.indptr[segment + 1], zeros
+                if plan.advancing and segment + ROWS_AHEAD < last:
+                    q = max(a.indptr[segment + ROWS_AHEAD] - 1, 0)
+                    prefetch_row(x, indices[q] * stride, count, shape)
                 if plan.interleaved and (
                     stop + 4 <= len(indices) if plan.uneven else p + 4 <= stop
                 ):
@@ -212,6 +232,10 @@ def _multiply(
                         s1 = _add_term_before(stop, p + 1, s1, terms)
                         s2, p = _add_term_before(stop, p + 2, s2, terms), stop
                     sums = add(add(sums, s1), add(s2, s3))
+                if plan.zigzag and segment & 1:
+                    for q in range(stop - 1, p - 1, -1):
+                        sums = _add_term(q, sums, terms)
+                    p = stop
                 while p < stop:
                     if plan.distant and p + ahead < len(indices):
                         prefetch_row(x, indices[p + ahead] * stride, count, shape)
