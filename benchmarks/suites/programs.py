@@ -230,4 +230,5 @@ ROWS = [
         on=("kinship", "wn18rr", "cube-200k", "counts-1m"),
     ),
 ]
-SUITES = {"programs": Suite(ROWS, globals(), OPERANDS, budget=0.075)}
+# Iterations magnify the differences in rounding.
+SUITES = {"programs": Suite(ROWS, globals(), OPERANDS, budget=0.075, tolerance=1e-3)}
