@@ -106,7 +106,7 @@ def demonstrate(path: Path | None) -> None:
     print("it also compiles the kernels, or loads them from the cache.\n")
     best = ", ".join(f"{i} ({ranks[i]:.2e})" for i in np.argsort(-ranks, kind="stable")[:3])
     print(f"Highest ranks, with nodes counted from 0: {best}")
-    print(f"Rulebook of nodes joined by two links: {paths.nnz:,}")
+    print(f"Pairs of nodes joined by two links: {paths.nnz:,}")
     print("Both answers match SciPy's.")
 
 
