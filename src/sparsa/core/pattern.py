@@ -13,7 +13,7 @@ from sparsa.core.validation import checked_coords
 from sparsa.dense import arrays, devices, dtypes
 from sparsa.dense.arrays import Array
 from sparsa.host import memory
-from sparsa.primitives.layouts import Groups, Layout
+from sparsa.primitives.layouts import Groups, Layout, one_group
 
 T = TypeVar("T")
 
@@ -115,7 +115,7 @@ class Pattern:
         were in order. `borrowed` arrays are not kept.
         """
         if not columns:
-            repeats = Groups(np.array([0, nnz]), None, nnz) if nnz > 1 else None
+            repeats = one_group(nnz) if nnz > 1 else None
             return cls._from_sorted_coo([], (), min(nnz, 1)), repeats
         columns, order, indptr = primitives.sort_coords(columns, shape)
         if borrowed and order is None and indptr is None:

@@ -34,7 +34,7 @@ def _elemwise(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     if len(args) == 3 and all(isinstance(private.meta_of(x), SparseTensor) for x in args[1:]):
         function, x, y = args
         # A length that Dask does not know is NaN, and is taken to be the same on both sides.
-        shapes = ([-1 if n != n else n for n in z.shape] for z in (x, y))
-        if function in _UFUNCS and not broadcasts_to(next(shapes), tuple(next(shapes))):
+        x_shape, y_shape = (tuple(-1 if n != n else n for n in z.shape) for z in (x, y))
+        if function in _UFUNCS and not broadcasts_to(x_shape, y_shape):
             args = functools.partial(over_broadcast_divisor, _UFUNCS[function]), x, y
     return wrapped(*args, **kwargs)

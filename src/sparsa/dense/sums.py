@@ -46,9 +46,9 @@ def total(x: Array) -> Array | None:
 def matmul(x: Array, y: Array) -> Array:
     """`x @ y` of two stacks of matrices, cut up where it or its gradient has a long sum."""
     (count, rows, inner), columns = x.shape, y.shape[2]
-    if max(rows, inner, columns) <= tuning.LONGEST_SUM or arrays.dtype_of(x).char not in "fF":
+    if not is_long(max(rows, inner, columns)) or arrays.dtype_of(x).char not in "fF":
         return x @ y
-    if inner > tuning.LONGEST_SUM:
+    if is_long(inner):
         half = inner // 2
         return matmul(x[..., :half], y[:, :half]) + matmul(x[..., half:], y[:, half:])
     if columns > rows:

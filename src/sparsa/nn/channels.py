@@ -15,7 +15,7 @@ from sparsa.dense import arrays, dtypes
 from sparsa.dense.arrays import Array
 from sparsa.primitives.declaration import Derivative, Keeps, Spec, fusion
 from sparsa.primitives.fusions.reductions import Reading
-from sparsa.primitives.layouts import Groups
+from sparsa.primitives.layouts import one_group
 
 
 def _is_on_host(x: Array, *_: Any) -> bool:
@@ -25,10 +25,6 @@ def _is_on_host(x: Array, *_: Any) -> bool:
 
 def _sum_dtype(x: Array) -> np.dtype:
     return dtypes.accumulator(arrays.dtype_of(x))
-
-
-def _all_sites(x: Array) -> Groups:
-    return Groups(np.array([0, len(x)]), None, len(x))
 
 
 def _moments_reverse(needed: Sequence[bool], g: Array, y: Array, x: Array) -> list[Array]:
@@ -44,7 +40,7 @@ def _moments_reverse(needed: Sequence[bool], g: Array, y: Array, x: Array) -> li
 )
 def channel_moments(x: Array) -> Array:
     """The mean and the variance of each channel as two rows, by the two-pass algorithm."""
-    sites, count, dtype = _all_sites(x), max(len(x), 1), _sum_dtype(x)
+    sites, count, dtype = one_group(len(x)), max(len(x), 1), _sum_dtype(x)
     mean = primitives.segment_reduce("sum", sites, x, 0, 1, dtype) / count
     offsets = Reading("offset", centres=mean)
     variance = primitives.map_reduce("squares", sites, x, 0, 1, dtype, offsets) / count

@@ -294,7 +294,9 @@ def _register(declaration: Declaration) -> Any:
     """The function that callers use. It takes NumPy's arrays to their kernel in one step."""
     DECLARATIONS[declaration.name] = declaration
     on_device, ndarray = devices.ON_DEVICE, np.ndarray
-    has_operands, first, second = bool(declaration.places), *(declaration.places * 2 or [0, 0])[:2]
+    # The first two operands are never None. A lone operand stands for both.
+    has_operands, leading = bool(declaration.places), declaration.places[:2] or [0]
+    first, second = leading[0], leading[-1]
 
     def function(*arguments: Any) -> Any:
         if on_device or (

@@ -13,6 +13,7 @@ from sparsa.dense import arrays, dtypes, sums
 from sparsa.dense.arrays import Array
 from sparsa.primitives.backend import Backend
 from sparsa.primitives.declaration import Derivative, Keeps, Spec, fusion, primitive
+from sparsa.primitives.fusions.reductions import segment_sizes
 from sparsa.primitives.layouts import Layout
 from sparsa.primitives.products import spmm
 from sparsa.primitives.values import segment_broadcast, segment_sum
@@ -98,7 +99,7 @@ def _longest_column(layout: Layout) -> int:
     if not sums.is_long(layout.count):
         return layout.count
     if "longest column" not in layout.plans:
-        layout.plans["longest column"] = int((layout.T.indptr[1:] - layout.T.indptr[:-1]).max())
+        layout.plans["longest column"] = int(segment_sizes(layout.T).max())
     return int(layout.plans["longest column"])
 
 

@@ -38,6 +38,11 @@ class Groups:
         return ids if self.order is None else backend.scatter(ids, self.order, self.nnz, None)
 
 
+def one_group(nnz: int) -> Groups:
+    """All `nnz` entries as a single group."""
+    return Groups(np.array([0, nnz]), None, nnz)
+
+
 class Keyed(Groups):
     """`count` groups, where entry `p` belongs to group `ids[p]`.
 

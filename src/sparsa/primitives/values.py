@@ -20,7 +20,7 @@ from sparsa.primitives.declaration import (
     fusion,
     primitive,
 )
-from sparsa.primitives.layouts import Groups, Keyed
+from sparsa.primitives.layouts import Groups, Keyed, one_group
 
 
 def _with_length(length: int, values: Spec, dtype: Any = None) -> Spec:
@@ -231,7 +231,7 @@ def segment_sum(groups: Groups, values: Array) -> Array:
 
 def total(values: Array) -> Array:
     """The sum of all `values` along their first axis."""
-    return segment_sum(Groups(np.array([0, len(values)]), None, len(values)), values)[0]
+    return segment_sum(one_group(len(values)), values)[0]
 
 
 @fusion(

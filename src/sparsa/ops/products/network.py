@@ -94,9 +94,7 @@ def _contract_all(terms: list[Term], out: Labels, dtype: np.dtype, operation: st
         return _zeros(shape, sparse_ndim, dtype, [values_of(term.x) for term in terms])
     exact = dtypes.accumulator(dtype)
     for term in terms:
-        like = values_of(term.x)
-        if type(like) not in traits.PLAIN_TYPES and traits.in_framework(like):
-            # Single numbers must join the framework too.
+        if traits.in_framework(like := values_of(term.x)):  # single numbers must join it too
             terms = [Term(arrays.asarray_like(x, like), labels) for x, labels in terms]
             break
     with np.errstate(all="ignore"):
